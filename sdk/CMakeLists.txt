@@ -1,0 +1,29 @@
+add_library(berth_sdk INTERFACE)
+target_include_directories(berth_sdk INTERFACE include)
+target_compile_definitions(berth_sdk INTERFACE BERTH_VERSION="${PROJECT_VERSION}")
+install(DIRECTORY include/berth TYPE INCLUDE)
+install(DIRECTORY schemas DESTINATION share/berth)
+
+# Builds FOLDER/libbackend_NAME.so, exporting only the entry point.
+function(berth_add_backend name folder)
+  add_library(backend_${name} MODULE ${ARGN})
+  target_link_libraries(backend_${name} PRIVATE berth_sdk)
+  target_link_options(backend_${name} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/sdk/backend.map
+                      LINKER:-z,defs LINKER:-z,nodelete)
+  set_target_properties(backend_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+endfunction()
+
+add_library(berth_support STATIC
+  support/connection.cpp support/event_loop.cpp support/files.cpp support/http.cpp support/json.cpp
+  support/json_api.cpp support/json_schema.cpp support/json_text.cpp support/launch.cpp support/process.cpp
+  support/reader.cpp support/rooted.cpp support/sockets.cpp support/text.cpp support/url.cpp support/users.cpp
+  support/worker_pool.cpp)
+target_include_directories(berth_support PUBLIC .)
+target_include_directories(berth_support SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
+target_link_libraries(berth_support PUBLIC berth_sdk Threads::Threads PRIVATE Boost::headers)
+
+# Apart, so that programs without TLS do not link OpenSSL.
+add_library(berth_dial STATIC support/dial.cpp)
+target_link_libraries(berth_dial PUBLIC berth_support PRIVATE OpenSSL::SSL)
+
+berth_add_backend(process examples examples/process/process.c)

@@ -1,0 +1,291 @@
+// What a backend offers: its manifest, and the request and reply of each operation.
+#pragma once
+
+#include <berth/start.hpp>
+
+namespace berth {
+
+/// An operation or a host service: a name with its types.
+template <class RequestType, class ReplyType>
+struct Operation {
+  using Request = RequestType;
+  using Reply = ReplyType;
+  const char* name;
+  const char* contract;
+};
+
+/// From weakest to strongest.
+enum class Isolation { none, container, sandbox, vm };
+constexpr std::array<std::string_view, 4> names(Isolation /*tag*/) { return {"none", "container", "sandbox", "vm"}; }
+
+struct Manifest {
+  std::string name;
+  std::string version;
+  Isolation isolation = Isolation::none;
+  int priority = 0;
+  Strings services;
+  std::vector<int> never_started_codes;
+  RawJson settings_schema;
+  RawJson options_schema;
+
+  void fields(auto& field) {
+    field.required("name", name, "Up to 32 of a-z, 0-9, '-' and '_', starting with a letter.");
+    field.required("version", version);
+    field.required("isolation", isolation);
+    field.optional("priority", priority, "Work that names no backend goes to the highest that fits.");
+    field.optional("services", services, "The host services that it calls: keeper, images, network, events.");
+    field.optional("never_started_codes", never_started_codes,
+                   "Exit codes that mean the workload never started. Only for a backend that cannot tell otherwise.");
+    field.optional("settings_schema", settings_schema, "A JSON Schema (draft 4) for compute.backends.NAME.");
+    field.optional("options_schema", options_schema, "A JSON Schema (draft 4) for the options of start.");
+  }
+};
+
+struct OpenRequest {
+  RawJson settings;
+  std::string owner;
+  std::string folder;
+
+  void fields(auto& field) {
+    field.required("settings", settings, "Checked against the manifest's settings schema.");
+    field.required("owner", owner, "The node's id. Touch nothing that belongs to another owner.");
+    field.required("folder", folder, "A private folder that lasts across restarts.");
+  }
+};
+
+struct ProbeReply {
+  bool ready = false;
+  std::string reason;
+  std::string remedy;
+  Strings features;
+  Strings platforms;
+
+  void fields(auto& field) {
+    field.required("ready", ready);
+    field.optional("reason", reason, "Why it is not ready.");
+    field.optional("remedy", remedy, "What the operator can do about that.");
+    field.optional("features", features, "The optional fields of start that work here.");
+    field.optional("platforms", platforms, "Such as linux/amd64. Default: the node's own.");
+  }
+};
+
+struct InstanceRef {
+  std::string id;
+  void fields(auto& field) { field.required("id", id); }
+};
+
+struct StartReply {
+  std::string name;
+  void fields(auto& field) { field.required("name", name, "The backend's own name for the instance."); }
+};
+
+struct StopRequest {
+  std::string id;
+  int signal = 0;
+
+  void fields(auto& field) {
+    field.required("id", id);
+    field.required("signal", signal, "Linux's number for it.");
+  }
+};
+
+struct ExitRecord {
+  bool started = true;
+  std::optional<int> code;
+  int signal = 0;
+  bool out_of_memory = false;
+  std::string message;
+  int64_t time_ms = 0;
+
+  void fields(auto& field) {
+    field.required("started", started, "False only when it is certain that the workload's program never ran.");
+    field.optional("code", code,
+                   "128 + N after signal N. If it never started: 127 no such command, 126 not executable, else 125. "
+                   "Absent when how it ended is unknown.");
+    field.optional("signal", signal, "The signal that ended it.");
+    field.optional("out_of_memory", out_of_memory);
+    field.optional("message", message, "Why it never started, or why the code is unknown.");
+    field.optional("time_ms", time_ms, "When it ended, since the Unix epoch.");
+  }
+};
+
+enum class Phase { starting, running, exited };
+constexpr std::array<std::string_view, 3> names(Phase /*tag*/) { return {"starting", "running", "exited"}; }
+
+struct ListedInstance {
+  std::string id;
+  Phase state = Phase::starting;
+  std::string address;
+  std::optional<ExitRecord> exit;
+
+  void fields(auto& field) {
+    field.required("id", id);
+    field.required("state", state);
+    field.optional("address", address, "Its address on the backend's own network.");
+    field.optional("exit", exit, "Present once it has exited, and kept until destroy.");
+  }
+};
+
+struct ListRequest {
+  Strings ids;
+  void fields(auto& field) { field.optional("ids", ids, "The host needs only these. Listing more is harmless."); }
+};
+
+struct ListReply {
+  std::vector<ListedInstance> instances;
+  bool complete = false;
+
+  void fields(auto& field) {
+    field.required("instances", instances);
+    field.required("complete", complete, "Whether an instance that is absent here is certain not to exist.");
+  }
+};
+
+struct ExecRequest {
+  std::string id;
+  Strings argv;
+  Strings env;
+  std::string user;
+  std::string working_dir;
+  std::optional<TerminalSize> tty;
+  Streams streams;
+
+  void fields(auto& field) {
+    field.required("id", id);
+    field.required("argv", argv);
+    field.required("env", env, "Complete, as in start.");
+    field.optional("user", user);
+    field.optional("working_dir", working_dir);
+    field.optional("tty", tty);
+    field.required("streams", streams, "When control closes, kill the command and its children.");
+  }
+};
+
+struct AttachRequest {
+  std::string id;
+  Streams streams;
+
+  void fields(auto& field) {
+    field.required("id", id);
+    field.required("streams", streams);
+  }
+};
+
+struct LogsRequest : AttachRequest {
+  bool follow = false;
+  std::optional<int64_t> tail;
+  int64_t since_ms = 0;
+
+  void fields(auto& field) {
+    AttachRequest::fields(field);
+    field.optional("follow", follow, "Go on until the instance exits or the streams break.");
+    field.optional("tail", tail, "Begin this many lines from the end.");
+    field.optional("since_ms", since_ms);
+  }
+};
+
+/// What an image says about how to run it.
+struct ImageConfig {
+  Strings entrypoint;
+  Strings command;
+  Strings env;
+  std::string user;
+  std::string working_dir;
+  std::string stop_signal;
+  Strings volumes;
+
+  void fields(auto& field) {
+    field.optional("entrypoint", entrypoint);
+    field.optional("command", command);
+    field.optional("env", env);
+    field.optional("user", user);
+    field.optional("working_dir", working_dir);
+    field.optional("stop_signal", stop_signal);
+    field.optional("volumes", volumes);
+  }
+};
+
+struct PrepareRequest {
+  std::string name;
+  std::string digest;
+
+  void fields(auto& field) {
+    field.required("name", name, "The image's full name.");
+    field.optional("digest", digest, "Present when the host's store has the image. Then that digest must run.");
+  }
+};
+
+struct PrepareReply {
+  std::string digest;
+  ImageConfig config;
+
+  void fields(auto& field) {
+    field.required("digest", digest);
+    field.required("config", config);
+  }
+};
+
+struct StatsReply {
+  int64_t memory_bytes = 0;
+  int64_t cpu_ns = 0;
+  int64_t pids = 0;
+
+  void fields(auto& field) {
+    field.always("memory_bytes", memory_bytes);
+    field.always("cpu_ns", cpu_ns, "Processor time used so far.");
+    field.always("pids", pids);
+  }
+};
+
+struct VolumeRef {
+  std::string project;
+  std::string name;
+
+  void fields(auto& field) {
+    field.required("project", project);
+    field.required("name", name);
+  }
+};
+
+struct ListedVolume : VolumeRef {
+  std::optional<int64_t> bytes;
+
+  void fields(auto& field) {
+    VolumeRef::fields(field);
+    field.optional("bytes", bytes);
+  }
+};
+
+struct VolumeListReply {
+  std::vector<ListedVolume> volumes;
+  void fields(auto& field) { field.required("volumes", volumes); }
+};
+
+namespace operations {
+
+inline constexpr Operation<OpenRequest, Nothing> open{"open", "Makes a handle. After a failure it is tried again."};
+inline constexpr Operation<Nothing, ProbeReply> probe{
+    "probe", "Says whether the backend works here. Repeated while the node runs."};
+inline constexpr Operation<StartRequest, StartReply> start{
+    "start", "Starts an instance. Repeating it runs nothing. After any failure the host asks list what became of it."};
+inline constexpr Operation<StopRequest, Nothing> stop{
+    "stop", "Delivers a signal and returns. Succeeds on an instance that has exited. The host runs the grace timer."};
+inline constexpr Operation<InstanceRef, Nothing> destroy{
+    "destroy", "Kills the instance and removes all trace of it. Succeeds when there is none. The id stays spent."};
+inline constexpr Operation<ListRequest, ListReply> list{"list", "Every instance of this owner, until it is destroyed."};
+inline constexpr Operation<ExecRequest, Nothing> exec{
+    "exec", "Optional. Starts a command in a running instance and returns at once. Its exit goes to control."};
+inline constexpr Operation<AttachRequest, Nothing> attach{
+    "attach", "Optional. Connects streams to a running instance, in place of any earlier ones, and returns at once."};
+inline constexpr Operation<LogsRequest, Nothing> logs{
+    "logs", "Optional, for a backend that keeps its own logs. Returns at once, and closes the streams at the end."};
+inline constexpr Operation<PrepareRequest, PrepareReply> prepare{
+    "prepare", "Optional, for a backend that keeps its own images. Makes the image ready to start."};
+inline constexpr Operation<StartRequest, Nothing> preflight{
+    "preflight", "Optional. Fails if this start would fail, and changes nothing."};
+inline constexpr Operation<InstanceRef, StatsReply> stats{"stats", "Optional. What a running instance uses."};
+inline constexpr Operation<Nothing, VolumeListReply> volume_list{"volume.list", "Optional. This owner's volumes."};
+inline constexpr Operation<VolumeRef, Nothing> volume_remove{"volume.remove", "Optional. Deletes a volume's data."};
+
+}  // namespace operations
+}  // namespace berth

@@ -1,0 +1,175 @@
+// What the host offers a backend: the request and reply of each service.
+#pragma once
+
+#include <berth/operations.hpp>
+
+namespace berth {
+
+enum class LogLevel { debug, info, warning, error };
+constexpr std::array<std::string_view, 4> names(LogLevel /*tag*/) { return {"debug", "info", "warning", "error"}; }
+
+struct LogRequest {
+  LogLevel level = LogLevel::info;
+  std::string message;
+
+  void fields(auto& field) {
+    field.required("level", level);
+    field.required("message", message);
+  }
+};
+
+struct ChangedRequest {
+  std::string id;
+  void fields(auto& field) { field.optional("id", id, "The instance. Absent: any of them may have changed."); }
+};
+
+struct ClaimReply {
+  bool fresh = false;
+  std::string folder;
+
+  void fields(auto& field) {
+    field.required("fresh", fresh, "False if the id was claimed or destroyed before. Then start must do nothing.");
+    field.optional("folder", folder, "An empty folder for the instance, which keeper.destroy removes.");
+  }
+};
+
+enum class Namespace { mount, pid, network, ipc, uts };
+constexpr std::array<std::string_view, 5> names(Namespace /*tag*/) { return {"mount", "pid", "network", "ipc", "uts"}; }
+
+/// Fields that `start` also has mean the same here, so a start request can be passed on as it is.
+struct SpawnRequest {
+  std::string id;
+  Strings argv;
+  Strings env;
+  SharedFd program;
+  std::string root;
+  std::string working_dir;
+  std::vector<Namespace> namespaces;
+  SharedFd cgroup;
+  std::vector<SharedFd> descriptors;
+  bool reports = false;
+  std::optional<Streams> streams;
+  bool open_stdin = false;
+  std::optional<TerminalSize> tty;
+  std::optional<LogLimit> log_limit;
+
+  void fields(auto& field) {
+    field.required("id", id, "Already claimed.");
+    field.required("argv", argv, "The first is looked up in env's PATH.");
+    field.always("env", env);
+    field.optional("program", program, "Run this open file instead of looking one up.");
+    field.optional("root", root, "Change root to this folder first.");
+    field.optional("working_dir", working_dir, "Made if it is missing.");
+    field.optional("namespaces", namespaces, "Start the program in new namespaces of these kinds.");
+    field.optional("cgroup", cgroup, "Start it in this cgroup v2 folder.");
+    field.optional("descriptors", descriptors, "The program gets these as 5, 6 and so on.");
+    field.optional("reports", reports,
+                   "The program is a launcher. It says on descriptor 3 whether the workload started, and may say on 4 "
+                   "how it ended.");
+    field.optional("streams", streams);
+    field.optional("stdin", open_stdin);
+    field.optional("tty", tty, "A launcher makes its own terminal and hands it over; other programs are given one.");
+    field.optional("log_limit", log_limit);
+  }
+};
+
+struct SpawnReply {
+  std::string name;
+  int pid = 0;
+
+  void fields(auto& field) {
+    field.required("name", name, "Fit to be the reply of start.");
+    field.required("pid", pid);
+  }
+};
+
+struct ImageRef {
+  std::string digest;
+  void fields(auto& field) { field.required("digest", digest); }
+};
+
+struct LayersReply {
+  Strings folders;
+  void fields(auto& field) { field.required("folders", folders, "Lowest first, in overlayfs form. Never write here."); }
+};
+
+struct CopyImageRequest {
+  std::string digest;
+  std::string folder;
+
+  void fields(auto& field) {
+    field.required("digest", digest);
+    field.required("folder", folder, "An existing, empty folder.");
+  }
+};
+
+struct Blob {
+  std::string digest;
+  std::string media_type;
+  std::string path;
+
+  void fields(auto& field) {
+    field.required("digest", digest);
+    field.required("media_type", media_type);
+    field.required("path", path);
+  }
+};
+
+struct BlobsReply {
+  Blob manifest;
+  Blob config;
+  std::vector<Blob> layers;
+
+  void fields(auto& field) {
+    field.required("manifest", manifest);
+    field.required("config", config);
+    field.required("layers", layers, "Lowest first.");
+  }
+};
+
+struct WireRequest {
+  std::string id;
+  SharedFd network_namespace;
+
+  void fields(auto& field) {
+    field.required("id", id, "An instance whose start has a network field.");
+    field.required("namespace", network_namespace, "Such as /proc/PID/ns/net, opened.");
+  }
+};
+
+struct TapReply {
+  SharedFd tap;
+  std::string mac;
+  std::string gateway_mac;
+
+  void fields(auto& field) {
+    field.required("tap", tap, "Frames carry a virtio-net header. The link goes when this is closed.");
+    field.required("mac", mac, "The guest must use this hardware address.");
+    field.required("gateway_mac", gateway_mac);
+  }
+};
+
+/// A manifest asks for a service by the part of its name before the dot. Every backend may log.
+namespace services {
+
+inline constexpr Operation<LogRequest, Nothing> log{"log", "Writes a line to the node's log."};
+inline constexpr Operation<ChangedRequest, Nothing> changed{
+    "events.changed", "Asks the host to call list soon. A backend with neither this nor a keeper is polled."};
+inline constexpr Operation<InstanceRef, ClaimReply> keeper_claim{"keeper.claim", "Spends an id, once and for all."};
+inline constexpr Operation<SpawnRequest, SpawnReply> keeper_spawn{
+    "keeper.spawn", "Runs a program under a keeper, which logs its output, records its exit and outlives the host."};
+inline constexpr Operation<StopRequest, Nothing> keeper_stop{"keeper.stop", "As the stop operation."};
+inline constexpr Operation<InstanceRef, Nothing> keeper_destroy{"keeper.destroy", "As the destroy operation."};
+inline constexpr Operation<ListRequest, ListReply> keeper_list{"keeper.list", "As the list operation."};
+inline constexpr Operation<AttachRequest, Nothing> keeper_attach{"keeper.attach", "As the attach operation."};
+inline constexpr Operation<ImageRef, LayersReply> image_layers{"images.layers", "An image's layers, unpacked."};
+inline constexpr Operation<CopyImageRequest, Nothing> image_copy{"images.copy",
+                                                                 "Copies an image's whole file tree into a folder."};
+inline constexpr Operation<ImageRef, BlobsReply> image_blobs{"images.blobs", "An image's verified blobs, as files."};
+inline constexpr Operation<WireRequest, Nothing> network_wire{
+    "network.wire", "Gives a network namespace an eth0 with the instance's address, and a default route."};
+inline constexpr Operation<InstanceRef, TapReply> network_tap{
+    "network.tap", "Makes a tap device that is routed to the instance's address."};
+
+}  // namespace services
+}  // namespace berth

@@ -1,0 +1,151 @@
+#include "support/dial.hpp"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+#include <mutex>
+
+namespace berth {
+namespace {
+
+/// So that one dead address does not use up the time of the others.
+constexpr std::chrono::seconds time_per_address{10};
+
+Result<Fd> connect_to(const addrinfo& address, const Deadline& deadline) {
+  Fd socket(::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  int error = socket && ::connect(socket.get(), address.ai_addr, address.ai_addrlen) == 0 ? 0 : errno;
+  if (error == EINPROGRESS) {
+    const Deadline limit{std::min(deadline.at, Deadline::in(time_per_address).at), deadline.cancel_fd};
+    BERTH_TRY(limit.wait(socket.get(), POLLOUT));
+    socklen_t size = sizeof error;
+    ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size);
+  }
+  if (error != 0) return fail(Status::unavailable, std::strerror(error));
+  const int on = 1;
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  return socket;
+}
+
+Result<Fd> connect_tcp(const Url& url, const Deadline& deadline) {
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  if (const int error = ::getaddrinfo(url.host().c_str(), url.port().c_str(), &hints, &first); error != 0) {
+    return fail(Status::unavailable, "cannot look up ", url.host(), ": ", ::gai_strerror(error));
+  }
+  const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> addresses(first, ::freeaddrinfo);
+  for (const addrinfo* address = first;; address = address->ai_next) {
+    auto socket = connect_to(*address, deadline);
+    if (socket || address->ai_next == nullptr) return std::move(socket).within("cannot connect to ", url.authority);
+  }
+}
+
+std::string openssl_reason() {
+  const unsigned long code = ::ERR_peek_error();
+  if (ERR_SYSTEM_ERROR(code)) return std::strerror(ERR_GET_REASON(code));
+  const char* reason = ::ERR_reason_error_string(code);
+  return reason != nullptr ? reason : "the connection broke";
+}
+
+using Context = std::unique_ptr<SSL_CTX, decltype(&::SSL_CTX_free)>;
+
+Result<Context> make_context(const std::string& ca_file) {
+  // OpenSSL's exit handler would race with threads that are still running.
+  ::OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
+  ::ERR_clear_error();
+  Context context(::SSL_CTX_new(::TLS_client_method()), ::SSL_CTX_free);
+  if (!context) return fail(Status::failed, "cannot set up TLS: ", openssl_reason());
+  ::SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
+  ::SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
+  // HTTP's own framing notices a body that was cut short.
+  ::SSL_CTX_set_options(context.get(), SSL_OP_IGNORE_UNEXPECTED_EOF);
+  // The hashed folder is read as needed; parsing the bundle takes tens of milliseconds, so it is a last resort.
+  if (::access(cat(::X509_get_default_cert_dir(), "/ca-certificates.crt").c_str(), R_OK) == 0 &&
+      std::getenv(::X509_get_default_cert_file_env()) == nullptr) {
+    ::SSL_CTX_set_default_verify_dir(context.get());
+  } else {
+    ::SSL_CTX_set_default_verify_paths(context.get());
+  }
+  if (!ca_file.empty() && ::SSL_CTX_load_verify_file(context.get(), ca_file.c_str()) != 1) {
+    return invalid("cannot read certificates from ", ca_file, ": ", openssl_reason());
+  }
+  return context;
+}
+
+class TlsConnection : public Connection {
+ public:
+  TlsConnection(Fd socket, SSL_CTX* context) : Connection(std::move(socket)), tls_(::SSL_new(context), ::SSL_free) {}
+
+  Result<> handshake(const std::string& host) {
+    if (!tls_) return fail(Status::failed, "cannot set up TLS: ", openssl_reason());
+    ::SSL_set_fd(tls_.get(), fd());
+    if (::X509_VERIFY_PARAM_set1_ip_asc(::SSL_get0_param(tls_.get()), host.c_str()) != 1) {
+      ::SSL_set1_host(tls_.get(), host.c_str());
+      ::SSL_ctrl(tls_.get(), SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, const_cast<char*>(host.c_str()));
+    }
+    const auto done = repeat([this] { return ::SSL_connect(tls_.get()); });
+    if (done && *done > 0) return {};
+    if (const long verdict = ::SSL_get_verify_result(tls_.get()); verdict != X509_V_OK) {
+      return invalid("its certificate is not trusted: ", ::X509_verify_cert_error_string(verdict));
+    }
+    if (ERR_GET_REASON(::ERR_peek_error()) == SSL_R_WRONG_VERSION_NUMBER) {
+      return fail(Status::unsupported, "it does not speak TLS");
+    }
+    return done ? fail(Status::unavailable, "it closed the connection") : done.error();
+  }
+
+  [[nodiscard]] bool has_buffered() const override {
+    const std::lock_guard lock(mutex_);
+    return Connection::has_buffered() || ::SSL_pending(tls_.get()) > 0;
+  }
+
+ private:
+  static int clamped(size_t size) { return static_cast<int>(std::min<size_t>(size, INT_MAX)); }
+
+  Result<size_t> receive(std::span<char> buffer) override {
+    return repeat([&] { return ::SSL_read(tls_.get(), buffer.data(), clamped(buffer.size())); });
+  }
+
+  Result<size_t> send(std::string_view data) override {
+    auto sent = repeat([&] { return ::SSL_write(tls_.get(), data.data(), clamped(data.size())); });
+    if (sent && *sent == 0) return fail(Status::unavailable, "the connection was closed");
+    return sent;
+  }
+
+  Result<size_t> repeat(const std::function<int()>& step) {
+    for (;;) {
+      std::unique_lock lock(mutex_);
+      ::ERR_clear_error();
+      const int count = step();
+      if (count > 0) return static_cast<size_t>(count);
+      const int error = ::SSL_get_error(tls_.get(), count);
+      lock.unlock();
+      if (error == SSL_ERROR_ZERO_RETURN) return size_t{0};
+      if (error != SSL_ERROR_WANT_READ && error != SSL_ERROR_WANT_WRITE) {
+        return fail(Status::unavailable, "TLS failed: ", openssl_reason());
+      }
+      BERTH_TRY(wait(error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT));
+    }
+  }
+
+  mutable std::mutex mutex_;
+  std::unique_ptr<SSL, decltype(&::SSL_free)> tls_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Connection>> dial(const Url& url, const std::string& ca_file, const Deadline& deadline) {
+  Fd socket = BERTH_TRY(connect_tcp(url, deadline));
+  if (!url.secure) return std::make_unique<Connection>(std::move(socket));
+  const Context context = BERTH_TRY(make_context(ca_file));
+  auto connection = std::make_unique<TlsConnection>(std::move(socket), context.get());
+  connection->set_deadline(deadline);
+  BERTH_TRY(connection->handshake(url.host()).within(url.authority));
+  connection->set_deadline({});
+  return connection;
+}
+
+}  // namespace berth

@@ -1,0 +1,13 @@
+// Outgoing TCP and TLS connections.
+#pragma once
+
+#include "support/connection.hpp"
+#include "support/url.hpp"
+
+namespace berth {
+
+/// Connects to the URL's host. For https the certificate must name that host, and lead to one of the machine's
+/// authorities or to one in `ca_file`. A peer that does not speak TLS at all gives Status::unsupported.
+Result<std::unique_ptr<Connection>> dial(const Url& url, const std::string& ca_file, const Deadline& deadline);
+
+}  // namespace berth

@@ -1,0 +1,80 @@
+#include "support/json.hpp"
+
+namespace berth {
+namespace {
+
+const Json& null_value() {
+  static const Json null;
+  return null;
+}
+
+}  // namespace
+
+Json::Json(const Json& other)
+    : type_(other.type_), integer_(other.integer_), real_(other.real_), text_(other.text_), fd_(other.fd_) {
+  children_.reserve(other.size());
+  for (const Json& child : other) add(child.key_, child);
+}
+
+Json::~Json() = default;
+
+void Json::swap(Json& other) noexcept {
+  std::swap(type_, other.type_);
+  std::swap(integer_, other.integer_);
+  std::swap(real_, other.real_);
+  std::swap(fd_, other.fd_);
+  text_.swap(other.text_);
+  children_.swap(other.children_);
+}
+
+Json Json::object(std::initializer_list<std::pair<std::string_view, Json>> members) {
+  Json json;
+  json.type_ = BERTH_JSON_OBJECT;
+  for (const auto& [key, value] : members) json.add(key, value);
+  return json;
+}
+
+Json Json::array() {
+  Json json;
+  json.type_ = BERTH_JSON_ARRAY;
+  return json;
+}
+
+const Json& Json::at(size_t index) const { return index < size() ? *children_[index] : null_value(); }
+
+const Json* Json::find(std::string_view key) const {
+  if (type_ != BERTH_JSON_OBJECT) return nullptr;
+  // From the end: when a text repeats a key, the last one counts.
+  for (auto child = children_.rbegin(); child != children_.rend(); ++child) {
+    if ((*child)->key_ == key) return child->get();
+  }
+  return nullptr;
+}
+
+const Json& Json::operator[](std::string_view key) const {
+  const Json* found = find(key);
+  return found != nullptr ? *found : null_value();
+}
+
+Json& Json::add(std::string_view key, Json value) {
+  Json& child = *children_.emplace_back(std::make_unique<Json>(std::move(value)));
+  child.key_ = key;
+  return child;
+}
+
+Json& Json::put(std::string_view key, Json value) {
+  if (type_ != BERTH_JSON_OBJECT) *this = object();
+  if (const Json* found = find(key)) return const_cast<Json&>(*found) = std::move(value);
+  return add(key, std::move(value));
+}
+
+Json& Json::append(Json value) {
+  if (type_ != BERTH_JSON_ARRAY) *this = array();
+  return add({}, std::move(value));
+}
+
+const Json& borrowed(const berth_json* json) {
+  return json != nullptr ? *reinterpret_cast<const Json*>(json) : null_value();
+}
+
+}  // namespace berth

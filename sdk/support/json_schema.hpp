@@ -1,0 +1,10 @@
+#pragma once
+
+#include "support/json.hpp"
+
+namespace berth {
+
+/// Checks a value against a JSON Schema (draft 4). The error names the place and the rule that it breaks.
+Result<> check_schema(const Json& value, const Json& schema);
+
+}  // namespace berth

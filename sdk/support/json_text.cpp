@@ -1,0 +1,141 @@
+// Json to text and back, through RapidJSON.
+#include <rapidjson/error/en.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/prettywriter.h>
+#include <rapidjson/reader.h>
+
+#include <cmath>
+
+#include "support/json.hpp"
+
+namespace berth {
+
+/// Receives RapidJSON's events, hence the capitals.
+class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonBuilder> {
+ public:
+  /// Copying, printing and destroying a document recurse, so its depth must be bounded.
+  static constexpr size_t max_depth = 100;
+
+  explicit JsonBuilder(const std::vector<SharedFd>* descriptors) : descriptors_(descriptors) {}
+
+  bool Null() { return leaf({}); }
+  bool Bool(bool value) { return leaf(value); }
+  bool Int(int value) { return leaf(value); }
+  bool Uint(unsigned value) { return leaf(value); }
+  bool Int64(int64_t value) { return leaf(value); }
+  bool Uint64(uint64_t value) { return std::in_range<int64_t>(value) ? leaf(value) : leaf(static_cast<double>(value)); }
+  bool Double(double value) { return leaf(value); }
+  bool String(const char* text, rapidjson::SizeType size, bool /*copy*/) { return leaf(std::string(text, size)); }
+  bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+    key_.assign(text, size);
+    return true;
+  }
+  bool StartObject() { return enter(Json::object()); }
+  bool StartArray() { return enter(Json::array()); }
+  bool EndObject(rapidjson::SizeType count) {
+    Json& object = *open_.back();
+    if (descriptors_ != nullptr && count == 1 && object["$fd"].type() == BERTH_JSON_INTEGER) {
+      const auto index = static_cast<size_t>(object["$fd"].integer());
+      if (index < descriptors_->size()) object = (*descriptors_)[index];
+    }
+    return EndArray(count);
+  }
+  bool EndArray(rapidjson::SizeType /*count*/) {
+    open_.pop_back();
+    return true;
+  }
+
+  Json take() { return std::move(root_); }
+
+ private:
+  Json& place(Json value) {
+    if (open_.empty()) return root_ = std::move(value);
+    return open_.back()->add(std::exchange(key_, {}), std::move(value));
+  }
+  bool leaf(Json value) {
+    place(std::move(value));
+    return true;
+  }
+  bool enter(Json container) {
+    open_.push_back(&place(std::move(container)));
+    return open_.size() <= max_depth;
+  }
+
+  const std::vector<SharedFd>* descriptors_;
+  Json root_;
+  std::vector<Json*> open_;
+  std::string key_;
+};
+
+namespace {
+
+struct StringSink {
+  using Ch = char;
+  std::string text;
+  void Put(char character) { text += character; }
+  void Flush() {}
+};
+
+rapidjson::SizeType length_of(const std::string& text) { return static_cast<rapidjson::SizeType>(text.size()); }
+
+template <class Writer>
+void emit(const Json& json, Writer& writer, std::vector<int>& descriptors) {
+  switch (json.type()) {
+    case BERTH_JSON_BOOLEAN: writer.Bool(json.boolean()); break;
+    case BERTH_JSON_INTEGER: writer.Int64(json.integer()); break;
+    case BERTH_JSON_REAL: std::isfinite(json.real()) ? writer.Double(json.real()) : writer.Null(); break;
+    case BERTH_JSON_STRING: writer.String(json.string().data(), length_of(json.string())); break;
+    case BERTH_JSON_DESCRIPTOR:
+      emit(Json::object({{"$fd", descriptors.size()}}), writer, descriptors);
+      descriptors.push_back(json.descriptor().get());
+      break;
+    case BERTH_JSON_ARRAY:
+      writer.StartArray();
+      for (const Json& item : json) emit(item, writer, descriptors);
+      writer.EndArray();
+      break;
+    case BERTH_JSON_OBJECT:
+      writer.StartObject();
+      for (const Json& member : json) {
+        writer.Key(member.key().data(), length_of(member.key()));
+        emit(member, writer, descriptors);
+      }
+      writer.EndObject();
+      break;
+    default: writer.Null();
+  }
+}
+
+}  // namespace
+
+Result<Json> Json::parse(std::string_view text, const std::vector<SharedFd>* descriptors) {
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  JsonBuilder builder(descriptors);
+  rapidjson::MemoryStream stream(text.data(), text.size());
+  const rapidjson::ParseResult parsed = rapidjson::Reader().Parse<rapidjson::kParseFullPrecisionFlag>(stream, builder);
+  if (parsed.Code() == rapidjson::kParseErrorTermination) {
+    return invalid("JSON is nested more than ", JsonBuilder::max_depth, " deep");
+  }
+  if (parsed.IsError()) return invalid("not JSON at byte ", parsed.Offset(), ": ", GetParseError_En(parsed.Code()));
+  if (stream.Tell() != text.size()) return invalid("not JSON at byte ", stream.Tell(), ": a zero byte");
+  return builder.take();
+}
+
+std::string Json::text(std::vector<int>* descriptors) const {
+  std::vector<int> unwanted;
+  StringSink sink;
+  rapidjson::Writer<StringSink> writer(sink);
+  emit(*this, writer, descriptors != nullptr ? *descriptors : unwanted);
+  return std::move(sink.text);
+}
+
+std::string Json::indented() const {
+  std::vector<int> unwanted;
+  StringSink sink;
+  rapidjson::PrettyWriter<StringSink> writer(sink);
+  writer.SetIndent(' ', 2);
+  emit(*this, writer, unwanted);
+  return sink.text + '\n';
+}
+
+}  // namespace berth

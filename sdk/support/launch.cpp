@@ -1,0 +1,133 @@
+#include "support/launch.hpp"
+
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "support/files.hpp"
+#include "support/process.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+void report(int fd, std::string_view text) { ::send(fd, text.data(), text.size(), MSG_NOSIGNAL); }
+
+// Raw calls, because glibc refuses to touch the two signals that it keeps for itself, and posix_spawn() ignores them.
+void reset_signals() {
+  const std::array<uint64_t, 4> zeroed{};
+  for (int signal = 1; signal < NSIG; ++signal) ::syscall(SYS_rt_sigaction, signal, &zeroed, nullptr, sizeof(uint64_t));
+  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &zeroed, nullptr, sizeof(uint64_t));
+}
+
+Strings candidates_for(const Launch& launch) {
+  const std::string& command = launch.argv.front();
+  if (command.find('/') != std::string::npos) return {command};
+  Strings paths = split(env_value(launch.env, "PATH").value_or("/usr/local/bin:/usr/bin:/bin"), ':');
+  for (std::string& path : paths) path = cat(path.empty() ? "." : path, '/', command);
+  return paths;
+}
+
+[[noreturn]] void supervise(pid_t workload, const sigset_t& signals) {
+  for (;;) {
+    const int signal = ::sigwaitinfo(&signals, nullptr);
+    if (signal > 0 && signal != SIGCHLD) ::kill(workload, signal);
+    int status = 0;
+    for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG)) > 0;) {
+      if (ended != workload) continue;
+      const int cause = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+      const int code = cause != 0 ? 128 + cause : WEXITSTATUS(status);
+      report(exit_report_fd, cat("exited ", code, ' ', cause));
+      ::_exit(code);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<std::string_view> env_value(const Strings& env, std::string_view name) {
+  for (const std::string& entry : env) {
+    if (const auto [key, value] = cut(entry, '='); key == name) return value;
+  }
+  return std::nullopt;
+}
+
+void fail_launch(int code, std::string_view message, int witness) {
+  report(start_report_fd, cat("failed ", code, ' ', message));
+  if (witness >= 0) report(witness, message);
+  ::_exit(code);
+}
+
+void execute(const Launch& launch) {
+  const auto argv = exec_list(launch.argv);
+  const auto env = exec_list(launch.env);
+  const auto give_up = [&launch](int code, std::string_view cause) {
+    fail_launch(code, cat("cannot run ", quote(launch.argv.front()), ": ", cause), launch.witness);
+  };
+  reset_signals();
+  if (launch.program >= 0) {
+    ::fexecve(launch.program, argv.data(), env.data());
+    give_up(exit_launch_failed, std::strerror(errno));
+  }
+  int refusal = 0;
+  for (const std::string& path : candidates_for(launch)) {
+    ::execve(path.c_str(), argv.data(), env.data());
+    if (errno != ENOENT && errno != ENOTDIR) {
+      refusal = errno;
+    } else if (::access(path.c_str(), X_OK) == 0) {
+      give_up(exit_no_such_command, "the interpreter or loader that it names is not in the image");
+    }
+  }
+  if (refusal != 0) give_up(exit_not_executable, std::strerror(refusal));
+  give_up(exit_no_such_command, "no such command in the image; check its name and PATH");
+  __builtin_unreachable();
+}
+
+void run_as_init(const Launch& launch) {
+  sigset_t signals;
+  ::sigfillset(&signals);
+  ::sigprocmask(SIG_SETMASK, &signals, nullptr);
+  auto hold = make_pipe();
+  const pid_t workload = hold ? ::fork() : -1;
+  if (workload < 0) fail_launch(exit_launch_failed, cannot("start the workload's process").message, launch.witness);
+  if (workload == 0) {
+    ::fcntl(start_report_fd, F_SETFD, FD_CLOEXEC);
+    ::close(exit_report_fd);
+    hold->write.reset();
+    ::setpgid(0, 0);
+    ::tcsetpgrp(STDIN_FILENO, ::getpid());  // Fails, harmlessly, without a terminal.
+    (void)read_all(hold->read.get(), 1);
+    report(start_report_fd, "executing");
+    execute(launch);
+  }
+  // Images write to /proc/1/fd/1, so this process must be open to the workload. It first gives up the means of
+  // claiming that the workload never started. Closing the pipe lets the child go on.
+  ::close(start_report_fd);
+  ::prctl(PR_SET_DUMPABLE, 1);
+  ::close_range(first_passed_fd, UINT_MAX, 0);
+  supervise(workload, signals);
+}
+
+Result<Terminal> open_terminal(const TerminalSize& size) {
+  Terminal terminal;
+  terminal.master = BERTH_TRY(open_file("/dev/ptmx", O_RDWR | O_NOCTTY));
+  const int unlocked = 0;
+  const winsize window{size.rows, size.columns, 0, 0};
+  ::ioctl(terminal.master.get(), TIOCSPTLCK, &unlocked);
+  ::ioctl(terminal.master.get(), TIOCSWINSZ, &window);
+  terminal.slave.reset(::ioctl(terminal.master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC));
+  if (!terminal.slave) return cannot("open a terminal");
+  return terminal;
+}
+
+Result<> take_terminal(int slave) {
+  if (::ioctl(slave, TIOCSCTTY, 0) != 0) return cannot("take a controlling terminal");
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::dup2(slave, stream);
+  return {};
+}
+
+}  // namespace berth

@@ -1,0 +1,52 @@
+// The last steps before a workload runs, and what a launcher tells its keeper about them.
+//
+// Reports are single packets of text. On descriptor 3, which must close when the workload's program is executed:
+//   terminal             with the master side of its terminal attached
+//   executing            just before exec. If nothing follows, the workload started.
+//   failed CODE MESSAGE  it never started
+// On descriptor 4:
+//   exited CODE SIGNAL   how it ended, where the launcher's own exit status cannot say
+#pragma once
+
+#include <berth/start.hpp>
+
+namespace berth {
+
+inline constexpr int start_report_fd = 3;
+inline constexpr int exit_report_fd = 4;
+inline constexpr int first_passed_fd = 5;
+
+/// The exit codes of a workload that never started, as shells and Docker use them.
+inline constexpr int exit_launch_failed = 125;
+inline constexpr int exit_not_executable = 126;
+inline constexpr int exit_no_such_command = 127;
+
+struct Launch {
+  Strings argv;
+  Strings env;
+  int program = -1;  ///< An open file to run in place of argv[0].
+  int witness = -1;  ///< A close-on-exec socket that is also sent the message of a failure.
+};
+
+/// Reports that the workload never started, and exits.
+[[noreturn]] void fail_launch(int code, std::string_view message, int witness = -1);
+
+/// Replaces this process with the workload, with every signal unblocked and at its default.
+[[noreturn]] void execute(const Launch& launch);
+
+/// Runs the workload as a child, as PID 1 should: forwards signals, reaps orphans, and exits with its code.
+/// Descriptors above 4 are closed in this process, and the workload cannot reach descriptor 3 through it.
+[[noreturn]] void run_as_init(const Launch& launch);
+
+struct Terminal {
+  Fd master, slave;
+};
+/// A new terminal from /dev/ptmx.
+Result<Terminal> open_terminal(const TerminalSize& size);
+/// Makes `slave` the controlling terminal and the standard streams of this process, which leads a session.
+Result<> take_terminal(int slave);
+
+/// The value of NAME in a list of NAME=VALUE.
+std::optional<std::string_view> env_value(const Strings& env, std::string_view name);
+
+}  // namespace berth
