@@ -53,3 +53,5 @@ function(berth_add_helper name)
 endfunction()
 
 add_subdirectory(sdk)
+add_subdirectory(core)
+add_subdirectory(hosts)

@@ -13,11 +13,9 @@ function(berth_add_backend name folder)
   set_target_properties(backend_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
 endfunction()
 
-add_library(berth_support STATIC
-  support/connection.cpp support/event_loop.cpp support/files.cpp support/http.cpp support/json.cpp
-  support/json_api.cpp support/json_schema.cpp support/json_text.cpp support/launch.cpp support/process.cpp
-  support/reader.cpp support/rooted.cpp support/sockets.cpp support/text.cpp support/url.cpp support/users.cpp
-  support/worker_pool.cpp)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+list(FILTER support_sources EXCLUDE REGEX "/dial.cpp$")
+add_library(berth_support STATIC ${support_sources})
 target_include_directories(berth_support PUBLIC .)
 target_include_directories(berth_support SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
 target_link_libraries(berth_support PUBLIC berth_sdk Threads::Threads PRIVATE Boost::headers)

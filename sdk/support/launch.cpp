@@ -56,6 +56,8 @@ std::optional<std::string_view> env_value(const Strings& env, std::string_view n
   return std::nullopt;
 }
 
+void report_executing() { report(start_report_fd, "executing"); }
+
 void fail_launch(int code, std::string_view message, int witness) {
   report(start_report_fd, cat("failed ", code, ' ', message));
   if (witness >= 0) report(witness, message);
@@ -101,7 +103,7 @@ void run_as_init(const Launch& launch) {
     ::setpgid(0, 0);
     ::tcsetpgrp(STDIN_FILENO, ::getpid());  // Fails, harmlessly, without a terminal.
     (void)read_all(hold->read.get(), 1);
-    report(start_report_fd, "executing");
+    report_executing();
     execute(launch);
   }
   // Images write to /proc/1/fd/1, so this process must be open to the workload. It first gives up the means of

@@ -28,6 +28,8 @@ struct Launch {
   int witness = -1;  ///< A close-on-exec socket that is also sent the message of a failure.
 };
 
+void report_executing();
+
 /// Reports that the workload never started, and exits.
 [[noreturn]] void fail_launch(int code, std::string_view message, int witness = -1);
 

@@ -1,0 +1,88 @@
+#include "core/backends/host_services.hpp"
+
+#include "core/log/log.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+using Service = std::function<Result<Json>(const Json&, const Deadline&)>;
+
+class ServiceTable {
+ public:
+  /// `serve` takes the request, and the deadline if it wants it.
+  template <class Request, class Reply, class Serve>
+  void add(const Operation<Request, Reply>& service, Serve serve) {
+    services[service.name] = [serve](const Json& message, const Deadline& deadline) -> Result<Json> {
+      const Request request = BERTH_TRY(from_json<Request>(message));
+      const auto run = [&] {
+        if constexpr (std::is_invocable_v<Serve, Request>) {
+          return serve(request);
+        } else {
+          return serve(request, deadline);
+        }
+      };
+      if constexpr (std::is_same_v<Reply, Nothing>) {
+        BERTH_TRY(run());
+        return Json::object();
+      } else {
+        return to_message(BERTH_TRY(Result<Reply>(run())));
+      }
+    };
+  }
+
+  std::map<std::string, Service> services;
+};
+
+void add_keeper(ServiceTable& table, Keepers* keepers) {
+  table.add(services::keeper_claim, [keepers](const InstanceRef& ref) { return keepers->claim(ref.id); });
+  table.add(services::keeper_spawn, std::bind_front(&Keepers::spawn, keepers));
+  table.add(services::keeper_stop, std::bind_front(&Keepers::stop, keepers));
+  table.add(services::keeper_attach, std::bind_front(&Keepers::attach, keepers));
+  table.add(services::keeper_list, [keepers](const ListRequest& request) { return keepers->list(request.ids); });
+  table.add(services::keeper_destroy,
+            [keepers](const InstanceRef& ref, const Deadline& deadline) { return keepers->destroy(ref.id, deadline); });
+}
+
+void add_images(ServiceTable& table, Images* images) {
+  table.add(services::image_layers, [images](const ImageRef& ref) { return images->layers(ref.digest); });
+  table.add(services::image_blobs, [images](const ImageRef& ref) { return images->blobs(ref.digest); });
+  table.add(services::image_copy, [images](const CopyImageRequest& it) { return images->copy(it.digest, it.folder); });
+}
+
+void add_network(ServiceTable& table, Network* network) {
+  table.add(services::network_tap, [network](const InstanceRef& ref) { return network->tap(ref.id); });
+  table.add(services::network_wire,
+            [network](const WireRequest& it) { return network->wire(it.id, it.network_namespace.get()); });
+}
+
+}  // namespace
+
+NamedCall host_services(const Manifest& manifest, const ServiceProviders& providers) {
+  ServiceTable table;
+  table.add(services::log, [name = manifest.name](const LogRequest& request) {
+    log::write(request.level, cat("backend ", name, ": ", request.message));
+    return Result<>();
+  });
+  table.add(services::changed, [changed = providers.changed](const ChangedRequest& request) {
+    changed(request.id);
+    return Result<>();
+  });
+  if (providers.keepers != nullptr) add_keeper(table, providers.keepers);
+  if (providers.images != nullptr) add_images(table, providers.images);
+  if (providers.network != nullptr) add_network(table, providers.network);
+
+  return [table = std::move(table), listed = manifest.services](const std::string& name, const Json& request,
+                                                                const Deadline& deadline) -> Result<Json> {
+    const std::string_view group = cut(name, '.').first;
+    if (name != services::log.name && !contains(listed, group)) {
+      return fail(Status::unsupported, "to call ", printable(name), ", list ", quote(group),
+                  " in the manifest's services");
+    }
+    const auto found = table.services.find(name);
+    if (found == table.services.end()) return fail(Status::unsupported, "this host does not offer ", printable(name));
+    return found->second(request, deadline);
+  };
+}
+
+}  // namespace berth

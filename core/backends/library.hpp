@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/backends/plugin.hpp"
+
+namespace berth {
+
+/// Loads a library into this process, for good.
+Result<const berth_backend*> load_library(const std::string& path);
+
+/// Checks the struct, manifest and operations that a library exports.
+Result<PluginDescription> describe_backend(const berth_backend* backend);
+
+/// A plugin in this process. `services` answers its calls to the host.
+std::unique_ptr<Plugin> host_locally(const berth_backend& backend, OpenRequest open, NamedCall services);
+
+}  // namespace berth

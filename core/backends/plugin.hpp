@@ -1,0 +1,36 @@
+#pragma once
+
+#include <berth/operations.hpp>
+#include <functional>
+
+#include "support/json.hpp"
+
+namespace berth {
+
+/// The shape that every operation and host service has. It blocks, and any thread may call it.
+using NamedCall = std::function<Result<Json>(const std::string& name, const Json& request, const Deadline& deadline)>;
+
+/// What a library says of itself, once checked.
+struct PluginDescription {
+  Manifest manifest;
+  Strings operations;
+
+  void fields(auto& field) {
+    field.required("manifest", manifest);
+    field.required("operations", operations);
+  }
+};
+
+/// One opening of a backend library, wherever it is hosted. It is opened at the first call.
+class Plugin {
+ public:
+  virtual ~Plugin() = default;
+
+  /// Blocks. Any thread.
+  virtual Result<Json> call(const std::string& operation, const Json& request, const Deadline& deadline) = 0;
+  /// Says that a call has ignored both its deadline and its cancellation. Called until the call returns; does not
+  /// block.
+  virtual void give_up() {}
+};
+
+}  // namespace berth

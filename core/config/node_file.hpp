@@ -1,0 +1,12 @@
+#pragma once
+
+#include "core/config/yaml.hpp"
+#include "core/model/node_config.hpp"
+
+namespace berth {
+
+/// Reads berthd's file. Relative paths in it are taken from `folder`.
+Result<NodeConfig> read_node_config(const Yaml& document, const std::string& folder);
+Result<NodeConfig> load_node_config(const std::string& path);
+
+}  // namespace berth

@@ -1,0 +1,75 @@
+// A YAML document whose nodes know where they were written.
+#pragma once
+
+#include <berth/start.hpp>
+#include <functional>
+#include <memory>
+
+namespace berth {
+
+struct Place {
+  std::shared_ptr<const std::string> file;
+  int line = 1;
+  int column = 1;
+
+  [[nodiscard]] std::string text() const { return cat(file ? *file : "", ':', line, ':', column); }
+};
+
+/// Aliases and `<<` are already expanded. Scalars stay text, so that the field decides their type.
+struct Yaml {
+  enum class Kind { null, scalar, list, map };
+
+  Kind kind = Kind::null;
+  Place place;
+  std::string text;
+  bool plain = false;  ///< Written without quotes.
+  std::vector<Yaml> children;
+  std::string key;  ///< In the map that holds it.
+  Place key_place;
+
+  /// Refuses duplicate keys, a second document, and nesting or aliases past all reasonable use.
+  static Result<Yaml> parse(const std::string& text, const std::string& file_name);
+  static Result<Yaml> load(const std::string& path);
+
+  [[nodiscard]] const Yaml* find(std::string_view name) const;
+
+  /// An error that begins with the place and the key.
+  template <class... Parts>
+  [[nodiscard]] Error error(const Parts&... parts) const {
+    return invalid(place.text(), ": ", key, key.empty() ? "" : ": ", parts...);
+  }
+  /// Gives a failed reading this node's place.
+  template <class T>
+  Result<T> here(Result<T> reading) const {
+    if (!reading) return error(reading.error().message);
+    return reading;
+  }
+
+  [[nodiscard]] Result<std::string> as_string() const;
+  [[nodiscard]] Result<bool> as_boolean() const;
+  [[nodiscard]] Result<int64_t> as_integer(int64_t least, int64_t most) const;
+  [[nodiscard]] Result<Strings> as_strings() const;
+  template <class Enum>
+  [[nodiscard]] Result<Enum> as_enum() const {
+    return here(enum_from<Enum>(BERTH_TRY(as_string())));
+  }
+
+  using Visit = std::function<Result<>(const Yaml&)>;
+  /// These treat null as empty.
+  Result<> each_item(const Visit& visit) const;
+  Result<> each_member(const Visit& visit) const;
+  /// Passes each member to the visitor for its key. Any other key is an error that names the nearest.
+  Result<> read_members(const std::vector<std::pair<std::string, Visit>>& visitors) const;
+  [[nodiscard]] Error unknown_key(const Strings& known) const;
+};
+
+/// A visitor that stores what `read` makes of the node.
+template <class Target, class Read>
+Yaml::Visit into(Target& target, Read read) {
+  return [&target, read](const Yaml& node) -> Result<> {
+    target = BERTH_TRY(std::invoke(read, node));
+    return {};
+  };
+}
+
+}  // namespace berth

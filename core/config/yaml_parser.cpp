@@ -1,0 +1,156 @@
+// Builds a Yaml tree from yaml-cpp's events.
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <sstream>
+
+#include "core/config/yaml.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+/// Both count aliases as expanded. Real files stay under a hundredth of them.
+constexpr size_t max_nodes = 500'000;
+constexpr size_t max_text_bytes = size_t{64} << 20;
+constexpr size_t max_depth = 64;
+
+class TreeBuilder : public YAML::EventHandler {
+ public:
+  explicit TreeBuilder(const std::string& file) : file_(std::make_shared<std::string>(file)) {
+    root_.place.file = file_;
+  }
+
+  [[nodiscard]] Place place_of(const YAML::Mark& mark) const { return {file_, mark.line + 1, mark.column + 1}; }
+  Yaml take() { return std::move(root_); }
+
+  void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
+  void OnDocumentEnd() override {}
+
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    finish({.place = place_of(mark)}, anchor, mark);
+  }
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& value) override {
+    finish({Yaml::Kind::scalar, place_of(mark), value, tag == "?"}, anchor, mark);
+  }
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end()) throw YAML::ParserException(mark, "an alias is inside the value that it stands for");
+    charge(found->second, open_.size(), mark);
+    attach(found->second, mark);
+  }
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    begin(Yaml::Kind::list, mark, anchor);
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value /*style*/) override {
+    begin(Yaml::Kind::map, mark, anchor);
+  }
+  void OnSequenceEnd() override { end(); }
+  void OnMapEnd() override { end(); }
+
+ private:
+  struct Open {
+    Yaml node;
+    YAML::anchor_t anchor;
+    YAML::Mark mark;
+    std::optional<Yaml> key;
+    std::map<std::string, int> key_lines;
+    std::vector<Yaml> merged;
+  };
+
+  void charge(const Yaml& node, size_t depth, const YAML::Mark& mark) {
+    if (depth > max_depth) throw YAML::ParserException(mark, cat("values are nested more than ", max_depth, " deep"));
+    bytes_ += node.text.size() + node.key.size();
+    if (++nodes_ > max_nodes || bytes_ > max_text_bytes) {
+      throw YAML::ParserException(mark, "the document is too large once its aliases are expanded");
+    }
+    for (const Yaml& child : node.children) charge(child, depth + 1, mark);
+  }
+
+  void begin(Yaml::Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
+    open_.push_back({{kind, place_of(mark)}, anchor, mark});
+    charge(open_.back().node, open_.size(), mark);
+  }
+
+  void end() {
+    Open done = std::move(open_.back());
+    open_.pop_back();
+    // A map's own keys win over merged ones, and earlier merges over later.
+    for (Yaml& source : done.merged) {
+      for (Yaml& member : source.children) {
+        if (done.key_lines.emplace(member.key, 0).second) done.node.children.push_back(std::move(member));
+      }
+    }
+    finish(std::move(done.node), done.anchor, done.mark);
+  }
+
+  void finish(Yaml node, YAML::anchor_t anchor, const YAML::Mark& mark) {
+    if (anchor != YAML::NullAnchor || node.children.empty()) charge(node, 0, mark);
+    if (anchor != YAML::NullAnchor) anchors_[anchor] = node;
+    attach(std::move(node), mark);
+  }
+
+  void attach(Yaml node, const YAML::Mark& mark) {
+    if (open_.empty()) {
+      if (node.kind == Yaml::Kind::null) return;
+      if (root_.kind != Yaml::Kind::null) throw YAML::ParserException(mark, "a file holds only one document");
+      root_ = std::move(node);
+    } else if (Open& parent = open_.back(); parent.node.kind == Yaml::Kind::list) {
+      parent.node.children.push_back(std::move(node));
+    } else if (!parent.key) {
+      if (node.kind != Yaml::Kind::scalar) throw YAML::ParserException(mark, "a key must be text");
+      const auto [first, fresh] = parent.key_lines.emplace(node.text, mark.line + 1);
+      if (!fresh) {
+        throw YAML::ParserException(mark, cat("key ", quote(node.text), " is already set on line ", first->second));
+      }
+      parent.key = std::move(node);
+    } else {
+      add_member(parent, *std::exchange(parent.key, std::nullopt), std::move(node), mark);
+    }
+  }
+
+  static void add_member(Open& parent, const Yaml& key, Yaml value, const YAML::Mark& mark) {
+    if (key.plain && key.text == "<<") {
+      parent.merged = value.kind == Yaml::Kind::list ? std::move(value.children) : std::vector{std::move(value)};
+      for (const Yaml& source : parent.merged) {
+        if (source.kind != Yaml::Kind::map) throw YAML::ParserException(mark, "<< takes a map, or a list of maps");
+      }
+      return;
+    }
+    value.key = key.text;
+    value.key_place = key.place;
+    // yaml-cpp places a missing value at whatever comes next.
+    if (value.kind == Yaml::Kind::null) value.place = key.place;
+    parent.node.children.push_back(std::move(value));
+  }
+
+  std::shared_ptr<const std::string> file_;
+  Yaml root_;
+  std::vector<Open> open_;
+  std::map<YAML::anchor_t, Yaml> anchors_;
+  size_t nodes_ = 0;
+  size_t bytes_ = 0;
+};
+
+}  // namespace
+
+Result<Yaml> Yaml::parse(const std::string& text, const std::string& file_name) {
+  constexpr int max_documents = 16;  // yaml-cpp reports empty documents for ever on some stray punctuation.
+  TreeBuilder builder(file_name);
+  try {
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    for (int documents = 0; parser.HandleNextDocument(builder); ++documents) {
+      if (documents == max_documents) return invalid(file_name, ": this is not a YAML document");
+    }
+  } catch (const YAML::Exception& exception) {
+    return invalid(builder.place_of(exception.mark).text(), ": ", printable(exception.msg));
+  }
+  return builder.take();
+}
+
+}  // namespace berth

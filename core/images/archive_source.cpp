@@ -1,0 +1,182 @@
+#include "core/images/archive_source.hpp"
+
+#include "core/images/decompress.hpp"
+#include "core/images/digest.hpp"
+#include "core/images/tar_reader.hpp"
+#include "core/model/identity.hpp"
+#include "support/files.hpp"
+#include "support/rooted.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+/// Image archives keep everything this near the top, so a root tar's many files need no indexing.
+constexpr ptrdiff_t max_indexed_slashes = 2;
+
+bool names_image(const std::string& written, const ImageName& name) {
+  const auto parsed = ImageName::parse(written);
+  return written == name.tag || (parsed && *parsed == name);
+}
+
+/// The one of `entries` that `labels(entry)` gives the wanted name, or the only one.
+Result<Json> pick(const Json& entries, const ImageName& name, const std::function<Strings(const Json&)>& labels) {
+  if (entries.size() == 1) return entries.at(0);
+  Strings seen;
+  for (const Json& entry : entries) {
+    for (const std::string& label : labels(entry)) {
+      if (names_image(label, name)) return entry;
+      seen.push_back(printable(label));
+    }
+  }
+  return invalid("it holds ", entries.size(), " images; import it under one of their names: ", join(seen));
+}
+
+class ArchiveSource : public ImageSource {
+ public:
+  explicit ArchiveSource(Fd file) : file_(std::move(file)) {}
+
+  Result<> load(const ImageName& name) {
+    BERTH_TRY(scan());
+    if (members_.contains("oci-layout") || (members_.contains("index.json") && has_blobs_)) return load_oci(name);
+    const auto saved = document("manifest.json");
+    if (saved && saved->at(0).find("Layers") != nullptr) return load_saved(*saved, name);
+    if (has_blobs_) return invalid("it has blobs but no index.json; export it again");
+    return load_root();
+  }
+
+  Result<std::string> root() override { return root_; }
+
+  Result<std::unique_ptr<Reader>> open_blob(const Descriptor& blob) override {
+    if (const auto made = made_up_.find(blob.digest); made != made_up_.end()) {
+      return std::make_unique<StringReader>(made->second);
+    }
+    const auto known = by_digest_.find(blob.digest);
+    const Extent extent =
+        known != by_digest_.end() ? known->second : BERTH_TRY(find(cat("blobs/sha256/", blob.digest.substr(7))));
+    return std::make_unique<FileReader>(reader(extent));
+  }
+
+ private:
+  struct Extent {
+    int64_t offset = 0;
+    int64_t size = 0;
+    std::optional<std::string> link;
+  };
+
+  [[nodiscard]] FileReader reader(const Extent& extent) const { return {file_.get(), extent.offset, extent.size}; }
+
+  Result<> scan() {
+    size_ = ::lseek(file_.get(), 0, SEEK_CUR);
+    ::lseek(file_.get(), 0, SEEK_SET);
+    TarReader tar(file_.get());
+    for (bool first = true;; first = false) {
+      const auto entry = BERTH_TRY(tar.next());
+      if (!entry) return first ? invalid("it is empty") : Result<>();
+      if (tar.offset() + entry->size > size_ && entry->path.starts_with("blobs/")) return invalid("it is cut short");
+      if (std::count(entry->path.begin(), entry->path.end(), '/') > max_indexed_slashes) continue;
+      has_blobs_ = has_blobs_ || entry->path.starts_with("blobs/sha256/");
+      Extent& extent = members_[entry->path] = {tar.offset(), entry->size, entry->hardlink};
+      // docker save writes a repeated layer as a link.
+      if (!entry->symlink.empty()) extent.link = clean_path(cat(parent_of(entry->path), '/', entry->symlink));
+    }
+  }
+
+  Result<Extent> find(const std::string& path) const {
+    auto member = members_.find(clean_path(path));
+    if (member != members_.end() && member->second.link) member = members_.find(*member->second.link);
+    if (member == members_.end()) return invalid("the archive lacks ", printable(path), "; export it again");
+    return member->second;
+  }
+
+  Result<Json> document(const std::string& path) const {
+    return Json::parse(BERTH_TRY(reader(BERTH_TRY(find(path))).rest(max_document_bytes))).within(path);
+  }
+
+  Result<> load_oci(const ImageName& name) {
+    Json index = BERTH_TRY(document("index.json"));
+    const auto labels = [](const Json& entry) {
+      Strings found;
+      for (const char* key : {"io.containerd.image.name", "org.opencontainers.image.ref.name"}) {
+        if (const Json* label = entry["annotations"].find(key)) found.push_back(label->string());
+      }
+      return found;
+    };
+    // Entries with one name, or with none, are one image for several platforms.
+    bool several = false;
+    for (const Json& entry : index["manifests"]) several = several || labels(entry) != labels(index["manifests"].at(0));
+    if (several) {
+      Json chosen = BERTH_TRY(pick(index["manifests"], name, labels));
+      index.put("manifests", {}).append(std::move(chosen));
+    }
+    root_ = index.text();
+    return {};
+  }
+
+  Result<> load_saved(const Json& saved, const ImageName& name) {
+    const auto labels = [](const Json& entry) { return from_json<Strings>(entry["RepoTags"]).value_or({}); };
+    const Json image = BERTH_TRY(pick(saved, name, labels));
+    std::vector<Descriptor> layers;
+    for (const Json& path : image["Layers"])
+      layers.push_back(BERTH_TRY(describe_layer(BERTH_TRY(find(path.string())))));
+    make_manifest(BERTH_TRY(reader(BERTH_TRY(find(image["Config"].string()))).rest(max_document_bytes)), layers);
+    return {};
+  }
+
+  Result<> load_root() {
+    const Descriptor layer = BERTH_TRY(describe_layer({0, size_, {}}));
+    const Strings platform = split(node_platform(), '/');
+    const Json rootfs = Json::object({{"type", "layers"}, {"diff_ids", to_json(Strings{layer.digest})}});
+    const Json config = Json::object(
+        {{"architecture", platform[1]}, {"os", platform[0]}, {"config", Json::object()}, {"rootfs", rootfs}});
+    make_manifest(config.text(), {layer});
+    return {};
+  }
+
+  Result<Descriptor> describe_layer(const Extent& extent) {
+    Digester digester;
+    std::optional<Compression> compression;
+    BERTH_TRY(reader(extent).drain([&](std::string_view piece) -> Result<> {
+      if (!compression) compression = sniff_compression(piece);
+      digester.add(piece);
+      return {};
+    }));
+    const char* suffix = compression == Compression::gzip ? "+gzip" : compression == Compression::zstd ? "+zstd" : "";
+    Descriptor layer{cat(media::oci_layer, suffix), digester.finish(), extent.size};
+    by_digest_[layer.digest] = extent;
+    return layer;
+  }
+
+  void make_manifest(const std::string& config, const std::vector<Descriptor>& layers) {
+    const Descriptor described{std::string(media::oci_config), digest_of(config), std::ssize(config)};
+    made_up_[described.digest] = config;
+    root_ = Json::object({{"schemaVersion", 2},
+                          {"mediaType", media::oci_manifest},
+                          {"config", to_json(described)},
+                          {"layers", to_json(layers)}})
+                .text();
+  }
+
+  Fd file_;
+  int64_t size_ = 0;
+  bool has_blobs_ = false;
+  std::map<std::string, Extent> members_;
+  std::map<std::string, Extent> by_digest_;
+  StringMap made_up_;
+  std::string root_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<ImageSource>> open_archive(Reader& upload, const std::string& scratch_folder,
+                                                  const ImageName& name) {
+  const std::string path = cat(scratch_folder, '/', new_id());
+  Fd file = BERTH_TRY(open_file(path, O_RDWR | O_CREAT | O_EXCL));
+  ::unlink(path.c_str());
+  BERTH_TRY(spool_unpacked(upload, file.get()));
+  auto source = std::make_unique<ArchiveSource>(std::move(file));
+  BERTH_TRY(source->load(name));
+  return source;
+}
+
+}  // namespace berth

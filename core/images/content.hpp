@@ -1,0 +1,51 @@
+#pragma once
+
+#include <set>
+
+#include "core/images/manifest.hpp"
+
+namespace berth {
+
+struct LayerProgress {
+  size_t layer = 0;
+  std::string digest;
+  int64_t bytes = 0;
+  int64_t total = 0;
+  bool done = false;
+
+  void fields(auto& field) {
+    field.required("layer", layer);
+    field.required("digest", digest);
+    field.required("bytes", bytes);
+    field.required("total", total);
+    field.required("done", done);
+  }
+};
+
+/// Called from several threads, one at a time. An error stops the work.
+using Progress = std::function<Result<>(const LayerProgress&)>;
+
+/// Blobs by digest and unpacked layers by chain id, on disk. Whatever is there is whole, verified and synced: all work
+/// is done in a scratch folder, and renamed in at the end.
+class Content {
+ public:
+  /// Empties the scratch folder.
+  static Result<Content> open(const std::string& folder);
+
+  [[nodiscard]] std::string blob_path(const std::string& digest) const;
+  [[nodiscard]] std::string layer_path(const Layer& layer) const;
+  [[nodiscard]] std::string scratch() const { return folder_ + "/scratch"; }
+
+  Result<Image> load(const std::string& manifest_digest) const;
+  /// Fetches and unpacks whatever the image lacks here.
+  Result<> add(const ResolvedImage& resolved, ImageSource& source, const Progress& progress) const;
+
+  /// Renames all that none of `images` needs into the scratch folder, and returns the new paths.
+  Result<Strings> set_aside_all_but(const std::vector<const Image*>& images) const;
+
+ private:
+  explicit Content(std::string folder) : folder_(std::move(folder)) {}
+  std::string folder_;
+};
+
+}  // namespace berth

@@ -1,0 +1,131 @@
+#include "core/images/decompress.hpp"
+
+#include <isa-l/igzip_lib.h>
+#include <zstd.h>
+
+#include <vector>
+
+namespace berth {
+namespace {
+
+/// The source's bytes, a buffer at a time.
+class Input {
+ public:
+  explicit Input(Reader& source) : source_(&source), buffer_(size_t{128} << 10) {}
+
+  Result<> start() {
+    left_ = std::span(buffer_).first(BERTH_TRY(source_->fill(std::span(buffer_).first(4))));
+    return {};
+  }
+  /// Empty at the end.
+  Result<std::span<char>> peek() {
+    if (left_.empty()) left_ = std::span(buffer_).first(BERTH_TRY(source_->read(buffer_)));
+    return left_;
+  }
+  void consume(size_t count) { left_ = left_.subspan(count); }
+
+ private:
+  Reader* source_;
+  std::vector<char> buffer_;
+  std::span<char> left_;
+};
+
+/// Feeds a decoder until it has produced something.
+class Decoder : public Reader {
+ public:
+  explicit Decoder(Input input) : input_(std::move(input)) {}
+
+  Result<size_t> read(std::span<char> buffer) final {
+    for (;;) {
+      const std::span<char> in = BERTH_TRY(input_.peek());
+      if (in.empty() && at_boundary_) return size_t{0};
+      const Step step = BERTH_TRY(decode(in, buffer, at_boundary_));
+      input_.consume(step.consumed);
+      at_boundary_ = step.at_boundary;
+      if (step.produced > 0) return step.produced;
+      if (in.empty() && !at_boundary_) return invalid("the compressed data is cut short");
+    }
+  }
+
+ protected:
+  struct Step {
+    size_t consumed;
+    size_t produced;
+    bool at_boundary;  ///< Between members or frames, with nothing held back.
+  };
+  virtual Result<Step> decode(std::span<char> in, std::span<char> out, bool at_boundary) = 0;
+
+ private:
+  Input input_;
+  bool at_boundary_ = true;
+};
+
+class Plain : public Decoder {
+  using Decoder::Decoder;
+  Result<Step> decode(std::span<char> in, std::span<char> out, bool /*at_boundary*/) override {
+    const size_t count = std::min(in.size(), out.size());
+    std::memcpy(out.data(), in.data(), count);
+    return Step{count, count, true};
+  }
+};
+
+class Gzip : public Decoder {
+  using Decoder::Decoder;
+  Result<Step> decode(std::span<char> in, std::span<char> out, bool at_boundary) override {
+    if (at_boundary) {
+      // Tape archivers pad with zeros after the last member.
+      if (in.front() == '\0') return Step{1, 0, true};
+      ::isal_inflate_init(&state_);
+      ::isal_gzip_header_init(&header_);
+      state_.crc_flag = ISAL_GZIP_NO_HDR_VER;
+      in_header_ = true;
+    }
+    state_.next_in = reinterpret_cast<uint8_t*>(in.data());
+    state_.avail_in = static_cast<uint32_t>(in.size());
+    state_.next_out = reinterpret_cast<uint8_t*>(out.data());
+    state_.avail_out = static_cast<uint32_t>(out.size());
+    // isal_inflate() forgets a header's flags when the header spans two reads, so the header is read apart.
+    const int status = in_header_ ? ::isal_read_gzip_header(&state_, &header_) : ::isal_inflate(&state_);
+    if (status < 0) return invalid("the gzip data is corrupt");
+    in_header_ = in_header_ && status != ISAL_DECOMP_OK;
+    return Step{in.size() - state_.avail_in, out.size() - state_.avail_out, state_.block_state == ISAL_BLOCK_FINISH};
+  }
+
+  inflate_state state_{};
+  isal_gzip_header header_{};
+  bool in_header_ = true;
+};
+
+class Zstd : public Decoder {
+  using Decoder::Decoder;
+  Result<Step> decode(std::span<char> in, std::span<char> out, bool /*at_boundary*/) override {
+    ZSTD_inBuffer source{in.data(), in.size(), 0};
+    ZSTD_outBuffer target{out.data(), out.size(), 0};
+    const size_t wanted = ::ZSTD_decompressStream(context_.get(), &target, &source);
+    if (::ZSTD_isError(wanted) != 0) return invalid("the zstd data is corrupt: ", ::ZSTD_getErrorName(wanted));
+    return Step{source.pos, target.pos, wanted == 0};
+  }
+
+  std::unique_ptr<ZSTD_DCtx, decltype(&::ZSTD_freeDCtx)> context_{::ZSTD_createDCtx(), ::ZSTD_freeDCtx};
+};
+
+}  // namespace
+
+Compression sniff_compression(std::string_view start) {
+  if (start.starts_with("\x1F\x8B\x08")) return Compression::gzip;
+  const bool skippable_frame = start.size() >= 4 && (start[0] & 0xF0) == 0x50 && start.substr(1, 3) == "\x2A\x4D\x18";
+  return start.starts_with("\x28\xB5\x2F\xFD") || skippable_frame ? Compression::zstd : Compression::none;
+}
+
+Result<std::unique_ptr<Reader>> decompress(Reader& source) {
+  Input input(source);
+  BERTH_TRY(input.start());
+  const std::span<char> start = BERTH_TRY(input.peek());
+  switch (sniff_compression({start.data(), start.size()})) {
+    case Compression::gzip: return std::make_unique<Gzip>(std::move(input));
+    case Compression::zstd: return std::make_unique<Zstd>(std::move(input));
+    default: return std::make_unique<Plain>(std::move(input));
+  }
+}
+
+}  // namespace berth

@@ -1,0 +1,153 @@
+#include "core/images/manifest.hpp"
+
+#include <sys/utsname.h>
+
+#include "core/images/digest.hpp"
+#include "core/model/image_name.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+/// overlayfs stacks no more.
+constexpr size_t max_layers = 500;
+/// Bounds the search through nested indexes.
+constexpr int max_documents = 64;
+
+Result<Descriptor> read_descriptor(const Json& json) {
+  Descriptor descriptor = BERTH_TRY(from_json<Descriptor>(json));
+  if (!is_digest(descriptor.digest)) return invalid(quote(descriptor.digest), " is not a SHA-256 digest");
+  if (descriptor.size < 0) return invalid("a size is negative");
+  return descriptor;
+}
+
+std::string platform_of(const Json& json) { return cat(json["os"].string(), '/', json["architecture"].string()); }
+
+/// Null stands for an empty list, and Docker's builder has also written a lone string.
+Strings strings_of(const Json& json) {
+  if (json.type() == BERTH_JSON_STRING) return {json.string()};
+  Strings strings;
+  for (const Json& item : json) strings.push_back(json.type() == BERTH_JSON_OBJECT ? item.key() : item.string());
+  return strings;
+}
+
+ImageConfig read_config(const Json& json) {
+  return {.entrypoint = strings_of(json["Entrypoint"]),
+          .command = strings_of(json["Cmd"]),
+          .env = strings_of(json["Env"]),
+          .user = json["User"].string(),
+          .working_dir = json["WorkingDir"].string(),
+          .stop_signal = json["StopSignal"].string(),
+          .volumes = strings_of(json["Volumes"])};
+}
+
+Result<std::string> read_verified(Result<std::unique_ptr<Reader>> opened, const Descriptor& descriptor) {
+  const auto reader = BERTH_TRY(std::move(opened));
+  std::string text = BERTH_TRY(reader->rest(max_document_bytes).within(descriptor.digest));
+  BERTH_TRY(expect_digest(digest_of(text), descriptor.digest).within("a manifest or config"));
+  return text;
+}
+
+class Search {
+ public:
+  Search(ImageSource& source, std::string platform) : source_(source), platform_(std::move(platform)) {}
+
+  Result<std::optional<ResolvedImage>> visit(const std::string& text) {
+    if (++visited_ > max_documents) return invalid("its indexes are nested too deeply");
+    const Json document = BERTH_TRY(Json::parse(text).within("the manifest"));
+    if (document["schemaVersion"].integer() == 1) return invalid("it has Docker's retired schema 1; rebuild it");
+    if (document.find("manifests") == nullptr) return visit_manifest(text);
+    // Variants such as amd64/v3 need a newer processor, so plain entries are tried first.
+    for (const bool with_variant : {false, true}) {
+      for (const Json& entry : document["manifests"]) {
+        if (entry["platform"]["variant"].string().empty() == with_variant || !worth_visiting(entry)) continue;
+        const Descriptor next = BERTH_TRY(read_descriptor(entry).within("the index"));
+        auto found = BERTH_TRY(visit(BERTH_TRY(read_verified(source_.open_manifest(next), next))));
+        if (found) return found;
+      }
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] Error nothing_fits() const {
+    if (others_.empty()) return invalid("it holds no container image");
+    return invalid("it is for ", printable(join(others_)), ", and this node is ", platform_);
+  }
+
+ private:
+  bool fits(const std::string& platform) {
+    if (platform == platform_ || platform == "/") return true;
+    if (platform != "unknown/unknown" && !contains(others_, platform)) others_.push_back(platform);
+    return false;
+  }
+
+  bool worth_visiting(const Json& entry) {
+    const std::array<std::string_view, 5> types{media::oci_index, media::oci_manifest, media::docker_index,
+                                                media::docker_manifest, ""};
+    return contains(types, entry["mediaType"].string()) && fits(platform_of(entry["platform"]));
+  }
+
+  Result<std::optional<ResolvedImage>> visit_manifest(const std::string& text) {
+    const Descriptor config = BERTH_TRY(config_of(text));
+    // Signatures, charts and attestations are manifests too.
+    if (!config.media_type.empty() && config.media_type.find("image") == std::string::npos) return std::nullopt;
+    std::string config_text = BERTH_TRY(read_verified(source_.open_blob(config), config));
+    if (!fits(platform_of(BERTH_TRY(Json::parse(config_text).within("the config"))))) return std::nullopt;
+    Image image = BERTH_TRY(parse_image(text, config_text));
+    return ResolvedImage{std::move(image), {}, text, std::move(config_text)};
+  }
+
+  ImageSource& source_;
+  std::string platform_;
+  Strings others_;
+  int visited_ = 0;
+};
+
+}  // namespace
+
+Result<Descriptor> config_of(std::string_view manifest_text) {
+  return read_descriptor(BERTH_TRY(Json::parse(manifest_text))["config"]).within("the manifest's config");
+}
+
+Result<Image> parse_image(std::string_view manifest_text, std::string_view config_text) {
+  const Json manifest = BERTH_TRY(Json::parse(manifest_text));
+  const Json config = BERTH_TRY(Json::parse(config_text));
+  const Json& diff_ids = config["rootfs"]["diff_ids"];
+  if (diff_ids.size() != manifest["layers"].size()) {
+    return invalid("the manifest has ", manifest["layers"].size(), " layers and the config ", diff_ids.size());
+  }
+  if (diff_ids.size() > max_layers) return invalid("it has more than ", max_layers, " layers");
+
+  Image image;
+  image.manifest = {manifest["mediaType"].string(), digest_of(manifest_text), std::ssize(manifest_text)};
+  if (image.manifest.media_type.empty()) image.manifest.media_type = media::oci_manifest;
+  image.config_blob = BERTH_TRY(config_of(manifest_text));
+  image.config = read_config(config["config"]);
+  image.platform = platform_of(config);
+  for (const Json& entry : manifest["layers"]) {
+    const size_t number = image.layers.size() + 1;
+    Layer layer{BERTH_TRY(read_descriptor(entry).within("layer ", number)), diff_ids.at(number - 1).string(), {}};
+    if (!is_digest(layer.diff_id)) return invalid("layer ", number, ": ", quote(layer.diff_id), " is not a digest");
+    layer.chain_id = number == 1 ? layer.diff_id : digest_of(cat(image.layers.back().chain_id, ' ', layer.diff_id));
+    image.layers.push_back(std::move(layer));
+  }
+  return image;
+}
+
+Result<ResolvedImage> resolve_image(ImageSource& source, const std::string& platform) {
+  const std::string root = BERTH_TRY(source.root());
+  Search search(source, platform);
+  auto found = BERTH_TRY(search.visit(root));
+  if (!found) return search.nothing_fits();
+  found->root_digest = digest_of(root);
+  return *std::move(found);
+}
+
+std::string node_platform() {
+  utsname system{};
+  ::uname(&system);
+  const std::string_view machine = system.machine;
+  return cat("linux/", machine == "x86_64" ? "amd64" : machine == "aarch64" ? "arm64" : machine);
+}
+
+}  // namespace berth

@@ -1,0 +1,75 @@
+// OCI and Docker image documents, as plain values.
+#pragma once
+
+#include <berth/operations.hpp>
+#include <memory>
+
+#include "support/json.hpp"
+#include "support/reader.hpp"
+
+namespace berth {
+
+namespace media {
+inline constexpr std::string_view oci_index = "application/vnd.oci.image.index.v1+json";
+inline constexpr std::string_view oci_manifest = "application/vnd.oci.image.manifest.v1+json";
+inline constexpr std::string_view oci_config = "application/vnd.oci.image.config.v1+json";
+inline constexpr std::string_view oci_layer = "application/vnd.oci.image.layer.v1.tar";
+inline constexpr std::string_view docker_index = "application/vnd.docker.distribution.manifest.list.v2+json";
+inline constexpr std::string_view docker_manifest = "application/vnd.docker.distribution.manifest.v2+json";
+}  // namespace media
+
+/// For manifests, indexes and configs. Registries refuse manifests above half of this.
+inline constexpr size_t max_document_bytes = size_t{8} << 20;
+
+struct Descriptor {
+  std::string media_type;
+  std::string digest;
+  int64_t size = 0;
+
+  void fields(auto& field) {
+    field.always("mediaType", media_type);
+    field.required("digest", digest);
+    field.required("size", size);
+  }
+};
+
+struct Layer : Descriptor {
+  std::string diff_id;   ///< The digest of its tar.
+  std::string chain_id;  ///< Stands for it and all the layers below.
+};
+
+struct Image {
+  Descriptor manifest;
+  Descriptor config_blob;
+  std::vector<Layer> layers;
+  ImageConfig config;
+  std::string platform;
+};
+
+/// Where an image's bytes come from. Nothing that it returns is trusted. Any thread.
+class ImageSource {
+ public:
+  virtual ~ImageSource() = default;
+  /// The index or manifest at the top.
+  virtual Result<std::string> root() = 0;
+  virtual Result<std::unique_ptr<Reader>> open_manifest(const Descriptor& manifest) { return open_blob(manifest); }
+  virtual Result<std::unique_ptr<Reader>> open_blob(const Descriptor& blob) = 0;
+};
+
+struct ResolvedImage {
+  Image image;
+  std::string root_digest;
+  std::string manifest_text;
+  std::string config_text;
+};
+
+/// Follows indexes down to the manifest for `platform`, verifying each document.
+Result<ResolvedImage> resolve_image(ImageSource& source, const std::string& platform);
+
+Result<Descriptor> config_of(std::string_view manifest_text);
+Result<Image> parse_image(std::string_view manifest_text, std::string_view config_text);
+
+/// This machine's, such as "linux/amd64".
+std::string node_platform();
+
+}  // namespace berth

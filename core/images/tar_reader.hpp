@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+
+#include "support/attributes.hpp"
+#include "support/reader.hpp"
+
+struct archive;
+
+namespace berth {
+
+struct TarEntry {
+  std::string path;  ///< As clean_path() gives it.
+  Attributes attributes;
+  int64_t size = 0;
+  std::string symlink;
+  std::optional<std::string> hardlink;
+};
+
+class ArchiveFeed;
+
+/// Reads a tar through libarchive.
+class TarReader {
+ public:
+  explicit TarReader(Reader& source);
+  /// Skips over entries' contents without reading them.
+  explicit TarReader(int seekable_file);
+  ~TarReader();
+  TarReader(const TarReader&) = delete;
+  TarReader& operator=(const TarReader&) = delete;
+
+  Result<std::optional<TarEntry>> next();
+  /// Where the current entry's content begins in the tar.
+  [[nodiscard]] int64_t offset() const;
+  /// Writes the current entry's content, keeping its holes.
+  Result<> extract(int file, int64_t size);
+
+ private:
+  [[nodiscard]] Error last_error() const;
+
+  std::unique_ptr<ArchiveFeed> feed_;
+  archive* archive_;
+  bool opened_;
+};
+
+/// Copies `source` to a file, undoing whichever of gzip, zstd, xz and bzip2 it is packed with.
+Result<> spool_unpacked(Reader& source, int file);
+
+}  // namespace berth

@@ -1,0 +1,220 @@
+#include "core/keeper/keepers.hpp"
+
+#include <csignal>
+
+#include "core/keeper/protocol.hpp"
+#include "core/model/identity.hpp"
+#include "support/files.hpp"
+#include "support/launch.hpp"
+#include "support/process.hpp"
+#include "support/sockets.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// The ABI asks backends to remember a destroyed id for a day, which is far beyond any call's deadline.
+constexpr int64_t tombstone_seconds = int64_t{24} * 3600;
+constexpr size_t burials_between_sweeps = 4096;
+
+Result<> check_id(const std::string& id) {
+  if (!is_instance_id(id)) return invalid(quote(id), " is not an instance id");
+  return {};
+}
+
+ExitRecord never_started(std::string why) {
+  return {.started = false, .code = exit_launch_failed, .message = std::move(why), .time_ms = now_ms()};
+}
+
+Error no_instance(const std::string& id) { return fail(Status::not_found, "there is no instance ", printable(id)); }
+
+}  // namespace
+
+Result<> Keepers::recover() {
+  BERTH_TRY(make_folders(settings_.folder));
+  BERTH_TRY(make_folders(folder_of("")));
+  BERTH_TRY(make_folders(tombstone_of("")));
+  const Strings ids = BERTH_TRY(list_folder(folder_of("")));
+  const Lock lock(mutex_);
+  for (const std::string& id : ids) {
+    auto connection = connect_unix(cat(folder_of(id), '/', keeper_socket_file));
+    if (connection) {
+      watch(id, entries_[id].connection = connection.take());
+    } else if (const int cause = connection.error().system_code; cause == ECONNREFUSED || cause == ENOENT) {
+      entries_[id].exit = exit_left_behind(id);
+    } else {
+      return connection.error();
+    }
+  }
+  forget_old_tombstones();
+  return {};
+}
+
+ExitRecord Keepers::exit_left_behind(const std::string& id) const {
+  auto record = parse_as<ExitRecord>(read_file(cat(folder_of(id), '/', keeper_exit_file)).value_or(""));
+  if (record) return record.take();
+  if (!exists(cat(folder_of(id), '/', keeper_socket_file))) return never_started("its start was interrupted");
+  return {.message = "its keeper ended without recording an exit", .time_ms = now_ms()};
+}
+
+void Keepers::watch(const std::string& id, const SharedFd& connection) {
+  loop_.while_readable(connection, [this, id, connection] {
+    // A keeper sends each of its few, small messages whole, so this does not wait.
+    const auto status = receive_as<KeeperStatus>(connection.get(), Deadline::in(0s));
+    if (status ? !status->exit : status.error().status == Status::timed_out) return true;
+    record_exit(id, status ? *status->exit : exit_left_behind(id));
+    changed_(id);
+    return false;
+  });
+}
+
+void Keepers::record_exit(const std::string& id, const ExitRecord& exit) {
+  const Lock lock(mutex_);
+  if (const auto found = entries_.find(id); found != entries_.end()) found->second = {.exit = exit};
+  entry_changed_.notify_all();
+}
+
+Result<ClaimReply> Keepers::claim(const std::string& id) {
+  BERTH_TRY(check_id(id));
+  {
+    const Lock lock(mutex_);
+    if (exists(tombstone_of(id)) || !entries_.try_emplace(id).second) return ClaimReply{};
+  }
+  ClaimReply reply{true, folder_of(id) + "/backend"};
+  BERTH_TRY(make_folders(folder_of(id)));
+  BERTH_TRY(make_folders(reply.folder, 0755));
+  return reply;
+}
+
+Result<SharedFd> Keepers::start_keeper(const SpawnRequest& request, const Deadline& deadline) {
+  if (request.argv.empty()) return invalid("argv is empty");
+  KeeperOrder order{request, folder_of(request.id), cat(settings_.log_root, '/', request.id), {}, settings_.open_files};
+  order.listener = BERTH_TRY(listen_unix(cat(order.folder, '/', keeper_socket_file), 0600));
+  SocketPair channel = BERTH_TRY(make_socket_pair());
+  static_assert(keeper_first_connection_fd == 3);
+  Child keeper = BERTH_TRY(Child::spawn({settings_.program, request.id}, {-1, -1, -1, channel.far.get()}, false));
+  channel.far.reset();
+  // Until it has the whole order it can have started nothing, and is killed with `keeper`.
+  BERTH_TRY(send_as(channel.near.get(), order, deadline));
+  const SharedFd ended = keeper.release();
+  loop_.while_readable(ended, [ended] {
+    Child::reap(ended.get());
+    return false;
+  });
+  return std::move(channel.near);
+}
+
+Result<SpawnReply> Keepers::spawn(const SpawnRequest& request, const Deadline& deadline) {
+  Lock lock(mutex_);
+  const auto found = entries_.find(request.id);
+  if (found == entries_.end()) return invalid("instance ", printable(request.id), " has not been claimed");
+  Entry& entry = found->second;  // It stays while it is spawning.
+  if (entry.spawning || entry.connection || entry.exit) {
+    return fail(Status::conflict, "instance ", request.id, " has already been started or stopped");
+  }
+  entry.spawning = true;
+  lock.unlock();
+
+  const auto connection = start_keeper(request, deadline);
+  const auto status = connection ? receive_as<KeeperStatus>(connection->get(), deadline) : connection.error();
+  if (!connection || (status && status->exit)) {
+    const ExitRecord exit = connection ? *status->exit : never_started(connection.error().message);
+    record_exit(request.id, exit);
+    return fail(Status::failed, exit.message);
+  }
+  lock.lock();
+  entry = {.connection = *connection};
+  entry_changed_.notify_all();
+  watch(request.id, *connection);
+  if (!status) return status.error().within("the keeper did not answer");
+  return SpawnReply{request.id, status->pid};
+}
+
+Result<Keepers::Entry*> Keepers::await(Lock& lock, const std::string& id, const Deadline& deadline,
+                                       bool (*settled)(const Entry&)) {
+  for (;;) {
+    const auto found = entries_.find(id);
+    if (found == entries_.end()) return nullptr;
+    if (settled(found->second)) return &found->second;
+    if (deadline.passed()) return fail(Status::timed_out, "the keeper of instance ", id, " does not respond");
+    entry_changed_.wait_until(lock, std::min(deadline.at, Deadline::in(1h).at));
+  }
+}
+
+Result<> Keepers::stop(const StopRequest& request, const Deadline& deadline) {
+  if (request.signal < 1 || request.signal >= NSIG) return invalid(request.signal, " is not a signal");
+  Lock lock(mutex_);
+  Entry* entry = BERTH_TRY(await(lock, request.id, deadline, [](const Entry& it) { return !it.spawning; }));
+  if (entry == nullptr) return no_instance(request.id);
+  if (!entry->connection) {
+    if (!entry->exit) entry->exit = never_started("it was stopped before it started");
+    return {};
+  }
+  const auto sent = send_as(entry->connection.get(), KeeperCommand{.signal = request.signal}, Deadline::in(0s));
+  return !sent && sent.error().system_code != EPIPE ? sent : Result<>();
+}
+
+Result<> Keepers::attach(const AttachRequest& request, const Deadline& deadline) {
+  Lock lock(mutex_);
+  const Entry* entry = BERTH_TRY(await(lock, request.id, deadline, [](const Entry& it) { return !it.spawning; }));
+  if (entry == nullptr) return no_instance(request.id);
+  if (!entry->connection) return fail(Status::conflict, "instance ", request.id, " is not running");
+  return send_as(entry->connection.get(), KeeperCommand{.attach = request.streams}, Deadline::in(0s));
+}
+
+Result<> Keepers::bury(const std::string& id) {
+  // A short link takes no disk block.
+  if (::symlink("-", tombstone_of(id).c_str()) != 0 && errno != EEXIST) return cannot("make ", tombstone_of(id));
+  return {};
+}
+
+Result<> Keepers::destroy(const std::string& id, const Deadline& deadline) {
+  BERTH_TRY(check_id(id));
+  const bool buried = static_cast<bool>(bury(id));
+  if (const auto stopped = stop({id, SIGKILL}, deadline); !stopped && stopped.error().status != Status::not_found) {
+    return stopped;
+  }
+  Lock lock(mutex_);
+  BERTH_TRY(await(lock, id, deadline, [](const Entry& it) { return it.exit.has_value(); }));
+  lock.unlock();
+  // The exit record goes last, so that a crash in between does not turn it into a guess.
+  BERTH_TRY(remove_tree(folder_of(id) + "/backend"));
+  BERTH_TRY(remove_tree(folder_of(id)));
+  if (!buried) BERTH_TRY(bury(id));  // The disk was full, and may not be now.
+
+  lock.lock();
+  entries_.erase(id);
+  const bool sweep = ++burials_ % burials_between_sweeps == 0;
+  lock.unlock();
+  if (sweep) forget_old_tombstones();
+  return {};
+}
+
+void Keepers::forget_old_tombstones() const {
+  for (const std::string& id : list_folder(tombstone_of("")).value_or({})) {
+    struct stat status {};
+    if (::lstat(tombstone_of(id).c_str(), &status) == 0 && now_ms() / 1000 - status.st_mtime > tombstone_seconds) {
+      ::unlink(tombstone_of(id).c_str());
+    }
+  }
+}
+
+ListReply Keepers::list(const Strings& ids) {
+  ListReply reply{.complete = true};
+  const auto add = [&reply](const std::string& id, const Entry& entry) {
+    const Phase phase = entry.exit ? Phase::exited : entry.connection ? Phase::running : Phase::starting;
+    reply.instances.push_back({.id = id, .state = phase, .exit = entry.exit});
+  };
+  const Lock lock(mutex_);
+  if (ids.empty()) {
+    for (const auto& [id, entry] : entries_) add(id, entry);
+  }
+  for (const std::string& id : ids) {
+    if (const auto found = entries_.find(id); found != entries_.end()) add(id, found->second);
+  }
+  return reply;
+}
+
+}  // namespace berth

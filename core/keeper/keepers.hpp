@@ -1,0 +1,65 @@
+#pragma once
+
+#include <berth/services.hpp>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+
+#include "support/event_loop.hpp"
+
+namespace berth {
+
+struct KeeperSettings {
+  std::string program;
+  std::string folder;    ///< Of this backend's keepers.
+  std::string log_root;  ///< An instance's log is the folder of its id in here.
+  int64_t open_files = 0;
+};
+
+/// The keeper service of one backend. Any thread. It must outlive the loop's run.
+class Keepers {
+ public:
+  /// `changed` is called on the loop's thread when an instance ends.
+  Keepers(KeeperSettings settings, EventLoop& loop, std::function<void(const std::string& id)> changed)
+      : settings_(std::move(settings)), loop_(loop), changed_(std::move(changed)) {}
+
+  /// Finds the keepers of an earlier daemon again.
+  Result<> recover();
+
+  Result<ClaimReply> claim(const std::string& id);
+  Result<SpawnReply> spawn(const SpawnRequest& request, const Deadline& deadline);
+  Result<> stop(const StopRequest& request, const Deadline& deadline);
+  Result<> attach(const AttachRequest& request, const Deadline& deadline);
+  Result<> destroy(const std::string& id, const Deadline& deadline);
+  ListReply list(const Strings& ids);
+
+ private:
+  /// Claimed while all of these are unset.
+  struct Entry {
+    bool spawning = false;
+    SharedFd connection;
+    std::optional<ExitRecord> exit;
+  };
+  using Lock = std::unique_lock<std::mutex>;
+
+  [[nodiscard]] std::string folder_of(const std::string& id) const { return cat(settings_.folder, "/live/", id); }
+  [[nodiscard]] std::string tombstone_of(const std::string& id) const { return cat(settings_.folder, "/spent/", id); }
+  [[nodiscard]] ExitRecord exit_left_behind(const std::string& id) const;
+  Result<SharedFd> start_keeper(const SpawnRequest& request, const Deadline& deadline);
+  void watch(const std::string& id, const SharedFd& connection);
+  void record_exit(const std::string& id, const ExitRecord& exit);
+  /// Waits until the instance has gone or `settled` holds. Returns it, or null.
+  Result<Entry*> await(Lock& lock, const std::string& id, const Deadline& deadline, bool (*settled)(const Entry&));
+  Result<> bury(const std::string& id);
+  void forget_old_tombstones() const;
+
+  const KeeperSettings settings_;
+  EventLoop& loop_;
+  const std::function<void(const std::string&)> changed_;
+  std::mutex mutex_;
+  std::condition_variable entry_changed_;
+  std::map<std::string, Entry> entries_;
+  size_t burials_ = 0;
+};
+
+}  // namespace berth

@@ -1,0 +1,23 @@
+// A workload's log is a folder of files named 1, 2, 3 and so on. Each begins with `log_magic`, and then holds records:
+// a LogRecordHead and the bytes of one read from the workload, unchanged.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace berth {
+
+inline constexpr std::string_view log_magic = "berthlg1";
+inline constexpr uint32_t max_log_record_bytes = 64 << 10;
+
+enum class LogStream : uint32_t { output = 1, errors = 2 };
+
+struct LogRecordHead {
+  LogStream stream;
+  uint32_t length;
+  int64_t time_ms;
+  int64_t offset;  ///< How many bytes this stream had before, so that a client can resume after old files are gone.
+};
+static_assert(sizeof(LogRecordHead) == 24);
+
+}  // namespace berth

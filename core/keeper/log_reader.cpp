@@ -1,0 +1,70 @@
+#include "core/keeper/log_reader.hpp"
+
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+
+LogReader::LogReader(std::string folder, const LogStart& start) : folder_(std::move(folder)), start_(start) {
+  if (!start.tail_lines) return;
+  int64_t lines = 0;
+  bool unfinished = false;
+  while (const auto record = next_stored()) {
+    lines += std::count(record->data.begin(), record->data.end(), '\n');
+    unfinished = !record->data.ends_with('\n');
+  }
+  if (*start.tail_lines == 0) return;
+  lines_to_skip_ = std::max<int64_t>(0, lines + (unfinished ? 1 : 0) - *start.tail_lines);
+  file_.reset();
+  number_ = 0;
+}
+
+std::optional<LogRecord> LogReader::next() {
+  while (auto record = next_stored()) {
+    size_t skipped = 0;
+    for (; lines_to_skip_ > 0 && skipped < record->data.size(); ++skipped) {
+      if (record->data[skipped] == '\n') --lines_to_skip_;
+    }
+    if (!record->data.erase(0, skipped).empty()) return record;
+  }
+  return std::nullopt;
+}
+
+std::optional<LogRecord> LogReader::next_stored() {
+  for (;;) {
+    if (auto record = next_in_file()) return record;
+    const auto following = following_file();
+    if (!following) return std::nullopt;
+    // The writer may have added to this file before it moved on.
+    if (auto record = next_in_file()) return record;
+    number_ = *following;
+    file_ = open_file(cat(folder_, '/', number_), O_RDONLY).value_or({});
+    position_ = log_magic.size();
+  }
+}
+
+std::optional<LogRecord> LogReader::next_in_file() {
+  for (LogRecordHead head{}; file_ && ::pread(file_.get(), &head, sizeof head, position_) == sizeof head;) {
+    // A power cut can leave anything at the end of a file.
+    if (head.length == 0 || head.length > max_log_record_bytes) break;
+    LogRecord record{head.stream, std::string(head.length, '\0')};
+    const int64_t data_position = position_ + static_cast<int64_t>(sizeof head);
+    if (::pread(file_.get(), record.data.data(), head.length, data_position) != head.length) break;
+    position_ = data_position + head.length;
+    const int64_t wanted = head.stream == LogStream::output ? start_.output_offset : start_.errors_offset;
+    if (head.offset >= 0 && wanted > head.offset) record.data.erase(0, wanted - head.offset);
+    if (head.time_ms >= start_.since_ms && !record.data.empty()) return record;
+  }
+  return std::nullopt;
+}
+
+std::optional<int64_t> LogReader::following_file() const {
+  std::optional<int64_t> lowest;
+  for (const std::string& name : list_folder(folder_).value_or({})) {
+    const int64_t number = parse_integer<int64_t>(name).value_or(0);
+    if (number > number_ && number < lowest.value_or(INT64_MAX)) lowest = number;
+  }
+  return lowest;
+}
+
+}  // namespace berth

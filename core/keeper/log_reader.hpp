@@ -1,0 +1,43 @@
+#pragma once
+
+#include <berth/fd.hpp>
+
+#include "core/keeper/log_format.hpp"
+
+namespace berth {
+
+struct LogRecord {
+  LogStream stream;
+  std::string data;
+};
+
+/// Where in a log to begin.
+struct LogStart {
+  std::optional<int64_t> tail_lines;
+  int64_t since_ms = 0;
+  int64_t output_offset = 0;
+  int64_t errors_offset = 0;
+};
+
+/// Reads a log that may still be growing, across rotation.
+class LogReader {
+ public:
+  LogReader(std::string folder, const LogStart& start);
+
+  /// Nothing when all that has been written so far has been read. It may be called again.
+  std::optional<LogRecord> next();
+
+ private:
+  std::optional<LogRecord> next_stored();
+  std::optional<LogRecord> next_in_file();
+  [[nodiscard]] std::optional<int64_t> following_file() const;
+
+  std::string folder_;
+  LogStart start_;
+  Fd file_;
+  int64_t number_ = 0;
+  int64_t position_ = 0;
+  int64_t lines_to_skip_ = 0;
+};
+
+}  // namespace berth

@@ -1,0 +1,61 @@
+// What a daemon and a keeper say to each other, as messages (support/sockets.hpp).
+//
+// A keeper outlives the daemon that started it, so any later daemon must speak every earlier version. Fields may be
+// added; a new kind of command needs a new version.
+#pragma once
+
+#include <berth/services.hpp>
+
+namespace berth {
+
+inline constexpr int keeper_protocol_version = 1;
+
+/// The keeper is started with its first connection here.
+inline constexpr int keeper_first_connection_fd = 3;
+
+/// Files in a keeper's folder.
+inline constexpr const char* keeper_socket_file = "socket";
+inline constexpr const char* keeper_exit_file = "exit";  ///< An ExitRecord.
+
+/// The first message to a keeper.
+struct KeeperOrder {
+  SpawnRequest spawn;
+  std::string folder;
+  std::string log_folder;
+  SharedFd listener;
+  int64_t open_files = 0;  ///< The soft limit that the daemon had before it raised its own.
+
+  void fields(auto& field) {
+    field.required("spawn", spawn);
+    field.required("folder", folder);
+    field.required("log_folder", log_folder);
+    field.required("listener", listener);
+    field.optional("open_files", open_files);
+  }
+};
+
+/// Sent on each new connection, and on all of them when the workload ends.
+struct KeeperStatus {
+  int version = keeper_protocol_version;
+  int pid = 0;
+  std::optional<ExitRecord> exit;
+
+  void fields(auto& field) {
+    field.required("version", version);
+    field.required("pid", pid);
+    field.optional("exit", exit);
+  }
+};
+
+/// Has no reply.
+struct KeeperCommand {
+  int signal = 0;
+  std::optional<Streams> attach;
+
+  void fields(auto& field) {
+    field.optional("signal", signal);
+    field.optional("attach", attach);
+  }
+};
+
+}  // namespace berth

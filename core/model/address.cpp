@@ -1,0 +1,32 @@
+#include "core/model/address.hpp"
+
+#include <arpa/inet.h>
+
+#include "support/text.hpp"
+
+namespace berth {
+
+Result<Address> Address::parse(std::string_view text) {
+  in_addr parsed{};
+  if (!consists_of(text, "0123456789.") || ::inet_pton(AF_INET, std::string(text).c_str(), &parsed) != 1) {
+    return invalid(quote(text), " is not an IPv4 address");
+  }
+  return Address{ntohl(parsed.s_addr)};
+}
+
+std::string Address::text() const {
+  return cat(value >> 24, '.', value >> 16 & 255, '.', value >> 8 & 255, '.', value & 255);
+}
+
+Result<Subnet> Subnet::parse(std::string_view text) {
+  const auto [address_text, prefix_text] = cut(text, '/');
+  const auto address = Address::parse(address_text);
+  const auto prefix = parse_integer<uint8_t>(prefix_text.value_or(""));
+  if (!address || !prefix || *prefix > 32) return invalid(quote(text), " is not an IPv4 subnet like 10.77.0.0/20");
+  Subnet subnet{*address, *prefix};
+  subnet.base.value -= static_cast<uint32_t>(address->value % subnet.size());
+  if (subnet.base != *address) return invalid(quote(text), " has host bits set (did you mean ", subnet.text(), "?)");
+  return subnet;
+}
+
+}  // namespace berth

@@ -1,0 +1,48 @@
+#include "core/model/identity.hpp"
+
+#include <sys/random.h>
+
+#include <chrono>
+#include <cstdlib>
+
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyz";
+constexpr std::string_view name_characters = "abcdefghijklmnopqrstuvwxyz0123456789-_";
+
+}  // namespace
+
+std::string new_id() {
+  std::string bytes(8, '\0');
+  // So short a read fails only on a kernel without getrandom().
+  if (TEMP_FAILURE_RETRY(::getrandom(bytes.data(), bytes.size(), 0)) < 0) std::abort();
+  return hex(bytes);
+}
+
+bool is_instance_id(std::string_view text) {
+  return text.size() <= 64 && consists_of(text, name_characters) && !contains(text, '_');
+}
+
+bool is_backend_name(std::string_view text) {
+  return text.size() <= 32 && consists_of(text, name_characters) && contains(letters, text.front());
+}
+
+bool is_project_name(std::string_view text) {
+  return text.size() <= 63 && consists_of(text, name_characters) && text.front() != '-' && text.front() != '_';
+}
+
+const std::string& boot_id() {
+  static const std::string id(trim(read_file("/proc/sys/kernel/random/boot_id").value_or("")));
+  return id;
+}
+
+int64_t now_ms() {
+  using namespace std::chrono;
+  return duration_cast<milliseconds>(system_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace berth

@@ -1,0 +1,45 @@
+// The node's settings, as plain values.
+#pragma once
+
+#include <berth/services.hpp>
+#include <functional>
+
+#include "core/model/address.hpp"
+#include "core/model/backend_status.hpp"
+
+namespace berth {
+
+inline constexpr std::string_view default_socket = "/run/berth/berth.sock";
+
+struct RegistryConfig {
+  Strings mirrors;
+  std::string ca_file;
+  bool insecure = false;  ///< Plain HTTP is allowed, as it always is on loopback.
+};
+using RegistryConfigs = std::map<std::string, RegistryConfig>;
+
+struct BackendConfig {
+  Hosting hosting = Hosting::daemon;
+  std::string place;  ///< FILE:LINE:COLUMN, for errors.
+  /// A scalar's type depends on the plugin's schema, so the settings are read only once that is known.
+  std::function<Result<RawJson>(const RawJson& schema)> settings;
+};
+
+struct ComputeConfig {
+  Strings plugin_dirs;
+  std::optional<Strings> allow;
+  std::string default_backend;
+  Subnet subnet{{0x0A4D0000}, 20};  // 10.77.0.0/20
+  std::map<std::string, BackendConfig> backends;
+};
+
+struct NodeConfig {
+  std::string data_dir = "/var/lib/berth";
+  std::string socket{default_socket};
+  LogLevel log_level = LogLevel::info;
+  std::optional<ComputeConfig> compute;
+  RegistryConfigs registries;
+  size_t job_history = 1000;
+};
+
+}  // namespace berth

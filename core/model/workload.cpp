@@ -1,0 +1,147 @@
+#include "core/model/workload.hpp"
+
+#include <set>
+
+#include "core/model/units.hpp"
+#include "support/rooted.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+/// Below these the kernel, or the workload's own start, fails in ways that do not point at the limit.
+constexpr int64_t least_memory_bytes = int64_t{4} << 20;
+constexpr int64_t least_cpu_millis = 10;
+constexpr int64_t least_pids = 2;
+constexpr int64_t longest_grace_ms = int64_t{365} * 24 * 3600 * 1000;
+
+Result<> check_text(const WorkloadSpec& spec) {
+  Strings texts{spec.user, spec.working_dir, join(spec.entrypoint.value_or(Strings{})),
+                join(spec.command.value_or(Strings{}))};
+  for (const auto& [name, value] : spec.env) {
+    if (name.empty() || contains(name, '=')) return invalid(quote(name), " is not a name for an environment variable");
+    texts.push_back(name + value);
+  }
+  if (contains(join(texts), '\0')) return invalid("a command, user, folder or environment variable holds a zero byte");
+  if (!spec.hostname.empty() &&
+      (spec.hostname.size() > 64 || !consists_of(lower(spec.hostname), "abcdefghijklmnopqrstuvwxyz0123456789.-_"))) {
+    return invalid(quote(spec.hostname), " is not a host name: use up to 64 letters, digits, '.' and '-'");
+  }
+  return {};
+}
+
+Result<> check_absolute(std::string_view what, const std::string& path) {
+  if (path.starts_with('/') && !contains(path, '\0')) return {};
+  return invalid(what, ' ', quote(path), " must be an absolute path");
+}
+
+Result<> check_mounts(const Sandbox& sandbox) {
+  std::set<std::string> targets;
+  const auto claim = [&targets](const std::string& target) -> Result<> {
+    BERTH_TRY(check_absolute("the mount target", target));
+    if (clean_path(target).empty()) return invalid("nothing can be mounted on /");
+    if (!targets.insert(clean_path(target)).second) return invalid("two mounts have the target ", quote(target));
+    return {};
+  };
+  const auto claim_with_sources = [&claim](const auto& mounts) -> Result<> {
+    for (const auto& mount : mounts) {
+      BERTH_TRY(check_absolute("the mount source", mount.source));
+      BERTH_TRY(claim(mount.target));
+    }
+    return {};
+  };
+  BERTH_TRY(claim_with_sources(sandbox.binds));
+  BERTH_TRY(claim_with_sources(sandbox.read_only_binds));
+  BERTH_TRY(claim_with_sources(sandbox.devices));
+  for (const Tmpfs& tmpfs : sandbox.tmpfs) BERTH_TRY(claim(tmpfs.target));
+  for (const Device& device : sandbox.devices) {
+    if (!consists_of(device.access, "rwm")) return invalid(quote(device.access), " is not some of the letters rwm");
+  }
+  return {};
+}
+
+Result<> check_limits(const Sandbox& sandbox) {
+  if (sandbox.memory_bytes != 0 && sandbox.memory_bytes < least_memory_bytes) {
+    return invalid("a memory limit must be at least ", format_bytes(least_memory_bytes), "; write it like 256m");
+  }
+  if (sandbox.cpu_millis != 0 && sandbox.cpu_millis < least_cpu_millis) {
+    return invalid("a CPU limit must be at least 0.01 of a core");
+  }
+  if (sandbox.pids_limit < -1 || (sandbox.pids_limit > 0 && sandbox.pids_limit < least_pids)) {
+    return invalid("a limit on processes must be at least ", least_pids, ", since the init is one, or -1 for none");
+  }
+  if (sandbox.shm_bytes < 0) return invalid("the size of /dev/shm cannot be negative");
+  if (sandbox.network_host && sandbox.network_none) return invalid("the network cannot be both host and none");
+  return {};
+}
+
+Strings resolve_argv(const WorkloadSpec& spec, const ImageConfig& image) {
+  Strings argv = spec.entrypoint.value_or(image.entrypoint);
+  // The image's command is written for the image's entrypoint, so it goes when that does.
+  const Strings command = spec.command.value_or(spec.entrypoint ? Strings{} : image.command);
+  argv.insert(argv.end(), command.begin(), command.end());
+  return argv;
+}
+
+Strings resolve_env(const WorkloadSpec& spec, const ImageConfig& image, const std::string& hostname) {
+  StringMap merged{{"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}};
+  if (!hostname.empty()) merged["HOSTNAME"] = hostname;
+  if (spec.tty) merged["TERM"] = "xterm";
+  for (const std::string& entry : image.env) {
+    if (const auto [name, value] = cut(entry, '='); value) merged[std::string(name)] = *value;
+  }
+  for (const auto& [name, value] : spec.env) merged[name] = value;
+  Strings env;
+  for (const auto& [name, value] : merged) env.push_back(cat(name, '=', value));
+  return env;
+}
+
+}  // namespace
+
+Result<> validate(const WorkloadSpec& spec) {
+  BERTH_TRY(check_text(spec));
+  if (!spec.working_dir.empty()) BERTH_TRY(check_absolute("the working folder", spec.working_dir));
+  if (!spec.stop_signal.empty()) BERTH_TRY(parse_signal(spec.stop_signal));
+  if (const int64_t grace = spec.stop_grace_ms.value_or(0); grace < 0 || grace > longest_grace_ms) {
+    return invalid("the time to stop in must be between zero and a year");
+  }
+  BERTH_TRY(check_mounts(spec));
+  return check_limits(spec);
+}
+
+StartRequest request_from(const WorkloadSpec& spec) {
+  StartRequest request;
+  static_cast<Sandbox&>(request) = spec;
+  request.user = spec.user;
+  request.working_dir = spec.working_dir;
+  request.hostname = spec.hostname;
+  request.open_stdin = spec.open_stdin;
+  request.tty = spec.tty;
+  request.options = spec.options;
+  return request;
+}
+
+Result<StartRequest> resolve_start(const WorkloadSpec& spec, const ImageConfig& image, const std::string& id,
+                                   const Strings& features) {
+  StartRequest request = request_from(spec);
+  request.id = id;
+  request.argv = resolve_argv(spec, image);
+  if (request.argv.empty()) return invalid("image ", spec.image, " has no command of its own; give one after its name");
+  if (request.user.empty()) request.user = image.user;
+  if (request.working_dir.empty() && !clean_path(image.working_dir).empty()) {
+    request.working_dir = cat('/', clean_path(image.working_dir));
+  }
+  if (request.hostname.empty() && !spec.network_host && contains(features, "hostname")) request.hostname = id;
+  request.env = resolve_env(spec, image, request.hostname);
+  return request;
+}
+
+Result<StopPolicy> resolve_stop(const WorkloadSpec& spec, const ImageConfig& image) {
+  StopPolicy policy;
+  const std::string& name = spec.stop_signal.empty() ? image.stop_signal : spec.stop_signal;
+  if (!name.empty()) policy.signal = BERTH_TRY(parse_signal(name).within("the stop signal"));
+  policy.grace_ms = spec.stop_grace_ms.value_or(policy.grace_ms);
+  return policy;
+}
+
+}  // namespace berth

@@ -1,0 +1,88 @@
+// What a user asks to run, and the start request that follows from it.
+#pragma once
+
+#include <berth/operations.hpp>
+
+namespace berth {
+
+/// What every kind of workload has.
+struct WorkloadSpec : Sandbox {
+  std::string image;
+  std::optional<Strings> entrypoint;  ///< Unset keeps the image's; empty removes it.
+  std::optional<Strings> command;
+  StringMap env;
+  std::string user;
+  std::string working_dir;
+  std::string hostname;
+  bool open_stdin = false;
+  std::optional<TerminalSize> tty;
+  std::string stop_signal;
+  std::optional<int64_t> stop_grace_ms;
+  std::string backend;
+  std::optional<Isolation> isolation;
+  RawJson options;
+
+  void fields(auto& field) {
+    field.required("image", image);
+    field.optional("entrypoint", entrypoint);
+    field.optional("command", command);
+    field.optional("env", env);
+    field.optional("user", user);
+    field.optional("working_dir", working_dir);
+    field.optional("hostname", hostname);
+    field.optional("stdin", open_stdin);
+    field.optional("tty", tty);
+    field.optional("stop_signal", stop_signal);
+    field.optional("stop_grace_ms", stop_grace_ms);
+    field.optional("backend", backend);
+    field.optional("isolation", isolation);
+    field.optional("options", options);
+    Sandbox::fields(field);
+  }
+};
+
+/// The checks that need neither the image nor the machine.
+Result<> validate(const WorkloadSpec& spec);
+
+/// The part of a start request that the spec alone decides, which is enough to tell what features it asks for.
+StartRequest request_from(const WorkloadSpec& spec);
+
+/// The whole request, but for its network and streams. Defaults that nobody asked for, such as a host name, are added
+/// only where `features` has them.
+Result<StartRequest> resolve_start(const WorkloadSpec& spec, const ImageConfig& image, const std::string& id,
+                                   const Strings& features);
+
+/// How an instance is asked to end.
+struct StopPolicy {
+  int signal = 15;
+  int64_t grace_ms = 10'000;
+
+  void fields(auto& field) {
+    field.required("signal", signal);
+    field.required("grace_ms", grace_ms);
+  }
+};
+Result<StopPolicy> resolve_stop(const WorkloadSpec& spec, const ImageConfig& image);
+
+/// An instance as the node stores it: written before it is started, and removed after it is destroyed.
+struct InstanceRecord {
+  static constexpr std::string_view kind = "instance";
+
+  std::string id;
+  std::string backend;
+  std::string image_digest;
+  std::string address;
+  std::string boot_id;
+  StopPolicy stop;
+
+  void fields(auto& field) {
+    field.required("id", id);
+    field.required("backend", backend);
+    field.required("image_digest", image_digest);
+    field.optional("address", address);
+    field.required("boot_id", boot_id);
+    field.required("stop", stop);
+  }
+};
+
+}  // namespace berth

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "core/model/address.hpp"
+
+struct mnl_socket;
+
+namespace berth {
+
+using Mac = std::array<uint8_t, 6>;
+
+struct Route {
+  Subnet destination;
+  int link = 0;  ///< None makes the destination unreachable.
+  std::optional<Address> via;
+  std::optional<Address> source;
+};
+
+/// Links, addresses and routes of the network namespace in which it was opened. One thread at a time.
+class Netlink {
+ public:
+  static Result<Netlink> open();
+
+  /// 0 when there is no such link.
+  [[nodiscard]] int index_of(const std::string& name) const;
+  Result<> add_link(const std::string& name, const std::string& kind);
+  /// The peer is made inside `peer_namespace`, since moving a link there takes far longer.
+  Result<> add_veth(const std::string& name, const std::string& peer_name, const Mac& peer_mac, int peer_namespace,
+                    const Mac& mac);
+  Result<> remove_link(int link);
+  Result<> set_up(int link, const Mac* mac = nullptr);
+  Result<> add_address(int link, Address address);
+  Result<> add_neighbour(int link, Address address, const Mac& mac);
+  Result<> add_route(const Route& route);
+  Result<> remove_route(const Route& route);
+
+ private:
+  class Request;
+  explicit Netlink(std::shared_ptr<mnl_socket> socket) : socket_(std::move(socket)) {}
+  Result<> send(Request& request, std::string_view action);
+  Result<> change_route(uint16_t type, uint16_t flags, const Route& route);
+
+  std::shared_ptr<mnl_socket> socket_;
+  uint32_t sequence_ = 0;
+};
+
+}  // namespace berth

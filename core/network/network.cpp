@@ -1,0 +1,166 @@
+#include "core/network/network.hpp"
+
+#include <arpa/inet.h>
+#include <linux/if_tun.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "core/network/firewall.hpp"
+#include "support/files.hpp"
+#include "support/namespaces.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+constexpr const char* gateway_link = "berth0";
+constexpr const char* inner_link = "eth0";
+
+std::string link_name(Address address) {
+  const uint32_t ordered = htonl(address.value);
+  return cat(instance_link_prefix, hex({reinterpret_cast<const char*>(&ordered), sizeof ordered}));
+}
+
+/// Locally administered, and derived from the address, so that neither end ever needs ARP.
+Mac mac_of(Address address) {
+  const auto byte = [address](int shift) { return static_cast<uint8_t>(address.value >> shift); };
+  return {0x02, 0xBE, byte(24), byte(16), byte(8), byte(0)};
+}
+
+std::string mac_text(const Mac& mac) {
+  Strings bytes;
+  for (const uint8_t byte : mac) bytes.push_back(hex(cat(static_cast<char>(byte))));
+  return join(bytes, ":");
+}
+
+/// In the calling thread's namespace.
+Result<> disable_ipv6(const std::string& link) {
+  auto disabled = write_setting(cat("/proc/sys/net/ipv6/conf/", link, "/disable_ipv6"), "1");
+  return !disabled && disabled.error().system_code == ENOENT ? Result<>() : disabled;
+}
+
+/// An abstract socket's name belongs to the network namespace, and is freed when its process ends.
+Result<Fd> claim_namespace() {
+  constexpr std::string_view name = "berth-network";
+  sockaddr_un address{AF_UNIX, {}};
+  name.copy(address.sun_path + 1, name.size());
+  Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (::bind(socket.get(), reinterpret_cast<sockaddr*>(&address), sizeof(sa_family_t) + 1 + name.size()) == 0) {
+    return socket;
+  }
+  if (errno != EADDRINUSE) return cannot("claim the network");
+  return fail(Status::conflict, "another berthd has this network namespace; give each node its own");
+}
+
+}  // namespace
+
+Result<> Network::prepare_node() {
+  if (::geteuid() != 0) return fail(Status::unavailable, "berthd must run as root to set up the network");
+  claim_ = BERTH_TRY(claim_namespace());
+  Netlink node = BERTH_TRY(Netlink::open());
+  // The link only holds an address, so an empty bridge does where the kernel has no dummy driver.
+  if (node.index_of(gateway_link) == 0 && !node.add_link(gateway_link, "dummy")) {
+    BERTH_TRY(node.add_link(gateway_link, "bridge"));
+  }
+  const int link = node.index_of(gateway_link);
+  BERTH_TRY(disable_ipv6(gateway_link));
+  BERTH_TRY(node.add_address(link, subnet_.gateway()));
+  BERTH_TRY(node.set_up(link));
+  BERTH_TRY(node.add_route({.destination = subnet_}));
+  BERTH_TRY(install_firewall(subnet_));
+  BERTH_TRY(write_setting("/proc/sys/net/ipv4/ip_forward", "1"));
+  node_ = std::move(node);
+  return {};
+}
+
+Result<> Network::set_up() {
+  const std::lock_guard lock(mutex_);
+  auto prepared = prepare_node();
+  if (!prepared) node_ = fail(Status::unavailable, "the node's network is unavailable: ", prepared.error().message);
+  return prepared;
+}
+
+void Network::take_down_if_unused() {
+  const std::lock_guard lock(mutex_);
+  if (!node_ || !pool_.empty()) return;
+  (void)remove_firewall();
+  (void)node_->remove_route({.destination = subnet_});
+  (void)node_->remove_link(node_->index_of(gateway_link));
+  node_ = fail(Status::unavailable, "the node is stopping");
+}
+
+void Network::reserve(const std::string& id, Address address) {
+  const std::lock_guard lock(mutex_);
+  pool_.reserve(id, address);
+}
+
+Result<Attachment> Network::lease(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  if (!node_) return node_.error();
+  // Asking netlink would wait behind the kernel's removal of dead namespaces; this lookup takes no lock.
+  const auto has_link = [](Address address) { return exists(cat("/proc/sys/net/ipv4/conf/", link_name(address))); };
+  return Attachment{BERTH_TRY(pool_.lease(id, has_link)).text(), subnet_.gateway().text()};
+}
+
+void Network::release(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  pool_.release(id);
+}
+
+Result<Address> Network::address_of(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  if (!node_) return node_.error();
+  if (const auto address = pool_.find(id)) return *address;
+  return fail(Status::not_found, "instance ", printable(id), " has no address on berth's network");
+}
+
+Result<> Network::route_to(Netlink& node, Address address, const Mac* own_mac) const {
+  const int link = node.index_of(link_name(address));
+  BERTH_TRY(disable_ipv6(link_name(address)));
+  BERTH_TRY(node.set_up(link, own_mac));
+  BERTH_TRY(node.add_neighbour(link, address, mac_of(address)));
+  return node.add_route({.destination = {address}, .link = link, .source = subnet_.gateway()});
+}
+
+Result<> Network::route_from(Netlink& inside, Address address) const {
+  const int link = inside.index_of(inner_link);
+  const Address gateway = subnet_.gateway();
+  BERTH_TRY(inside.set_up(link));
+  BERTH_TRY(inside.add_address(link, address));
+  BERTH_TRY(inside.add_neighbour(link, gateway, mac_of(gateway)));
+  BERTH_TRY(inside.add_route({.destination = {gateway}, .link = link}));
+  return inside.add_route({.destination = {{}, 0}, .link = link, .via = gateway});
+}
+
+Result<> Network::wire(const std::string& id, int network_namespace) {
+  const Address address = BERTH_TRY(address_of(id));
+  Netlink node = BERTH_TRY(Netlink::open());
+  {
+    const NetworkVisit visit = BERTH_TRY(NetworkVisit::enter(network_namespace));
+    Netlink inside = BERTH_TRY(Netlink::open());
+    if (inside.index_of(gateway_link) != 0) return invalid("that is the node's own network namespace");
+    BERTH_TRY(inside.set_up(inside.index_of("lo")));
+    BERTH_TRY(
+        node.add_veth(link_name(address), inner_link, mac_of(address), network_namespace, mac_of(subnet_.gateway())));
+    BERTH_TRY(disable_ipv6(inner_link));
+    BERTH_TRY(route_from(inside, address));
+  }
+  return route_to(node, address, nullptr);
+}
+
+Result<TapReply> Network::tap(const std::string& id) {
+  const Address address = BERTH_TRY(address_of(id));
+  Fd tap = BERTH_TRY(open_file("/dev/net/tun", O_RDWR));
+  ifreq request{};
+  link_name(address).copy(request.ifr_name, IFNAMSIZ - 1);
+  request.ifr_flags = static_cast<short>(IFF_TAP | IFF_NO_PI | IFF_VNET_HDR | IFF_TUN_EXCL);
+  if (::ioctl(tap.get(), TUNSETIFF, &request) != 0) return cannot("make the tap ", link_name(address));
+  Netlink node = BERTH_TRY(Netlink::open());
+  const Mac gateway_mac = mac_of(subnet_.gateway());
+  BERTH_TRY(route_to(node, address, &gateway_mac));
+  return TapReply{std::move(tap), mac_text(mac_of(address)), mac_text(gateway_mac)};
+}
+
+}  // namespace berth

@@ -1,0 +1,59 @@
+// Durable state, as JSON records under a kind and a key.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "support/json.hpp"
+
+namespace berth {
+
+struct Change {
+  std::string kind;
+  std::string key;
+  std::optional<std::string> value;  ///< None removes the record.
+
+  template <class Record>
+  static Change put(const std::string& key, const Record& record) {
+    return {std::string(Record::kind), key, to_json(record).text()};
+  }
+  template <class Record>
+  static Change erase(const std::string& key) {
+    return {std::string(Record::kind), key, std::nullopt};
+  }
+};
+using Changes = std::vector<Change>;
+
+/// Any thread. Writes take effect in the order in which they were asked for.
+class Store {
+ public:
+  using Done = std::function<void(Result<>)>;
+  virtual ~Store() = default;
+
+  /// Applies all of the changes or none. `done` runs on the store's thread, once they would survive a power cut.
+  virtual void write(Changes changes, Done done) = 0;
+  /// For changes that may be lost in a crash. They go with the next write, or shortly.
+  virtual void write_lazily(Changes changes) = 0;
+  /// Keys and values, in the order of the keys. Every earlier write is seen.
+  virtual Result<std::vector<std::pair<std::string, std::string>>> read(std::string_view kind) = 0;
+
+  /// As write(), but waits.
+  Result<> commit(Changes changes);
+
+  template <class Record>
+  Result<std::vector<Record>> load() {
+    std::vector<Record> records;
+    const auto rows = BERTH_TRY(read(Record::kind));
+    for (const auto& [key, text] : rows) {
+      records.push_back(BERTH_TRY(parse_as<Record>(text).within("the stored ", Record::kind, ' ', key, " is damaged")));
+    }
+    return records;
+  }
+};
+
+/// Makes the database if there is none. One that is damaged, foreign or from a newer version is refused, untouched.
+Result<std::unique_ptr<Store>> open_sqlite_store(const std::string& path);
+/// The same checks, changing nothing.
+Result<> check_sqlite_store(const std::string& path);
+
+}  // namespace berth

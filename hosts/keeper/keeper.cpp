@@ -1,0 +1,202 @@
+#include "hosts/keeper/keeper.hpp"
+
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "core/model/identity.hpp"
+#include "support/files.hpp"
+#include "support/launch.hpp"
+#include "support/sockets.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Empty at the end, or when nothing is waiting.
+std::string read_report(int socket, std::vector<SharedFd>& descriptors) {
+  std::array<char, 2048> text;
+  return {text.data(), receive_with_descriptors(socket, text, descriptors, Deadline::in(0s)).value_or(0)};
+}
+
+ExitRecord exit_from(int wait_status, std::string_view report) {
+  const int cause = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+  ExitRecord exit{.code = cause != 0 ? 128 + cause : WEXITSTATUS(wait_status), .signal = cause};
+  if (const Strings parts = words(report); parts.size() == 3 && parts[0] == "exited") {
+    exit.code = parse_integer<uint8_t>(parts[1]).value_or(*exit.code);
+    exit.signal = parse_integer<uint8_t>(parts[2]).value_or(0);
+  }
+  return exit;
+}
+
+}  // namespace
+
+Keeper::Keeper(const KeeperOrder& order, Fd first_connection)
+    : folder_(order.folder),
+      log_(order.log_folder, order.spawn.log_limit.value_or(LogLimit{})),
+      open_stdin_(order.spawn.open_stdin),
+      listener_(order.listener),
+      // A log that cannot be written must not stop the workload.
+      output_([this](std::string_view data) { (void)log_.append(LogStream::output, data); }),
+      errors_([this](std::string_view data) { (void)log_.append(LogStream::errors, data); }) {
+  connections_.push_back(std::move(first_connection));
+}
+
+void Keeper::start(const KeeperOrder& order) {
+  auto started = start_workload(order);
+  if (!started) return conclude({.started = false, .code = exit_launch_failed, .message = started.error().message});
+  workload_ = started.take();
+  input_.set_sink(std::move(workload_.input));
+  output_.set_source(std::move(workload_.output));
+  errors_.set_source(std::move(workload_.errors));
+  if (workload_.terminal) use_terminal(std::move(workload_.terminal));
+  if (order.spawn.streams) attach(*order.spawn.streams);
+
+  // A launcher may be waiting for its backend, which is waiting for us. For any other program exec is moments away.
+  while (!order.spawn.reports && workload_.start_reports && Deadline{}.wait(workload_.start_reports.get())) {
+    read_start_report();
+  }
+  if (failure_) return finish();
+  send_status(connections_.front().get());
+}
+
+void Keeper::run() {
+  while (!saved_ || output_.interest().fd >= 0 || errors_.interest().fd >= 0) poll_once();
+}
+
+void Keeper::poll_once() {
+  const auto readable = [](const auto& fd) { return pollfd{fd.get(), POLLIN, 0}; };
+  std::vector<pollfd> watched{readable(workload_.start_reports),
+                              input_.interest(),
+                              output_.interest(),
+                              errors_.interest(),
+                              readable(control_),
+                              readable(listener_),
+                              readable(workload_.ended)};
+  for (const Fd& connection : connections_) watched.push_back(readable(connection));
+  const bool retry_saving = exit_ && !saved_;
+  if (::poll(watched.data(), watched.size(), retry_saving ? 1000 : -1) < 0) return;
+
+  auto next = watched.begin();
+  const auto ready = [&next] { return next++->revents != 0; };
+  if (ready()) read_start_report();
+  if (ready() && !input_.step()) end_input();
+  if (ready()) output_.step();
+  if (ready()) errors_.step();
+  if (ready()) read_control();
+  const bool caller_waiting = ready();
+  const bool ended = ready();
+  for (Fd& connection : connections_) {
+    if (ready() && !serve(connection.get())) connection.reset();
+  }
+  std::erase_if(connections_, [](const Fd& connection) { return !connection; });
+  if (caller_waiting) accept();
+  if (ended) finish();
+  if (retry_saving) save_exit();
+}
+
+void Keeper::accept() {
+  Fd connection(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+  if (!connection) return;
+  send_status(connection.get());
+  connections_.push_back(std::move(connection));
+}
+
+void Keeper::send_status(int connection) const {
+  (void)send_as(connection, KeeperStatus{.pid = workload_.pid, .exit = exit_}, Deadline::in(1s));
+}
+
+bool Keeper::serve(int connection) {
+  const auto command = receive_as<KeeperCommand>(connection, Deadline::in(1s));
+  if (!command) return false;
+  if (command->attach && !exit_) attach(*command->attach);
+  if (command->signal != 0) signal(command->signal);
+  return true;
+}
+
+void Keeper::attach(const Streams& streams) {
+  input_.set_source(streams.input);
+  output_.set_sink(streams.output);
+  errors_.set_sink(streams.errors);
+  control_ = streams.control;
+}
+
+void Keeper::read_control() {
+  berth_control message{};
+  if (::recv(control_.get(), &message, sizeof message, MSG_DONTWAIT) <= 0) control_ = {};
+  if (message.kind == BERTH_CONTROL_SIGNAL) signal(message.first);
+  if (message.kind == BERTH_CONTROL_RESIZE && terminal_) {
+    const winsize size{static_cast<uint16_t>(message.first), static_cast<uint16_t>(message.second), 0, 0};
+    ::ioctl(terminal_.get(), TIOCSWINSZ, &size);
+  }
+}
+
+void Keeper::read_start_report() {
+  std::vector<SharedFd> descriptors;
+  const std::string report = read_report(workload_.start_reports.get(), descriptors);
+  const auto [kind, rest] = cut(report, ' ');
+  if (report.empty()) workload_.start_reports.reset();
+  if (kind == "executing") executing_ = true;
+  if (kind == "terminal" && !descriptors.empty()) use_terminal(descriptors.front());
+  if (kind == "failed") {
+    const auto [code, message] = cut(rest.value_or(""), ' ');
+    failure_ = {.started = false,
+                .code = parse_integer<int>(code).value_or(exit_launch_failed),
+                .message = std::string(message.value_or(""))};
+  }
+}
+
+void Keeper::use_terminal(SharedFd terminal) {
+  terminal_ = std::move(terminal);
+  output_.set_source(terminal_);
+  if (open_stdin_) input_.set_sink(terminal_);
+}
+
+void Keeper::end_input() {
+  // A terminal has no end of its own; this is the key that means one.
+  if (terminal_) (void)write_all(terminal_.get(), "\x04", Deadline::in(0s));
+  if (!terminal_) input_.set_sink({});
+}
+
+void Keeper::signal(int number) const {
+  if (!exit_) ::kill(workload_.pid, number);  // Not yet reaped, so the pid is still its own.
+}
+
+void Keeper::finish() {
+  ::kill(-workload_.pid, SIGKILL);  // Whatever it left behind in its process group.
+  int wait_status = 0;
+  ::waitpid(workload_.pid, &wait_status, 0);
+  workload_.ended.reset();
+  while (workload_.start_reports) read_start_report();
+  output_.drain();
+  errors_.drain();
+
+  std::vector<SharedFd> unwanted;
+  ExitRecord exit = failure_.value_or(exit_from(wait_status, read_report(workload_.exit_reports.get(), unwanted)));
+  if (!executing_ && !failure_) {
+    exit.started = false;
+    exit.message = "it was ended before its program started";
+  }
+  conclude(std::move(exit));
+}
+
+void Keeper::conclude(ExitRecord exit) {
+  exit.time_ms = now_ms();
+  exit_ = std::move(exit);
+  input_ = Relay();
+  save_exit();
+}
+
+// Until the record is on disk, as it cannot be while the disk is full, the keeper stays to tell it.
+void Keeper::save_exit() {
+  const auto written = write_file(cat(folder_, '/', keeper_exit_file), to_json(*exit_).text());
+  saved_ = written || written.error().system_code == ENOENT;
+  for (const Fd& connection : connections_) send_status(connection.get());
+  connections_.clear();
+  if (saved_) listener_ = {};
+}
+
+}  // namespace berth

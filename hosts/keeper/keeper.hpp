@@ -1,0 +1,51 @@
+#pragma once
+
+#include "core/keeper/log_writer.hpp"
+#include "hosts/keeper/relay.hpp"
+#include "hosts/keeper/workload.hpp"
+
+namespace berth {
+
+/// Parents one workload: logs its output, carries its streams and signals, and records how it ended.
+class Keeper {
+ public:
+  Keeper(const KeeperOrder& order, Fd first_connection);
+
+  /// Starts the workload. The order's descriptors can then be closed.
+  void start(const KeeperOrder& order);
+  /// Returns when the workload has ended, that is on record, and any client has all of its output.
+  void run();
+
+ private:
+  void poll_once();
+  void accept();
+  bool serve(int connection);
+  void attach(const Streams& streams);
+  void read_control();
+  void read_start_report();
+  void use_terminal(SharedFd terminal);
+  void end_input();
+  void signal(int number) const;
+  void finish();
+  void conclude(ExitRecord exit);
+  void save_exit();
+  void send_status(int connection) const;
+
+  std::string folder_;
+  LogWriter log_;
+  bool open_stdin_;
+  Workload workload_;
+  SharedFd listener_;
+  SharedFd terminal_;
+  SharedFd control_;
+  std::vector<Fd> connections_;
+  Relay input_;
+  Relay output_;
+  Relay errors_;
+  bool executing_ = false;
+  std::optional<ExitRecord> failure_;
+  std::optional<ExitRecord> exit_;
+  bool saved_ = false;
+};
+
+}  // namespace berth

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <berth/fd.hpp>
+#include <functional>
+
+namespace berth {
+
+/// Moves bytes from a source to a sink without blocking. While the sink is full the source is left unread, which is
+/// what makes a slow client slow the workload down instead of losing its output.
+class Relay {
+ public:
+  using Tap = std::function<void(std::string_view)>;
+
+  /// `tap` sees every byte. With one, the source is read even when there is no sink.
+  explicit Relay(Tap tap = {}) : tap_(std::move(tap)) {}
+
+  void set_source(SharedFd source);
+  void set_sink(SharedFd sink);
+
+  /// What it is waiting for. The descriptor is negative when that is nothing.
+  [[nodiscard]] pollfd interest() const;
+  /// Returns false when this step found the source's end.
+  bool step();
+  /// Takes all that the source holds now, however full the sink is, and closes it.
+  void drain();
+
+ private:
+  enum class Read { some, nothing_yet, end };
+  Read read();
+  void write();
+
+  Tap tap_;
+  SharedFd source_;
+  SharedFd sink_;
+  std::string pending_;
+};
+
+}  // namespace berth

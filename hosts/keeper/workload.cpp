@@ -1,0 +1,120 @@
+#include "hosts/keeper/workload.hpp"
+
+#include <linux/sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <csignal>
+
+#include "support/files.hpp"
+#include "support/launch.hpp"
+#include "support/sockets.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+/// Renumbers `sources` as 0, 1, 2 and so on. Everything else of the keeper's is close-on-exec.
+Result<> arrange_descriptors(std::vector<int>& sources, int& program) {
+  const auto lift = [count = static_cast<int>(sources.size())](int& fd) {
+    if (fd >= 0 && fd < count) fd = ::fcntl(fd, F_DUPFD_CLOEXEC, count);
+  };
+  lift(program);
+  for (int& source : sources) lift(source);
+  for (size_t target = 0; target < sources.size(); ++target) {
+    if (::dup2(sources[target], static_cast<int>(target)) < 0) return cannot("pass a descriptor to the workload");
+  }
+  return {};
+}
+
+Result<> prepare_child(const KeeperOrder& order, bool has_terminal) {
+  const SpawnRequest& spawn = order.spawn;
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  ::setsid();
+  ::umask(022);
+  if (rlimit limit{}; order.open_files > 0 && ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = std::min<rlim_t>(order.open_files, limit.rlim_max);
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+  }
+  if (has_terminal) BERTH_TRY(take_terminal(STDOUT_FILENO));
+  if (!spawn.root.empty() && ::chroot(spawn.root.c_str()) != 0) return cannot("change root to ", spawn.root);
+  const std::string folder = cat('/', spawn.working_dir);
+  if (!spawn.working_dir.empty()) BERTH_TRY(make_folders(folder, 0755));
+  if (::chdir(folder.c_str()) != 0) return cannot("enter the folder ", printable(spawn.working_dir));
+  return {};
+}
+
+[[noreturn]] void become_workload(const KeeperOrder& order, std::vector<int> descriptors, bool has_terminal) {
+  const SpawnRequest& spawn = order.spawn;
+  int program = spawn.program.get();
+  if (!arrange_descriptors(descriptors, program)) ::_exit(exit_launch_failed);
+  if (const auto ready = prepare_child(order, has_terminal); !ready) {
+    fail_launch(exit_launch_failed, ready.error().message);
+  }
+  if (!spawn.reports) {
+    ::fcntl(start_report_fd, F_SETFD, FD_CLOEXEC);
+    ::close(exit_report_fd);
+    report_executing();
+  }
+  execute({.argv = spawn.argv, .env = spawn.env, .program = program});
+}
+
+Result<pid_t> clone_child(const SpawnRequest& spawn, Fd& pidfd) {
+  constexpr std::array<uint64_t, 5> flags{CLONE_NEWNS, CLONE_NEWPID, CLONE_NEWNET, CLONE_NEWIPC, CLONE_NEWUTS};
+  int raw_pidfd = -1;
+  clone_args arguments{.flags = CLONE_PIDFD, .pidfd = reinterpret_cast<uint64_t>(&raw_pidfd), .exit_signal = SIGCHLD};
+  for (const Namespace kind : spawn.namespaces) arguments.flags |= flags.at(static_cast<size_t>(kind));
+  // Moving a process into a cgroup afterwards would wait for an RCU grace period.
+  if (spawn.cgroup) {
+    arguments.flags |= CLONE_INTO_CGROUP;
+    arguments.cgroup = spawn.cgroup.get();
+  }
+  const auto pid = static_cast<pid_t>(::syscall(SYS_clone3, &arguments, sizeof arguments));
+  if (pid < 0) return cannot("start the workload's process");
+  pidfd.reset(raw_pidfd);
+  return pid;
+}
+
+/// Returns the child's end. Anyone may reopen it, as /dev/stdout does, since the workload may change its user.
+Result<Fd> open_stream(Fd& ours, bool child_reads) {
+  Pipe pipe = BERTH_TRY(make_pipe());
+  ::fchmod(pipe.read.get(), 0666);
+  ours = std::move(child_reads ? pipe.write : pipe.read);
+  return std::move(child_reads ? pipe.read : pipe.write);
+}
+
+Result<Fd> open_reports(Fd& ours) {
+  SocketPair pair = BERTH_TRY(make_socket_pair(SOCK_SEQPACKET));
+  ours = std::move(pair.near);
+  return std::move(pair.far);
+}
+
+}  // namespace
+
+Result<Workload> start_workload(const KeeperOrder& order) {
+  const SpawnRequest& spawn = order.spawn;
+  Workload workload;
+  std::vector<Fd> theirs;
+  theirs.push_back(BERTH_TRY(open_stream(workload.input, true)));
+  theirs.push_back(BERTH_TRY(open_stream(workload.output, false)));
+  theirs.push_back(BERTH_TRY(open_stream(workload.errors, false)));
+  theirs.push_back(BERTH_TRY(open_reports(workload.start_reports)));
+  theirs.push_back(BERTH_TRY(open_reports(workload.exit_reports)));
+  if (!spawn.open_stdin || spawn.tty) workload.input.reset();
+  if (spawn.tty && !spawn.reports) {
+    Terminal terminal = BERTH_TRY(open_terminal(*spawn.tty));
+    workload.terminal = std::move(terminal.master);
+    theirs[STDOUT_FILENO] = std::move(terminal.slave);
+  }
+  std::vector<int> descriptors;
+  for (const Fd& fd : theirs) descriptors.push_back(fd.get());
+  for (const SharedFd& fd : spawn.descriptors) descriptors.push_back(fd.get());
+
+  workload.pid = BERTH_TRY(clone_child(spawn, workload.ended));
+  if (workload.pid == 0) become_workload(order, std::move(descriptors), static_cast<bool>(workload.terminal));
+  for (const Fd* fd : {&workload.input, &workload.output, &workload.errors}) set_nonblocking(fd->get());
+  return workload;
+}
+
+}  // namespace berth

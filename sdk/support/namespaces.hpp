@@ -1,0 +1,25 @@
+#pragma once
+
+#include <berth/fd.hpp>
+
+namespace berth {
+
+/// Keeps the calling thread, and no other, in another network namespace while it lives. Sockets opened meanwhile stay
+/// in that namespace.
+class NetworkVisit {
+ public:
+  static Result<NetworkVisit> enter(int network_namespace);
+  static Result<NetworkVisit> enter_new();
+  /// The namespace that the calling thread is in.
+  static Result<Fd> current();
+
+  NetworkVisit(NetworkVisit&&) noexcept = default;
+  NetworkVisit& operator=(NetworkVisit&&) = delete;
+  ~NetworkVisit();
+
+ private:
+  explicit NetworkVisit(Fd home) : home_(std::move(home)) {}
+  Fd home_;
+};
+
+}  // namespace berth
