@@ -3,3 +3,21 @@ target_link_libraries(berth-keeper PRIVATE berth_keeper)
 
 berth_add_helper(berth-plugin-runner runner/main.cpp)
 target_link_libraries(berth-plugin-runner PRIVATE berth_backends)
+
+find_package(CLI11 REQUIRED)
+
+add_executable(berthd berthd/main.cpp)
+target_compile_definitions(berthd PRIVATE BERTH_PRIVATE_DIR="${BERTH_PRIVATE_DIR}")
+target_link_libraries(berthd PRIVATE berth_api berth_config CLI11::CLI11)
+
+# The CLI starts once per job, and loading shared libraries would be a third of that job's time.
+file(GLOB cli_sources CONFIGURE_DEPENDS berth/*.cpp)
+list(FILTER cli_sources EXCLUDE REGEX "/main.cpp$")
+add_library(berth_cli STATIC ${cli_sources})
+find_library(STATIC_ARCHIVE libarchive.a REQUIRED)
+target_link_libraries(berth_cli PUBLIC berth_config PRIVATE ${STATIC_ARCHIVE})
+add_executable(berth berth/main.cpp)
+target_link_libraries(berth PRIVATE berth_cli CLI11::CLI11)
+target_link_options(berth PRIVATE -static)
+
+install(TARGETS berth berthd)

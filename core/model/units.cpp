@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <csignal>
+#include <ctime>
 
 #include "support/text.hpp"
 
@@ -62,6 +63,23 @@ Result<int64_t> parse_duration_ms(std::string_view text) {
   // A century, which still fits a clock's count of nanoseconds.
   if (total > 36500 * time_units[0].ms) return invalid(quote(text), " is too long a time");
   return static_cast<int64_t>(std::ceil(total));
+}
+
+Result<int64_t> parse_time_ms(std::string_view text, int64_t now_ms) {
+  if (const auto ms = parse_duration_ms(text))
+    return consists_of(text, "0123456789.") ? *ms : std::max<int64_t>(0, now_ms - *ms);
+  const std::string written(text);
+  for (const char* format : {"%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M", "%Y-%m-%d"}) {
+    tm date{};
+    const char* end = ::strptime(written.c_str(), format, &date);
+    if (end == nullptr) continue;
+    std::string_view rest = end;
+    const double fraction = rest.starts_with('.') ? take_number(rest).value_or(0) : 0;
+    tm zone{};
+    if (!rest.empty() && ::strptime(rest.data(), "%z", &zone) != written.c_str() + written.size()) continue;
+    return std::max<int64_t>(0, (::timegm(&date) - zone.tm_gmtoff) * 1000 + std::llround(fraction * 1000));
+  }
+  return invalid(quote(text), " is not a time like 10m or 2026-01-31T09:30:00Z");
 }
 
 Result<int64_t> parse_cpu_millis(std::string_view text) {

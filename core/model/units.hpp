@@ -10,6 +10,9 @@ namespace berth {
 Result<int64_t> parse_bytes(std::string_view text);
 /// Such as 90s, 1h30m or 250ms. A bare number is seconds.
 Result<int64_t> parse_duration_ms(std::string_view text);
+/// A moment, in milliseconds since the Unix epoch: a duration before `now_ms`, seconds since the epoch, or a date such
+/// as 2026-01-31 or 2026-01-31T09:30:00+01:00. Without a zone it is UTC.
+Result<int64_t> parse_time_ms(std::string_view text, int64_t now_ms);
 /// Cores, such as 0.5, in thousandths.
 Result<int64_t> parse_cpu_millis(std::string_view text);
 /// Such as TERM, SIGTERM, 15 or SIGRTMIN+3.

@@ -74,6 +74,7 @@ struct InstanceRecord {
   std::string address;
   std::string boot_id;
   StopPolicy stop;
+  bool started = false;  ///< Its backend has been seen to have it.
 
   void fields(auto& field) {
     field.required("id", id);
@@ -82,6 +83,7 @@ struct InstanceRecord {
     field.optional("address", address);
     field.required("boot_id", boot_id);
     field.required("stop", stop);
+    field.optional("started", started);
   }
 };
 

@@ -193,6 +193,11 @@ Result<Flag> Flag::create() {
 
 void Flag::raise() const { ::eventfd_write(fd(), 1); }
 
+void Flag::lower() const {
+  eventfd_t count = 0;
+  ::eventfd_read(fd(), &count);
+}
+
 bool Flag::raised() const {
   pollfd watched{fd(), POLLIN, 0};
   return ::poll(&watched, 1, 0) > 0;

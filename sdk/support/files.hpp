@@ -55,6 +55,7 @@ class Flag {
  public:
   static Result<Flag> create();
   void raise() const;
+  void lower() const;
   [[nodiscard]] bool raised() const;
   [[nodiscard]] int fd() const { return fd_.get(); }
 

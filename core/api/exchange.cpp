@@ -1,0 +1,104 @@
+#include "core/api/exchange.hpp"
+
+#include "core/model/error_codes.hpp"
+#include "core/model/frames.hpp"
+#include "support/text.hpp"
+#include "support/url.hpp"
+
+namespace berth {
+namespace {
+
+/// Twice the longest command line and environment that Linux takes by default.
+constexpr size_t max_json_bytes = size_t{4} << 20;
+
+int http_status(Status status) {
+  switch (status) {
+    case Status::invalid: return 400;
+    case Status::not_found: return 404;
+    case Status::conflict: return 409;
+    case Status::unsupported: return 501;
+    case Status::unavailable: return 503;
+    case Status::timed_out: return 504;
+    default: return 500;
+  }
+}
+
+}  // namespace
+
+Json error_body(const Error& error) {
+  return Json::object({{"error", Json::object({{"code", code_of(error.status)}, {"message", error.message}})}});
+}
+
+Exchange::Exchange(Connection& connection, HttpMessage& request) : connection_(connection), request_(request) {
+  const auto [path, query] = cut(request.target, '?');
+  path_ = percent_decode(path);
+  query_ = parse_query(query.value_or(""));
+}
+
+std::string Exchange::parameter(const std::string& name) const { return query_.contains(name) ? query_.at(name) : ""; }
+
+Result<bool> Exchange::flag(const std::string& name) const {
+  const std::string value = parameter(name);
+  if (!query_.contains(name) || value == "false" || value == "0") return false;
+  if (value.empty() || value == "true" || value == "1") return true;
+  return invalid("the parameter ", name, " must be true or false");
+}
+
+Result<std::optional<int64_t>> Exchange::count(const std::string& name) const {
+  if (!query_.contains(name)) return std::nullopt;
+  const auto number = parse_integer<int64_t>(parameter(name));
+  if (!number || *number < 0) return invalid("the parameter ", name, " must be a whole number");
+  return number;
+}
+
+Result<> Exchange::allow_only(const std::vector<std::string>& names) const {
+  for (const auto& [name, value] : query_) {
+    if (name != "project" && !contains(names, name))
+      return invalid("unknown parameter ", quote(name), suggestion(name, names));
+  }
+  return {};
+}
+
+Result<Reader*> Exchange::body() {
+  if (lower(request_.header("expect")) == "100-continue") BERTH_TRY(connection_.write(response_head(100, {})));
+  return &request_;
+}
+
+Result<Json> Exchange::json_body() {
+  const std::string text = BERTH_TRY(BERTH_TRY(body())->rest(max_json_bytes).within("the request"));
+  return text.empty() ? Json::object() : Json::parse(text).within("the request");
+}
+
+Result<> Exchange::send_head(int status, Headers headers, std::string_view rest) {
+  answered_ = true;
+  if (!reusable()) headers.emplace("Connection", "close");
+  return connection_.write(response_head(status, headers).append(rest));
+}
+
+Result<> Exchange::reply(int status, const Json& body) {
+  const std::string text = body.text() + '\n';
+  return send_head(status, {{"Content-Type", "application/json"}, {"Content-Length", cat(text.size())}}, text);
+}
+
+Result<> Exchange::reply_empty() { return send_head(204, {}); }
+
+Result<> Exchange::reply_error(const Error& error, int status) {
+  return reply(status != 0 ? status : http_status(error.status), error_body(error));
+}
+
+Result<> Exchange::begin_stream(std::string_view content_type) {
+  connection_.set_patience({});  // A pager may leave it unread for any time.
+  return send_head(200, {{"Content-Type", std::string(content_type)}, {"Transfer-Encoding", "chunked"}});
+}
+
+Result<> Exchange::send_piece(std::string_view data) { return connection_.write(http_chunk(data)); }
+
+bool Exchange::wants_frames() const { return lower(request_.header("upgrade")) == frame_protocol; }
+
+Result<> Exchange::upgrade(std::string_view first) {
+  taken_over_ = true;
+  connection_.set_patience({});
+  return send_head(101, {{"Connection", "Upgrade"}, {"Upgrade", std::string(frame_protocol)}}, first);
+}
+
+}  // namespace berth

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "support/http.hpp"
+#include "support/json.hpp"
+
+namespace berth {
+
+/// One request, and the means to answer it. Its handler may block: each connection has a thread.
+class Exchange {
+ public:
+  Exchange(Connection& connection, HttpMessage& request);
+
+  [[nodiscard]] const std::string& method() const { return request_.method; }
+  [[nodiscard]] const std::string& path() const { return path_; }
+  /// Empty when it is absent.
+  [[nodiscard]] std::string parameter(const std::string& name) const;
+  [[nodiscard]] Result<bool> flag(const std::string& name) const;
+  [[nodiscard]] Result<std::optional<int64_t>> count(const std::string& name) const;
+  /// Fails on a query parameter that is not among these.
+  [[nodiscard]] Result<> allow_only(const std::vector<std::string>& names) const;
+
+  Result<Reader*> body();
+  /// Refuses fields that T lacks. No body reads as {}.
+  template <class T>
+  Result<T> body_as() {
+    return from_json<T>(BERTH_TRY(json_body()), wire::Unknown::refuse).within("the request");
+  }
+
+  Result<> reply(int status, const Json& body);
+  Result<> reply_empty();
+  Result<> reply_error(const Error& error, int status = 0);
+
+  /// A reply of unknown length: begin it, then send pieces, and an empty one last.
+  Result<> begin_stream(std::string_view content_type);
+  Result<> send_piece(std::string_view data);
+
+  [[nodiscard]] bool wants_frames() const;
+  /// Switches the connection to the stream of frames, for good, starting with `first`.
+  Result<> upgrade(std::string_view first = {});
+
+  Connection& connection() { return connection_; }
+  [[nodiscard]] bool answered() const { return answered_; }
+  [[nodiscard]] bool reusable() const { return request_.reusable() && !taken_over_; }
+
+  /// What the route's wildcard matched.
+  std::string subject;
+
+ private:
+  Result<Json> json_body();
+  Result<> send_head(int status, Headers headers, std::string_view rest = {});
+
+  Connection& connection_;
+  HttpMessage& request_;
+  std::string path_;
+  std::map<std::string, std::string> query_;
+  bool answered_ = false;
+  bool taken_over_ = false;
+};
+
+/// {"error": {"code", "message"}}
+Json error_body(const Error& error);
+
+}  // namespace berth

@@ -1,0 +1,81 @@
+#include <thread>
+
+#include "core/api/routes.hpp"
+#include "core/images/archive_source.hpp"
+#include "core/images/registry_source.hpp"
+#include "core/log/log.hpp"
+#include "core/model/requests.hpp"
+
+namespace berth {
+namespace {
+
+using namespace std::chrono_literals;
+
+Result<> list(Node& node, Exchange& exchange) { return exchange.reply(200, to_json(node.images().list())); }
+
+Result<> import_archive(Node& node, Exchange& exchange) {
+  const ImageName name = BERTH_TRY(ImageName::parse(exchange.parameter("name")));
+  const auto source = BERTH_TRY(open_archive(*BERTH_TRY(exchange.body()), node.images().scratch(), name));
+  const auto still_wanted = [&exchange](const LayerProgress& /*progress*/) {
+    return exchange.connection().hung_up() ? fail(Status::cancelled, "the client has gone") : Result<>();
+  };
+  const ImageRecord record = BERTH_TRY(node.images().add(name, *source, still_wanted));
+  log::info("imported ", record.name, " as ", record.digest);
+  return exchange.reply(201, to_json(record));
+}
+
+/// Answers with lines of JSON: progress, and last the image or an error. A failure before any progress is a plain
+/// error.
+Result<> pull(Node& node, Exchange& exchange) {
+  const auto request = BERTH_TRY(exchange.body_as<PullRequest>());
+  const ImageName name = BERTH_TRY(ImageName::parse(request.name));
+  // The client sends nothing more, so its socket becomes readable only when it leaves.
+  const Deadline until_client_leaves{.cancel_fd = exchange.connection().fd()};
+  const auto source =
+      BERTH_TRY(open_registry(name, node.config().registries, request.credentials, until_client_leaves));
+  const auto send = [&exchange](const Json& line) -> Result<> {
+    if (!exchange.answered()) BERTH_TRY(exchange.begin_stream("application/x-ndjson"));
+    return exchange.send_piece(line.text() + '\n');
+  };
+  const auto record = node.images()
+                          .add(name, *source,
+                               [&send](const LayerProgress& it) {
+                                 return send(Json::object({{"progress", to_json(it)}}));
+                               })
+                          .within("cannot pull ", name.familiar());
+  if (!record && !exchange.answered()) return record.error();
+  if (record) log::info("pulled ", record->name, " as ", record->digest);
+  BERTH_TRY(send(record ? Json::object({{"image", to_json(*record)}}) : error_body(record.error())));
+  return exchange.send_piece({});
+}
+
+/// A job's client hears of its end just before its instance is destroyed, and may ask for this at once.
+void let_removals_finish(Node& node) {
+  const Deadline patience = Deadline::in(2s);
+  while (node.ask([&node] { return node.instances().removals(); }) > 0 && !patience.passed()) {
+    std::this_thread::sleep_for(2ms);
+  }
+}
+
+Result<> remove(Node& node, Exchange& exchange) {
+  let_removals_finish(node);
+  return exchange.reply(200, to_json(BERTH_TRY(node.images().remove(exchange.subject))));
+}
+
+Result<> prune(Node& node, Exchange& exchange) {
+  const bool all = BERTH_TRY(exchange.flag("all"));
+  let_removals_finish(node);
+  return exchange.reply(200, to_json(BERTH_TRY(node.images().prune(all))));
+}
+
+}  // namespace
+
+HttpRoutes image_routes(Node& node) {
+  return {{"GET", "/api/images", {}, on(node, list)},
+          {"POST", "/api/images/import", {"name"}, on(node, import_archive)},
+          {"POST", "/api/images/pull", {}, on(node, pull)},
+          {"POST", "/api/images/prune", {"all"}, on(node, prune)},
+          {"DELETE", "/api/images/*", {}, on(node, remove)}};
+}
+
+}  // namespace berth

@@ -1,0 +1,116 @@
+#include "core/api/attachment.hpp"
+#include "core/api/log_stream.hpp"
+#include "core/api/routes.hpp"
+#include "core/model/frames.hpp"
+#include "core/model/identity.hpp"
+#include "core/model/requests.hpp"
+#include "core/model/units.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+constexpr int64_t longest_timeout_ms = int64_t{36500} * 24 * 3600 * 1000;
+
+using Feed = std::shared_ptr<JobFeed>;
+
+std::string job_frame(const Job& job) {
+  return encode_frame(Channel::event, Json::object({{"job", to_json(job)}}).text());
+}
+
+Result<Feed> new_feed() { return std::make_shared<JobFeed>(BERTH_TRY(Flag::create())); }
+
+/// A feed of the job that the path names.
+Result<Feed> watch(Node& node, const Exchange& exchange) {
+  const Feed feed = BERTH_TRY(new_feed());
+  return node.ask([&]() -> Result<Feed> {
+    node.jobs().watch(BERTH_TRY(node.jobs().find(exchange.subject, exchange.parameter("project"))).id, feed);
+    return feed;
+  });
+}
+
+Result<Job> wait_for(Exchange& exchange, JobFeed& feed, bool (*wanted)(const Job&)) {
+  for (;;) {
+    if (Job job = feed.latest(); wanted(job)) return job;
+    std::array<pollfd, 2> watched{{{feed.fd(), POLLIN, 0}, {exchange.connection().fd(), 0, 0}}};
+    ::poll(watched.data(), watched.size(), -1);
+    if (watched[1].revents != 0) return fail(Status::cancelled, "the client has gone");
+  }
+}
+
+bool has_ended(const Job& job) { return job.ended(); }
+bool has_begun(const Job& job) { return job.outcome != Outcome::queued; }
+
+Result<JobOrder> read_order(Node& node, Exchange& exchange) {
+  const auto spec = BERTH_TRY(exchange.body_as<JobSpec>());
+  BERTH_TRY(validate(spec));
+  if (spec.timeout_ms < 0 || spec.timeout_ms > longest_timeout_ms) return invalid("the timeout is out of range");
+  JobOrder order{exchange.parameter("project"), spec.timeout_ms, {new_id(), spec, node.images().find(spec.image)}};
+  if (order.project.empty()) order.project = "default";
+  if (!is_project_name(order.project))
+    return invalid(quote(order.project), " is not a project name: use a-z, 0-9, - and _");
+  if (!order.launch.image && order.launch.image.error().status == Status::invalid) return order.launch.image.error();
+  order.feed = BERTH_TRY(new_feed());
+  return order;
+}
+
+Result<> submit(Node& node, Exchange& exchange) {
+  const bool wait = BERTH_TRY(exchange.flag("wait"));
+  JobOrder order = BERTH_TRY(read_order(node, exchange));
+  const Feed feed = order.feed;
+  ClientStreams streams;
+  if (const WorkloadSpec& spec = order.launch.spec; exchange.wants_frames()) {
+    std::tie(streams, order.launch.streams) = BERTH_TRY(ClientStreams::open(spec.open_stdin, spec.tty.has_value()));
+  }
+  const AcceptedJob accepted = BERTH_TRY(node.await<Result<AcceptedJob>>(
+      [&](auto done) { node.jobs().submit(std::exchange(order, {}), std::move(done)); }));
+  if (!exchange.wants_frames()) {
+    return exchange.reply(201, to_json(BERTH_TRY(wait_for(exchange, *feed, wait ? has_ended : has_begun))));
+  }
+  BERTH_TRY(exchange.upgrade(job_frame(accepted.job)));
+  const auto ended = [&feed] { return feed->latest().ended(); };
+  BERTH_TRY(accepted.attached ? streams.carry(exchange.connection(), feed->fd(), ended)
+                              : send_log(exchange, node.jobs().log_folder(accepted.job), {}, feed->fd(), ended));
+  return exchange.connection().write(job_frame(feed->latest()));
+}
+
+Result<> list(Node& node, Exchange& exchange) {
+  return exchange.reply(200, to_json(node.ask([&] { return node.jobs().list(exchange.parameter("project")); })));
+}
+
+Result<> show(Node& node, Exchange& exchange) {
+  const bool wait = BERTH_TRY(exchange.flag("wait"));
+  const Feed feed = BERTH_TRY(watch(node, exchange));
+  return exchange.reply(200, to_json(wait ? BERTH_TRY(wait_for(exchange, *feed, has_ended)) : feed->latest()));
+}
+
+Result<> abort(Node& node, Exchange& exchange) {
+  const auto request = BERTH_TRY(exchange.body_as<AbortRequest>());
+  const auto signal = request.signal.empty() ? std::nullopt : std::optional(BERTH_TRY(parse_signal(request.signal)));
+  BERTH_TRY(node.ask([&]() -> Result<> {
+    return node.jobs().abort(BERTH_TRY(node.jobs().find(exchange.subject, exchange.parameter("project"))).id, signal);
+  }));
+  return exchange.reply_empty();
+}
+
+Result<> logs(Node& node, Exchange& exchange) {
+  const bool follow = BERTH_TRY(exchange.flag("follow"));
+  const LogStart start = BERTH_TRY(log_start_of(exchange));
+  const Feed feed = BERTH_TRY(watch(node, exchange));
+  BERTH_TRY(exchange.wants_frames() ? exchange.upgrade() : exchange.begin_stream("application/octet-stream"));
+  const auto ended = [&] { return feed->latest().ended() || !follow; };
+  BERTH_TRY(send_log(exchange, node.jobs().log_folder(feed->latest()), start, feed->fd(), ended));
+  return exchange.wants_frames() ? exchange.connection().write(job_frame(feed->latest())) : exchange.send_piece({});
+}
+
+}  // namespace
+
+HttpRoutes job_routes(Node& node) {
+  return {{"POST", "/api/jobs", {"wait"}, on(node, submit)},
+          {"GET", "/api/jobs", {}, on(node, list)},
+          {"POST", "/api/jobs/*/abort", {}, on(node, abort)},
+          {"GET", "/api/jobs/*/logs", {"follow", "tail", "since_ms", "stdout_offset", "stderr_offset"}, on(node, logs)},
+          {"GET", "/api/jobs/*", {"wait"}, on(node, show)}};
+}
+
+}  // namespace berth

@@ -1,0 +1,15 @@
+// Docker's one-line forms.
+#pragma once
+
+#include <berth/start.hpp>
+
+namespace berth {
+
+/// TARGET[:OPTIONS], with options such as size=64m,mode=1777,uid=0,gid=0,exec.
+Result<Tmpfs> parse_tmpfs(std::string_view text);
+/// SOURCE[:TARGET][:rwm]
+Result<Device> parse_device(std::string_view text);
+/// SOFT[:HARD]
+Result<Ulimit> parse_ulimit(std::string_view text);
+
+}  // namespace berth

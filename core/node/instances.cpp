@@ -1,0 +1,191 @@
+#include "core/node/instances.hpp"
+
+#include <csignal>
+#include <set>
+
+#include "core/log/log.hpp"
+#include "core/model/identity.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto start_time = 120s;
+constexpr auto destroy_time = 120s;
+constexpr auto call_time = 10s;
+constexpr auto retry_delay = 500ms;
+
+/// Events are only hints, so even a backend that sends them is listed now and then.
+std::chrono::milliseconds sweep_interval(const Manifest& manifest) {
+  return contains(manifest.services, "keeper") || contains(manifest.services, "events") ? 10s : 100ms;
+}
+
+}  // namespace
+
+Instances::Instances(EventLoop& loop, Registry& registry, Store& store, Network& network)
+    : loop_(loop), registry_(registry), store_(store), network_(network) {
+  registry.on_changed([this](const std::string& backend, const std::string& id) {
+    if (!id.empty()) return refresh(id);
+    schedule_sweep(backend, 100ms);  // Not at once, or a plugin that crashes in `list` would spin.
+  });
+}
+
+Instances::Tracked* Instances::find(const std::string& id) {
+  const auto found = tracked_.find(id);
+  return found != tracked_.end() ? &found->second : nullptr;
+}
+
+Instances::Tracked& Instances::track(const InstanceRecord& record, Observer observer) {
+  Tracked& instance = tracked_[record.id] = {record, registry_.find(record.backend), std::move(observer)};
+  if (instance.backend != nullptr && !sweeps_.contains(record.backend)) {
+    schedule_sweep(record.backend, sweep_interval(instance.backend->manifest));
+  }
+  return instance;
+}
+
+void Instances::start(const InstanceRecord& record, const StartRequest& request, Observer observer) {
+  Tracked& tracked = track(record, std::move(observer));
+  tracked.stage = Stage::starting;
+  tracked.backend->dispatcher->call(operations::start, record.id, request, start_time,
+                                    [this, id = record.id](const Result<StartReply>& reply) {
+                                      Tracked* instance = find(id);
+                                      if (instance == nullptr || instance->stage != Stage::starting) return;
+                                      instance->stage = Stage::in_doubt;
+                                      if (!reply) instance->start_error = reply.error().message;
+                                      if (!reply || instance->stale) refresh(id);
+                                      if (reply) mark_alive(*instance);
+                                    });
+}
+
+void Instances::adopt(const InstanceRecord& record, Observer observer) {
+  if (const auto address = Address::parse(record.address)) network_.reserve(record.id, *address);
+  if (track(record, std::move(observer)).backend == nullptr) {
+    log::warning("instance ", record.id, " is left alone: its backend, ", record.backend, ", is not loaded");
+  }
+  refresh(record.id);
+}
+
+void Instances::mark_alive(Tracked& instance) {
+  if (std::exchange(instance.stage, Stage::alive) == Stage::alive) return;
+  if (!std::exchange(instance.record.started, true)) {
+    store_.write_lazily({Change::put(instance.record.id, instance.record)});
+  }
+  if (instance.observer.running) instance.observer.running();
+}
+
+void Instances::refresh(const std::string& id) {
+  Tracked* tracked = find(id);
+  if (tracked == nullptr || tracked->backend == nullptr || tracked->stage >= Stage::ended) return;
+  tracked->stale = tracked->listing || tracked->stage == Stage::starting;
+  if (tracked->stale) return;
+  tracked->listing = true;
+  // Under the instance's own key, so that it waits for a start that has timed out but is still going on.
+  tracked->backend->dispatcher->call(operations::list, id, {{id}}, call_time,
+                                     [this, id](const Result<ListReply>& listing) {
+                                       Tracked* instance = find(id);
+                                       if (instance == nullptr || instance->stage >= Stage::ended) return;
+                                       instance->listing = false;
+                                       const bool again = instance->stale;
+                                       observe(*instance, listing);
+                                       if (again) refresh(id);
+                                     });
+}
+
+void Instances::observe(Tracked& instance, const Result<ListReply>& listing) {
+  const std::string id = instance.record.id;
+  const ListedInstance* listed = nullptr;
+  for (size_t i = 0; listing && i < listing->instances.size(); ++i) {
+    if (listing->instances[i].id == id) listed = &listing->instances[i];
+  }
+  if (!listing) log::debug("cannot list instance ", id, ": ", listing.error().message);
+  Observation seen = interpret(instance.record, listed, listing && listing->complete, instance.start_error, boot_id());
+  switch (seen.kind) {
+    case Observation::Kind::half_started: send_signal(id, SIGKILL); [[fallthrough]];
+    case Observation::Kind::unknown: instance.retry = loop_.after(retry_delay, [this, id] { refresh(id); }); break;
+    case Observation::Kind::alive: mark_alive(instance); break;
+    case Observation::Kind::ended:
+      instance.stage = Stage::ended;
+      instance.kill.reset();
+      if (seen.exit.time_ms == 0) seen.exit.time_ms = now_ms();
+      if (instance.observer.ended) instance.observer.ended(seen.exit);
+  }
+}
+
+void Instances::send_signal(const std::string& id, int signal) {
+  tracked_.at(id).backend->dispatcher->call(
+      operations::stop, id, {id, signal}, call_time, [this, id](const auto& reply) {
+        if (!reply) log::warning("cannot signal instance ", id, ": ", reply.error().message);
+        Tracked* instance = find(id);
+        if (instance == nullptr || instance->stage >= Stage::ended) return;
+        // One in doubt was in the middle of starting, and no event will say what came of that.
+        instance->retry =
+            loop_.after(instance->stage == Stage::alive ? retry_delay : 10ms, [this, id] { refresh(id); });
+      });
+}
+
+Result<> Instances::stop(const std::string& id, std::optional<int> signal) {
+  Tracked* instance = find(id);
+  if (instance == nullptr || instance->stage >= Stage::ended) return {};
+  if (instance->backend == nullptr) {
+    return fail(Status::unavailable, "its backend, ", instance->record.backend, ", is not loaded on this node");
+  }
+  send_signal(id, signal.value_or(instance->record.stop.signal));
+  if (instance->kill) return {};
+  const std::chrono::milliseconds grace = signal == SIGKILL ? call_time : 1ms * instance->record.stop.grace_ms;
+  instance->kill = loop_.after(grace, [this, id] {
+    tracked_.at(id).kill.reset();
+    (void)stop(id, SIGKILL);
+  });
+  return {};
+}
+
+void Instances::remove(const std::string& id) {
+  Tracked* instance = find(id);
+  if (instance == nullptr || instance->backend == nullptr) return;
+  instance->stage = Stage::removing;
+  instance->kill.reset();
+  instance->backend->dispatcher->call(operations::destroy, id, {id}, destroy_time, [this, id](const auto& reply) {
+    Tracked* still = find(id);
+    if (still == nullptr) return;
+    if (!reply) {
+      log::warning("cannot destroy instance ", id, ", and will try again: ", reply.error().message);
+      still->retry = loop_.after(10 * retry_delay, [this, id] { remove(id); });
+      return;
+    }
+    store_.write_lazily({Change::erase<InstanceRecord>(id)});
+    network_.release(id);
+    tracked_.erase(id);
+  });
+}
+
+size_t Instances::removals() const {
+  return std::count_if(tracked_.begin(), tracked_.end(),
+                       [](const auto& it) { return it.second.stage >= Stage::ended; });
+}
+
+void Instances::schedule_sweep(const std::string& backend, std::chrono::milliseconds delay) {
+  sweeps_[backend] = loop_.after(delay, [this, backend] { sweep(backend); });
+}
+
+// One listing for the whole backend. It may be older than a start that has just ended, so it only decides which
+// instances to ask about.
+void Instances::sweep(const std::string& name) {
+  const auto is_ours = [name](const auto& entry) { return entry.second.record.backend == name; };
+  if (std::none_of(tracked_.begin(), tracked_.end(), is_ours)) return (void)sweeps_.erase(name);
+  LoadedBackend* backend = registry_.find(name);
+  backend->dispatcher->call(operations::list, " list", {}, call_time, [=, this](const Result<ListReply>& listing) {
+    schedule_sweep(name, listing ? sweep_interval(backend->manifest) : retry_delay);
+    if (!listing) return;
+    std::set<std::string_view> running;
+    for (const ListedInstance& listed : listing->instances) {
+      if (listed.state != Phase::exited) running.insert(listed.id);
+    }
+    for (const auto& entry : tracked_) {
+      if (is_ours(entry) && entry.second.stage == Stage::alive && !running.contains(entry.first)) refresh(entry.first);
+    }
+  });
+}
+
+}  // namespace berth

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "core/backends/registry.hpp"
+#include "core/node/observation.hpp"
+
+namespace berth {
+
+/// Follows each recorded instance through its backend, from start to destroy. Use it on the loop's thread.
+class Instances {
+ public:
+  struct Observer {
+    std::function<void()> running;
+    std::function<void(const ExitRecord&)> ended;  ///< Once. The instance stays until remove().
+  };
+
+  Instances(EventLoop& loop, Registry& registry, Store& store, Network& network);
+
+  /// The record must already be stored.
+  void start(const InstanceRecord& record, const StartRequest& request, Observer observer);
+  /// Takes over an instance of an earlier daemon, and reserves its address.
+  void adopt(const InstanceRecord& record, Observer observer);
+
+  /// Sends the signal, by default the instance's own, and SIGKILL when its grace has run out.
+  Result<> stop(const std::string& id, std::optional<int> signal = {});
+  /// Destroys it, trying until that succeeds, and only then frees its address and record.
+  void remove(const std::string& id);
+  /// How many are being removed.
+  [[nodiscard]] size_t removals() const;
+
+ private:
+  enum class Stage { starting, in_doubt, alive, ended, removing };
+  struct Tracked {
+    InstanceRecord record;
+    LoadedBackend* backend = nullptr;  ///< Null when it is no longer loaded. The instance is then left alone.
+    Observer observer;
+    Stage stage = Stage::in_doubt;
+    std::string start_error;
+    bool listing = false;
+    bool stale = false;  ///< It may have changed since the call in progress began.
+    EventLoop::Ticket retry;
+    EventLoop::Ticket kill;
+  };
+
+  Tracked& track(const InstanceRecord& record, Observer observer);
+  Tracked* find(const std::string& id);
+  void mark_alive(Tracked& instance);
+  void refresh(const std::string& id);
+  void observe(Tracked& instance, const Result<ListReply>& listing);
+  void send_signal(const std::string& id, int signal);
+  void schedule_sweep(const std::string& backend, std::chrono::milliseconds delay);
+  void sweep(const std::string& backend);
+
+  EventLoop& loop_;
+  Registry& registry_;
+  Store& store_;
+  Network& network_;
+  std::map<std::string, Tracked> tracked_;
+  std::map<std::string, EventLoop::Ticket> sweeps_;  ///< By backend, while it has instances.
+};
+
+}  // namespace berth

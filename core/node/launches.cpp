@@ -1,0 +1,105 @@
+#include "core/node/launches.hpp"
+
+#include "core/model/identity.hpp"
+#include "core/network/name_files.hpp"
+#include "support/json_schema.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto prepare_time = 30min;  // It may have to pull.
+constexpr auto preflight_time = 30s;
+
+class Planner : public std::enable_shared_from_this<Planner> {
+ public:
+  Planner(Registry& registry, Network& network, LaunchOrder order, std::function<void(Result<LaunchPlan>)> done)
+      : registry_(registry), network_(network), order_(std::move(order)), done_(std::move(done)) {}
+
+  void choose_backend() {
+    const WorkloadSpec& spec = order_.spec;
+    const Wish wish{spec.backend, spec.isolation, features_needed(request_from(spec)), node_platform()};
+    registry_.choose(wish, [self = shared_from_this()](Result<LoadedBackend*> backend) {
+      if (!backend) return self->done_(backend.error());
+      self->backend_ = *backend;
+      self->find_image();
+    });
+  }
+
+ private:
+  [[nodiscard]] const BackendStatus& status() const { return registry_.status_of(*backend_); }
+  [[nodiscard]] Error from_backend(Error error) const {
+    if (error.status == Status::not_found) error.status = Status::invalid;
+    return error.within("backend ", status().name);
+  }
+
+  void find_image() {
+    const auto& image = order_.image;
+    if (!contains(status().operations, operations::prepare.name)) {
+      if (!image) return done_(image.error());
+      return preflight({image->first.name, image->first.digest}, image->second->config);
+    }
+    if (!image && image.error().status != Status::not_found) return done_(image.error());
+    const PrepareRequest request = image ? PrepareRequest{image->first.name, image->first.digest}
+                                         : PrepareRequest{ImageName::parse(order_.spec.image)->full(), {}};
+    backend_->dispatcher->call(operations::prepare, order_.id, request, prepare_time,
+                               [self = shared_from_this(), name = request.name](Result<PrepareReply> reply) {
+                                 if (!reply) return self->done_(reply.error().within("backend ", self->status().name));
+                                 self->preflight({name, reply->digest}, reply->config);
+                               });
+  }
+
+  Result<> check_options() const {
+    if (order_.spec.options.empty()) return {};
+    const Json options = BERTH_TRY(Json::parse(order_.spec.options.text));
+    const Json schema = Json::parse(backend_->manifest.options_schema.text).value_or(Json::object());
+    return check_schema(options, schema).within("the options for backend ", status().name);
+  }
+
+  Result<LaunchPlan> make_plan(const ImageId& image, const ImageConfig& config) {
+    const Strings& features = status().features;
+    LaunchPlan plan{
+        {order_.id, status().name, image.digest, {}, boot_id(), BERTH_TRY(resolve_stop(order_.spec, config))}};
+    StartRequest& request = plan.request = BERTH_TRY(resolve_start(order_.spec, config, order_.id, features));
+    request.image = image;
+    if (order_.image) plan.image = order_.image->second;
+    // Output can be had from the log instead, but input has no other way in.
+    if (order_.streams && (contains(features, "streams") || request.open_stdin)) request.streams = order_.streams;
+    BERTH_TRY(check_fit(status(), {.features = features_needed(request)}));
+    BERTH_TRY(check_options());
+    if (contains(features, "network") && !request.network_none && !request.network_host) {
+      plan.record.address = request.network.emplace(BERTH_TRY(network_.lease(order_.id))).address;
+    }
+    add_name_files(request, features);
+    return plan;
+  }
+
+  void preflight(const ImageId& image, const ImageConfig& config) {
+    auto plan = make_plan(image, config);
+    order_.streams.reset();
+    if (!plan || !contains(status().operations, operations::preflight.name)) return done_(std::move(plan));
+    backend_->dispatcher->call(operations::preflight, order_.id, plan->request, preflight_time,
+                               [self = shared_from_this(), plan](const Result<Nothing>& reply) {
+                                 if (reply) return self->done_(plan);
+                                 self->network_.release(plan->record.id);
+                                 self->done_(self->from_backend(reply.error()));
+                               });
+  }
+
+  Registry& registry_;
+  Network& network_;
+  LaunchOrder order_;
+  std::function<void(Result<LaunchPlan>)> done_;
+  LoadedBackend* backend_ = nullptr;
+};
+
+}  // namespace
+
+void plan_launch(Registry& registry, Network& network, LaunchOrder order,
+                 std::function<void(Result<LaunchPlan>)> done) {
+  std::make_shared<Planner>(registry, network, std::move(order), std::move(done))->choose_backend();
+}
+
+}  // namespace berth

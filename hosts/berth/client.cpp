@@ -1,0 +1,91 @@
+#include "hosts/berth/client.hpp"
+
+#include "core/model/error_codes.hpp"
+#include "core/model/frames.hpp"
+#include "support/sockets.hpp"
+#include "support/text.hpp"
+#include "support/url.hpp"
+
+namespace berth {
+namespace {
+
+constexpr size_t max_reply_bytes = size_t{1} << 30;
+
+Error unreachable(const Error& cause) {
+  return fail(Status::unavailable, cause.message,
+              cause.system_code == EACCES ? "; the socket is the administrator's, so run berth as root"
+                                          : "; start berthd, or name its socket with -H or BERTH_HOST");
+}
+
+}  // namespace
+
+Error error_in(const Json& reply) {
+  return fail(status_of_code(reply["error"]["code"].string()), reply["error"]["message"].string());
+}
+
+Result<Json> Response::json() const {
+  const std::string text = BERTH_TRY(message->rest(max_reply_bytes).within("the node's reply"));
+  return text.empty() ? Json() : Json::parse(text).within("the node's reply");
+}
+
+Result<Client> Client::at(const std::string& host, std::string project) {
+  constexpr std::string_view scheme = "unix://";
+  if (!host.starts_with(scheme)) return invalid(quote(host), " is not a node's address; write it as unix://PATH");
+  Client client;
+  client.socket_ = host.substr(scheme.size());
+  client.project_ = std::move(project);
+  return client;
+}
+
+Result<Response> Client::begin(std::string_view method, const std::string& path, Query query, Headers headers,
+                               std::string_view body) const {
+  auto socket = connect_unix(socket_);
+  if (!socket) return unreachable(socket.error());
+  if (!project_.empty()) query.emplace_back("project", project_);
+  std::string target = path;
+  for (const auto& [name, value] : query) target += cat(target == path ? '?' : '&', name, '=', percent_encode(value));
+  headers.emplace("Host", "berth");
+  Response response{std::make_unique<Connection>(socket.take()), nullptr};
+  // If this fails the node has closed the connection, and its reply says why.
+  (void)response.connection->write(request_head(method, target, headers).append(body));
+  return response;
+}
+
+Result<Response> Client::finish(Response response) {
+  response.message = BERTH_TRY(HttpMessage::receive_response(*response.connection).within("the node did not answer"));
+  if (response.message->status < 300) return response;
+  const Error error = error_in(response.json().value_or({}));
+  return error.message.empty() ? fail(Status::failed, "the node answered HTTP ", response.message->status) : error;
+}
+
+Result<Response> Client::request(std::string_view method, const std::string& path, const Query& query, const Json& body,
+                                 Headers headers) const {
+  const std::string text = body.is_null() ? "" : body.text();
+  if (!text.empty()) headers.insert({{"Content-Type", "application/json"}, {"Content-Length", cat(text.size())}});
+  return finish(BERTH_TRY(begin(method, path, query, std::move(headers), text)));
+}
+
+Result<Json> Client::call(std::string_view method, const std::string& path, const Query& query,
+                          const Json& body) const {
+  return BERTH_TRY(request(method, path, query, body)).json();
+}
+
+Result<Response> Client::open_frames(std::string_view method, const std::string& path, const Query& query,
+                                     const Json& body) const {
+  const Headers headers{{"Connection", "Upgrade"}, {"Upgrade", std::string(frame_protocol)}};
+  Response response = BERTH_TRY(request(method, path, query, body, headers));
+  if (response.message->status != 101) return fail(Status::failed, "the node did not open a stream");
+  return response;
+}
+
+Result<Json> Client::upload(const std::string& path, const Query& query, const Upload& upload) const {
+  Response response = BERTH_TRY(begin("POST", path, query, {{"Transfer-Encoding", "chunked"}}, {}));
+  Result<> written;
+  const auto send = [&](std::string_view piece) { return written = response.connection->write(http_chunk(piece)); };
+  const auto uploaded = upload([&send](std::string_view piece) { return piece.empty() ? Result<>() : send(piece); });
+  if (!uploaded && written) return uploaded.error();
+  if (uploaded) (void)send({});
+  return BERTH_TRY(finish(std::move(response))).json();
+}
+
+}  // namespace berth

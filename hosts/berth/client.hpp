@@ -1,0 +1,46 @@
+#pragma once
+
+#include "support/http.hpp"
+#include "support/json.hpp"
+
+namespace berth {
+
+struct Response {
+  std::unique_ptr<Connection> connection;
+  std::unique_ptr<HttpMessage> message;
+
+  Result<Json> json() const;
+};
+
+using Query = std::vector<std::pair<std::string, std::string>>;
+/// Writes a request's body, piece by piece.
+using Upload = std::function<Result<>(const std::function<Result<>(std::string_view)>& send)>;
+
+/// Talks to a node's API. An error reply becomes an Error.
+class Client {
+ public:
+  /// `host` is unix://PATH.
+  static Result<Client> at(const std::string& host, std::string project);
+
+  Result<Response> request(std::string_view method, const std::string& path, const Query& query = {},
+                           const Json& body = {}, Headers headers = {}) const;
+  Result<Json> call(std::string_view method, const std::string& path, const Query& query = {},
+                    const Json& body = {}) const;
+  /// The response's connection then carries frames.
+  Result<Response> open_frames(std::string_view method, const std::string& path, const Query& query = {},
+                               const Json& body = {}) const;
+  Result<Json> upload(const std::string& path, const Query& query, const Upload& upload) const;
+
+ private:
+  Result<Response> begin(std::string_view method, const std::string& path, Query query, Headers headers,
+                         std::string_view body) const;
+  static Result<Response> finish(Response response);
+
+  std::string socket_;
+  std::string project_;
+};
+
+/// The error in a reply of the form {"error": {"code", "message"}}.
+Error error_in(const Json& reply);
+
+}  // namespace berth

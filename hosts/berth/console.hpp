@@ -1,0 +1,50 @@
+// This process's terminal and standard streams, joined to a stream of frames.
+#pragma once
+
+#include <termios.h>
+
+#include <berth/start.hpp>
+#include <mutex>
+
+#include "hosts/berth/client.hpp"
+
+namespace berth {
+
+std::optional<TerminalSize> terminal_size();
+
+/// Passes every key through, Ctrl-C too, while it lives. It does nothing unless standard input is a terminal.
+class RawTerminal {
+ public:
+  explicit RawTerminal(bool wanted);
+  RawTerminal(const RawTerminal&) = delete;
+  RawTerminal& operator=(const RawTerminal&) = delete;
+  ~RawTerminal();
+
+ private:
+  std::optional<termios> saved_;
+};
+
+/// A connection that carries frames. Any thread may send, and one receives.
+class FrameStream {
+ public:
+  explicit FrameStream(Response response) : response_(std::move(response)) {}
+
+  /// Sends standard input until it ends.
+  void send_input();
+  void send_size();
+
+  struct Printed {
+    int64_t output_bytes = 0;
+    int64_t errors_bytes = 0;
+  };
+  /// Prints output until an event comes, and returns that. A lost connection is Status::unavailable.
+  Result<Json> next_event(Printed& printed) const;
+
+ private:
+  Result<> send(const std::string& frame);
+
+  Response response_;
+  std::mutex send_mutex_;
+};
+
+}  // namespace berth

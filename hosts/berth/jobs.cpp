@@ -1,0 +1,161 @@
+#include <csignal>
+#include <thread>
+
+#include "core/model/identity.hpp"
+#include "core/model/requests.hpp"
+#include "core/model/units.hpp"
+#include "hosts/berth/commands.hpp"
+#include "hosts/berth/console.hpp"
+#include "support/launch.hpp"
+#include "support/text.hpp"
+#include "support/url.hpp"
+
+namespace berth {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int exit_timed_out = 124;
+/// Long enough for berthd to be upgraded.
+constexpr auto time_to_reconnect = 30s;
+
+std::string job_path(const std::string& id, std::string_view rest = {}) {
+  return cat("/api/jobs/", percent_encode(id), rest);
+}
+
+Result<Json> abort_job(const Client& client, const std::string& id, const std::string& signal) {
+  return client.call("POST", job_path(id, "/abort"), {}, to_json(AbortRequest{signal}));
+}
+
+int report(const Json& job) {
+  const std::string& outcome = job["outcome"].string();
+  const std::string& reason = job["reason"].string();
+  if (outcome == name_of(Outcome::never_started)) {
+    complain(reason);
+  } else if (!reason.empty()) {
+    complain(cat("job ", job["id"].string(), " is ", outcome, ": ", reason));
+  }
+  if (outcome == name_of(Outcome::timed_out)) return exit_timed_out;
+  return job["exit_code"].is_null() ? exit_launch_failed : static_cast<int>(job["exit_code"].integer());
+}
+
+/// Submits, pulling the image first or on finding that it is missing.
+template <class Submit>
+auto with_image(const Client& client, const RunFlags& flags, const std::string& image, Submit submit)
+    -> decltype(submit()) {
+  if (flags.pull != "always") {
+    auto submitted = submit();
+    if (submitted || submitted.error().status != Status::not_found || flags.pull == "never") return submitted;
+  }
+  if (const auto pulled = pull(client, image, flags.quiet); !pulled) {
+    return fail(Status::failed, pulled.error().message,
+                flags.pull == "always" ? "" : "; to use a file, run `berth image import`");
+  }
+  return submit();
+}
+
+sigset_t forwarded_signals() {
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGWINCH}) ::sigaddset(&signals, signal);
+  struct sigaction hang_up {};
+  ::sigaction(SIGHUP, nullptr, &hang_up);
+  if (hang_up.sa_handler != SIG_IGN) ::sigaddset(&signals, SIGHUP);  // Not under nohup.
+  return signals;
+}
+
+/// The first signal is passed on and aborts the job; any further one kills it.
+[[noreturn]] void forward_signals(const Client& client, const std::string& id, FrameStream& stream) {
+  const sigset_t signals = forwarded_signals();
+  for (bool first = true;;) {
+    const int signal = ::sigwaitinfo(&signals, nullptr);
+    if (signal == SIGWINCH) stream.send_size();
+    if (signal <= 0 || signal == SIGWINCH) continue;
+    const auto aborted = abort_job(client, id, cat(std::exchange(first, false) ? signal : SIGKILL));
+    if (aborted) continue;
+    complain(cat("job ", id, " may still be running: ", aborted.error().message));
+    ::_exit(128 + signal);
+  }
+}
+
+/// Follows a job's log to its final state, through restarts of the daemon.
+Result<Json> resume(const Client& client, const std::string& id, FrameStream::Printed& printed) {
+  for (Deadline patience = Deadline::in(time_to_reconnect);; std::this_thread::sleep_for(50ms)) {
+    const Query query{
+        {"follow", "true"}, {"stdout_offset", cat(printed.output_bytes)}, {"stderr_offset", cat(printed.errors_bytes)}};
+    auto response = client.open_frames("GET", job_path(id, "/logs"), query);
+    const bool connected = static_cast<bool>(response);
+    auto event = connected ? FrameStream(response.take()).next_event(printed) : response.error();
+    if (connected) patience = Deadline::in(time_to_reconnect);
+    if (event || event.error().status != Status::unavailable) return event;
+    if (patience.passed()) return event.error().within("job ", id, " may still be running");
+  }
+}
+
+Result<Json> attend(const Client& client, const RunFlags& flags, Response response) {
+  // Shared with threads that are left running when the program ends.
+  const auto stream = std::make_shared<FrameStream>(std::move(response));
+  FrameStream::Printed printed;
+  const std::string id = BERTH_TRY(stream->next_event(printed))["job"]["id"].string();
+  const RawTerminal raw(flags.tty && flags.interactive);
+  std::thread([client, id, stream] { forward_signals(client, id, *stream); }).detach();
+  if (flags.interactive) std::thread([stream] { stream->send_input(); }).detach();
+
+  auto event = stream->next_event(printed);
+  if (!event && event.error().status == Status::unavailable) {
+    if (flags.interactive) complain("lost the node; the job's input has ended");
+    event = resume(client, id, printed);
+  }
+  // Nobody is left to read its output, so it gets the signal that it would get in a shell's pipeline.
+  if (!event && event.error().system_code != 0) (void)abort_job(client, id, "PIPE");
+  return event;
+}
+
+}  // namespace
+
+Exit run_job(const Client& client, const RunFlags& flags) {
+  JobSpec spec = BERTH_TRY(job_spec_from(flags));
+  if (spec.tty) spec.tty = terminal_size().value_or(*spec.tty);
+  const Json body = to_json(spec);
+  if (flags.detach) {
+    const Json job =
+        BERTH_TRY(with_image(client, flags, spec.image, [&] { return client.call("POST", "/api/jobs", {}, body); }));
+    return job["outcome"].string() == name_of(Outcome::never_started) ? report(job) : print(job["id"].string() + '\n');
+  }
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  const auto submit = [&] {
+    // From here a signal must wait for the job's id, or it would leave the job running unseen.
+    const sigset_t signals = forwarded_signals();
+    ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    auto response = client.open_frames("POST", "/api/jobs", {}, body);
+    if (!response) ::pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+    return response;
+  };
+  const auto event = attend(client, flags, BERTH_TRY(with_image(client, flags, spec.image, submit)));
+  if (event) return report((*event)["job"]);
+  return event.error().system_code == EPIPE ? Exit(128 + SIGPIPE) : event.error();
+}
+
+Exit show_logs(const Client& client, const LogFlags& flags) {
+  Query query{{"follow", flags.follow ? "true" : "false"}};
+  if (flags.tail != "all") {
+    if (!parse_integer<uint32_t>(flags.tail))
+      return invalid("--tail: ", quote(flags.tail), " is neither a number nor all");
+    query.emplace_back("tail", flags.tail);
+  }
+  if (!flags.since.empty())
+    query.emplace_back("since_ms", cat(BERTH_TRY(parse_time_ms(flags.since, now_ms()).within("--since"))));
+  FrameStream::Printed printed;
+  BERTH_TRY(FrameStream(BERTH_TRY(client.open_frames("GET", job_path(flags.id, "/logs"), query))).next_event(printed));
+  return 0;
+}
+
+Exit abort_jobs(const Client& client, const Strings& ids, const std::string& signal) {
+  return for_each(ids, [&](const std::string& id) -> Exit {
+    BERTH_TRY(abort_job(client, id, signal));
+    BERTH_TRY(client.call("GET", job_path(id), {{"wait", "true"}}));
+    return 0;
+  });
+}
+
+}  // namespace berth

@@ -1,0 +1,66 @@
+#include "core/model/identity.hpp"
+#include "core/model/image_name.hpp"
+#include "core/model/table.hpp"
+#include "core/model/units.hpp"
+#include "hosts/berth/commands.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+Column age(std::string heading, std::string key) {
+  return {std::move(heading), [key = std::move(key)](const Json& row) {
+            return cat(format_duration(std::max<int64_t>(now_ms() - row[key].integer(), 1000)), " ago");
+          }};
+}
+
+std::string short_command(const Json& job) {
+  constexpr size_t longest = 32;
+  std::string command = join(from_json<Strings>(job["command"]).value_or({}), " ");
+  if (command.size() <= longest) return command;
+  size_t end = longest - 3;
+  while (end > 0 && (command[end] & 0xC0) == 0x80) --end;  // Not in the middle of a character.
+  return command.substr(0, end) + "...";
+}
+
+std::string familiar_name(const Json& image) {
+  const auto name = ImageName::parse(image["name"].string());
+  return name ? name->familiar() : image["name"].string();
+}
+
+Exit show(const Json& rows, bool json, const std::vector<Column>& columns) {
+  return print(json ? rows.indented() : format_table(rows, columns));
+}
+
+}  // namespace
+
+Exit list_backends(const Client& client, bool json) {
+  const Json backends = BERTH_TRY(client.call("GET", "/api/backends"));
+  if (backends.size() == 0 && !json) complain("this node has no backends, since its file has no compute section");
+  return print(json ? backends.indented() : format_backends(backends));
+}
+
+Exit list_images(const Client& client, bool json) {
+  return show(BERTH_TRY(client.call("GET", "/api/images")), json,
+              {{"NAME", familiar_name},
+               {"DIGEST",
+                [](const Json& row) {
+                  return std::string(cut(row["digest"].string(), ':').second.value_or("").substr(0, 12));
+                }},
+               {"SIZE", [](const Json& row) { return format_bytes(row["bytes"].integer()); }},
+               age("ADDED", "added_ms")});
+}
+
+Exit list_jobs(const Client& client, bool json) {
+  return show(BERTH_TRY(client.call("GET", "/api/jobs")), json,
+              {column("ID", "id"),
+               column("IMAGE", "image"),
+               {"COMMAND", short_command},
+               column("BACKEND", "backend"),
+               column("OUTCOME", "outcome"),
+               column("CODE", "exit_code"),
+               age("CREATED", "created_ms"),
+               column("REASON", "reason")});
+}
+
+}  // namespace berth

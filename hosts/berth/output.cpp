@@ -1,0 +1,24 @@
+#include "hosts/berth/commands.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+
+Exit print(std::string_view text) {
+  BERTH_TRY(write_all(STDOUT_FILENO, text).within("standard output"));
+  return 0;
+}
+
+void complain(std::string_view message) { (void)write_all(STDERR_FILENO, cat("berth: ", printable(message), '\n')); }
+
+Exit for_each(const Strings& names, const std::function<Exit(const std::string&)>& act) {
+  int code = 0;
+  for (const std::string& name : names) {
+    const Exit acted = act(name);
+    if (!acted) complain(acted.error().message);
+    code = std::max(code, acted ? *acted : 1);
+  }
+  return code;
+}
+
+}  // namespace berth

@@ -1,0 +1,125 @@
+#include "hosts/berth/run_flags.hpp"
+
+#include <cstdlib>
+
+#include "core/config/text_file.hpp"
+#include "core/model/short_syntax.hpp"
+#include "core/model/units.hpp"
+#include "support/files.hpp"
+#include "support/json.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+void add_variable(StringMap& env, std::string_view entry) {
+  const auto [key, value] = cut(entry, '=');
+  const std::string name(key);
+  if (value) {
+    env[name] = *value;
+  } else if (const char* ours = std::getenv(name.c_str())) {
+    env[name] = ours;
+  }
+}
+
+Result<> read_environment(const RunFlags& flags, StringMap& env) {
+  for (const std::string& path : flags.env_files) {
+    const std::string text = BERTH_TRY(read_text_file(path).within("--env-file"));
+    for (const std::string& line : split(text, '\n')) {
+      const std::string_view entry =
+          std::string_view(line).substr(std::min(line.find_first_not_of(" \t"), line.size()));
+      if (entry.empty() || entry.starts_with('#')) continue;
+      if (words(cut(entry, '=').first) != Strings{std::string(cut(entry, '=').first)}) {
+        return invalid(path, ": ", quote(cut(entry, '=').first), " is not a variable's name; write NAME=VALUE");
+      }
+      add_variable(env, entry);
+    }
+  }
+  for (const std::string& entry : flags.env) add_variable(env, entry);
+  return {};
+}
+
+Result<> add_bind(Sandbox& sandbox, const std::string& text) {
+  Strings parts = split(text, ':');
+  if (parts.size() < 2 || parts.size() > 3) return invalid(quote(text), " is not SOURCE:TARGET[:ro]");
+  if (!parts[0].starts_with('/') && !parts[0].starts_with('.')) {
+    return invalid(quote(parts[0]), " is not a path; write ./", parts[0], " for one in this folder");
+  }
+  parts.resize(3, "rw");
+  if (parts[2] != "ro" && parts[2] != "rw") return invalid(quote(parts[2]), " is neither ro nor rw");
+  const std::string source = parts[0].starts_with('/') ? parts[0] : BERTH_TRY(real_path(parts[0]));
+  (parts[2] == "ro" ? sandbox.read_only_binds : sandbox.binds).push_back({source, parts[1]});
+  return {};
+}
+
+Result<> read_mounts(const RunFlags& flags, Sandbox& sandbox) {
+  for (const std::string& text : flags.volumes) BERTH_TRY(add_bind(sandbox, text).within("--volume"));
+  for (const std::string& text : flags.tmpfs) sandbox.tmpfs.push_back(BERTH_TRY(parse_tmpfs(text).within("--tmpfs")));
+  for (const std::string& text : flags.devices)
+    sandbox.devices.push_back(BERTH_TRY(parse_device(text).within("--device")));
+  sandbox.read_only_root = flags.read_only;
+  return {};
+}
+
+Result<int64_t> parse_count(std::string_view text) {
+  if (const auto count = parse_integer<int64_t>(text)) return *count;
+  return invalid(quote(text), " is not a whole number");
+}
+
+Result<int64_t> amount(std::string_view flag, const std::string& text, Result<int64_t> (*parse)(std::string_view)) {
+  return text.empty() ? Result<int64_t>(0) : parse(text).within(flag);
+}
+
+Result<> read_limits(const RunFlags& flags, JobSpec& spec) {
+  spec.memory_bytes = BERTH_TRY(amount("--memory", flags.memory, parse_bytes));
+  spec.shm_bytes = BERTH_TRY(amount("--shm-size", flags.shm_size, parse_bytes));
+  spec.cpu_millis = BERTH_TRY(amount("--cpus", flags.cpus, parse_cpu_millis));
+  spec.pids_limit = BERTH_TRY(amount("--pids-limit", flags.pids_limit, parse_count));
+  spec.timeout_ms = BERTH_TRY(amount("--timeout", flags.timeout, parse_duration_ms));
+  if (!flags.stop_timeout.empty())
+    spec.stop_grace_ms = BERTH_TRY(amount("--stop-timeout", flags.stop_timeout, parse_duration_ms));
+  for (const std::string& text : flags.ulimits) {
+    const auto [name, limits] = cut(text, '=');
+    spec.ulimits[std::string(name)] = BERTH_TRY(parse_ulimit(limits.value_or("")).within("--ulimit ", name));
+  }
+  spec.cap_add = flags.cap_add;
+  spec.cap_drop = flags.cap_drop;
+  return {};
+}
+
+Result<> read_placement(const RunFlags& flags, JobSpec& spec) {
+  spec.backend = flags.backend;
+  if (!flags.isolation.empty()) spec.isolation = BERTH_TRY(enum_from<Isolation>(flags.isolation).within("--isolation"));
+  if (!flags.options.empty()) spec.options.text = BERTH_TRY(Json::parse(flags.options).within("--options")).text();
+  spec.network_none = flags.network == "none";
+  spec.network_host = flags.network == "host";
+  if (!contains(Strings{"", "default", "bridge", "none", "host"}, flags.network)) {
+    return invalid("--network: ", quote(flags.network), " is not one of default, none, host");
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<JobSpec> job_spec_from(const RunFlags& flags) {
+  const Strings& words = flags.image_and_command;
+  if (words.empty()) return invalid("run needs an image, as in `berth run IMAGE COMMAND`");
+  JobSpec spec;
+  spec.image = words.front();
+  if (words.size() > 1) spec.command.emplace(words.begin() + 1, words.end());
+  if (flags.entrypoint) spec.entrypoint = flags.entrypoint->empty() ? Strings{} : Strings{*flags.entrypoint};
+  spec.user = flags.user;
+  spec.working_dir = flags.working_dir;
+  spec.hostname = flags.hostname;
+  spec.stop_signal = flags.stop_signal;
+  spec.open_stdin = flags.interactive;
+  if (flags.tty) spec.tty = {24, 80};
+  BERTH_TRY(read_environment(flags, spec.env));
+  BERTH_TRY(read_mounts(flags, spec));
+  BERTH_TRY(read_limits(flags, spec));
+  BERTH_TRY(read_placement(flags, spec));
+  BERTH_TRY(validate(spec));
+  return spec;
+}
+
+}  // namespace berth

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "core/model/job.hpp"
+
+namespace berth {
+
+/// The flags of `berth run`, as they were typed.
+struct RunFlags {
+  Strings image_and_command;
+  bool detach = false;
+  bool interactive = false;
+  bool tty = false;
+  bool read_only = false;
+  bool quiet = false;
+  std::optional<std::string> entrypoint;
+  std::string backend, isolation, network, timeout, pull = "missing";
+  std::string user, working_dir, hostname, stop_signal, stop_timeout;
+  std::string memory, cpus, pids_limit, shm_size, options;
+  Strings env, env_files, volumes, tmpfs, devices, cap_add, cap_drop, ulimits;
+};
+
+/// Reads them as Docker does. Variables without a value, and relative paths, come from this process.
+Result<JobSpec> job_spec_from(const RunFlags& flags);
+
+}  // namespace berth

@@ -1,0 +1,191 @@
+// The native backend: Linux containers, with no other runtime beneath.
+#include <net/if.h>
+#include <sys/ioctl.h>
+
+#include <berth/backend.hpp>
+
+#include "plugins/native/cgroups.hpp"
+#include "plugins/native/launcher_program.hpp"
+#include "plugins/native/privileges.hpp"
+#include "plugins/native/seccomp_filter.hpp"
+#include "support/files.hpp"
+#include "support/namespaces.hpp"
+#include "support/sockets.hpp"
+#include "support/text.hpp"
+
+namespace berth::native {
+namespace {
+
+struct Settings {
+  std::string cgroup_parent = "berth";
+  int64_t default_pids_limit = 4096;
+
+  void fields(auto& field) {
+    field.always("cgroup_parent", cgroup_parent);
+    field.always("default_pids_limit", default_pids_limit);
+  }
+};
+
+/// With loopback up, and Docker's settings: any user may bind low ports and ping.
+Result<Fd> make_network_namespace() {
+  const NetworkVisit visit = BERTH_TRY(NetworkVisit::enter_new());
+  const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  ifreq loopback{{"lo"}, {}};
+  loopback.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
+  if (::ioctl(socket.get(), SIOCSIFFLAGS, &loopback) != 0) return cannot("bring loopback up");
+  BERTH_TRY(write_setting("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"));
+  BERTH_TRY(write_setting("/proc/sys/net/ipv4/ping_group_range", "0 2147483647"));
+  return NetworkVisit::current();
+}
+
+/// What the launcher said went wrong, if anything, once it has closed its end.
+Result<> hear_launcher(int socket, const Deadline& deadline) {
+  std::array<char, 2048> text;
+  std::vector<SharedFd> unwanted;
+  const size_t size = BERTH_TRY(receive_with_descriptors(socket, text, unwanted, deadline));
+  return size == 0 ? Result<>() : fail(Status::failed, std::string_view(text.data(), size));
+}
+
+class Native : public Backend {
+ public:
+  static constexpr const char* manifest = R"({
+    "name": "native", "version": ")" BERTH_VERSION R"(", "isolation": "container", "priority": 100,
+    "services": ["keeper", "images", "network"],
+    "settings_schema": {"type": "object", "properties": {
+      "cgroup_parent": {"type": "string", "pattern": "^[A-Za-z0-9_][A-Za-z0-9_./-]*$"},
+      "default_pids_limit": {"type": "integer", "minimum": 0, "maximum": 4194304}}}})";
+
+  using Backend::Backend;
+  ~Native() {
+    if (cgroups_) cgroups_->tidy();
+  }
+
+  Result<Nothing> open(const Call& /*call*/, const OpenRequest& request) {
+    settings_ = BERTH_TRY(host().parse<Settings>(request.settings));
+    if (settings_.cgroup_parent.find("..") != std::string::npos) return invalid("cgroup_parent must not hold \"..\"");
+    folder_ = request.folder;
+    // Here rather than in the probe, so that old instances can be listed and destroyed whatever that finds.
+    cgroups_ = Cgroups::find(settings_.cgroup_parent);
+    return Nothing{};
+  }
+
+  Result<ProbeReply> probe(const Call& call, const Nothing& /*request*/) {
+    if (::geteuid() != 0) return ProbeReply{.reason = "containers need root", .remedy = "run berthd as root"};
+    if (!cgroups_) return ProbeReply{.reason = cgroups_.error().message, .remedy = "mount cgroups, and restart berthd"};
+    if (const std::lock_guard lock(probe_mutex_); !launcher_) {
+      const auto program = find_launcher();
+      if (!program) return ProbeReply{.reason = program.error().message, .remedy = "reinstall the backend"};
+      if (const auto tried = try_overlay(*program, folder_ + "/probe", call.deadline()); !tried) {
+        return ProbeReply{.reason = tried.error().message,
+                          .remedy = "run as full root on Linux 5.12 or later, with data_dir on ext4, xfs or btrfs"};
+      }
+      BERTH_TRY(filters_.for_capabilities(BERTH_TRY(resolve_capabilities({}, {}))));
+      launcher_ = BERTH_TRY(sealed_copy(*program));
+    }
+    Strings features = words(
+        "working_dir user hostname streams stdin tty log_limit network network_none network_host hosts_file "
+        "resolv_conf "
+        "pids_limit read_only_root binds read_only_binds tmpfs shm_bytes cap_add cap_drop devices ulimits");
+    if (cgroups_->has("memory")) features.emplace_back("memory_bytes");
+    if (cgroups_->has("cpu")) features.emplace_back("cpu_millis");
+    return ProbeReply{.ready = true, .features = features};
+  }
+
+  Result<StartReply> start(const Call& call, const StartRequest& request) {
+    // The host starts work only after a probe has passed, but a runner that replaces another has not been probed yet.
+    if (const ProbeReply state = BERTH_TRY(probe(call, {})); !state.ready)
+      return fail(Status::unavailable, state.reason);
+    const ClaimReply claim = BERTH_TRY(host().call(services::keeper_claim, {request.id}, call));
+    if (!claim.fresh) return StartReply{request.id};
+
+    Plan plan = BERTH_TRY(make_plan(call, request, claim.folder));
+    const int64_t pids = request.pids_limit != 0 ? request.pids_limit : settings_.default_pids_limit;
+    CgroupEntry cgroup =
+        BERTH_TRY(cgroups_->create(request.id, {request.memory_bytes, request.cpu_millis, pids, plan.devices}));
+    plan.cgroup_tasks = std::move(cgroup.tasks);
+    const Fd launcher = BERTH_TRY(spawn_launcher(call, request, cgroup.folder));
+
+    const auto briefed = brief_launcher(call, plan, launcher.get());
+    // If the launcher has already given up, its reason is the better one.
+    if (!briefed && briefed.error().system_code != EPIPE) return briefed.error();
+    BERTH_TRY(hear_launcher(launcher.get(), call.deadline()));
+    BERTH_TRY(briefed);
+    return StartReply{request.id};
+  }
+
+  Result<Nothing> stop(const Call& call, const StopRequest& request) {
+    return host().call(services::keeper_stop, request, call);
+  }
+
+  Result<Nothing> attach(const Call& call, const AttachRequest& request) {
+    return host().call(services::keeper_attach, request, call);
+  }
+
+  Result<Nothing> destroy(const Call& call, const InstanceRef& instance) {
+    BERTH_TRY(host().call(services::keeper_destroy, instance, call));
+    if (cgroups_) BERTH_TRY(cgroups_->remove(instance.id, call.deadline()));
+    return Nothing{};
+  }
+
+  Result<ListReply> list(const Call& call, const ListRequest& request) {
+    ListReply reply = BERTH_TRY(host().call(services::keeper_list, request, call));
+    for (ListedInstance& instance : reply.instances) {
+      // A workload that survived the loss of one process, and succeeded, was not killed for memory.
+      if (instance.exit && instance.exit->code.value_or(0) != 0 && cgroups_) {
+        instance.exit->out_of_memory = cgroups_->ran_out_of_memory(instance.id);
+      }
+    }
+    return reply;
+  }
+
+ private:
+  Result<Plan> make_plan(const Call& call, const StartRequest& request, const std::string& folder) {
+    Plan plan{request, folder};
+    plan.start.streams.reset();
+    plan.layers = BERTH_TRY(host().call(services::image_layers, {request.image.digest}, call)).folders;
+    plan.cgroup_hierarchies = cgroups_->shown_hierarchies();
+    plan.devices = BERTH_TRY(resolve_devices(request.devices));
+    plan.limits = BERTH_TRY(resolve_limits(request.ulimits));
+    const uint64_t capabilities = BERTH_TRY(resolve_capabilities(request.cap_add, request.cap_drop));
+    plan.capabilities = static_cast<int64_t>(capabilities);
+    plan.seccomp = BERTH_TRY(filters_.for_capabilities(capabilities));
+    return plan;
+  }
+
+  Result<Fd> spawn_launcher(const Call& call, const StartRequest& request, const SharedFd& cgroup) {
+    SocketPair sockets = BERTH_TRY(make_socket_pair());
+    const SpawnRequest spawn{.id = request.id,
+                             .argv = {"berth-init"},
+                             .program = launcher_,
+                             .namespaces = {Namespace::mount, Namespace::pid, Namespace::ipc, Namespace::uts},
+                             .cgroup = cgroup,
+                             .descriptors = {SharedFd(std::move(sockets.far))},
+                             .reports = true,
+                             .streams = request.streams,
+                             .open_stdin = request.open_stdin,
+                             .tty = request.tty,
+                             .log_limit = request.log_limit};
+    BERTH_TRY(host().call(services::keeper_spawn, spawn, call));
+    return std::move(sockets.near);
+  }
+
+  Result<> brief_launcher(const Call& call, const Plan& plan, int launcher) {
+    BERTH_TRY(send_as(launcher, plan, call.deadline()));
+    Go go;
+    if (!plan.start.network_host) go.network = BERTH_TRY(make_network_namespace());
+    if (plan.start.network) BERTH_TRY(host().call(services::network_wire, {plan.start.id, go.network}, call));
+    return send_as(launcher, go, call.deadline());
+  }
+
+  Settings settings_;
+  std::string folder_;
+  Result<Cgroups> cgroups_ = Error{};
+  SeccompFilters filters_;
+  std::mutex probe_mutex_;
+  SharedFd launcher_;  ///< Set by the first probe that passes.
+};
+
+}  // namespace
+}  // namespace berth::native
+
+BERTH_EXPORT_BACKEND(berth::native::Native)

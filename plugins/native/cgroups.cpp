@@ -1,0 +1,160 @@
+#include "plugins/native/cgroups.hpp"
+
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include <csignal>
+
+#include "plugins/native/device_rules.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace berth::native {
+namespace {
+
+constexpr int64_t cpu_period_us = 100'000;
+
+bool is_mount_of(const std::string& path, long magic) {
+  struct statfs status {};
+  return ::statfs(path.c_str(), &status) == 0 && status.f_type == magic;
+}
+
+/// For a file that kernels without swap accounting lack.
+Result<> set_if_present(const std::string& path, const std::string& value) {
+  return exists(path) ? write_setting(path, value) : Result<>();
+}
+
+int64_t quota_of(const CgroupLimits& limits) { return limits.cpu_millis * cpu_period_us / 1000; }
+
+void kill_members(const std::string& cgroup) {
+  for (const std::string& pid : words(read_file(cgroup + "/cgroup.procs").value_or(""))) {
+    if (const pid_t number = parse_integer<pid_t>(pid).value_or(0); number > 1) ::kill(number, SIGKILL);
+  }
+}
+
+}  // namespace
+
+Result<Cgroups> Cgroups::find(std::string parent) {
+  Cgroups cgroups;
+  cgroups.parent_ = std::move(parent);
+  BERTH_TRY(cgroups.find_under("/sys/fs/cgroup"));
+  // `ip netns exec` mounts a fresh /sys, with nothing under it.
+  if (cgroups.roots_.empty()) BERTH_TRY(cgroups.find_under("/proc/1/root/sys/fs/cgroup"));
+  if (!cgroups.has("pids") || !(cgroups.unified_ || cgroups.has("devices"))) {
+    return fail(Status::unavailable, "/sys/fs/cgroup has no pids and devices controllers");
+  }
+  return cgroups;
+}
+
+Result<> Cgroups::find_under(const std::string& mount) {
+  const Strings used{"cpu", "cpuacct", "devices", "memory", "pids"};
+  unified_ = is_mount_of(mount, CGROUP2_SUPER_MAGIC);
+  const std::string listing = BERTH_TRY(read_file(unified_ ? mount + "/cgroup.controllers" : "/proc/self/cgroup"));
+  for (const std::string& entry : unified_ ? words(listing) : split(listing, '\n')) {
+    const std::string hierarchy(unified_ ? entry : cut(cut(entry, ':').second.value_or(""), ':').first);
+    const std::string root = unified_ ? mount : cat(mount, '/', hierarchy);
+    if (!unified_ && !is_mount_of(root, CGROUP_SUPER_MAGIC)) continue;
+    for (const std::string& controller : split(hierarchy, ',')) {
+      if (contains(used, controller)) roots_[controller] = root;
+      // Java gives up on finding its limits unless it sees cpuset too.
+      const bool read_by_programs = controller == "cpuset" || (contains(used, controller) && controller != "devices");
+      if (!unified_ && read_by_programs && !contains(shown_, hierarchy)) shown_.push_back(hierarchy);
+    }
+  }
+  return {};
+}
+
+std::string Cgroups::path_of(std::string_view controller, const std::string& id) const {
+  return cat(roots_.find(controller)->second, '/', parent_, '/', id);
+}
+
+Strings Cgroups::distinct_roots() const {
+  Strings roots;
+  for (const auto& [controller, root] : roots_) {
+    if (!contains(roots, root)) roots.push_back(root);
+  }
+  return roots;
+}
+
+Result<> Cgroups::make(const std::string& root, const std::string& id) const {
+  const std::string path = cat(root, '/', parent_, '/', id);
+  auto made = make_folders(path, 0755);
+  if (!made) made = make_folders(path, 0755);  // Another node may have tidied the parent away in between.
+  BERTH_TRY(made);
+  if (!unified_ || exists(path + "/pids.max")) return {};
+  std::string controllers;
+  for (const auto& [controller, unused] : roots_) controllers += cat('+', controller, ' ');
+  std::string level = root;
+  for (const std::string& step : split(cat(parent_, '/'), '/')) {
+    BERTH_TRY(write_setting(level + "/cgroup.subtree_control", controllers));
+    level += cat('/', step);
+  }
+  return {};
+}
+
+Result<> Cgroups::limit_v1(const std::string& id, const CgroupLimits& limits) const {
+  if (limits.memory_bytes > 0) {
+    BERTH_TRY(write_setting(path_of("memory", id) + "/memory.limit_in_bytes", cat(limits.memory_bytes)));
+    BERTH_TRY(set_if_present(path_of("memory", id) + "/memory.memsw.limit_in_bytes", cat(limits.memory_bytes)));
+    BERTH_TRY(write_setting(path_of("memory", id) + "/memory.swappiness", "0"));
+  }
+  if (limits.cpu_millis > 0) BERTH_TRY(write_setting(path_of("cpu", id) + "/cpu.cfs_quota_us", cat(quota_of(limits))));
+  BERTH_TRY(write_setting(path_of("devices", id) + "/devices.deny", "a"));
+  const Fd allow = BERTH_TRY(open_file(path_of("devices", id) + "/devices.allow", O_WRONLY));
+  for (const std::string& line : device_allow_lines(limits.devices)) {
+    BERTH_TRY(write_all(allow.get(), line).within("allowing the device ", line));
+  }
+  return {};
+}
+
+Result<> Cgroups::limit_v2(const std::string& id, const CgroupLimits& limits) const {
+  const std::string path = path_of("pids", id);
+  if (limits.memory_bytes > 0) {
+    BERTH_TRY(write_setting(path + "/memory.max", cat(limits.memory_bytes)));
+    BERTH_TRY(set_if_present(path + "/memory.swap.max", "0"));
+  }
+  return limits.cpu_millis > 0 ? write_setting(path + "/cpu.max", cat(quota_of(limits), ' ', cpu_period_us))
+                               : Result<>();
+}
+
+Result<CgroupEntry> Cgroups::create(const std::string& id, const CgroupLimits& limits) const {
+  CgroupEntry entry;
+  for (const std::string& root : distinct_roots()) {
+    BERTH_TRY(make(root, id));
+    if (!unified_) entry.tasks.emplace_back(BERTH_TRY(open_file(cat(root, '/', parent_, '/', id, "/tasks"), O_WRONLY)));
+  }
+  if (limits.pids > 0) BERTH_TRY(write_setting(path_of("pids", id) + "/pids.max", cat(limits.pids)));
+  BERTH_TRY(unified_ ? limit_v2(id, limits) : limit_v1(id, limits));
+  if (unified_) {
+    entry.folder = BERTH_TRY(open_file(path_of("pids", id), O_RDONLY | O_DIRECTORY));
+    BERTH_TRY(attach_device_filter(entry.folder.get(), limits.devices));
+  }
+  return entry;
+}
+
+bool Cgroups::ran_out_of_memory(const std::string& id) const {
+  if (!has("memory")) return false;
+  const std::string file = path_of("memory", id) + (unified_ ? "/memory.events" : "/memory.oom_control");
+  for (const std::string& line : split(read_file(file).value_or(""), '\n')) {
+    if (line.starts_with("oom_kill ")) return line != "oom_kill 0";
+  }
+  return false;
+}
+
+Result<> Cgroups::remove(const std::string& id, const Deadline& deadline) const {
+  for (const std::string& root : distinct_roots()) {
+    const std::string path = cat(root, '/', parent_, '/', id);
+    while (::rmdir(path.c_str()) != 0 && errno != ENOENT) {
+      if (errno != EBUSY) return cannot("remove the cgroup ", path);
+      kill_members(path);
+      BERTH_TRY(deadline.pause(std::chrono::milliseconds(2)).within("the cgroup ", path, " still has processes"));
+    }
+  }
+  return {};
+}
+
+void Cgroups::tidy() const {
+  for (const std::string& root : distinct_roots()) ::rmdir(cat(root, '/', parent_).c_str());
+}
+
+}  // namespace berth::native

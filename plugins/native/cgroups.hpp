@@ -1,0 +1,50 @@
+#pragma once
+
+#include "plugins/native/plan.hpp"
+
+namespace berth::native {
+
+struct CgroupLimits {
+  int64_t memory_bytes = 0;
+  int64_t cpu_millis = 0;
+  int64_t pids = 0;  ///< Zero is no limit, for each of the three.
+  std::vector<DeviceNode> devices;
+};
+
+/// How a process gets into an instance's cgroup.
+struct CgroupEntry {
+  SharedFd folder;              ///< On v2, for clone3().
+  std::vector<SharedFd> tasks;  ///< On v1.
+};
+
+/// The machine's cgroups, of either version. An instance's is PARENT/ID under each hierarchy's root. Any thread.
+class Cgroups {
+ public:
+  static Result<Cgroups> find(std::string parent);
+
+  [[nodiscard]] bool has(std::string_view controller) const { return roots_.contains(controller); }
+  /// The v1 hierarchies that programs read their limits from, such as "cpu,cpuacct". None on v2.
+  [[nodiscard]] const Strings& shown_hierarchies() const { return shown_; }
+
+  Result<CgroupEntry> create(const std::string& id, const CgroupLimits& limits) const;
+  [[nodiscard]] bool ran_out_of_memory(const std::string& id) const;
+  /// Kills whatever is still in it. Succeeds if there is none.
+  Result<> remove(const std::string& id, const Deadline& deadline) const;
+  /// Removes the parent, unless an instance of this or another node is in it.
+  void tidy() const;
+
+ private:
+  Result<> find_under(const std::string& mount);
+  [[nodiscard]] std::string path_of(std::string_view controller, const std::string& id) const;
+  [[nodiscard]] Strings distinct_roots() const;
+  Result<> make(const std::string& root, const std::string& id) const;
+  Result<> limit_v1(const std::string& id, const CgroupLimits& limits) const;
+  Result<> limit_v2(const std::string& id, const CgroupLimits& limits) const;
+
+  std::string parent_;
+  bool unified_ = false;
+  std::map<std::string, std::string, std::less<>> roots_;  ///< By controller.
+  Strings shown_;
+};
+
+}  // namespace berth::native

@@ -1,0 +1,123 @@
+// berth-init: a keeper starts it in new namespaces. It builds the container around itself, and stays as its PID 1.
+#include <sched.h>
+#include <sys/prctl.h>
+
+#include <csignal>
+
+#include "plugins/native/launcher/confinement.hpp"
+#include "plugins/native/launcher/root.hpp"
+#include "plugins/native/launcher/system_mounts.hpp"
+#include "plugins/native/launcher/user_mounts.hpp"
+#include "support/files.hpp"
+#include "support/launch.hpp"
+#include "support/rooted.hpp"
+#include "support/sockets.hpp"
+#include "support/text.hpp"
+
+namespace berth::native {
+namespace {
+
+constexpr int plugin_fd = first_passed_fd;
+
+Result<> join_cgroups(const Plan& plan) {
+  // A thread that moves itself, by writing 0, takes none of the global locks that moving a process does.
+  for (const SharedFd& tasks : plan.cgroup_tasks) BERTH_TRY(write_all(tasks.get(), "0").within("joining a cgroup"));
+  if (::unshare(CLONE_NEWCGROUP) != 0) return cannot("make a cgroup namespace");
+  return {};
+}
+
+Result<> join_network() {
+  const Go go = BERTH_TRY(receive_as<Go>(plugin_fd).within("its start was interrupted"));
+  if (go.network && ::setns(go.network.get(), CLONE_NEWNET) != 0) return cannot("enter the network namespace");
+  return {};
+}
+
+/// Returns the new root.
+Result<Fd> build_file_system(const Plan& plan) {
+  BERTH_TRY(mount_overlay(plan.folder, plan.layers));
+  const auto mounts = BERTH_TRY(prepare_mounts(plan.start));
+  Fd root = BERTH_TRY(enter_root(plan.folder));
+  BERTH_TRY(write_name_files(root.get(), plan.start));
+  BERTH_TRY(mount_dev(root.get(), plan));
+  BERTH_TRY(mount_proc());
+  BERTH_TRY(join_network());
+  BERTH_TRY(mount_sys(plan.cgroup_hierarchies));
+  BERTH_TRY(attach_mounts(root.get(), mounts));
+  const Fd working = BERTH_TRY(make_folders_in_root(root.get(), plan.start.working_dir).within("the working folder"));
+  if (::fchdir(working.get()) != 0) return cannot("enter ", printable(plan.start.working_dir));
+  if (plan.start.read_only_root) BERTH_TRY(make_root_read_only());
+  return root;
+}
+
+/// From the container's own devpts, so that the workload can find and reopen it.
+Result<> use_terminal(const TerminalSize& size, const User& user) {
+  const Terminal terminal = BERTH_TRY(open_terminal(size));
+  if (::fchown(terminal.slave.get(), user.uid, -1) != 0) return cannot("give the terminal to its user");
+  BERTH_TRY(send_with_descriptors(start_report_fd, "terminal", std::array{terminal.master.get()}));
+  return take_terminal(terminal.slave.get());
+}
+
+/// A change of user cancels the keeper's request for this.
+Result<> die_with_keeper() {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  pollfd keeper{exit_report_fd, 0, 0};
+  if (::poll(&keeper, 1, 0) != 0) return fail(Status::failed, "the keeper has gone");
+  return {};
+}
+
+Result<Launch> build_container() {
+  const Plan plan = BERTH_TRY(receive_as<Plan>(plugin_fd).within("its start was interrupted"));
+  const StartRequest& start = plan.start;
+  BERTH_TRY(join_cgroups(plan));
+  ::umask(0);
+  const Fd root = BERTH_TRY(build_file_system(plan));
+  ::umask(022);
+  if (!start.hostname.empty() && ::sethostname(start.hostname.data(), start.hostname.size()) != 0) {
+    return cannot("set the host name");
+  }
+  const User user = BERTH_TRY(resolve_user_in(root.get(), start.user));
+  if (start.tty) BERTH_TRY(use_terminal(*start.tty, user));
+  BERTH_TRY(set_limits(plan.limits));
+  BERTH_TRY(drop_privileges(user, plan.capabilities));
+  BERTH_TRY(die_with_keeper());
+  BERTH_TRY(install_seccomp(plan.seccomp.get()));
+
+  Launch launch{.argv = start.argv, .env = start.env, .witness = plugin_fd};
+  if (!env_value(launch.env, "HOME")) launch.env.push_back("HOME=" + user.home);
+  return launch;
+}
+
+Result<> try_overlay_in(const std::string& folder) {
+  if (::unshare(CLONE_NEWNS) != 0) return cannot("make a mount namespace");
+  BERTH_TRY(mount_overlay(folder, {}));
+  const Fd root = BERTH_TRY(enter_root(folder));
+  BERTH_TRY(make_folders_in_root(root.get(), "written"));
+  BERTH_TRY(prepare_mounts({.read_only_binds = {{"/written", "/unused"}}}));
+  return {};
+}
+
+int run(const Strings& arguments) {
+  if (arguments.size() == 2 && arguments[0] == try_overlay_command) {
+    const auto tried = try_overlay_in(arguments[1]);
+    if (!tried) (void)write_all(STDOUT_FILENO, tried.error().message);
+    return tried ? 0 : 1;
+  }
+  if (arguments == Strings{"--version"}) return write_all(STDOUT_FILENO, "berth-init " BERTH_VERSION "\n") ? 0 : 1;
+  // Outside a fresh PID namespace there is no fresh mount namespace either, and the mounts would be the node's.
+  if (::getpid() != 1) return write_all(STDERR_FILENO, "berth-init is started by berth's native backend\n") ? 2 : 1;
+
+  ::prctl(PR_SET_NAME, "berth-init");
+  ::fcntl(plugin_fd, F_SETFD, FD_CLOEXEC);
+  // A PID 1 loses signals that it neither blocks nor handles. These wait for the init, which passes them on.
+  sigset_t all;
+  ::sigfillset(&all);
+  ::sigprocmask(SIG_SETMASK, &all, nullptr);
+  const auto launch = build_container();
+  if (!launch) fail_launch(exit_launch_failed, launch.error().message, plugin_fd);
+  run_as_init(*launch);
+}
+
+}  // namespace
+}  // namespace berth::native
+
+int main(int argc, char** argv) { return berth::native::run({argv + 1, argv + argc}); }

@@ -1,0 +1,69 @@
+#include "plugins/native/launcher/root.hpp"
+
+#include <sys/mount.h>
+#include <sys/syscall.h>
+
+#include "support/files.hpp"
+#include "support/rooted.hpp"
+#include "support/text.hpp"
+
+namespace berth::native {
+
+Result<> mount_overlay(const std::string& folder, const Strings& layers) {
+  if (::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) return cannot("make mounts private");
+  // Folders are named by descriptor. That fits 500 layers in the page that mount() takes, needs no escaping, and keeps
+  // the node's paths out of the container's /proc/mounts.
+  std::vector<Fd> held;
+  const auto name_of = [&held](const std::string& path) -> Result<std::string> {
+    return cat(held.emplace_back(BERTH_TRY(open_file(path, O_PATH | O_DIRECTORY))).get());
+  };
+  const auto fresh = [&](const char* name) -> Result<std::string> {
+    BERTH_TRY(make_folders(cat(folder, '/', name), 0755));
+    return name_of(cat(folder, '/', name));
+  };
+  Strings lower;
+  for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) lower.push_back(BERTH_TRY(name_of(*layer)));
+  if (lower.empty()) lower.push_back(BERTH_TRY(fresh("empty")));
+  const std::string upper = BERTH_TRY(fresh("upper"));
+  const std::string work = BERTH_TRY(fresh("work"));
+  // Without volatile, unmounting would sync the whole disk. Nothing in the upper layer outlasts the instance.
+  const std::string options =
+      cat("lowerdir=", join(lower, ":"), ",upperdir=", upper, ",workdir=", work, ",index=off,volatile");
+  if (::chdir("/proc/self/fd") != 0) return cannot("enter /proc/self/fd");
+  if (::mount("overlay", folder.c_str(), "overlay", MS_NODEV, options.c_str()) != 0) {
+    return cannot("mount overlayfs on ", folder);
+  }
+  return {};
+}
+
+Result<Fd> enter_root(const std::string& folder) {
+  // This stacks the old root on the new one, where it can be detached without needing a folder of its own.
+  if (::chdir(folder.c_str()) != 0 || ::syscall(SYS_pivot_root, ".", ".") != 0 || ::umount2(".", MNT_DETACH) != 0 ||
+      ::chdir("/") != 0) {
+    return cannot("change to the container's root");
+  }
+  return open_file("/", O_PATH | O_DIRECTORY);
+}
+
+Result<> write_name_files(int root, const StartRequest& start) {
+  const std::string hostname = start.hostname.empty() ? "" : start.hostname + '\n';
+  Fd etc;
+  for (const auto& [name, text] : {std::pair("hostname", &hostname), std::pair("hosts", &start.hosts_file),
+                                   std::pair("resolv.conf", &start.resolv_conf)}) {
+    if (text->empty()) continue;
+    if (!etc) etc = BERTH_TRY(make_folders_in_root(root, "/etc"));
+    BERTH_TRY(remove_tree(etc.get(), name));
+    const Fd file = BERTH_TRY(open_at(etc.get(), name, O_WRONLY | O_CREAT | O_EXCL, 0644));
+    BERTH_TRY(write_all(file.get(), *text).within("/etc/", name));
+  }
+  return {};
+}
+
+Result<> make_root_read_only() {
+  if (::mount(nullptr, "/", nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NODEV, nullptr) != 0) {
+    return cannot("make the root read-only");
+  }
+  return {};
+}
+
+}  // namespace berth::native

@@ -1,0 +1,19 @@
+// The container's root file system. All of this runs in the launcher's own mount namespace.
+#pragma once
+
+#include "plugins/native/plan.hpp"
+
+namespace berth::native {
+
+/// Mounts the layers, under a fresh writable one, over `folder`. No mount spreads to the node from here on.
+Result<> mount_overlay(const std::string& folder, const Strings& layers);
+
+/// Makes `folder` the root, lets go of the node's, and returns the new one, opened.
+Result<Fd> enter_root(const std::string& folder);
+
+/// /etc/hostname, /etc/hosts and /etc/resolv.conf, in place of whatever the image has.
+Result<> write_name_files(int root, const StartRequest& start);
+
+Result<> make_root_read_only();
+
+}  // namespace berth::native

@@ -1,0 +1,56 @@
+#include "plugins/native/launcher_program.hpp"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+
+#include "plugins/native/plan.hpp"
+#include "support/files.hpp"
+#include "support/process.hpp"
+
+namespace berth::native {
+
+Result<std::string> find_launcher() {
+  Dl_info library{};
+  if (::dladdr(reinterpret_cast<void*>(&find_launcher), &library) == 0)
+    return fail(Status::failed, "cannot find this library");
+  const std::string folder = parent_of(BERTH_TRY(real_path(library.dli_fname)));
+  const std::string beside_library = parent_of(folder) + "/berth-init";
+  if (exists(beside_library)) return beside_library;
+  // A copy of the library in one of compute.plugin_dirs uses the launcher of the berth that loaded it.
+  const std::string host_folder = BERTH_TRY(program_folder());
+  for (const std::string& path :
+       {host_folder + "/berth-init", parent_of(host_folder) + "/" BERTH_PRIVATE_DIR "/berth-init"}) {
+    if (exists(path)) return path;
+  }
+  return fail(Status::unavailable, beside_library, " is missing");
+}
+
+Result<Fd> sealed_copy(const std::string& program) {
+  constexpr unsigned executable = 0x10;  // MFD_EXEC, which kernels before 6.3 refuse and do not need.
+  constexpr unsigned flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
+  Fd copy(::memfd_create("berth-init", flags | executable));
+  if (!copy) copy.reset(::memfd_create("berth-init", flags));
+  if (!copy) return cannot("make a file in memory");
+  BERTH_TRY(write_all(copy.get(), BERTH_TRY(read_file(program, size_t{256} << 20))));
+  if (::fcntl(copy.get(), F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0) {
+    return cannot("seal the launcher");
+  }
+  // The kernel does not execute a file that is open for writing.
+  return open_file(cat("/proc/self/fd/", copy.get()), O_RDONLY);
+}
+
+Result<> try_overlay(const std::string& launcher, const std::string& folder, const Deadline& deadline) {
+  BERTH_TRY(remove_tree(folder));
+  BERTH_TRY(make_folders(folder));
+  Pipe complaint = BERTH_TRY(make_pipe());
+  Child trial =
+      BERTH_TRY(Child::spawn({launcher, std::string(try_overlay_command), folder}, {-1, complaint.write.get(), -1}));
+  complaint.write.reset();
+  const int status = BERTH_TRY(trial.wait(deadline));
+  BERTH_TRY(remove_tree(folder));
+  if (status == 0) return {};
+  const std::string message = read_all(complaint.read.get(), 4096).value_or("");
+  return fail(Status::unavailable, message.empty() ? cat(launcher, ' ', describe_wait_status(status)) : message);
+}
+
+}  // namespace berth::native

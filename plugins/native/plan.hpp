@@ -1,0 +1,69 @@
+// What the plugin tells the launcher, in two messages on its first passed descriptor. The launcher answers only with
+// the text of a failure; otherwise the socket closes when the workload's program is executed.
+#pragma once
+
+#include <berth/start.hpp>
+
+namespace berth::native {
+
+struct ResourceLimit {
+  std::string name;
+  int resource = 0;
+  Ulimit limit;
+
+  void fields(auto& field) {
+    field.required("name", name);
+    field.required("resource", resource);
+    field.required("limit", limit);
+  }
+};
+
+struct DeviceNode {
+  std::string path;
+  uint32_t mode = 0;  ///< With the type's bits.
+  int64_t number = 0;
+  uint32_t gid = 0;
+  std::string access = "rwm";
+
+  void fields(auto& field) {
+    field.required("path", path);
+    field.required("mode", mode);
+    field.required("number", number);
+    field.optional("gid", gid);
+  }
+};
+
+struct Plan {
+  StartRequest start;
+  std::string folder;                  ///< Empty, and the instance's own.
+  Strings layers;                      ///< Lowest first.
+  std::vector<SharedFd> cgroup_tasks;  ///< The cgroup v1 files to join through.
+  Strings cgroup_hierarchies;          ///< Those of cgroup v1 to show. None means cgroup v2.
+  std::vector<DeviceNode> devices;
+  std::vector<ResourceLimit> limits;
+  int64_t capabilities = 0;  ///< A bit for each.
+  SharedFd seccomp;          ///< A BPF program.
+
+  void fields(auto& field) {
+    field.required("start", start);
+    field.required("folder", folder);
+    field.required("layers", layers);
+    field.optional("cgroup_tasks", cgroup_tasks);
+    field.optional("cgroup_hierarchies", cgroup_hierarchies);
+    field.required("devices", devices);
+    field.optional("limits", limits);
+    field.required("capabilities", capabilities);
+    field.required("seccomp", seccomp);
+  }
+};
+
+/// The second message. The plugin builds the network while the launcher builds the root.
+struct Go {
+  SharedFd network;  ///< None keeps the node's.
+  void fields(auto& field) { field.optional("network", network); }
+};
+
+/// The launcher's one other use: `berth-init try-overlay FOLDER` prints what is wrong, if overlayfs cannot work there.
+inline constexpr std::string_view try_overlay_command = "try-overlay";
+
+}  // namespace berth::native

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <berth/fd.hpp>
+#include <map>
+#include <mutex>
+
+namespace berth::native {
+
+/// Compiled allow-lists of system calls. Compiling takes longer than a whole job, so each is made once. Any thread.
+class SeccompFilters {
+ public:
+  /// A file that holds the BPF program. A capability unlocks the calls that are useless without it.
+  Result<SharedFd> for_capabilities(uint64_t capabilities);
+
+ private:
+  std::mutex mutex_;
+  std::map<uint64_t, SharedFd> compiled_;
+};
+
+}  // namespace berth::native
