@@ -1,0 +1,1 @@
+"""What the system tests and the benchmarks share: real nodes and peers, each in a network namespace of its own."""

@@ -1,0 +1,122 @@
+"""A real berthd, and the CLI aimed at it."""
+
+import http.client
+import json
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from .processes import BUILD, PATIENCE, Namespace, end, wait_until
+
+BERTH = BUILD / "bin/berth"
+BERTHD = BUILD / "bin/berthd"
+UNENDED = ("queued", "running")
+
+
+class Node:
+    def __init__(self, folder, **config):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.data = self.folder / "data"
+        self.socket = self.folder / "berth.sock"
+        self.file = self.folder / "berthd.yaml"
+        self.log = self.folder / "berthd.log"
+        self.env = {**os.environ, "BERTH_HOST": f"unix://{self.socket}", "DOCKER_CONFIG": str(self.folder)}
+        self.namespace = Namespace()
+        self.process = None
+        self.configure(**config)
+
+    def configure(self, **config):
+        """A section that is None is left out."""
+        whole = {"data_dir": str(self.data), "api": {"socket": str(self.socket)}, "compute": {}, **config}
+        self.file.write_text(yaml.safe_dump({key: value for key, value in whole.items() if value is not None}))
+
+    def berthd(self, *arguments):
+        """Runs the daemon to its end."""
+        return self.namespace.run(BERTHD, "--config", self.file, *arguments, check=False)
+
+    def start(self, *wrapper):
+        self.process = self.namespace.start(*wrapper, BERTHD, "--config", self.file, log=self.log)
+
+        def answering():
+            assert self.process.poll() is None, self.log.read_text()
+            return self.berth("backends", check=False).returncode == 0
+
+        wait_until(answering, "berthd to answer")
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        return end(self.process, how)
+
+    def berth(self, *arguments, check=True, text=True, **options):
+        options = {"env": self.env, "timeout": 3 * PATIENCE, **options}
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        done = subprocess.run([BERTH, *map(str, arguments)], capture_output=True, text=text, check=False, **options)
+        assert not check or done.returncode == 0, f"berth {arguments} exited {done.returncode}: {done.stderr}"
+        return done
+
+    def spawn(self, *arguments, **options):
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        return subprocess.Popen([BERTH, *map(str, arguments)], env=self.env, **options)
+
+    def json(self, *arguments):
+        return json.loads(self.berth(*arguments, "--json").stdout)
+
+    def sh(self, script, *flags, image="busybox", **options):
+        """Runs a shell script as a job."""
+        return self.berth("run", "--pull", "never", *flags, image, "sh", "-c", script, **options)
+
+    def detach(self, script, *flags):
+        return self.sh(script, "-d", *flags).stdout.strip()
+
+    def job(self, job_id):
+        return self.http("GET", f"/api/jobs/{job_id}")[1]
+
+    def wait(self, job_id):
+        return self.http("GET", f"/api/jobs/{job_id}?wait=true")[1]
+
+    def last_job(self):
+        return self.json("jobs")[-1]
+
+    def backend(self, name):
+        return next(backend for backend in self.json("backends") if backend["name"] == name)
+
+    def await_backend(self, name, state):
+        wait_until(lambda: self.backend(name)["state"] == state, f"backend {name} to be {state}")
+        return self.backend(name)
+
+    def await_log(self, job_id, text):
+        wait_until(lambda: text in self.berth("logs", job_id).stdout, f"{text!r} in the log")
+
+    def http(self, method, path, body=None):
+        connection = http.client.HTTPConnection("berth")
+        connection.sock = socket.socket(socket.AF_UNIX)
+        connection.sock.settimeout(3 * PATIENCE)
+        connection.sock.connect(str(self.socket))
+        try:
+            connection.request(method, path, body if body is None or isinstance(body, bytes) else json.dumps(body))
+            response = connection.getresponse()
+            data = response.read()
+        finally:
+            connection.close()
+        return response.status, json.loads(data) if response.getheader("Content-Type") == "application/json" else data
+
+    def kept_instances(self):
+        return sorted(path.name for path in self.data.glob("keepers/*/live/*"))
+
+    def close(self):
+        try:
+            if self.kept_instances():
+                if self.process.poll() is not None:
+                    self.start()
+                for job in self.json("jobs"):
+                    if job["outcome"] in UNENDED:
+                        self.berth("abort", "-s", "KILL", job["id"])
+                wait_until(lambda: not self.kept_instances(), "the node's instances to be destroyed")
+        finally:
+            self.namespace.close()

@@ -1,0 +1,104 @@
+"""Processes, network namespaces, and waiting."""
+
+import ctypes
+import os
+import signal
+import socket
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("BERTH_BUILD", SOURCE / "build")).resolve()
+# An emulated host is that much slower.
+PATIENCE = float(os.environ.get("BERTH_TEST_PATIENCE", "20"))
+CLONE_NEWNET = 0x40000000
+
+
+def wait_until(condition, what, seconds=PATIENCE):
+    """Returns the first true value of condition()."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.01)
+    return value
+
+
+def end(process, how=signal.SIGTERM):
+    if process.poll() is None:
+        process.send_signal(how)
+    try:
+        return process.wait(PATIENCE)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        raise
+
+
+def children_of(pid):
+    found = []
+    for task in Path(f"/proc/{pid}/task").glob("*"):
+        try:
+            found += map(int, (task / "children").read_text().split())
+        except (FileNotFoundError, ProcessLookupError):
+            continue
+    return found
+
+
+def command_line(pid):
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_text().split("\0")[:-1]
+    except (FileNotFoundError, ProcessLookupError):
+        return []
+
+
+class Namespace:
+    """A network namespace with loopback up, and the processes started in it."""
+
+    def __init__(self):
+        hold = ["unshare", "--net", "sh", "-c", "ip link set lo up && echo && exec cat"]
+        self.holder = subprocess.Popen(hold, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert self.holder.stdout.readline(), "cannot make a network namespace"
+        self.path = f"/proc/{self.holder.pid}/ns/net"
+        self.started = []
+
+    def argv(self, *command):
+        return ["nsenter", f"--net={self.path}", *map(str, command)]
+
+    def run(self, *command, check=True):
+        return subprocess.run(self.argv(*command), check=check, capture_output=True, text=True, timeout=PATIENCE)
+
+    def start(self, *command, log, **options):
+        with open(log, "ab") as output:
+            process = subprocess.Popen(
+                self.argv(*command), stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options
+            )
+        self.started.append(process)
+        return process
+
+    def socket(self, kind=socket.SOCK_STREAM):
+        def make():
+            with open(self.path) as target:
+                assert ctypes.CDLL(None).setns(target.fileno(), CLONE_NEWNET) == 0
+            return socket.socket(socket.AF_INET, kind)
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(make).result()
+
+    def answers(self, host, port):
+        with self.socket() as probe:
+            probe.settimeout(1)
+            return probe.connect_ex((host, port)) == 0
+
+    def connect_to(self, other, own_address, other_address):
+        """Joins two namespaces by a link, on a /24."""
+        self.run("ip", "link", "add", "lan", "type", "veth", "peer", "name", "lan", "netns", other.holder.pid)
+        for side, address in ((self, own_address), (other, other_address)):
+            side.run("ip", "address", "add", f"{address}/24", "dev", "lan")
+            side.run("ip", "link", "set", "lan", "up")
+
+    def close(self):
+        for process in reversed(self.started):
+            end(process)
+        self.holder.communicate()
