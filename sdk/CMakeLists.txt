@@ -25,3 +25,9 @@ add_library(berth_dial STATIC support/dial.cpp)
 target_link_libraries(berth_dial PUBLIC berth_support PRIVATE OpenSSL::SSL)
 
 berth_add_backend(process examples examples/process/process.c)
+
+# The schemas are committed, for readers and for packagers. After changing a struct, build the target `schemas`.
+add_executable(write-schemas tools/write_schemas.cpp)
+target_link_libraries(write-schemas PRIVATE berth_support)
+set_target_properties(write-schemas PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_custom_target(schemas write-schemas ${CMAKE_CURRENT_SOURCE_DIR}/schemas)

@@ -39,8 +39,8 @@ class Node:
         """Runs the daemon to its end."""
         return self.namespace.run(BERTHD, "--config", self.file, *arguments, check=False)
 
-    def start(self, *wrapper):
-        self.process = self.namespace.start(*wrapper, BERTHD, "--config", self.file, log=self.log)
+    def start(self, *wrapper, program=BERTHD):
+        self.process = self.namespace.start(*wrapper, program, "--config", self.file, log=self.log)
 
         def answering():
             assert self.process.poll() is None, self.log.read_text()

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <berth/start.hpp>
+#include <tuple>
 
 namespace berth {
 
@@ -287,6 +288,9 @@ inline constexpr Operation<StartRequest, Nothing> preflight{
 inline constexpr Operation<InstanceRef, StatsReply> stats{"stats", "Optional. What a running instance uses."};
 inline constexpr Operation<Nothing, VolumeListReply> volume_list{"volume.list", "Optional. This owner's volumes."};
 inline constexpr Operation<VolumeRef, Nothing> volume_remove{"volume.remove", "Optional. Deletes a volume's data."};
+
+inline constexpr std::tuple all{open,   probe, start,   stop,      destroy, list,        exec,
+                                attach, logs,  prepare, preflight, stats,   volume_list, volume_remove};
 
 }  // namespace operations
 }  // namespace berth

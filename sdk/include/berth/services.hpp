@@ -171,5 +171,9 @@ inline constexpr Operation<WireRequest, Nothing> network_wire{
 inline constexpr Operation<InstanceRef, TapReply> network_tap{
     "network.tap", "Makes a tap device that is routed to the instance's address."};
 
+inline constexpr std::tuple all{log,         changed,       keeper_claim, keeper_spawn, keeper_stop, keeper_destroy,
+                                keeper_list, keeper_attach, image_layers, image_copy,   image_blobs, network_wire,
+                                network_tap};
+
 }  // namespace services
 }  // namespace berth

@@ -1,0 +1,29 @@
+# What ctest runs needs neither root nor an install. tests/run adds the system tests.
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit-tests ${unit_sources})
+target_link_libraries(unit-tests PRIVATE berth_api berth_cli GTest::gtest_main)
+target_compile_definitions(unit-tests PRIVATE BERTH_HELPERS="${PROJECT_BINARY_DIR}/${BERTH_PRIVATE_DIR}")
+target_compile_options(unit-tests PRIVATE -O0)
+set_target_properties(unit-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(unit-tests berth-keeper)
+gtest_discover_tests(unit-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 60)
+
+add_test(NAME Schemas.MatchTheirStructs
+         COMMAND sh -c "rm -rf schemas && \"$0\" schemas && diff -r schemas \"$1\""
+                 $<TARGET_FILE:write-schemas> ${PROJECT_SOURCE_DIR}/sdk/schemas)
+
+foreach(fault no_entry wrong_abi future_host no_name bad_codes no_destroy crash_on_load hang_on_load unresolved)
+  berth_add_backend(${fault} tests/plugins plugins/faulty.c)
+  target_compile_definitions(backend_${fault} PRIVATE FAULT_${fault} NAME="${fault}")
+endforeach()
+set_target_properties(backend_no_entry backend_unresolved PROPERTIES LINK_OPTIONS "")
+
+berth_add_backend(scripted tests/plugins plugins/scripted.cpp)
+target_link_libraries(backend_scripted PRIVATE berth_support)
+
+add_executable(syscalls plugins/syscalls.c)
+target_link_options(syscalls PRIVATE -static)
+set_target_properties(syscalls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,38 @@
+"""Assertions that several test files share."""
+
+import os
+from pathlib import Path
+
+from .processes import children_of
+
+
+def assert_one_line(done, *phrases, code=None):
+    """A failure is a non-zero exit, nothing on standard output, and one line that names the cause."""
+    assert done.returncode != 0 if code is None else done.returncode == code, done.stderr
+    assert done.stdout == ""
+    assert done.stderr.count("\n") == 1, done.stderr
+    for phrase in phrases:
+        assert phrase in done.stderr
+
+
+def cgroups_of(parent):
+    top = Path("/sys/fs/cgroup")
+    return sorted(str(path) for pattern in (f"{parent}/*/", f"*/{parent}/*/") for path in top.glob(pattern))
+
+
+def footprint(node, cgroup_parent="berth"):
+    """All that a job could leave behind, as the kernel sees it."""
+    pid = node.process.pid
+    return {
+        "mounts": Path(f"/proc/{pid}/mountinfo").read_text(),
+        "cgroups": cgroups_of(cgroup_parent),
+        "links": [line.split(":")[0].strip() for line in Path(f"/proc/{pid}/net/dev").read_text().splitlines()[2:]],
+        "routes": Path(f"/proc/{pid}/net/route").read_text(),
+        "processes": sorted(children_of(pid)),
+        "descriptors": [len(os.listdir(f"/proc/{each}/fd")) for each in (pid, *sorted(children_of(pid)))],
+        "folders": node.kept_instances(),
+    }
+
+
+def stored_content(node):
+    return sorted(str(path.relative_to(node.data)) for path in node.data.glob("images/*/*"))

@@ -1,0 +1,100 @@
+"""A real registry, and a scripted HTTP server for the faults that it cannot show."""
+
+import base64
+import http.server
+import json
+import subprocess
+import threading
+
+import yaml
+
+from .processes import wait_until
+
+USER, PASSWORD = "tester", "pass:word"
+BASIC = "Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+
+
+def sign_in(node, registry, password=PASSWORD):
+    auth = base64.b64encode(f"{USER}:{password}".encode()).decode()
+    (node.folder / "config.json").write_text(json.dumps({"auths": {f"https://{registry}/v1/": {"auth": auth}}}))
+
+
+def make_certificate(folder, name, address="127.0.0.1"):
+    """Self-signed, so it is its own authority. Returns the certificate and its key."""
+    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2", "-subj", f"/CN={name}"]
+    subprocess.run(
+        [*request, "-addext", f"subjectAltName=IP:{address}", "-keyout", key, "-out", certificate],
+        check=True,
+        capture_output=True,
+    )
+    return certificate, key
+
+
+class Registry:
+    """Debian's docker-registry. Several may share a folder, and so their images."""
+
+    def __init__(self, namespace, folder, port, host="127.0.0.1", tls=None, auth=None):
+        self.namespace, self.address = namespace, f"{host}:{port}"
+        config = {
+            "version": 0.1,
+            "storage": {"filesystem": {"rootdirectory": str(folder / "storage")}},
+            "http": {"addr": self.address},
+        }
+        if tls:
+            config["http"]["tls"] = {"certificate": str(tls[0]), "key": str(tls[1])}
+        if auth:
+            config["auth"] = auth
+        file = folder / f"registry-{port}.yaml"
+        file.write_text(yaml.safe_dump(config))
+        self.log = folder / f"registry-{port}.log"
+        namespace.start("docker-registry", "serve", file, log=self.log)
+        wait_until(lambda: namespace.answers(host, port), "the registry to listen")
+
+    def push(self, archive, name, *flags):
+        source, target = f"oci-archive:{archive}", f"docker://{self.address}/{name}"
+        self.namespace.run("skopeo", "--insecure-policy", "copy", "--dest-tls-verify=false", *flags, source, target)
+
+
+def password_auth(folder):
+    subprocess.run(["htpasswd", "-Bbc", folder / "htpasswd", USER, PASSWORD], check=True, capture_output=True)
+    return {"htpasswd": {"realm": "test", "path": str(folder / "htpasswd")}}
+
+
+class ScriptedServer:
+    """Answers each request with script(request), which returns (status, headers, body) or has answered itself."""
+
+    def __init__(self, namespace, port, script, host="127.0.0.1"):
+        self.address = f"{host}:{port}"
+        self.requests = requests = []
+
+        class Handler(http.server.BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                requests.append(self)
+                if answer := script(self):
+                    self.begin(answer[0], {"Content-Length": len(answer[2]), **answer[1]})
+                    self.wfile.write(answer[2])
+
+            def do_POST(self):
+                self.do_GET()
+
+            def begin(self, status, headers):
+                self.send_response(status)
+                for name, value in headers.items():
+                    self.send_header(name, str(value))
+                self.end_headers()
+
+            def log_message(self, *_):
+                pass
+
+        self.server = http.server.ThreadingHTTPServer((host, port), Handler, bind_and_activate=False)
+        self.server.socket.close()
+        self.server.socket = namespace.socket()
+        self.server.socket.bind((host, port))
+        self.server.socket.listen(64)
+        threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def close(self):
+        self.server.shutdown()
+        self.server.server_close()

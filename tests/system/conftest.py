@@ -1,0 +1,117 @@
+import contextlib
+import itertools
+import json
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness.images import Image  # noqa: E402
+from harness.node import Node  # noqa: E402
+from harness.processes import BUILD, Namespace  # noqa: E402
+from harness.registries import ScriptedServer  # noqa: E402
+
+
+def pytest_configure():
+    if os.geteuid() != 0:
+        pytest.exit("the system tests need root; run sudo tests/run", 1)
+
+
+@contextlib.contextmanager
+def scratch_folder():
+    # /tmp may be a tmpfs, which older kernels cannot use as an overlay's upper layer.
+    with tempfile.TemporaryDirectory(prefix="berth-test-", dir=os.environ.get("TMPDIR", "/var/tmp")) as path:
+        yield Path(path)
+
+
+@pytest.fixture
+def folder():
+    with scratch_folder() as path:
+        yield path
+
+
+@pytest.fixture
+def closing(folder):
+    """Closes what it is given when the test ends, before the folder goes."""
+    with contextlib.ExitStack() as stack:
+        yield lambda thing: stack.enter_context(contextlib.closing(thing))
+
+
+@pytest.fixture(scope="session")
+def busybox():
+    with scratch_folder() as path:
+        yield Image().save(path / "busybox.tar")
+
+
+@pytest.fixture
+def make_node(folder, closing):
+    """Makes a node that is not yet started."""
+    numbers = itertools.count()
+    return lambda **config: closing(Node(folder / f"node {next(numbers)}", **config))
+
+
+@pytest.fixture
+def own_node(make_node, busybox):
+    """A running node with busybox, for a test that restarts or counts things."""
+    node = make_node().start()
+    node.berth("image", "import", busybox, "busybox")
+    return node
+
+
+@pytest.fixture(scope="module", params=["daemon", "process"])
+def node(request, busybox):
+    """A running node with busybox that a file's tests share, once in each hosting mode."""
+    hosted = {name: {"hosting": request.param} for name in ("native", "process")}
+    compute = {"plugin_dirs": [str(BUILD / "examples")], "backends": hosted}
+    with scratch_folder() as path, contextlib.closing(Node(path, compute=compute)) as shared:
+        shared.start().berth("image", "import", busybox, "busybox")
+        yield shared
+
+
+@pytest.fixture
+def peer(closing):
+    return closing(Namespace())
+
+
+@pytest.fixture
+def serve(closing):
+    return lambda *arguments, **options: closing(ScriptedServer(*arguments, **options))
+
+
+class Plugins:
+    """A plugin folder to fill with test libraries, and the scripted backend's control folder."""
+
+    def __init__(self, folder):
+        self.folder, self.control = folder / "plugins", folder / "control"
+        self.folder.mkdir()
+        self.control.mkdir()
+
+    def add(self, name, as_name=None):
+        target = self.folder / f"libbackend_{as_name or name}.so"
+        return Path(shutil.copy(BUILD / f"tests/plugins/libbackend_{name}.so", target))
+
+    def compute(self, **more):
+        return {"plugin_dirs": [str(self.folder)], **more}
+
+    def scripted(self, hosting="daemon", **more):
+        self.add("scripted")
+        return self.compute(backends={"scripted": {"control": str(self.control), "hosting": hosting}}, **more)
+
+    def tell(self, order):
+        (self.control / order).touch()
+
+    def withdraw(self, order):
+        (self.control / order).unlink()
+
+    def calls(self, step=None):
+        lines = (self.control / "calls").read_text().splitlines() if (self.control / "calls").exists() else []
+        return [call for call in map(json.loads, lines) if step in (None, call["step"])]
+
+
+@pytest.fixture
+def plugins(folder):
+    return Plugins(folder)

@@ -1,0 +1,16 @@
+import subprocess
+import sys
+
+from harness.processes import SOURCE
+
+
+def test_confinement_holds_on_a_host_with_only_cgroup_v2():
+    inside = (
+        "test -e /sys/fs/cgroup/cgroup.controllers && modprobe -a dummy nf_tables && BERTH_TEST_PATIENCE=120 "
+        f"{sys.executable} -B -m pytest -q -k 'not process]' tests/system/test_confinement.py"
+    )
+    done = subprocess.run(
+        ["tests/tools/kvm-host", "sh", "-c", inside], cwd=SOURCE, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert " passed" in done.stdout

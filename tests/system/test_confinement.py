@@ -1,0 +1,112 @@
+"""Limits and isolation, from inside a container. test_cgroup_v2.py runs this file again on a host with only v2."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from harness.checks import cgroups_of
+from harness.processes import wait_until
+
+DOCKERS_CAPABILITIES = "00000000a80425fb"
+
+
+@pytest.fixture(scope="module")
+def disk():
+    """The numbers of a real disk of this host."""
+    disks = [path for path in Path("/sys/block").iterdir() if int((path / "size").read_text()) > 0]
+    return (disks[0] / "dev").read_text().strip().replace(":", " ")
+
+
+def failure(node, script, *flags):
+    done = node.sh(script, *flags, check=False)
+    assert node.last_job()["outcome"] == "exited"
+    assert done.returncode != 0
+    return done.stderr
+
+
+def test_the_memory_limit_kills_with_its_own_outcome(node):
+    hog = "dd if=/dev/zero of=/dev/null bs={} count=1"
+    node.sh(hog.format("16M"), "-m", "32m")
+    done = node.sh(hog.format("64M"), "-m", "32m", check=False)
+    assert (done.returncode, node.last_job()["outcome"]) == (137, "oom_killed")
+    assert "out of memory" in done.stderr
+    assert node.sh("kill -9 $$", "-m", "32m", check=False).returncode == 137
+    assert node.last_job()["outcome"] == "exited"
+
+
+def read_limit(node, job, name):
+    (path,) = (file for cgroup in cgroups_of("berth") if job in cgroup and (file := Path(cgroup, name)).exists())
+    return path.read_text().split()[-1]
+
+
+def test_a_fork_bomb_is_contained_and_can_be_stopped(node):
+    job = node.detach("bomb() { sleep 600 & bomb & bomb; }; (bomb) 2>/dev/null & exec sleep 600", "--pids-limit", 40)
+    wait_until(lambda: int(read_limit(node, job, "pids.events")) > 0, "the bomb to hit its limit")
+    assert int(read_limit(node, job, "pids.current")) <= 40
+    assert node.sh("echo alive").stdout == "alive\n"
+    node.berth("abort", "-s", "KILL", job)
+    wait_until(lambda: not any(job in cgroup for cgroup in cgroups_of("berth")), "its cgroups to go")
+
+
+def test_processes_are_limited_by_default_and_the_limit_cannot_be_raised(node):
+    find = "limit=$(ls /sys/fs/cgroup/pids.max /sys/fs/cgroup/pids/pids.max 2>/dev/null)"
+    assert node.sh(f"{find}; cat $limit").stdout == "4096\n"
+    assert "Read-only" in failure(node, f"{find}; echo max >$limit")
+
+
+def test_the_cpu_limit_throttles(node):
+    stat = "cat /sys/fs/cgroup/cpu.stat /sys/fs/cgroup/cpu/cpu.stat 2>/dev/null"
+    node.sh(f"until {stat} | grep -q 'nr_throttled [1-9]'; do :; done", "--cpus", "0.2", "--timeout", "30s")
+
+
+def test_mounting_and_new_namespaces_are_refused(node):
+    assert "permission denied" in failure(node, "mount -t tmpfs none /tmp")
+    assert "not permitted" in failure(node, "umount /proc/sys")
+    assert "not permitted" in failure(node, "unshare -U -r true")
+    node.sh("mount -t tmpfs none /tmp", "--cap-add", "SYS_ADMIN")
+
+
+def test_the_hosts_disks_cannot_be_opened_unless_given(node, disk, folder):
+    assert "not permitted" in failure(node, f"mknod /dev/disk b {disk} && head -c 1 /dev/disk")
+    assert "denied" in failure(node, f"mknod /disk b {disk} && head -c 1 /disk")
+    assert "not permitted" in failure(node, "mknod /dev/kmsg c 1 11 && true </dev/kmsg")
+    os.mknod(folder / "disk", 0o60600, os.makedev(*map(int, disk.split())))
+    given = ["--device", f"{folder}/disk:/dev/given:r"]
+    assert node.sh("head -c 1 /dev/given | wc -c", *given).stdout == "1\n"
+    assert "not permitted" in failure(node, "true >>/dev/given", *given)
+
+
+def test_the_hosts_processes_and_files_are_out_of_sight(node):
+    assert node.berth("run", "busybox", "ps", "-o", "comm").stdout.split() == ["COMMAND", "berth-init", "ps"]
+    assert "No such process" in failure(node, f"kill -0 {node.process.pid}")
+    assert "No such file" in failure(node, f"ls '{node.data}' || ls '/proc/1/root{node.data}'")
+    kinds = ("cgroup", "ipc", "mnt", "net", "pid", "uts")
+    theirs = node.sh("; ".join(f"readlink /proc/self/ns/{kind}" for kind in kinds)).stdout.split()
+    assert len(theirs) == len(kinds)
+    assert not set(theirs) & {os.readlink(f"/proc/{node.process.pid}/ns/{kind}") for kind in kinds}
+
+
+def test_the_workload_holds_no_descriptor_of_the_nodes(node):
+    assert node.berth("run", "busybox", "ls", "/proc/self/fd").stdout.split() == ["0", "1", "2", "3"]
+    held = node.sh("for fd in /proc/1/fd/*; do readlink $fd; done; readlink /proc/1/exe").stdout.splitlines()
+    assert [target.split(":")[0] for target in held] == ["pipe", "pipe", "pipe", "socket", "/memfd"]
+
+
+def test_the_kernels_controls_are_masked_or_read_only(node):
+    assert node.sh("cat /proc/keys /proc/timer_list /proc/interrupts; ls -A /sys/firmware").stdout == ""
+    for path in ("/proc/sys/kernel/hostname", "/proc/sys/net/ipv4/ip_forward", "/sys/class/net/lo/mtu"):
+        assert "Read-only" in failure(node, f"true >>{path}")
+
+
+def status_of(node, *flags):
+    lines = node.berth("run", *flags, "busybox", "cat", "/proc/self/status").stdout.splitlines()
+    return {name: value.strip() for name, value in (line.split(":", 1) for line in lines)}
+
+
+def test_privileges_are_dockers_defaults_with_no_way_up(node):
+    status = status_of(node)
+    assert (status["CapEff"], status["CapBnd"]) == (DOCKERS_CAPABILITIES, DOCKERS_CAPABILITIES)
+    assert (status["NoNewPrivs"], status["Seccomp"], int(status["CapInh"], 16)) == ("1", "2", 0)
+    assert int(status_of(node, "-u", "app")["CapPrm"], 16) == 0
+    assert int(status_of(node, "--cap-drop", "all", "--cap-add", "cap_kill")["CapBnd"], 16) == 1 << 5

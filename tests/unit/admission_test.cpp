@@ -1,0 +1,114 @@
+#include "core/backends/admission.hpp"
+
+#include "core/node/observation.hpp"
+#include "support/text.hpp"
+#include "tests/unit/testing.hpp"
+
+namespace berth {
+namespace {
+
+Candidate library(const std::string& name) {
+  return {cat("/p/libbackend_", name, ".so"), PluginDescription{{.name = name}, {}}};
+}
+
+Candidate broken(const std::string& name) { return {cat("/q/libbackend_", name, ".so"), invalid("it is broken")}; }
+
+TEST(Admission, ARejectedFileDoesNotClashWithAGoodOneOfItsName) {
+  const Admission admission = ok(admit({broken("a"), library("a")}, {.allow = Strings{"a"}}));
+  EXPECT_EQ(admission.backends[0].status.state, BackendState::rejected);
+  EXPECT_EQ(admission.backends[1].status.state, BackendState::probing);
+}
+
+TEST(Admission, TheNodeDoesNotStartOnAContradiction) {
+  EXPECT_TRUE(fails_with(admit({}, {}), "no libbackend_*.so was found"));
+  EXPECT_TRUE(fails_with(admit({broken("a")}, {}), "no allowed backend loaded: backend a is rejected: it is broken"));
+  EXPECT_TRUE(fails_with(admit({library("a")}, {.allow = Strings{}}), "no allowed backend"));
+  EXPECT_TRUE(fails_with(admit({library("a"), library("a")}, {}), "both called a"));
+  EXPECT_TRUE(fails_with(admit({library("a"), broken("b")}, {.allow = Strings{"a", "b"}}),
+                         "compute.allow: backend b is rejected"));
+  EXPECT_TRUE(fails_with(admit({library("a"), library("b")}, {.allow = Strings{"a"}, .default_backend = "b"}),
+                         "b is disabled"));
+}
+
+TEST(Admission, SettingsForAnAbsentBackendWarnUnlessTheyAreATypo) {
+  EXPECT_EQ(ok(admit({library("alpha")}, {.backends = {{"removed", {}}}})).warnings.size(), 1);
+  EXPECT_TRUE(fails_with(admit({library("alpha")}, {.backends = {{"alpah", {}}}}), "did you mean \"alpha\""));
+}
+
+BackendStatus backend(const char* name, Isolation isolation, int priority, BackendState state = BackendState::ready) {
+  return {.name = name, .state = state, .isolation = isolation, .priority = priority};
+}
+
+std::string chosen(const std::vector<BackendStatus>& backends, const std::string& usual, const Wish& wish) {
+  const auto choice = choose_backend(backends, usual, wish);
+  return choice ? choice->value_or("(wait)") : choice.error().message;
+}
+
+TEST(Choice, TheDefaultIsUsedUnlessItIsTooWeak) {
+  const std::vector backends{backend("box", Isolation::container, 9), backend("plain", Isolation::none, 99),
+                             backend("vm", Isolation::vm, 1)};
+  EXPECT_EQ(chosen(backends, "", {}), "box");
+  EXPECT_EQ(chosen(backends, "vm", {}), "vm");
+  EXPECT_EQ(chosen(backends, "plain", {}), "box");
+  EXPECT_EQ(chosen(backends, "box", {.isolation = Isolation::sandbox}), "vm");
+  EXPECT_EQ(chosen(backends, "", {.backend = "plain"}), "plain");
+  EXPECT_EQ(chosen(backends, "", {.backend = "x"}), "there is no backend \"x\" (this node has box, plain, vm)");
+}
+
+TEST(Choice, WaitsForABetterBackendThatIsStillProbing) {
+  std::vector backends{backend("best", Isolation::vm, 2, BackendState::probing), backend("next", Isolation::vm, 1)};
+  EXPECT_EQ(chosen(backends, "", {}), "(wait)");
+  backends[0].state = BackendState::unavailable;
+  EXPECT_EQ(chosen(backends, "", {}), "next");
+  EXPECT_EQ(chosen(backends, "best", {}), "backend best is unavailable");
+}
+
+TEST(Choice, IsNeverASubstitute) {
+  Dice dice;
+  int made = 0;
+  const auto some_features = [&dice] { return words(dice.text({"a ", "b "}, 2)); };
+  for (int round = 0; round < 20'000; ++round) {
+    std::vector<BackendStatus> backends;
+    for (const char* name : {"0", "1", "2"}) {
+      backends.push_back(backend(name, static_cast<Isolation>(dice.below(4)), static_cast<int>(dice.below(3)),
+                                 static_cast<BackendState>(dice.below(2) * dice.below(5))));
+      backends.back().features = some_features();
+    }
+    const Strings names{"", "", "0", "1"};
+    const Wish wish{dice.pick(names), static_cast<Isolation>(dice.below(4)), some_features()};
+    const auto choice = choose_backend(backends, dice.pick(names), wish).value_or({});
+    if (!choice) continue;
+    ++made;
+    const BackendStatus& picked = backends.at(std::stoul(*choice));
+    EXPECT_TRUE(picked.state == BackendState::ready && picked.isolation >= wish.isolation);
+    EXPECT_TRUE(wish.backend.empty() || wish.backend == picked.name);
+    for (const std::string& feature : wish.features) EXPECT_TRUE(contains(picked.features, feature));
+  }
+  EXPECT_GT(made, 2000);
+}
+
+using Kind = Observation::Kind;
+
+TEST(Observation, AnIncompleteListingProvesNothing) {
+  EXPECT_EQ(interpret({.boot_id = "b"}, nullptr, false, "timed out", "b").kind, Kind::unknown);
+}
+
+TEST(Observation, OnlyAnInstanceThatWasNeverSeenInThisBootNeverStarted) {
+  const Observation fresh = interpret({.boot_id = "b"}, nullptr, true, "no room", "b");
+  EXPECT_FALSE(fresh.exit.started);
+  EXPECT_EQ(fresh.exit.message, "no room");
+  for (const InstanceRecord& record :
+       {InstanceRecord{.boot_id = "older"}, InstanceRecord{.boot_id = "b", .started = true}}) {
+    const Observation seen = interpret(record, nullptr, true, "", "b");
+    EXPECT_TRUE(seen.kind == Kind::ended && seen.exit.started && !seen.exit.code);
+  }
+}
+
+TEST(Observation, ASlowStartIsToldFromAnInterruptedOne) {
+  const ListedInstance starting{.state = Phase::starting};
+  EXPECT_EQ(interpret({.started = true}, &starting, true, "", "").kind, Kind::alive);
+  EXPECT_EQ(interpret({}, &starting, true, "", "").kind, Kind::half_started);
+}
+
+}  // namespace
+}  // namespace berth

@@ -1,0 +1,98 @@
+#include "core/config/node_file.hpp"
+#include "core/config/schema_reader.hpp"
+#include "core/config/text_file.hpp"
+#include "tests/unit/testing.hpp"
+
+namespace berth {
+namespace {
+
+Result<NodeConfig> config(const std::string& text) {
+  return read_node_config(BERTH_TRY(Yaml::parse(BERTH_TRY(normalise_text(text)), "f.yaml")), "/etc/berth");
+}
+
+TEST(NodeFile, NoComputeSectionDiffersFromAnEmptyOne) {
+  EXPECT_FALSE(ok(config("")).compute);
+  EXPECT_EQ(ok(config("compute: {}")).compute.value().subnet.text(), "10.77.0.0/20");
+  EXPECT_TRUE(ok(config("compute:\n")).compute);
+}
+
+TEST(NodeFile, PathsAreRelativeToTheFile) { EXPECT_EQ(ok(config("data_dir: ../data/")).data_dir, "/etc/data"); }
+
+TEST(NodeFile, EachMistakeHasItsLineColumnAndRemedy) {
+  for (const auto& [text, message] : StringMap{
+           {"compute:\n  alow: [a]", R"(f.yaml:2:3: unknown key "alow" (did you mean "allow"?))"},
+           {"compute:\n  allow: a", "f.yaml:2:10: allow: expected a list"},
+           {"compute: {subnet: 10.0.0.1/24}", "did you mean 10.0.0.0/24?"},
+           {"compute: {subnet: 10.0.0.0/31}", "between /8 and /30"},
+           {"compute: {backends: {a: {hosting: thread}}}", "is not one of daemon, process"},
+           {"data_dir:\napi: {}", "f.yaml:1:1: data_dir: a value is missing"},
+           {"data_dir: a\n\ndata_dir: b", R"(f.yaml:3:1: key "data_dir" is already set on line 1)"},
+           {"images: {registries: {a: {mirrors: [host]}}}", "is not a URL"},
+           {"api: {}\n---\napi: {}", "only one document"},
+           {"api: [", "f.yaml:1:"},
+           {"# caf\xE9", "line 1 is not UTF-8"},
+           {"- a", "expected keys and values"},
+       }) {
+    EXPECT_TRUE(fails_with(config(text), message)) << text;
+  }
+}
+
+TEST(NodeFile, ReadsTheSameHoweverItWasSaved) {
+  const std::u16string wide = u"\uFEFFdata_dir: /d\u00E9\U0001F600\r\ncompute: {}\r\n";
+  std::string little;
+  std::string big;
+  for (const char16_t unit : wide) {
+    little += {static_cast<char>(unit), static_cast<char>(unit >> 8)};
+    big += {static_cast<char>(unit >> 8), static_cast<char>(unit)};
+  }
+  for (const std::string& text : Strings{"\xEF\xBB\xBF"
+                                         "data_dir: /dé😀\rcompute: {}\r",
+                                         little, big, little.substr(2)}) {
+    EXPECT_EQ(ok(config(text)).data_dir, "/dé😀");
+    EXPECT_TRUE(ok(config(text)).compute);
+  }
+}
+
+TEST(NodeFile, AnyTextGivesAConfigOrAnErrorWithItsFile) {
+  Dice dice;
+  const Strings pieces{"compute", "api", "backends", ": ", ":",  "\n", "  ", "- ",  "[",    "]", "{",  "}", "&a ",
+                       "*a",      "<<",  ",",        "'",  "\"", "? ", "|",  "---", "!!x ", "1", "\t", "%"};
+  for (int round = 0; round < 20'000; ++round) {
+    const std::string text = dice.text(pieces, 12);
+    const auto read = config(text);
+    EXPECT_TRUE(read || read.error().message.starts_with("f.yaml:")) << text;
+  }
+}
+
+TEST(Yaml, OwnKeysBeatMergedOnesAndEarlierMergesBeatLater) {
+  const Yaml document = ok(Yaml::parse("a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {<<: [*a, *b], x: 3}", "f"));
+  EXPECT_EQ(ok(read_with_schema(*document.find("c"), Json::object())).text(), R"({"x":3,"y":1,"z":2})");
+}
+
+TEST(Yaml, AliasesCannotBlowUpOrLoop) {
+  std::string bomb = "a0: &a0 [x, x]\n";
+  for (int level = 1; level < 40; ++level)
+    bomb += cat("a", level, ": &a", level, " [*a", level - 1, ", *a", level - 1, "]\n");
+  EXPECT_TRUE(fails_with(Yaml::parse(bomb, "f"), "too large"));
+  EXPECT_TRUE(fails_with(Yaml::parse("&a [*a]", "f"), "inside the value"));
+  EXPECT_TRUE(fails_with(Yaml::parse(std::string(100'000, '['), "f"), "nested"));
+}
+
+Result<Json> settings(const std::string& text) {
+  return read_with_schema(ok(Yaml::parse(text, "f")), ok(Json::parse(R"({"required": ["name"], "properties": {
+      "name": {"type": "string"}, "on": {"type": "boolean"}, "sizes": {"items": {"type": "integer", "minimum": 1}}}})")));
+}
+
+TEST(Settings, TheSchemaDecidesEachScalarsType) {
+  EXPECT_EQ(ok(settings("{name: 007, on: yes, sizes: ['3']}")).text(), R"({"name":"007","on":true,"sizes":[3]})");
+}
+
+TEST(Settings, ABrokenRuleIsReportedWhereItIsBroken) {
+  EXPECT_TRUE(fails_with(settings("name: a\nsizes:\n  - 1\n  - 0"), "f:4:5: the value breaks the rule minimum: 1"));
+  EXPECT_TRUE(fails_with(settings("nane: a"), R"(did you mean "name"?)"));
+  EXPECT_TRUE(fails_with(settings("on: true"), R"(required: ["name"])"));
+  EXPECT_TRUE(fails_with(read_with_schema(ok(Yaml::parse("a: 1", "f")), {}), "unknown key"));
+}
+
+}  // namespace
+}  // namespace berth

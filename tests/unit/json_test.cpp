@@ -1,0 +1,107 @@
+#include "support/json.hpp"
+
+#include <berth/services.hpp>
+
+#include "support/sockets.hpp"
+#include "support/text.hpp"
+#include "tests/unit/testing.hpp"
+
+namespace berth {
+namespace {
+
+Json random_json(Dice& dice, int depth) {
+  const Strings pieces{"a", "\"", "\\", "\n", "é", std::string(1, '\0'), "/", " "};
+  switch (dice.below(depth > 0 ? 7 : 5)) {
+    case 0: return {};
+    case 1: return dice.below(2) == 0;
+    case 2: return static_cast<int64_t>(dice.below(SIZE_MAX));
+    case 3: return static_cast<double>(dice.below(1'000'000)) / 7;
+    case 4: return dice.text(pieces, 6);
+    default: break;
+  }
+  const bool is_array = dice.below(2) == 0;
+  Json parent = is_array ? Json::array() : Json::object();
+  for (size_t count = dice.below(4); count > 0; --count) {
+    is_array ? parent.append(random_json(dice, depth - 1))
+             : parent.put(dice.text(pieces, 3), random_json(dice, depth - 1));
+  }
+  return parent;
+}
+
+TEST(Json, AnyDocumentSurvivesItsText) {
+  Dice dice;
+  for (int round = 0; round < 2000; ++round) {
+    const Json json = random_json(dice, 4);
+    EXPECT_EQ(ok(Json::parse(json.text())).text(), json.text());
+    EXPECT_EQ(ok(Json::parse(json.indented())).text(), json.text());
+  }
+}
+
+TEST(Json, DeepNestingIsRefusedBeforeTheStackRunsOut) {
+  EXPECT_TRUE(fails_with(Json::parse(std::string(1'000'000, '[')), "nested"));
+}
+
+TEST(Json, TextAfterAZeroByteIsNotIgnored) { EXPECT_FALSE(Json::parse(std::string("{}\0x", 4))); }
+
+TEST(JsonApi, ReadersTakeNullSoThatCallsChain) {
+  const berth_json_api& json = json_api();
+  const berth_json* missing = json.at(json.get(json.get(nullptr, "a"), "b"), 3);
+  EXPECT_EQ(missing, nullptr);
+  EXPECT_STREQ(json.string(missing), "");
+  EXPECT_EQ(json.descriptor(missing), -1);
+}
+
+TEST(JsonApi, APlaceStaysValidAsSiblingsAreAdded) {
+  const berth_json_api& json = json_api();
+  Json document;
+  berth_json* first = json.put(lend(document), "first");
+  for (int i = 0; i < 1000; ++i) json.put(lend(document), cat(i).c_str());
+  json.set_string(first, "still here");
+  EXPECT_EQ(document["first"].string(), "still here");
+}
+
+TEST(JsonApi, AValueCanBeReplacedByItsOwnChild) {
+  Json document = ok(Json::parse(R"({"a": {"b": 1}})"));
+  json_api().set_copy(lend(document), lend(document["a"]));
+  EXPECT_EQ(document.text(), R"({"b":1})");
+}
+
+TEST(Wire, AnErrorNamesThePathToTheField) {
+  EXPECT_TRUE(fails_with(parse_as<ListReply>(R"({"instances": [{"id": "a", "state": "asleep"}], "complete": true})"),
+                         "instances: item 1: state: \"asleep\" is not one of starting, running, exited"));
+  EXPECT_TRUE(fails_with(parse_as<StopRequest>(R"({"id": "a"})"), "\"signal\" is missing"));
+  EXPECT_TRUE(fails_with(parse_as<TerminalSize>(R"({"rows": 70000})"), "out of range"));
+}
+
+TEST(Wire, UnknownFieldsPassBetweenVersionsButNotFromUsers) {
+  const char* text = R"({"id": "a", "new": 1})";
+  EXPECT_TRUE(parse_as<InstanceRef>(text));
+  EXPECT_TRUE(fails_with(parse_as<InstanceRef>(text, wire::Unknown::refuse), "unknown field \"new\""));
+}
+
+TEST(Features, AreExactlyTheOptionalFieldsThatAStartCarries) {
+  StartRequest request;
+  EXPECT_EQ(features_needed(request), Strings{});
+  request.memory_bytes = 1;
+  request.tty.emplace();
+  request.tmpfs.emplace_back();
+  EXPECT_EQ(features_needed(request), (Strings{"tty", "memory_bytes", "tmpfs"}));
+  for (const Json& field : to_json(request)) {
+    EXPECT_NE(contains(Strings{"id", "image", "argv", "env"}, field.key()), contains(known_features(), field.key()));
+  }
+}
+
+TEST(Message, CarriesDescriptorsInPlace) {
+  const SocketPair sockets = ok(make_socket_pair());
+  Pipe pipe = ok(make_pipe());
+  ok(send_as(sockets.near.get(), AttachRequest{"a", {.errors = std::move(pipe.write)}}));
+  ok(write_all(ok(receive_as<AttachRequest>(sockets.far.get())).streams.errors.get(), "through"));
+  EXPECT_EQ(ok(read_all(pipe.read.get(), 100)), "through");
+}
+
+TEST(Message, TextCannotForgeADescriptor) {
+  EXPECT_TRUE(fails_with(parse_as<Streams>(R"({"stdin": {"$fd": 0}})"), "expected a descriptor"));
+}
+
+}  // namespace
+}  // namespace berth
