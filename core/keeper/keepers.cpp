@@ -53,9 +53,9 @@ Result<> Keepers::recover() {
 }
 
 ExitRecord Keepers::exit_left_behind(const std::string& id) const {
-  auto record = parse_as<ExitRecord>(read_file(cat(folder_of(id), '/', keeper_exit_file)).value_or(""));
-  if (record) return record.take();
-  if (!exists(cat(folder_of(id), '/', keeper_socket_file))) return never_started("its start was interrupted");
+  const auto text = read_file(cat(folder_of(id), '/', keeper_exit_file));
+  if (!text && text.error().system_code == ENOENT) return never_started("its start was interrupted");
+  if (auto record = text ? parse_as<ExitRecord>(*text) : text.error()) return record.take();
   return {.message = "its keeper ended without recording an exit", .time_ms = now_ms()};
 }
 

@@ -15,7 +15,8 @@ inline constexpr int keeper_first_connection_fd = 3;
 
 /// Files in a keeper's folder.
 inline constexpr const char* keeper_socket_file = "socket";
-inline constexpr const char* keeper_exit_file = "exit";  ///< An ExitRecord.
+/// Made, empty, before the workload is started, so its absence proves that nothing ran. At the end, an ExitRecord.
+inline constexpr const char* keeper_exit_file = "exit";
 
 /// The first message to a keeper.
 struct KeeperOrder {

@@ -104,7 +104,11 @@ void Instances::observe(Tracked& instance, const Result<ListReply>& listing) {
   switch (seen.kind) {
     case Observation::Kind::half_started: send_signal(id, SIGKILL); [[fallthrough]];
     case Observation::Kind::unknown: instance.retry = loop_.after(retry_delay, [this, id] { refresh(id); }); break;
-    case Observation::Kind::alive: mark_alive(instance); break;
+    case Observation::Kind::alive:
+      // One whose start has just failed is most likely on its way out, so it is believed only at a second look.
+      if (instance.start_error.empty() || std::exchange(instance.seen_alive, true)) return mark_alive(instance);
+      instance.retry = loop_.after(retry_delay, [this, id] { refresh(id); });
+      break;
     case Observation::Kind::ended:
       instance.stage = Stage::ended;
       instance.kill.reset();

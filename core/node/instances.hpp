@@ -35,6 +35,7 @@ class Instances {
     Observer observer;
     Stage stage = Stage::in_doubt;
     std::string start_error;
+    bool seen_alive = false;
     bool listing = false;
     bool stale = false;  ///< It may have changed since the call in progress began.
     EventLoop::Ticket retry;

@@ -5,6 +5,7 @@
 #include "core/model/node_config.hpp"
 #include "hosts/berth/commands.hpp"
 #include "support/launch.hpp"
+#include "support/process.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -87,16 +88,18 @@ class CommandLine {
         app_, "run", "Run an image once, as a job, and exit with its code",
         {"run busybox echo hello", "run -it busybox sh", "run -m 256m --network none -v ./src:/src:ro -w /src gcc make",
          "run -d --timeout 1h -e TARGET=db backup"},
-        [this](const Client& client) { return run_job(client, run_flags_); });
-    run_->footer(run_->get_footer() +
+        [this](const Client& client) {
+          run_flags_.image_and_command = run_->remaining();
+          return run_job(client, run_flags_);
+        });
+    run_->footer("After the options come IMAGE [COMMAND [ARGUMENT...]].\n\n" + run_->get_footer() +
                  "\n\nExit codes: the job's own, or 124 timed out, 125 refused or failed, 126 not executable, 127 no "
                  "such command.");
-    run_->positionals_at_end()->set_help_flag("--help", "Print this help message and exit");
+    // The image and command are taken raw: as a positional option, CLI11 would split an argument like [a,b].
+    run_->prefix_command()->set_help_flag("--help", "Print this help message and exit");
     const auto value = [this](const char* name, auto& target, const char* type, const char* meaning) {
       return run_->add_option(name, target, meaning)->type_name(type)->allow_extra_args(false);
     };
-    run_->add_option("IMAGE", flags.image_and_command, "The image, then the command and its arguments")
-        ->type_name("[CMD...]");
     run_->add_flag("-d,--detach", flags.detach, "Print the job's id once it has started, and leave it running");
     run_->add_flag("-i,--interactive", flags.interactive, "Pass standard input to the job");
     run_->add_flag("-t,--tty", flags.tty, "Give the job a terminal");
@@ -193,6 +196,7 @@ class CommandLine {
 }  // namespace berth
 
 int main(int argc, char** argv) try {
+  berth::fill_standard_streams();
   berth::CommandLine command_line;
   const int code = command_line.run(argc, argv);
   std::cout.flush();

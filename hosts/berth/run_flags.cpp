@@ -104,6 +104,7 @@ Result<> read_placement(const RunFlags& flags, JobSpec& spec) {
 Result<JobSpec> job_spec_from(const RunFlags& flags) {
   const Strings& words = flags.image_and_command;
   if (words.empty()) return invalid("run needs an image, as in `berth run IMAGE COMMAND`");
+  if (words.front().starts_with('-')) return invalid("unknown flag ", quote(words.front()), "; see `berth run --help`");
   JobSpec spec;
   spec.image = words.front();
   if (words.size() > 1) spec.command.emplace(words.begin() + 1, words.end());

@@ -64,15 +64,6 @@ Result<> run(const std::string& path, bool check_only) {
   return check_only ? check(path, config, process) : serve(config, process);
 }
 
-/// So that no file of ours is opened as a standard stream.
-void fill_standard_streams() {
-  for (;;) {
-    Fd null(::open("/dev/null", O_RDWR));
-    if (!null || null.get() > STDERR_FILENO) return;
-    null.release();
-  }
-}
-
 }  // namespace
 }  // namespace berth
 

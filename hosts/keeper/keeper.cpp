@@ -46,7 +46,8 @@ Keeper::Keeper(const KeeperOrder& order, Fd first_connection)
 }
 
 void Keeper::start(const KeeperOrder& order) {
-  auto started = start_workload(order);
+  const auto marked = write_file(cat(folder_, '/', keeper_exit_file), {});
+  auto started = marked ? start_workload(order) : marked.error();
   if (!started) return conclude({.started = false, .code = exit_launch_failed, .message = started.error().message});
   workload_ = started.take();
   input_.set_sink(std::move(workload_.input));
@@ -192,8 +193,10 @@ void Keeper::conclude(ExitRecord exit) {
 
 // Until the record is on disk, as it cannot be while the disk is full, the keeper stays to tell it.
 void Keeper::save_exit() {
-  const auto written = write_file(cat(folder_, '/', keeper_exit_file), to_json(*exit_).text());
-  saved_ = written || written.error().system_code == ENOENT;
+  // Truncating it would make ext4 write it out at once.
+  const auto file = open_file(cat(folder_, '/', keeper_exit_file), O_WRONLY);
+  saved_ =
+      file ? static_cast<bool>(write_all(file->get(), to_json(*exit_).text())) : file.error().system_code == ENOENT;
   for (const Fd& connection : connections_) send_status(connection.get());
   connections_.clear();
   if (saved_) listener_ = {};

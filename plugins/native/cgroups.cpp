@@ -1,6 +1,7 @@
 #include "plugins/native/cgroups.hpp"
 
 #include <linux/magic.h>
+#include <sys/mount.h>
 #include <sys/vfs.h>
 
 #include <csignal>
@@ -13,6 +14,17 @@ namespace berth::native {
 namespace {
 
 constexpr int64_t cpu_period_us = 100'000;
+
+constexpr const char* usual_place = "/sys/fs/cgroup";
+constexpr std::array<std::string_view, 5> used_controllers{"cpu", "cpuacct", "devices", "memory", "pids"};
+
+/// Mounting cgroup v2 sets its options for the whole machine, so a mount must repeat those that it has.
+Result<Strings> options_of_v2() {
+  for (const std::string& line : split(read_file("/proc/1/mounts").value_or(""), '\n')) {
+    if (const Strings fields = words(line); fields.size() > 3 && fields[2] == "cgroup2") return split(fields[3], ',');
+  }
+  return fail(Status::unavailable, "no cgroups are mounted on ", usual_place);
+}
 
 bool is_mount_of(const std::string& path, long magic) {
   struct statfs status {};
@@ -37,29 +49,50 @@ void kill_members(const std::string& cgroup) {
 Result<Cgroups> Cgroups::find(std::string parent) {
   Cgroups cgroups;
   cgroups.parent_ = std::move(parent);
-  BERTH_TRY(cgroups.find_under("/sys/fs/cgroup"));
-  // `ip netns exec` mounts a fresh /sys, with nothing under it.
-  if (cgroups.roots_.empty()) BERTH_TRY(cgroups.find_under("/proc/1/root/sys/fs/cgroup"));
+  BERTH_TRY(cgroups.find_v1());
+  if (!cgroups.has("pids")) BERTH_TRY(cgroups.find_v2());
   if (!cgroups.has("pids") || !(cgroups.unified_ || cgroups.has("devices"))) {
-    return fail(Status::unavailable, "/sys/fs/cgroup has no pids and devices controllers");
+    return fail(Status::unavailable, "the cgroup controllers pids and devices are missing");
   }
   return cgroups;
 }
 
-Result<> Cgroups::find_under(const std::string& mount) {
-  const Strings used{"cpu", "cpuacct", "devices", "memory", "pids"};
-  unified_ = is_mount_of(mount, CGROUP2_SUPER_MAGIC);
-  const std::string listing = BERTH_TRY(read_file(unified_ ? mount + "/cgroup.controllers" : "/proc/self/cgroup"));
-  for (const std::string& entry : unified_ ? words(listing) : split(listing, '\n')) {
-    const std::string hierarchy(unified_ ? entry : cut(cut(entry, ':').second.value_or(""), ':').first);
-    const std::string root = unified_ ? mount : cat(mount, '/', hierarchy);
-    if (!unified_ && !is_mount_of(root, CGROUP_SUPER_MAGIC)) continue;
+// `ip netns exec` mounts a fresh /sys with nothing under it. The hierarchy is then mounted where no path leads.
+Result<std::string> Cgroups::mount_detached(const char* type, const Strings& options) {
+  const Fd context(::fsopen(type, FSOPEN_CLOEXEC));
+  for (const std::string& option : options) ::fsconfig(context.get(), FSCONFIG_SET_FLAG, option.c_str(), nullptr, 0);
+  const bool made = context && ::fsconfig(context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0) == 0;
+  Fd mount(made ? ::fsmount(context.get(), FSMOUNT_CLOEXEC, 0) : -1);
+  if (!mount) return cannot("mount ", type, ", which is not under ", usual_place);
+  return path_through(mounts_.emplace_back(std::move(mount)).get());
+}
+
+Result<> Cgroups::find_v1() {
+  const std::string listing = BERTH_TRY(read_file("/proc/self/cgroup"));
+  for (const std::string& line : split(listing, '\n')) {
+    const std::string hierarchy(cut(cut(line, ':').second.value_or(""), ':').first);
+    std::string root = cat(usual_place, '/', hierarchy);
     for (const std::string& controller : split(hierarchy, ',')) {
-      if (contains(used, controller)) roots_[controller] = root;
+      const bool used = contains(used_controllers, controller);
       // Java gives up on finding its limits unless it sees cpuset too.
-      const bool read_by_programs = controller == "cpuset" || (contains(used, controller) && controller != "devices");
-      if (!unified_ && read_by_programs && !contains(shown_, hierarchy)) shown_.push_back(hierarchy);
+      const bool read_by_programs = controller == "cpuset" || (used && controller != "devices");
+      if (read_by_programs && !contains(shown_, hierarchy)) shown_.push_back(hierarchy);
+      if (!used) continue;
+      if (!is_mount_of(root, CGROUP_SUPER_MAGIC)) root = BERTH_TRY(mount_detached("cgroup", split(hierarchy, ',')));
+      roots_[controller] = root;
     }
+  }
+  return {};
+}
+
+Result<> Cgroups::find_v2() {
+  unified_ = true;
+  roots_.clear();
+  shown_.clear();
+  const bool mounted = is_mount_of(usual_place, CGROUP2_SUPER_MAGIC);
+  const std::string root = mounted ? usual_place : BERTH_TRY(mount_detached("cgroup2", BERTH_TRY(options_of_v2())));
+  for (const std::string& controller : words(BERTH_TRY(read_file(root + "/cgroup.controllers")))) {
+    if (contains(used_controllers, controller)) roots_[controller] = root;
   }
   return {};
 }

@@ -34,7 +34,9 @@ class Cgroups {
   void tidy() const;
 
  private:
-  Result<> find_under(const std::string& mount);
+  Result<> find_v1();
+  Result<> find_v2();
+  Result<std::string> mount_detached(const char* type, const Strings& options);
   [[nodiscard]] std::string path_of(std::string_view controller, const std::string& id) const;
   [[nodiscard]] Strings distinct_roots() const;
   Result<> make(const std::string& root, const std::string& id) const;
@@ -45,6 +47,7 @@ class Cgroups {
   bool unified_ = false;
   std::map<std::string, std::string, std::less<>> roots_;  ///< By controller.
   Strings shown_;
+  std::vector<Fd> mounts_;
 };
 
 }  // namespace berth::native

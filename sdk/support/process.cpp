@@ -96,6 +96,14 @@ std::string describe_wait_status(int status) {
   return name != nullptr ? cat("was killed by SIG", name) : cat("was killed by signal ", WTERMSIG(status));
 }
 
+void fill_standard_streams() {
+  for (;;) {
+    Fd null(::open("/dev/null", O_RDWR));
+    if (!null || null.get() > STDERR_FILENO) return;
+    null.release();
+  }
+}
+
 Result<std::string> program_folder() { return parent_of(BERTH_TRY(read_link(AT_FDCWD, "/proc/self/exe"))); }
 
 }  // namespace berth

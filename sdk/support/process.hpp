@@ -42,6 +42,9 @@ bool signal_pidfd(int pidfd, int signal);
 /// Pointers into `strings`, ending in a null one, as exec() wants.
 std::vector<char*> exec_list(const std::vector<std::string>& strings);
 
+/// Opens /dev/null as any standard stream that is closed, so that no file or socket of ours becomes one.
+void fill_standard_streams();
+
 /// The folder of the running program.
 Result<std::string> program_folder();
 

@@ -6,7 +6,7 @@ from harness.processes import SOURCE
 
 def test_confinement_holds_on_a_host_with_only_cgroup_v2():
     inside = (
-        "test -e /sys/fs/cgroup/cgroup.controllers && modprobe -a dummy nf_tables && BERTH_TEST_PATIENCE=120 "
+        "test -e /sys/fs/cgroup/cgroup.controllers && modprobe -a dummy loop nf_tables && BERTH_TEST_PATIENCE=120 "
         f"{sys.executable} -B -m pytest -q -k 'not process]' tests/system/test_confinement.py"
     )
     done = subprocess.run(

@@ -1,6 +1,7 @@
 """Limits and isolation, from inside a container. test_cgroup_v2.py runs this file again on a host with only v2."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,11 +12,13 @@ from harness.processes import wait_until
 DOCKERS_CAPABILITIES = "00000000a80425fb"
 
 
-@pytest.fixture(scope="module")
-def disk():
-    """The numbers of a real disk of this host."""
-    disks = [path for path in Path("/sys/block").iterdir() if int((path / "size").read_text()) > 0]
-    return (disks[0] / "dev").read_text().strip().replace(":", " ")
+@pytest.fixture
+def disk(folder):
+    """A block device of the host's."""
+    (folder / "disk.img").write_bytes(b"secret".ljust(4096))
+    device = subprocess.check_output(["losetup", "--find", "--show", folder / "disk.img"], text=True).strip()
+    yield device
+    subprocess.run(["losetup", "--detach", device], check=True)
 
 
 def failure(node, script, *flags):
@@ -67,13 +70,13 @@ def test_mounting_and_new_namespaces_are_refused(node):
     node.sh("mount -t tmpfs none /tmp", "--cap-add", "SYS_ADMIN")
 
 
-def test_the_hosts_disks_cannot_be_opened_unless_given(node, disk, folder):
-    assert "not permitted" in failure(node, f"mknod /dev/disk b {disk} && head -c 1 /dev/disk")
-    assert "denied" in failure(node, f"mknod /disk b {disk} && head -c 1 /disk")
-    assert "not permitted" in failure(node, "mknod /dev/kmsg c 1 11 && true </dev/kmsg")
-    os.mknod(folder / "disk", 0o60600, os.makedev(*map(int, disk.split())))
-    given = ["--device", f"{folder}/disk:/dev/given:r"]
-    assert node.sh("head -c 1 /dev/given | wc -c", *given).stdout == "1\n"
+def test_the_hosts_disks_cannot_be_opened_unless_given(node, disk):
+    numbers = f"{os.major(os.stat(disk).st_rdev)} {os.minor(os.stat(disk).st_rdev)}"
+    assert "not permitted" in failure(node, f"mknod /dev/disk b {numbers} && head -c 6 /dev/disk")
+    assert "denied" in failure(node, f"mknod /disk b {numbers} && head -c 6 /disk")
+    assert "not permitted" in failure(node, f"head -c 6 /node{disk}", "-v", f"{disk}:/node{disk}")
+    given = ["--device", f"{disk}:/dev/given:r"]
+    assert node.sh("head -c 6 /dev/given", *given).stdout == "secret"
     assert "not permitted" in failure(node, "true >>/dev/given", *given)
 
 
@@ -110,3 +113,10 @@ def test_privileges_are_dockers_defaults_with_no_way_up(node):
     assert (status["NoNewPrivs"], status["Seccomp"], int(status["CapInh"], 16)) == ("1", "2", 0)
     assert int(status_of(node, "-u", "app")["CapPrm"], 16) == 0
     assert int(status_of(node, "--cap-drop", "all", "--cap-add", "cap_kill")["CapBnd"], 16) == 1 << 5
+
+
+def test_a_node_works_where_sys_was_mounted_afresh(make_node, busybox):
+    """As `ip netns exec` does, which hides the cgroups."""
+    node = make_node().start("unshare", "--mount", "sh", "-c", 'mount -t sysfs sys /sys && exec "$@"', "sh")
+    node.berth("image", "import", busybox, "busybox")
+    assert node.sh("dd if=/dev/zero of=/dev/null bs=64M count=1", "-m", "16m", check=False).returncode == 137

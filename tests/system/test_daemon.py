@@ -92,13 +92,6 @@ def test_no_daemon_and_not_root_each_name_the_remedy(own_node, folder):
     assert_one_line(own_node.sh("true", check=False), "start berthd", code=125)
 
 
-def test_a_node_works_where_sys_was_mounted_afresh(make_node, busybox):
-    """As `ip netns exec` does, which hides the cgroups."""
-    node = make_node().start("unshare", "--mount", "sh", "-c", 'mount -t sysfs sys /sys && exec "$@"', "sh")
-    node.berth("image", "import", busybox, "busybox")
-    assert node.sh("dd if=/dev/zero of=/dev/null bs=64M count=1", "-m", "16m", check=False).returncode == 137
-
-
 def test_the_api_runs_a_job_and_explains_its_refusals(own_node):
     status, job = own_node.http("POST", "/api/jobs?wait=true", {"image": "busybox", "command": ["false"]})
     assert (status, job["outcome"], job["exit_code"]) == (201, "exited", 1)

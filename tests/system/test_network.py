@@ -26,7 +26,7 @@ def fetch(node, address, *flags):
 
 def start_server(node):
     job = node.detach("echo up >/tmp/index.html; httpd -h /tmp; wget -qO- 127.0.0.1 >/dev/null; hostname -i; sleep 600")
-    node.await_log(job, "10.")
+    node.await_log(job, "\n")
     return node.berth("logs", job).stdout.strip()
 
 
