@@ -65,7 +65,9 @@ def test_the_daemons_raised_descriptor_limit_is_not_inherited(make_node, busybox
 
 
 def test_real_redis_serves_as_an_ordinary_user(own_node, folder):
-    subprocess.run([SOURCE / "packaging/debian-root", folder / "root.tar", "redis-server", "dash", "coreutils"], check=True)
+    subprocess.run(
+        [SOURCE / "packaging/debian-root", folder / "root.tar", "redis-server", "dash", "coreutils"], check=True
+    )
     own_node.berth("image", "import", folder / "root.tar", "redis")
     script = """redis-server --port 80 --dir /data --daemonize yes >/dev/null
         until redis-cli -p 80 set key value 2>/dev/null; do sleep 0.05; done

@@ -4,15 +4,18 @@ import os
 import struct
 import tarfile
 
-import oci_cases
 import pytest
+
+import oci_cases
 from oci_cases import Case, entry, file, folder, hardlink, symlink
 
 NET_RAW = struct.pack("<5I", 0x02000001, 1 << 13, 0, 0, 0).decode("utf-8", "surrogateescape")
 
 MORE_CASES = {
     "unlisted-parent-keeps-lower-mode": Case(
-        "stat -c '%a %u' /tmp /home", "1777 0\n750 1000\n", [[folder("home", 0o750, uid=1000)], [file("tmp/a"), file("home/b")]]
+        "stat -c '%a %u' /tmp /home",
+        "1777 0\n750 1000\n",
+        [[folder("home", 0o750, uid=1000)], [file("tmp/a"), file("home/b")]],
     ),
     "whiteout-spares-its-own-layer": Case(
         "cat /f; ls -A /d",
@@ -22,10 +25,16 @@ MORE_CASES = {
     "whiteout-of-nothing": Case("ls -A /d", "a\n", [[file("d/a"), file("d/.wh.never")]]),
     "folder-returns-empty": Case("ls -A /d", "new\n", [[file("d/old")], [file(".wh.d")], [file("d/new")]]),
     "folder-replaces-file": Case("ls -A /d", "x\n", [[file("d", "file")], [folder("d"), file("d/x")]]),
-    "later-entry-wins": Case("cat /d /e/f", "2\n3\n", [[file("d/x"), file("d", "2\n"), file("e"), folder("e"), file("e/f", "3\n")]]),
+    "later-entry-wins": Case(
+        "cat /d /e/f", "2\n3\n", [[file("d/x"), file("d", "2\n"), file("e"), folder("e"), file("e/f", "3\n")]]
+    ),
     "hardlink-to-lower-layer": Case("cat /b", "low\n", [[file("a", "low\n")], [hardlink("b", "a")]]),
-    "through-own-symlink": Case("cat /real/f", "in\n", [[folder("real"), symlink("via", "/real"), file("via/f", "in\n")]]),
-    "opaque-root": Case("ls /old 2>&-; echo end", "end\n", [[file("old")], [file(".wh..wh..opq"), *oci_cases.base_layer()]]),
+    "through-own-symlink": Case(
+        "cat /real/f", "in\n", [[folder("real"), symlink("via", "/real"), file("via/f", "in\n")]]
+    ),
+    "opaque-root": Case(
+        "ls /old 2>&-; echo end", "end\n", [[file("old")], [file(".wh..wh..opq"), *oci_cases.base_layer()]]
+    ),
     "overlay-attributes-dropped": Case(
         "ls /d", "kept\n", [[file("d/kept")], [folder("d", pax_headers={"SCHILY.xattr.trusted.overlay.opaque": "y"})]]
     ),
@@ -92,9 +101,13 @@ def test_links_in_an_image_cannot_aim_the_launcher_at_the_node(node, tmp_path):
     (tmp_path / "secret").write_text("secret")
     links = [symlink(name, str(tmp_path)) for name in ("proc", "dev", "sys", "target", "work")]
     links += [symlink("etc/resolv.conf", f"{tmp_path}/secret"), symlink("etc/hosts", f"{tmp_path}/hosts")]
-    done = run_case(node, Case("ls /proc/1/exe; ls -A /work/", "", [links]), "--tmpfs", "/target/new", "-w", "/work/made")
+    done = run_case(
+        node, Case("ls /proc/1/exe; ls -A /work/", "", [links]), "--tmpfs", "/target/new", "-w", "/work/made"
+    )
     assert done.stdout == "/proc/1/exe\nmade\nnew\n"
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("secret", "secret")]
     for descriptor in range(3, 12):
-        probe = node.sh(f"cat ../../../../../../../..{tmp_path}/secret", "-w", f"/proc/self/fd/{descriptor}", check=False)
+        probe = node.sh(
+            f"cat ../../../../../../../..{tmp_path}/secret", "-w", f"/proc/self/fd/{descriptor}", check=False
+        )
         assert probe.stdout == ""

@@ -6,18 +6,20 @@ import random
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
-import oci_cases
 import pytest
-from oci_cases import file
 
+import oci_cases
 from harness.checks import assert_one_line, stored_content
 from harness.images import Image, digest
+from oci_cases import file
 
 HELLO = [file("hello", "hello\n")]
 
 
 def skopeo_copy(source, target):
-    subprocess.run(["skopeo", "--insecure-policy", "copy", f"oci-archive:{source}", target], check=True, capture_output=True)
+    subprocess.run(
+        ["skopeo", "--insecure-policy", "copy", f"oci-archive:{source}", target], check=True, capture_output=True
+    )
 
 
 def test_every_format_gives_the_same_files(own_node, folder):
@@ -69,12 +71,18 @@ def damaged_images():
         "cut-archive": (Image(HELLO).tar()[:300_000], "cut short"),
         "cut-root": (root[:50_000], "Truncated"),
         "cut-gzip": (gzip.compress(root)[:100], "cannot be decompressed"),
-        "flipped-bit": (with_layer(lambda blob: blob[:30] + bytes([blob[30] ^ 1]) + blob[31:]), "layer 2: its digest is"),
+        "flipped-bit": (
+            with_layer(lambda blob: blob[:30] + bytes([blob[30] ^ 1]) + blob[31:]),
+            "layer 2: its digest is",
+        ),
         "short-layer": (with_layer(lambda blob: blob[:-9]), "layer 2: its digest is"),
         "long-layer": (with_layer(lambda blob: blob + bytes(99)), "larger than"),
         "missing-layer": (without(lambda image: image.path(image.layers[1])), "the archive lacks blobs/"),
         "missing-index": (without(lambda _: "index.json"), "lacks index.json"),
-        "wrong-diff-id": (with_config(lambda it: it["rootfs"]["diff_ids"].__setitem__(1, digest(b""))), "once decompressed"),
+        "wrong-diff-id": (
+            with_config(lambda it: it["rootfs"]["diff_ids"].__setitem__(1, digest(b""))),
+            "once decompressed",
+        ),
         "too-few-diff-ids": (with_config(lambda it: it["rootfs"]["diff_ids"].pop()), "2 layers and the config 1"),
         "foreign": (with_config(lambda it: it.update(architecture="s390x")), "it is for linux/s390x"),
     }

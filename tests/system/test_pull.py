@@ -13,12 +13,12 @@ import time
 import urllib.parse
 
 import pytest
-from oci_cases import entry, file
 
 from harness.checks import assert_one_line, stored_content
 from harness.images import Image, digest
 from harness.processes import PATIENCE, wait_until
 from harness.registries import BASIC, PASSWORD, USER, Registry, make_certificate, password_auth, sign_in
+from oci_cases import entry, file
 
 NOISE = entry("noise", tarfile.REGTYPE, 0o644, random.Random(1).randbytes(600_000))
 IMAGE = Image([NOISE], [file("hello", "pulled\n")], script="cat /hello")
@@ -109,7 +109,9 @@ def test_docker_types_zstd_and_digests_pull_and_shared_layers_are_fetched_once(f
     node.start()
     for name in ("team/app:1", "team/app:docker", "team/zstd:1", f"team/app@{IMAGE.digest}"):
         assert node.berth("run", "--pull", "always", f"{registry.address}/{name}").stdout == "pulled\n"
-    fetches = [line for line in registry.log.read_text().splitlines() if f'"GET /v2/team/app/blobs/{IMAGE.layers[1]}' in line]
+    fetches = [
+        line for line in registry.log.read_text().splitlines() if f'"GET /v2/team/app/blobs/{IMAGE.layers[1]}' in line
+    ]
     assert len(fetches) == 1
     assert len(list(node.data.glob("images/layers/*"))) == 3
 
@@ -205,7 +207,9 @@ def test_credentials_do_not_follow_a_redirect_to_another_host(scripted, serve, s
     def script(request):
         if request.headers["Authorization"] != BASIC:
             return 401, {"WWW-Authenticate": 'Basic realm="r"'}, b""
-        return (307, {"Location": f"http://127.0.0.2:5001{request.path}"}, b"") if is_noise(request) else honest(request)
+        return (
+            (307, {"Location": f"http://127.0.0.2:5001{request.path}"}, b"") if is_noise(request) else honest(request)
+        )
 
     node, server = scripted(script)
     asking = (401, {"WWW-Authenticate": 'Bearer realm="http://127.0.0.2:5001/token"'}, b"")

@@ -167,7 +167,16 @@ def test_what_the_host_sends_obeys_the_published_schemas(make_node, plugins):
     node.berth("abort", node.detach("sleep 60"))
     wait_until(lambda: plugins.calls("destroy"), "the destroy")
     calls = [call for call in plugins.calls() if call["step"] != "started"]
-    assert {call["step"] for call in calls} == {"open", "probe", "prepare", "preflight", "start", "stop", "list", "destroy"}
+    assert {call["step"] for call in calls} == {
+        "open",
+        "probe",
+        "prepare",
+        "preflight",
+        "start",
+        "stop",
+        "list",
+        "destroy",
+    }
     for call in calls:
         schema = json.loads((SOURCE / f"sdk/schemas/operations/{call['step']}.json").read_text())
         jsonschema.validate({"request": call["request"]}, schema)
@@ -184,7 +193,9 @@ def test_the_example_builds_alone_from_the_installed_header_and_runs_there(make_
     prefix = folder / "prefix"
     subprocess.run(["cmake", "--install", BUILD, "--prefix", prefix], check=True, capture_output=True)
     compiler = ["cc", "-std=c99", "-pedantic", "-Werror", "-shared", "-fPIC", "-I", prefix / "include"]
-    subprocess.run([*compiler, shutil.copy(example, folder), "-o", plugins.folder / "libbackend_process.so"], check=True)
+    subprocess.run(
+        [*compiler, shutil.copy(example, folder), "-o", plugins.folder / "libbackend_process.so"], check=True
+    )
     node = make_node(compute=plugins.compute()).start(program=prefix / "bin/berthd")
     node.berth("image", "import", busybox, "busybox")
     assert node.backend("native")["path"].startswith(str(prefix))

@@ -13,12 +13,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from oci_cases import file
 
 from harness.checks import assert_one_line
 from harness.images import Image
 from harness.node import BERTH
 from harness.processes import PATIENCE, wait_until
+from oci_cases import file
 
 EACH_BACKEND = pytest.mark.parametrize("backend", ["native", "process"])
 SLEEP = "while :; do sleep 0.01; done"
