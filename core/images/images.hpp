@@ -66,7 +66,7 @@ class Images {
  private:
   Result<ImageHandle> handle_of(const std::string& digest);
   Result<ImageHandle> load(const std::string& digest);
-  Result<ImageRecord> lookup(const std::string& name) const;
+  Result<ImageRecord> lookup(const std::string& text) const;
   Result<std::set<std::string>> digests_in_use();
   Result<Pruned> forget(const std::function<Result<Strings>(const std::set<std::string>& in_use)>& choose);
 

@@ -40,7 +40,11 @@ Challenge parse_challenge(std::string_view header) {
   bool quoted = false;
   bool escaped = false;
   for (const char character : cat(parameters.value_or(""), ',')) {
-    if (std::exchange(escaped, false) || (quoted && character != '"' && character != '\\')) {
+    const bool special = contains(std::string_view(quoted             ? "\"\\"
+                                                   : filling == &name ? "\"\\, ="
+                                                                      : "\"\\, "),
+                                  character);
+    if (std::exchange(escaped, false) || !special) {
       *filling += character;
     } else if (character == '\\' || character == '"') {
       escaped = character == '\\';
@@ -48,10 +52,8 @@ Challenge parse_challenge(std::string_view header) {
     } else if (character == ',') {
       challenge.parameters.emplace(lower(std::exchange(name, {})), std::exchange(value, {}));
       filling = &name;
-    } else if (character == '=' && filling == &name) {
+    } else if (character == '=') {
       filling = &value;
-    } else if (character != ' ') {
-      *filling += character;
     }
   }
   return challenge;

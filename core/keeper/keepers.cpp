@@ -173,7 +173,7 @@ Result<> Keepers::bury(const std::string& id) {
 Result<> Keepers::destroy(const std::string& id, const Deadline& deadline) {
   BERTH_TRY(check_id(id));
   const bool buried = static_cast<bool>(bury(id));
-  if (const auto stopped = stop({id, SIGKILL}, deadline); !stopped && stopped.error().status != Status::not_found) {
+  if (auto stopped = stop({id, SIGKILL}, deadline); !stopped && stopped.error().status != Status::not_found) {
     return stopped;
   }
   Lock lock(mutex_);

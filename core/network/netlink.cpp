@@ -17,7 +17,7 @@ constexpr uint16_t replace = NLM_F_CREATE | NLM_F_REPLACE;
 class Netlink::Request {
  public:
   template <class Head>
-  Request(uint16_t type, uint16_t flags, const Head& head) : header_(::mnl_nlmsg_put_header(buffer_.data())) {
+  Request(uint16_t type, uint16_t flags, const Head& head) {
     header_->nlmsg_type = type;
     header_->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | flags;
     put_head(head);
@@ -41,7 +41,7 @@ class Netlink::Request {
 
  private:
   alignas(nlmsghdr) std::array<char, 512> buffer_{};
-  nlmsghdr* header_;
+  nlmsghdr* header_ = ::mnl_nlmsg_put_header(&buffer_);
 };
 
 Result<Netlink> Netlink::open() {

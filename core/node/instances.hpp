@@ -49,7 +49,7 @@ class Instances {
   void observe(Tracked& instance, const Result<ListReply>& listing);
   void send_signal(const std::string& id, int signal);
   void schedule_sweep(const std::string& backend, std::chrono::milliseconds delay);
-  void sweep(const std::string& backend);
+  void sweep(const std::string& name);
 
   EventLoop& loop_;
   Registry& registry_;

@@ -47,7 +47,7 @@ void Jobs::recover(std::vector<Job> jobs, const std::vector<InstanceRecord>& ins
   }
 }
 
-void Jobs::submit(JobOrder order, std::function<void(Result<AcceptedJob>)> accepted) {
+void Jobs::submit(JobOrder order, const std::function<void(Result<AcceptedJob>)>& accepted) {
   const WorkloadSpec& spec = order.launch.spec;
   const Job job{.id = order.launch.id,
                 .project = order.project,

@@ -55,7 +55,7 @@ class Jobs {
   void recover(std::vector<Job> jobs, const std::vector<InstanceRecord>& instances);
 
   /// `accepted` runs once the job is on disk, or has been refused.
-  void submit(JobOrder order, std::function<void(Result<AcceptedJob>)> accepted);
+  void submit(JobOrder order, const std::function<void(Result<AcceptedJob>)>& accepted);
   /// Stops it with the signal, by default its own, and kills it after its grace.
   Result<> abort(const std::string& id, std::optional<int> signal);
 

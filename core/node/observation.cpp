@@ -25,7 +25,7 @@ Observation interpret(const InstanceRecord& record, const ListedInstance* listed
 
   ExitRecord exit =
       listed != nullptr ? *listed->exit : ExitRecord{.started = false, .message = "its start was interrupted"};
-  if (exit.code != exit_no_such_command && exit.code != exit_not_executable) {
+  if (const int code = exit.code.value_or(0); code != exit_no_such_command && code != exit_not_executable) {
     exit.code = exit_launch_failed;
     if (!start_error.empty()) exit.message = start_error;
   }

@@ -38,7 +38,7 @@ class Daemon {
     thread_.join();
   }
 
-  Result<SpawnReply> run(SpawnRequest request) {
+  Result<SpawnReply> run(const SpawnRequest& request) {
     EXPECT_TRUE(ok(keepers.claim(request.id)).fresh);
     return keepers.spawn(request, Deadline::in(30s));
   }
