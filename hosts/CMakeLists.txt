@@ -1,6 +1,9 @@
 berth_add_helper(berth-keeper STATIC keeper/keeper.cpp keeper/main.cpp keeper/relay.cpp keeper/workload.cpp)
 target_link_libraries(berth-keeper PRIVATE berth_keeper)
 
+berth_add_helper(berth-resolver STATIC resolver/main.cpp resolver/forwarding.cpp)
+target_link_libraries(berth-resolver PRIVATE berth_dns)
+
 berth_add_helper(berth-plugin-runner runner/main.cpp)
 target_link_libraries(berth-plugin-runner PRIVATE berth_backends)
 
@@ -8,16 +11,20 @@ find_package(CLI11 REQUIRED)
 
 add_executable(berthd berthd/main.cpp)
 target_compile_definitions(berthd PRIVATE BERTH_PRIVATE_DIR="${BERTH_PRIVATE_DIR}")
-target_link_libraries(berthd PRIVATE berth_api berth_config CLI11::CLI11)
+target_link_libraries(berthd PRIVATE berth_api berth_config berth_dial OpenSSL::SSL CLI11::CLI11)
 
 # The CLI starts once per job, and loading shared libraries would be a third of that job's time.
 file(GLOB cli_sources CONFIGURE_DEPENDS berth/*.cpp)
 list(FILTER cli_sources EXCLUDE REGEX "/main.cpp$")
 add_library(berth_cli STATIC ${cli_sources})
-find_library(STATIC_ARCHIVE libarchive.a REQUIRED)
-target_link_libraries(berth_cli PUBLIC berth_config PRIVATE ${STATIC_ARCHIVE})
+foreach(library archive ssl crypto)
+  find_library(STATIC_${library} lib${library}.a REQUIRED)
+endforeach()
+target_link_libraries(berth_cli PUBLIC berth_config PRIVATE berth_dial berth_tar_writer)
 add_executable(berth berth/main.cpp)
-target_link_libraries(berth PRIVATE berth_cli CLI11::CLI11)
-target_link_options(berth PRIVATE -static)
+# libc stays shared, since looking up a host's name needs it to be.
+target_link_libraries(berth PRIVATE berth_cli berth_dial berth_tar_writer CLI11::CLI11 ${STATIC_archive} ${STATIC_ssl}
+                      ${STATIC_crypto})
+target_link_options(berth PRIVATE -static-libstdc++ -static-libgcc -no-pie)
 
 install(TARGETS berth berthd)

@@ -14,15 +14,17 @@ function(berth_add_backend name folder)
 endfunction()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
-list(FILTER support_sources EXCLUDE REGEX "/dial.cpp$")
+list(FILTER support_sources EXCLUDE REGEX "/(dial|tar_writer).cpp$")
 add_library(berth_support STATIC ${support_sources})
 target_include_directories(berth_support PUBLIC .)
 target_include_directories(berth_support SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
 target_link_libraries(berth_support PUBLIC berth_sdk Threads::Threads PRIVATE Boost::headers)
 
-# Apart, so that programs without TLS do not link OpenSSL.
+# Apart, so that only the programs that use them link OpenSSL or libarchive, each in the way that suits it.
 add_library(berth_dial STATIC support/dial.cpp)
-target_link_libraries(berth_dial PUBLIC berth_support PRIVATE OpenSSL::SSL)
+target_link_libraries(berth_dial PUBLIC berth_support)
+add_library(berth_tar_writer STATIC support/tar_writer.cpp)
+target_link_libraries(berth_tar_writer PUBLIC berth_support)
 
 berth_add_backend(process examples examples/process/process.c)
 

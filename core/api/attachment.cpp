@@ -10,12 +10,17 @@ namespace {
 /// After the workload's end, a stream that is silent for this long is held open only by a backend's mistake.
 constexpr int silence_ms = 1000;
 
-Result<> forward(Fd& stream, Channel channel, Connection& client) {
+/// Closes the stream at its end.
+std::string read_some(Fd& stream) {
   std::array<char, size_t{64} << 10> buffer;
   const ssize_t count = ::read(stream.get(), buffer.data(), buffer.size());
-  if (count > 0) return client.write(encode_frame(channel, {buffer.data(), static_cast<size_t>(count)}));
-  stream.reset();
-  return {};
+  if (count <= 0) stream.reset();
+  return {buffer.data(), static_cast<size_t>(std::max<ssize_t>(count, 0))};
+}
+
+Result<> forward(Fd& stream, Channel channel, Connection& client) {
+  const std::string data = read_some(stream);
+  return data.empty() ? Result<>() : client.write(encode_frame(channel, data));
 }
 
 }  // namespace
@@ -66,6 +71,35 @@ void ClientStreams::feed_input() {
   pending_input_.clear();
 }
 
+bool ClientStreams::has_exited() {
+  berth_control message{};
+  const ssize_t size = exited_ ? 0 : ::recv(control_.get(), &message, sizeof message, MSG_DONTWAIT);
+  if (message.kind == BERTH_CONTROL_EXIT) exit_code_ = message.first;
+  return exited_ = exit_code_ || size == 0 || (size < 0 && errno != EAGAIN);
+}
+
+Result<std::pair<std::string, std::string>> ClientStreams::collect(const std::string& input, int client) {
+  constexpr size_t max_bytes = size_t{32} << 20;
+  std::pair<std::string, std::string> all;
+  pending_input_ = input;
+  while (!has_exited() || output_ || errors_) {
+    if (pending_input_.empty()) input_.reset();
+    std::array<pollfd, 5> watched{{{output_.get(), POLLIN, 0},
+                                   {errors_.get(), POLLIN, 0},
+                                   {input_.get(), POLLOUT, 0},
+                                   {client, POLLRDHUP, 0},
+                                   {exited_ ? -1 : control_.get(), POLLIN, 0}}};
+    if (::poll(watched.data(), watched.size(), exited_ ? silence_ms : -1) == 0) break;
+    if (watched[0].revents != 0) all.first += read_some(output_);
+    if (watched[1].revents != 0) all.second += read_some(errors_);
+    if (watched[2].revents != 0) feed_input();
+    if (watched[3].revents != 0) return fail(Status::cancelled, "the client has gone");
+    if (all.first.size() + all.second.size() > max_bytes)
+      return invalid("the output is over ", max_bytes, " bytes; ask for a stream");
+  }
+  return all;
+}
+
 Result<> ClientStreams::carry(Connection& client, int news, const std::function<bool()>& ended) {
   for (bool over = ended(); !over || output_ || errors_;) {
     // While the workload is not reading, neither is the client read.
@@ -77,8 +111,8 @@ Result<> ClientStreams::carry(Connection& client, int news, const std::function<
     std::array<pollfd, 5> watched{{{output_.get(), POLLIN, 0},
                                    {errors_.get(), POLLIN, 0},
                                    {listening ? -1 : input_.get(), POLLOUT, 0},
-                                   {client.fd(), static_cast<short>(listening ? POLLIN : 0), 0},
-                                   {news, POLLIN, 0}}};
+                                   {client.fd(), static_cast<short>(listening ? POLLIN : POLLRDHUP), 0},
+                                   {over ? -1 : news, POLLIN, 0}}};
     if (::poll(watched.data(), watched.size(), over ? silence_ms : -1) == 0) break;
     if (watched[0].revents != 0) BERTH_TRY(forward(output_, Channel::output, client));
     if (watched[1].revents != 0) BERTH_TRY(forward(errors_, Channel::errors, client));

@@ -16,6 +16,14 @@ class ClientStreams {
   /// Carries frames until `ended()` holds and the output has run out. `news` is readable when that may have changed.
   Result<> carry(Connection& client, int news, const std::function<bool()>& ended);
 
+  /// For an exec: feeds it `input`, and returns its output and errors once it has exited. `client` hanging up ends it.
+  Result<std::pair<std::string, std::string>> collect(const std::string& input, int client);
+
+  /// For an exec. The descriptor is readable when has_exited() may have changed.
+  [[nodiscard]] int control() const { return control_.get(); }
+  bool has_exited();
+  [[nodiscard]] std::optional<int> exit_code() const { return exit_code_; }
+
  private:
   Result<> take_frame(Connection& client);
   void feed_input();
@@ -25,6 +33,8 @@ class ClientStreams {
   Fd errors_;
   Fd control_;
   std::string pending_input_;
+  bool exited_ = false;
+  std::optional<int> exit_code_;
 };
 
 }  // namespace berth

@@ -23,11 +23,13 @@ int http_status(Status status) {
   }
 }
 
+Json error_with(std::string_view code, const std::string& message) {
+  return Json::object({{"error", Json::object({{"code", code}, {"message", message}})}});
+}
+
 }  // namespace
 
-Json error_body(const Error& error) {
-  return Json::object({{"error", Json::object({{"code", code_of(error.status)}, {"message", error.message}})}});
-}
+Json error_body(const Error& error) { return error_with(code_of(error.status), error.message); }
 
 Exchange::Exchange(Connection& connection, HttpMessage& request) : connection_(connection), request_(request) {
   const auto [path, query] = cut(request.target, '?');
@@ -35,7 +37,16 @@ Exchange::Exchange(Connection& connection, HttpMessage& request) : connection_(c
   query_ = parse_query(query.value_or(""));
 }
 
-std::string Exchange::parameter(const std::string& name) const { return query_.contains(name) ? query_.at(name) : ""; }
+std::string Exchange::parameter(const std::string& name) const {
+  if (query_.contains(name) && !query_.at(name).empty()) return query_.at(name);
+  return name == "project" ? caller.project : "";
+}
+
+Result<std::optional<int>> Exchange::replica() const {
+  const auto number = BERTH_TRY(count("replica"));
+  if (number && (*number < 1 || *number > INT32_MAX)) return invalid("replicas are numbered from 1");
+  return number ? std::optional(static_cast<int>(*number)) : std::nullopt;
+}
 
 Result<bool> Exchange::flag(const std::string& name) const {
   const std::string value = parameter(name);
@@ -84,6 +95,17 @@ Result<> Exchange::reply_empty() { return send_head(204, {}); }
 
 Result<> Exchange::reply_error(const Error& error, int status) {
   return reply(status != 0 ? status : http_status(error.status), error_body(error));
+}
+
+Result<> Exchange::forbid(const std::string& why) { return reply(403, error_with("forbidden", why)); }
+
+Result<> Exchange::ask_for_token() {
+  const std::string text =
+      error_with("unauthorized", "this needs a valid token; see `berth token create` and BERTH_TOKEN").text();
+  taken_over_ = true;
+  return send_head(
+      401, {{"Content-Type", "application/json"}, {"Content-Length", cat(text.size())}, {"WWW-Authenticate", "Bearer"}},
+      text);
 }
 
 Result<> Exchange::begin_stream(std::string_view content_type) {

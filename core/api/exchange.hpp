@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/api/tokens.hpp"
 #include "support/http.hpp"
 #include "support/json.hpp"
 
@@ -12,8 +13,13 @@ class Exchange {
 
   [[nodiscard]] const std::string& method() const { return request_.method; }
   [[nodiscard]] const std::string& path() const { return path_; }
-  /// Empty when it is absent.
+  [[nodiscard]] std::string_view header(std::string_view name) const { return request_.header(name); }
+  /// Empty when it is absent. For a project's token, `project` is that one unless it says otherwise.
   [[nodiscard]] std::string parameter(const std::string& name) const;
+  [[nodiscard]] std::string project_or_default() const {
+    return parameter("project").empty() ? "default" : parameter("project");
+  }
+  [[nodiscard]] Result<std::optional<int>> replica() const;
   [[nodiscard]] Result<bool> flag(const std::string& name) const;
   [[nodiscard]] Result<std::optional<int64_t>> count(const std::string& name) const;
   /// Fails on a query parameter that is not among these.
@@ -29,6 +35,8 @@ class Exchange {
   Result<> reply(int status, const Json& body);
   Result<> reply_empty();
   Result<> reply_error(const Error& error, int status = 0);
+  Result<> forbid(const std::string& why);
+  Result<> ask_for_token();
 
   /// A reply of unknown length: begin it, then send pieces, and an empty one last.
   Result<> begin_stream(std::string_view content_type);
@@ -44,6 +52,7 @@ class Exchange {
 
   /// What the route's wildcard matched.
   std::string subject;
+  Caller caller;
 
  private:
   Result<Json> json_body();

@@ -1,5 +1,3 @@
-#include <thread>
-
 #include "core/api/routes.hpp"
 #include "core/images/archive_source.hpp"
 #include "core/images/registry_source.hpp"
@@ -8,8 +6,6 @@
 
 namespace berth {
 namespace {
-
-using namespace std::chrono_literals;
 
 Result<> list(Node& node, Exchange& exchange) { return exchange.reply(200, to_json(node.images().list())); }
 
@@ -29,6 +25,12 @@ Result<> import_archive(Node& node, Exchange& exchange) {
 Result<> pull(Node& node, Exchange& exchange) {
   const auto request = BERTH_TRY(exchange.body_as<PullRequest>());
   const ImageName name = BERTH_TRY(ImageName::parse(request.name));
+  // Any other name would let a project make the node call a host of its choosing.
+  if (exchange.caller.scope != Scope::admin && name.registry != default_registry &&
+      !node.config().registries.contains(name.registry)) {
+    return exchange.forbid(
+        cat("a project's token cannot pull from ", name.registry, ", which is not under images.registries"));
+  }
   // The client sends nothing more, so its socket becomes readable only when it leaves.
   const Deadline until_client_leaves{.cancel_fd = exchange.connection().fd()};
   const auto source =
@@ -49,14 +51,6 @@ Result<> pull(Node& node, Exchange& exchange) {
   return exchange.send_piece({});
 }
 
-/// A job's client hears of its end just before its instance is destroyed, and may ask for this at once.
-void let_removals_finish(Node& node) {
-  const Deadline patience = Deadline::in(2s);
-  while (node.ask([&node] { return node.instances().removals(); }) > 0 && !patience.passed()) {
-    std::this_thread::sleep_for(2ms);
-  }
-}
-
 Result<> remove(Node& node, Exchange& exchange) {
   let_removals_finish(node);
   return exchange.reply(200, to_json(BERTH_TRY(node.images().remove(exchange.subject))));
@@ -71,11 +65,11 @@ Result<> prune(Node& node, Exchange& exchange) {
 }  // namespace
 
 HttpRoutes image_routes(Node& node) {
-  return {{"GET", "/api/images", {}, on(node, list)},
-          {"POST", "/api/images/import", {"name"}, on(node, import_archive)},
-          {"POST", "/api/images/pull", {}, on(node, pull)},
-          {"POST", "/api/images/prune", {"all"}, on(node, prune)},
-          {"DELETE", "/api/images/*", {}, on(node, remove)}};
+  return {{"GET", "/api/images", Access::read_node, {}, on(node, list)},
+          {"POST", "/api/images/import", Access::admin, {"name"}, on(node, import_archive)},
+          {"POST", "/api/images/pull", Access::write, {}, on(node, pull)},
+          {"POST", "/api/images/prune", Access::admin, {"all"}, on(node, prune)},
+          {"DELETE", "/api/images/*", Access::admin, {}, on(node, remove)}};
 }
 
 }  // namespace berth

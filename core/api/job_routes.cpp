@@ -32,7 +32,7 @@ Result<Feed> watch(Node& node, const Exchange& exchange) {
 Result<Job> wait_for(Exchange& exchange, JobFeed& feed, bool (*wanted)(const Job&)) {
   for (;;) {
     if (Job job = feed.latest(); wanted(job)) return job;
-    std::array<pollfd, 2> watched{{{feed.fd(), POLLIN, 0}, {exchange.connection().fd(), 0, 0}}};
+    std::array<pollfd, 2> watched{{{feed.fd(), POLLIN, 0}, {exchange.connection().fd(), POLLRDHUP, 0}}};
     ::poll(watched.data(), watched.size(), -1);
     if (watched[1].revents != 0) return fail(Status::cancelled, "the client has gone");
   }
@@ -41,14 +41,20 @@ Result<Job> wait_for(Exchange& exchange, JobFeed& feed, bool (*wanted)(const Job
 bool has_ended(const Job& job) { return job.ended(); }
 bool has_begun(const Job& job) { return job.outcome != Outcome::queued; }
 
+Result<> send_job_log(Node& node, Exchange& exchange, JobFeed& feed, const LogStart& start, bool follow) {
+  return send_logs(exchange, start, feed.fd(), [&] {
+    const Job job = feed.latest();
+    return LogSources{{Strings{node.jobs().log_folder(job)}}, job.ended() || !follow};
+  });
+}
+
 Result<JobOrder> read_order(Node& node, Exchange& exchange) {
   const auto spec = BERTH_TRY(exchange.body_as<JobSpec>());
   BERTH_TRY(validate(spec));
   if (spec.timeout_ms < 0 || spec.timeout_ms > longest_timeout_ms) return invalid("the timeout is out of range");
-  JobOrder order{exchange.parameter("project"), spec.timeout_ms, {new_id(), spec, node.images().find(spec.image)}};
-  if (order.project.empty()) order.project = "default";
-  if (!is_project_name(order.project))
-    return invalid(quote(order.project), " is not a project name: use a-z, 0-9, - and _");
+  JobOrder order{spec.timeout_ms, {new_id(), spec, node.images().find(spec.image), {}, exchange.project_or_default()}};
+  if (!is_project_name(order.launch.project))
+    return invalid(quote(order.launch.project), " is not a project name: use a-z, 0-9, - and _");
   if (!order.launch.image && order.launch.image.error().status == Status::invalid) return order.launch.image.error();
   order.feed = BERTH_TRY(new_feed());
   return order;
@@ -57,6 +63,9 @@ Result<JobOrder> read_order(Node& node, Exchange& exchange) {
 Result<> submit(Node& node, Exchange& exchange) {
   const bool wait = BERTH_TRY(exchange.flag("wait"));
   JobOrder order = BERTH_TRY(read_order(node, exchange));
+  if (const auto reach = reach_beyond_project(order.launch.spec); reach && exchange.caller.scope == Scope::project) {
+    return exchange.forbid("a project's token cannot ask for " + *reach);
+  }
   const Feed feed = order.feed;
   ClientStreams streams;
   if (const WorkloadSpec& spec = order.launch.spec; exchange.wants_frames()) {
@@ -70,7 +79,7 @@ Result<> submit(Node& node, Exchange& exchange) {
   BERTH_TRY(exchange.upgrade(job_frame(accepted.job)));
   const auto ended = [&feed] { return feed->latest().ended(); };
   BERTH_TRY(accepted.attached ? streams.carry(exchange.connection(), feed->fd(), ended)
-                              : send_log(exchange, node.jobs().log_folder(accepted.job), {}, feed->fd(), ended));
+                              : send_job_log(node, exchange, *feed, {}, true));
   return exchange.connection().write(job_frame(feed->latest()));
 }
 
@@ -98,19 +107,22 @@ Result<> logs(Node& node, Exchange& exchange) {
   const LogStart start = BERTH_TRY(log_start_of(exchange));
   const Feed feed = BERTH_TRY(watch(node, exchange));
   BERTH_TRY(exchange.wants_frames() ? exchange.upgrade() : exchange.begin_stream("application/octet-stream"));
-  const auto ended = [&] { return feed->latest().ended() || !follow; };
-  BERTH_TRY(send_log(exchange, node.jobs().log_folder(feed->latest()), start, feed->fd(), ended));
+  BERTH_TRY(send_job_log(node, exchange, *feed, start, follow));
   return exchange.wants_frames() ? exchange.connection().write(job_frame(feed->latest())) : exchange.send_piece({});
 }
 
 }  // namespace
 
 HttpRoutes job_routes(Node& node) {
-  return {{"POST", "/api/jobs", {"wait"}, on(node, submit)},
-          {"GET", "/api/jobs", {}, on(node, list)},
-          {"POST", "/api/jobs/*/abort", {}, on(node, abort)},
-          {"GET", "/api/jobs/*/logs", {"follow", "tail", "since_ms", "stdout_offset", "stderr_offset"}, on(node, logs)},
-          {"GET", "/api/jobs/*", {"wait"}, on(node, show)}};
+  return {{"POST", "/api/jobs", Access::write, {"wait"}, on(node, submit)},
+          {"GET", "/api/jobs", Access::read, {}, on(node, list)},
+          {"POST", "/api/jobs/*/abort", Access::write, {}, on(node, abort)},
+          {"GET",
+           "/api/jobs/*/logs",
+           Access::read,
+           {"follow", "tail", "since_ms", "stdout_offset", "stderr_offset"},
+           on(node, logs)},
+          {"GET", "/api/jobs/*", Access::read, {"wait"}, on(node, show)}};
 }
 
 }  // namespace berth

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <berth/start.hpp>
+
 #include "core/api/exchange.hpp"
 #include "core/keeper/log_reader.hpp"
 
@@ -8,9 +10,13 @@ namespace berth {
 /// From the parameters tail, since_ms, stdout_offset and stderr_offset.
 Result<LogStart> log_start_of(const Exchange& exchange);
 
-/// Sends a log, as frames or as plain pieces, until `ended()` holds and all of it has gone. `news` is readable when
-/// that may have changed. The reply must already have begun.
-Result<> send_log(Exchange& exchange, const std::string& folder, const LogStart& start, int news,
-                  const std::function<bool()>& ended);
+struct LogSources {
+  std::vector<Strings> histories;  ///< For each replica or job, its instances' log folders, oldest first.
+  bool ended = false;              ///< No more will be written.
+};
+
+/// Sends logs, as frames or as plain pieces, until the sources have ended and all has gone. They are asked for again
+/// when `news` is readable, or without one every so often. The reply must already have begun.
+Result<> send_logs(Exchange& exchange, const LogStart& start, int news, const std::function<LogSources()>& sources);
 
 }  // namespace berth

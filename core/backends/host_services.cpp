@@ -1,5 +1,6 @@
 #include "core/backends/host_services.hpp"
 
+#include "core/images/folder_archive.hpp"
 #include "core/log/log.hpp"
 #include "support/text.hpp"
 
@@ -39,6 +40,8 @@ void add_keeper(ServiceTable& table, Keepers* keepers) {
   table.add(services::keeper_spawn, std::bind_front(&Keepers::spawn, keepers));
   table.add(services::keeper_stop, std::bind_front(&Keepers::stop, keepers));
   table.add(services::keeper_attach, std::bind_front(&Keepers::attach, keepers));
+  table.add(services::keeper_process, std::bind_front(&Keepers::process, keepers));
+  table.add(services::keeper_exec, std::bind_front(&Keepers::exec, keepers));
   table.add(services::keeper_list, [keepers](const ListRequest& request) { return keepers->list(request.ids); });
   table.add(services::keeper_destroy,
             [keepers](const InstanceRef& ref, const Deadline& deadline) { return keepers->destroy(ref.id, deadline); });
@@ -68,6 +71,8 @@ NamedCall host_services(const Manifest& manifest, const ServiceProviders& provid
     changed(request.id);
     return Result<>();
   });
+  table.add(services::archive_pack, pack_folder);
+  table.add(services::archive_unpack, unpack_folder);
   if (providers.keepers != nullptr) add_keeper(table, providers.keepers);
   if (providers.images != nullptr) add_images(table, providers.images);
   if (providers.network != nullptr) add_network(table, providers.network);

@@ -27,7 +27,7 @@ Result<Manifest> read_manifest(const char* text) {
   if (!is_backend_name(manifest.name)) {
     return invalid("the name ", quote(manifest.name), " is not up to 32 of a-z, 0-9, '-' and '_', led by a letter");
   }
-  const Strings offered{"keeper", "images", "network", "events", "log"};
+  const Strings offered{"keeper", "images", "archives", "network", "events", "log"};
   for (const std::string& service : manifest.services) {
     if (!contains(offered, service))
       return invalid("this host has no service ", quote(service), suggestion(service, offered));

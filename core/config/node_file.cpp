@@ -52,17 +52,30 @@ class NodeFile {
     BERTH_TRY(document.read_members({
         {"data_dir", path_into(config_.data_dir)},
         {"log_level", into(config_.log_level, &Yaml::as_enum<LogLevel>)},
-        {"api", section({{"socket", path_into(config_.socket)}})},
+        {"api", section({{"socket", path_into(config_.socket)},
+                         {"listen", endpoint_into(config_.listen, 0)},
+                         {"tls", section({{"cert", path_into(config_.tls_certificate)},
+                                          {"key", path_into(config_.tls_key)}})}})},
         {"compute", [this](const Yaml& node) { return read_compute(node, config_.compute.emplace()); }},
         {"images", section({{"registries", [this](const Yaml& node) { return read_registries(node); }}})},
         {"jobs", section({{"history", into(config_.job_history, history)}})},
     }));
+    const bool has_tls = !config_.tls_certificate.empty() && !config_.tls_key.empty();
+    if (config_.listen ? !has_tls : document["api"].find("tls") != nullptr) {
+      return document["api"].error("listen, tls.cert and tls.key go together");
+    }
     return config_;
   }
 
  private:
   static Yaml::Visit section(std::vector<std::pair<std::string, Yaml::Visit>> visitors) {
     return [visitors = std::move(visitors)](const Yaml& node) { return node.read_members(visitors); };
+  }
+
+  static Yaml::Visit endpoint_into(std::optional<Endpoint>& target, uint16_t default_port) {
+    return into(target, [default_port](const Yaml& node) -> Result<Endpoint> {
+      return node.here(Endpoint::parse(BERTH_TRY(node.as_string()), default_port));
+    });
   }
 
   Yaml::Visit path_into(std::string& target) const {
@@ -81,6 +94,9 @@ class NodeFile {
         {"allow", into(compute.allow, &Yaml::as_strings)},
         {"default_backend", into(compute.default_backend, &Yaml::as_string)},
         {"subnet", into(compute.subnet, read_subnet)},
+        {"dns", into(compute.dns, &Yaml::as_boolean)},
+        {"dns_upstream", endpoint_into(compute.dns_upstream, 53)},
+        {"allow_compute_exec", into(compute.allow_exec, &Yaml::as_boolean)},
         {"backends", [&](const Yaml& map) { return map.each_member(add_backend); }},
     });
   }

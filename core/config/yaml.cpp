@@ -23,6 +23,12 @@ const Yaml* Yaml::find(std::string_view name) const {
   return nullptr;
 }
 
+const Yaml& Yaml::operator[](std::string_view name) const {
+  static const Yaml absent;
+  const Yaml* found = find(name);
+  return found != nullptr ? *found : absent;
+}
+
 Result<std::string> Yaml::as_string() const {
   if (kind != Kind::scalar) return error(kind == Kind::null ? "a value is missing" : "expected a single value");
   return text;

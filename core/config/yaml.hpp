@@ -26,12 +26,16 @@ struct Yaml {
   std::vector<Yaml> children;
   std::string key;  ///< In the map that holds it.
   Place key_place;
+  std::string tag;  ///< Such as !reset.
 
   /// Refuses duplicate keys, a second document, and nesting or aliases past all reasonable use.
   static Result<Yaml> parse(const std::string& text, const std::string& file_name);
   static Result<Yaml> load(const std::string& path);
 
   [[nodiscard]] const Yaml* find(std::string_view name) const;
+  /// A null node when there is no such member.
+  const Yaml& operator[](std::string_view name) const;
+  [[nodiscard]] const std::string& text_of(std::string_view name) const { return (*this)[name].text; }
 
   /// An error that begins with the place and the key.
   template <class... Parts>

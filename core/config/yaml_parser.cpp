@@ -33,7 +33,8 @@ class TreeBuilder : public YAML::EventHandler {
   }
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
-    finish({Yaml::Kind::scalar, place_of(mark), value, tag == "?"}, anchor, mark);
+    finish({.kind = Yaml::Kind::scalar, .place = place_of(mark), .text = value, .plain = tag == "?", .tag = tag},
+           anchor, mark);
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto found = anchors_.find(anchor);
@@ -41,13 +42,13 @@ class TreeBuilder : public YAML::EventHandler {
     charge(found->second, open_.size(), mark);
     attach(found->second, mark);
   }
-  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                        YAML::EmitterStyle::value /*style*/) override {
-    begin(Yaml::Kind::list, mark, anchor);
+    begin(Yaml::Kind::list, mark, anchor, tag);
   }
-  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                   YAML::EmitterStyle::value /*style*/) override {
-    begin(Yaml::Kind::map, mark, anchor);
+    begin(Yaml::Kind::map, mark, anchor, tag);
   }
   void OnSequenceEnd() override { end(); }
   void OnMapEnd() override { end(); }
@@ -71,8 +72,8 @@ class TreeBuilder : public YAML::EventHandler {
     for (const Yaml& child : node.children) charge(child, depth + 1, mark);
   }
 
-  void begin(Yaml::Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
-    open_.push_back({{kind, place_of(mark)}, anchor, mark});
+  void begin(Yaml::Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor, const std::string& tag) {
+    open_.push_back({{.kind = kind, .place = place_of(mark), .tag = tag}, anchor, mark});
     charge(open_.back().node, open_.size(), mark);
   }
 
@@ -136,6 +137,19 @@ class TreeBuilder : public YAML::EventHandler {
   size_t bytes_ = 0;
 };
 
+/// yaml-cpp's own words rarely point at what pasting and editors do to a file.
+std::string_view likely_cause(const std::string& text, int line_number) {
+  const Strings lines = split(text, '\n');
+  for (int number = std::min(line_number, static_cast<int>(lines.size()) - 1); number >= std::max(line_number - 1, 0);
+       --number) {
+    const std::string& line = lines[number];
+    if (contains(line.substr(0, line.find_first_not_of(" \t")), '\t')) return "; indent with spaces, not tabs";
+    if (line.find("\xC2\xA0") != std::string::npos) return "; replace the no-break space on or just above that line";
+    if (line.starts_with("```")) return "; remove the Markdown fence";
+  }
+  return "";
+}
+
 }  // namespace
 
 Result<Yaml> Yaml::parse(const std::string& text, const std::string& file_name) {
@@ -148,7 +162,8 @@ Result<Yaml> Yaml::parse(const std::string& text, const std::string& file_name) 
       if (documents == max_documents) return invalid(file_name, ": this is not a YAML document");
     }
   } catch (const YAML::Exception& exception) {
-    return invalid(builder.place_of(exception.mark).text(), ": ", printable(exception.msg));
+    return invalid(builder.place_of(exception.mark).text(), ": ", printable(exception.msg),
+                   likely_cause(text, exception.mark.line));
   }
   return builder.take();
 }

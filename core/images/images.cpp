@@ -2,7 +2,7 @@
 
 #include "core/images/layer.hpp"
 #include "core/model/identity.hpp"
-#include "core/model/workload.hpp"
+#include "core/model/service_state.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 #include "support/tree_copy.hpp"
@@ -72,6 +72,10 @@ Result<std::pair<ImageRecord, ImageHandle>> Images::find(const std::string& name
   return std::pair(record, BERTH_TRY(load(record.digest)));
 }
 
+Result<std::pair<ImageRecord, ImageHandle>> Images::find(const ImageId& pinned) {
+  return std::pair(ImageRecord{pinned.name, pinned.digest}, BERTH_TRY(handle_of(pinned.digest)));
+}
+
 // Handles are counted before the records are read: a starting instance drops its handle only once it is stored.
 Result<std::set<std::string>> Images::digests_in_use() {
   std::set<std::string> digests;
@@ -80,6 +84,10 @@ Result<std::set<std::string>> Images::digests_in_use() {
   }
   const auto instances = BERTH_TRY(store_.load<InstanceRecord>());
   for (const InstanceRecord& instance : instances) digests.insert(instance.image_digest);
+  const auto services = BERTH_TRY(store_.load<ServiceRecord>());
+  for (const ServiceRecord& service : services) {
+    digests.insert({service.current.image.digest, service.previous.value_or(service.current).image.digest});
+  }
   return digests;
 }
 
@@ -113,7 +121,8 @@ Result<Pruned> Images::remove(const std::string& name) {
     const ImageRecord record = BERTH_TRY(lookup(name));
     const auto same = [&record](const auto& entry) { return entry.second.digest == record.digest; };
     if (in_use.contains(record.digest) && std::count_if(names_.begin(), names_.end(), same) == 1) {
-      return fail(Status::conflict, "image ", name, " is in use; end what runs it first (see `berth jobs`)");
+      return fail(Status::conflict, "image ", name,
+                  " is in use; end what runs it first (see `berth ps` and `berth jobs`)");
     }
     return Strings{record.name};
   });

@@ -28,7 +28,7 @@ struct ImageRecord {
   }
 };
 
-/// The content stays on disk for as long as this is held, a name points at it, or a stored instance uses it.
+/// The content stays on disk for as long as this is held, a name points at it, or a stored instance or service uses it.
 using ImageHandle = std::shared_ptr<const Image>;
 
 struct Pruned {
@@ -53,6 +53,8 @@ class Images {
   std::vector<ImageRecord> list();
   /// By name, or by at least twelve digits of the digest.
   Result<std::pair<ImageRecord, ImageHandle>> find(const std::string& name);
+  /// By digest, whatever has become of the name.
+  Result<std::pair<ImageRecord, ImageHandle>> find(const ImageId& pinned);
 
   /// Refuses to take the last name from an image that an instance uses.
   Result<Pruned> remove(const std::string& name);

@@ -21,7 +21,8 @@ struct LayerNotes {
 };
 
 /// Reads up to the tar's end marker. Nothing is written outside `root`, whatever the tar holds.
-Result<LayerNotes> unpack_layer(Reader& tar, int root);
+/// Without `whiteouts` it is a plain tar, in which a name like .wh.x is only a name.
+Result<LayerNotes> unpack_layer(Reader& tar, int root, bool whiteouts = true);
 
 /// `lowers` are finished layers, lowest first.
 Result<> finish_layer(int root, const LayerNotes& notes, const Strings& lowers);

@@ -20,7 +20,9 @@ void forget_tree(Paths& paths, const std::string& path) {
 
 class Unpacker {
  public:
-  Unpacker(Reader& source, int root) : tar_(source), root_(root) { notes_.unlisted_folders.insert(""); }
+  Unpacker(Reader& source, int root, bool whiteouts) : tar_(source), root_(root), whiteouts_(whiteouts) {
+    notes_.unlisted_folders.insert("");
+  }
 
   Result<LayerNotes> run() {
     for (size_t count = 0; count < max_entries; ++count) {
@@ -39,9 +41,9 @@ class Unpacker {
     }
     const std::string name = base_name(entry.path);
     // The bookkeeping folders of aufs, on which old images were built.
-    if (name != opaque_marker && entry.path.starts_with(".wh..wh.")) return {};
+    if (whiteouts_ && name != opaque_marker && entry.path.starts_with(".wh..wh.")) return {};
     BERTH_TRY(enter(parent_of(entry.path)));
-    if (name.starts_with(whiteout_prefix)) return note_whiteout(name);
+    if (whiteouts_ && name.starts_with(whiteout_prefix)) return note_whiteout(name);
 
     auto made = make(entry, name);
     if (made || made.error().system_code != EEXIST) return made;
@@ -124,6 +126,7 @@ class Unpacker {
 
   TarReader tar_;
   int root_;
+  bool whiteouts_;
   LayerNotes notes_;
   Fd parent_;
   std::string parent_path_;
@@ -132,6 +135,6 @@ class Unpacker {
 
 }  // namespace
 
-Result<LayerNotes> unpack_layer(Reader& tar, int root) { return Unpacker(tar, root).run(); }
+Result<LayerNotes> unpack_layer(Reader& tar, int root, bool whiteouts) { return Unpacker(tar, root, whiteouts).run(); }
 
 }  // namespace berth

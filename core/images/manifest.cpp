@@ -31,6 +31,19 @@ Strings strings_of(const Json& json) {
   return strings;
 }
 
+std::optional<HealthCheck> read_healthcheck(const Json& json) {
+  if (json.is_null()) return std::nullopt;
+  const auto ms = [&json](const char* key) {
+    return std::clamp<int64_t>(json[key].integer() / 1'000'000, 0, INT32_MAX);
+  };
+  return HealthCheck{strings_of(json["Test"]),
+                     ms("Interval"),
+                     ms("Timeout"),
+                     ms("StartPeriod"),
+                     ms("StartInterval"),
+                     static_cast<int>(std::clamp<int64_t>(json["Retries"].integer(), 0, INT32_MAX))};
+}
+
 ImageConfig read_config(const Json& json) {
   return {.entrypoint = strings_of(json["Entrypoint"]),
           .command = strings_of(json["Cmd"]),
@@ -38,7 +51,8 @@ ImageConfig read_config(const Json& json) {
           .user = json["User"].string(),
           .working_dir = json["WorkingDir"].string(),
           .stop_signal = json["StopSignal"].string(),
-          .volumes = strings_of(json["Volumes"])};
+          .volumes = strings_of(json["Volumes"]),
+          .healthcheck = read_healthcheck(json["Healthcheck"])};
 }
 
 Result<std::string> read_verified(Result<std::unique_ptr<Reader>> opened, const Descriptor& descriptor) {

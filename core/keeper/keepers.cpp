@@ -88,10 +88,14 @@ Result<ClaimReply> Keepers::claim(const std::string& id) {
   return reply;
 }
 
-Result<SharedFd> Keepers::start_keeper(const SpawnRequest& request, const Deadline& deadline) {
+Result<SharedFd> Keepers::start_keeper(const SpawnRequest& request, bool recorded, const Deadline& deadline) {
   if (request.argv.empty()) return invalid("argv is empty");
-  KeeperOrder order{request, folder_of(request.id), cat(settings_.log_root, '/', request.id), {}, settings_.open_files};
-  order.listener = BERTH_TRY(listen_unix(cat(order.folder, '/', keeper_socket_file), 0600));
+  KeeperOrder order{.spawn = request, .open_files = settings_.open_files};
+  if (recorded) {
+    order.folder = folder_of(request.id);
+    order.log_folder = cat(settings_.log_root, '/', request.id);
+    order.listener = BERTH_TRY(listen_unix(cat(order.folder, '/', keeper_socket_file), 0600));
+  }
   SocketPair channel = BERTH_TRY(make_socket_pair());
   static_assert(keeper_first_connection_fd == 3);
   Child keeper = BERTH_TRY(Child::spawn({settings_.program, request.id}, {-1, -1, -1, channel.far.get()}, false));
@@ -117,7 +121,7 @@ Result<SpawnReply> Keepers::spawn(const SpawnRequest& request, const Deadline& d
   entry.spawning = true;
   lock.unlock();
 
-  const auto connection = start_keeper(request, deadline);
+  const auto connection = start_keeper(request, true, deadline);
   const auto status = connection ? receive_as<KeeperStatus>(connection->get(), deadline) : connection.error();
   if (!connection || (status && status->exit)) {
     const ExitRecord exit = connection ? *status->exit : never_started(connection.error().message);
@@ -162,6 +166,20 @@ Result<> Keepers::attach(const AttachRequest& request, const Deadline& deadline)
   if (entry == nullptr) return no_instance(request.id);
   if (!entry->connection) return fail(Status::conflict, "instance ", request.id, " is not running");
   return send_as(entry->connection.get(), KeeperCommand{.attach = request.streams}, Deadline::in(0s));
+}
+
+Result<ProcessReply> Keepers::process(const InstanceRef& instance, const Deadline& deadline) {
+  BERTH_TRY(check_id(instance.id));
+  const auto connection = connect_unix(cat(folder_of(instance.id), '/', keeper_socket_file));
+  const auto status = connection ? receive_as<KeeperStatus>(connection->get(), deadline) : connection.error();
+  if (!status || !status->process) return fail(Status::conflict, "instance ", instance.id, " is not running");
+  return ProcessReply{status->process, folder_of(instance.id) + "/backend"};
+}
+
+Result<SpawnReply> Keepers::exec(const SpawnRequest& request, const Deadline& deadline) {
+  if (!request.streams || !request.streams->control) return invalid("an exec needs a control stream");
+  const SharedFd connection = BERTH_TRY(start_keeper(request, false, deadline));
+  return SpawnReply{request.id, BERTH_TRY(receive_as<KeeperStatus>(connection.get(), deadline)).pid};
 }
 
 Result<> Keepers::bury(const std::string& id) {

@@ -31,6 +31,8 @@ class Keepers {
   Result<> stop(const StopRequest& request, const Deadline& deadline);
   Result<> attach(const AttachRequest& request, const Deadline& deadline);
   Result<> destroy(const std::string& id, const Deadline& deadline);
+  Result<ProcessReply> process(const InstanceRef& instance, const Deadline& deadline);
+  Result<SpawnReply> exec(const SpawnRequest& request, const Deadline& deadline);
   ListReply list(const Strings& ids);
 
  private:
@@ -45,7 +47,7 @@ class Keepers {
   [[nodiscard]] std::string folder_of(const std::string& id) const { return cat(settings_.folder, "/live/", id); }
   [[nodiscard]] std::string tombstone_of(const std::string& id) const { return cat(settings_.folder, "/spent/", id); }
   [[nodiscard]] ExitRecord exit_left_behind(const std::string& id) const;
-  Result<SharedFd> start_keeper(const SpawnRequest& request, const Deadline& deadline);
+  Result<SharedFd> start_keeper(const SpawnRequest& request, bool recorded, const Deadline& deadline);
   void watch(const std::string& id, const SharedFd& connection);
   void record_exit(const std::string& id, const ExitRecord& exit);
   /// Waits until the instance has gone or `settled` holds. Returns it, or null.

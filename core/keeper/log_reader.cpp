@@ -13,8 +13,10 @@ LogReader::LogReader(std::string folder, const LogStart& start) : folder_(std::m
     lines += std::count(record->data.begin(), record->data.end(), '\n');
     unfinished = !record->data.ends_with('\n');
   }
+  lines += unfinished ? 1 : 0;
+  tail_lines_ = std::min(lines, *start.tail_lines);
   if (*start.tail_lines == 0) return;
-  lines_to_skip_ = std::max<int64_t>(0, lines + (unfinished ? 1 : 0) - *start.tail_lines);
+  lines_to_skip_ = lines - tail_lines_;
   file_.reset();
   number_ = 0;
 }

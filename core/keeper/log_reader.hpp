@@ -26,6 +26,8 @@ class LogReader {
 
   /// Nothing when all that has been written so far has been read. It may be called again.
   std::optional<LogRecord> next();
+  /// How many of the tail's lines this log had.
+  [[nodiscard]] int64_t tail_lines() const { return tail_lines_; }
 
  private:
   std::optional<LogRecord> next_stored();
@@ -37,6 +39,7 @@ class LogReader {
   Fd file_;
   int64_t number_ = 0;
   int64_t position_ = 0;
+  int64_t tail_lines_ = 0;
   int64_t lines_to_skip_ = 0;
 };
 

@@ -18,6 +18,7 @@ Result<> LogWriter::begin_file() {
 }
 
 Result<> LogWriter::append(LogStream stream, std::string_view data) {
+  if (folder_.empty()) return {};
   int64_t& offset = stream == LogStream::output ? output_offset_ : errors_offset_;
   LogRecordHead head{stream, static_cast<uint32_t>(data.size()), now_ms(), offset};
   offset += std::ssize(data);

@@ -6,7 +6,7 @@
 
 namespace berth {
 
-/// Makes nothing until there is output.
+/// Makes nothing until there is output, and with no folder nothing at all.
 class LogWriter {
  public:
   LogWriter(std::string folder, const LogLimit& limit) : folder_(std::move(folder)), limit_(limit) {}

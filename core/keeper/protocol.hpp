@@ -18,7 +18,7 @@ inline constexpr const char* keeper_socket_file = "socket";
 /// Made, empty, before the workload is started, so its absence proves that nothing ran. At the end, an ExitRecord.
 inline constexpr const char* keeper_exit_file = "exit";
 
-/// The first message to a keeper.
+/// The first message to a keeper. One for an exec has no folders and no listener.
 struct KeeperOrder {
   SpawnRequest spawn;
   std::string folder;
@@ -28,9 +28,9 @@ struct KeeperOrder {
 
   void fields(auto& field) {
     field.required("spawn", spawn);
-    field.required("folder", folder);
-    field.required("log_folder", log_folder);
-    field.required("listener", listener);
+    field.optional("folder", folder);
+    field.optional("log_folder", log_folder);
+    field.optional("listener", listener);
     field.optional("open_files", open_files);
   }
 };
@@ -40,11 +40,13 @@ struct KeeperStatus {
   int version = keeper_protocol_version;
   int pid = 0;
   std::optional<ExitRecord> exit;
+  SharedFd process;  ///< A pidfd, while it runs.
 
   void fields(auto& field) {
     field.required("version", version);
     field.required("pid", pid);
     field.optional("exit", exit);
+    field.optional("process", process);
   }
 };
 

@@ -18,6 +18,25 @@ std::string Address::text() const {
   return cat(value >> 24, '.', value >> 16 & 255, '.', value >> 8 & 255, '.', value & 255);
 }
 
+Result<Endpoint> Endpoint::parse(std::string_view text, uint16_t default_port) {
+  const auto [address_text, port_text] = cut(text, ':');
+  const auto address = Address::parse(address_text);
+  const uint16_t port = port_text ? parse_integer<uint16_t>(*port_text).value_or(0) : default_port;
+  if (!address || port == 0) return invalid(quote(text), " is not an IPv4 address and port, like 192.0.2.1:53");
+  return Endpoint{*address, port};
+}
+
+Result<Fd> Endpoint::bind(int type) const {
+  Fd socket(::socket(AF_INET, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  // So that closed connections do not hold the port. For datagrams it would mean sharing it.
+  const int reuse = type == SOCK_STREAM ? 1 : 0;
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
+  const sockaddr_in place = socket_address();
+  if (::bind(socket.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place) != 0)
+    return cannot("listen on ", text());
+  return socket;
+}
+
 Result<Subnet> Subnet::parse(std::string_view text) {
   const auto [address_text, prefix_text] = cut(text, '/');
   const auto address = Address::parse(address_text);

@@ -1,7 +1,9 @@
 // IPv4 addresses and subnets.
 #pragma once
 
-#include <berth/result.hpp>
+#include <netinet/in.h>
+
+#include <berth/fd.hpp>
 #include <compare>
 #include <cstdint>
 
@@ -13,6 +15,19 @@ struct Address {
   static Result<Address> parse(std::string_view text);
   [[nodiscard]] std::string text() const;
   auto operator<=>(const Address&) const = default;
+};
+
+/// ADDRESS:PORT.
+struct Endpoint {
+  Address address;
+  uint16_t port = 0;
+
+  /// The port may be left out if there is a default.
+  static Result<Endpoint> parse(std::string_view text, uint16_t default_port = 0);
+  [[nodiscard]] std::string text() const { return cat(address.text(), ':', port); }
+  [[nodiscard]] sockaddr_in socket_address() const { return {AF_INET, htons(port), {htonl(address.value)}, {}}; }
+  /// A socket of this type, such as SOCK_DGRAM, bound here. It does not block.
+  [[nodiscard]] Result<Fd> bind(int type) const;
 };
 
 struct Subnet {

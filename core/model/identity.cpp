@@ -35,6 +35,12 @@ bool is_project_name(std::string_view text) {
   return text.size() <= 63 && consists_of(text, name_characters) && text.front() != '-' && text.front() != '_';
 }
 
+bool is_volume_name(std::string_view text) {
+  return text.size() <= 255 && consists_of(lower(text), cat(name_characters, ".@")) && text[0] != '.' && text[0] != '-';
+}
+
+bool is_plain_name(std::string_view text) { return text.size() <= 128 && is_volume_name(text) && !contains(text, '@'); }
+
 const std::string& boot_id() {
   static const std::string id(trim(read_file("/proc/sys/kernel/random/boot_id").value_or("")));
   return id;

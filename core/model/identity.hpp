@@ -12,6 +12,10 @@ std::string new_id();
 bool is_instance_id(std::string_view text);
 bool is_backend_name(std::string_view text);
 bool is_project_name(std::string_view text);
+/// For services, networks and volumes. It is safe as a file name.
+bool is_plain_name(std::string_view text);
+/// A plain name, or one that the node made up for a replica's own volume.
+bool is_volume_name(std::string_view text);
 
 /// Differs after every boot of the machine.
 const std::string& boot_id();

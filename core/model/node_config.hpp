@@ -31,11 +31,17 @@ struct ComputeConfig {
   std::string default_backend;
   Subnet subnet{{0x0A4D0000}, 20};  // 10.77.0.0/20
   std::map<std::string, BackendConfig> backends;
+  bool dns = true;
+  std::optional<Endpoint> dns_upstream;
+  bool allow_exec = false;
 };
 
 struct NodeConfig {
   std::string data_dir = "/var/lib/berth";
   std::string socket{default_socket};
+  std::optional<Endpoint> listen;
+  std::string tls_certificate;
+  std::string tls_key;
   LogLevel log_level = LogLevel::info;
   std::optional<ComputeConfig> compute;
   RegistryConfigs registries;

@@ -1,6 +1,8 @@
 // Bodies of API requests that are not a spec.
 #pragma once
 
+#include <berth/start.hpp>
+
 #include "core/model/image_name.hpp"
 
 namespace berth {
@@ -12,6 +14,38 @@ struct PullRequest {
   void fields(auto& field) {
     field.required("name", name);
     field.optional("credentials", credentials);
+  }
+};
+
+struct RestartRequest {
+  std::string project;
+  std::string workload;
+  std::optional<int> replica;
+
+  void fields(auto& field) {
+    field.optional("project", project);
+    field.required("workload", workload);
+    field.optional("replica", replica);
+  }
+};
+
+struct ServiceExec {
+  Strings argv;
+  StringMap env;
+  std::string user;
+  std::string working_dir;
+  bool open_stdin = false;
+  std::string stdin_b64;
+  std::optional<TerminalSize> tty;
+
+  void fields(auto& field) {
+    field.required("argv", argv);
+    field.optional("env", env);
+    field.optional("user", user);
+    field.optional("working_dir", working_dir);
+    field.optional("stdin", open_stdin);
+    field.optional("stdin_b64", stdin_b64);
+    field.optional("tty", tty);
   }
 };
 

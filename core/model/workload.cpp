@@ -2,7 +2,9 @@
 
 #include <set>
 
+#include "core/model/identity.hpp"
 #include "core/model/units.hpp"
+#include "support/base64.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"
 
@@ -54,6 +56,16 @@ Result<> check_mounts(const Sandbox& sandbox) {
   BERTH_TRY(claim_with_sources(sandbox.read_only_binds));
   BERTH_TRY(claim_with_sources(sandbox.devices));
   for (const Tmpfs& tmpfs : sandbox.tmpfs) BERTH_TRY(claim(tmpfs.target));
+  for (const VolumeMount& volume : sandbox.volumes) {
+    if (!volume.name.empty() && !is_plain_name(volume.name))
+      return invalid(quote(volume.name), " is not a name for a volume");
+    if (!volume.project.empty()) return invalid("a volume belongs to its workload's project, and cannot name another");
+    BERTH_TRY(claim(volume.target));
+  }
+  for (const PlacedFile& file : sandbox.files) {
+    BERTH_TRY(claim(file.target));
+    BERTH_TRY(base64_decode(file.content_b64).within("the content for ", quote(file.target)));
+  }
   for (const Device& device : sandbox.devices) {
     if (!consists_of(device.access, "rwm")) return invalid(quote(device.access), " is not some of the letters rwm");
   }
@@ -69,6 +81,9 @@ Result<> check_limits(const Sandbox& sandbox) {
   }
   if (sandbox.pids_limit < -1 || (sandbox.pids_limit > 0 && sandbox.pids_limit < least_pids)) {
     return invalid("a limit on processes must be at least ", least_pids, ", since the init is one, or -1 for none");
+  }
+  if (sandbox.log_limit && (sandbox.log_limit->file_bytes < 1024 || sandbox.log_limit->files < 1)) {
+    return invalid("a log keeps at least one file of at least 1 KiB");
   }
   if (sandbox.shm_bytes < 0) return invalid("the size of /dev/shm cannot be negative");
   if (sandbox.network_host && sandbox.network_none) return invalid("the network cannot be both host and none");

@@ -64,6 +64,17 @@ struct StopPolicy {
 };
 Result<StopPolicy> resolve_stop(const WorkloadSpec& spec, const ImageConfig& image);
 
+/// What a workload is counted as taking from its node.
+struct Demand {
+  int64_t memory_bytes = 0;
+  int64_t cpu_millis = 0;
+
+  void fields(auto& field) {
+    field.optional("memory_bytes", memory_bytes);
+    field.optional("cpu_millis", cpu_millis);
+  }
+};
+
 /// An instance as the node stores it: written before it is started, and removed after it is destroyed.
 struct InstanceRecord {
   static constexpr std::string_view kind = "instance";
@@ -75,6 +86,8 @@ struct InstanceRecord {
   std::string boot_id;
   StopPolicy stop;
   bool started = false;  ///< Its backend has been seen to have it.
+  Demand demand;
+  Strings volumes;  ///< PROJECT/NAME.
 
   void fields(auto& field) {
     field.required("id", id);
@@ -84,6 +97,8 @@ struct InstanceRecord {
     field.required("boot_id", boot_id);
     field.required("stop", stop);
     field.optional("started", started);
+    field.always("demand", demand);
+    field.optional("volumes", volumes);
   }
 };
 

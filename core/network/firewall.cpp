@@ -1,7 +1,12 @@
 #include "core/network/firewall.hpp"
 
+// The library carries an old copy of this header, which must not be the one that is seen.
+#include <linux/netfilter/nfnetlink.h>
+
+#include <libnetfilter_conntrack/libnetfilter_conntrack.h>
 #include <nftables/libnftables.h>
 
+#include <functional>
 #include <memory>
 
 #include "support/text.hpp"
@@ -9,57 +14,89 @@
 namespace berth {
 namespace {
 
-// Adding the table first lets the deletion succeed when there is none.
-constexpr std::string_view no_table = "table inet berth\ndelete table inet berth\n";
+constexpr const char* list_table = "list table inet berth";
 
-constexpr std::string_view rules = R"(
-table inet berth {
-  chain spoofing {
-    type filter hook prerouting priority raw;
-    iifname != $links accept
-    meta nfproto != ipv4 drop
-    ip daddr 127.0.0.0/8 drop
-    fib saddr . iif oif missing drop
-  }
-  chain to_node {
-    type filter hook input priority filter - 1;
-    iifname != $links accept
-    ct state established,related accept
-    ip daddr $gateway icmp type echo-request accept
-    reject with icmpx admin-prohibited
-  }
-  chain through_node {
-    type filter hook forward priority filter - 1;
-    iifname != $links oifname != $links accept
-    ct state established,related accept
-    ct state invalid drop
-    oifname $links reject with icmpx admin-prohibited
-    ip daddr 169.254.0.0/16 reject with icmpx admin-prohibited
-  }
-  chain outbound {
-    type nat hook postrouting priority srcnat;
-    ip saddr $subnet ip daddr != $subnet masquerade
-  }
-}
-)";
-
-Result<> run(const std::string& commands) {
+/// Returns what the last command printed.
+Result<std::string> run(const Strings& scripts) {
   const std::unique_ptr<nft_ctx, decltype(&::nft_ctx_free)> context(::nft_ctx_new(NFT_CTX_DEFAULT), ::nft_ctx_free);
   if (!context) return cannot("open nftables");
   ::nft_ctx_buffer_output(context.get());
   ::nft_ctx_buffer_error(context.get());
-  if (::nft_run_cmd_from_buffer(context.get(), commands.c_str()) == 0) return {};
-  return fail(Status::failed,
-              "cannot change the firewall: ", cut(::nft_ctx_get_error_buffer(context.get()), '\n').first);
+  for (const std::string& script : scripts) {
+    if (::nft_run_cmd_from_buffer(context.get(), script.c_str()) == 0) continue;
+    return fail(Status::failed,
+                "cannot change the firewall: ", join(words(::nft_ctx_get_error_buffer(context.get())), " "));
+  }
+  return ::nft_ctx_get_output_buffer(context.get());
+}
+
+/// A UDP flow has no end, so it would keep its old destination for as long as its client went on sending.
+void forget_stale_flows(const std::vector<Forward>& forwards) {
+  using Handle = std::unique_ptr<nfct_handle, decltype(&::nfct_close)>;
+  const Handle lister(::nfct_open(CONNTRACK, 0), ::nfct_close);
+  const Handle remover(::nfct_open(CONNTRACK, 0), ::nfct_close);
+  if (!lister || !remover) return;
+  std::function<void(nf_conntrack*)> examine = [&](nf_conntrack* flow) {
+    if (::nfct_get_attr_u8(flow, ATTR_ORIG_L4PROTO) != IPPROTO_UDP) return;
+    const std::string asked = Address{ntohl(::nfct_get_attr_u32(flow, ATTR_ORIG_IPV4_DST))}.text();
+    const std::string answering = Address{ntohl(::nfct_get_attr_u32(flow, ATTR_REPL_IPV4_SRC))}.text();
+    for (const Forward& forward : forwards) {
+      const bool ours = ntohs(::nfct_get_attr_u16(flow, ATTR_ORIG_PORT_DST)) == forward.port.published &&
+                        (forward.port.host_ip.empty() || forward.port.host_ip == asked);
+      const bool current = contains(forward.addresses, answering) &&
+                           ntohs(::nfct_get_attr_u16(flow, ATTR_REPL_PORT_SRC)) == forward.port.target;
+      if (ours && !current) ::nfct_query(remover.get(), NFCT_Q_DESTROY, flow);
+    }
+  };
+  const auto visit = [](nf_conntrack_msg_type, nf_conntrack* flow, void* context) -> int {
+    (*static_cast<decltype(examine)*>(context))(flow);
+    return NFCT_CB_CONTINUE;
+  };
+  ::nfct_callback_register(lister.get(), NFCT_T_ALL, visit, &examine);
+  const uint32_t family = AF_INET;
+  ::nfct_query(lister.get(), NFCT_Q_DUMP, &family);
+}
+
+/// The UDP ports whose forwarding differs. One that has gone has no addresses.
+std::vector<Forward> moved_udp_ports(const std::vector<Forward>& before, const std::vector<Forward>& after) {
+  std::vector<Forward> moved;
+  for (const Forward& now : after) {
+    if (now.port.protocol == Protocol::udp && !contains(before, now)) moved.push_back(now);
+  }
+  for (const Forward& old : before) {
+    const bool stays =
+        std::any_of(after.begin(), after.end(), [&old](const Forward& now) { return now.port == old.port; });
+    if (old.port.protocol == Protocol::udp && !stays) moved.push_back({old.port, {}});
+  }
+  return moved;
 }
 
 }  // namespace
 
-Result<> install_firewall(const Subnet& subnet) {
-  return run(cat("define links = \"", instance_link_prefix, "*\"\ndefine subnet = ", subnet.text(),
-                 "\ndefine gateway = ", subnet.gateway().text(), '\n', no_table, rules));
+Result<> Firewall::install(const FirewallState& state) {
+  listing_ = BERTH_TRY(run({firewall_rules(subnet_, state), list_table}));
+  const auto moved = moved_udp_ports(state_ ? state_->forwards : std::vector<Forward>(), state.forwards);
+  if (!moved.empty()) forget_stale_flows(moved);
+  state_ = state;
+  return {};
 }
 
-Result<> remove_firewall() { return run(std::string(no_table)); }
+Result<> Firewall::apply(const FirewallState& state) { return state_ == state ? Result<>() : install(state); }
+
+Result<bool> Firewall::repair() {
+  if (!state_ || run({list_table}).value_or("") == listing_) return false;
+  BERTH_TRY(install(*std::exchange(state_, std::nullopt)));
+  return true;
+}
+
+Result<Fd> Firewall::watch() {
+  Fd socket(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_NETFILTER));
+  const sockaddr_nl address{.nl_family = AF_NETLINK, .nl_groups = 1U << (NFNLGRP_NFTABLES - 1)};
+  if (::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
+    return cannot("watch nftables");
+  return socket;
+}
+
+void Firewall::remove() { (void)run({"delete table inet berth"}); }
 
 }  // namespace berth

@@ -1,15 +1,53 @@
 // berth's nftables table.
 #pragma once
 
+#include <set>
+
 #include "core/model/address.hpp"
+#include "core/model/service.hpp"
 
 namespace berth {
 
 /// Every instance's link has a name that begins so.
 inline constexpr std::string_view instance_link_prefix = "bth";
 
-/// Replaces the whole table in one transaction.
-Result<> install_firewall(const Subnet& subnet);
-Result<> remove_firewall();
+struct Forward {
+  Port port;
+  Strings addresses;  ///< Those that take its traffic, in turn.
+  bool operator==(const Forward&) const = default;
+};
+
+/// All that the rules depend on. A link's group stands for its networks; a job's link has none.
+struct FirewallState {
+  std::set<std::pair<uint32_t, uint32_t>> neighbours;  ///< Groups that share a network, in both orders.
+  std::set<uint32_t> shut_in;                          ///< Groups with only internal networks.
+  std::vector<Forward> forwards;
+  uint16_t resolver_port = 0;
+  bool operator==(const FirewallState&) const = default;
+};
+
+/// A script that replaces the whole table in one transaction.
+std::string firewall_rules(const Subnet& subnet, const FirewallState& state);
+
+/// Keeps the kernel's table equal to a state.
+class Firewall {
+ public:
+  explicit Firewall(Subnet subnet) : subnet_(subnet) {}
+
+  /// Does nothing if that is already the state.
+  Result<> apply(const FirewallState& state);
+  /// A socket that becomes readable whenever anyone changes nftables.
+  static Result<Fd> watch();
+  /// Puts the table back if it is not as apply() left it. Returns whether it had to.
+  Result<bool> repair();
+  static void remove();
+
+ private:
+  Result<> install(const FirewallState& state);
+
+  Subnet subnet_;
+  std::optional<FirewallState> state_;
+  std::string listing_;
+};
 
 }  // namespace berth

@@ -36,14 +36,33 @@ std::string reachable_resolv_conf(std::string_view node_resolv_conf) {
   return text;
 }
 
-void add_name_files(StartRequest& request, const Strings& features) {
-  if (!request.network && !request.network_host && !request.network_none) return;
-  if (contains(features, "hosts_file")) {
-    request.hosts_file = request.network_host
-                             ? node_file("/etc/hosts")
-                             : hosts_file(request.hostname, request.network ? request.network->address : "");
+Strings node_name_servers() {
+  Strings servers;
+  for (const std::string& line : split(node_file("/etc/resolv.conf"), '\n')) {
+    const Strings parts = words(line);
+    if (parts.size() > 1 && parts[0] == "nameserver" && Address::parse(parts[1])) servers.push_back(parts[1]);
   }
-  if (contains(features, "resolv_conf") && !request.network_none) {
+  return servers;
+}
+
+void add_name_files(StartRequest& request, const Strings& features, const NameSettings& settings) {
+  const bool ours = request.network || request.network_host || request.network_none;
+  if ((ours && contains(features, "hosts_file")) || !settings.extra_hosts.empty()) {
+    request.hosts_file = request.network_host
+                             ? node_file("/etc/hosts") + '\n'
+                             : hosts_file(request.hostname, request.network ? request.network->address : "");
+    for (const auto& [host, addresses] : settings.extra_hosts) {
+      const std::string gateway = request.network ? request.network->gateway : "127.0.0.1";
+      for (const std::string& address : words(addresses))
+        request.hosts_file += cat(address == "host-gateway" ? gateway : address, '\t', host, '\n');
+    }
+  }
+  if (request.network && settings.use_resolver && contains(features, "resolv_conf")) {
+    request.resolv_conf = cat("nameserver ", request.network->gateway, '\n',
+                              settings.search.empty() ? "" : cat("search ", settings.search, '\n'));
+  } else if (!settings.servers.empty() && !request.network_none) {
+    request.resolv_conf = cat("nameserver ", join(settings.servers, "\nnameserver "), '\n');
+  } else if (ours && contains(features, "resolv_conf") && !request.network_none) {
     request.resolv_conf = request.network_host ? node_file("/etc/resolv.conf") : routed_resolv_conf();
   }
 }

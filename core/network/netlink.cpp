@@ -111,8 +111,9 @@ Result<> Netlink::remove_link(int link) {
   return send(request, "remove a link");
 }
 
-Result<> Netlink::set_up(int link, const Mac* mac) {
+Result<> Netlink::set_up(int link, const Mac* mac, uint32_t group) {
   Request request(RTM_SETLINK, 0, ifinfomsg{.ifi_index = link, .ifi_flags = IFF_UP, .ifi_change = IFF_UP});
+  if (group != 0) request.put(IFLA_GROUP, group);
   if (mac != nullptr) request.put(IFLA_ADDRESS, *mac);
   return send(request, "bring a link up");
 }

@@ -30,7 +30,7 @@ class Netlink {
   Result<> add_veth(const std::string& name, const std::string& peer_name, const Mac& peer_mac, int peer_namespace,
                     const Mac& mac);
   Result<> remove_link(int link);
-  Result<> set_up(int link, const Mac* mac = nullptr);
+  Result<> set_up(int link, const Mac* mac = nullptr, uint32_t group = 0);
   Result<> add_address(int link, Address address);
   Result<> add_neighbour(int link, Address address, const Mac& mac);
   Result<> add_route(const Route& route);

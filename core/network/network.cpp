@@ -7,7 +7,6 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "core/network/firewall.hpp"
 #include "support/files.hpp"
 #include "support/namespaces.hpp"
 #include "support/text.hpp"
@@ -69,8 +68,6 @@ Result<> Network::prepare_node() {
   BERTH_TRY(node.add_address(link, subnet_.gateway()));
   BERTH_TRY(node.set_up(link));
   BERTH_TRY(node.add_route({.destination = subnet_}));
-  BERTH_TRY(install_firewall(subnet_));
-  BERTH_TRY(write_setting("/proc/sys/net/ipv4/ip_forward", "1"));
   node_ = std::move(node);
   return {};
 }
@@ -82,13 +79,29 @@ Result<> Network::set_up() {
   return prepared;
 }
 
-void Network::take_down_if_unused() {
+Result<> Network::apply(const FirewallState& state) {
   const std::lock_guard lock(mutex_);
-  if (!node_ || !pool_.empty()) return;
-  (void)remove_firewall();
+  if (!node_) return {};
+  auto applied = firewall_.apply(state);
+  if (std::exchange(forwarding_, true)) return applied;
+  if (applied) applied = write_setting("/proc/sys/net/ipv4/ip_forward", "1");
+  if (!applied) node_ = applied.error().within("the node's network is unavailable");
+  return applied;
+}
+
+Result<bool> Network::repair_firewall() {
+  const std::lock_guard lock(mutex_);
+  return node_ ? firewall_.repair() : false;
+}
+
+bool Network::take_down_if_unused() {
+  const std::lock_guard lock(mutex_);
+  if (!node_ || !pool_.empty()) return false;
+  Firewall::remove();
   (void)node_->remove_route({.destination = subnet_});
   (void)node_->remove_link(node_->index_of(gateway_link));
   node_ = fail(Status::unavailable, "the node is stopping");
+  return true;
 }
 
 void Network::reserve(const std::string& id, Address address) {
@@ -96,17 +109,20 @@ void Network::reserve(const std::string& id, Address address) {
   pool_.reserve(id, address);
 }
 
-Result<Attachment> Network::lease(const std::string& id) {
+Result<Attachment> Network::lease(const std::string& id, uint32_t group) {
   const std::lock_guard lock(mutex_);
   if (!node_) return node_.error();
   // Asking netlink would wait behind the kernel's removal of dead namespaces; this lookup takes no lock.
   const auto has_link = [](Address address) { return exists(cat("/proc/sys/net/ipv4/conf/", link_name(address))); };
-  return Attachment{BERTH_TRY(pool_.lease(id, has_link)).text(), subnet_.gateway().text()};
+  const Address address = BERTH_TRY(pool_.lease(id, has_link));
+  if (group != 0) groups_[id] = group;
+  return Attachment{address.text(), subnet_.gateway().text()};
 }
 
 void Network::release(const std::string& id) {
   const std::lock_guard lock(mutex_);
   pool_.release(id);
+  groups_.erase(id);
 }
 
 Result<Address> Network::address_of(const std::string& id) {
@@ -116,10 +132,16 @@ Result<Address> Network::address_of(const std::string& id) {
   return fail(Status::not_found, "instance ", printable(id), " has no address on berth's network");
 }
 
-Result<> Network::route_to(Netlink& node, Address address, const Mac* own_mac) const {
+Result<> Network::route_to(Netlink& node, const std::string& id, const Mac* own_mac) {
+  const Address address = BERTH_TRY(address_of(id));
+  std::unique_lock lock(mutex_);
+  const uint32_t group = groups_.contains(id) ? groups_.at(id) : 0;
+  lock.unlock();
+  // For published ports on 127.0.0.1. The firewall drops what an instance itself sends to such an address.
+  if (group != 0) BERTH_TRY(write_setting(cat("/proc/sys/net/ipv4/conf/", link_name(address), "/route_localnet"), "1"));
   const int link = node.index_of(link_name(address));
   BERTH_TRY(disable_ipv6(link_name(address)));
-  BERTH_TRY(node.set_up(link, own_mac));
+  BERTH_TRY(node.set_up(link, own_mac, group));
   BERTH_TRY(node.add_neighbour(link, address, mac_of(address)));
   return node.add_route({.destination = {address}, .link = link, .source = subnet_.gateway()});
 }
@@ -147,7 +169,7 @@ Result<> Network::wire(const std::string& id, int network_namespace) {
     BERTH_TRY(disable_ipv6(inner_link));
     BERTH_TRY(route_from(inside, address));
   }
-  return route_to(node, address, nullptr);
+  return route_to(node, id, nullptr);
 }
 
 Result<TapReply> Network::tap(const std::string& id) {
@@ -159,7 +181,7 @@ Result<TapReply> Network::tap(const std::string& id) {
   if (::ioctl(tap.get(), TUNSETIFF, &request) != 0) return cannot("make the tap ", link_name(address));
   Netlink node = BERTH_TRY(Netlink::open());
   const Mac gateway_mac = mac_of(subnet_.gateway());
-  BERTH_TRY(route_to(node, address, &gateway_mac));
+  BERTH_TRY(route_to(node, id, &gateway_mac));
   return TapReply{std::move(tap), mac_text(mac_of(address)), mac_text(gateway_mac)};
 }
 

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "core/network/address_pool.hpp"
+#include "core/network/firewall.hpp"
 #include "core/network/netlink.hpp"
 
 namespace berth {
@@ -11,16 +12,22 @@ namespace berth {
 /// The node's routed network: a /32 link per instance, with no bridge between them. Any thread.
 class Network {
  public:
-  explicit Network(Subnet subnet) : subnet_(subnet), pool_(subnet) {}
+  explicit Network(Subnet subnet) : subnet_(subnet), pool_(subnet), firewall_(subnet) {}
 
-  /// Makes the gateway, the firewall and the routes, leaving live instances' links alone. Until this has succeeded,
+  /// Makes the gateway and the routes, leaving live instances' links alone. Until this has succeeded,
   /// lease() fails with its error.
   Result<> set_up();
+  /// The first call also turns forwarding on, which is safe only behind the rules. If it fails, so does lease().
+  Result<> apply(const FirewallState& state);
+  Result<bool> repair_firewall();
+  [[nodiscard]] const Subnet& subnet() const { return subnet_; }
   /// Undoes set_up(), unless an instance still has an address.
-  void take_down_if_unused();
+  /// Returns whether it did.
+  bool take_down_if_unused();
 
   void reserve(const std::string& id, Address address);
-  Result<Attachment> lease(const std::string& id);
+  /// `group` is what the firewall knows the instance's link by.
+  Result<Attachment> lease(const std::string& id, uint32_t group = 0);
   /// The address is handed out again only once its link has gone too.
   void release(const std::string& id);
 
@@ -31,12 +38,15 @@ class Network {
  private:
   Result<> prepare_node();
   Result<Address> address_of(const std::string& id);
-  Result<> route_to(Netlink& node, Address address, const Mac* own_mac) const;
+  Result<> route_to(Netlink& node, const std::string& id, const Mac* own_mac);
   Result<> route_from(Netlink& inside, Address address) const;
 
   const Subnet subnet_;
   std::mutex mutex_;
   AddressPool pool_;
+  std::map<std::string, uint32_t> groups_;
+  Firewall firewall_;
+  bool forwarding_ = false;
   Fd claim_;
   Result<Netlink> node_ = fail(Status::unavailable, "no backend of this node asked for its network");
 };

@@ -103,7 +103,13 @@ void Instances::observe(Tracked& instance, const Result<ListReply>& listing) {
   Observation seen = interpret(instance.record, listed, listing && listing->complete, instance.start_error, boot_id());
   switch (seen.kind) {
     case Observation::Kind::half_started: send_signal(id, SIGKILL); [[fallthrough]];
-    case Observation::Kind::unknown: instance.retry = loop_.after(retry_delay, [this, id] { refresh(id); }); break;
+    case Observation::Kind::unknown:
+      // A listing that a stop cancelled is no sign of trouble.
+      if ((listing || listing.error().status != Status::cancelled) &&
+          std::exchange(instance.stage, Stage::in_doubt) == Stage::alive && instance.observer.unknown)
+        instance.observer.unknown();
+      instance.retry = loop_.after(retry_delay, [this, id] { refresh(id); });
+      break;
     case Observation::Kind::alive:
       // One whose start has just failed is most likely on its way out, so it is believed only at a second look.
       if (instance.start_error.empty() || std::exchange(instance.seen_alive, true)) return mark_alive(instance);
@@ -164,6 +170,14 @@ void Instances::remove(const std::string& id) {
   });
 }
 
+std::vector<const InstanceRecord*> Instances::unended() const {
+  std::vector<const InstanceRecord*> records;
+  for (const auto& [id, instance] : tracked_) {
+    if (instance.stage < Stage::ended) records.push_back(&instance.record);
+  }
+  return records;
+}
+
 size_t Instances::removals() const {
   return std::count_if(tracked_.begin(), tracked_.end(),
                        [](const auto& it) { return it.second.stage >= Stage::ended; });
@@ -181,10 +195,9 @@ void Instances::sweep(const std::string& name) {
   LoadedBackend* backend = registry_.find(name);
   backend->dispatcher->call(operations::list, " list", {}, call_time, [=, this](const Result<ListReply>& listing) {
     schedule_sweep(name, listing ? sweep_interval(backend->manifest) : retry_delay);
-    if (!listing) return;
     std::set<std::string_view> running;
-    for (const ListedInstance& listed : listing->instances) {
-      if (listed.state != Phase::exited) running.insert(listed.id);
+    for (size_t i = 0; listing && i < listing->instances.size(); ++i) {
+      if (listing->instances[i].state != Phase::exited) running.insert(listing->instances[i].id);
     }
     for (const auto& entry : tracked_) {
       if (is_ours(entry) && entry.second.stage == Stage::alive && !running.contains(entry.first)) refresh(entry.first);

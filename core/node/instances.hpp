@@ -11,6 +11,7 @@ class Instances {
   struct Observer {
     std::function<void()> running;
     std::function<void(const ExitRecord&)> ended;  ///< Once. The instance stays until remove().
+    std::function<void()> unknown;  ///< Its backend cannot say. `running` or `ended` follows when it can.
   };
 
   Instances(EventLoop& loop, Registry& registry, Store& store, Network& network);
@@ -24,6 +25,8 @@ class Instances {
   Result<> stop(const std::string& id, std::optional<int> signal = {});
   /// Destroys it, trying until that succeeds, and only then frees its address and record.
   void remove(const std::string& id);
+  /// Those that are, or may be, running.
+  [[nodiscard]] std::vector<const InstanceRecord*> unended() const;
   /// How many are being removed.
   [[nodiscard]] size_t removals() const;
 

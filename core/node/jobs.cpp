@@ -21,12 +21,6 @@ Job JobFeed::latest() {
   return job_;
 }
 
-void Jobs::write(Changes changes, std::function<void(Result<>)> done) {
-  parts_.store.write(std::move(changes), [this, done = std::move(done)](Result<> written) mutable {
-    parts_.loop.post([done = std::move(done), written = std::move(written)] { done(written); });
-  });
-}
-
 void Jobs::recover(std::vector<Job> jobs, const std::vector<InstanceRecord>& instances) {
   std::sort(jobs.begin(), jobs.end(), [](const Job& a, const Job& b) { return a.ended_ms < b.ended_ms; });
   for (const Job& job : jobs) entries_[job.id].job = job;
@@ -50,13 +44,13 @@ void Jobs::recover(std::vector<Job> jobs, const std::vector<InstanceRecord>& ins
 void Jobs::submit(JobOrder order, const std::function<void(Result<AcceptedJob>)>& accepted) {
   const WorkloadSpec& spec = order.launch.spec;
   const Job job{.id = order.launch.id,
-                .project = order.project,
+                .project = order.launch.project,
                 .image = spec.image,
                 .command = spec.command.value_or(Strings{}),
                 .backend = spec.backend,
                 .created_ms = now_ms()};
   LaunchOrder launch = std::exchange(order.launch, {});
-  plan_launch(parts_.registry, parts_.network, std::move(launch), [=, this](const Result<LaunchPlan>& plan) {
+  plan_launch(parts_, std::move(launch), [=, this](const Result<LaunchPlan>& plan) {
     if (plan) return record_and_start(job, *plan, order, accepted);
     // A client answers a missing image by pulling it and asking again, which is still one job.
     if (plan.error().status != Status::not_found) refuse(job, plan.error());
@@ -80,17 +74,18 @@ void Jobs::record_and_start(Job job, const LaunchPlan& plan, const JobOrder& ord
   job.instance = plan.record.id;
   job.command = plan.request.argv;
   if (order.timeout_ms > 0) job.deadline_ms = now_ms() + order.timeout_ms;
-  write({Change::put(job.id, job), Change::put(plan.record.id, plan.record)}, [=, this](const Result<>& written) {
-    if (!written) {
-      parts_.network.release(plan.record.id);
-      return accepted(written.error());
-    }
-    Entry& entry = entries_[job.id] = {job};
-    parts_.instances.start(plan.record, plan.request, observer_of(job.id));
-    arm_timeout(entry);
-    watch(job.id, order.feed);
-    accepted(AcceptedJob{job, plan.request.streams.has_value()});
-  });
+  parts_.write({Change::put(job.id, job), Change::put(plan.record.id, plan.record)},
+               [=, this](const Result<>& written) {
+                 if (!written) {
+                   parts_.network.release(plan.record.id);
+                   return accepted(written.error());
+                 }
+                 Entry& entry = entries_[job.id] = {job};
+                 parts_.instances.start(plan.record, plan.request, observer_of(job.id));
+                 arm_timeout(entry);
+                 watch(job.id, order.feed);
+                 accepted(AcceptedJob{job, plan.request.streams.has_value()});
+               });
 }
 
 Instances::Observer Jobs::observer_of(const std::string& id) {
@@ -118,7 +113,7 @@ Result<> Jobs::end(const std::string& id, Outcome why, std::optional<int> signal
   if (parts_.registry.find(job.backend) == nullptr) return parts_.instances.stop(job.instance, signal);
   job.ending = job.ending.value_or(why);
   // Stopping is never held up by a full disk, so a failure to record the intent is not one to stop.
-  write({Change::put(id, job)}, [this, instance = job.instance, signal](const Result<>& /*written*/) {
+  parts_.write({Change::put(id, job)}, [this, instance = job.instance, signal](const Result<>& /*written*/) {
     (void)parts_.instances.stop(instance, signal);
   });
   return {};
@@ -136,7 +131,7 @@ void Jobs::conclude_with(const std::string& id, const ExitRecord& exit) {
 
 // The backend keeps the exit record until ours is safe.
 void Jobs::save_outcome(const Job& job) {
-  write({Change::put(job.id, job)}, [this, job](const Result<>& written) {
+  parts_.write({Change::put(job.id, job)}, [this, job](const Result<>& written) {
     Entry& entry = entries_.at(job.id);
     entry.job = job;
     publish(entry);
@@ -161,6 +156,9 @@ void Jobs::add_to_history(const std::string& id) {
 }
 
 void Jobs::publish(Entry& entry) {
+  const Job& job = entry.job;
+  parts_.events.emit(cat("job.", name_of(job.outcome)), job.project,
+                     Json::object({{"id", job.id}, {"exit_code", to_json(job.exit_code)}}));
   std::erase_if(entry.feeds, [&entry](const std::weak_ptr<JobFeed>& weak) {
     const auto feed = weak.lock();
     if (feed) feed->publish(entry.job);
@@ -170,8 +168,8 @@ void Jobs::publish(Entry& entry) {
 
 void Jobs::watch(const std::string& id, const std::shared_ptr<JobFeed>& feed) {
   Entry& entry = entries_.at(id);
-  entry.feeds.push_back(feed);
-  publish(entry);
+  if (!entry.job.ended()) entry.feeds.push_back(feed);
+  feed->publish(entry.job);
 }
 
 std::vector<Job> Jobs::list(const std::string& project) const {

@@ -26,7 +26,6 @@ class JobFeed {
 };
 
 struct JobOrder {
-  std::string project;
   int64_t timeout_ms = 0;
   LaunchOrder launch;
   std::shared_ptr<JobFeed> feed;
@@ -40,16 +39,7 @@ struct AcceptedJob {
 /// Runs each job once, and remembers how it ended. Use it on the loop's thread.
 class Jobs {
  public:
-  struct Parts {
-    EventLoop& loop;
-    Store& store;
-    Registry& registry;
-    Network& network;
-    Instances& instances;
-  };
-
-  Jobs(const Parts& parts, std::string log_root, size_t history)
-      : parts_(parts), log_root_(std::move(log_root)), history_(history) {}
+  Jobs(NodeParts parts, size_t history) : parts_(std::move(parts)), history_(history) {}
 
   /// Picks up where an earlier daemon left off. No job is ever started by this.
   void recover(std::vector<Job> jobs, const std::vector<InstanceRecord>& instances);
@@ -65,7 +55,7 @@ class Jobs {
   [[nodiscard]] Result<Job> find(const std::string& id, const std::string& project) const;
   /// Publishes its state to the feed, now and at each change.
   void watch(const std::string& id, const std::shared_ptr<JobFeed>& feed);
-  [[nodiscard]] std::string log_folder(const Job& job) const { return cat(log_root_, '/', job.id); }
+  [[nodiscard]] std::string log_folder(const Job& job) const { return cat(parts_.log_root, '/', job.id); }
 
  private:
   struct Entry {
@@ -83,11 +73,9 @@ class Jobs {
   void conclude_with(const std::string& id, const ExitRecord& exit);
   void save_outcome(const Job& job);
   void add_to_history(const std::string& id);
-  void write(Changes changes, std::function<void(Result<>)> done);
-  static void publish(Entry& entry);
+  void publish(Entry& entry);
 
-  Parts parts_;
-  std::string log_root_;
+  NodeParts parts_;
   size_t history_;
   std::map<std::string, Entry> entries_;
   std::deque<std::string> ended_;  ///< Oldest first.

@@ -1,8 +1,12 @@
 #include "core/node/launches.hpp"
 
+#include <set>
+
+#include "core/dns/names.hpp"
+#include "core/images/digest.hpp"
 #include "core/model/identity.hpp"
-#include "core/network/name_files.hpp"
 #include "support/json_schema.hpp"
+#include "support/rooted.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -13,10 +17,12 @@ using namespace std::chrono_literals;
 constexpr auto prepare_time = 30min;  // It may have to pull.
 constexpr auto preflight_time = 30s;
 
-class Planner : public std::enable_shared_from_this<Planner> {
+class Gates : public std::enable_shared_from_this<Gates> {
  public:
-  Planner(Registry& registry, Network& network, LaunchOrder order, std::function<void(Result<LaunchPlan>)> done)
-      : registry_(registry), network_(network), order_(std::move(order)), done_(std::move(done)) {}
+  Gates(const NodeParts& parts, LaunchOrder order, std::function<void(Result<LaunchPlan>)> done)
+      : registry_(parts.registry), network_(parts.network), order_(std::move(order)), done_(std::move(done)) {
+    order_.names.use_resolver = parts.has_resolver;
+  }
 
   void choose_backend() {
     const WorkloadSpec& spec = order_.spec;
@@ -67,13 +73,50 @@ class Planner : public std::enable_shared_from_this<Planner> {
     if (order_.image) plan.image = order_.image->second;
     // Output can be had from the log instead, but input has no other way in.
     if (order_.streams && (contains(features, "streams") || request.open_stdin)) request.streams = order_.streams;
-    BERTH_TRY(check_fit(status(), {.features = features_needed(request)}));
+    BERTH_TRY(name_volumes(request, config));
+    for (const VolumeMount& volume : request.volumes)
+      plan.record.volumes.push_back(cat(volume.project, '/', volume.name));
+    plan.record.demand.memory_bytes = request.memory_bytes;
+    plan.config = config;
+    plan.can_exec = contains(status().operations, operations::exec.name);
     BERTH_TRY(check_options());
     if (contains(features, "network") && !request.network_none && !request.network_host) {
-      plan.record.address = request.network.emplace(BERTH_TRY(network_.lease(order_.id))).address;
+      const std::string gateway = network_.subnet().gateway().text();
+      request.network =
+          order_.trial ? Attachment{gateway, gateway} : BERTH_TRY(network_.lease(order_.id, order_.group));
+      plan.record.address = request.network->address;
     }
-    add_name_files(request, features);
+    add_name_files(request, features, order_.names);
+    if (const auto fit = check_fit(status(), {.features = features_needed(request)}); !fit) {
+      network_.release(order_.id);
+      return fit.error();
+    }
     return plan;
+  }
+
+  /// An image's VOLUME that nothing is mounted on holds data too, so a replica gets a volume for it.
+  Result<> name_volumes(StartRequest& request, const ImageConfig& config) const {
+    std::set<std::string> covered{""};
+    const auto cover = [&covered](const auto& mounts) {
+      for (const auto& mount : mounts) covered.insert(clean_path(mount.target));
+    };
+    cover(request.volumes);
+    cover(request.binds);
+    cover(request.read_only_binds);
+    cover(request.tmpfs);
+    for (const std::string& path : order_.own_volumes.empty() ? Strings{} : config.volumes) {
+      if (covered.insert(clean_path(path)).second) request.volumes.push_back({.target = cat('/', clean_path(path))});
+    }
+    for (VolumeMount& volume : request.volumes) {
+      volume.project = order_.project;
+      if (!volume.name.empty()) continue;
+      if (order_.own_volumes.empty()) return invalid("a job's volume needs a name");
+      std::string readable = clean_path(volume.target).substr(0, 64);
+      std::replace_if(
+          readable.begin(), readable.end(), [](char it) { return !is_plain_name(cat('a', it)); }, '-');
+      volume.name = cat(order_.own_volumes, readable, '-', digest_of(clean_path(volume.target)).substr(7, 8));
+    }
+    return {};
   }
 
   void preflight(const ImageId& image, const ImageConfig& config) {
@@ -97,9 +140,17 @@ class Planner : public std::enable_shared_from_this<Planner> {
 
 }  // namespace
 
-void plan_launch(Registry& registry, Network& network, LaunchOrder order,
-                 std::function<void(Result<LaunchPlan>)> done) {
-  std::make_shared<Planner>(registry, network, std::move(order), std::move(done))->choose_backend();
+LaunchOrder replica_order(const ServiceRecord& service, const ReplicaSpec& spec, int replica) {
+  return {
+      .spec = spec,
+      .project = service.project,
+      .own_volumes = cat(service.name, '@', replica, '@'),
+      .names = {
+          .search = cat(service.project, '.', internal_domain), .servers = spec.dns, .extra_hosts = spec.extra_hosts}};
+}
+
+void plan_launch(const NodeParts& parts, LaunchOrder order, std::function<void(Result<LaunchPlan>)> done) {
+  std::make_shared<Gates>(parts, std::move(order), std::move(done))->choose_backend();
 }
 
 }  // namespace berth

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "core/backends/registry.hpp"
-#include "core/model/workload.hpp"
+#include "core/model/service_state.hpp"
+#include "core/network/name_files.hpp"
+#include "core/node/parts.hpp"
 
 namespace berth {
 
@@ -11,7 +12,15 @@ struct LaunchOrder {
   /// The host's copy of the image, or why there is none. A backend that keeps its own images can do without.
   Result<std::pair<ImageRecord, ImageHandle>> image = Error{};
   std::optional<Streams> streams;  ///< Used if the backend can.
+  std::string project;
+  std::string own_volumes;  ///< What the names of a replica's unnamed volumes begin with. A job has none.
+  NameSettings names;
+  uint32_t group = 0;
+  bool trial = false;  ///< Nothing will be started, so no address is leased.
 };
+
+/// For one replica of a service, but for its id, image and group.
+LaunchOrder replica_order(const ServiceRecord& service, const ReplicaSpec& spec, int replica);
 
 /// All that is needed to record an instance and start it. It holds an address, which the caller must release if it
 /// does neither.
@@ -19,10 +28,12 @@ struct LaunchPlan {
   InstanceRecord record;
   StartRequest request;
   ImageHandle image;
+  ImageConfig config;
+  bool can_exec = false;
 };
 
 /// Takes a workload through the gates before its start: backend, image, features, address, preflight. A missing image
 /// is the only Status::not_found. Call it on the loop's thread.
-void plan_launch(Registry& registry, Network& network, LaunchOrder order, std::function<void(Result<LaunchPlan>)> done);
+void plan_launch(const NodeParts& parts, LaunchOrder order, std::function<void(Result<LaunchPlan>)> done);
 
 }  // namespace berth

@@ -72,24 +72,28 @@ Result<> Node::start(const NodeProcess& process) {
   const std::string& folder = config_.data_dir;
   lock_ = BERTH_TRY(lock_data_dir(folder));
   store_ = BERTH_TRY(open_sqlite_store(database_in(folder)));
-  const auto instances = BERTH_TRY(store_->load<InstanceRecord>().within(database_in(folder)));
+  const auto services = BERTH_TRY(store_->load<ServiceRecord>().within(database_in(folder)));
+  auto replicas = BERTH_TRY(store_->load<ReplicaRecord>().within(database_in(folder)));
+  auto instances = BERTH_TRY(store_->load<InstanceRecord>().within(database_in(folder)));
   auto jobs = BERTH_TRY(store_->load<Job>().within(database_in(folder)));
   images_ = BERTH_TRY(Images::open(folder + "/images", *store_));
   for (const char* part : {"/logs", "/keepers", "/backends"}) BERTH_TRY(make_folders(folder + part));
 
+  id_ = BERTH_TRY(owner_of(*store_));
   if (config_.compute) {
-    const std::string owner = BERTH_TRY(owner_of(*store_));
     BERTH_TRY(registry_.load(*config_.compute,
-                             {owner, folder, process.helper_dir, process.open_files, images_.get(), &network_}));
+                             {id_, folder, process.helper_dir, process.open_files, images_.get(), &network_}));
   } else {
     log::info("there is no compute section, so this node has no backends and runs nothing");
   }
-  if (registry_.any_needs("network")) {
-    if (const auto ready = network_.set_up(); !ready)
-      log::warning("the network is unavailable: ", ready.error().message);
-  }
+  wiring_.emplace(loop_, network_, process.helper_dir + "/berth-resolver", folder + "/resolver");
+  if (registry_.any_needs("network")) wiring_->set_up(*config_.compute);
   instances_.emplace(loop_, registry_, *store_, network_);
-  jobs_.emplace(Jobs::Parts{loop_, *store_, registry_, network_, *instances_}, folder + "/logs", config_.job_history);
+  parts_.emplace(NodeParts{loop_, *store_, *images_, registry_, network_, *instances_, events_, folder + "/logs",
+                           wiring_->has_resolver()});
+  jobs_.emplace(*parts_, config_.job_history);
+  // Every address is reserved here, before the loop runs and can hand one out.
+  services_.emplace(*parts_, *wiring_, id_).recover(services, std::move(replicas), instances);
   jobs_->recover(std::move(jobs), instances);
   return {};
 }
@@ -103,7 +107,7 @@ void Node::begin_shutdown() {
 void Node::close() {
   registry_.close();
   if (store_) (void)store_->commit({});
-  network_.take_down_if_unused();
+  if (wiring_) wiring_->close();
 }
 
 Result<std::vector<BackendStatus>> check_node(const NodeConfig& config, const NodeProcess& process) {

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "core/node/jobs.hpp"
+#include "core/node/services.hpp"
 
 namespace berth {
 
@@ -43,6 +44,9 @@ class Node {
   Registry& registry() { return registry_; }
   Instances& instances() { return *instances_; }
   Jobs& jobs() { return *jobs_; }
+  Services& services() { return *services_; }
+  const NodeParts& parts() { return *parts_; }
+  [[nodiscard]] const std::string& id() const { return id_; }
 
  private:
   Result<> start(const NodeProcess& process);
@@ -50,12 +54,17 @@ class Node {
   const NodeConfig config_;
   EventLoop& loop_;
   Fd lock_;
+  std::string id_;
   std::unique_ptr<Store> store_;
   std::unique_ptr<Images> images_;
   Network network_;
   Registry registry_;
   std::optional<Instances> instances_;
+  std::optional<Wiring> wiring_;
+  Events events_;
+  std::optional<NodeParts> parts_;
   std::optional<Jobs> jobs_;
+  std::optional<Services> services_;
   Deadline shutdown_;
   EventLoop::Ticket shutdown_timer_;
 };

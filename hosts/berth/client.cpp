@@ -1,15 +1,23 @@
 #include "hosts/berth/client.hpp"
 
+#include <csignal>
+#include <cstdlib>
+
 #include "core/model/error_codes.hpp"
 #include "core/model/frames.hpp"
+#include "support/dial.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"
-#include "support/url.hpp"
 
 namespace berth {
 namespace {
 
 constexpr size_t max_reply_bytes = size_t{1} << 30;
+
+std::string from_environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::string(trim(value)) : "";
+}
 
 Error unreachable(const Error& cause) {
   return fail(Status::unavailable, cause.message,
@@ -30,22 +38,38 @@ Result<Json> Response::json() const {
 
 Result<Client> Client::at(const std::string& host, std::string project) {
   constexpr std::string_view scheme = "unix://";
-  if (!host.starts_with(scheme)) return invalid(quote(host), " is not a node's address; write it as unix://PATH");
   Client client;
-  client.socket_ = host.substr(scheme.size());
+  if (host.starts_with(scheme)) {
+    client.socket_ = host.substr(scheme.size());
+  } else if (host.starts_with("https://")) {
+    client.url_ = BERTH_TRY(Url::parse(host));
+    (void)std::signal(SIGPIPE, SIG_IGN);  // OpenSSL writes with plain write().
+  } else {
+    return invalid(quote(host), " is not a node's address; write it as unix://PATH or https://HOST:PORT");
+  }
   client.project_ = std::move(project);
   return client;
 }
 
-Result<Response> Client::begin(std::string_view method, const std::string& path, Query query, Headers headers,
-                               std::string_view body) const {
+Result<std::unique_ptr<Connection>> Client::connect() const {
+  if (!url_.authority.empty()) {
+    auto connection = dial(url_, from_environment("BERTH_CA"), Deadline::in(std::chrono::seconds(30)));
+    if (connection || connection.error().status != Status::invalid) return connection;
+    return invalid(connection.error().message, "; name its authority's file in BERTH_CA");
+  }
   auto socket = connect_unix(socket_);
   if (!socket) return unreachable(socket.error());
+  return std::make_unique<Connection>(socket.take());
+}
+
+Result<Response> Client::begin(std::string_view method, const std::string& path, Query query, Headers headers,
+                               std::string_view body) const {
   if (!project_.empty()) query.emplace_back("project", project_);
   std::string target = path;
   for (const auto& [name, value] : query) target += cat(target == path ? '?' : '&', name, '=', percent_encode(value));
-  headers.emplace("Host", "berth");
-  Response response{std::make_unique<Connection>(socket.take()), nullptr};
+  headers.emplace("Host", url_.authority.empty() ? "berth" : url_.authority);
+  if (!url_.authority.empty()) headers.emplace("Authorization", "Bearer " + from_environment("BERTH_TOKEN"));
+  Response response{BERTH_TRY(connect()), nullptr};
   // If this fails the node has closed the connection, and its reply says why.
   (void)response.connection->write(request_head(method, target, headers).append(body));
   return response;
@@ -78,8 +102,9 @@ Result<Response> Client::open_frames(std::string_view method, const std::string&
   return response;
 }
 
-Result<Json> Client::upload(const std::string& path, const Query& query, const Upload& upload) const {
-  Response response = BERTH_TRY(begin("POST", path, query, {{"Transfer-Encoding", "chunked"}}, {}));
+Result<Json> Client::upload(std::string_view method, const std::string& path, const Query& query,
+                            const Upload& upload) const {
+  Response response = BERTH_TRY(begin(method, path, query, {{"Transfer-Encoding", "chunked"}}, {}));
   Result<> written;
   const auto send = [&](std::string_view piece) { return written = response.connection->write(http_chunk(piece)); };
   const auto uploaded = upload([&send](std::string_view piece) { return piece.empty() ? Result<>() : send(piece); });

@@ -2,6 +2,7 @@
 
 #include "support/http.hpp"
 #include "support/json.hpp"
+#include "support/url.hpp"
 
 namespace berth {
 
@@ -19,7 +20,7 @@ using Upload = std::function<Result<>(const std::function<Result<>(std::string_v
 /// Talks to a node's API. An error reply becomes an Error.
 class Client {
  public:
-  /// `host` is unix://PATH.
+  /// `host` is unix://PATH, or https://HOST:PORT with $BERTH_TOKEN and, for a private authority, $BERTH_CA.
   static Result<Client> at(const std::string& host, std::string project);
 
   Result<Response> request(std::string_view method, const std::string& path, const Query& query = {},
@@ -29,14 +30,16 @@ class Client {
   /// The response's connection then carries frames.
   Result<Response> open_frames(std::string_view method, const std::string& path, const Query& query = {},
                                const Json& body = {}) const;
-  Result<Json> upload(const std::string& path, const Query& query, const Upload& upload) const;
+  Result<Json> upload(std::string_view method, const std::string& path, const Query& query, const Upload& upload) const;
 
  private:
   Result<Response> begin(std::string_view method, const std::string& path, Query query, Headers headers,
                          std::string_view body) const;
+  Result<std::unique_ptr<Connection>> connect() const;
   static Result<Response> finish(Response response);
 
   std::string socket_;
+  Url url_;
   std::string project_;
 };
 

@@ -1,6 +1,7 @@
 // The commands. Each returns the program's exit code.
 #pragma once
 
+#include "core/config/compose.hpp"
 #include "hosts/berth/client.hpp"
 #include "hosts/berth/run_flags.hpp"
 
@@ -11,6 +12,9 @@ using Exit = Result<int>;
 Exit list_backends(const Client& client, bool json);
 Exit list_images(const Client& client, bool json);
 Exit list_jobs(const Client& client, bool json);
+Exit list_replicas(const Client& client, bool json);
+Exit list_volumes(const Client& client, bool json);
+Exit list_tokens(const Client& client, bool json);
 
 Exit import_image(const Client& client, const std::string& path, const std::string& name);
 Exit pull_image(const Client& client, const std::string& name, bool quiet);
@@ -24,11 +28,42 @@ struct LogFlags {
   bool follow = false;
   std::string tail = "all";
   std::string since;
+  std::string replica;
 };
 
 Exit run_job(const Client& client, const RunFlags& flags);
 Exit show_logs(const Client& client, const LogFlags& flags);
 Exit abort_jobs(const Client& client, const Strings& ids, const std::string& signal);
+
+struct ApplyFlags {
+  bool wait = false;
+  bool dry_run = false;
+  bool remove_orphans = false;
+  std::string wait_timeout = "0";
+  std::string pull;  ///< In place of each service's own policy.
+};
+
+Exit show_config(const ComposeOptions& options, bool json);
+Exit apply_project(const Client& client, const ComposeOptions& options, const ApplyFlags& flags);
+Exit take_down(const Client& client, const ComposeOptions& options);
+Exit command_services(const Client& client, std::string_view method, std::string_view action, const Strings& names,
+                      const std::string& replica);
+/// The flags are those that `run` shares with it, with the service in the image's place.
+Exit exec_in_service(const Client& client, const RunFlags& flags, const std::string& replica);
+
+inline std::string service_path(const std::string& name, std::string_view rest) {
+  return cat("/api/compute/", percent_encode(name), rest);
+}
+inline Query replica_query(const std::string& replica) {
+  return replica.empty() ? Query{} : Query{{"replica", replica}};
+}
+
+Exit remove_volumes(const Client& client, const Strings& names, bool force);
+Exit import_volume(const Client& client, const std::string& name, const std::string& path, const std::string& backend);
+Exit export_volume(const Client& client, const std::string& name, const std::string& path);
+Exit create_token(const Client& client, const std::string& name, const std::string& scope, const std::string& project,
+                  bool json);
+Exit remove_tokens(const Client& client, const Strings& names);
 
 Exit print(std::string_view text);
 /// Goes on after a failure, which it reports, and then returns 1.

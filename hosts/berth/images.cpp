@@ -62,7 +62,7 @@ Exit import_image(const Client& client, const std::string& path, const std::stri
     return S_ISDIR(status.st_mode) ? tar_oci_folder(path, send) : FileReader(file.get()).drain(send);
   };
   return print_image(
-      BERTH_TRY(client.upload("/api/images/import", {{"name", name}}, upload).within("cannot import ", path)));
+      BERTH_TRY(client.upload("POST", "/api/images/import", {{"name", name}}, upload).within("cannot import ", path)));
 }
 
 Result<Json> pull(const Client& client, const std::string& name, bool quiet) {

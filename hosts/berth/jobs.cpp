@@ -145,8 +145,17 @@ Exit show_logs(const Client& client, const LogFlags& flags) {
   }
   if (!flags.since.empty())
     query.emplace_back("since_ms", cat(BERTH_TRY(parse_time_ms(flags.since, now_ms()).within("--since"))));
+  if (!flags.replica.empty()) query.emplace_back("replica", flags.replica);
+  auto response = client.open_frames("GET", service_path(flags.id, "/logs"), query);
+  if (!response && response.error().status == Status::not_found && flags.replica.empty()) {
+    response = client.open_frames("GET", job_path(flags.id, "/logs"), query);
+    if (!response && response.error().status == Status::not_found) {
+      return fail(Status::not_found, "there is no service and no job ", quote(flags.id),
+                  "; see `berth ps` and `berth jobs`");
+    }
+  }
   FrameStream::Printed printed;
-  BERTH_TRY(FrameStream(BERTH_TRY(client.open_frames("GET", job_path(flags.id, "/logs"), query))).next_event(printed));
+  BERTH_TRY(FrameStream(BERTH_TRY(std::move(response))).next_event(printed));
   return 0;
 }
 

@@ -51,6 +51,50 @@ Exit list_images(const Client& client, bool json) {
                age("ADDED", "added_ms")});
 }
 
+Exit list_replicas(const Client& client, bool json) {
+  const Json services = BERTH_TRY(client.call("GET", "/api/compute"));
+  Json rows = Json::array();
+  for (const Json& service : services) {
+    for (const Json& replica : service["replicas"]) rows.append(replica);
+  }
+  const auto ports = [](const Json& row) {
+    Strings shown;
+    for (const Json& port : row["ports"]) {
+      const std::string& address = port["host_ip"].string();
+      shown.push_back(cat(address, address.empty() ? "" : ":", port["published"].integer(), "->",
+                          port["target"].integer(), '/', port["protocol"].string()));
+    }
+    return join(shown, ",");
+  };
+  return show(rows, json,
+              {column("PROJECT", "project"),
+               column("NAME", "name"),
+               column("REPLICA", "replica"),
+               column("STATE", "state"),
+               column("HEALTH", "health"),
+               column("RESTARTS", "restarts"),
+               column("BACKEND", "backend"),
+               column("IP", "ip"),
+               {"PORTS", ports},
+               column("REASON", "reason")});
+}
+
+Exit list_volumes(const Client& client, bool json) {
+  return show(
+      BERTH_TRY(client.call("GET", "/api/compute/volumes")), json,
+      {column("PROJECT", "project"),
+       column("NAME", "name"),
+       column("BACKEND", "backend"),
+       {"SIZE", [](const Json& row) { return row["bytes"].is_null() ? "" : format_bytes(row["bytes"].integer()); }},
+       {"USE", [](const Json& row) { return row["in_use"].boolean() ? "in use" : "orphaned"; }}});
+}
+
+Exit list_tokens(const Client& client, bool json) {
+  return show(BERTH_TRY(client.call("GET", "/api/tokens")), json,
+              {column("ID", "id"), column("NAME", "name"), column("SCOPE", "scope"), column("PROJECT", "project"),
+               age("CREATED", "created_ms")});
+}
+
 Exit list_jobs(const Client& client, bool json) {
   return show(BERTH_TRY(client.call("GET", "/api/jobs")), json,
               {column("ID", "id"),

@@ -17,11 +17,18 @@ class CommandLine {
  public:
   CommandLine() {
     app_.set_version_flag("--version", "berth " BERTH_VERSION);
-    app_.add_option("-H,--host", host_, "The node's socket")->envname("BERTH_HOST")->type_name("unix://PATH");
+    app_.add_option("-H,--host", host_, "The node: unix://PATH, or https://HOST:PORT with BERTH_TOKEN and BERTH_CA")
+        ->envname("BERTH_HOST")
+        ->type_name("ADDRESS");
     app_.add_option("-p,--project", project_, "Act in this project only")->type_name("NAME");
     app_.require_subcommand(1);
-    app_.footer(examples({"image import redis.tar redis", "run redis redis-server --version", "run --help"}));
+    app_.footer(examples({"apply -f compose.yaml --wait", "ps", "image import redis.tar redis",
+                          "run redis redis-server --version", "run --help"}));
     add_run();
+    add_service_commands();
+    add_exec();
+    add_volume_commands();
+    add_token_commands();
     add_job_commands();
     add_image_commands();
     add_listing(app_, "backends", "List the node's backends, and say why any is not ready", "backends", list_backends);
@@ -35,11 +42,12 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       return refuse(error);
     }
+    compose_.project = project_;
     const auto client = Client::at(host_, project_);
     const Exit exit = client ? action_(*client) : client.error();
     if (exit) return *exit;
     complain(exit.error().message);
-    return run_->parsed() ? exit_launch_failed : 1;
+    return run_->parsed() || exec_->parsed() ? exit_launch_failed : 1;
   }
 
  private:
@@ -114,7 +122,7 @@ class CommandLine {
     value("--pull", flags.pull, "WHEN", "When to pull the image")->check(CLI::IsMember({"missing", "always", "never"}));
     value("-e,--env", flags.env, "NAME[=VALUE]", "Set a variable, or pass yours on");
     value("--env-file", flags.env_files, "FILE", "Read variables from a file");
-    value("-v,--volume", flags.volumes, "SOURCE:TARGET[:ro]", "Mount a file or folder of the node");
+    value("-v,--volume", flags.volumes, "SOURCE:TARGET[:ro]", "Mount a volume, or a file or folder of the node");
     value("--tmpfs", flags.tmpfs, "TARGET[:OPTIONS]", "Mount an empty folder in memory");
     value("--device", flags.devices, "SOURCE[:TARGET][:rwm]", "Allow a device of the node");
     value("-u,--user", flags.user, "USER[:GROUP]", "Run as this user, by name or number");
@@ -138,10 +146,11 @@ class CommandLine {
   void add_job_commands() {
     add_listing(app_, "jobs", "List jobs, oldest first", "jobs", list_jobs);
 
-    CLI::App& logs = add(app_, "logs", "Print a job's output", {"logs 3f9a", "logs -f --tail 20 3f9a"},
+    CLI::App& logs = add(app_, "logs", "Print a service's or a job's output", {"logs web", "logs -f --tail 20 3f9a"},
                          [this](const Client& client) { return show_logs(client, log_flags_); });
-    logs.add_option("JOB", log_flags_.id, "Its id, or the start of it")->required();
-    logs.add_flag("-f,--follow", log_flags_.follow, "Go on until the job ends");
+    logs.add_option("NAME", log_flags_.id, "A service, or the start of a job's id")->required();
+    add_replica(logs, log_flags_.replica);
+    logs.add_flag("-f,--follow", log_flags_.follow, "Go on until it ends");
     logs.add_option("-n,--tail", log_flags_.tail, "Begin this many lines from the end")->type_name("N");
     logs.add_option("--since", log_flags_.since, "Begin at this time, such as 10m or 2026-01-31T09:30:00Z")
         ->type_name("TIME");
@@ -151,6 +160,121 @@ class CommandLine {
             [this](const Client& client) { return abort_jobs(client, names_, signal_); });
     abort.add_option("JOB", names_, "Their ids")->required();
     abort.add_option("-s,--signal", signal_, "Send this instead of the job's stop signal")->type_name("SIGNAL");
+  }
+
+  static void add_replica(CLI::App& command, std::string& target) {
+    command.add_option("--replica", target, "Only this replica, counted from 1")->type_name("N");
+  }
+
+  CLI::App& with_files(CLI::App& command) {
+    command.add_option("-f,--file", compose_.files, "The Compose file; later ones are laid over it")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
+    command.add_option("--profile", compose_.profiles, "Turn a profile on")->type_name("NAME")->allow_extra_args(false);
+    command.add_option("--env-file", compose_.env_files, "Read variables from this instead of .env")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
+    return command;
+  }
+
+  void add_service_commands() {
+    with_files(add(app_, "config", "Print a Compose file resolved; needs no daemon", {"config -f compose.yaml --json"},
+                   [this](const Client&) { return show_config(compose_, json_); }))
+        .add_flag("--json", json_, "Print JSON, as `docker compose config --format json` does");
+
+    CLI::App& apply = with_files(add(app_, "apply", "Keep a Compose file's services running",
+                                     {"apply --wait", "-p shop apply -f a.yaml -f b.yaml --pull"},
+                                     [this](const Client& client) { return apply_project(client, compose_, apply_); }));
+    apply.add_flag("--wait", apply_.wait, "Exit 0 once all is running and healthy, or 1 once something has failed");
+    apply.add_option("--wait-timeout", apply_.wait_timeout, "Wait, for at most this long")->type_name("TIME");
+    apply.add_flag("--dry-run", apply_.dry_run, "Check it, and say what would change");
+    apply.add_flag("--remove-orphans", apply_.remove_orphans, "Remove the project's services that are not in the file");
+    apply.add_option("--pull", apply_.pull, "Pull every image first, or as WHEN says")
+        ->expected(0, 1)
+        ->default_str("always")
+        ->type_name("[WHEN]")
+        ->check(CLI::IsMember({"missing", "always", "never"}));
+
+    with_files(add(app_, "down", "Remove a project's services, and keep its volumes",
+                   {"down -f compose.yaml", "-p shop down"},
+                   [this](const Client& client) { return take_down(client, compose_); }));
+    add_listing(app_, "ps", "List replicas, and say why any is not running", "ps", list_replicas);
+
+    using Verb = std::array<const char*, 4>;
+    for (const Verb& verb :
+         {Verb{"stop", "POST", "/stop", "Stop services until they are started"},
+          Verb{"start", "POST", "/start", "Start services that have stopped, or retry a halted update"},
+          Verb{"restart", "POST", "/restart", "Replace services' instances, whatever their restart policy"},
+          Verb{"rm", "DELETE", "", "Remove services, and keep their volumes"}}) {
+      CLI::App& command = add(
+          app_, verb[0], verb[3], {cat(verb[0], " web"), cat("-p shop ", verb[0], " web db")},
+          [this, verb](const Client& client) { return command_services(client, verb[1], verb[2], names_, replica_); });
+      command.add_option("NAME", names_, "The services")->required();
+      if (*verb[2] != '\0') add_replica(command, replica_);
+    }
+  }
+
+  void add_exec() {
+    RunFlags& flags = run_flags_;
+    exec_ =
+        &add(app_, "exec", "Run a command in a service's replica, and exit with its code",
+             {"exec db pg_dump shop > shop.sql", "exec -it --replica 2 web sh"}, [this](const Client& client) -> Exit {
+               run_flags_.image_and_command = exec_->remaining();
+               if (exec_->remaining_size() < 2)
+                 return invalid("exec needs a service and a command, as in `berth exec web sh`");
+               return exec_in_service(client, run_flags_, replica_);
+             });
+    exec_->prefix_command()->footer("After the options come NAME COMMAND [ARGUMENT...].\n\n" + exec_->get_footer());
+    exec_->add_flag("-i,--interactive", flags.interactive, "Pass standard input to the command");
+    exec_->add_flag("-t,--tty", flags.tty, "Give the command a terminal");
+    exec_->add_option("-e,--env", flags.env, "Set a variable")->type_name("NAME[=VALUE]")->allow_extra_args(false);
+    exec_->add_option("-u,--user", flags.user, "Run as this user")->type_name("USER[:GROUP]");
+    exec_->add_option("-w,--workdir", flags.working_dir, "Start in this folder")->type_name("FOLDER");
+    add_replica(*exec_, replica_);
+  }
+
+  void add_volume_commands() {
+    CLI::App& volume = *app_.add_subcommand("volume", "List, remove, import and export volumes")->require_subcommand(1);
+    volume.footer(examples({"volume ls", "-p shop volume export data data.tar"}));
+    add_listing(volume, "ls", "List volumes, and say which are in use", "volume ls", list_volumes);
+    CLI::App& rm = add(volume, "rm", "Delete volumes and their data", {"volume rm data"},
+                       [this](const Client& client) { return remove_volumes(client, names_, all_); });
+    rm.add_option("NAME", names_, "The volumes")->required();
+    rm.add_flag("-f,--force", all_, "Even if they are in use");
+    CLI::App& in =
+        add(volume, "import", "Fill a new or empty volume from a tar", {"volume import data data.tar"},
+            [this](const Client& client) { return import_volume(client, name_, file_, run_flags_.backend); });
+    in.add_option("--backend", run_flags_.backend, "Make it on this backend")->type_name("NAME");
+    CLI::App& out = add(volume, "export", "Write a volume as a tar", {"volume export data > data.tar"},
+                        [this](const Client& client) { return export_volume(client, name_, file_); });
+    for (CLI::App* command : {&in, &out}) {
+      command->add_option("NAME", name_, "The volume")->required();
+      command->add_option("FILE", file_, "The tar; by default a standard stream");
+    }
+  }
+
+  void add_token_commands() {
+    CLI::App& token =
+        *app_.add_subcommand("token", "Create, list and remove tokens for the API over TCP")->require_subcommand(1);
+    token.footer(examples({"token create --project shop ci", "token ls"}));
+    CLI::App& create =
+        add(token, "create", "Print a new token, this once", {"token create --read-only monitor"},
+            [this](const Client& client) { return create_token(client, name_, scope_, project_, json_); });
+    create.add_option("NAME", name_, "What to call it");
+    create.add_flag_callback(
+        "--admin", [this] { scope_ = "admin"; }, "It can do anything");
+    create
+        .add_flag_callback(
+            "--read-only", [this] { scope_ = "read-only"; }, "It can see every project, and change nothing")
+        ->excludes("--admin");
+    create.add_option("--project", project_, "It can run this project, and nothing that reaches the node")
+        ->type_name("NAME");
+    create.add_flag("--json", json_, "Print an object");
+    add_listing(token, "ls", "List tokens", "token ls", list_tokens);
+    add(token, "rm", "Revoke tokens", {"token rm ci"},
+        [this](const Client& client) { return remove_tokens(client, names_); })
+        .add_option("NAME", names_, "Their names or ids")
+        ->required();
   }
 
   void add_image_commands() {
@@ -179,11 +303,15 @@ class CommandLine {
         .add_flag("-a,--all", all_, "Also remove every image that is not in use");
   }
 
-  CLI::App app_{"Runs jobs on a berth node.", "berth"};
+  CLI::App app_{"Runs services and jobs on a berth node.", "berth"};
   CLI::App* run_ = nullptr;
+  CLI::App* exec_ = nullptr;
   Action action_;
   std::string host_ = cat("unix://", default_socket);
-  std::string project_, file_, name_, signal_;
+  std::string project_, name_, signal_, replica_, scope_;
+  std::string file_ = "-";
+  ComposeOptions compose_;
+  ApplyFlags apply_;
   Strings names_;
   bool json_ = false;
   bool quiet_ = false;

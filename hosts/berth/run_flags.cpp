@@ -42,11 +42,12 @@ Result<> read_environment(const RunFlags& flags, StringMap& env) {
 Result<> add_bind(Sandbox& sandbox, const std::string& text) {
   Strings parts = split(text, ':');
   if (parts.size() < 2 || parts.size() > 3) return invalid(quote(text), " is not SOURCE:TARGET[:ro]");
-  if (!parts[0].starts_with('/') && !parts[0].starts_with('.')) {
-    return invalid(quote(parts[0]), " is not a path; write ./", parts[0], " for one in this folder");
-  }
   parts.resize(3, "rw");
   if (parts[2] != "ro" && parts[2] != "rw") return invalid(quote(parts[2]), " is neither ro nor rw");
+  if (!parts[0].starts_with('/') && !parts[0].starts_with('.')) {
+    sandbox.volumes.push_back({{}, parts[0], parts[1], parts[2] == "ro"});
+    return {};
+  }
   const std::string source = parts[0].starts_with('/') ? parts[0] : BERTH_TRY(real_path(parts[0]));
   (parts[2] == "ro" ? sandbox.read_only_binds : sandbox.binds).push_back({source, parts[1]});
   return {};
@@ -104,7 +105,7 @@ Result<> read_placement(const RunFlags& flags, JobSpec& spec) {
 Result<JobSpec> job_spec_from(const RunFlags& flags) {
   const Strings& words = flags.image_and_command;
   if (words.empty()) return invalid("run needs an image, as in `berth run IMAGE COMMAND`");
-  if (words.front().starts_with('-')) return invalid("unknown flag ", quote(words.front()), "; see `berth run --help`");
+  if (words.front().starts_with('-')) return invalid("unknown flag ", quote(words.front()), "; see --help");
   JobSpec spec;
   spec.image = words.front();
   if (words.size() > 1) spec.command.emplace(words.begin() + 1, words.end());

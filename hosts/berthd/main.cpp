@@ -24,6 +24,7 @@ int64_t raise_open_files() {
 
 Result<> check(const std::string& path, const NodeConfig& config, const NodeProcess& process) {
   log::set_level(LogLevel::error);
+  if (config.listen) BERTH_TRY(make_tls_acceptor(config.tls_certificate, config.tls_key));
   const auto backends = BERTH_TRY(check_node(config, process));
   if (!config.compute) {
     return write_all(STDOUT_FILENO,
@@ -44,9 +45,12 @@ Result<> serve(const NodeConfig& config, const NodeProcess& process) {
   for (const int signal : {SIGTERM, SIGINT}) loop.on_signal(signal, [] { node->begin_shutdown(); });
   log::set_level(config.log_level);
   node = BERTH_TRY(Node::open(config, process, loop)).release();
-  auto listening = server.listen(config.socket);
+  static auto& tokens = *new Tokens(node->parts().store);
+  auto listening = tokens.load();
+  if (listening && config.listen) listening = server.listen(*config.listen, config.tls_certificate, config.tls_key);
+  if (listening) listening = server.listen(config.socket);
   if (listening) {
-    server.serve(node_routes(*node));
+    server.serve(node_routes(*node, tokens), tokens);
     log::info("berthd " BERTH_VERSION " is listening on ", config.socket);
     loop.run();
     server.remove_socket();

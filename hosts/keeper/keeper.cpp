@@ -38,6 +38,7 @@ Keeper::Keeper(const KeeperOrder& order, Fd first_connection)
     : folder_(order.folder),
       log_(order.log_folder, order.spawn.log_limit.value_or(LogLimit{})),
       open_stdin_(order.spawn.open_stdin),
+      is_launcher_(order.spawn.reports),
       listener_(order.listener),
       // A log that cannot be written must not stop the workload.
       output_([this](std::string_view data) { (void)log_.append(LogStream::output, data); }),
@@ -46,7 +47,8 @@ Keeper::Keeper(const KeeperOrder& order, Fd first_connection)
 }
 
 void Keeper::start(const KeeperOrder& order) {
-  const auto marked = write_file(cat(folder_, '/', keeper_exit_file), {});
+  const auto marked = is_exec() ? Result<>() : write_file(cat(folder_, '/', keeper_exit_file), {});
+  if (order.spawn.streams) attach(*order.spawn.streams);
   auto started = marked ? start_workload(order) : marked.error();
   if (!started) return conclude({.started = false, .code = exit_launch_failed, .message = started.error().message});
   workload_ = started.take();
@@ -54,7 +56,6 @@ void Keeper::start(const KeeperOrder& order) {
   output_.set_source(std::move(workload_.output));
   errors_.set_source(std::move(workload_.errors));
   if (workload_.terminal) use_terminal(std::move(workload_.terminal));
-  if (order.spawn.streams) attach(*order.spawn.streams);
 
   // A launcher may be waiting for its backend, which is waiting for us. For any other program exec is moments away.
   while (!order.spawn.reports && workload_.start_reports && Deadline{}.wait(workload_.start_reports.get())) {
@@ -107,7 +108,8 @@ void Keeper::accept() {
 }
 
 void Keeper::send_status(int connection) const {
-  (void)send_as(connection, KeeperStatus{.pid = workload_.pid, .exit = exit_}, Deadline::in(1s));
+  (void)send_as(connection, KeeperStatus{.pid = workload_.pid, .exit = exit_, .process = workload_.ended},
+                Deadline::in(1s));
 }
 
 bool Keeper::serve(int connection) {
@@ -127,7 +129,11 @@ void Keeper::attach(const Streams& streams) {
 
 void Keeper::read_control() {
   berth_control message{};
-  if (::recv(control_.get(), &message, sizeof message, MSG_DONTWAIT) <= 0) control_ = {};
+  if (::recv(control_.get(), &message, sizeof message, MSG_DONTWAIT) <= 0) {
+    control_ = {};
+    if (is_exec()) workload_.exit_reports.reset();
+    if (is_exec() && !is_launcher_) signal(SIGKILL);
+  }
   if (message.kind == BERTH_CONTROL_SIGNAL) signal(message.first);
   if (message.kind == BERTH_CONTROL_RESIZE && terminal_) {
     const winsize size{static_cast<uint16_t>(message.first), static_cast<uint16_t>(message.second), 0, 0};
@@ -170,7 +176,7 @@ void Keeper::finish() {
   ::kill(-workload_.pid, SIGKILL);  // Whatever it left behind in its process group.
   int wait_status = 0;
   ::waitpid(workload_.pid, &wait_status, 0);
-  workload_.ended.reset();
+  workload_.ended = {};
   while (workload_.start_reports) read_start_report();
   output_.drain();
   errors_.drain();
@@ -188,7 +194,12 @@ void Keeper::conclude(ExitRecord exit) {
   exit.time_ms = now_ms();
   exit_ = std::move(exit);
   input_ = Relay();
-  save_exit();
+  if (!is_exec()) return save_exit();
+  if (!exit_->started) errors_.add(cat("berth: ", exit_->message, '\n'));
+  const berth_control message{BERTH_CONTROL_EXIT, exit_->code.value_or(exit_launch_failed), exit_->signal};
+  ::send(control_.get(), &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);
+  for (const Fd& connection : connections_) send_status(connection.get());
+  saved_ = true;
 }
 
 // Until the record is on disk, as it cannot be while the disk is full, the keeper stays to tell it.

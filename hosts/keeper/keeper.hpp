@@ -17,6 +17,7 @@ class Keeper {
   void run();
 
  private:
+  [[nodiscard]] bool is_exec() const { return folder_.empty(); }
   void poll_once();
   void accept();
   bool serve(int connection);
@@ -34,6 +35,7 @@ class Keeper {
   std::string folder_;
   LogWriter log_;
   bool open_stdin_;
+  bool is_launcher_;
   Workload workload_;
   SharedFd listener_;
   SharedFd terminal_;

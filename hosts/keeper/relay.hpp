@@ -23,6 +23,8 @@ class Relay {
   bool step();
   /// Takes all that the source holds now, however full the sink is, and closes it.
   void drain();
+  /// Text of the keeper's own, for the sink alone.
+  void add(std::string_view text) { pending_ += sink_ ? text : ""; }
 
  private:
   enum class Read { some, nothing_yet, end };

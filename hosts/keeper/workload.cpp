@@ -30,7 +30,8 @@ Result<> arrange_descriptors(std::vector<int>& sources, int& program) {
 
 Result<> prepare_child(const KeeperOrder& order, bool has_terminal) {
   const SpawnRequest& spawn = order.spawn;
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // A launcher for an exec stays, to see descriptor 4 close and end the command's process group.
+  if (!order.folder.empty() || !spawn.reports) ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   ::setsid();
   ::umask(022);
   if (rlimit limit{}; order.open_files > 0 && ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
@@ -52,15 +53,12 @@ Result<> prepare_child(const KeeperOrder& order, bool has_terminal) {
   if (const auto ready = prepare_child(order, has_terminal); !ready) {
     fail_launch(exit_launch_failed, ready.error().message);
   }
-  if (!spawn.reports) {
-    ::fcntl(start_report_fd, F_SETFD, FD_CLOEXEC);
-    ::close(exit_report_fd);
-    report_executing();
-  }
-  execute({.argv = spawn.argv, .env = spawn.env, .program = program});
+  const Launch launch{.argv = spawn.argv, .env = spawn.env, .program = program};
+  if (spawn.reports) execute(launch);
+  execute_alone(launch);
 }
 
-Result<pid_t> clone_child(const SpawnRequest& spawn, Fd& pidfd) {
+Result<pid_t> clone_child(const SpawnRequest& spawn, SharedFd& pidfd) {
   constexpr std::array<uint64_t, 5> flags{CLONE_NEWNS, CLONE_NEWPID, CLONE_NEWNET, CLONE_NEWIPC, CLONE_NEWUTS};
   int raw_pidfd = -1;
   clone_args arguments{.flags = CLONE_PIDFD, .pidfd = reinterpret_cast<uint64_t>(&raw_pidfd), .exit_signal = SIGCHLD};
@@ -72,7 +70,7 @@ Result<pid_t> clone_child(const SpawnRequest& spawn, Fd& pidfd) {
   }
   const auto pid = static_cast<pid_t>(::syscall(SYS_clone3, &arguments, sizeof arguments));
   if (pid < 0) return cannot("start the workload's process");
-  pidfd.reset(raw_pidfd);
+  pidfd = Fd(raw_pidfd);
   return pid;
 }
 

@@ -7,7 +7,7 @@ namespace berth {
 /// The keeper's child, and the keeper's ends of its descriptors. None of them blocks.
 struct Workload {
   pid_t pid = 0;
-  Fd ended;  ///< Readable once it has exited.
+  SharedFd ended;  ///< Readable once it has exited.
   Fd input;
   Fd output;
   Fd errors;

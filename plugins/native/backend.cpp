@@ -8,6 +8,7 @@
 #include "plugins/native/launcher_program.hpp"
 #include "plugins/native/privileges.hpp"
 #include "plugins/native/seccomp_filter.hpp"
+#include "plugins/native/volumes.hpp"
 #include "support/files.hpp"
 #include "support/namespaces.hpp"
 #include "support/sockets.hpp"
@@ -38,6 +39,14 @@ Result<Fd> make_network_namespace() {
   return NetworkVisit::current();
 }
 
+Result<Confinement> confinement_for(const Sandbox& sandbox) {
+  BERTH_TRY(check_sysctls(sandbox));
+  const uint64_t capabilities = BERTH_TRY(sandbox.privileged ? resolve_capabilities({"ALL"}, {})
+                                                             : resolve_capabilities(sandbox.cap_add, sandbox.cap_drop));
+  return Confinement{BERTH_TRY(resolve_limits(sandbox.ulimits)), static_cast<int64_t>(capabilities),
+                     !sandbox.privileged && !sandbox.no_seccomp, sandbox.privileged || sandbox.new_privileges};
+}
+
 /// What the launcher said went wrong, if anything, once it has closed its end.
 Result<> hear_launcher(int socket, const Deadline& deadline) {
   std::array<char, 2048> text;
@@ -50,7 +59,7 @@ class Native : public Backend {
  public:
   static constexpr const char* manifest = R"({
     "name": "native", "version": ")" BERTH_VERSION R"(", "isolation": "container", "priority": 100,
-    "services": ["keeper", "images", "network"],
+    "services": ["keeper", "images", "archives", "network"],
     "settings_schema": {"type": "object", "properties": {
       "cgroup_parent": {"type": "string", "pattern": "^[A-Za-z0-9_][A-Za-z0-9_./-]*$"},
       "default_pids_limit": {"type": "integer", "minimum": 0, "maximum": 4194304}}}})";
@@ -64,6 +73,7 @@ class Native : public Backend {
     settings_ = BERTH_TRY(host().parse<Settings>(request.settings));
     if (settings_.cgroup_parent.find("..") != std::string::npos) return invalid("cgroup_parent must not hold \"..\"");
     folder_ = request.folder;
+    volumes_.emplace(folder_ + "/volumes");
     // Here rather than in the probe, so that old instances can be listed and destroyed whatever that finds.
     cgroups_ = Cgroups::find(settings_.cgroup_parent);
     return Nothing{};
@@ -85,23 +95,35 @@ class Native : public Backend {
     Strings features = words(
         "working_dir user hostname streams stdin tty log_limit network network_none network_host hosts_file "
         "resolv_conf "
-        "pids_limit read_only_root binds read_only_binds tmpfs shm_bytes cap_add cap_drop devices ulimits");
+        "pids_limit read_only_root binds read_only_binds tmpfs shm_bytes cap_add cap_drop devices ulimits "
+        "volumes files sysctls privileged no_init no_seccomp new_privileges");
     if (cgroups_->has("memory")) features.emplace_back("memory_bytes");
     if (cgroups_->has("cpu")) features.emplace_back("cpu_millis");
     return ProbeReply{.ready = true, .features = features};
   }
 
+  static Result<Nothing> preflight(const Call& /*call*/, const StartRequest& request) {
+    BERTH_TRY(confinement_for(request));
+    BERTH_TRY(resolve_devices(request.devices));
+    for (const auto* binds : {&request.binds, &request.read_only_binds}) {
+      for (const Bind& bind : *binds) {
+        if (!bind.create && ::access(bind.source.c_str(), F_OK) != 0)
+          return invalid(cannot("mount ", bind.source).message);
+      }
+    }
+    return Nothing{};
+  }
+
   Result<StartReply> start(const Call& call, const StartRequest& request) {
-    // The host starts work only after a probe has passed, but a runner that replaces another has not been probed yet.
-    if (const ProbeReply state = BERTH_TRY(probe(call, {})); !state.ready)
-      return fail(Status::unavailable, state.reason);
+    BERTH_TRY(ensure_probed(call));
     const ClaimReply claim = BERTH_TRY(host().call(services::keeper_claim, {request.id}, call));
     if (!claim.fresh) return StartReply{request.id};
 
     Plan plan = BERTH_TRY(make_plan(call, request, claim.folder));
-    const int64_t pids = request.pids_limit != 0 ? request.pids_limit : settings_.default_pids_limit;
-    CgroupEntry cgroup =
-        BERTH_TRY(cgroups_->create(request.id, {request.memory_bytes, request.cpu_millis, pids, plan.devices}));
+    CgroupLimits limits{request.memory_bytes, request.cpu_millis, request.pids_limit};
+    if (limits.pids == 0) limits.pids = settings_.default_pids_limit;
+    if (!request.privileged) limits.devices = plan.devices;
+    CgroupEntry cgroup = BERTH_TRY(cgroups_->create(request.id, limits));
     plan.cgroup_tasks = std::move(cgroup.tasks);
     const Fd launcher = BERTH_TRY(spawn_launcher(call, request, cgroup.folder));
 
@@ -138,17 +160,83 @@ class Native : public Backend {
     return reply;
   }
 
+  Result<Nothing> exec(const Call& call, const ExecRequest& request) {
+    BERTH_TRY(ensure_probed(call));
+    const ProcessReply running = BERTH_TRY(host().call(services::keeper_process, {request.id}, call));
+    Plan plan;
+    std::tie(plan.start.argv, plan.start.env, plan.start.user, plan.start.working_dir, plan.start.tty) =
+        std::tie(request.argv, request.env, request.user, request.working_dir, request.tty);
+    plan.container = running.process;
+    BERTH_TRY(confine(
+        plan, BERTH_TRY(parse_as<Confinement>(BERTH_TRY(read_file(cat(running.folder, '/', confinement_file)))))));
+    const CgroupEntry cgroup = BERTH_TRY(cgroups_->entry_to(request.id));
+    plan.cgroup_tasks = cgroup.tasks;
+
+    SocketPair sockets = BERTH_TRY(make_socket_pair());
+    SpawnRequest spawn{.id = request.id,
+                       .argv = {"berth-init", exec_command},
+                       .program = launcher_,
+                       .cgroup = cgroup.folder,
+                       .reports = true,
+                       .streams = request.streams,
+                       .open_stdin = static_cast<bool>(request.streams.input),
+                       .tty = request.tty};
+    spawn.descriptors.emplace_back(std::move(sockets.far));
+    BERTH_TRY(host().call(services::keeper_exec, spawn, call));
+    spawn = {};
+    BERTH_TRY(send_as(sockets.near.get(), plan, call.deadline()));
+    return Nothing{};
+  }
+
+  Result<VolumeListReply> volume_list(const Call& /*call*/, const VolumeListRequest& request) {
+    return volumes_->list(request.sizes);
+  }
+
+  Result<Nothing> volume_remove(const Call& /*call*/, const VolumeRef& volume) {
+    BERTH_TRY(volumes_->remove(volume));
+    return Nothing{};
+  }
+
+  Result<Nothing> volume_import(const Call& call, const VolumeTransfer& request) {
+    BERTH_TRY(volumes_->fill(request, [&](const std::string& folder) -> Result<> {
+      BERTH_TRY(host().call(services::archive_unpack, {folder, request.tar}, call));
+      return {};
+    }));
+    return Nothing{};
+  }
+
+  Result<Nothing> volume_export(const Call& call, const VolumeTransfer& request) {
+    return host().call(services::archive_pack, {BERTH_TRY(volumes_->content_of(request)), request.tar}, call);
+  }
+
  private:
+  /// The host sends work only after a probe has passed, but a runner that replaces another has not been probed yet.
+  Result<> ensure_probed(const Call& call) {
+    const ProbeReply state = BERTH_TRY(probe(call, {}));
+    return state.ready ? Result<>() : fail(Status::unavailable, state.reason);
+  }
+
+  Result<> confine(Plan& plan, const Confinement& confinement) {
+    plan.confinement = confinement;
+    if (confinement.filtered) plan.seccomp = BERTH_TRY(filters_.for_capabilities(confinement.capabilities));
+    return {};
+  }
+
   Result<Plan> make_plan(const Call& call, const StartRequest& request, const std::string& folder) {
     Plan plan{request, folder};
     plan.start.streams.reset();
     plan.layers = BERTH_TRY(host().call(services::image_layers, {request.image.digest}, call)).folders;
     plan.cgroup_hierarchies = cgroups_->shown_hierarchies();
     plan.devices = BERTH_TRY(resolve_devices(request.devices));
-    plan.limits = BERTH_TRY(resolve_limits(request.ulimits));
-    const uint64_t capabilities = BERTH_TRY(resolve_capabilities(request.cap_add, request.cap_drop));
-    plan.capabilities = static_cast<int64_t>(capabilities);
-    plan.seccomp = BERTH_TRY(filters_.for_capabilities(capabilities));
+    if (request.privileged) {
+      const auto all = node_devices();
+      plan.devices.insert(plan.devices.begin(), all.begin(), all.end());
+    }
+    for (const VolumeMount& volume : request.volumes) {
+      plan.volume_folders.push_back(BERTH_TRY(volumes_->ensure({volume.project, volume.name})));
+    }
+    BERTH_TRY(confine(plan, BERTH_TRY(confinement_for(request))));
+    BERTH_TRY(write_file(cat(folder, '/', confinement_file), to_json(plan.confinement).text()));
     return plan;
   }
 
@@ -180,6 +268,7 @@ class Native : public Backend {
   Settings settings_;
   std::string folder_;
   Result<Cgroups> cgroups_ = Error{};
+  std::optional<Volumes> volumes_;
   SeccompFilters filters_;
   std::mutex probe_mutex_;
   SharedFd launcher_;  ///< Set by the first probe that passes.

@@ -132,9 +132,10 @@ Result<> Cgroups::limit_v1(const std::string& id, const CgroupLimits& limits) co
     BERTH_TRY(write_setting(path_of("memory", id) + "/memory.swappiness", "0"));
   }
   if (limits.cpu_millis > 0) BERTH_TRY(write_setting(path_of("cpu", id) + "/cpu.cfs_quota_us", cat(quota_of(limits))));
+  if (!limits.devices) return {};
   BERTH_TRY(write_setting(path_of("devices", id) + "/devices.deny", "a"));
   const Fd allow = BERTH_TRY(open_file(path_of("devices", id) + "/devices.allow", O_WRONLY));
-  for (const std::string& line : device_allow_lines(limits.devices)) {
+  for (const std::string& line : device_allow_lines(*limits.devices)) {
     BERTH_TRY(write_all(allow.get(), line).within("allowing the device ", line));
   }
   return {};
@@ -150,18 +151,21 @@ Result<> Cgroups::limit_v2(const std::string& id, const CgroupLimits& limits) co
                                : Result<>();
 }
 
-Result<CgroupEntry> Cgroups::create(const std::string& id, const CgroupLimits& limits) const {
+Result<CgroupEntry> Cgroups::entry_to(const std::string& id) const {
   CgroupEntry entry;
+  if (unified_) return CgroupEntry{BERTH_TRY(open_file(path_of("pids", id), O_RDONLY | O_DIRECTORY)), {}};
   for (const std::string& root : distinct_roots()) {
-    BERTH_TRY(make(root, id));
-    if (!unified_) entry.tasks.emplace_back(BERTH_TRY(open_file(cat(root, '/', parent_, '/', id, "/tasks"), O_WRONLY)));
+    entry.tasks.emplace_back(BERTH_TRY(open_file(cat(root, '/', parent_, '/', id, "/tasks"), O_WRONLY)));
   }
+  return entry;
+}
+
+Result<CgroupEntry> Cgroups::create(const std::string& id, const CgroupLimits& limits) const {
+  for (const std::string& root : distinct_roots()) BERTH_TRY(make(root, id));
   if (limits.pids > 0) BERTH_TRY(write_setting(path_of("pids", id) + "/pids.max", cat(limits.pids)));
   BERTH_TRY(unified_ ? limit_v2(id, limits) : limit_v1(id, limits));
-  if (unified_) {
-    entry.folder = BERTH_TRY(open_file(path_of("pids", id), O_RDONLY | O_DIRECTORY));
-    BERTH_TRY(attach_device_filter(entry.folder.get(), limits.devices));
-  }
+  CgroupEntry entry = BERTH_TRY(entry_to(id));
+  if (unified_ && limits.devices) BERTH_TRY(attach_device_filter(entry.folder.get(), *limits.devices));
   return entry;
 }
 

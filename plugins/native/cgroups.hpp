@@ -7,8 +7,8 @@ namespace berth::native {
 struct CgroupLimits {
   int64_t memory_bytes = 0;
   int64_t cpu_millis = 0;
-  int64_t pids = 0;  ///< Zero is no limit, for each of the three.
-  std::vector<DeviceNode> devices;
+  int64_t pids = 0;                                ///< Zero is no limit, for each of the three.
+  std::optional<std::vector<DeviceNode>> devices;  ///< None allows all.
 };
 
 /// How a process gets into an instance's cgroup.
@@ -27,6 +27,7 @@ class Cgroups {
   [[nodiscard]] const Strings& shown_hierarchies() const { return shown_; }
 
   Result<CgroupEntry> create(const std::string& id, const CgroupLimits& limits) const;
+  Result<CgroupEntry> entry_to(const std::string& id) const;
   [[nodiscard]] bool ran_out_of_memory(const std::string& id) const;
   /// Kills whatever is still in it. Succeeds if there is none.
   Result<> remove(const std::string& id, const Deadline& deadline) const;

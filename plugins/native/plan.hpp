@@ -33,6 +33,22 @@ struct DeviceNode {
   }
 };
 
+/// What every process of an instance is held to. It is saved, as `confinement_file` in the instance's folder, for exec.
+struct Confinement {
+  std::vector<ResourceLimit> limits;
+  int64_t capabilities = 0;  ///< A bit for each.
+  bool filtered = true;
+  bool new_privileges = false;
+
+  void fields(auto& field) {
+    field.optional("limits", limits);
+    field.required("capabilities", capabilities);
+    field.required("filtered", filtered);
+    field.optional("new_privileges", new_privileges);
+  }
+};
+inline constexpr const char* confinement_file = "confinement.json";
+
 struct Plan {
   StartRequest start;
   std::string folder;                  ///< Empty, and the instance's own.
@@ -40,9 +56,10 @@ struct Plan {
   std::vector<SharedFd> cgroup_tasks;  ///< The cgroup v1 files to join through.
   Strings cgroup_hierarchies;          ///< Those of cgroup v1 to show. None means cgroup v2.
   std::vector<DeviceNode> devices;
-  std::vector<ResourceLimit> limits;
-  int64_t capabilities = 0;  ///< A bit for each.
-  SharedFd seccomp;          ///< A BPF program.
+  Confinement confinement;
+  SharedFd seccomp;        ///< A BPF program.
+  Strings volume_folders;  ///< One for each of the start's volumes.
+  SharedFd container;      ///< For an exec: a pidfd of the container to join. There is then no second message.
 
   void fields(auto& field) {
     field.required("start", start);
@@ -51,17 +68,24 @@ struct Plan {
     field.optional("cgroup_tasks", cgroup_tasks);
     field.optional("cgroup_hierarchies", cgroup_hierarchies);
     field.required("devices", devices);
-    field.optional("limits", limits);
-    field.required("capabilities", capabilities);
-    field.required("seccomp", seccomp);
+    field.required("confinement", confinement);
+    field.optional("seccomp", seccomp);
+    field.optional("volume_folders", volume_folders);
+    field.optional("container", container);
   }
 };
+
+/// A volume's folder holds its content in this one, beside the backend's own notes.
+inline constexpr const char* volume_content = "data";
 
 /// The second message. The plugin builds the network while the launcher builds the root.
 struct Go {
   SharedFd network;  ///< None keeps the node's.
   void fields(auto& field) { field.optional("network", network); }
 };
+
+/// The launcher's argument when it is to join a container.
+inline constexpr const char* exec_command = "exec";
 
 /// The launcher's one other use: `berth-init try-overlay FOLDER` prints what is wrong, if overlayfs cannot work there.
 inline constexpr std::string_view try_overlay_command = "try-overlay";

@@ -6,6 +6,7 @@
 
 #include <bit>
 
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace berth::native {
@@ -95,6 +96,36 @@ Result<std::vector<DeviceNode>> resolve_devices(const std::vector<Device>& devic
         {device.target, status.st_mode, static_cast<int64_t>(status.st_rdev), status.st_gid, device.access});
   }
   return nodes;
+}
+
+std::vector<DeviceNode> node_devices() {
+  std::vector<DeviceNode> nodes;
+  const Strings own{"/dev/pts", "/dev/shm", "/dev/mqueue", "/dev/ptmx", "/dev/console"};
+  for (Strings left{"/dev"}; !left.empty();) {
+    const std::string path = left.back();
+    left.pop_back();
+    struct stat status {};
+    if (contains(own, path) || ::lstat(path.c_str(), &status) != 0) continue;
+    if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) {
+      nodes.push_back({path, status.st_mode, static_cast<int64_t>(status.st_rdev), status.st_gid});
+    } else if (S_ISDIR(status.st_mode)) {
+      for (const std::string& name : list_folder(path).value_or({})) left.push_back(cat(path, '/', name));
+    }
+  }
+  return nodes;
+}
+
+Result<> check_sysctls(const Sandbox& sandbox) {
+  const Strings of_ipc = words(
+      "kernel.msgmax kernel.msgmnb kernel.msgmni kernel.sem kernel.shmall kernel.shmmax kernel.shmmni "
+      "kernel.shm_rmid_forced kernel.domainname");
+  for (const auto& [name, value] : sandbox.sysctls) {
+    const bool of_network = name.starts_with("net.") && !sandbox.network_host;
+    if (contains(name, '/') || !(of_network || name.starts_with("fs.mqueue.") || contains(of_ipc, name))) {
+      return invalid("the sysctl ", quote(name), " belongs to the node, and not to a container");
+    }
+  }
+  return {};
 }
 
 }  // namespace berth::native

@@ -1,4 +1,4 @@
-// Capabilities, resource limits and devices, from their names.
+// Capabilities, resource limits, devices and sysctls, from their names.
 #pragma once
 
 #include "plugins/native/plan.hpp"
@@ -12,5 +12,10 @@ Result<std::vector<ResourceLimit>> resolve_limits(const std::map<std::string, Ul
 
 /// The standard devices, and then those asked for.
 Result<std::vector<DeviceNode>> resolve_devices(const std::vector<Device>& devices);
+/// Every device of the node's, for a privileged container.
+std::vector<DeviceNode> node_devices();
+
+/// Refuses those that would change the node itself.
+Result<> check_sysctls(const Sandbox& sandbox);
 
 }  // namespace berth::native

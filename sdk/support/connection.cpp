@@ -17,7 +17,7 @@ Result<> Connection::write(std::string_view data) {
 }
 
 bool Connection::hung_up() const {
-  pollfd watched{fd(), 0, 0};
+  pollfd watched{fd(), POLLRDHUP, 0};
   return ::poll(&watched, 1, 0) > 0;
 }
 

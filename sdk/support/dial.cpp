@@ -97,6 +97,13 @@ class TlsConnection : public Connection {
     return done ? fail(Status::unavailable, "it closed the connection") : done.error();
   }
 
+  Result<> accept() {
+    if (!tls_) return fail(Status::failed, "cannot set up TLS: ", openssl_reason());
+    ::SSL_set_fd(tls_.get(), fd());
+    return BERTH_TRY(repeat([this] { return ::SSL_accept(tls_.get()); })) > 0 ? Result<>()
+                                                                              : fail(Status::unavailable, "it left");
+  }
+
   [[nodiscard]] bool has_buffered() const override {
     const std::lock_guard lock(mutex_);
     return Connection::has_buffered() || ::SSL_pending(tls_.get()) > 0;
@@ -136,6 +143,30 @@ class TlsConnection : public Connection {
 };
 
 }  // namespace
+
+Result<TlsAcceptor> make_tls_acceptor(const std::string& certificate_file, const std::string& key_file) {
+  ::OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
+  ::ERR_clear_error();
+  const std::shared_ptr<SSL_CTX> context(::SSL_CTX_new(::TLS_server_method()), ::SSL_CTX_free);
+  if (!context || ::SSL_CTX_use_certificate_chain_file(context.get(), certificate_file.c_str()) != 1) {
+    return invalid("cannot read a certificate from ", certificate_file, ": ", openssl_reason());
+  }
+  if (::SSL_CTX_use_PrivateKey_file(context.get(), key_file.c_str(), SSL_FILETYPE_PEM) != 1) {
+    return invalid("cannot use the key in ", key_file, ": ", openssl_reason());
+  }
+  ::SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
+  ::SSL_CTX_set_options(context.get(), SSL_OP_IGNORE_UNEXPECTED_EOF);
+  return [context](Fd socket, const Deadline& deadline) -> Result<std::unique_ptr<Connection>> {
+    const int on = 1;
+    ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    ::setsockopt(socket.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+    auto connection = std::make_unique<TlsConnection>(std::move(socket), context.get());
+    connection->set_deadline(deadline);
+    BERTH_TRY(connection->accept());
+    connection->set_deadline({});
+    return connection;
+  };
+}
 
 Result<std::unique_ptr<Connection>> dial(const Url& url, const std::string& ca_file, const Deadline& deadline) {
   Fd socket = BERTH_TRY(connect_tcp(url, deadline));

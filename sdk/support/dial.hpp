@@ -1,4 +1,4 @@
-// Outgoing TCP and TLS connections.
+// TCP and TLS connections.
 #pragma once
 
 #include "support/connection.hpp"
@@ -9,5 +9,9 @@ namespace berth {
 /// Connects to the URL's host. For https the certificate must name that host, and lead to one of the machine's
 /// authorities or to one in `ca_file`. A peer that does not speak TLS at all gives Status::unsupported.
 Result<std::unique_ptr<Connection>> dial(const Url& url, const std::string& ca_file, const Deadline& deadline);
+
+/// Does the server's side of the handshake on an accepted socket that does not block. Any thread.
+using TlsAcceptor = std::function<Result<std::unique_ptr<Connection>>(Fd socket, const Deadline& deadline)>;
+Result<TlsAcceptor> make_tls_acceptor(const std::string& certificate_file, const std::string& key_file);
 
 }  // namespace berth

@@ -2,6 +2,7 @@
 
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -10,6 +11,7 @@
 
 #include "support/files.hpp"
 #include "support/process.hpp"
+#include "support/rooted.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -33,9 +35,19 @@ Strings candidates_for(const Launch& launch) {
 }
 
 [[noreturn]] void supervise(pid_t workload, const sigset_t& signals) {
+  const Fd pending(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+  std::array<pollfd, 2> watched{{{pending.get(), POLLIN, 0}, {exit_report_fd, 0, 0}}};
   for (;;) {
-    const int signal = ::sigwaitinfo(&signals, nullptr);
-    if (signal > 0 && signal != SIGCHLD) ::kill(workload, signal);
+    ::poll(watched.data(), watched.size(), -1);
+    if (watched[1].revents != 0) {
+      watched[1].fd = -1;
+      ::kill(-workload, SIGKILL);
+      ::kill(workload, SIGKILL);
+    }
+    signalfd_siginfo received{};
+    if (::read(pending.get(), &received, sizeof received) > 0 && received.ssi_signo != SIGCHLD) {
+      ::kill(workload, static_cast<int>(received.ssi_signo));
+    }
     int status = 0;
     for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG)) > 0;) {
       if (ended != workload) continue;
@@ -47,6 +59,19 @@ Strings candidates_for(const Launch& launch) {
   }
 }
 
+sigset_t block_signals() {
+  sigset_t signals;
+  ::sigfillset(&signals);
+  ::sigprocmask(SIG_SETMASK, &signals, nullptr);
+  return signals;
+}
+
+pid_t fork_or_fail(const Launch& launch) {
+  const pid_t child = ::fork();
+  if (child < 0) fail_launch(exit_launch_failed, cannot("start the workload's process").message, launch.witness);
+  return child;
+}
+
 }  // namespace
 
 std::optional<std::string_view> env_value(const Strings& env, std::string_view name) {
@@ -55,8 +80,6 @@ std::optional<std::string_view> env_value(const Strings& env, std::string_view n
   }
   return std::nullopt;
 }
-
-void report_executing() { report(start_report_fd, "executing"); }
 
 void fail_launch(int code, std::string_view message, int witness) {
   report(start_report_fd, cat("failed ", code, ' ', message));
@@ -89,22 +112,38 @@ void execute(const Launch& launch) {
   __builtin_unreachable();
 }
 
+void execute_alone(const Launch& launch) {
+  ::fcntl(start_report_fd, F_SETFD, FD_CLOEXEC);
+  ::close(exit_report_fd);
+  report(start_report_fd, "executing");
+  execute(launch);
+}
+
+void run_as_visitor(const Launch& launch, int terminal) {
+  const sigset_t signals = block_signals();
+  // Until its exec the child holds descriptors of the node's, and the container can see it.
+  ::prctl(PR_SET_DUMPABLE, 0);
+  const pid_t command = fork_or_fail(launch);
+  if (command == 0) {
+    ::setsid();
+    if (terminal >= 0 && !take_terminal(terminal)) fail_launch(exit_launch_failed, "cannot take a terminal");
+    execute_alone(launch);
+  }
+  ::close(start_report_fd);
+  supervise(command, signals);
+}
+
 void run_as_init(const Launch& launch) {
-  sigset_t signals;
-  ::sigfillset(&signals);
-  ::sigprocmask(SIG_SETMASK, &signals, nullptr);
+  const sigset_t signals = block_signals();
   auto hold = make_pipe();
-  const pid_t workload = hold ? ::fork() : -1;
-  if (workload < 0) fail_launch(exit_launch_failed, cannot("start the workload's process").message, launch.witness);
+  if (!hold) fail_launch(exit_launch_failed, hold.error().message, launch.witness);
+  const pid_t workload = fork_or_fail(launch);
   if (workload == 0) {
-    ::fcntl(start_report_fd, F_SETFD, FD_CLOEXEC);
-    ::close(exit_report_fd);
     hold->write.reset();
     ::setpgid(0, 0);
     ::tcsetpgrp(STDIN_FILENO, ::getpid());  // Fails, harmlessly, without a terminal.
     (void)read_all(hold->read.get(), 1);
-    report_executing();
-    execute(launch);
+    execute_alone(launch);
   }
   // Images write to /proc/1/fd/1, so this process must be open to the workload. It first gives up the means of
   // claiming that the workload never started. Closing the pipe lets the child go on.
@@ -116,7 +155,8 @@ void run_as_init(const Launch& launch) {
 
 Result<Terminal> open_terminal(const TerminalSize& size) {
   Terminal terminal;
-  terminal.master = BERTH_TRY(open_file("/dev/ptmx", O_RDWR | O_NOCTTY));
+  terminal.master =
+      BERTH_TRY(open_in_root(BERTH_TRY(open_file("/", O_PATH)).get(), "/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK));
   const int unlocked = 0;
   const winsize window{size.rows, size.columns, 0, 0};
   ::ioctl(terminal.master.get(), TIOCSPTLCK, &unlocked);

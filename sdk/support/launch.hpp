@@ -28,17 +28,23 @@ struct Launch {
   int witness = -1;  ///< A close-on-exec socket that is also sent the message of a failure.
 };
 
-void report_executing();
-
 /// Reports that the workload never started, and exits.
 [[noreturn]] void fail_launch(int code, std::string_view message, int witness = -1);
 
 /// Replaces this process with the workload, with every signal unblocked and at its default.
 [[noreturn]] void execute(const Launch& launch);
 
+/// As execute(), having reported that, and keeping the reports' descriptors from the workload.
+[[noreturn]] void execute_alone(const Launch& launch);
+
 /// Runs the workload as a child, as PID 1 should: forwards signals, reaps orphans, and exits with its code.
 /// Descriptors above 4 are closed in this process, and the workload cannot reach descriptor 3 through it.
 [[noreturn]] void run_as_init(const Launch& launch);
+
+/// Runs a command as a child, for a launcher that has joined a container's namespaces and so stays outside its PID
+/// namespace. The child leads a session, on `terminal` unless that is negative. Signals are forwarded, and when
+/// descriptor 4 hangs up the child's process group is killed.
+[[noreturn]] void run_as_visitor(const Launch& launch, int terminal);
 
 struct Terminal {
   Fd master, slave;

@@ -28,7 +28,7 @@ def footprint(node, cgroup_parent="berth"):
         "cgroups": cgroups_of(cgroup_parent),
         "links": [line.split(":")[0].strip() for line in Path(f"/proc/{pid}/net/dev").read_text().splitlines()[2:]],
         "routes": Path(f"/proc/{pid}/net/route").read_text(),
-        "processes": sorted(children_of(pid)),
+        "processes": sorted(set(children_of(pid)) - {node.resolver()}),
         "descriptors": [len(os.listdir(f"/proc/{each}/fd")) for each in (pid, *sorted(children_of(pid)))],
         "folders": node.kept_instances(),
     }

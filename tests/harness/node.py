@@ -1,5 +1,6 @@
 """A real berthd, and the CLI aimed at it."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -32,7 +33,8 @@ class Node:
 
     def configure(self, **config):
         """A section that is None is left out."""
-        whole = {"data_dir": str(self.data), "api": {"socket": str(self.socket)}, "compute": {}, **config}
+        whole = {"data_dir": str(self.data), "compute": {}, **config}
+        whole["api"] = {"socket": str(self.socket), **config.get("api", {})}
         self.file.write_text(yaml.safe_dump({key: value for key, value in whole.items() if value is not None}))
 
     def berthd(self, *arguments):
@@ -106,6 +108,14 @@ class Node:
             connection.close()
         return response.status, json.loads(data) if response.getheader("Content-Type") == "application/json" else data
 
+    def resolver(self):
+        """The pid of this node's resolver, which holds its folder open."""
+        for held in Path("/proc").glob("[0-9]*/fd/4"):
+            with contextlib.suppress(OSError):
+                if held.readlink() == self.data / "resolver":
+                    return int(held.parts[2])
+        return None
+
     def kept_instances(self):
         return sorted(path.name for path in self.data.glob("keepers/*/live/*"))
 
@@ -114,9 +124,14 @@ class Node:
             if self.kept_instances():
                 if self.process.poll() is not None:
                     self.start()
+                for project in {row["project"] for row in self.json("ps")}:
+                    self.berth("-p", project, "down")
                 for job in self.json("jobs"):
                     if job["outcome"] in UNENDED:
                         self.berth("abort", "-s", "KILL", job["id"])
                 wait_until(lambda: not self.kept_instances(), "the node's instances to be destroyed")
         finally:
             self.namespace.close()
+            # One that outlived a killed daemon.
+            if resolver := self.resolver():
+                os.kill(resolver, signal.SIGKILL)

@@ -77,9 +77,9 @@ class Namespace:
         self.started.append(process)
         return process
 
-    def socket(self, kind=socket.SOCK_STREAM):
+    def socket(self, kind=socket.SOCK_STREAM, other_namespace=None):
         def make():
-            with open(self.path) as target:
+            with open(other_namespace or self.path) as target:
                 assert ctypes.CDLL(None).setns(target.fileno(), CLONE_NEWNET) == 0
             return socket.socket(socket.AF_INET, kind)
 

@@ -13,6 +13,7 @@ pytest.register_assert_rewrite("harness")
 from harness.images import Image  # noqa: E402
 from harness.node import Node  # noqa: E402
 from harness.processes import BUILD, Namespace  # noqa: E402
+from harness.projects import Project  # noqa: E402
 from harness.registries import ScriptedServer  # noqa: E402
 
 
@@ -70,6 +71,25 @@ def node(request, busybox):
     with scratch_folder() as path, contextlib.closing(Node(path, compute=compute)) as shared:
         shared.start().berth("image", "import", busybox, "busybox")
         yield shared
+
+
+@pytest.fixture
+def make_shop(make_node, busybox):
+    """Makes the project "shop" on a running node of its own, which allows exec."""
+
+    def make(compute=(), **config):
+        node = make_node(
+            compute={"allow_compute_exec": True, "dns_upstream": "127.0.0.1:5300", **dict(compute)}, **config
+        )
+        node.start().berth("image", "import", busybox, "busybox")
+        return Project(node, "shop")
+
+    return make
+
+
+@pytest.fixture
+def shop(make_shop):
+    return make_shop()
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 
 from harness.checks import cgroups_of
 from harness.processes import wait_until
+from harness.projects import service
 
 DOCKERS_CAPABILITIES = "00000000a80425fb"
 
@@ -120,3 +121,13 @@ def test_a_node_works_where_sys_was_mounted_afresh(make_node, busybox):
     node = make_node().start("unshare", "--mount", "sh", "-c", 'mount -t sysfs sys /sys && exec "$@"', "sh")
     node.berth("image", "import", busybox, "busybox")
     assert node.sh("dd if=/dev/zero of=/dev/null bs=64M count=1", "-m", "16m", check=False).returncode == 137
+
+
+def test_an_exec_is_confined_like_its_container(shop):
+    shop.apply({"app": service(mem_limit="32m", user="app", cap_drop=["NET_RAW"])})
+    facts = (
+        "grep -E '^(Cap|NoNew|Seccomp:|Uid|Groups)' /proc/{0}/status; cat /proc/{0}/cgroup; readlink /proc/{0}/ns/net"
+    )
+    assert shop.sh("app", facts.format("self")).stdout == shop.sh("app", facts.format(2)).stdout
+    assert shop.sh("app", "dd if=/dev/zero of=/dev/null bs=64M count=1", check=False).returncode == 137
+    assert shop.berth("exec", "app", "ls", "/proc/self/fd").stdout.split() == ["0", "1", "2", "3"]

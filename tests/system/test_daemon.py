@@ -165,7 +165,7 @@ def test_an_exit_and_a_timeout_while_the_daemon_is_away_are_both_honoured(own_no
 
 def test_a_job_whose_keeper_is_killed_is_unknown_and_gone(own_node):
     job = own_node.detach("sleep 600", "-u", "app")
-    (keeper,) = children_of(own_node.process.pid)
+    (keeper,) = set(children_of(own_node.process.pid)) - {own_node.resolver()}
     (init,) = children_of(keeper)
     os.kill(keeper, signal.SIGKILL)
     assert (own_node.wait(job)["outcome"], own_node.wait(job)["exit_code"]) == ("unknown", None)
@@ -174,6 +174,9 @@ def test_a_job_whose_keeper_is_killed_is_unknown_and_gone(own_node):
 
 def test_killing_the_daemon_at_any_moment_never_runs_a_job_twice_or_misreports_one(own_node, folder):
     dice = random.Random(1)
+    own_node.stop(signal.SIGKILL)
+    own_node.start().await_backend("native", "ready")
+    time.sleep(0.2)
     clean = footprint(own_node)
     for round_number in range(25):
         marks = [f"echo >>/in/{round_number}-{n}.mark" for n in range(4)]

@@ -1,12 +1,7 @@
 """`berth run`, `jobs` and `logs`."""
 
-import fcntl
-import os
-import pty
 import random
-import select
 import signal
-import struct
 import subprocess
 import termios
 import time
@@ -18,6 +13,7 @@ from harness.checks import assert_one_line
 from harness.images import Image
 from harness.node import BERTH
 from harness.processes import PATIENCE, wait_until
+from harness.terminal import Terminal
 from oci_cases import file
 
 EACH_BACKEND = pytest.mark.parametrize("backend", ["native", "process"])
@@ -120,26 +116,6 @@ def test_closing_the_output_ends_the_job(node):
     client.stdout.close()
     assert (client.stderr.read(), client.wait(PATIENCE)) == (b"", 141)
     assert node.wait(node.last_job()["id"])["outcome"] == "aborted"
-
-
-class Terminal:
-    def __init__(self):
-        self.master, self.device = pty.openpty()
-        self.seen = b""
-
-    def resize(self, rows, columns):
-        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
-
-    def expect(self, text, typing=b""):
-        os.write(self.master, typing)
-        while text not in self.seen:
-            assert select.select([self.master], [], [], PATIENCE)[0], self.seen
-            self.seen += os.read(self.master, 4096)
-        self.seen = self.seen.split(text, 1)[1]
-
-    def close(self):
-        os.close(self.master)
-        os.close(self.device)
 
 
 def test_a_terminal_has_its_size_keys_and_job_control_and_is_restored(node, closing):

@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 
 namespace berth::native {
+namespace {
 
 Result<> set_limits(const std::vector<ResourceLimit>& limits) {
   for (const ResourceLimit& each : limits) {
@@ -35,7 +36,6 @@ Result<> drop_privileges(const User& user, uint64_t capabilities) {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   const std::array<__user_cap_data_struct, 2> sets{{{low, low, 0}, {high, high, 0}}};
   if (::syscall(SYS_capset, &header, sets.data()) != 0) return cannot("set capabilities");
-  if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return cannot("forbid new privileges");
   return {};
 }
 
@@ -51,6 +51,18 @@ Result<> install_seccomp(int program) {
     return cannot("install the seccomp filter");
   }
   ::munmap(instructions, status.st_size);
+  return {};
+}
+
+}  // namespace
+
+Result<> confine(const Plan& plan, const User& user) {
+  BERTH_TRY(set_limits(plan.confinement.limits));
+  // While still privileged, which lets a filter in where new privileges are allowed.
+  if (plan.confinement.filtered) BERTH_TRY(install_seccomp(plan.seccomp.get()));
+  BERTH_TRY(drop_privileges(user, plan.confinement.capabilities));
+  if (!plan.confinement.new_privileges && ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
+    return cannot("forbid new privileges");
   return {};
 }
 

@@ -1,4 +1,5 @@
 // berth-init: a keeper starts it in new namespaces. It builds the container around itself, and stays as its PID 1.
+// For an exec it joins a container instead.
 #include <sched.h>
 #include <sys/prctl.h>
 
@@ -22,7 +23,7 @@ constexpr int plugin_fd = first_passed_fd;
 Result<> join_cgroups(const Plan& plan) {
   // A thread that moves itself, by writing 0, takes none of the global locks that moving a process does.
   for (const SharedFd& tasks : plan.cgroup_tasks) BERTH_TRY(write_all(tasks.get(), "0").within("joining a cgroup"));
-  if (::unshare(CLONE_NEWCGROUP) != 0) return cannot("make a cgroup namespace");
+  if (!plan.container && ::unshare(CLONE_NEWCGROUP) != 0) return cannot("make a cgroup namespace");
   return {};
 }
 
@@ -35,13 +36,13 @@ Result<> join_network() {
 /// Returns the new root.
 Result<Fd> build_file_system(const Plan& plan) {
   BERTH_TRY(mount_overlay(plan.folder, plan.layers));
-  const auto mounts = BERTH_TRY(prepare_mounts(plan.start));
+  const auto mounts = BERTH_TRY(prepare_mounts(plan));
   Fd root = BERTH_TRY(enter_root(plan.folder));
   BERTH_TRY(write_name_files(root.get(), plan.start));
   BERTH_TRY(mount_dev(root.get(), plan));
-  BERTH_TRY(mount_proc());
   BERTH_TRY(join_network());
-  BERTH_TRY(mount_sys(plan.cgroup_hierarchies));
+  BERTH_TRY(mount_proc(plan.start));
+  BERTH_TRY(mount_sys(plan));
   BERTH_TRY(attach_mounts(root.get(), mounts));
   const Fd working = BERTH_TRY(make_folders_in_root(root.get(), plan.start.working_dir).within("the working folder"));
   if (::fchdir(working.get()) != 0) return cannot("enter ", printable(plan.start.working_dir));
@@ -49,12 +50,23 @@ Result<Fd> build_file_system(const Plan& plan) {
   return root;
 }
 
-/// From the container's own devpts, so that the workload can find and reopen it.
-Result<> use_terminal(const TerminalSize& size, const User& user) {
-  const Terminal terminal = BERTH_TRY(open_terminal(size));
+/// Returns the container's root.
+Result<Fd> join_container(const Plan& plan) {
+  constexpr int kinds = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+  if (::setns(plan.container.get(), kinds) != 0) return cannot("enter the container");
+  Fd root = BERTH_TRY(open_file("/", O_PATH | O_DIRECTORY));
+  const Fd working =
+      BERTH_TRY(open_in_root(root.get(), plan.start.working_dir, O_PATH | O_DIRECTORY).within("the working folder"));
+  if (::fchdir(working.get()) != 0) return cannot("enter ", printable(plan.start.working_dir));
+  return root;
+}
+
+/// From the container's own devpts, so that the workload can find and reopen it. Returns the workload's side.
+Result<Fd> hand_over_terminal(const TerminalSize& size, const User& user) {
+  Terminal terminal = BERTH_TRY(open_terminal(size));
   if (::fchown(terminal.slave.get(), user.uid, -1) != 0) return cannot("give the terminal to its user");
   BERTH_TRY(send_with_descriptors(start_report_fd, "terminal", std::array{terminal.master.get()}));
-  return take_terminal(terminal.slave.get());
+  return std::move(terminal.slave);
 }
 
 /// A change of user cancels the keeper's request for this.
@@ -65,26 +77,30 @@ Result<> die_with_keeper() {
   return {};
 }
 
-Result<Launch> build_container() {
+struct Prepared {
+  Launch launch;
+  Fd terminal;
+  bool no_init = false;
+};
+
+Result<Prepared> prepare(bool visiting) {
   const Plan plan = BERTH_TRY(receive_as<Plan>(plugin_fd).within("its start was interrupted"));
   const StartRequest& start = plan.start;
   BERTH_TRY(join_cgroups(plan));
   ::umask(0);
-  const Fd root = BERTH_TRY(build_file_system(plan));
+  const Fd root = BERTH_TRY(visiting ? join_container(plan) : build_file_system(plan));
   ::umask(022);
   if (!start.hostname.empty() && ::sethostname(start.hostname.data(), start.hostname.size()) != 0) {
     return cannot("set the host name");
   }
   const User user = BERTH_TRY(resolve_user_in(root.get(), start.user));
-  if (start.tty) BERTH_TRY(use_terminal(*start.tty, user));
-  BERTH_TRY(set_limits(plan.limits));
-  BERTH_TRY(drop_privileges(user, plan.capabilities));
-  BERTH_TRY(die_with_keeper());
-  BERTH_TRY(install_seccomp(plan.seccomp.get()));
-
-  Launch launch{.argv = start.argv, .env = start.env, .witness = plugin_fd};
-  if (!env_value(launch.env, "HOME")) launch.env.push_back("HOME=" + user.home);
-  return launch;
+  Prepared prepared{{.argv = start.argv, .env = start.env, .witness = plugin_fd}, {}, start.no_init};
+  if (!env_value(start.env, "HOME")) prepared.launch.env.push_back("HOME=" + user.home);
+  if (start.tty) prepared.terminal = BERTH_TRY(hand_over_terminal(*start.tty, user));
+  if (start.tty && !visiting) BERTH_TRY(take_terminal(prepared.terminal.get()));
+  BERTH_TRY(confine(plan, user));
+  if (!visiting) BERTH_TRY(die_with_keeper());
+  return prepared;
 }
 
 Result<> try_overlay_in(const std::string& folder) {
@@ -92,7 +108,9 @@ Result<> try_overlay_in(const std::string& folder) {
   BERTH_TRY(mount_overlay(folder, {}));
   const Fd root = BERTH_TRY(enter_root(folder));
   BERTH_TRY(make_folders_in_root(root.get(), "written"));
-  BERTH_TRY(prepare_mounts({.read_only_binds = {{"/written", "/unused"}}}));
+  Plan plan;
+  plan.start.read_only_binds = {{"/written", "/unused"}};
+  BERTH_TRY(prepare_mounts(plan));
   return {};
 }
 
@@ -103,8 +121,10 @@ int run(const Strings& arguments) {
     return tried ? 0 : 1;
   }
   if (arguments == Strings{"--version"}) return write_all(STDOUT_FILENO, "berth-init " BERTH_VERSION "\n") ? 0 : 1;
+  const bool visiting = arguments == Strings{exec_command};
   // Outside a fresh PID namespace there is no fresh mount namespace either, and the mounts would be the node's.
-  if (::getpid() != 1) return write_all(STDERR_FILENO, "berth-init is started by berth's native backend\n") ? 2 : 1;
+  if (!visiting && ::getpid() != 1)
+    return write_all(STDERR_FILENO, "berth-init is started by berth's native backend\n") ? 2 : 1;
 
   ::prctl(PR_SET_NAME, "berth-init");
   ::fcntl(plugin_fd, F_SETFD, FD_CLOEXEC);
@@ -112,9 +132,11 @@ int run(const Strings& arguments) {
   sigset_t all;
   ::sigfillset(&all);
   ::sigprocmask(SIG_SETMASK, &all, nullptr);
-  const auto launch = build_container();
-  if (!launch) fail_launch(exit_launch_failed, launch.error().message, plugin_fd);
-  run_as_init(*launch);
+  const auto prepared = prepare(visiting);
+  if (!prepared) fail_launch(exit_launch_failed, prepared.error().message, plugin_fd);
+  if (visiting) run_as_visitor(prepared->launch, prepared->terminal.get());
+  if (prepared->no_init) execute_alone(prepared->launch);
+  run_as_init(prepared->launch);
 }
 
 }  // namespace

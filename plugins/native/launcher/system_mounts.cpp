@@ -48,11 +48,11 @@ Result<> make_device(int root, const DeviceNode& device) {
   return {};
 }
 
-Result<> mount_cgroups_v1(const Strings& hierarchies) {
+Result<> mount_cgroups_v1(const Strings& hierarchies, unsigned long flags) {
   const std::string top = "/sys/fs/cgroup";
   BERTH_TRY(mount_new("tmpfs", top, inert, "mode=755"));
   for (const std::string& hierarchy : hierarchies) {
-    BERTH_TRY(mount_new("cgroup", cat(top, '/', hierarchy), MS_RDONLY | inert, hierarchy));
+    BERTH_TRY(mount_new("cgroup", cat(top, '/', hierarchy), flags, hierarchy));
     for (const std::string& controller : split(hierarchy, ',')) {
       if (controller != hierarchy && ::symlink(hierarchy.c_str(), cat(top, '/', controller).c_str()) != 0) {
         return cannot("link the cgroup controller ", controller);
@@ -81,8 +81,12 @@ Result<> mount_dev(int root, const Plan& plan) {
   return {};
 }
 
-Result<> mount_proc() {
+Result<> mount_proc(const Sandbox& sandbox) {
   BERTH_TRY(mount_new("proc", "/proc", inert));
+  for (const auto& [name, value] : sandbox.sysctls) {
+    BERTH_TRY(write_setting("/proc/sys/" + join(split(name, '.'), "/"), value).within("the sysctl ", name));
+  }
+  if (sandbox.privileged) return {};
   for (const char* path :
        {"/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys", "/proc/latency_stats",
         "/proc/sched_debug", "/proc/scsi", "/proc/timer_list", "/proc/timer_stats"}) {
@@ -93,11 +97,14 @@ Result<> mount_proc() {
   return {};
 }
 
-Result<> mount_sys(const Strings& cgroup_hierarchies) {
-  BERTH_TRY(mount_new("sysfs", "/sys", MS_RDONLY | inert));
-  for (const char* path : {"/sys/firmware", "/sys/devices/virtual/powercap"}) BERTH_TRY(mask(path));
-  if (cgroup_hierarchies.empty()) return mount_new("cgroup2", "/sys/fs/cgroup", MS_RDONLY | inert);
-  return mount_cgroups_v1(cgroup_hierarchies);
+Result<> mount_sys(const Plan& plan) {
+  const unsigned long flags = plan.start.privileged ? inert : MS_RDONLY | inert;
+  BERTH_TRY(mount_new("sysfs", "/sys", flags));
+  for (const char* path : {"/sys/firmware", "/sys/devices/virtual/powercap"}) {
+    if (!plan.start.privileged) BERTH_TRY(mask(path));
+  }
+  if (plan.cgroup_hierarchies.empty()) return mount_new("cgroup2", "/sys/fs/cgroup", flags);
+  return mount_cgroups_v1(plan.cgroup_hierarchies, flags);
 }
 
 }  // namespace berth::native

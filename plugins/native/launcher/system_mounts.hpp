@@ -6,9 +6,9 @@
 namespace berth::native {
 
 Result<> mount_dev(int root, const Plan& plan);
-/// With the parts that reach the node masked or read-only. It needs /dev/null.
-Result<> mount_proc();
-/// Likewise. It shows the network namespace that this process is in now.
-Result<> mount_sys(const Strings& cgroup_hierarchies);
+/// Both show the network namespace that this process is in now. Unless the container is privileged, the parts that
+/// reach the node are masked or read-only. mount_proc() needs /dev/null, and also sets the sysctls.
+Result<> mount_proc(const Sandbox& sandbox);
+Result<> mount_sys(const Plan& plan);
 
 }  // namespace berth::native

@@ -4,6 +4,9 @@
 #include <sys/mount.h>
 #include <sys/vfs.h>
 
+#include "plugins/native/launcher/volume_seed.hpp"
+#include "support/base64.hpp"
+#include "support/files.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"
 
@@ -42,6 +45,28 @@ Result<Fd> make_tmpfs(const Tmpfs& tmpfs) {
   return mount;
 }
 
+Result<Fd> clone_bind(const Bind& bind, bool read_only) {
+  if (bind.create && !exists(bind.source)) BERTH_TRY(make_folders(bind.source, 0755));
+  return clone_tree(bind.source, read_only);
+}
+
+Result<Fd> clone_volume(const Plan& plan, size_t index) {
+  const VolumeMount& volume = plan.start.volumes.at(index);
+  const std::string& folder = plan.volume_folders.at(index);
+  if (!volume.no_copy) BERTH_TRY(seed_volume(folder, plan.folder, volume.target).within("volume ", volume.name));
+  return clone_tree(cat(folder, '/', volume_content), volume.read_only);
+}
+
+/// In a tmpfs of its own, so that it never reaches the disk. The mount point is left behind with the old root.
+Result<Fd> place_file(const PlacedFile& file, const std::string& mount_point) {
+  if (::mount("tmpfs", mount_point.c_str(), "tmpfs", MS_NOSUID | MS_NODEV, "mode=700") != 0)
+    return cannot("mount a tmpfs");
+  const std::string path = mount_point + "/file";
+  BERTH_TRY(write_file(path, BERTH_TRY(base64_decode(file.content_b64)), file.mode & 0777));
+  if (::chown(path.c_str(), file.uid, file.gid) != 0) return cannot("set the owner of ", printable(file.target));
+  return clone_tree(path, true);
+}
+
 Result<> attach(int root, const DetachedMount& mount) {
   struct stat source {};
   struct stat target {};
@@ -65,16 +90,19 @@ Result<> attach(int root, const DetachedMount& mount) {
 
 }  // namespace
 
-Result<std::vector<DetachedMount>> prepare_mounts(const Sandbox& sandbox) {
+Result<std::vector<DetachedMount>> prepare_mounts(const Plan& plan) {
+  const Sandbox& sandbox = plan.start;
   std::vector<DetachedMount> mounts;
   const auto add = [&mounts](Result<Fd> made, const std::string& target) -> Result<> {
     if (!made) return made.error();
     mounts.push_back({made.take(), cat('/', clean_path(target))});
     return {};
   };
-  for (const Bind& bind : sandbox.binds) BERTH_TRY(add(clone_tree(bind.source, false), bind.target));
-  for (const Bind& bind : sandbox.read_only_binds) BERTH_TRY(add(clone_tree(bind.source, true), bind.target));
+  for (const Bind& bind : sandbox.binds) BERTH_TRY(add(clone_bind(bind, false), bind.target));
+  for (const Bind& bind : sandbox.read_only_binds) BERTH_TRY(add(clone_bind(bind, true), bind.target));
   for (const Tmpfs& tmpfs : sandbox.tmpfs) BERTH_TRY(add(make_tmpfs(tmpfs), tmpfs.target));
+  for (size_t i = 0; i < sandbox.volumes.size(); ++i) BERTH_TRY(add(clone_volume(plan, i), sandbox.volumes[i].target));
+  for (const PlacedFile& file : sandbox.files) BERTH_TRY(add(place_file(file, "/dev"), file.target));
   // A path sorts before those beneath it.
   std::sort(mounts.begin(), mounts.end(), [](const auto& a, const auto& b) { return a.target < b.target; });
   return mounts;

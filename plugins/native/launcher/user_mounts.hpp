@@ -1,7 +1,7 @@
 // The mounts that a workload asked for. They are made before the node's root is let go of, and attached after.
 #pragma once
 
-#include <berth/start.hpp>
+#include "plugins/native/plan.hpp"
 
 namespace berth::native {
 
@@ -10,8 +10,8 @@ struct DetachedMount {
   std::string target;
 };
 
-/// In the order in which to attach them.
-Result<std::vector<DetachedMount>> prepare_mounts(const Sandbox& sandbox);
+/// In the order in which to attach them. The image must already be mounted on the plan's folder.
+Result<std::vector<DetachedMount>> prepare_mounts(const Plan& plan);
 Result<> attach_mounts(int root, const std::vector<DetachedMount>& mounts);
 
 }  // namespace berth::native

@@ -131,6 +131,8 @@ std::vector<berth_operation> operations_of() {
   BERTH_BIND_OPTIONAL(stats);
   BERTH_BIND_OPTIONAL(volume_list);
   BERTH_BIND_OPTIONAL(volume_remove);
+  BERTH_BIND_OPTIONAL(volume_import);
+  BERTH_BIND_OPTIONAL(volume_export);
   table.push_back({nullptr, nullptr});
   return table;
 }

@@ -34,7 +34,7 @@ struct Manifest {
     field.required("version", version);
     field.required("isolation", isolation);
     field.optional("priority", priority, "Work that names no backend goes to the highest that fits.");
-    field.optional("services", services, "The host services that it calls: keeper, images, network, events.");
+    field.optional("services", services, "The host services that it calls: keeper, images, archives, network, events.");
     field.optional("never_started_codes", never_started_codes,
                    "Exit codes that mean the workload never started. Only for a backend that cannot tell otherwise.");
     field.optional("settings_schema", settings_schema, "A JSON Schema (draft 4) for compute.backends.NAME.");
@@ -185,6 +185,25 @@ struct LogsRequest : AttachRequest {
   }
 };
 
+/// What is empty or zero takes the image's value, or else Docker's default.
+struct HealthCheck {
+  Strings test;
+  int64_t interval_ms = 0;
+  int64_t timeout_ms = 0;
+  int64_t start_period_ms = 0;
+  int64_t start_interval_ms = 0;
+  int retries = 0;
+
+  void fields(auto& field) {
+    field.optional("test", test, "NONE, or CMD and an argv, or CMD-SHELL and a script.");
+    field.optional("interval_ms", interval_ms);
+    field.optional("timeout_ms", timeout_ms);
+    field.optional("start_period_ms", start_period_ms);
+    field.optional("start_interval_ms", start_interval_ms);
+    field.optional("retries", retries);
+  }
+};
+
 /// What an image says about how to run it.
 struct ImageConfig {
   Strings entrypoint;
@@ -194,6 +213,7 @@ struct ImageConfig {
   std::string working_dir;
   std::string stop_signal;
   Strings volumes;
+  std::optional<HealthCheck> healthcheck;
 
   void fields(auto& field) {
     field.optional("entrypoint", entrypoint);
@@ -203,6 +223,7 @@ struct ImageConfig {
     field.optional("working_dir", working_dir);
     field.optional("stop_signal", stop_signal);
     field.optional("volumes", volumes);
+    field.optional("healthcheck", healthcheck);
   }
 };
 
@@ -257,6 +278,20 @@ struct ListedVolume : VolumeRef {
   }
 };
 
+struct VolumeTransfer : VolumeRef {
+  SharedFd tar;
+
+  void fields(auto& field) {
+    VolumeRef::fields(field);
+    field.required("tar", tar, "To read the tar from, or write it to.");
+  }
+};
+
+struct VolumeListRequest {
+  bool sizes = false;
+  void fields(auto& field) { field.optional("sizes", sizes, "Whether bytes is wanted, which may be slow to find."); }
+};
+
 struct VolumeListReply {
   std::vector<ListedVolume> volumes;
   void fields(auto& field) { field.required("volumes", volumes); }
@@ -286,11 +321,17 @@ inline constexpr Operation<PrepareRequest, PrepareReply> prepare{
 inline constexpr Operation<StartRequest, Nothing> preflight{
     "preflight", "Optional. Fails if this start would fail, and changes nothing."};
 inline constexpr Operation<InstanceRef, StatsReply> stats{"stats", "Optional. What a running instance uses."};
-inline constexpr Operation<Nothing, VolumeListReply> volume_list{"volume.list", "Optional. This owner's volumes."};
+inline constexpr Operation<VolumeListRequest, VolumeListReply> volume_list{"volume.list",
+                                                                           "Optional. This owner's volumes."};
 inline constexpr Operation<VolumeRef, Nothing> volume_remove{"volume.remove", "Optional. Deletes a volume's data."};
+inline constexpr Operation<VolumeTransfer, Nothing> volume_import{
+    "volume.import", "Optional. Fills a new or empty volume from a tar, wholly or not at all."};
+inline constexpr Operation<VolumeTransfer, Nothing> volume_export{
+    "volume.export", "Optional. Writes a volume as a tar, and returns when that is done."};
 
-inline constexpr std::tuple all{open,   probe, start,   stop,      destroy, list,        exec,
-                                attach, logs,  prepare, preflight, stats,   volume_list, volume_remove};
+inline constexpr std::tuple all{open,        probe,         start,         stop,         destroy,   list,
+                                exec,        attach,        logs,          prepare,      preflight, stats,
+                                volume_list, volume_remove, volume_import, volume_export};
 
 }  // namespace operations
 }  // namespace berth

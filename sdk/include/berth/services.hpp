@@ -83,6 +83,26 @@ struct SpawnReply {
   }
 };
 
+struct ProcessReply {
+  SharedFd process;
+  std::string folder;
+
+  void fields(auto& field) {
+    field.required("process", process, "A pidfd, such as setns() takes.");
+    field.required("folder", folder, "The one that keeper.claim gave.");
+  }
+};
+
+struct ArchiveRequest {
+  std::string folder;
+  SharedFd tar;
+
+  void fields(auto& field) {
+    field.required("folder", folder);
+    field.required("tar", tar);
+  }
+};
+
 struct ImageRef {
   std::string digest;
   void fields(auto& field) { field.required("digest", digest); }
@@ -162,6 +182,16 @@ inline constexpr Operation<StopRequest, Nothing> keeper_stop{"keeper.stop", "As 
 inline constexpr Operation<InstanceRef, Nothing> keeper_destroy{"keeper.destroy", "As the destroy operation."};
 inline constexpr Operation<ListRequest, ListReply> keeper_list{"keeper.list", "As the list operation."};
 inline constexpr Operation<AttachRequest, Nothing> keeper_attach{"keeper.attach", "As the attach operation."};
+inline constexpr Operation<InstanceRef, ProcessReply> keeper_process{
+    "keeper.process", "The process that a running instance's keeper started."};
+inline constexpr Operation<SpawnRequest, SpawnReply> keeper_exec{
+    "keeper.exec",
+    "Runs a program for the exec operation, with no log or record. Its exit goes to the control stream, and when that "
+    "closes its process group is killed."};
+inline constexpr Operation<ArchiveRequest, Nothing> archive_pack{"archives.pack",
+                                                                 "Writes a folder as a tar, following no link."};
+inline constexpr Operation<ArchiveRequest, Nothing> archive_unpack{
+    "archives.unpack", "Unpacks a tar, which may be compressed, into an empty folder and nowhere else."};
 inline constexpr Operation<ImageRef, LayersReply> image_layers{"images.layers", "An image's layers, unpacked."};
 inline constexpr Operation<CopyImageRequest, Nothing> image_copy{"images.copy",
                                                                  "Copies an image's whole file tree into a folder."};
@@ -171,9 +201,9 @@ inline constexpr Operation<WireRequest, Nothing> network_wire{
 inline constexpr Operation<InstanceRef, TapReply> network_tap{
     "network.tap", "Makes a tap device that is routed to the instance's address."};
 
-inline constexpr std::tuple all{log,         changed,       keeper_claim, keeper_spawn, keeper_stop, keeper_destroy,
-                                keeper_list, keeper_attach, image_layers, image_copy,   image_blobs, network_wire,
-                                network_tap};
+inline constexpr std::tuple all{log,          changed,       keeper_claim,   keeper_spawn, keeper_stop,  keeper_destroy,
+                                keeper_list,  keeper_attach, keeper_process, keeper_exec,  archive_pack, archive_unpack,
+                                image_layers, image_copy,    image_blobs,    network_wire, network_tap};
 
 }  // namespace services
 }  // namespace berth

@@ -66,10 +66,46 @@ struct Attachment {
 struct Bind {
   std::string source;
   std::string target;
+  bool create = false;
 
   void fields(auto& field) {
-    field.required("source", source, "An existing file or folder on the node.");
+    field.required("source", source, "A file or folder on the node.");
     field.required("target", target);
+    field.optional("create", create, "Make a missing source as a folder, instead of failing.");
+  }
+};
+
+struct VolumeMount {
+  std::string project;
+  std::string name;
+  std::string target;
+  bool read_only = false;
+  bool no_copy = false;
+
+  void fields(auto& field) {
+    field.always("project", project);
+    field.always("name", name,
+                 "Made if it is missing. It outlasts the instance. It and the project are safe as file names.");
+    field.required("target", target);
+    field.optional("read_only", read_only);
+    field.optional("no_copy", no_copy,
+                   "Otherwise an empty volume takes the content, owner and mode of the image's folder.");
+  }
+};
+
+struct PlacedFile {
+  std::string target;
+  std::string content_b64;
+  uint32_t mode = 0444;
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+
+  void fields(auto& field) {
+    field.required("target", target);
+    field.required("content_b64", content_b64);
+    field.always("mode", mode);
+    field.optional("uid", uid);
+    field.optional("gid", gid);
   }
 };
 
@@ -129,6 +165,14 @@ struct Sandbox {
   Strings cap_drop;
   std::vector<Device> devices;
   std::map<std::string, Ulimit> ulimits;
+  std::vector<VolumeMount> volumes;
+  std::vector<PlacedFile> files;
+  StringMap sysctls;
+  bool privileged = false;
+  bool no_init = false;
+  bool no_seccomp = false;
+  bool new_privileges = false;
+  std::optional<LogLimit> log_limit;
 
   void fields(auto& field) {
     field.optional("network_none", network_none, "Loopback and nothing else.");
@@ -145,6 +189,14 @@ struct Sandbox {
     field.optional("cap_drop", cap_drop);
     field.optional("devices", devices);
     field.optional("ulimits", ulimits, "By name, such as nofile.");
+    field.optional("volumes", volumes);
+    field.optional("files", files, "Secrets and configs. They are read-only, and should be kept off the disk.");
+    field.optional("sysctls", sysctls, "Only those that belong to the instance's own namespaces.");
+    field.optional("privileged", privileged, "Every capability and device, and no system call filter or masks.");
+    field.optional("no_init", no_init, "The workload itself is PID 1.");
+    field.optional("no_seccomp", no_seccomp);
+    field.optional("new_privileges", new_privileges, "Set-id bits and file capabilities take effect.");
+    field.optional("log_limit", log_limit);
   }
 };
 
@@ -160,7 +212,6 @@ struct StartRequest : Sandbox {
   std::optional<Streams> streams;
   bool open_stdin = false;
   std::optional<TerminalSize> tty;
-  std::optional<LogLimit> log_limit;
   std::optional<Attachment> network;
   std::string hosts_file;
   std::string resolv_conf;
@@ -177,7 +228,6 @@ struct StartRequest : Sandbox {
     field.optional("streams", streams, "A client that is attached from the first byte.");
     field.optional("stdin", open_stdin, "Keep standard input open. Without it the workload reads an empty one.");
     field.optional("tty", tty, "Give the workload a terminal of this size.");
-    field.optional("log_limit", log_limit);
     field.optional("network", network,
                    "Join berth's network, through network.wire or network.tap. With no network field at all, the "
                    "backend's own network is used.");

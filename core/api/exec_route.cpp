@@ -1,0 +1,77 @@
+#include "core/api/attachment.hpp"
+#include "core/api/routes.hpp"
+#include "core/model/frames.hpp"
+#include "core/model/requests.hpp"
+#include "core/node/volumes.hpp"
+#include "support/base64.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+using namespace std::chrono_literals;
+
+Result<Replica> running_replica(Node& node, const Exchange& exchange, std::optional<int> number) {
+  const Service* service = BERTH_TRY(node.services().find(exchange.parameter("project"), exchange.subject));
+  const LoadedBackend* backend = node.registry().find(service->record.current.backend);
+  if (backend != nullptr && !contains(node.registry().status_of(*backend).operations, operations::exec.name)) {
+    return fail(Status::unsupported, "exec is unsupported by backend ", backend->manifest.name);
+  }
+  const Replica* best = nullptr;
+  const auto rank = [](const Replica& replica) { return std::pair(replica.dismissed, replica.replica); };
+  for (const Replica& replica : service->replicas) {
+    const bool fits =
+        replica.live() && replica.life == Replica::Life::running && number.value_or(replica.replica) == replica.replica;
+    if (fits && (best == nullptr || rank(replica) < rank(*best))) best = &replica;
+  }
+  if (best != nullptr) return *best;
+  return fail(Status::conflict, "service ", exchange.subject, " has no running replica",
+              number ? cat(' ', *number) : "", "; see `berth ps`");
+}
+
+ExecRequest request_for(const Replica& replica, const ServiceExec& asked) {
+  ExecRequest request = replica.exec;
+  request.argv = asked.argv;
+  request.tty = asked.tty;
+  if (!asked.user.empty()) request.user = asked.user;
+  if (!asked.working_dir.empty()) request.working_dir = asked.working_dir;
+  StringMap env;
+  if (asked.tty) env["TERM"] = "xterm";
+  for (const std::string& entry : request.env)
+    env[std::string(cut(entry, '=').first)] = cut(entry, '=').second.value_or("");
+  for (const auto& [name, value] : asked.env) env[name] = value;
+  request.env.clear();
+  for (const auto& [name, value] : env) request.env.push_back(cat(name, '=', value));
+  return request;
+}
+
+}  // namespace
+
+Result<> exec_in_service(Node& node, Exchange& exchange) {
+  if (!node.config().compute || !node.config().compute->allow_exec) {
+    return exchange.forbid("exec is off on this node; set compute.allow_compute_exec in its file");
+  }
+  const auto asked = BERTH_TRY(exchange.body_as<ServiceExec>());
+  if (asked.argv.empty() || contains(join(asked.argv), '\0')) return invalid("exec needs a command, with no zero byte");
+  const std::string input = BERTH_TRY(base64_decode(asked.stdin_b64).within("stdin_b64"));
+  const auto number = BERTH_TRY(exchange.replica());
+  const Replica replica = BERTH_TRY(node.ask([&] { return running_replica(node, exchange, number); }));
+  ExecRequest request = request_for(replica, asked);
+  ClientStreams streams;
+  std::tie(streams, request.streams) = BERTH_TRY(ClientStreams::open(asked.open_stdin || !input.empty(), true));
+  BERTH_TRY(call_backend(node, replica.backend, operations::exec, replica.instance, std::move(request), 30s));
+
+  Json reply = Json::object();
+  if (exchange.wants_frames()) {
+    BERTH_TRY(exchange.upgrade());
+    BERTH_TRY(streams.carry(exchange.connection(), streams.control(), [&streams] { return streams.has_exited(); }));
+  } else {
+    const auto [output, errors] = BERTH_TRY(streams.collect(input, exchange.connection().fd()));
+    reply = Json::object({{"stdout_b64", base64_encode(output)}, {"stderr_b64", base64_encode(errors)}});
+  }
+  reply.put("exit_code", to_json(streams.exit_code()));
+  return exchange.wants_frames() ? exchange.connection().write(encode_frame(Channel::event, reply.text()))
+                                 : exchange.reply(200, reply);
+}
+
+}  // namespace berth

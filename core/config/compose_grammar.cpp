@@ -1,0 +1,247 @@
+// Every key of the Compose specification, and its long form.
+#include "core/config/compose_shapes.hpp"
+#include "core/config/variables.hpp"
+#include "support/rooted.hpp"
+#include "support/text.hpp"
+
+namespace berth::compose {
+namespace {
+
+using Kind = Yaml::Kind;
+
+/// `finish` runs on the node once it has the shape.
+Shape then(Shape shape, Shape finish) {
+  return [shape = std::move(shape), finish = std::move(finish)](Yaml& node, const Context& context) -> Result<> {
+    BERTH_TRY(shape(node, context));
+    return finish(node, context);
+  };
+}
+
+/// A scalar stands for a map with it under this key.
+Shape short_for(const char* key, Shape shape) {
+  const auto wrap = [key](Yaml& node, const Context&) {
+    put_text(node, key, open_up(node, Kind::map));
+    return Result<>();
+  };
+  return short_or(wrap, std::move(shape));
+}
+
+Shape needing(const char* key, Shape shape) {
+  return then(std::move(shape), [key](Yaml& node, const Context&) {
+    return node.find(key) != nullptr ? Result<>() : node.error(quote(key), " is missing");
+  });
+}
+
+Result<> labels(Yaml& node, const Context& context) {
+  BERTH_TRY(key_values(node, context));
+  for (Yaml& label : node.children) label.kind = Kind::scalar;
+  return {};
+}
+
+Result<> split_words(Yaml& node, const Context& /*context*/) {
+  const Strings parts = BERTH_TRY(node.here(split_command(node.text)));
+  open_up(node, Kind::list);
+  for (const std::string& part : parts) append_text(node, part);
+  return {};
+}
+
+Result<> shell_test(Yaml& node, const Context& /*context*/) {
+  for (const std::string& part : Strings{"CMD-SHELL", open_up(node, Kind::list)}) append_text(node, part);
+  return {};
+}
+
+Result<> extra_hosts(Yaml& node, const Context& context) {
+  if (node.kind == Kind::map) {
+    BERTH_TRY(map_of(one_or_list_of(text))(node, context));
+    node.kind = Kind::list;
+    for (const Yaml& host : std::exchange(node.children, {})) {
+      for (const Yaml& address : host.children) append_text(node, cat(host.key, '=', address.text));
+    }
+  }
+  return list_of(then(text, [](Yaml& item, const Context&) -> Result<> {
+    const size_t at = contains(item.text, '=') ? item.text.find('=') : item.text.find(':');
+    if (at == std::string::npos) return item.error(quote(item.text), " is not HOST=ADDRESS");
+    item.text[at] = '=';
+    std::erase_if(item.text, [](char character) { return character == '[' || character == ']'; });
+    return {};
+  }))(node, context);
+}
+
+Result<> device_parts(Yaml& node, const Context& /*context*/) {
+  const Strings parts = split(open_up(node, Kind::map), ':');
+  if (parts.empty() || parts.size() > 3) return node.error("expected SOURCE[:TARGET[:rwm]]");
+  put_text(node, "source", parts[0]);
+  put_text(node, "target", parts[parts.size() > 1 ? 1 : 0]);
+  put_text(node, "permissions", parts.size() > 2 ? parts[2] : "rwm");
+  return {};
+}
+
+/// Always octal, with or without quotes.
+Result<> file_mode(Yaml& node, const Context& context) {
+  BERTH_TRY(text(node, context));
+  const bool decimal = !node.text.starts_with('0') && node.text.find_first_of("89") != std::string::npos;
+  const auto mode = parse_integer<uint16_t>(node.text.substr(node.text.starts_with("0o") ? 2 : 0), decimal ? 10 : 8);
+  if (!mode || *mode > 07777) return node.error(quote(node.text), " is not a mode like 0440");
+  node.text = cat('0', *mode > 0777 ? cat(*mode >> 9) : "", *mode >> 6 & 7, *mode >> 3 & 7, *mode & 7);
+  return {};
+}
+
+Shape ports() {
+  const auto defaults = [](Yaml& port, const Context&) {
+    put_default(port, "mode", "ingress");
+    put_default(port, "protocol", "tcp");
+    return Result<>();
+  };
+  const Shape port = object(each("published host_ip protocol mode name app_protocol", text) + each("target", integer));
+  return then(expand_ports, list_of(then(needing("target", port), defaults)));
+}
+
+Shape volumes() {
+  const Shape mount =
+      object(each("type source target consistency", text) + each("read_only", flag) + each("image", anything) +
+             Members{{"bind", object(each("propagation selinux recursive", text) + each("create_host_path", flag))},
+                     {"volume", object(each("subpath", text) + each("nocopy", flag) + each("labels", labels))},
+                     {"tmpfs", object({{"size", bytes}, {"mode", integer}})}});
+  const auto resolve = [](Yaml& node, const Context& context) -> Result<> {
+    std::string& target = member(node, "target")->text;
+    if (target.starts_with('/')) target = cat('/', clean_path(target));
+    if (Yaml* bind = member(node, "bind"); bind != nullptr && bind->text_of("create_host_path") == "true") {
+      take(*bind, "create_host_path");
+    }
+    Yaml* source = member(node, "source");
+    return node.text_of("type") == "bind" && source != nullptr ? path(*source, context) : Result<>();
+  };
+  return list_of(then(short_or(expand_volume, needing("type", needing("target", mount))), resolve));
+}
+
+Shape file_grants(bool secret) {
+  const Shape grant =
+      short_for("source", needing("source", object(each("source target uid gid", text) + each("mode", file_mode))));
+  return list_of(then(grant, [secret](Yaml& node, const Context&) {
+    if (secret) put_default(node, "target", "/run/secrets/" + node.text_of("source"));
+    return Result<>();
+  }));
+}
+
+Shape build() {
+  const Shape shape =
+      object(each("context dockerfile dockerfile_inline target network isolation", text) + each("args", key_values) +
+             each("labels", labels) + each("shm_size", bytes) +
+             each("additional_contexts cache_from cache_to entitlements extra_hosts no_cache no_cache_filter platforms "
+                  "privileged provenance pull sbom secrets ssh tags ulimits",
+                  anything));
+  return then(short_for("context", shape), [](Yaml& node, const Context& context) {
+    Yaml* folder = member(node, "context");
+    const bool remote =
+        folder == nullptr || folder->text.find("://") != std::string::npos || folder->text.starts_with("git@");
+    return remote ? Result<>() : path(*folder, context);
+  });
+}
+
+Shape deploy() {
+  const Shape amounts = object(each("cpus", cores) + each("memory", bytes) + each("pids", integer) +
+                               each("devices generic_resources", anything));
+  const Shape update = object(each("parallelism", integer) + each("delay monitor", duration) +
+                              each("failure_action order", text) + each("max_failure_ratio", anything));
+  const Shape restart =
+      object(each("condition", text) + each("delay window", duration) + each("max_attempts", integer));
+  return object(each("mode endpoint_mode", text) + each("replicas", integer) + each("labels", labels) +
+                each("update_config rollback_config", update) + each("restart_policy", restart) +
+                each("resources", object(each("limits reservations", amounts))) + each("placement", anything));
+}
+
+Shape or_null(Shape shape) {
+  return [shape = std::move(shape)](Yaml& node, const Context& context) {
+    return node.kind == Kind::null ? Result<>() : shape(node, context);
+  };
+}
+
+Result<> ulimit(Yaml& node, const Context& context) {
+  if (node.kind == Kind::scalar) return integer(node, context);
+  return needing("soft", needing("hard", object(each("soft hard", integer))))(node, context);
+}
+
+Shape service() {
+  const Shape attachment =
+      object(each("aliases link_local_ips", list_of(text)) + each("priority gw_priority", integer) +
+             each("ipv4_address ipv6_address mac_address interface_name", text) + each("driver_opts", labels));
+  const Shape health =
+      object(each("interval timeout start_period start_interval", duration) + each("retries", integer) +
+             each("disable", flag) + each("test", short_or(shell_test, list_of(text))));
+  const Shape env_file =
+      short_for("path", needing("path", object({{"path", path}, {"required", flag}, {"format", text}})));
+  return object(
+      each(
+          "cgroup cgroup_parent container_name cpuset domainname hostname image ipc isolation mac_address network_mode "
+          "pid platform pull_policy pull_refresh_after restart runtime stop_signal user userns_mode uts working_dir",
+          text) +
+      each("attach init oom_kill_disable privileged read_only stdin_open tty use_api_socket", flag) +
+      each("cpu_count cpu_percent cpu_period cpu_quota cpu_shares oom_score_adj pids_limit scale", integer) +
+      each("mem_limit mem_reservation mem_swappiness memswap_limit shm_size", bytes) +
+      each("cap_add cap_drop device_cgroup_rules dns_opt expose external_links group_add links profiles security_opt "
+           "volumes_from",
+           list_of(text)) +
+      each("dns dns_search tmpfs", one_or_list_of(text)) + each("annotations labels storage_opt sysctls", labels) +
+      each("command entrypoint", short_or(split_words, list_of(text))) +
+      each("blkio_config cpu_rt_period cpu_rt_runtime credential_spec develop gpus models post_start pre_start "
+           "pre_stop provider",
+           anything) +
+      Members{{"build", build()},
+              {"configs", file_grants(false)},
+              {"cpus", cores},
+              {"depends_on", names_or_map_of(object(each("condition", text) + each("restart required", flag)))},
+              {"deploy", deploy()},
+              {"devices",
+               list_of(short_or(device_parts, needing("source", object(each("source target permissions", text)))))},
+              {"env_file", one_or_list_of(env_file)},
+              {"environment", key_values},
+              {"extends", short_for("service", needing("service", object({{"service", text}, {"file", path}})))},
+              {"extra_hosts", extra_hosts},
+              {"healthcheck", health},
+              {"label_file", one_or_list_of(path)},
+              {"logging", object({{"driver", text}, {"options", labels}})},
+              {"networks", names_or_map_of(or_null(attachment))},
+              {"ports", ports()},
+              {"secrets", file_grants(true)},
+              {"stop_grace_period", duration},
+              {"ulimits", map_of(ulimit)},
+              {"volumes", volumes()}});
+}
+
+/// A network, volume, secret or config. `external: {name: N}` is an old way to write `external: true` and `name: N`.
+Shape resource(const Members& own) {
+  const auto modernise = [](Yaml& node, const Context&) {
+    if (const Yaml* external = node.find("external"); external != nullptr && external->kind == Kind::map) {
+      if (const std::string name = external->text_of("name"); !name.empty()) put_text(node, "name", name);
+      put_flag(node, "external");
+    }
+    return Result<>();
+  };
+  const Members shared = each("name driver", text) + each("labels driver_opts", labels) + each("external", flag);
+  return map_of(then(modernise, object(shared + own)));
+}
+
+}  // namespace
+
+Result<> canonicalise(Yaml& document, const Context& context) {
+  const Shape checked_service = [shape = service()](Yaml& node, const Context& inner) {
+    auto checked = shape(node, inner);
+    if (checked) return checked;
+    const std::string& message = checked.error().message;
+    const size_t after_place = message.find(": ", node.place.file->size()) + 2;
+    return Result<>(
+        invalid(message.substr(0, after_place), "service ", quote(node.key), ": ", message.substr(after_place)));
+  };
+  const Members file = each("environment template_driver content", text) + each("file", path);
+  const Shape include = short_for(
+      "path", needing("path", object(each("path env_file", one_or_list_of(path)) + each("project_directory", path))));
+  return object(each("version name", text) + each("secrets configs", resource(file)) +
+                Members{{"services", map_of(checked_service)},
+                        {"include", list_of(include)},
+                        {"volumes", resource({})},
+                        {"networks",
+                         resource(each("internal attachable enable_ipv4 enable_ipv6", flag) + each("ipam", anything))},
+                        {"models", anything}})(document, context);
+}
+
+}  // namespace berth::compose

@@ -1,0 +1,22 @@
+// DNS messages, as far as the resolver needs them (RFC 1035 and 6891).
+#pragma once
+
+#include "core/dns/names.hpp"
+
+namespace berth {
+
+enum class Transport { udp, tcp };
+
+/// What to do about one packet: send `reply`, or else pass it to `upstreams`, or with neither drop it.
+struct Handling {
+  std::string reply;
+  std::vector<Endpoint> upstreams;
+};
+
+/// `turn` picks which address comes first.
+Handling handle_query(const Names& names, Address source, std::string_view packet, Transport transport, size_t turn);
+
+/// For a query that handle_query() passed on, when no upstream answers.
+std::string server_failure(std::string_view packet);
+
+}  // namespace berth

@@ -1,0 +1,113 @@
+// What the resolver knows, and how it decides. A resolver outlives its daemon, so these messages carry a version.
+#pragma once
+
+#include <berth/start.hpp>
+
+#include "core/model/address.hpp"
+
+namespace berth {
+
+inline constexpr int resolver_protocol_version = 1;
+inline constexpr std::string_view internal_domain = "berth.internal";
+
+/// A service, as it is known on one network.
+struct NameEntry {
+  std::string project;
+  std::string service;
+  std::string network;
+  Strings names;
+  Strings addresses;  ///< Of its healthy, running replicas.
+
+  void fields(auto& field) {
+    field.required("project", project);
+    field.required("service", service);
+    field.required("network", network);
+    field.required("names", names);
+    field.required("addresses", addresses);
+  }
+};
+
+/// Replicas that ask, healthy or not.
+struct Askers {
+  std::string project;
+  std::string service;
+  Strings networks;
+  Strings addresses;
+  StringMap links;
+  Strings upstreams;  ///< In place of the node's.
+  bool internal = false;
+
+  void fields(auto& field) {
+    field.required("project", project);
+    field.required("service", service);
+    field.required("networks", networks);
+    field.required("addresses", addresses);
+    field.optional("links", links);
+    field.optional("upstreams", upstreams);
+    field.optional("internal", internal);
+  }
+};
+
+/// The daemon's one message. Each replaces the last.
+struct NameTable {
+  std::string subnet;
+  Strings upstreams;
+  std::vector<NameEntry> entries;
+  std::vector<Askers> askers;
+  bool quit = false;
+
+  void fields(auto& field) {
+    field.always("subnet", subnet);
+    field.always("upstreams", upstreams);
+    field.always("entries", entries);
+    field.always("askers", askers);
+    field.optional("quit", quit);
+  }
+};
+
+/// The resolver's one message, on each new connection.
+struct ResolverGreeting {
+  int version = resolver_protocol_version;
+  std::string address;
+  int port = 0;
+  int64_t network_namespace = 0;
+  std::string error;
+
+  void fields(auto& field) {
+    field.required("version", version);
+    field.always("address", address);
+    field.always("port", port);
+    field.always("network_namespace", network_namespace);
+    field.optional("error", error);
+  }
+};
+
+struct Verdict {
+  enum class Kind { found, no_such_name, refused, forward };
+  Kind kind = Kind::refused;
+  std::vector<Address> addresses;
+  std::vector<Endpoint> upstreams;
+};
+
+/// A table, indexed.
+class Names {
+ public:
+  Names() = default;
+  explicit Names(NameTable table);
+
+  /// `name` is in lower case, with no final dot. `about_zone` is for queries such as NS, which top-level domains get.
+  [[nodiscard]] Verdict decide(Address source, const std::string& name, bool about_zone = false) const;
+
+ private:
+  [[nodiscard]] std::optional<Verdict> find(const Askers& asker, Address source, const std::string& name,
+                                            const std::string& project) const;
+  [[nodiscard]] Verdict decide_qualified(const Askers* asker, Address source, std::string_view name) const;
+  [[nodiscard]] bool is_own_reverse_name(const std::string& name) const;
+
+  NameTable table_;
+  Subnet subnet_;
+  std::map<Address, size_t> askers_;
+  std::multimap<std::string, size_t> entries_;
+};
+
+}  // namespace berth

@@ -1,0 +1,132 @@
+#include "core/model/service.hpp"
+
+#include <functional>
+
+#include "core/model/address.hpp"
+#include "core/model/identity.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+constexpr int64_t longest_ms = int64_t{365} * 24 * 3600 * 1000;
+constexpr uint16_t first_unprivileged_port = 1024;
+
+Result<> check_name(std::string_view what, const std::string& name) {
+  if (is_plain_name(name)) return {};
+  return invalid(quote(name), " is not a name for ", what, ": use letters, digits, '.', '_' and '-'");
+}
+
+Result<> check_names(const ServiceSpec& spec) {
+  if (!spec.container_name.empty()) BERTH_TRY(check_name("a container", spec.container_name));
+  if (!spec.container_name.empty() && spec.replicas > 1) return invalid("container_name allows only one replica");
+  for (const auto& [alias, service] : spec.links) BERTH_TRY(check_name("a link", alias));
+  for (const auto& [name, membership] : spec.networks) {
+    BERTH_TRY(check_name("a network", name));
+    for (const std::string& alias : membership.aliases) BERTH_TRY(check_name("an alias", alias));
+  }
+  for (const std::string& server : spec.dns) BERTH_TRY(Address::parse(server).within("dns"));
+  for (const auto& [host, addresses] : spec.extra_hosts) {
+    BERTH_TRY(check_name("a host", host));
+    if (addresses != "host-gateway" && !consists_of(lower(addresses), "0123456789abcdef.: ")) {
+      return invalid("extra_hosts: ", quote(addresses), " is not an address");
+    }
+  }
+  return {};
+}
+
+Result<> check_ports(const ServiceSpec& spec) {
+  const bool way_out = spec.networks.empty() || std::any_of(spec.networks.begin(), spec.networks.end(),
+                                                            [](const auto& entry) { return !entry.second.internal; });
+  for (const Port& port : spec.ports) {
+    if (port.target == 0 || (port.published_last != 0 && port.published_last < port.published)) {
+      return invalid("a port must be between 1 and 65535, and a range must rise");
+    }
+    if (!port.host_ip.empty()) BERTH_TRY(Address::parse(port.host_ip).within("ports"));
+    if (spec.network_none || !way_out) return invalid("ports cannot be published from only internal networks, or none");
+    if (spec.network_host && (port.published != port.target || !port.host_ip.empty())) {
+      return invalid("on the host's network, port ", port.target, " cannot be published as another or on one address");
+    }
+  }
+  return {};
+}
+
+Result<> check_health(const HealthCheck& check) {
+  for (const int64_t ms : {check.interval_ms, check.timeout_ms, check.start_period_ms, check.start_interval_ms}) {
+    if (ms < 0 || ms > longest_ms) return invalid("a health check's times must be between zero and a year");
+  }
+  if (check.test.empty() || check.test == Strings{"NONE"}) return {};
+  if (check.test.size() > 1 && (check.test[0] == "CMD" || check.test[0] == "CMD-SHELL")) return {};
+  return invalid("a health check's test is NONE, or CMD or CMD-SHELL and then a command");
+}
+
+}  // namespace
+
+Result<> validate(const std::string& name, const ServiceSpec& spec) {
+  BERTH_TRY(check_name("a service", name));
+  if (name == "volumes") return invalid("the name \"volumes\" is reserved");
+  BERTH_TRY(validate(static_cast<const WorkloadSpec&>(spec)));
+  if (spec.replicas < 0 || spec.replicas > max_replicas)
+    return invalid("replicas must be between 0 and ", max_replicas);
+  if (spec.update_parallelism < 0 || spec.restart.max_attempts < 0 || spec.restart.delay_ms < 0 ||
+      spec.restart.delay_ms > longest_ms || spec.reserved_memory_bytes < 0 || spec.reserved_cpu_millis < 0) {
+    return invalid("a count, delay or reservation is out of range");
+  }
+  if ((spec.network_host || spec.network_none) && !spec.networks.empty()) {
+    return invalid("networks cannot be combined with network_mode");
+  }
+  if (spec.healthcheck) BERTH_TRY(check_health(*spec.healthcheck));
+  BERTH_TRY(check_names(spec));
+  return check_ports(spec);
+}
+
+Result<Strings> dependency_order(const std::map<std::string, std::map<std::string, Dependency>>& needs) {
+  Strings order;
+  Strings path;
+  std::map<std::string, bool> finished;
+  const std::function<Result<>(const std::string&)> visit = [&](const std::string& name) -> Result<> {
+    const auto [state, fresh] = finished.emplace(name, false);
+    if (!fresh)
+      return state->second ? Result<>() : invalid("services depend on each other: ", join(path, " -> "), " -> ", name);
+    path.push_back(name);
+    for (const auto& [needed, how] : needs.at(name)) {
+      if (needs.contains(needed)) {
+        BERTH_TRY(visit(needed));
+      } else if (!how.optional) {
+        return invalid("service ", quote(name), " depends on ", quote(needed), ", which is not there");
+      }
+    }
+    path.pop_back();
+    state->second = true;
+    order.push_back(name);
+    return {};
+  };
+  for (const auto& [name, unused] : needs) BERTH_TRY(visit(name));
+  return order;
+}
+
+std::optional<std::string> reach_beyond_project(const WorkloadSpec& spec) {
+  // A list of what is safe, so that a feature added later is refused until someone has thought about it.
+  const Strings harmless = words(
+      "working_dir user hostname stdin tty log_limit network_none memory_bytes cpu_millis pids_limit read_only_root "
+      "tmpfs shm_bytes cap_drop volumes files no_init");
+  for (const std::string& feature : features_needed(request_from(spec))) {
+    if (!contains(harmless, feature)) return feature;
+  }
+  if (spec.pids_limit < 0) return "an unlimited pids_limit";
+  if (spec.isolation == Isolation::none) return "isolation none";
+  return std::nullopt;
+}
+
+std::optional<std::string> reach_beyond_project(const ServiceSpec& spec) {
+  if (!spec.dns.empty()) return "dns";  // The node would send its queries, from the node's own network.
+  for (const auto& [name, membership] : spec.networks) {
+    if (membership.external) return cat("the external network ", name);
+  }
+  for (const Port& port : spec.ports) {
+    if (port.published != 0 && port.published < first_unprivileged_port) return cat("port ", port.published);
+  }
+  return reach_beyond_project(static_cast<const WorkloadSpec&>(spec));
+}
+
+}  // namespace berth

@@ -1,0 +1,166 @@
+// Services and their replicas, as a node stores them.
+#pragma once
+
+#include "core/model/service.hpp"
+
+namespace berth {
+
+/// One version of a service's replicas, with its image and backend pinned.
+struct Version {
+  std::string revision;  ///< Equal revisions make equal replicas.
+  ReplicaSpec spec;
+  ImageId image;
+  std::string backend;
+
+  void fields(auto& field) {
+    field.required("revision", revision);
+    field.required("spec", spec);
+    field.required("image", image);
+    field.required("backend", backend);
+  }
+};
+
+struct ServiceRecord {
+  static constexpr std::string_view kind = "service";
+
+  std::string project;
+  std::string name;
+  ServicePolicy policy;
+  Version current;
+  std::optional<Version> previous;  ///< The last that worked, until every replica of the current one has.
+  std::string halted;               ///< Why the update from `previous` stopped.
+  std::vector<Port> published;      ///< The policy's ports, with the node's choices made.
+  std::vector<int> stopped;         ///< Replicas that a user has stopped.
+  bool removing = false;
+
+  [[nodiscard]] std::string key() const { return cat(project, '/', name); }
+
+  void fields(auto& field) {
+    field.required("project", project);
+    field.required("name", name);
+    field.required("policy", policy);
+    field.required("current", current);
+    field.optional("previous", previous);
+    field.optional("halted", halted);
+    field.optional("published", published);
+    field.optional("stopped", stopped);
+    field.optional("removing", removing);
+  }
+};
+
+enum class Health { none, starting, healthy, unhealthy };
+constexpr std::array<std::string_view, 4> names(Health /*tag*/) { return {"none", "starting", "healthy", "unhealthy"}; }
+
+/// Where a link stands in the firewall.
+struct LinkGroup {
+  uint32_t id = 0;
+  Strings networks;      ///< PROJECT/NAME, or /NAME for a shared one.
+  bool shut_in = false;  ///< All of them are internal.
+
+  void fields(auto& field) {
+    field.required("id", id);
+    field.required("networks", networks);
+    field.optional("shut_in", shut_in);
+  }
+};
+
+/// One instance of one replica. It outlasts the instance, to keep its exit and its log, until another takes its place.
+struct ReplicaRecord {
+  static constexpr std::string_view kind = "replica";
+
+  std::string instance;
+  std::string service;  ///< A ServiceRecord's key.
+  int replica = 1;
+  int64_t sequence = 0;  ///< Rises with each instance of the service.
+  std::string revision;
+  std::string backend;
+  std::string address;
+  LinkGroup group;
+  ExecRequest exec;  ///< Its user, folder and environment.
+  std::optional<HealthCheck> healthcheck;
+  bool has_volumes = false;
+  bool exclusive = false;  ///< It holds something that its replacement needs, so it must stop first.
+  int restarts = 0;
+  int failures = 0;  ///< Short lives in a row before this one.
+  Strings earlier;   ///< The instances before it whose logs are kept, oldest first.
+  int64_t started_ms = 0;
+  Health health = Health::none;
+  bool proven = false;     ///< It has been healthy, or without a check has stayed up for a moment.
+  bool dismissed = false;  ///< It was told to stop, so its end is no failure.
+  std::optional<ExitRecord> exit;
+
+  void fields(auto& field) {
+    field.required("instance", instance);
+    field.required("service", service);
+    field.required("replica", replica);
+    field.required("sequence", sequence);
+    field.required("revision", revision);
+    field.required("backend", backend);
+    field.optional("address", address);
+    field.required("group", group);
+    field.required("exec", exec);
+    field.optional("healthcheck", healthcheck);
+    field.optional("has_volumes", has_volumes);
+    field.optional("exclusive", exclusive);
+    field.optional("restarts", restarts);
+    field.optional("failures", failures);
+    field.optional("earlier", earlier);
+    field.optional("started_ms", started_ms);
+    field.optional("health", health);
+    field.optional("proven", proven);
+    field.optional("dismissed", dismissed);
+    field.optional("exit", exit);
+  }
+};
+
+enum class ReplicaState { pending, starting, running, restarting, stopping, stopped, exited, failed, lost, unknown };
+constexpr std::array<std::string_view, 10> names(ReplicaState /*tag*/) {
+  return {"pending", "starting", "running", "restarting", "stopping", "stopped", "exited", "failed", "lost", "unknown"};
+}
+
+/// A row of `berth ps`.
+struct ReplicaStatus {
+  std::string project;
+  std::string name;
+  int replica = 1;
+  std::string instance;
+  ReplicaState state = ReplicaState::pending;
+  Health health = Health::none;
+  std::string reason;
+  std::string backend;
+  std::string node;
+  std::string ip;
+  int restarts = 0;
+  std::optional<int> exit_code;
+  std::string image;
+  std::string revision;
+  std::vector<Port> ports;
+  Strings expose;
+  StringMap labels;
+
+  void fields(auto& field) {
+    field.always("project", project);
+    field.always("name", name);
+    field.always("replica", replica);
+    field.always("instance", instance);
+    field.always("state", state);
+    field.always("health", health);
+    field.always("reason", reason);
+    field.always("backend", backend);
+    field.always("node", node);
+    field.always("ip", ip);
+    field.always("restarts", restarts);
+    field.always("exit_code", exit_code);
+    field.always("image", image);
+    field.always("revision", revision);
+    field.always("ports", ports);
+    field.always("expose", expose);
+    field.always("labels", labels);
+  }
+};
+
+/// How near a service is to what was asked for.
+enum class Rollout { working, settled, failed };
+constexpr std::array<std::string_view, 3> names(Rollout /*tag*/) { return {"working", "settled", "failed"}; }
+
+}  // namespace berth

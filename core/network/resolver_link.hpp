@@ -1,0 +1,39 @@
+#pragma once
+
+#include "core/dns/names.hpp"
+#include "support/event_loop.hpp"
+
+namespace berth {
+
+/// The daemon's hold on the resolver process. Use it on the loop's thread.
+class ResolverLink {
+ public:
+  /// `restarted` is called when a resolver that died has been replaced.
+  ResolverLink(EventLoop& loop, std::string program, std::string folder, std::function<void()> restarted)
+      : loop_(loop), program_(std::move(program)), folder_(std::move(folder)), restarted_(std::move(restarted)) {}
+
+  /// Takes over a resolver that is running at this address, or else starts one.
+  Result<> start(Address gateway);
+  /// Ends the resolver, even one that an earlier daemon started.
+  void end();
+
+  /// Zero when there is none.
+  [[nodiscard]] uint16_t port() const { return port_; }
+  void publish(const NameTable& table);
+
+ private:
+  Result<ResolverGreeting> connect();
+  Result<> spawn(Address gateway);
+  void replace(Address gateway);
+
+  EventLoop& loop_;
+  std::string program_;
+  std::string folder_;
+  std::function<void()> restarted_;
+  SharedFd connection_;
+  uint16_t port_ = 0;
+  std::string published_;
+  EventLoop::Ticket retry_;
+};
+
+}  // namespace berth

@@ -1,0 +1,198 @@
+#include "core/node/planner.hpp"
+
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+using Kind = Step::Kind;
+using Slot = std::vector<const Replica*>;
+
+/// With no health check, this long alive is all the evidence that a version works.
+constexpr int64_t time_to_prove_ms = 2000;
+/// A life this long clears the back-off.
+constexpr int64_t long_life_ms = 10'000;
+constexpr int64_t first_delay_ms = 100;
+constexpr int64_t longest_delay_ms = 60'000;
+
+bool succeeded(const Replica& replica) { return replica.exit && replica.exit->started && replica.exit->code == 0; }
+bool worth_keeping(const Replica& replica) {
+  return replica.live() && !replica.dismissed && (replica.proven || replica.serving());
+}
+
+const Replica* newest(const Slot& slot, const std::string& revision) {
+  const Replica* found = nullptr;
+  for (const Replica* replica : slot) {
+    if (replica->revision == revision && (found == nullptr || replica->sequence > found->sequence)) found = replica;
+  }
+  return found;
+}
+
+std::map<int, Slot> slots_of(const ServiceRecord& service, std::span<const Replica> replicas) {
+  std::map<int, Slot> slots;
+  for (int number = 1; number <= service.policy.replicas; ++number) slots[number];
+  for (const Replica& replica : replicas) slots[replica.replica].push_back(&replica);
+  return slots;
+}
+
+class Planner {
+ public:
+  Planner(const ServiceRecord& service, std::span<const Replica> replicas, const Surroundings& surroundings)
+      : service_(service), around_(surroundings), slots_(slots_of(service, replicas)) {
+    if (service.removing && replicas.empty()) add({Kind::erase});
+  }
+
+  Plan run() {
+    for (const auto& [number, slot] : slots_) {
+      if (!wanted(number)) continue;
+      if (auto reason = reason_to_halt(slot)) return {{{Kind::halt, number, {}, *std::move(reason)}}, {}};
+      in_flight_ += is_updating(slot) ? 1 : 0;
+    }
+    bool all_proven = true;
+    for (const auto& [number, slot] : slots_) {
+      const Replica* current = newest(slot, service_.current.revision);
+      all_proven = all_proven && (!wanted(number) || (current != nullptr && current->proven));
+      wanted(number) ? fill(number, slot) : empty(number, slot);
+    }
+    if (service_.previous && all_proven && !service_.removing) add({Kind::settle});
+    return plan_;
+  }
+
+ private:
+  void add(Step step) { plan_.steps.push_back(std::move(step)); }
+  void wake_at(int64_t ms) { plan_.wake_ms = std::min(ms, plan_.wake_ms.value_or(ms)); }
+  void stop(const Replica& replica) {
+    if (replica.live() && !replica.dismissed) add({Kind::stop, replica.replica, replica.instance});
+  }
+  [[nodiscard]] bool exists(int number) const { return !service_.removing && number <= service_.policy.replicas; }
+  [[nodiscard]] bool wanted(int number) const { return exists(number) && !contains(service_.stopped, number); }
+
+  [[nodiscard]] std::optional<std::string> reason_to_halt(const Slot& slot) const {
+    const Replica* tried = newest(slot, service_.current.revision);
+    if (!service_.previous || !service_.halted.empty() || tried == nullptr || tried->proven || tried->dismissed)
+      return {};
+    if (tried->live()) return tried->health == Health::unhealthy ? std::optional("it became unhealthy") : std::nullopt;
+    if (!tried->exit->code) return {};  // The machine's fault, not the version's.
+    return tried->exit->started ? cat("it exited with code ", *tried->exit->code) : tried->exit->message;
+  }
+
+  [[nodiscard]] bool is_updating(const Slot& slot) const {
+    const Replica* current = newest(slot, service_.current.revision);
+    bool has_other = false;
+    bool other_kept = false;
+    for (const Replica* replica : slot) {
+      has_other = has_other || replica->revision != service_.current.revision;
+      other_kept = other_kept || (replica->revision != service_.current.revision && worth_keeping(*replica));
+    }
+    return service_.previous && has_other && (current != nullptr ? !current->proven : !other_kept);
+  }
+
+  void empty(int number, const Slot& slot) {
+    for (const Replica* replica : slot) {
+      if (!service_.removing || !around_.dependents_live) stop(*replica);
+      if (!replica->live() && !exists(number)) add({Kind::forget, number, replica->instance});
+    }
+  }
+
+  void fill(int number, const Slot& slot) {
+    const Replica* current = newest(slot, service_.current.revision);
+    const bool going_back = !service_.halted.empty() && service_.previous && (current == nullptr || !current->proven);
+    const Version& version = going_back ? *service_.previous : service_.current;
+    const Replica* own = newest(slot, version.revision);
+    const bool own_works = own != nullptr && own->proven && !own->dismissed;
+
+    const Replica* stand_in = nullptr;  // Of another version, serving until `own` works.
+    bool others_live = false;
+    bool exclusive = service_.policy.stop_first || holds_exclusively(version.spec);
+    for (const Replica* other : slot) {
+      if (other == own) continue;
+      const bool failed_update = going_back && other->revision == service_.current.revision;
+      const bool keep = worth_keeping(*other) && !own_works && !failed_update && other->revision != version.revision;
+      if (keep) stand_in = other;
+      if (!keep) stop(*other);
+      // The failed version's last instance stays, so that its log can be read.
+      if (!other->live() && own_works && !(failed_update && other == current))
+        add({Kind::forget, number, other->instance});
+      others_live = others_live || other->live();
+      exclusive = exclusive || (other->live() && (other->exclusive || other->revision == version.revision));
+    }
+    if (own != nullptr && own->live()) return watch(*own);
+    if (!is_due(own) || (stand_in != nullptr && (going_back || !take_turn(own)))) return;
+    if (others_live && (exclusive || !around_.room_for_one_more)) {
+      if (stand_in != nullptr) stop(*stand_in);
+      return;
+    }
+    add({Kind::launch, number, own != nullptr ? own->instance : "", version.revision});
+  }
+
+  void watch(const Replica& replica) {
+    if (replica.proven || !replica.serving() || replica.life != Replica::Life::running) return;
+    const int64_t due = replica.health == Health::healthy ? 0 : replica.started_ms + time_to_prove_ms;
+    due <= around_.now_ms ? add({Kind::prove, replica.replica, replica.instance}) : wake_at(due);
+  }
+
+  /// Dependencies hold back a first start, and a return after the machine went down, but not an ordinary restart.
+  bool is_due(const Replica* ended) {
+    if (ended == nullptr || ended->dismissed) return around_.blocked_by.empty();
+    const auto due = restart_time(service_.policy.restart, *ended);
+    if (!due || (!ended->exit->code && !around_.blocked_by.empty())) return false;
+    // The clock may have been set back.
+    const bool waiting = *due > around_.now_ms && ended->exit->time_ms <= around_.now_ms;
+    if (waiting) wake_at(*due);
+    return !waiting;
+  }
+
+  bool take_turn(const Replica* already_tried) {
+    const int limit = service_.policy.update_parallelism;
+    return already_tried != nullptr || limit == 0 || in_flight_++ < limit;
+  }
+
+  const ServiceRecord& service_;
+  const Surroundings& around_;
+  std::map<int, Slot> slots_;
+  int in_flight_ = 0;
+  Plan plan_;
+};
+
+}  // namespace
+
+int failures_through(const Replica& ended) {
+  const bool long_lived = ended.started_ms != 0 && ended.exit->time_ms - ended.started_ms >= long_life_ms;
+  return ended.dismissed || long_lived ? 0 : ended.failures + 1;
+}
+
+std::optional<int64_t> restart_time(const RestartPolicy& policy, const Replica& ended) {
+  if (policy.when == RestartWhen::no || (policy.when == RestartWhen::on_failure && succeeded(ended))) return {};
+  if (policy.max_attempts > 0 && ended.restarts >= policy.max_attempts && ended.exit->code) return {};
+  const int64_t delay = std::min(first_delay_ms << std::clamp(failures_through(ended) - 1, 0, 16), longest_delay_ms);
+  return ended.exit->time_ms + std::max(delay, policy.delay_ms);
+}
+
+Plan plan(const ServiceRecord& service, std::span<const Replica> replicas, const Surroundings& surroundings) {
+  return Planner(service, replicas, surroundings).run();
+}
+
+std::optional<std::string> unmet(const Dependency& dependency, const ServiceRecord& needed,
+                                 std::span<const Replica> replicas) {
+  const auto meets = [&](const Replica* replica) {
+    const bool running = replica->live() && replica->life == Replica::Life::running && !replica->dismissed;
+    switch (dependency.condition) {
+      case Condition::service_healthy: return running && replica->serving();
+      case Condition::service_started:
+        return running || (replica->exit && replica->exit->started && replica->exit->code && !replica->dismissed);
+      default: return succeeded(*replica) && replica->revision == needed.current.revision && !replica->dismissed;
+    }
+  };
+  const auto gave_up = [&](const Replica* replica) {
+    return replica->health == Health::unhealthy || (replica->exit && !restart_time(needed.policy.restart, *replica));
+  };
+  for (const auto& [number, slot] : slots_of(needed, replicas)) {
+    if (number > needed.policy.replicas || std::any_of(slot.begin(), slot.end(), meets)) continue;
+    if (dependency.optional && std::any_of(slot.begin(), slot.end(), gave_up)) continue;
+    constexpr std::array<std::string_view, 3> awaited{"start", "be healthy", "complete"};
+    return cat("waiting for ", needed.name, " to ", awaited.at(static_cast<size_t>(dependency.condition)));
+  }
+  return std::nullopt;
+}
+
+}  // namespace berth

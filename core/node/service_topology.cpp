@@ -1,0 +1,88 @@
+#include "core/node/service_view.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+bool on_network(const Replica& replica) { return replica.live() && !replica.address.empty(); }
+
+Strings serving_addresses(const Service& service, const std::string& network = {}) {
+  Strings addresses;
+  for (const Replica& replica : service.replicas) {
+    const bool there = network.empty() ? !replica.group.shut_in : contains(replica.group.networks, network);
+    if (on_network(replica) && replica.serving() && there) addresses.push_back(replica.address);
+  }
+  return addresses;
+}
+
+void add_entries(NameTable& table, const Service& service) {
+  const ServiceRecord& record = service.record;
+  auto networks = networks_of(record.project, record.current.spec);
+  if (record.previous) networks.merge(networks_of(record.project, record.previous->spec));
+  for (const auto& [network, membership] : networks) {
+    NameEntry& entry = table.entries.emplace_back(
+        NameEntry{record.project, record.name, network, membership.aliases, serving_addresses(service, network)});
+    entry.names.push_back(record.name);
+    if (!record.policy.container_name.empty()) entry.names.push_back(record.policy.container_name);
+  }
+}
+
+void add_askers(NameTable& table, const Service& service) {
+  StringMap links;
+  for (const auto& [alias, target] : service.record.policy.links) links[lower(alias)] = lower(target);
+  std::map<std::string, Askers> by_revision;
+  for (const Replica& replica : service.replicas) {
+    if (!on_network(replica)) continue;
+    if (!by_revision.contains(replica.revision)) {
+      by_revision[replica.revision] = {service.record.project,
+                                       service.record.name,
+                                       replica.group.networks,
+                                       {},
+                                       links,
+                                       service.version(replica.revision).spec.dns,
+                                       replica.group.shut_in};
+    }
+    by_revision[replica.revision].addresses.push_back(replica.address);
+  }
+  for (auto& [revision, askers] : by_revision) table.askers.push_back(std::move(askers));
+}
+
+}  // namespace
+
+std::map<std::string, Membership> networks_of(const std::string& project, const ReplicaSpec& spec) {
+  std::map<std::string, Membership> networks;
+  for (const auto& [name, membership] : spec.networks)
+    networks[cat(membership.external ? "" : project, '/', name)] = membership;
+  if (networks.empty() && !spec.network_host && !spec.network_none) networks[project + "/default"];
+  return networks;
+}
+
+FirewallState firewall_for(const ServiceMap& services) {
+  FirewallState state;
+  std::map<std::string, std::set<uint32_t>> members;
+  for (const auto& [key, service] : services) {
+    // Ended ones count too, so that a restart needs no change.
+    for (const Replica& replica : service.replicas) {
+      for (const std::string& network : replica.group.networks) members[network].insert(replica.group.id);
+      if (replica.group.shut_in) state.shut_in.insert(replica.group.id);
+    }
+    for (const Port& port : service.record.published) state.forwards.push_back({port, serving_addresses(service)});
+  }
+  for (const auto& [network, groups] : members) {
+    for (const uint32_t from : groups) {
+      for (const uint32_t to : groups) state.neighbours.emplace(from, to);
+    }
+  }
+  return state;
+}
+
+NameTable names_for(const ServiceMap& services) {
+  NameTable table;
+  for (const auto& [key, service] : services) {
+    add_entries(table, service);
+    add_askers(table, service);
+  }
+  return table;
+}
+
+}  // namespace berth

@@ -1,0 +1,54 @@
+// What follows from the services' state: their status, the firewall, and the names. All of it is pure.
+#pragma once
+
+#include "core/dns/names.hpp"
+#include "core/network/firewall.hpp"
+#include "core/node/planner.hpp"
+
+namespace berth {
+
+struct Service {
+  ServiceRecord record;
+  std::vector<Replica> replicas;
+  std::string blocked_by;
+  std::optional<Error> obstacle;  ///< Why its last launch did not get as far as a start.
+
+  /// The current version, unless the revision is the previous one's.
+  [[nodiscard]] const Version& version(const std::string& revision) const {
+    return record.previous && record.previous->revision == revision ? *record.previous : record.current;
+  }
+};
+using ServiceMap = std::map<std::string, Service>;
+
+struct ServiceStatus {
+  std::string project;
+  std::string name;
+  std::string image;
+  std::string digest;
+  std::string backend;
+  Rollout rollout = Rollout::settled;
+  std::string reason;
+  std::vector<ReplicaStatus> replicas;
+
+  void fields(auto& field) {
+    field.always("project", project);
+    field.always("name", name);
+    field.always("image", image);
+    field.always("digest", digest);
+    field.always("backend", backend);
+    field.always("rollout", rollout);
+    field.always("reason", reason);
+    field.always("replicas", replicas);
+  }
+};
+
+ServiceStatus status_of(const Service& service, const std::string& node, int64_t now_ms);
+
+/// The networks of a version of a service, by their node-wide keys.
+std::map<std::string, Membership> networks_of(const std::string& project, const ReplicaSpec& spec);
+
+FirewallState firewall_for(const ServiceMap& services);
+/// Without the node's own settings.
+NameTable names_for(const ServiceMap& services);
+
+}  // namespace berth

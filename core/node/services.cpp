@@ -1,0 +1,202 @@
+// Services: the passes, and what users ask for.
+#include "core/node/services.hpp"
+
+#include <sched.h>
+#include <sys/sysinfo.h>
+
+#include "core/log/log.hpp"
+#include "core/model/identity.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto periodic_pass = 10s;
+
+Demand detect_capacity() {
+  struct sysinfo memory {};
+  ::sysinfo(&memory);
+  cpu_set_t cores{};
+  ::sched_getaffinity(0, sizeof cores, &cores);
+  return {static_cast<int64_t>(memory.totalram * memory.mem_unit), CPU_COUNT(&cores) * 1000};
+}
+
+bool any_live(const Service& service) {
+  return std::any_of(service.replicas.begin(), service.replicas.end(), std::mem_fn(&Replica::live));
+}
+
+/// Calls `visit` with each service of the project.
+void each_in(auto& services, const std::string& project, const auto& visit) {
+  const std::string prefix = project.empty() ? "" : project + '/';
+  for (auto entry = services.lower_bound(prefix); entry != services.end() && entry->first.starts_with(prefix);)
+    visit(entry++->second);
+}
+
+}  // namespace
+
+Services::Services(NodeParts parts, Wiring& wiring, std::string node)
+    : parts_(std::move(parts)), wiring_(wiring), node_(std::move(node)), capacity_(detect_capacity()) {}
+
+void Services::recover(const std::vector<ServiceRecord>& services, std::vector<ReplicaRecord> replicas,
+                       std::vector<InstanceRecord>& instances) {
+  for (const ServiceRecord& record : services) services_[record.key()].record = record;
+  std::sort(replicas.begin(), replicas.end(), [](const auto& a, const auto& b) { return a.sequence < b.sequence; });
+  std::map<std::string, std::string> owners;
+  for (const ReplicaRecord& record : replicas) {
+    if (!services_.contains(record.service)) continue;
+    services_[record.service].replicas.push_back({record, Replica::Life::unknown});
+    if (!record.exit) owners[record.instance] = record.service;
+  }
+  std::erase_if(instances, [&](const InstanceRecord& instance) {
+    if (!owners.contains(instance.id)) return false;
+    const std::string& key = owners.at(instance.id);
+    parts_.instances.adopt(instance, observer_of(key, instance.id));
+    if (replica_of(key, instance.id)->dismissed) (void)parts_.instances.stop(instance.id);
+    return true;
+  });
+  (void)publish();
+  wake({});
+}
+
+Result<const Service*> Services::find(const std::string& project, const std::string& name) const {
+  std::vector<const Service*> found;
+  Strings projects;
+  each_in(services_, project, [&](const Service& service) {
+    if (service.record.name != name) return;
+    found.push_back(&service);
+    projects.push_back(service.record.project);
+  });
+  if (found.empty()) return fail(Status::not_found, "there is no service ", quote(name), "; see `berth ps`");
+  if (found.size() > 1) return invalid("service ", name, " is in the projects ", join(projects), "; pick one with -p");
+  return found.front();
+}
+
+std::vector<ServiceStatus> Services::statuses(const std::string& project) const {
+  std::vector<ServiceStatus> all;
+  each_in(services_, project, [&](const Service& service) { all.push_back(status_of(service, node_, now_ms())); });
+  return all;
+}
+
+// These commits hold up the loop for a moment. They are rare, and it keeps a check and its change one step.
+Result<> Services::put(const std::vector<ServiceRecord>& records) {
+  Changes changes;
+  for (const ServiceRecord& record : records) changes.push_back(Change::put(record.key(), record));
+  if (!changes.empty()) BERTH_TRY(parts_.store.commit(std::move(changes)));
+  for (const ServiceRecord& record : records) {
+    Service& service = services_[record.key()];
+    service.record = record;
+    service.obstacle.reset();
+    holding_off_.erase(record.key());
+    parts_.events.emit(record.removing ? "service.removing" : "service.changed", record.project,
+                       Json::object({{"name", record.name}}));
+    wake(record.project);
+  }
+  return {};
+}
+
+Result<> Services::command(Command what, const std::string& key, std::optional<int> replica) {
+  Service& service = services_.at(key);
+  ServiceRecord record = service.record;
+  if (replica && (*replica < 1 || *replica > record.policy.replicas)) {
+    return fail(Status::not_found, "service ", record.name, " has no replica ", *replica);
+  }
+  const auto chosen = [&replica](int number) { return replica.value_or(number) == number; };
+  std::erase_if(record.stopped, chosen);
+  for (int number = 1; what == Command::stop && number <= record.policy.replicas; ++number) {
+    if (chosen(number)) record.stopped.push_back(number);
+  }
+  if (what == Command::start) record.halted.clear();
+  // An instance that was dismissed is replaced whatever its restart policy.
+  for (Replica& each : service.replicas) {
+    if (what != Command::stop && chosen(each.replica) && (what == Command::restart || !each.live()))
+      dismiss(service, each);
+  }
+  BERTH_TRY(put({record}));
+  each_in(services_, record.project, [&](const Service& other) {
+    const auto& needs = other.record.policy.depends_on;
+    const bool follows = what == Command::restart && needs.contains(record.name) && needs.at(record.name).restart;
+    if (follows && other.record.stopped.empty()) (void)command(what, other.record.key(), {});
+  });
+  return {};
+}
+
+void Services::wake(const std::string& project) {
+  unpublished_ = true;
+  if (woken_.empty()) parts_.loop.post([this] { reconcile(); });
+  woken_.insert(project);
+}
+
+Surroundings Services::surroundings_of(const Service& service) const {
+  const ServiceRecord& record = service.record;
+  Surroundings around{.now_ms = now_ms()};
+  around.room_for_one_more = !record.previous || check_room(demand_of(record.current.spec));
+  for (const auto& [name, dependency] : record.policy.depends_on) {
+    const auto needed = services_.find(cat(record.project, '/', name));
+    if (needed == services_.end()) continue;
+    if (auto waiting = unmet(dependency, needed->second.record, needed->second.replicas))
+      around.blocked_by = *std::move(waiting);
+  }
+  if (!record.removing) return around;
+  each_in(services_, record.project, [&](const Service& other) {
+    around.dependents_live |=
+        other.record.removing && other.record.policy.depends_on.contains(record.name) && any_live(other);
+  });
+  return around;
+}
+
+void Services::reconcile() {
+  for (const std::string& project : std::exchange(woken_, {})) {
+    each_in(services_, project, [this](Service& service) {
+      const Surroundings around = surroundings_of(service);
+      const Plan next = plan(service.record, service.replicas, around);
+      service.blocked_by = around.blocked_by;
+      if (next.wake_ms) {
+        timers_[service.record.key()] = parts_.loop.after(1ms * (*next.wake_ms - around.now_ms),
+                                                          [this, name = service.record.project] { wake(name); });
+      }
+      for (const Step& step : next.steps) take(service, step);
+    });
+  }
+  (void)publish();
+  timers_[""] = parts_.loop.after(periodic_pass, [this] { wake({}); });
+}
+
+void Services::take(Service& service, const Step& step) {
+  ServiceRecord& record = service.record;
+  const std::string key = record.key();
+  if (step.kind == Step::Kind::launch) return launch(service, step);
+  wake(record.project);
+  switch (step.kind) {
+    case Step::Kind::stop: return dismiss(service, *replica_of(key, step.instance));
+    case Step::Kind::forget: return forget(service, step.instance);
+    case Step::Kind::prove:
+      replica_of(key, step.instance)->proven = true;
+      return parts_.store.write_lazily({Change::put<ReplicaRecord>(step.instance, *replica_of(key, step.instance))});
+    case Step::Kind::erase:
+      parts_.events.emit("service.removed", record.project, Json::object({{"name", record.name}}));
+      parts_.store.write_lazily({Change::erase<ServiceRecord>(key)});
+      timers_.erase(key);
+      holding_off_.erase(key);
+      return (void)services_.erase(key);
+    case Step::Kind::halt:
+      log::warning("the update of service ", key, " is halted: ", step.text);
+      parts_.events.emit("service.halted", record.project,
+                         Json::object({{"name", record.name}, {"reason", step.text}}));
+      record.halted = step.text.empty() ? "it could not be started" : step.text;
+      break;
+    default: record.previous.reset(); record.halted.clear();
+  }
+  parts_.store.write_lazily({Change::put(key, record)});
+}
+
+Result<> Services::publish() {
+  if (!unpublished_) return {};
+  auto published = wiring_.publish(firewall_for(services_), names_for(services_));
+  if (!published) log::error(published.error().message);
+  unpublished_ = !published;
+  return published;
+}
+
+}  // namespace berth

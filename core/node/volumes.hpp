@@ -1,0 +1,47 @@
+// Volumes across every backend. These block, so they are not for the loop's thread.
+#pragma once
+
+#include "core/node/node.hpp"
+
+namespace berth {
+
+struct VolumeStatus : ListedVolume {
+  std::string backend;
+  bool in_use = false;   ///< A service names it, or an instance has it.
+  bool mounted = false;  ///< An instance has it.
+
+  void fields(auto& field) {
+    VolumeRef::fields(field);
+    field.always("backend", backend);
+    field.always("in_use", in_use);
+    field.always("mounted", mounted);
+    field.always("bytes", bytes);
+  }
+};
+
+/// Of the backends that are ready. An empty project means all.
+Result<std::vector<VolumeStatus>> list_volumes(Node& node, const std::string& project, bool sizes);
+Result<VolumeStatus> find_volume(Node& node, const VolumeRef& volume);
+
+Result<> remove_volume(Node& node, const VolumeRef& volume, bool force);
+Result<> import_volume(Node& node, VolumeTransfer transfer, const std::string& backend);
+
+/// Calls an operation from a thread that may wait.
+template <class Request, class Reply>
+Result<Reply> call_backend(Node& node, const std::string& backend, const Operation<Request, Reply>& operation,
+                           const std::string& key, std::type_identity_t<Request> request,
+                           std::chrono::milliseconds time) {
+  return node
+      .await<Result<Reply>>([&](const auto& done) {
+        LoadedBackend* loaded = node.registry().find(backend);
+        if (loaded == nullptr) return done(fail(Status::unavailable, "backend ", backend, " is not loaded"));
+        loaded->dispatcher->call(operation, key, std::exchange(request, {}), time, done);
+      })
+      .within("backend ", backend);
+}
+
+/// Calls about one volume go one at a time.
+inline std::string volume_key(const VolumeRef& volume) { return cat(volume.project, '/', volume.name); }
+inline constexpr std::chrono::hours volume_transfer_time{24};
+
+}  // namespace berth

@@ -1,0 +1,55 @@
+#include "core/node/wiring.hpp"
+
+#include "core/log/log.hpp"
+#include "core/network/name_files.hpp"
+
+namespace berth {
+
+using namespace std::chrono_literals;
+
+Wiring::Wiring(EventLoop& loop, Network& network, const std::string& resolver_program, const std::string& folder)
+    : loop_(loop),
+      network_(network),
+      resolver_(loop, resolver_program, folder, [this] { (void)publish(firewall_, names_); }) {}
+
+void Wiring::set_up(const ComputeConfig& config) {
+  if (const auto ready = network_.set_up(); !ready)
+    return log::warning("the network is unavailable: ", ready.error().message);
+  upstream_ = config.dns_upstream;
+  if (config.dns) names_available_ = resolver_.start(config.subnet.gateway()).within("the resolver is unavailable");
+  if (!config.dns) resolver_.end();
+  if (!names_available_) log::error(names_available_.error().message);
+  guard_firewall();
+}
+
+void Wiring::guard_firewall() {
+  const SharedFd changes = Firewall::watch().value_or({});
+  if (!changes) return log::warning("cannot watch nftables, so a firewall reload will need a restart of berthd");
+  loop_.while_readable(changes, [this, changes] {
+    for (char byte = 0; ::recv(changes.get(), &byte, 1, 0) >= 0 || errno == ENOBUFS;) continue;
+    if (repair_) return true;
+    repair_ = loop_.after(50ms, [this] {
+      repair_.reset();
+      const auto repaired = network_.repair_firewall();
+      if (!repaired) log::error(repaired.error().message);
+      if (repaired && *repaired) log::warning("berth's firewall rules were changed or removed, and have been put back");
+    });
+    return true;
+  });
+}
+
+Result<> Wiring::publish(FirewallState firewall, NameTable names) {
+  firewall_ = std::move(firewall);
+  names_ = std::move(names);
+  firewall_.resolver_port = resolver_.port();
+  names_.subnet = network_.subnet().text();
+  names_.upstreams = upstream_ ? Strings{upstream_->text()} : node_name_servers();
+  if (has_resolver()) resolver_.publish(names_);
+  return network_.apply(firewall_);
+}
+
+void Wiring::close() {
+  if (network_.take_down_if_unused()) resolver_.end();
+}
+
+}  // namespace berth

@@ -1,0 +1,177 @@
+openapi: 3.0.3
+info:
+  title: berth
+  version: 0.1.0
+  description: >
+    Every route takes ?project=. x-access says which tokens it admits over TCP, as api.md explains.
+    Clients must tolerate new fields and new enum values.
+security: [{token: []}]
+
+x-shared:
+  - &name [{name: name, in: path, required: true, schema: {type: string}}]
+  - &wait {name: wait, in: query, schema: {type: boolean}}
+  - &replica {name: replica, in: query, schema: {type: integer, minimum: 1}}
+  - &dry_run {name: dry_run, in: query, schema: {type: boolean}}
+  - &follow {name: follow, in: query, schema: {type: boolean}}
+  - &tail {name: tail, in: query, schema: {type: integer}}
+  - &since {name: since_ms, in: query, schema: {type: integer}}
+  - &error {description: An error, content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
+  - &done {"204": {description: Done}, default: *error}
+  - &object {"200": {description: An object, content: {application/json: {schema: {type: object}}}}, default: *error}
+  - &created {"201": {description: What was made, content: {application/json: {schema: {type: object}}}}, default: *error}
+  - &array {"200": {description: An array, content: {application/json: {schema: {type: array, items: {type: object}}}}}, default: *error}
+  - &stream {"200": {description: A stream of bytes}, default: *error}
+  - &logs {"200": {description: Both streams' bytes}, "101": {description: "Frames, with Upgrade: berth-stream"}, default: *error}
+  - &services {"200": {description: Services, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Service"}}}}}, default: *error}
+  - &tar {content: {application/x-tar: {schema: {type: string, format: binary}}}}
+  - &spec {content: {application/json: {schema: {$ref: "#/components/schemas/Spec"}}}}
+
+paths:
+  /healthz:
+    get: {summary: Status and version, x-access: open, security: [], responses: *object}
+  /metrics:
+    get: {summary: Prometheus metrics, x-access: read_node, responses: *stream}
+  /api/backends:
+    get: {summary: The registry, x-access: read, responses: *array}
+  /api/nodes:
+    get: {summary: "This node, with its capacity", x-access: read_node, responses: *array}
+  /api/events:
+    get: {summary: "Lines of JSON with time_ms, type and project, from now on", x-access: read, responses: *stream}
+
+  /api/projects/{name}:
+    parameters: *name
+    get: {summary: "Its services; with wait, once none is still working", x-access: read, parameters: [*wait], responses: *services}
+    put:
+      summary: Applies a whole file in one transaction, and answers with actions and missing_images
+      x-access: write
+      parameters: [*dry_run, {name: remove_orphans, in: query, schema: {type: boolean}}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [services]
+              properties:
+                services: {type: object, additionalProperties: {$ref: "#/components/schemas/Spec"}}
+                inactive: {type: array, items: {type: string}}
+      responses: *object
+    delete: {summary: "Removes its services, and keeps its volumes", x-access: write, responses: *done}
+  /api/compute:
+    get: {summary: Services, x-access: read, responses: *services}
+  /api/compute/{name}:
+    parameters: *name
+    get: {summary: One service, x-access: read, parameters: [*wait], responses: *object}
+    put: {summary: Applies one service, x-access: write, parameters: [*dry_run], requestBody: *spec, responses: *object}
+    delete: {summary: "Removes it, and answers once it has gone", x-access: write, responses: *done}
+  /api/compute/{name}/stop:
+    parameters: *name
+    post: {summary: Stops replicas until they are started, x-access: write, parameters: [*replica], responses: *done}
+  /api/compute/{name}/start:
+    parameters: *name
+    post: {summary: "Starts replicas, and retries a halted update", x-access: write, parameters: [*replica], responses: *done}
+  /api/compute/{name}/restart:
+    parameters: *name
+    post: {summary: Replaces replicas' instances, x-access: write, parameters: [*replica], responses: *done}
+  /api/compute/{name}/logs:
+    parameters: *name
+    get: {summary: Its log, x-access: read, parameters: [*replica, *follow, *tail, *since], responses: *logs}
+  /api/compute/{name}/exec:
+    parameters: *name
+    post:
+      summary: Answers with exit_code, stdout_b64 and stderr_b64, or frames on upgrade. 403 if exec is off, 409 if nothing runs, 501 if unsupported.
+      x-access: write
+      parameters: [*replica]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [argv]
+              properties:
+                argv: {type: array, items: {type: string}}
+                env: {type: object}
+                user: {type: string}
+                working_dir: {type: string}
+                stdin: {type: boolean}
+                stdin_b64: {type: string}
+                tty: {type: object}
+      responses: *object
+  /api/compute/maintenance/restart:
+    post: {summary: "Takes {project, workload, replica}", x-access: admin, responses: *done}
+  /api/compute/volumes:
+    get: {summary: Volumes, x-access: admin, responses: *array}
+  /api/compute/volumes/{name}:
+    parameters: *name
+    get: {summary: Exports it as a tar, x-access: admin, responses: *stream}
+    put: {summary: Imports a tar, x-access: admin, parameters: [{name: backend, in: query, schema: {type: string}}], requestBody: *tar, responses: *done}
+    delete: {summary: Deletes it. 409 if it is in use., x-access: admin, parameters: [{name: force, in: query, schema: {type: boolean}}], responses: *done}
+
+  /api/jobs:
+    get: {summary: "Jobs, oldest first", x-access: read, responses: *array}
+    post: {summary: "Runs a job, and answers once it has started, or with wait ended. 404 if the image is missing.", x-access: write, parameters: [*wait], requestBody: *spec, responses: *created}
+  /api/jobs/{name}:
+    parameters: *name
+    get: {summary: One job, x-access: read, parameters: [*wait], responses: *object}
+  /api/jobs/{name}/abort:
+    parameters: *name
+    post: {summary: "Stops it. Takes {signal}.", x-access: write, responses: *done}
+  /api/jobs/{name}/logs:
+    parameters: *name
+    get:
+      summary: Its log
+      x-access: read
+      parameters: [*follow, *tail, *since, {name: stdout_offset, in: query, schema: {type: integer}}, {name: stderr_offset, in: query, schema: {type: integer}}]
+      responses: *logs
+
+  /api/images:
+    get: {summary: Images, x-access: read_node, responses: *array}
+  /api/images/import:
+    post: {summary: Imports an archive, x-access: admin, parameters: [{name: name, in: query, required: true, schema: {type: string}}], requestBody: *tar, responses: *created}
+  /api/images/pull:
+    post:
+      summary: >
+        Takes {name, credentials: {HOST: {username, password, identity_token}}}. Answers with lines of {progress}, and
+        last {image} or {error}. Closing the connection cancels it.
+      x-access: write
+      responses: *stream
+  /api/images/prune:
+    post: {summary: Deletes unused content, x-access: admin, parameters: [{name: all, in: query, schema: {type: boolean}}], responses: *object}
+  /api/images/{name}:
+    parameters: *name
+    delete: {summary: Removes a name, x-access: admin, responses: *object}
+
+  /api/tokens:
+    get: {summary: "Tokens, without their secrets", x-access: admin, responses: *array}
+    post: {summary: "Takes {name, scope, project}, and answers with the secret as token", x-access: admin, responses: *created}
+  /api/tokens/{name}:
+    parameters: *name
+    delete: {summary: "Revokes it, by name or id", x-access: admin, responses: *done}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  schemas:
+    Error:
+      type: object
+      properties:
+        error: {type: object, required: [code, message], properties: {code: {type: string}, message: {type: string}}}
+    Spec:
+      description: A job or a service. api.md lists the fields.
+      type: object
+      required: [image]
+      properties:
+        image: {type: string}
+        entrypoint: {type: array, items: {type: string}}
+        command: {type: array, items: {type: string}}
+        env: {type: object, additionalProperties: {type: string}}
+    Service:
+      type: object
+      properties:
+        project: {type: string}
+        name: {type: string}
+        image: {type: string}
+        digest: {type: string}
+        backend: {type: string}
+        rollout: {type: string, enum: [working, settled, failed]}
+        reason: {type: string}
+        replicas: {type: array, items: {type: object, description: "A row of `berth ps --json`"}}

@@ -1,0 +1,101 @@
+#include <set>
+
+#include "core/model/requests.hpp"
+#include "core/model/service_state.hpp"
+#include "core/model/units.hpp"
+#include "hosts/berth/commands.hpp"
+#include "support/text.hpp"
+#include "support/url.hpp"
+
+namespace berth {
+namespace {
+
+Result<ComposeProject> load(ComposeOptions options) {
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const auto [name, value] = cut(*entry, '=');
+    options.environment.emplace(name, value.value_or(""));
+  }
+  ComposeProject project = BERTH_TRY(load_compose(options));
+  for (const std::string& warning : project.warnings) complain("warning: " + warning);
+  return project;
+}
+
+Result<> pull_images(const Client& client, const RunnableProject& project, const Json& trial, const std::string& when) {
+  const auto missing = from_json<Strings>(trial["missing_images"]).value_or({});
+  std::set<std::string> pulled;
+  for (const auto& [name, spec] : project.spec.services) {
+    const std::string& own = project.pull_policies.at(name);
+    const std::string& policy = when.empty() || own == "never" ? own : when;
+    const bool wanted = policy == "always" || (policy == "missing" && contains(missing, name));
+    if (wanted && pulled.insert(spec.image).second)
+      BERTH_TRY(pull(client, spec.image, false).within(spec.place, ": service ", quote(name)));
+  }
+  return {};
+}
+
+Exit print_actions(const Json& report) {
+  std::string text;
+  for (const Json& action : report["actions"]) {
+    if (action.string() == "orphan")
+      complain(cat("warning: service ", action.key(), " is not in the file; remove it with --remove-orphans"));
+    if (action.string() != "orphan") text += cat(action.key(), ": ", action.string(), '\n');
+  }
+  for (const Json& name : report["missing_images"]) text += cat(name.string(), ": its image would be pulled\n");
+  return print(text);
+}
+
+Exit wait_for(const Client& client, const std::string& path, const ProjectSpec& spec, int64_t timeout_ms) {
+  const Deadline deadline = timeout_ms > 0 ? Deadline::in(std::chrono::milliseconds(timeout_ms)) : Deadline{};
+  for (auto pause = std::chrono::milliseconds(5);; pause = std::min(pause * 2, std::chrono::milliseconds(50))) {
+    const Json services = BERTH_TRY(client.call("GET", path));
+    std::string unsettled;
+    for (const Json& service : services) {
+      const std::string& rollout = service["rollout"].string();
+      if (rollout == name_of(Rollout::settled) || !spec.services.contains(service["name"].string())) continue;
+      unsettled = cat("service ", service["name"].string(), ": ", service["reason"].string());
+      if (rollout == name_of(Rollout::failed))
+        return fail(Status::failed, unsettled, "; see `berth logs ", service["name"].string(), '`');
+    }
+    if (unsettled.empty()) return 0;
+    if (!deadline.pause(pause)) return fail(Status::timed_out, "gave up waiting for ", unsettled);
+  }
+}
+
+}  // namespace
+
+Exit show_config(const ComposeOptions& options, bool json) {
+  const Json resolved = compose_json(BERTH_TRY(load(options)));
+  return print(json ? resolved.indented() : as_yaml(resolved));
+}
+
+Exit apply_project(const Client& client, const ComposeOptions& options, const ApplyFlags& flags) {
+  const int64_t timeout_ms = BERTH_TRY(parse_duration_ms(flags.wait_timeout).within("--wait-timeout"));
+  const ComposeProject file = BERTH_TRY(load(options));
+  const RunnableProject project = BERTH_TRY(runnable(file));
+  const std::string path = "/api/projects/" + file.name;
+  const Json body = to_json(project.spec);
+  Query query{{"remove_orphans", flags.remove_orphans ? "true" : "false"}, {"dry_run", "true"}};
+  const Json trial = BERTH_TRY(client.call("PUT", path, query, body));
+  if (flags.dry_run) return print_actions(trial);
+  BERTH_TRY(pull_images(client, project, trial, flags.pull));
+  query.pop_back();
+  BERTH_TRY(print_actions(BERTH_TRY(client.call("PUT", path, query, body))));
+  return flags.wait || timeout_ms > 0 ? wait_for(client, path, project.spec, timeout_ms) : 0;
+}
+
+Exit take_down(const Client& client, const ComposeOptions& options) {
+  const std::string name =
+      options.files.empty() && !options.project.empty() ? options.project : BERTH_TRY(load(options)).name;
+  BERTH_TRY(client.call("DELETE", "/api/projects/" + percent_encode(name)));
+  return 0;
+}
+
+Exit command_services(const Client& client, std::string_view method, std::string_view action, const Strings& names,
+                      const std::string& replica) {
+  return for_each(names, [&](const std::string& name) -> Exit {
+    BERTH_TRY(client.call(method, service_path(name, action), replica_query(replica)));
+    return 0;
+  });
+}
+
+}  // namespace berth

@@ -1,0 +1,178 @@
+// berth-resolver ADDRESS: answers instances' DNS queries, and goes on doing so while berthd is away.
+// Descriptor 3 is the socket on which daemons connect, and 4 the open folder that holds it.
+#include <grp.h>
+#include <sys/prctl.h>
+
+#include <csignal>
+#include <mutex>
+
+#include "hosts/resolver/forwarding.hpp"
+#include "support/files.hpp"
+#include "support/sockets.hpp"
+#include "support/worker_pool.hpp"
+
+namespace berth {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int listener_fd = 3;
+constexpr int folder_fd = 4;
+constexpr uid_t nobody = 65534;
+constexpr size_t max_waiting = 512;
+constexpr size_t max_waiting_per_source = 64;
+
+class Resolver {
+ public:
+  explicit Resolver(Address address) {
+    struct stat network {};
+    ::stat("/proc/self/ns/net", &network);
+    greeting_.address = address.text();
+    greeting_.network_namespace = static_cast<int64_t>(network.st_ino);
+    // Another resolver may hold port 53 on every address. The firewall then sends the gateway's port 53 to ours.
+    auto bound = listen({address, 53});
+    for (uint16_t port = 15353; !bound && port < 15363; ++port) bound = listen({address, port});
+    if (bound) bound = drop_privileges();
+    if (!bound) greeting_.error = bound.error().message;
+  }
+
+  /// Returns when it is told to, or when the node's data has been deleted.
+  void run() {
+    for (;;) {
+      std::array<pollfd, 4> watched{
+          {{daemon_.get(), POLLIN, 0}, {listener_fd, POLLIN, 0}, {udp_.get(), POLLIN, 0}, {tcp_.get(), POLLIN, 0}}};
+      struct stat folder {};
+      if (::poll(watched.data(), watched.size(), 5000) == 0 && ::fstat(folder_fd, &folder) == 0 && folder.st_nlink == 0)
+        return;
+      // A new table comes before any query that was sent after it.
+      if (watched[0].revents != 0) {
+        if (!take_table()) return;
+        continue;
+      }
+      if (watched[1].revents != 0 && !greet()) return;
+      if (watched[2].revents != 0) serve_udp();
+      if (watched[3].revents != 0) accept_tcp();
+    }
+  }
+
+ private:
+  Result<> listen(const Endpoint& endpoint) {
+    udp_ = BERTH_TRY(endpoint.bind(SOCK_DGRAM));
+    tcp_ = BERTH_TRY(endpoint.bind(SOCK_STREAM));
+    if (::listen(tcp_.get(), SOMAXCONN) != 0) return cannot("listen on ", endpoint.text());
+    greeting_.port = endpoint.port;
+    return {};
+  }
+
+  static Result<> drop_privileges() {
+    if (::chdir("/") != 0 || ::setgroups(0, nullptr) != 0 || ::setgid(nobody) != 0 || ::setuid(nobody) != 0 ||
+        ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) {
+      return cannot("drop privileges");
+    }
+    return {};
+  }
+
+  bool greet() {
+    Fd connection(::accept4(listener_fd, nullptr, nullptr, SOCK_CLOEXEC));
+    if (send_as(connection.get(), greeting_, Deadline::in(1s))) daemon_ = std::move(connection);
+    return greeting_.error.empty();
+  }
+
+  bool take_table() {
+    auto table = receive_as<NameTable>(daemon_.get(), Deadline::in(1s));
+    if (!table) daemon_.reset();
+    if (!table || table->quit) return !table;
+    auto names = std::make_shared<const Names>(table.take());
+    const std::lock_guard lock(mutex_);
+    names_ = std::move(names);
+    return true;
+  }
+
+  Handling handle(const sockaddr_in& source, std::string_view packet, Transport transport) {
+    std::unique_lock lock(mutex_);
+    const auto names = names_;
+    // A client asks for A and AAAA in turn, so a plain count would always put the same one of two replicas first.
+    const size_t turn = (++turn_ * 0x9E3779B97F4A7C15) >> 32;
+    lock.unlock();
+    return handle_query(*names, {ntohl(source.sin_addr.s_addr)}, packet, transport, turn);
+  }
+
+  /// Runs work that waits on another thread, unless too much already does, in all or for this source.
+  bool defer(const sockaddr_in& source, std::function<void()> work) {
+    const in_addr_t key = source.sin_addr.s_addr;
+    const std::lock_guard lock(mutex_);
+    if (workers_.load() >= max_waiting || waiting_[key] >= max_waiting_per_source) return false;
+    ++waiting_[key];
+    workers_.submit([this, key, work = std::move(work)] {
+      work();
+      const std::lock_guard done(mutex_);
+      if (--waiting_[key] == 0) waiting_.erase(key);
+    });
+    return true;
+  }
+
+  void send_udp(const sockaddr_in& to, std::string_view reply) const {
+    ::sendto(udp_.get(), reply.data(), reply.size(), 0, reinterpret_cast<const sockaddr*>(&to), sizeof to);
+  }
+
+  void serve_udp() {
+    std::array<char, 4096> buffer;
+    sockaddr_in source{};
+    socklen_t size = sizeof source;
+    const ssize_t count =
+        ::recvfrom(udp_.get(), buffer.data(), buffer.size(), 0, reinterpret_cast<sockaddr*>(&source), &size);
+    const std::string_view packet(buffer.data(), std::max<ssize_t>(count, 0));
+    const Handling handling = handle(source, packet, Transport::udp);
+    if (!handling.reply.empty()) return send_udp(source, handling.reply);
+    if (handling.upstreams.empty()) return;
+    const auto pass_on = [=, this, query = std::string(packet)] {
+      send_udp(source, forward_query(query, handling.upstreams, Transport::udp));
+    };
+    if (!defer(source, pass_on)) send_udp(source, server_failure(packet));
+  }
+
+  void accept_tcp() {
+    sockaddr_in source{};
+    socklen_t size = sizeof source;
+    const auto client = std::make_shared<Connection>(
+        Fd(::accept4(tcp_.get(), reinterpret_cast<sockaddr*>(&source), &size, SOCK_CLOEXEC)));
+    if (client->fd() >= 0) defer(source, [this, source, client] { (void)serve_tcp(source, *client); });
+  }
+
+  Result<> serve_tcp(const sockaddr_in& source, Connection& client) {
+    for (;;) {
+      client.set_deadline(Deadline::in(10s));
+      const std::string packet = BERTH_TRY(receive_over_tcp(client));
+      const Handling handling = handle(source, packet, Transport::tcp);
+      if (handling.reply.empty() && handling.upstreams.empty()) return {};
+      BERTH_TRY(send_over_tcp(
+          client, handling.reply.empty() ? forward_query(packet, handling.upstreams, Transport::tcp) : handling.reply));
+    }
+  }
+
+  ResolverGreeting greeting_;
+  Fd udp_;
+  Fd tcp_;
+  Fd daemon_;
+  std::mutex mutex_;
+  std::shared_ptr<const Names> names_ = std::make_shared<const Names>();
+  uint64_t turn_ = 0;
+  std::map<in_addr_t, size_t> waiting_;
+  WorkerPool workers_{max_waiting};
+};
+
+}  // namespace
+}  // namespace berth
+
+int main(int argc, char** argv) {
+  using namespace berth;
+  const std::string_view argument = argc == 2 ? argv[1] : "";
+  if (argument == "--version") return write_all(STDOUT_FILENO, "berth-resolver " BERTH_VERSION "\n") ? 0 : 1;
+  const auto address = Address::parse(argument);
+  if (!address || ::fcntl(folder_fd, F_GETFD) < 0)
+    return write_all(STDERR_FILENO, "berth-resolver is started by berthd\n") ? 2 : 1;
+  for (const int signal : {SIGPIPE, SIGHUP}) (void)std::signal(signal, SIG_IGN);
+  Resolver resolver(*address);
+  resolver.run();
+  ::_exit(0);  // Without waiting for queries in progress.
+}

@@ -1,0 +1,100 @@
+#include "plugins/native/volumes.hpp"
+
+#include <fts.h>
+
+#include <cstdlib>
+
+#include "plugins/native/plan.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace berth::native {
+namespace {
+
+constexpr const char* scratch_name = ".scratch";
+
+int64_t disk_use(std::string folder) {
+  const std::array<char*, 2> roots{folder.data(), nullptr};
+  const std::unique_ptr<FTS, int (*)(FTS*)> walk(::fts_open(roots.data(), FTS_PHYSICAL | FTS_NOCHDIR, nullptr),
+                                                 ::fts_close);
+  int64_t bytes = 0;
+  while (const FTSENT* entry = walk ? ::fts_read(walk.get()) : nullptr) {
+    if (entry->fts_info == FTS_F) bytes += entry->fts_statp->st_blocks * 512;
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Volumes::Volumes(std::string folder) : folder_(std::move(folder)) {
+  (void)remove_tree(cat(folder_, '/', scratch_name));
+}
+
+Result<std::string> Volumes::folder_of(const VolumeRef& volume) const {
+  for (const std::string& name : {volume.project, volume.name}) {
+    if (name.empty() || name.starts_with('.') || contains(name, '/')) return invalid(quote(name), " is not a name");
+  }
+  return cat(folder_, '/', volume.project, '/', volume.name);
+}
+
+Result<std::string> Volumes::scratch() const {
+  std::string path = cat(folder_, '/', scratch_name, "/XXXXXX");
+  BERTH_TRY(make_folders(parent_of(path)));
+  if (::mkdtemp(path.data()) == nullptr) return cannot("make the folder ", path);
+  return path;
+}
+
+Result<std::string> Volumes::ensure(const VolumeRef& volume) const {
+  std::string folder = BERTH_TRY(folder_of(volume));
+  if (content_of(volume)) return folder;
+  BERTH_TRY(make_folders(cat(folder, '/', volume_content), 0755));
+  // A workload syncs its own files, and cannot know about the folders above them.
+  for (const std::string& made : {folder, parent_of(folder), folder_, parent_of(folder_)}) BERTH_TRY(sync_folder(made));
+  return folder;
+}
+
+Result<std::string> Volumes::content_of(const VolumeRef& volume) const {
+  std::string content = cat(BERTH_TRY(folder_of(volume)), '/', volume_content);
+  if (!exists(content)) return fail(Status::not_found, "there is no volume ", volume.name);
+  return content;
+}
+
+Result<VolumeListReply> Volumes::list(bool sizes) const {
+  VolumeListReply reply;
+  const Strings projects = exists(folder_) ? BERTH_TRY(list_folder(folder_)) : Strings{};
+  for (const std::string& project : projects) {
+    for (const std::string& name : list_folder(cat(folder_, '/', project)).value_or({})) {
+      const auto content = content_of({project, name});
+      if (content) reply.volumes.push_back({{project, name}, sizes ? std::optional(disk_use(*content)) : std::nullopt});
+    }
+  }
+  return reply;
+}
+
+// It is renamed away first, so that half a volume is never taken for a whole one.
+Result<> Volumes::remove(const VolumeRef& volume) const {
+  const std::string folder = parent_of(BERTH_TRY(content_of(volume)));
+  const auto doomed = scratch();
+  if (!doomed) return remove_tree(folder);  // The disk is full, and this is the cure.
+  BERTH_TRY(rename_file(folder, *doomed));
+  BERTH_TRY(sync_folder(parent_of(folder)));
+  return remove_tree(*doomed);
+}
+
+Result<> Volumes::fill(const VolumeRef& volume, const std::function<Result<>(const std::string&)>& write) const {
+  const Error occupied = fail(Status::conflict, "volume ", volume.name, " already has data; remove it first");
+  if (const auto content = content_of(volume); content && !BERTH_TRY(list_folder(*content)).empty()) return occupied;
+  const std::string draft = BERTH_TRY(scratch());
+  auto filled = [&]() -> Result<> {
+    BERTH_TRY(write(draft));
+    if (::syncfs(BERTH_TRY(open_file(draft, O_RDONLY | O_DIRECTORY)).get()) != 0) return cannot("sync ", draft);
+    const std::string folder = BERTH_TRY(ensure(volume));
+    const auto renamed = rename_file(draft, cat(folder, '/', volume_content));
+    if (!renamed) return renamed.error().system_code == ENOTEMPTY ? occupied : renamed.error();
+    return sync_folder(folder);
+  }();
+  (void)remove_tree(draft);
+  return filled;
+}
+
+}  // namespace berth::native

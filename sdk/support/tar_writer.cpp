@@ -1,0 +1,61 @@
+#include "support/tar_writer.hpp"
+
+#include <archive.h>
+#include <archive_entry.h>
+
+#include "support/reader.hpp"
+
+namespace berth {
+
+TarWriter::TarWriter(Send send) : send_(std::move(send)), archive_(::archive_write_new()) {
+  const auto write_piece = [](archive*, void* context, const void* data, size_t size) -> la_ssize_t {
+    auto& self = *static_cast<TarWriter*>(context);
+    if (self.sent_) self.sent_ = self.send_({static_cast<const char*>(data), size});
+    return self.sent_ ? static_cast<la_ssize_t>(size) : -1;
+  };
+  ::archive_write_set_format_pax_restricted(archive_);
+  ::archive_write_set_bytes_per_block(archive_, 64 << 10);
+  ::archive_write_set_bytes_in_last_block(archive_, 1);
+  ::archive_write_open(archive_, this, nullptr, write_piece, nullptr);
+}
+
+TarWriter::~TarWriter() {
+  sent_ = Error{};  // Freeing it would otherwise end an unfinished tar as if it were whole.
+  ::archive_write_free(archive_);
+}
+
+Result<> TarWriter::add(const std::string& path, const Attributes& attributes, int file, const std::string& link) {
+  const std::unique_ptr<archive_entry, decltype(&::archive_entry_free)> entry(::archive_entry_new(),
+                                                                              ::archive_entry_free);
+  const off_t size = file >= 0 ? ::lseek(file, 0, SEEK_END) : 0;
+  ::archive_entry_copy_pathname(entry.get(), path.c_str());
+  ::archive_entry_set_mode(entry.get(), attributes.mode);
+  ::archive_entry_set_uid(entry.get(), attributes.uid);
+  ::archive_entry_set_gid(entry.get(), attributes.gid);
+  ::archive_entry_set_rdev(entry.get(), attributes.device);
+  ::archive_entry_set_mtime(entry.get(), attributes.modified.tv_sec, attributes.modified.tv_nsec);
+  ::archive_entry_set_size(entry.get(), size);
+  if (!link.empty())
+    (S_ISLNK(attributes.mode) ? ::archive_entry_copy_symlink : ::archive_entry_copy_hardlink)(entry.get(),
+                                                                                              link.c_str());
+  for (const auto& [name, value] : attributes.xattrs) {
+    ::archive_entry_xattr_add_entry(entry.get(), name.c_str(), value.data(), value.size());
+  }
+  // The warning is for a name that is not ASCII, which is then stored byte for byte.
+  if (const int status = ::archive_write_header(archive_, entry.get()); status != ARCHIVE_WARN)
+    BERTH_TRY(check(status));
+  if (size == 0) return {};
+  return FileReader(file, 0, size).drain([this](std::string_view piece) {
+    return check(::archive_write_data(archive_, piece.data(), piece.size()));
+  });
+}
+
+Result<> TarWriter::finish() { return check(::archive_write_close(archive_)); }
+
+Result<> TarWriter::check(ssize_t status) {
+  if (status >= 0 || !sent_) return sent_;
+  const char* cause = ::archive_error_string(archive_);
+  return fail(Status::failed, "cannot write a tar: ", cause != nullptr ? cause : "");
+}
+
+}  // namespace berth

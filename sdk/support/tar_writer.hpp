@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+
+#include "support/attributes.hpp"
+
+struct archive;
+
+namespace berth {
+
+/// Writes a tar through libarchive, piece by piece.
+class TarWriter {
+ public:
+  using Send = std::function<Result<>(std::string_view)>;
+
+  explicit TarWriter(Send send);
+  ~TarWriter();
+  TarWriter(const TarWriter&) = delete;
+  TarWriter& operator=(const TarWriter&) = delete;
+
+  /// `file` is a regular file's content. `link` is a symbolic link's target, or for another type makes a hard link.
+  Result<> add(const std::string& path, const Attributes& attributes, int file = -1, const std::string& link = {});
+  /// Without this the tar gets no end marker.
+  Result<> finish();
+
+ private:
+  Result<> check(ssize_t status);
+
+  Send send_;
+  Result<> sent_;
+  archive* archive_;
+};
+
+}  // namespace berth

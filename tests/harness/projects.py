@@ -1,0 +1,55 @@
+"""A Compose project on a node."""
+
+import yaml
+
+from .processes import wait_until
+
+SLEEP = "sleep 600"
+# Serves its revision and address on port 80.
+WEB = "mkdir -p /www; echo $$VERSION $$(hostname -i) >/www/index.html; exec httpd -f -h /www"
+QUICK = {"interval": "50ms", "timeout": "5s", "retries": 2}
+
+
+def service(script=SLEEP, **keys):
+    return {"image": "busybox", "pull_policy": "never", "command": ["sh", "-c", script], **keys}
+
+
+def check(script, **keys):
+    return {"test": script, **QUICK, **keys}
+
+
+class Project:
+    def __init__(self, node, name):
+        self.node, self.name = node, name
+        self.folder = node.folder / name
+        self.folder.mkdir()
+        self.file = self.folder / "compose.yaml"
+
+    def berth(self, *arguments, **options):
+        return self.node.berth("-p", self.name, *arguments, **options)
+
+    def apply(self, services, *flags, wait=True, check=True, **sections):
+        self.file.write_text(yaml.safe_dump({"services": services, **sections}))
+        return self.berth("apply", "-f", self.file, *(["--wait"] if wait else []), *flags, check=check)
+
+    def ps(self, name=None):
+        return [row for row in self.node.json("-p", self.name, "ps") if name in (None, row["name"])]
+
+    def one(self, name):
+        (row,) = self.ps(name)
+        return row
+
+    def await_rows(self, name, **wanted):
+        """Waits until every row of the service has these values."""
+
+        def matching():
+            rows = self.ps(name)
+            return rows if all(row.items() >= wanted.items() for row in rows) else None
+
+        return wait_until(matching, f"{name} to be {wanted}")
+
+    def sh(self, name, script, *flags, **options):
+        return self.berth("exec", *flags, name, "sh", "-c", script, **options)
+
+    def reaches(self, name, address):
+        return self.sh(name, f"timeout 2 wget -qO- http://{address}/", check=False).returncode == 0

@@ -1,0 +1,5 @@
+services:
+  base:
+    image: base
+    environment: [A=base, B=base]
+    volumes: ["./near:/near"]

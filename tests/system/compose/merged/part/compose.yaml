@@ -1,0 +1,4 @@
+services:
+  part:
+    image: part
+    volumes: ["./near:/near"]

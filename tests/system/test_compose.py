@@ -1,0 +1,125 @@
+"""Reading Compose files. Each expected.json is what Docker Compose printed for its folder."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.checks import assert_one_line
+from harness.node import BERTH
+from harness.processes import SOURCE
+from harness.projects import service
+
+OURS = Path(__file__).parent / "compose"
+# Other people's files, which the repository does not carry.
+PUBLIC = Path(os.environ.get("BERTH_COMPOSE_CORPUS", SOURCE.parent / "shared/compose"))
+
+
+def config(folder, *flags, project=("-p", "x"), **env):
+    command = [BERTH, *project, "config", *flags]
+    return subprocess.run(command, cwd=folder, env={"HOME": "/home/user", **env}, capture_output=True, text=True)
+
+
+def reading(folder, *flags, **options):
+    done = config(folder, "--json", *flags, **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.replace(str(folder), "<dir>").replace(str(folder.parent), "<dir>/.."))
+
+
+@pytest.mark.parametrize("name", ["all_keys", "merged"])
+def test_every_form_reads_as_in_docker_compose(name):
+    ours, theirs = reading(OURS / name), json.loads((OURS / name / "expected.json").read_text())
+    assert ours["services"].get("short", {}).pop("x-berth", None) == (
+        {"isolation": "vm"} if name == "all_keys" else None
+    )
+    assert ours == theirs
+
+
+def test_public_files_read_as_in_docker_compose():
+    if not PUBLIC.is_dir():
+        pytest.skip("the public Compose files are not here; name their folder in BERTH_COMPOSE_CORPUS")
+    cases = sorted(path.parent for path in PUBLIC.glob("*/expected.json"))
+    assert cases
+    for case in cases:
+        assert reading(case)["services"] == json.loads((case / "expected.json").read_text()), case.name
+
+
+def test_the_resolved_file_reads_back_the_same(folder):
+    (folder / "compose.yaml").write_text(config(OURS / "all_keys").stdout)
+    again = json.loads(config(folder, "--json").stdout)
+    assert again["services"] == json.loads(config(OURS / "all_keys", "--json").stdout)["services"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+def test_files_read_the_same_however_they_were_saved(folder, encoding):
+    place = folder / "Mon Café"
+    place.mkdir()
+    files = {"compose.yaml": "services:\n  a:\n    image: ${I}\n    env_file: é v\n", ".env": "I=a\n", "é v": "V=é\n"}
+    for name, text in files.items():
+        (place / name).write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    read = reading(place, project=())
+    assert (read["name"], read["services"]["a"]["image"], read["services"]["a"]["environment"]) == (
+        "moncaf",
+        "a",
+        {"V": "é"},
+    )
+
+
+def test_the_project_name_and_profiles_come_from_the_usual_places(folder):
+    (folder / "compose.yaml").write_text("name: file\nservices: {a: {image: a}, b: {image: b, profiles: [more]}}")
+    assert reading(folder, project=())["name"] == "file"
+    assert reading(folder, project=(), COMPOSE_PROJECT_NAME="env")["name"] == "env"
+    assert list(reading(folder)["services"]) == ["a"]
+    assert (
+        list(reading(folder, "--profile", "more")["services"])
+        == list(reading(folder, COMPOSE_PROFILES="x,more")["services"])
+        == ["a", "b"]
+    )
+
+
+def test_a_number_that_yaml_changes_is_warned_of_without_showing_it(folder):
+    (folder / "compose.yaml").write_text("services:\n  a:\n    image: a\n    environment: {PIN: 0042, OK: 42}\n")
+    warnings = config(folder).stderr
+    assert (warnings.count("\n"), "compose.yaml:4:24: PIN" in warnings, "0042" in warnings) == (1, True, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("enviroment: {}", 'compose.yaml:4:5: service "db": unknown key "enviroment" (did you mean "environment"?)'),
+        ("image: again", 'compose.yaml:4:5: key "image" is already set on line 3'),
+        ("user: ${WHO:?say who}", "compose.yaml:4:11: user: the variable WHO must be set: say who"),
+        ("ports: ['80:eighty']", "is not a port"),
+        ("volumes: ['data:/d']", '"data" is not under the top-level volumes'),
+        ("depends_on: [db]", "depend on each other: db -> db"),
+        ("depends_on: [other]", 'depends on "other"'),
+        ("env_file: absent.env", "absent.env: No such file"),
+        ("extends: db", "circle"),
+    ],
+)
+def test_an_invalid_file_is_one_line(folder, text, message):
+    (folder / "compose.yaml").write_text(f"services:\n  db:\n    image: db\n    {text}\n")
+    assert_one_line(config(folder), message)
+
+
+def test_what_cannot_be_honoured_is_refused_by_name_and_line_before_anything_changes(shop):
+    for keys, message in [
+        ({"image": None, "build": "."}, "build: berth does not build images"),
+        ({"pid": "host"}, "pid: berth does not support this"),
+        ({"networks": {"default": {"ipv4_address": "10.0.0.9"}}}, "ipv4_address: berth does not support this"),
+        ({"logging": {"driver": "syslog"}}, '"syslog" is not supported'),
+        ({"security_opt": ["seccomp:mine.json"]}, "security_opt"),
+        ({"platform": "linux/s390x"}, "this node is linux/"),
+        ({"cap_add": ["FLY"]}, 'no capability "FLY"'),
+        ({"sysctls": {"vm.swappiness": 1}}, "belongs to the node"),
+        ({"x-berth": {"isolation": "vm"}}, "weaker than vm"),
+        ({"x-berth": {"isolaton": "vm"}}, 'did you mean "isolation"'),
+        ({"image": "absent"}, "no image absent"),
+        ({"container_name": "x", "scale": 2}, "only one replica"),
+        ({"volumes": [{"type": "bind", "source": "/no/such", "target": "/x"}]}, "/no/such"),
+    ]:
+        done = shop.apply({"fine": service(), "odd": {**service(), **keys}}, check=False)
+        assert_one_line(done, "compose.yaml:", message)
+        assert shop.ps() == []

@@ -1,0 +1,207 @@
+"""DNS, isolation and published ports."""
+
+import os
+import re
+import signal
+import socket
+import struct
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+
+from harness.checks import assert_one_line
+from harness.processes import PATIENCE, children_of, command_line, wait_until
+from harness.projects import WEB, Project, check, service
+
+GATEWAY, NODE, OUTSIDE = "10.77.0.1", "192.0.2.1", "192.0.2.2"
+
+
+def network_of(project, name):
+    """The network namespace of the service's first replica."""
+    instance = project.ps(name)[0]["instance"]
+    (keeper,) = (pid for pid in children_of(project.node.process.pid) if command_line(pid)[1:] == [instance])
+    return Path(f"/proc/{children_of(keeper)[0]}/ns/net")
+
+
+def dig(namespace, *query):
+    """The status, the flags and the addresses."""
+    command = ["nsenter", f"--net={namespace}", "dig", "-r", f"@{GATEWAY}", "+tries=1", "+time=5", *query]
+    text = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+    status = re.search(r"status: (\w+).*\n;; flags: ([^;]*)", text)
+    assert status, text
+    return status[1], status[2].split(), sorted(re.findall(r"\tA\t([0-9.]+)", text))
+
+
+def answer(namespace, *query):
+    status, _, addresses = dig(namespace, *query)
+    return addresses if status == "NOERROR" else status
+
+
+def addresses_of(project, name):
+    return sorted(row["ip"] for row in project.ps(name))
+
+
+class Upstream:
+    """A DNS server that answers every UDP query with one address."""
+
+    def __init__(self, namespace, endpoint, address):
+        self.socket, self.asked, self.address = namespace.socket(socket.SOCK_DGRAM), [], socket.inet_aton(address)
+        self.socket.bind(endpoint)
+        threading.Thread(target=self.serve, daemon=True).start()
+
+    def serve(self):
+        while (received := self.socket.recvfrom(512))[0]:
+            query, source = received
+            question = query[12 : query.index(0, 12) + 5]
+            self.asked.append(question)
+            head = query[:2] + struct.pack("!5H", 0x8180, 1, 1, 0, 0)
+            self.socket.sendto(head + question + struct.pack("!3HIH", 0xC00C, 1, 1, 60, 4) + self.address, source)
+
+    def close(self):
+        self.socket.close()
+
+
+def test_each_dns_rule_from_two_projects_and_an_unknown_source(shop, closing):
+    upstream = closing(Upstream(shop.node.namespace, ("127.0.0.1", 5300), "192.0.2.80"))
+    closing(Upstream(shop.node.namespace, ("127.0.0.2", 53), "192.0.2.81"))
+    other = Project(shop.node, "other")
+    other.apply({"web": service(), "private": service(), "own": service(dns="127.0.0.2")})
+    sickly = check("test ! -e /sick")
+    shop.apply({
+        "web": service(scale=2, healthcheck=sickly, networks={"default": {"aliases": ["www.example"]}}),
+        "db": service(container_name="Store", healthcheck=sickly),
+        "client": service(links=["db:base"]),
+    })  # fmt: skip
+    client, stranger, unknown = network_of(shop, "client"), network_of(other, "private"), shop.node.namespace.path
+
+    for query in (["web"], ["WEB.Shop.berth.internal"], ["www.example"], ["web", "+tcp"]):
+        assert answer(client, *query) == addresses_of(shop, "web")
+    assert answer(client, "store") == answer(client, "base") == addresses_of(shop, "db")
+    assert answer(stranger, "web") == addresses_of(other, "web")
+    assert answer(client, "web", "AAAA") == []
+    assert answer(client, "web.other.berth.internal") == answer(stranger, "absent.shop.berth.internal") == "REFUSED"
+    assert answer(client, "private") == answer(client, "absent.shop.berth.internal") == "NXDOMAIN"
+    assert (answer(unknown, "web.shop.berth.internal"), answer(unknown, "web")) == ("REFUSED", "NXDOMAIN")
+    assert answer(client, "-x", shop.one("db")["ip"]) == "NXDOMAIN"
+    assert upstream.asked == []
+    assert answer(client, "example.test") == ["192.0.2.80"]
+    assert answer(network_of(other, "own"), "example.test") == ["192.0.2.81"]
+    assert shop.sh("client", "cat /etc/resolv.conf").stdout == f"nameserver {GATEWAY}\nsearch shop.berth.internal\n"
+
+    for name in ("web", "db"):
+        shop.sh(name, "touch /sick")
+    wait_until(
+        lambda: answer(client, "db") == [] and answer(client, "web") == [shop.ps("web")[1]["ip"]], "sick replicas to go"
+    )
+    assert answer(network_of(shop, "db"), "db") == addresses_of(shop, "db")
+    assert answer(network_of(shop, "db"), "client") == addresses_of(shop, "client")
+
+
+def test_a_long_answer_is_truncated_to_its_size_and_whole_over_tcp(shop):
+    shop.apply({"many": service(scale=40)})
+    asker = network_of(shop, "many")
+    _, flags, addresses = dig(asker, "many", "+noedns", "+ignore")
+    assert ("tc" in flags, len(addresses)) == (True, (512 - 12 - 10) // 16)
+    assert (
+        answer(asker, "many", "+noedns")
+        == answer(asker, "many", "+bufsize=1232", "+ignore")
+        == addresses_of(shop, "many")
+    )
+
+
+def test_names_work_when_port_53_is_taken_and_after_the_resolver_dies(make_node, busybox, closing):
+    node = make_node(compute={"allow_compute_exec": True, "dns_upstream": "127.0.0.1"})
+    closing(Upstream(node.namespace, ("0.0.0.0", 53), "192.0.2.80"))
+    node.start().berth("image", "import", busybox, "busybox")
+    shop = Project(node, "shop")
+    shop.apply({"web": service(WEB)})
+    assert answer(network_of(shop, "web"), "web") == addresses_of(shop, "web")
+    assert answer(network_of(shop, "web"), "example.test") == ["192.0.2.80"]
+    assert "192.0.2.80" in node.sh("nslookup -type=a example.test").stdout
+    os.kill(node.resolver(), signal.SIGKILL)
+    wait_until(lambda: shop.reaches("web", "web"), "another resolver")
+
+
+def test_dns_can_be_off_and_its_settings_are_checked(make_shop, make_node):
+    shop = make_shop({"dns": False})
+    shop.apply({"app": service(dns=["192.0.2.53"])})
+    assert (shop.node.resolver(), shop.sh("app", "cat /etc/resolv.conf").stdout) == (None, "nameserver 192.0.2.53\n")
+    assert_one_line(make_node(compute={"dns_upstream": "nowhere:53"}).berthd(), "dns_upstream", "not an IPv4 address")
+
+
+def test_only_services_that_share_a_network_reach_each_other(shop, peer, serve):
+    shop.node.namespace.connect_to(peer, NODE, OUTSIDE)
+    serve(peer, 80, lambda _: (200, {}, b""), host=OUTSIDE)
+    networks = {"front": None, "back": {"internal": True}, "shared": {"external": True}}
+    joined = {"proxy": ["front", "shared"], "app": ["front", "back"], "db": ["back"]}
+    shop.apply({name: service(WEB, networks=own) for name, own in joined.items()}, networks=networks)
+    other = Project(shop.node, "other")
+    other.apply(
+        {"guest": service(WEB, networks=["shared"]), "alone": service(WEB, networks=["front"])}, networks=networks
+    )
+    everyone = {row["name"]: (project, row["ip"]) for project in (shop, other) for row in project.ps()}
+    pairs = {("proxy", "app"), ("app", "db"), ("proxy", "guest")}
+    for name, (project, _) in everyone.items():
+        for target, (_, address) in everyone.items():
+            allowed = name == target or (name, target) in pairs or (target, name) in pairs
+            assert (project.reaches(name, address), project.reaches(name, target)) == (allowed, allowed), (name, target)
+    assert (shop.reaches("app", OUTSIDE), shop.reaches("db", OUTSIDE)) == (True, False)
+
+
+def fetch(namespace, address):
+    return namespace.run(
+        "busybox", "timeout", 2, "busybox", "wget", "-qO-", f"http://{address}/", check=False
+    ).stdout.strip()
+
+
+def test_a_published_port_works_from_everywhere_and_spreads_over_healthy_replicas(shop, peer):
+    shop.node.namespace.connect_to(peer, NODE, OUTSIDE)
+    ports = ["8080:80", "127.0.0.1:8081:80", "80"]
+    shop.apply({"web": service(WEB, scale=3, ports=ports, healthcheck=check("test ! -e /sick"))})
+    other = Project(shop.node, "other")
+    other.apply({"sibling": service()})
+    node = shop.node.namespace
+    chosen = shop.ps()[0]["ports"][2]["published"]
+    for namespace, address in [
+        (peer, f"{NODE}:8080"),
+        (node, "127.0.0.1:8080"),
+        (node, f"{NODE}:{chosen}"),
+        (node, "127.0.0.1:8081"),
+    ]:
+        assert sorted(fetch(namespace, address) for _ in range(3)) == addresses_of(shop, "web")
+    assert all(
+        project.reaches(name, f"{NODE}:8080") for project, name in [(shop, "web"), (other, "sibling")] for _ in range(3)
+    )
+    assert fetch(peer, f"{NODE}:8081") == ""
+
+    shop.sh("web", "touch /sick")
+    wait_until(lambda: shop.ps()[0]["health"] == "unhealthy", "a replica to sicken")
+    node.run("nft", "flush", "ruleset")
+    wait_until(lambda: fetch(peer, f"{NODE}:8080"), "the rules to be put back")
+    assert {fetch(peer, f"{NODE}:8080") for _ in range(6)} == {row["ip"] for row in shop.ps()[1:]}
+    assert not other.reaches("sibling", shop.ps()[1]["ip"])
+
+
+def test_a_port_that_is_taken_is_refused(shop, closing):
+    shop.apply({"web": service(ports=["8080:80"])})
+    closing(shop.node.namespace.socket()).bind(("127.0.0.1", 9090))
+    other = Project(shop.node, "other")
+    for port, message in [(8080, "already published"), (9090, "in use by a program")]:
+        assert_one_line(other.apply({"web": service(ports=[f"{port}:80"])}, check=False), message)
+
+
+@pytest.mark.parametrize("early", [False, True])
+def test_a_udp_flow_follows_its_port_to_a_new_replica(shop, closing, early):
+    client = closing(shop.node.namespace.socket(socket.SOCK_DGRAM))
+    if early:
+        client.sendto(b"before anything listens", ("127.0.0.1", 5000))
+    shop.apply({"echo": service(ports=["5000:7/udp"])})
+    for _ in range(2):
+        with shop.node.namespace.socket(socket.SOCK_DGRAM, network_of(shop, "echo")) as server:
+            server.bind(("0.0.0.0", 7))
+            server.settimeout(PATIENCE)
+            client.sendto(b"hello", ("127.0.0.1", 5000))
+            assert server.recv(100) == b"hello"
+        shop.berth("restart", "echo")

@@ -1,0 +1,154 @@
+"""The API over TCP, its tokens, events and metrics."""
+
+import http.client
+import json
+import re
+import ssl
+import subprocess
+
+import pytest
+import yaml
+
+from harness.checks import assert_one_line
+from harness.node import BERTH
+from harness.processes import PATIENCE, SOURCE
+from harness.projects import Project, service
+from harness.registries import make_certificate
+
+PATHS = yaml.safe_load((SOURCE / "docs/openapi.yaml").read_text())["paths"]
+ROUTES = {
+    (method.upper(), path): it["x-access"]
+    for path in PATHS
+    for method, it in PATHS[path].items()
+    if method != "parameters"
+}
+ALLOWED = {
+    None: {"open"},
+    "read-only": {"open", "read", "read_node"},
+    "project": {"open", "read", "write"},
+    "admin": {"open", "read", "read_node", "write", "admin"},
+}
+
+
+class Remote:
+    def __init__(self, shop, authority):
+        self.shop, self.authority = shop, authority
+        flags = {"admin": ["--admin"], "read-only": ["--read-only"], "project": ["--project", "shop"]}
+        self.tokens = {
+            scope: shop.node.berth("token", "create", *flags[scope], scope).stdout.strip() for scope in flags
+        }
+
+    def open(self, scope, method, path, body=None):
+        plain = self.shop.node.namespace.socket()
+        plain.settimeout(PATIENCE)
+        plain.connect(("127.0.0.1", 7410))
+        connection = http.client.HTTPConnection("berth")
+        connection.sock = ssl.create_default_context(cafile=self.authority).wrap_socket(
+            plain, server_hostname="127.0.0.1"
+        )
+        headers = {"Authorization": f"Bearer {self.tokens.get(scope, scope)}"} if scope else {}
+        connection.request(method, path, body and json.dumps(body), {"Connection": "close", **headers})
+        return connection.getresponse()
+
+    def status(self, *request):
+        with self.open(*request) as response:
+            return response.status
+
+    def berth(self, scope, *arguments, **options):
+        env = {
+            "BERTH_HOST": "https://127.0.0.1:7410",
+            "BERTH_TOKEN": self.tokens[scope],
+            "BERTH_CA": str(self.authority),
+        }
+        command = self.shop.node.namespace.argv(BERTH, *arguments)
+        return subprocess.run(
+            command, env={**self.shop.node.env, **env}, capture_output=True, text=True, timeout=PATIENCE, **options
+        )
+
+
+@pytest.fixture
+def remote(make_shop, folder):
+    certificate, key = make_certificate(folder, "node")
+    return Remote(
+        make_shop(api={"listen": "127.0.0.1:7410", "tls": {"cert": str(certificate), "key": str(key)}}), certificate
+    )
+
+
+def test_the_openapi_file_lists_exactly_the_routes():
+    source = "".join(path.read_text() for path in (SOURCE / "core/api").glob("*routes.cpp"))
+    served = {
+        (method, path): access for method, path, access in re.findall(r'\{"(\w+)",\s*"(/\S*)",\s*Access::(\w+)', source)
+    }
+    assert {(method, re.sub(r"\{\w+\}", "*", path)): access for (method, path), access in ROUTES.items()} == served
+
+
+def test_every_route_admits_exactly_its_scopes(remote):
+    for (method, path), access in ROUTES.items():
+        for scope, allowed in ALLOWED.items():
+            status = remote.status(scope, method, re.sub(r"\{\w+\}", "shop", path))
+            assert (status if status in (401, 403) else None) == (
+                None if access in allowed else 403 if scope else 401
+            ), (scope, method, path)
+
+
+def test_a_project_token_runs_its_project_and_sees_no_other(remote):
+    Project(remote.shop.node, "other").apply({"private": service()})
+    job = remote.shop.node.detach("true")
+    remote.shop.file.write_text(yaml.safe_dump({"services": {"app": service(volumes=["/data"], ports=["8080:80"])}}))
+    assert remote.berth("project", "apply", "--wait", "-f", remote.shop.file).returncode == 0
+    assert remote.berth("project", "exec", "-i", "app", "cat", input="x" * 300_000).stdout == "x" * 300_000
+    assert remote.berth("project", "run", "busybox", "echo", "job").stdout == "job\n"
+    assert [row["name"] for row in json.loads(remote.berth("project", "ps", "--json").stdout)] == ["app"]
+    for path, status in {
+        "compute/private": 404,
+        f"jobs/{job}": 404,
+        "compute?project=other": 403,
+        "projects/other": 403,
+    }.items():
+        assert remote.status("project", "GET", f"/api/{path}") == status
+    assert remote.status("project", "POST", "/api/images/pull", {"name": "127.0.0.1:9/x"}) == 403
+
+    reaching = [
+        {"binds": [{"source": "/", "target": "/host"}]},
+        {"read_only_binds": [{"source": "/", "target": "/host"}]},
+        {"devices": [{"source": "/dev/null", "target": "/d", "access": "r"}]},
+        {"cap_add": ["SYS_ADMIN"]},
+        *({key: True} for key in ("network_host", "privileged", "no_seccomp", "new_privileges")),
+    ]
+    for keys in reaching:
+        for method, path in (("POST", "/api/jobs"), ("PUT", "/api/compute/x")):
+            assert remote.status("project", method, path, {"image": "busybox", **keys}) == 403
+    assert (
+        remote.status("project", "PUT", "/api/compute/x", {"image": "busybox", "networks": {"n": {"external": True}}})
+        == 403
+    )
+    foreign = {"image": "busybox", "volumes": [{"project": "other", "name": "v", "target": "/v"}]}
+    assert remote.status("project", "POST", "/api/jobs", foreign) == 400
+
+
+def test_tokens_are_stored_hashed_last_across_restarts_and_can_be_revoked(remote):
+    node = remote.shop.node
+    node.stop()
+    kept = b"".join(path.read_bytes() for path in (node.log, *node.data.glob("state.db*")))
+    assert not any(token.encode() in kept for token in remote.tokens.values())
+    assert "berth_" not in node.start().berth("token", "ls", "--json").stdout
+    assert (remote.status("admin", "GET", "/api/jobs"), remote.status("berth_guess", "GET", "/api/jobs")) == (200, 401)
+    node.berth("token", "rm", "admin")
+    assert_one_line(remote.berth("admin", "ps"), "valid token")
+
+
+def test_listening_needs_tls(make_node):
+    assert_one_line(make_node(api={"listen": "127.0.0.1:7410"}).berthd(), "tls.cert")
+
+
+def test_events_are_those_of_the_tokens_project_and_metrics_count_replicas(remote):
+    with remote.open("project", "GET", "/api/events") as stream:
+        Project(remote.shop.node, "other").apply({"private": service()})
+        remote.shop.apply({"app": service(scale=2)})
+        events = [json.loads(stream.readline()) for _ in range(3)]
+    assert [(event["type"], event["name"]) for event in events] == [
+        ("service.changed", "app"),
+        *[("replica.running", "app")] * 2,
+    ]
+    with remote.open("read-only", "GET", "/metrics") as response:
+        assert b'\nberth_replicas{project="shop",service="app",state="running"} 2\n' in response.read()
