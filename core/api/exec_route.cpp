@@ -56,6 +56,13 @@ Result<> exec_in_service(Node& node, Exchange& exchange) {
   const std::string input = BERTH_TRY(base64_decode(asked.stdin_b64).within("stdin_b64"));
   const auto number = BERTH_TRY(exchange.replica());
   const Replica replica = BERTH_TRY(node.ask([&] { return running_replica(node, exchange, number); }));
+  const auto reach = node.ask([&] {
+    const ServiceMap& all = node.services().all();
+    return all.contains(replica.service) ? reach_beyond_project(all.at(replica.service).version(replica.revision).spec)
+                                         : std::nullopt;
+  });
+  if (reach && exchange.caller.scope == Scope::project)
+    return exchange.forbid("a project's token cannot enter a service with " + *reach);
   ExecRequest request = request_for(replica, asked);
   ClientStreams streams;
   std::tie(streams, request.streams) = BERTH_TRY(ClientStreams::open(asked.open_stdin || !input.empty(), true));

@@ -124,9 +124,14 @@ class Loader {
     const StringMap variables =
         BERTH_TRY(with_env_files(context.variables, BERTH_TRY(entry["env_file"].as_strings()), folder));
     Yaml included = BERTH_TRY(load_all(files, {folder, variables, context.warnings}, depth + 1));
-    take(included, "name");
-    merge(included, std::move(document));
-    document = std::move(included);
+    // Entry by entry, so that the document's own !reset tags are still there when it is laid over earlier files.
+    for (Yaml& section : included.children) {
+      for (Yaml& brought : section.children) {
+        Yaml* own = member(submap(document, section.key), brought.key);
+        if (own != nullptr) merge(brought, std::move(*own));
+        (own != nullptr ? *own : submap(document, section.key).children.emplace_back()) = std::move(brought);
+      }
+    }
     return {};
   }
 

@@ -42,7 +42,8 @@ std::string go_float(double number) {
 std::string through_yaml_types(const std::string& written) {
   if (contains(Strings{"True", "TRUE", "False", "FALSE"}, written)) return lower(written);
   if (const auto whole = yaml_integer(written)) return cat(*whole);
-  if (!consists_of(written, "0123456789_.eE+-") || written.starts_with('_') || parse_integer<uint64_t>(written))
+  if (!consists_of(written, "0123456789_.eE+-") || written.starts_with('_') ||
+      (!written.starts_with('0') && parse_integer<uint64_t>(written)))
     return written;
   std::string digits = written.substr(written.starts_with('+') ? 1 : 0);
   std::erase(digits, '_');

@@ -115,6 +115,7 @@ std::optional<std::string> reach_beyond_project(const WorkloadSpec& spec) {
   }
   if (spec.pids_limit < 0) return "an unlimited pids_limit";
   if (spec.isolation == Isolation::none) return "isolation none";
+  if (!spec.backend.empty() && !spec.isolation) return "a backend by name, unless it also asks for an isolation";
   return std::nullopt;
 }
 

@@ -69,7 +69,7 @@ class Deployer {
     order.trial = true;
     order.image = node_.images().find(spec.image);
     if (!order.image && old && old->spec.image == spec.image) order.image = node_.images().find(old->image);
-    if (old && spec.backend.empty() && spec.isolation <= old->spec.isolation) order.spec.backend = old->backend;
+    if (old && spec.backend.empty() && isolates_enough(old->backend, spec)) order.spec.backend = old->backend;
     BERTH_TRY(check_platform(spec.platform));
     if (old && order.image && same_replicas(*old, {{}, spec, {{}, order.image->first.digest}, old->backend})) {
       versions_[name] = *old;
@@ -83,6 +83,14 @@ class Deployer {
     if (!plan) return {};
     held_.push_back(plan->image);
     return check_plan(spec, *plan);
+  }
+
+  /// One that is not loaded cannot say, and the service waits for it rather than move.
+  bool isolates_enough(const std::string& backend, const ServiceSpec& spec) {
+    return node_.ask([&] {
+      const LoadedBackend* loaded = node_.registry().find(backend);
+      return loaded == nullptr || loaded->manifest.isolation >= spec.isolation.value_or(Isolation::container);
+    });
   }
 
   static Result<> check_platform(const std::string& platform) {

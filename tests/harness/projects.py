@@ -52,4 +52,4 @@ class Project:
         return self.berth("exec", *flags, name, "sh", "-c", script, **options)
 
     def reaches(self, name, address):
-        return self.sh(name, f"timeout 2 wget -qO- http://{address}/", check=False).returncode == 0
+        return self.sh(name, f"timeout 1 wget -qO- http://{address}/", check=False).returncode == 0

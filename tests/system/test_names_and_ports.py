@@ -49,7 +49,8 @@ class Upstream:
     def __init__(self, namespace, endpoint, address):
         self.socket, self.asked, self.address = namespace.socket(socket.SOCK_DGRAM), [], socket.inet_aton(address)
         self.socket.bind(endpoint)
-        threading.Thread(target=self.serve, daemon=True).start()
+        self.thread = threading.Thread(target=self.serve)
+        self.thread.start()
 
     def serve(self):
         while (received := self.socket.recvfrom(512))[0]:
@@ -60,6 +61,8 @@ class Upstream:
             self.socket.sendto(head + question + struct.pack("!3HIH", 0xC00C, 1, 1, 60, 4) + self.address, source)
 
     def close(self):
+        self.socket.sendto(b"", self.socket.getsockname())
+        self.thread.join()
         self.socket.close()
 
 

@@ -113,6 +113,8 @@ def test_a_project_token_runs_its_project_and_sees_no_other(remote):
         {"read_only_binds": [{"source": "/", "target": "/host"}]},
         {"devices": [{"source": "/dev/null", "target": "/d", "access": "r"}]},
         {"cap_add": ["SYS_ADMIN"]},
+        {"backend": "process"},
+        {"isolation": "none"},
         *({key: True} for key in ("network_host", "privileged", "no_seccomp", "new_privileges")),
     ]
     for keys in reaching:
@@ -122,6 +124,8 @@ def test_a_project_token_runs_its_project_and_sees_no_other(remote):
         remote.status("project", "PUT", "/api/compute/x", {"image": "busybox", "networks": {"n": {"external": True}}})
         == 403
     )
+    remote.shop.apply({"mighty": service(privileged=True)})
+    assert remote.status("project", "POST", "/api/compute/mighty/exec", {"argv": ["true"]}) == 403
     foreign = {"image": "busybox", "volumes": [{"project": "other", "name": "v", "target": "/v"}]}
     assert remote.status("project", "POST", "/api/jobs", foreign) == 400
 

@@ -106,7 +106,8 @@ def test_the_stop_signal_is_sent_and_the_grace_period_ends_in_a_kill(shop):
 
 
 def test_logs_are_capped_followed_across_rotation_and_kept_across_restarts(shop):
-    script = "echo begin; until [ -e /go ]; do sleep 0.01; done; for n in $$(seq 40); do printf %17000s $$n; echo; sleep 0.01; done"
+    script = "echo begin; until [ -e /go ]; do sleep 0.01; done; "
+    script += "for n in $$(seq 40); do printf %17000s $$n; echo; sleep 0.01; done"
     shop.apply(
         {
             "app": service(script, logging={"options": {"max-size": "100k", "max-file": "3"}}),

@@ -1,8 +1,8 @@
 """The reconciler and recovery."""
 
 import os
+import random
 import signal
-import socket
 import sqlite3
 import threading
 import time
@@ -122,9 +122,7 @@ class Traffic(threading.Thread):
                     client.settimeout(5)
                     client.connect(("127.0.0.1", self.port))
                     client.sendall(b"GET / HTTP/1.0\r\n\r\n")
-                    self.answers.append(
-                        client.recv(4096, socket.MSG_WAITALL).split(b"\r\n\r\n")[-1].split()[0].decode()
-                    )
+                    self.answers.append(client.makefile("rb").read().split(b"\r\n\r\n")[-1].split()[0].decode())
                 except (OSError, IndexError) as error:
                     self.answers.append(repr(error))
             time.sleep(0.005)
@@ -163,7 +161,8 @@ def test_an_update_rolls_without_losing_a_request_and_a_bad_one_halts(shop):
 
 
 def test_a_replica_with_a_volume_stops_first_and_a_bad_update_brings_the_old_one_back(shop):
-    script = "mkdir /data/lock || echo overlap >>/data/seen; echo $$VERSION >>/data/seen; trap 'sleep 0.2; rmdir /data/lock; exit' TERM; sleep 600 & wait"
+    script = "mkdir /data/lock || echo overlap >>/data/seen; echo $$VERSION >>/data/seen; "
+    script += "trap 'sleep 0.2; rmdir /data/lock; exit' TERM; sleep 600 & wait"
     for version in ("1", "2", "bad"):
         spec = service(
             script, environment={"VERSION": version}, volumes=["data:/data"], healthcheck=check("test $$VERSION != bad")
@@ -232,7 +231,8 @@ def test_running_instances_count_against_capacity(shop):
 
 
 def test_killing_the_daemon_costs_no_request_process_log_line_or_exit_code(shop):
-    client = "n=0; until [ -e /m/end ]; do n=$$((n+1)); wget -qO- web >/dev/null && echo $$n || echo failed; done; echo $$n >/m/count; exit 7"
+    client = "n=0; until [ -e /m/end ]; do n=$$((n+1)); wget -qO- web >/dev/null && echo $$n || echo failed; done; "
+    client += "echo $$n >/m/count; exit 7"
     services = {
         **web("1", scale=2),
         "client": service(client, volumes=[".:/m"], depends_on={"web": {"condition": "service_healthy"}}),
@@ -254,6 +254,21 @@ def test_killing_the_daemon_costs_no_request_process_log_line_or_exit_code(shop)
     count = int((shop.folder / "count").read_text())
     assert count > 50
     assert shop.berth("logs", "client").stdout.split() == [str(n + 1) for n in range(count)]
+
+
+def test_killing_the_daemon_during_an_apply_ends_with_each_replica_run_once(shop):
+    dice = random.Random(1)
+    services = {}
+    for number in range(12):
+        services[f"s{number}"] = service("echo ran; sleep 600", scale=4)
+        shop.apply(services, wait=False)
+        time.sleep(dice.uniform(0, 0.03))
+        shop.node.stop(signal.SIGKILL)
+        shop.node.start()
+    shop.apply(services)
+    assert len({row["ip"] for row in shop.ps()}) == 48
+    assert {shop.berth("logs", name).stdout for name in services} == {"ran\n" * 4}
+    wait_until(lambda: set(shop.node.kept_instances()) == instances(shop.ps()), "no other instance to be left")
 
 
 def test_after_a_reboot_services_return_in_order(shop):

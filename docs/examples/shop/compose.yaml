@@ -74,5 +74,5 @@ configs:
       events {}
       http {
         access_log /dev/stdout;
-        server { return 200 "Hello from nginx on berth, in instance $$hostname\n"; }
+        server { listen 80; return 200 "Hello from nginx on berth, in instance $$hostname\n"; }
       }

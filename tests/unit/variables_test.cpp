@@ -1,0 +1,40 @@
+#include "core/config/variables.hpp"
+
+#include "tests/unit/testing.hpp"
+
+namespace berth {
+namespace {
+
+std::string replaced(const std::string& text, char from, const std::string& to) {
+  std::string out;
+  for (const char character : text) out += character == from ? to : cat(character);
+  return out;
+}
+
+TEST(Variables, AnyTextSurvivesBeingEscaped) {
+  Dice dice;
+  for (int round = 0; round < 10'000; ++round) {
+    const std::string text = dice.text({"$", "{", "}", "A", ":-", " ", "\"", "'", "\\", "#", "\n", "="}, 10);
+    const std::string quoted = cat('"', replaced(replaced(text, '\\', "\\\\"), '"', "\\\""), '"');
+    Strings unset;
+    EXPECT_EQ(ok(interpolate(replaced(text, '$', "$$"), {{"A", "a"}}, unset)), text);
+    EXPECT_EQ(ok(split_command(cat("x ", quoted))), (Strings{"x", text}));
+    EXPECT_EQ(ok(parse_env_file(cat("K=", replaced(quoted, '$', "\\$"), "\nL=1"), {})),
+              (StringMap{{"K", text}, {"L", "1"}}));
+  }
+}
+
+TEST(Variables, AMistakeGivesItsLineAndNotItsValue) {
+  const auto read = parse_env_file("A=1\n\nB='hunter2\n", {});
+  EXPECT_TRUE(fails_with(read, "line 3: a quote is never closed"));
+  EXPECT_FALSE(fails_with(read, "hunter2"));
+}
+
+TEST(Variables, AFileCannotDoubleItselfWithoutEnd) {
+  std::string text = "A=x\n";
+  for (int line = 0; line < 64; ++line) text += "A=$A$A\n";
+  EXPECT_TRUE(fails_with(parse_env_file(text, {}), "larger than"));
+}
+
+}  // namespace
+}  // namespace berth
