@@ -152,9 +152,14 @@ Result<std::string> project_name(const ComposeOptions& options, const Strings& f
           BERTH_TRY(document["name"].here(interpolate(document.text_of("name"), context.variables, unset)));
       if (!written.empty()) name = written;
     }
+    const std::string given = name;
     name = lower(name);
     std::erase_if(name, [](char character) { return !is_project_name(cat('a', character)); });
     name.erase(0, name.find_first_not_of("-_"));
+    if (name.empty()) name = given;
+    if (name != lower(given))
+      context.warnings.push_back(
+          cat("the project is called ", name, ", since ", quote(given), " has characters that a name cannot"));
   }
   if (!is_project_name(name))
     return invalid(quote(name), " is not a project name; give one of a-z, 0-9, - and _ with -p");

@@ -10,7 +10,7 @@ struct Context {
   const StringMap& variables;
   Strings& warnings;
 
-  [[nodiscard]] std::string absolute(const std::string& path) const;
+  [[nodiscard]] std::string absolute(const std::string& written) const;
 };
 
 using Shape = std::function<Result<>(Yaml&, const Context&)>;

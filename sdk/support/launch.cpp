@@ -148,7 +148,7 @@ void run_as_init(const Launch& launch) {
   // Images write to /proc/1/fd/1, so this process must be open to the workload. It first gives up the means of
   // claiming that the workload never started. Closing the pipe lets the child go on.
   ::close(start_report_fd);
-  ::prctl(PR_SET_DUMPABLE, 1);
+  ::prctl(PR_SET_DUMPABLE, launch.private_init ? 0 : 1);
   ::close_range(first_passed_fd, UINT_MAX, 0);
   supervise(workload, signals);
 }

@@ -24,8 +24,9 @@ inline constexpr int exit_no_such_command = 127;
 struct Launch {
   Strings argv;
   Strings env;
-  int program = -1;  ///< An open file to run in place of argv[0].
-  int witness = -1;  ///< A close-on-exec socket that is also sent the message of a failure.
+  int program = -1;           ///< An open file to run in place of argv[0].
+  int witness = -1;           ///< A close-on-exec socket that is also sent the message of a failure.
+  bool private_init = false;  ///< The init's memory has held something that the workload may not read.
 };
 
 /// Reports that the workload never started, and exits.

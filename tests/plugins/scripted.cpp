@@ -49,7 +49,7 @@ class Scripted : public Backend {
 
   Result<ProbeReply> probe(const Call& /*call*/, const Nothing& request) {
     if (!obey("probe", request)) return ProbeReply{.reason = "it was told to fail", .remedy = "remove fail-probe"};
-    return ProbeReply{.ready = true, .features = {"network"}};
+    return ProbeReply{.ready = true, .features = {"network", "volumes"}};
   }
 
   Result<PrepareReply> prepare(const Call& /*call*/, const PrepareRequest& request) {

@@ -98,6 +98,13 @@ def test_each_key_takes_effect(shop):
     assert "hunter2" not in shop.node.log.read_text() + str(shop.node.http("GET", "/api/compute"))
 
 
+def test_a_secret_for_another_user_is_not_to_be_had_from_the_init(shop):
+    grants = [{"source": "key", "mode": "0400"}]
+    shop.apply({"app": service(user="app", secrets=grants)}, secrets={"key": {"environment": "PATH"}})
+    for path in ("/run/secrets/key", "/proc/1/mem"):
+        assert "denied" in shop.sh("app", f"true <{path}", check=False).stderr
+
+
 def test_the_stop_signal_is_sent_and_the_grace_period_ends_in_a_kill(shop):
     stubborn = "trap 'echo asked' USR1; while :; do sleep 0.01; done"
     shop.apply({"app": service(stubborn, stop_signal="SIGUSR1", stop_grace_period="300ms")})

@@ -306,6 +306,32 @@ def test_a_service_keeps_its_first_backend(make_shop, plugins):
     assert shop.node.http("POST", "/api/compute/new/exec", {"argv": ["true"]})[0] == 501
 
 
+def test_a_change_that_would_leave_a_volume_behind_is_refused(make_shop, plugins):
+    shop = make_shop(plugins.scripted(default_backend="native"))
+    shop.apply({"db": service(volumes=["/data"])})
+    moved = {"db": service(volumes=["/data"], **{"x-berth": {"backend": "scripted"}})}
+    assert_one_line(shop.apply(moved, check=False), "left behind on backend native")
+    shop.berth("down")
+    assert_one_line(shop.apply(moved, check=False), "left behind on backend native")
+
+
+def test_a_service_waits_for_its_backend_and_is_not_replaced_while_unknown(make_shop, plugins):
+    shop = make_shop(plugins.scripted())
+    shop.apply({"app": service(restart="always")})
+    before = shop.one("app")
+    shop.node.stop()
+    for order in ("fail-probe", "fail-list"):
+        plugins.tell(order)
+    shop.node.start()
+    shop.await_rows("app", state="unknown", instance=before["instance"], ip=before["ip"])
+    plugins.withdraw("fail-list")
+    shop.await_rows("app", state="running", instance=before["instance"])
+    shop.berth("restart", "app")
+    assert "backend scripted is unavailable" in shop.one("app")["reason"]
+    plugins.withdraw("fail-probe")
+    shop.await_rows("app", state="running", backend="scripted")
+
+
 def test_services_that_come_and_go_leave_nothing(shop):
     shop.node.await_backend("native", "ready")
     time.sleep(0.2)

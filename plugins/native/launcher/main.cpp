@@ -95,6 +95,9 @@ Result<Prepared> prepare(bool visiting) {
   }
   const User user = BERTH_TRY(resolve_user_in(root.get(), start.user));
   Prepared prepared{{.argv = start.argv, .env = start.env, .witness = plugin_fd}, {}, start.no_init};
+  prepared.launch.private_init = std::any_of(start.files.begin(), start.files.end(), [&user](const PlacedFile& file) {
+    return file.uid != user.uid && (file.mode & S_IROTH) == 0;
+  });
   if (!env_value(start.env, "HOME")) prepared.launch.env.push_back("HOME=" + user.home);
   if (start.tty) prepared.terminal = BERTH_TRY(hand_over_terminal(*start.tty, user));
   if (start.tty && !visiting) BERTH_TRY(take_terminal(prepared.terminal.get()));
