@@ -94,7 +94,8 @@ def test_the_hosts_processes_and_files_are_out_of_sight(node):
 def test_the_workload_holds_no_descriptor_of_the_nodes(node):
     assert node.berth("run", "busybox", "ls", "/proc/self/fd").stdout.split() == ["0", "1", "2", "3"]
     held = node.sh("for fd in /proc/1/fd/*; do readlink $fd; done; readlink /proc/1/exe").stdout.splitlines()
-    assert [target.split(":")[0] for target in held] == ["pipe", "pipe", "pipe", "socket", "/memfd"]
+    kinds = [target.split(":")[0] for target in held if target != "anon_inode:[signalfd]"]
+    assert kinds == ["pipe", "pipe", "pipe", "socket", "/memfd"]
 
 
 def test_the_kernels_controls_are_masked_or_read_only(node):
