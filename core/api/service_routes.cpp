@@ -156,7 +156,7 @@ Result<> logs(Node& node, Exchange& exchange) {
     }
     for (auto& [number, history] : histories) sources.histories.push_back(std::move(history));
     for (const ReplicaStatus& row : status_of(**service, {}, 0).replicas)
-      sources.ended &= !follow || row.state >= ReplicaState::stopped;
+      sources.ended &= !follow || (row.state >= ReplicaState::stopped && row.state != ReplicaState::unknown);
     return sources;
   };
   BERTH_TRY(exchange.wants_frames() ? exchange.upgrade() : exchange.begin_stream("application/octet-stream"));
