@@ -75,6 +75,16 @@ paths:
   /api/compute/{name}/logs:
     parameters: *name
     get: {summary: Its log, x-access: read, parameters: [*replica, *follow, *tail, *since], responses: *logs}
+  /api/compute/{name}/stats:
+    parameters: *name
+    get: {summary: "What each running replica uses: memory_bytes, cpu_ns and pids", x-access: read, responses: *array}
+  /api/compute/{name}/attach:
+    parameters: *name
+    post:
+      summary: On upgrade, frames to and from a replica's own streams. It is refused as exec is.
+      x-access: write
+      parameters: [*replica, {name: stdin, in: query, schema: {type: boolean}}]
+      responses: *logs
   /api/compute/{name}/exec:
     parameters: *name
     post:
@@ -131,7 +141,8 @@ paths:
     post:
       summary: >
         Takes {name, credentials: {HOST: {username, password, identity_token}}}. Answers with lines of {progress}, and
-        last {image} or {error}. Closing the connection cancels it.
+        last {image} or {error}. Closing the connection cancels it. With `for: {backend, isolation}`, a backend
+        that keeps its own images does the pull, unless the node's store has that name.
       x-access: write
       responses: *stream
   /api/images/prune:

@@ -17,6 +17,7 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 list(FILTER support_sources EXCLUDE REGEX "/(dial|tar_writer).cpp$")
 add_library(berth_support STATIC ${support_sources})
 target_include_directories(berth_support PUBLIC .)
+set_property(SOURCE support/helper_programs.cpp PROPERTY COMPILE_DEFINITIONS BERTH_PRIVATE_DIR="${BERTH_PRIVATE_DIR}")
 target_include_directories(berth_support SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
 target_link_libraries(berth_support PUBLIC berth_sdk Threads::Threads PRIVATE Boost::headers)
 

@@ -4,7 +4,7 @@ include(GoogleTest)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit-tests ${unit_sources})
-target_link_libraries(unit-tests PRIVATE berth_api berth_cli LibArchive::LibArchive OpenSSL::SSL GTest::gtest_main)
+target_link_libraries(unit-tests PRIVATE berth_api berth_cli berth_docker LibArchive::LibArchive OpenSSL::SSL GTest::gtest_main)
 target_compile_definitions(unit-tests PRIVATE BERTH_HELPERS="${PROJECT_BINARY_DIR}/${BERTH_PRIVATE_DIR}")
 target_compile_options(unit-tests PRIVATE -O0)
 set_target_properties(unit-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

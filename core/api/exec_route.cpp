@@ -11,11 +11,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Result<Replica> running_replica(Node& node, const Exchange& exchange, std::optional<int> number) {
+Result<Replica> running_replica(Node& node, const Exchange& exchange, std::optional<int> number,
+                                std::string_view operation) {
   const Service* service = BERTH_TRY(node.services().find(exchange.parameter("project"), exchange.subject));
   const LoadedBackend* backend = node.registry().find(service->record.current.backend);
-  if (backend != nullptr && !contains(node.registry().status_of(*backend).operations, operations::exec.name)) {
-    return fail(Status::unsupported, "exec is unsupported by backend ", backend->manifest.name);
+  if (backend != nullptr && !contains(node.registry().status_of(*backend).operations, operation)) {
+    return fail(Status::unsupported, operation, " is unsupported by backend ", backend->manifest.name);
   }
   const Replica* best = nullptr;
   const auto rank = [](const Replica& replica) { return std::pair(replica.dismissed, replica.replica); };
@@ -45,17 +46,14 @@ ExecRequest request_for(const Replica& replica, const ServiceExec& asked) {
   return request;
 }
 
-}  // namespace
-
-Result<> exec_in_service(Node& node, Exchange& exchange) {
+/// Serves the request with the replica that it names, if the caller may enter that.
+Result<> enter(Node& node, Exchange& exchange, std::string_view operation,
+               Result<> (*serve)(Node&, Exchange&, const Replica&)) {
   if (!node.config().compute || !node.config().compute->allow_exec) {
-    return exchange.forbid("exec is off on this node; set compute.allow_compute_exec in its file");
+    return exchange.forbid(cat(operation, " is off on this node; set compute.allow_compute_exec in its file"));
   }
-  const auto asked = BERTH_TRY(exchange.body_as<ServiceExec>());
-  if (asked.argv.empty() || contains(join(asked.argv), '\0')) return invalid("exec needs a command, with no zero byte");
-  const std::string input = BERTH_TRY(base64_decode(asked.stdin_b64).within("stdin_b64"));
   const auto number = BERTH_TRY(exchange.replica());
-  const Replica replica = BERTH_TRY(node.ask([&] { return running_replica(node, exchange, number); }));
+  const Replica replica = BERTH_TRY(node.ask([&] { return running_replica(node, exchange, number, operation); }));
   const auto reach = node.ask([&] {
     const ServiceMap& all = node.services().all();
     return all.contains(replica.service) ? reach_beyond_project(all.at(replica.service).version(replica.revision).spec)
@@ -63,6 +61,25 @@ Result<> exec_in_service(Node& node, Exchange& exchange) {
   });
   if (reach && exchange.caller.scope == Scope::project)
     return exchange.forbid("a project's token cannot enter a service with " + *reach);
+  return serve(node, exchange, replica);
+}
+
+Result<> attach(Node& node, Exchange& exchange, const Replica& replica) {
+  if (!exchange.wants_frames()) return invalid("attach needs an upgrade to frames");
+  const bool with_input = BERTH_TRY(exchange.flag("stdin"));
+  AttachRequest request{replica.instance};
+  ClientStreams streams;
+  std::tie(streams, request.streams) = BERTH_TRY(ClientStreams::open(with_input, true));
+  BERTH_TRY(call_backend(node, replica.backend, operations::attach, replica.instance, std::move(request), 30s));
+  BERTH_TRY(exchange.upgrade());
+  BERTH_TRY(streams.carry(exchange.connection(), streams.control(), [&streams] { return streams.has_exited(); }));
+  return exchange.connection().write(encode_frame(Channel::event, "{}"));
+}
+
+Result<> exec(Node& node, Exchange& exchange, const Replica& replica) {
+  const auto asked = BERTH_TRY(exchange.body_as<ServiceExec>());
+  if (asked.argv.empty() || contains(join(asked.argv), '\0')) return invalid("exec needs a command, with no zero byte");
+  const std::string input = BERTH_TRY(base64_decode(asked.stdin_b64).within("stdin_b64"));
   ExecRequest request = request_for(replica, asked);
   ClientStreams streams;
   std::tie(streams, request.streams) = BERTH_TRY(ClientStreams::open(asked.open_stdin || !input.empty(), true));
@@ -79,6 +96,14 @@ Result<> exec_in_service(Node& node, Exchange& exchange) {
   reply.put("exit_code", to_json(streams.exit_code()));
   return exchange.wants_frames() ? exchange.connection().write(encode_frame(Channel::event, reply.text()))
                                  : exchange.reply(200, reply);
+}
+
+}  // namespace
+
+Result<> exec_in_service(Node& node, Exchange& exchange) { return enter(node, exchange, operations::exec.name, exec); }
+
+Result<> attach_to_service(Node& node, Exchange& exchange) {
+  return enter(node, exchange, operations::attach.name, attach);
 }
 
 }  // namespace berth

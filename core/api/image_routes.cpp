@@ -3,6 +3,8 @@
 #include "core/images/registry_source.hpp"
 #include "core/log/log.hpp"
 #include "core/model/requests.hpp"
+#include "core/node/volumes.hpp"
+#include "support/text.hpp"
 
 namespace berth {
 namespace {
@@ -20,6 +22,32 @@ Result<> import_archive(Node& node, Exchange& exchange) {
   return exchange.reply(201, to_json(record));
 }
 
+/// The backend that is to fetch the image itself, if any. An image in the node's store would run in its place.
+std::optional<std::string> pulling_backend(Node& node, const PullRequest& request) {
+  if (!request.use || node.images().find(request.name)) return std::nullopt;
+  return node.await<std::optional<std::string>>([&](const auto& done) {
+    node.registry().choose(
+        {request.use->backend, request.use->isolation}, [&node, done](Result<LoadedBackend*> chosen) {
+          const bool own = chosen && contains(node.registry().status_of(**chosen).operations, operations::prepare.name);
+          done(own ? std::optional((*chosen)->manifest.name) : std::nullopt);
+        });
+  });
+}
+
+Result<> pull_in_backend(Node& node, Exchange& exchange, const std::string& backend, const ImageName& name,
+                         const CredentialMap& credentials) {
+  PrepareRequest request{.name = name.full(), .pull = true};
+  if (const auto found = credentials.find(registry_key(name.registry)); found != credentials.end())
+    request.credentials = found->second;
+  const PrepareReply reply =
+      BERTH_TRY(call_backend(node, backend, operations::prepare, " " + name.full(), request, prepare_time)
+                    .within("cannot pull ", name.familiar()));
+  log::info("backend ", backend, " pulled ", name.full(), " as ", reply.digest);
+  BERTH_TRY(exchange.begin_stream("application/x-ndjson"));
+  BERTH_TRY(exchange.send_piece(Json::object({{"image", to_json(ImageId{name.full(), reply.digest})}}).text() + '\n'));
+  return exchange.send_piece({});
+}
+
 /// Answers with lines of JSON: progress, and last the image or an error. A failure before any progress is a plain
 /// error.
 Result<> pull(Node& node, Exchange& exchange) {
@@ -31,6 +59,8 @@ Result<> pull(Node& node, Exchange& exchange) {
     return exchange.forbid(
         cat("a project's token cannot pull from ", name.registry, ", which is not under images.registries"));
   }
+  if (const auto backend = pulling_backend(node, request))
+    return pull_in_backend(node, exchange, *backend, name, request.credentials);
   // The client sends nothing more, so its socket becomes readable only when it leaves.
   const Deadline until_client_leaves{.cancel_fd = exchange.connection().fd()};
   const auto source =

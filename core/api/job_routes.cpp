@@ -42,9 +42,9 @@ bool has_ended(const Job& job) { return job.ended(); }
 bool has_begun(const Job& job) { return job.outcome != Outcome::queued; }
 
 Result<> send_job_log(Node& node, Exchange& exchange, JobFeed& feed, const LogStart& start, bool follow) {
-  return send_logs(exchange, start, feed.fd(), [&] {
+  return send_logs(node, exchange, start, feed.fd(), [&] {
     const Job job = feed.latest();
-    return LogSources{{Strings{node.jobs().log_folder(job)}}, job.ended() || !follow};
+    return LogSources{{Strings{job.id}}, job.ended() || !follow};
   });
 }
 

@@ -17,7 +17,7 @@ constexpr int poll_interval_ms = 100;
 /// Open logs, in the order in which to send them.
 class OpenLogs {
  public:
-  explicit OpenLogs(const LogStart& start) : start_(start) {}
+  OpenLogs(Node& node, const LogStart& start) : node_(node), start_(start) {}
 
   void update(const LogSources& sources) {
     std::set<std::string> wanted;
@@ -25,18 +25,21 @@ class OpenLogs {
       wanted.insert(history.begin(), history.end());
       open(history, sources.ended);
     }
-    for (Log& log : logs_) log.last_round = !wanted.contains(log.folder);
+    for (Log& log : logs_) log.last_round = !wanted.contains(log.id);
     start_.tail_lines.reset();  // Logs that appear from now on are sent whole.
   }
 
   Result<> send(Exchange& exchange) {
+    const auto write = [&exchange](Channel channel, std::string_view data) {
+      return exchange.wants_frames() ? exchange.connection().write(encode_frame(channel, data))
+                                     : exchange.send_piece(data);
+    };
     for (Log& log : logs_) {
       while (const auto record = log.reader.next()) {
-        const Channel channel = record->stream == LogStream::errors ? Channel::errors : Channel::output;
-        BERTH_TRY(exchange.wants_frames() ? exchange.connection().write(encode_frame(channel, record->data))
-                                          : exchange.send_piece(record->data));
+        BERTH_TRY(write(record->stream == LogStream::errors ? Channel::errors : Channel::output, record->data));
       }
     }
+    if (!warning_.empty()) BERTH_TRY(write(Channel::errors, std::exchange(warning_, {})));
     logs_.remove_if([](const Log& log) { return log.last_round; });
     return {};
   }
@@ -46,7 +49,8 @@ class OpenLogs {
 
  private:
   struct Log {
-    std::string folder;
+    std::string id;
+    EventLoop::Ticket mirroring;
     LogReader reader;
     bool last_round = false;
   };
@@ -55,12 +59,28 @@ class OpenLogs {
   void open(const Strings& history, bool ended) {
     LogStart start = start_;
     auto place = logs_.end();
-    for (auto folder = history.rbegin(); folder != history.rend(); ++folder) {
-      if (!seen_.insert(*folder).second) continue;
-      if (!ended) watch(*folder);
-      place = logs_.insert(place, {*folder, LogReader(*folder, start)});
+    for (auto id = history.rbegin(); id != history.rend(); ++id) {
+      if (!seen_.insert(*id).second) continue;
+      const std::string folder = cat(node_.parts().log_root, '/', *id);
+      if (!ended) watch(folder);
+      place = logs_.insert(place, {*id, fetch(*id, !ended), LogReader(folder, start)});
       if (start.tail_lines) *start.tail_lines -= place->reader.tail_lines();
     }
+  }
+
+  /// Brings the folder up to date, where it is the backend that keeps the log.
+  EventLoop::Ticket fetch(const std::string& id, bool follow) {
+    EventLoop::Ticket mirroring;
+    const auto fetched = node_.await<Result<>>([&](const auto& done) {
+      const auto mirror = node_.instances().log_mirror(id);
+      if (!mirror) return done({});
+      if (follow) mirroring = mirror->follow();
+      mirror->catch_up(done);
+    });
+    if (!fetched && !follow && fetched.error().status != Status::not_found) {
+      warning_ = cat("berth: the newest lines may be missing: ", fetched.error().message, '\n');
+    }
+    return mirroring;
   }
 
   void watch(const std::string& folder) {
@@ -69,7 +89,9 @@ class OpenLogs {
         make_folders(folder) && ::inotify_add_watch(watcher_.get(), folder.c_str(), IN_MODIFY | IN_CREATE) >= 0;
   }
 
+  Node& node_;
   LogStart start_;
+  std::string warning_;
   std::list<Log> logs_;
   std::set<std::string> seen_;
   Fd watcher_;
@@ -86,8 +108,9 @@ Result<LogStart> log_start_of(const Exchange& exchange) {
   return start;
 }
 
-Result<> send_logs(Exchange& exchange, const LogStart& start, int news, const std::function<LogSources()>& sources) {
-  for (OpenLogs logs(start);;) {
+Result<> send_logs(Node& node, Exchange& exchange, const LogStart& start, int news,
+                   const std::function<LogSources()>& sources) {
+  for (OpenLogs logs(node, start);;) {
     const LogSources now = sources();
     logs.update(now);
     BERTH_TRY(logs.send(exchange));

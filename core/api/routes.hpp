@@ -16,6 +16,7 @@ HttpRoutes service_routes(Node& node);
 HttpRoutes volume_routes(Node& node);
 
 Result<> exec_in_service(Node& node, Exchange& exchange);
+Result<> attach_to_service(Node& node, Exchange& exchange);
 /// On the loop's thread.
 std::string metrics_text(Node& node);
 /// A client hears of an instance's end just before it is destroyed. This waits a moment for that to be done.

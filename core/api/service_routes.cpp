@@ -3,6 +3,7 @@
 #include "core/model/frames.hpp"
 #include "core/model/requests.hpp"
 #include "core/node/deployment.hpp"
+#include "core/node/volumes.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -150,9 +151,9 @@ Result<> logs(Node& node, Exchange& exchange) {
     std::map<int, Strings> histories;
     for (const Replica& replica : (*service)->replicas) {
       if (only.value_or(replica.replica) != replica.replica) continue;
-      for (const std::string& id : replica.earlier)
-        histories[replica.replica].push_back(cat(node.parts().log_root, '/', id));
-      histories[replica.replica].push_back(cat(node.parts().log_root, '/', replica.instance));
+      Strings& history = histories[replica.replica];
+      history.insert(history.end(), replica.earlier.begin(), replica.earlier.end());
+      history.push_back(replica.instance);
     }
     for (auto& [number, history] : histories) sources.histories.push_back(std::move(history));
     for (const ReplicaStatus& row : status_of(**service, {}, 0).replicas)
@@ -160,9 +161,28 @@ Result<> logs(Node& node, Exchange& exchange) {
     return sources;
   };
   BERTH_TRY(exchange.wants_frames() ? exchange.upgrade() : exchange.begin_stream("application/octet-stream"));
-  BERTH_TRY(send_logs(exchange, start, -1, [&] { return node.ask(look); }));
+  BERTH_TRY(send_logs(node, exchange, start, -1, [&] { return node.ask(look); }));
   return exchange.wants_frames() ? exchange.connection().write(encode_frame(Channel::event, "{}"))
                                  : exchange.send_piece({});
+}
+
+Result<> stats(Node& node, Exchange& exchange) {
+  const ServiceRecord record = BERTH_TRY(find(node, exchange.parameter("project"), exchange.subject));
+  const Statuses found =
+      BERTH_TRY(await(node, exchange, record.project, record.name, [](const Statuses& /*all*/) { return true; }));
+  Json rows = Json::array();
+  for (const ReplicaStatus& replica : found.empty() ? std::vector<ReplicaStatus>() : found[0].replicas) {
+    if (replica.state != ReplicaState::running) continue;
+    const auto used = call_backend(node, replica.backend, operations::stats, replica.instance, {replica.instance}, 10s);
+    if (!used && contains(std::array{Status::not_found, Status::conflict}, used.error().status))
+      continue;  // It has just ended.
+    Json& row = rows.append(to_json(BERTH_TRY(used)));
+    row.put("project", replica.project);
+    row.put("name", replica.name);
+    row.put("replica", replica.replica);
+    row.put("instance", replica.instance);
+  }
+  return exchange.reply(200, rows);
 }
 
 /// For a route whose subject is a project.
@@ -183,6 +203,8 @@ HttpRoutes service_routes(Node& node) {
           {"POST", "/api/compute/*/start", Access::write, {"replica"}, on(node, command<Command::start>)},
           {"POST", "/api/compute/*/restart", Access::write, {"replica"}, on(node, command<Command::restart>)},
           {"POST", "/api/compute/*/exec", Access::write, {"replica"}, on(node, exec_in_service)},
+          {"POST", "/api/compute/*/attach", Access::write, {"replica", "stdin"}, on(node, attach_to_service)},
+          {"GET", "/api/compute/*/stats", Access::read, {}, on(node, stats)},
           {"GET", "/api/compute/*", Access::read, {"wait"}, on(node, show)},
           {"PUT", "/api/compute/*", Access::write, {"dry_run"}, on(node, put_service)},
           {"DELETE", "/api/compute/*", Access::write, {}, on(node, remove_service)},

@@ -50,6 +50,7 @@ void add_keeper(ServiceTable& table, Keepers* keepers) {
 void add_images(ServiceTable& table, Images* images) {
   table.add(services::image_layers, [images](const ImageRef& ref) { return images->layers(ref.digest); });
   table.add(services::image_blobs, [images](const ImageRef& ref) { return images->blobs(ref.digest); });
+  table.add(services::image_tar, std::bind_front(&Images::write_layer, images));
   table.add(services::image_copy, [images](const CopyImageRequest& it) { return images->copy(it.digest, it.folder); });
 }
 

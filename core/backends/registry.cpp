@@ -41,7 +41,9 @@ Result<> Registry::load(const ComputeConfig& config, const BackendEnvironment& e
 
 Result<> Registry::open(LoadedBackend& backend, const Admitted& admitted, const BackendEnvironment& environment) {
   const std::string& name = backend.manifest.name;
-  const auto changed = [this, name](const std::string& id) {
+  const auto changed = [this, name, &backend](const std::string& id) {
+    // Not at once, or a plugin that crashes in its probe would spin.
+    if (id.empty() && backend.next_probe) backend.next_probe = loop_.after(100ms, [this, &backend] { probe(backend); });
     if (changed_) changed_(name, id);
   };
   const auto changed_elsewhere = [this, changed](const std::string& id) { loop_.post([changed, id] { changed(id); }); };
@@ -71,6 +73,7 @@ Result<> Registry::open(LoadedBackend& backend, const Admitted& admitted, const 
 }
 
 void Registry::probe(LoadedBackend& backend) {
+  backend.next_probe.reset();
   // No instance id has a space.
   backend.dispatcher->call(operations::probe, " probe", {}, probe_time, [this, &backend](Result<ProbeReply> reply) {
     record_probe(backend, reply ? *reply : ProbeReply{.reason = reply.error().message});

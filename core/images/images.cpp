@@ -1,5 +1,6 @@
 #include "core/images/images.hpp"
 
+#include "core/images/decompress.hpp"
 #include "core/images/layer.hpp"
 #include "core/model/identity.hpp"
 #include "core/model/service_state.hpp"
@@ -153,6 +154,19 @@ Result<BlobsReply> Images::blobs(const std::string& digest) {
   BlobsReply reply{describe(image->manifest), describe(image->config_blob), {}};
   for (const Layer& layer : image->layers) reply.layers.push_back(describe(layer));
   return reply;
+}
+
+Result<> Images::write_layer(const LayerTarRequest& request, const Deadline& deadline) {
+  const ImageHandle image = BERTH_TRY(handle_of(request.digest));
+  const auto wanted = [&request](const Layer& layer) { return layer.digest == request.layer; };
+  if (std::none_of(image->layers.begin(), image->layers.end(), wanted)) {
+    return fail(Status::not_found, "the image has no layer ", printable(request.layer));
+  }
+  const Fd blob = BERTH_TRY(open_file(content_.blob_path(request.layer), O_RDONLY));
+  FileReader packed(blob.get());
+  return BERTH_TRY(decompress(packed))->drain([&](std::string_view piece) {
+    return write_all(request.tar.get(), piece, deadline);
+  });
 }
 
 Result<> Images::copy(const std::string& digest, const std::string& folder) {

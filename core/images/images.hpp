@@ -63,6 +63,7 @@ class Images {
 
   Result<LayersReply> layers(const std::string& digest);
   Result<BlobsReply> blobs(const std::string& digest);
+  Result<> write_layer(const LayerTarRequest& request, const Deadline& deadline);
   Result<> copy(const std::string& digest, const std::string& folder);
 
  private:

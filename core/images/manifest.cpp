@@ -4,6 +4,7 @@
 
 #include "core/images/digest.hpp"
 #include "core/model/image_name.hpp"
+#include "support/image_config.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -22,38 +23,6 @@ Result<Descriptor> read_descriptor(const Json& json) {
 }
 
 std::string platform_of(const Json& json) { return cat(json["os"].string(), '/', json["architecture"].string()); }
-
-/// Null stands for an empty list, and Docker's builder has also written a lone string.
-Strings strings_of(const Json& json) {
-  if (json.type() == BERTH_JSON_STRING) return {json.string()};
-  Strings strings;
-  for (const Json& item : json) strings.push_back(json.type() == BERTH_JSON_OBJECT ? item.key() : item.string());
-  return strings;
-}
-
-std::optional<HealthCheck> read_healthcheck(const Json& json) {
-  if (json.is_null()) return std::nullopt;
-  const auto ms = [&json](const char* key) {
-    return std::clamp<int64_t>(json[key].integer() / 1'000'000, 0, INT32_MAX);
-  };
-  return HealthCheck{strings_of(json["Test"]),
-                     ms("Interval"),
-                     ms("Timeout"),
-                     ms("StartPeriod"),
-                     ms("StartInterval"),
-                     static_cast<int>(std::clamp<int64_t>(json["Retries"].integer(), 0, INT32_MAX))};
-}
-
-ImageConfig read_config(const Json& json) {
-  return {.entrypoint = strings_of(json["Entrypoint"]),
-          .command = strings_of(json["Cmd"]),
-          .env = strings_of(json["Env"]),
-          .user = json["User"].string(),
-          .working_dir = json["WorkingDir"].string(),
-          .stop_signal = json["StopSignal"].string(),
-          .volumes = strings_of(json["Volumes"]),
-          .healthcheck = read_healthcheck(json["Healthcheck"])};
-}
 
 Result<std::string> read_verified(Result<std::unique_ptr<Reader>> opened, const Descriptor& descriptor) {
   const auto reader = BERTH_TRY(std::move(opened));
@@ -136,7 +105,7 @@ Result<Image> parse_image(std::string_view manifest_text, std::string_view confi
   image.manifest = {manifest["mediaType"].string(), digest_of(manifest_text), std::ssize(manifest_text)};
   if (image.manifest.media_type.empty()) image.manifest.media_type = media::oci_manifest;
   image.config_blob = BERTH_TRY(config_of(manifest_text));
-  image.config = read_config(config["config"]);
+  image.config = read_image_config(config["config"]);
   image.platform = platform_of(config);
   for (const Json& entry : manifest["layers"]) {
     const size_t number = image.layers.size() + 1;

@@ -61,7 +61,7 @@ Challenge parse_challenge(std::string_view header) {
 
 Result<RegistryResponse> RegistryClient::exchange(const Url& url, Headers headers, const std::string& form) const {
   RegistryResponse response;
-  response.connection = BERTH_TRY(dial(url, endpoint_.ca_file, Deadline::in(patience, deadline_.cancel_fd)));
+  response.connection = BERTH_TRY(dial(url, {endpoint_.ca_file}, Deadline::in(patience, deadline_.cancel_fd)));
   response.connection->set_deadline(deadline_);
   response.connection->set_patience(patience);
   headers.insert({{"Host", url.authority}, {"User-Agent", "berth/" BERTH_VERSION}, {"Connection", "close"}});

@@ -15,15 +15,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// The ABI asks backends to remember a destroyed id for a day, which is far beyond any call's deadline.
-constexpr int64_t tombstone_seconds = int64_t{24} * 3600;
-constexpr size_t burials_between_sweeps = 4096;
-
-Result<> check_id(const std::string& id) {
-  if (!is_instance_id(id)) return invalid(quote(id), " is not an instance id");
-  return {};
-}
-
 ExitRecord never_started(std::string why) {
   return {.started = false, .code = exit_launch_failed, .message = std::move(why), .time_ms = now_ms()};
 }
@@ -33,10 +24,8 @@ Error no_instance(const std::string& id) { return fail(Status::not_found, "there
 }  // namespace
 
 Result<> Keepers::recover() {
-  BERTH_TRY(make_folders(settings_.folder));
-  BERTH_TRY(make_folders(folder_of("")));
-  BERTH_TRY(make_folders(tombstone_of("")));
-  const Strings ids = BERTH_TRY(list_folder(folder_of("")));
+  BERTH_TRY(folders_.open());
+  const Strings ids = BERTH_TRY(folders_.ids());
   const Lock lock(mutex_);
   for (const std::string& id : ids) {
     auto connection = connect_unix(cat(folder_of(id), '/', keeper_socket_file));
@@ -48,7 +37,6 @@ Result<> Keepers::recover() {
       return connection.error();
     }
   }
-  forget_old_tombstones();
   return {};
 }
 
@@ -77,13 +65,12 @@ void Keepers::record_exit(const std::string& id, const ExitRecord& exit) {
 }
 
 Result<ClaimReply> Keepers::claim(const std::string& id) {
-  BERTH_TRY(check_id(id));
+  if (!BERTH_TRY(folders_.claim(id))) return ClaimReply{};
   {
     const Lock lock(mutex_);
-    if (exists(tombstone_of(id)) || !entries_.try_emplace(id).second) return ClaimReply{};
+    entries_.try_emplace(id);
   }
   ClaimReply reply{true, folder_of(id) + "/backend"};
-  BERTH_TRY(make_folders(folder_of(id)));
   BERTH_TRY(make_folders(reply.folder, 0755));
   return reply;
 }
@@ -169,7 +156,7 @@ Result<> Keepers::attach(const AttachRequest& request, const Deadline& deadline)
 }
 
 Result<ProcessReply> Keepers::process(const InstanceRef& instance, const Deadline& deadline) {
-  BERTH_TRY(check_id(instance.id));
+  if (!is_instance_id(instance.id)) return no_instance(instance.id);
   const auto connection = connect_unix(cat(folder_of(instance.id), '/', keeper_socket_file));
   const auto status = connection ? receive_as<KeeperStatus>(connection->get(), deadline) : connection.error();
   if (!status || !status->process) return fail(Status::conflict, "instance ", instance.id, " is not running");
@@ -182,15 +169,9 @@ Result<SpawnReply> Keepers::exec(const SpawnRequest& request, const Deadline& de
   return SpawnReply{request.id, BERTH_TRY(receive_as<KeeperStatus>(connection.get(), deadline)).pid};
 }
 
-Result<> Keepers::bury(const std::string& id) {
-  // A short link takes no disk block.
-  if (::symlink("-", tombstone_of(id).c_str()) != 0 && errno != EEXIST) return cannot("make ", tombstone_of(id));
-  return {};
-}
-
 Result<> Keepers::destroy(const std::string& id, const Deadline& deadline) {
-  BERTH_TRY(check_id(id));
-  const bool buried = static_cast<bool>(bury(id));
+  // A full disk is no reason to keep it.
+  if (auto spent = folders_.spend(id); !spent && spent.error().status == Status::invalid) return spent;
   if (auto stopped = stop({id, SIGKILL}, deadline); !stopped && stopped.error().status != Status::not_found) {
     return stopped;
   }
@@ -199,24 +180,10 @@ Result<> Keepers::destroy(const std::string& id, const Deadline& deadline) {
   lock.unlock();
   // The exit record goes last, so that a crash in between does not turn it into a guess.
   BERTH_TRY(remove_tree(folder_of(id) + "/backend"));
-  BERTH_TRY(remove_tree(folder_of(id)));
-  if (!buried) BERTH_TRY(bury(id));  // The disk was full, and may not be now.
-
+  BERTH_TRY(folders_.remove(id));
   lock.lock();
   entries_.erase(id);
-  const bool sweep = ++burials_ % burials_between_sweeps == 0;
-  lock.unlock();
-  if (sweep) forget_old_tombstones();
   return {};
-}
-
-void Keepers::forget_old_tombstones() const {
-  for (const std::string& id : list_folder(tombstone_of("")).value_or({})) {
-    struct stat status {};
-    if (::lstat(tombstone_of(id).c_str(), &status) == 0 && now_ms() / 1000 - status.st_mtime > tombstone_seconds) {
-      ::unlink(tombstone_of(id).c_str());
-    }
-  }
 }
 
 ListReply Keepers::list(const Strings& ids) {

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "support/event_loop.hpp"
+#include "support/instance_folders.hpp"
 
 namespace berth {
 
@@ -44,24 +45,21 @@ class Keepers {
   };
   using Lock = std::unique_lock<std::mutex>;
 
-  [[nodiscard]] std::string folder_of(const std::string& id) const { return cat(settings_.folder, "/live/", id); }
-  [[nodiscard]] std::string tombstone_of(const std::string& id) const { return cat(settings_.folder, "/spent/", id); }
+  [[nodiscard]] std::string folder_of(const std::string& id) const { return folders_.folder_of(id); }
   [[nodiscard]] ExitRecord exit_left_behind(const std::string& id) const;
   Result<SharedFd> start_keeper(const SpawnRequest& request, bool recorded, const Deadline& deadline);
   void watch(const std::string& id, const SharedFd& connection);
   void record_exit(const std::string& id, const ExitRecord& exit);
   /// Waits until the instance has gone or `settled` holds. Returns it, or null.
   Result<Entry*> await(Lock& lock, const std::string& id, const Deadline& deadline, bool (*settled)(const Entry&));
-  Result<> bury(const std::string& id);
-  void forget_old_tombstones() const;
 
   const KeeperSettings settings_;
+  InstanceFolders folders_{settings_.folder};
   EventLoop& loop_;
   const std::function<void(const std::string&)> changed_;
   std::mutex mutex_;
   std::condition_variable entry_changed_;
   std::map<std::string, Entry> entries_;
-  size_t burials_ = 0;
 };
 
 }  // namespace berth

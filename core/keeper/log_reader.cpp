@@ -18,7 +18,7 @@ LogReader::LogReader(std::string folder, const LogStart& start) : folder_(std::m
   if (*start.tail_lines == 0) return;
   lines_to_skip_ = lines - tail_lines_;
   file_.reset();
-  number_ = 0;
+  at_.file = 0;
 }
 
 std::optional<LogRecord> LogReader::next() {
@@ -39,23 +39,24 @@ std::optional<LogRecord> LogReader::next_stored() {
     if (!following) return std::nullopt;
     // The writer may have added to this file before it moved on.
     if (auto record = next_in_file()) return record;
-    number_ = *following;
-    file_ = open_file(cat(folder_, '/', number_), O_RDONLY).value_or({});
-    position_ = log_magic.size();
+    at_.file = *following;
+    file_ = open_file(cat(folder_, '/', at_.file), O_RDONLY).value_or({});
+    at_.size = log_magic.size();
   }
 }
 
 std::optional<LogRecord> LogReader::next_in_file() {
-  for (LogRecordHead head{}; file_ && ::pread(file_.get(), &head, sizeof head, position_) == sizeof head;) {
+  for (LogRecordHead head{}; file_ && ::pread(file_.get(), &head, sizeof head, at_.size) == sizeof head;) {
     // A power cut can leave anything at the end of a file.
     if (head.length == 0 || head.length > max_log_record_bytes) break;
-    LogRecord record{head.stream, std::string(head.length, '\0')};
-    const int64_t data_position = position_ + static_cast<int64_t>(sizeof head);
+    LogRecord record{head.stream, std::string(head.length, '\0'), head.time_ns};
+    const int64_t data_position = at_.size + static_cast<int64_t>(sizeof head);
     if (::pread(file_.get(), record.data.data(), head.length, data_position) != head.length) break;
-    position_ = data_position + head.length;
+    at_.size = data_position + head.length;
+    at_.offset_of(head.stream) = head.offset + head.length;
     const int64_t wanted = head.stream == LogStream::output ? start_.output_offset : start_.errors_offset;
     if (head.offset >= 0 && wanted > head.offset) record.data.erase(0, wanted - head.offset);
-    if (head.time_ms >= start_.since_ms && !record.data.empty()) return record;
+    if (head.time_ns / 1'000'000 >= start_.since_ms && !record.data.empty()) return record;
   }
   return std::nullopt;
 }
@@ -64,7 +65,7 @@ std::optional<int64_t> LogReader::following_file() const {
   std::optional<int64_t> lowest;
   for (const std::string& name : list_folder(folder_).value_or({})) {
     const int64_t number = parse_integer<int64_t>(name).value_or(0);
-    if (number > number_ && number < lowest.value_or(INT64_MAX)) lowest = number;
+    if (number > at_.file && number < lowest.value_or(INT64_MAX)) lowest = number;
   }
   return lowest;
 }

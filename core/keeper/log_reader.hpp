@@ -9,6 +9,7 @@ namespace berth {
 struct LogRecord {
   LogStream stream;
   std::string data;
+  int64_t time_ns = 0;
 };
 
 /// Where in a log to begin.
@@ -28,6 +29,8 @@ class LogReader {
   std::optional<LogRecord> next();
   /// How many of the tail's lines this log had.
   [[nodiscard]] int64_t tail_lines() const { return tail_lines_; }
+  /// Just past the last record that was read.
+  [[nodiscard]] const LogEnd& position() const { return at_; }
 
  private:
   std::optional<LogRecord> next_stored();
@@ -37,8 +40,7 @@ class LogReader {
   std::string folder_;
   LogStart start_;
   Fd file_;
-  int64_t number_ = 0;
-  int64_t position_ = 0;
+  LogEnd at_;
   int64_t tail_lines_ = 0;
   int64_t lines_to_skip_ = 0;
 };

@@ -11,8 +11,10 @@ class LogWriter {
  public:
   LogWriter(std::string folder, const LogLimit& limit) : folder_(std::move(folder)), limit_(limit) {}
 
+  /// Goes on from where an earlier writer left off, dropping anything torn after that.
+  Result<> resume(const LogEnd& end);
   /// At most max_log_record_bytes. A record that cannot be written whole, as on a full disk, is left out.
-  Result<> append(LogStream stream, std::string_view data);
+  Result<> append(LogStream stream, std::string_view data, std::optional<int64_t> time_ns = {});
 
  private:
   Result<> begin_file();
@@ -20,10 +22,7 @@ class LogWriter {
   std::string folder_;
   LogLimit limit_;
   Fd file_;
-  int64_t number_ = 0;
-  int64_t size_ = 0;
-  int64_t output_offset_ = 0;
-  int64_t errors_offset_ = 0;
+  LogEnd end_;
 };
 
 }  // namespace berth

@@ -23,10 +23,6 @@ std::string new_id() {
   return hex(bytes);
 }
 
-bool is_instance_id(std::string_view text) {
-  return text.size() <= 64 && consists_of(text, name_characters) && !contains(text, '_');
-}
-
 bool is_backend_name(std::string_view text) {
   return text.size() <= 32 && consists_of(text, name_characters) && contains(letters, text.front());
 }

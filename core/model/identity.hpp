@@ -9,7 +9,6 @@ namespace berth {
 
 /// Sixteen random hexadecimal digits.
 std::string new_id();
-bool is_instance_id(std::string_view text);
 bool is_backend_name(std::string_view text);
 bool is_project_name(std::string_view text);
 /// For services, networks and volumes. It is safe as a file name.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <berth/result.hpp>
+#include <berth/operations.hpp>
 #include <map>
 
 namespace berth {
@@ -23,18 +23,6 @@ inline constexpr std::string_view default_registry = "docker.io";
 
 /// "sha256:" and 64 hexadecimal digits, which makes it safe in a path or a URL.
 bool is_digest(std::string_view text);
-
-struct Credentials {
-  std::string username;
-  std::string password;
-  std::string identity_token;
-
-  void fields(auto& field) {
-    field.optional("username", username);
-    field.optional("password", password);
-    field.optional("identity_token", identity_token);
-  }
-};
 
 /// By registry, as registry_key() spells it.
 using CredentialMap = std::map<std::string, Credentials>;

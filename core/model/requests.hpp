@@ -7,13 +7,26 @@
 
 namespace berth {
 
+/// The work that an image is wanted for, as far as that decides its backend.
+struct ImageUse {
+  std::string backend;
+  std::optional<Isolation> isolation;
+
+  void fields(auto& field) {
+    field.optional("backend", backend);
+    field.optional("isolation", isolation);
+  }
+};
+
 struct PullRequest {
   std::string name;
   CredentialMap credentials;
+  std::optional<ImageUse> use;
 
   void fields(auto& field) {
     field.required("name", name);
     field.optional("credentials", credentials);
+    field.optional("for", use);
   }
 };
 

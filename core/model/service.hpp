@@ -5,26 +5,6 @@
 
 namespace berth {
 
-enum class Protocol { tcp, udp };
-constexpr std::array<std::string_view, 2> names(Protocol /*tag*/) { return {"tcp", "udp"}; }
-
-struct Port {
-  uint16_t target = 0;
-  uint16_t published = 0;       ///< Zero lets the node choose.
-  uint16_t published_last = 0;  ///< With it, the node chooses one from `published` to this.
-  std::string host_ip;
-  Protocol protocol = Protocol::tcp;
-
-  bool operator==(const Port&) const = default;
-  void fields(auto& field) {
-    field.required("target", target);
-    field.optional("published", published);
-    field.optional("published_last", published_last);
-    field.optional("host_ip", host_ip);
-    field.always("protocol", protocol);
-  }
-};
-
 /// A service's place on one network.
 struct Membership {
   Strings aliases;

@@ -5,14 +5,33 @@
 
 namespace berth {
 
+/// What a backend is told when it does a service's networking itself.
+struct OwnNetworking {
+  std::vector<Port> ports;
+  std::vector<OwnNetwork> networks;
+
+  /// Whether only one instance at a time can have these.
+  [[nodiscard]] bool has_fixed_port() const {
+    return std::any_of(ports.begin(), ports.end(),
+                       [](const Port& it) { return it.published != 0 && it.published_last == 0; });
+  }
+  bool operator==(const OwnNetworking&) const = default;
+  void fields(auto& field) {
+    field.optional("ports", ports);
+    field.optional("networks", networks);
+  }
+};
+
 /// One version of a service's replicas, with its image and backend pinned.
 struct Version {
   std::string revision;  ///< Equal revisions make equal replicas.
   ReplicaSpec spec;
   ImageId image;
   std::string backend;
+  std::optional<OwnNetworking> own_networking;  ///< Off berth's network, ports and names are part of each replica.
 
   void fields(auto& field) {
+    field.optional("own_networking", own_networking);
     field.required("revision", revision);
     field.required("spec", spec);
     field.required("image", image);
@@ -75,6 +94,7 @@ struct ReplicaRecord {
   std::string revision;
   std::string backend;
   std::string address;
+  Whereabouts own;
   LinkGroup group;
   ExecRequest exec;  ///< Its user, folder and environment.
   std::optional<HealthCheck> healthcheck;
@@ -97,6 +117,7 @@ struct ReplicaRecord {
     field.required("revision", revision);
     field.required("backend", backend);
     field.optional("address", address);
+    field.always("own", own);
     field.required("group", group);
     field.required("exec", exec);
     field.optional("healthcheck", healthcheck);

@@ -75,6 +75,17 @@ struct Demand {
   }
 };
 
+/// Where an instance is on its backend's own network.
+struct Whereabouts {
+  std::string address;
+  std::vector<Port> ports;
+
+  void fields(auto& field) {
+    field.optional("address", address);
+    field.optional("ports", ports);
+  }
+};
+
 /// An instance as the node stores it: written before it is started, and removed after it is destroyed.
 struct InstanceRecord {
   static constexpr std::string_view kind = "instance";
@@ -88,6 +99,7 @@ struct InstanceRecord {
   bool started = false;  ///< Its backend has been seen to have it.
   Demand demand;
   Strings volumes;  ///< PROJECT/NAME.
+  std::optional<LogLimit> log_limit;
 
   void fields(auto& field) {
     field.required("id", id);
@@ -99,6 +111,7 @@ struct InstanceRecord {
     field.optional("started", started);
     field.always("demand", demand);
     field.optional("volumes", volumes);
+    field.optional("log_limit", log_limit);
   }
 };
 

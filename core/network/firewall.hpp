@@ -11,6 +11,10 @@ namespace berth {
 /// Every instance's link has a name that begins so.
 inline constexpr std::string_view instance_link_prefix = "bth";
 
+/// Set on the forwarded packets that berth's rules have judged. Those bound for a Docker bridge are Docker's to judge
+/// too.
+inline constexpr std::string_view judged_mark = "0x00002000";
+
 struct Forward {
   Port port;
   Strings addresses;  ///< Those that take its traffic, in turn.

@@ -43,6 +43,7 @@ table inet berth {
   chain through_node {
     type filter hook forward priority filter - 1;
     iifname != $links oifname != $links accept
+    oifname != "docker*" oifname != "br-*" meta mark set meta mark | $judged
     ct state established,related accept
     ct state invalid drop
     iifname $links oifname $links iifgroup . oifgroup @neighbours accept
@@ -95,9 +96,9 @@ std::string forward_rules(const Forward& forward) {
 }  // namespace
 
 std::string firewall_rules(const Subnet& subnet, const FirewallState& state) {
-  std::string script =
-      cat("define links = \"", instance_link_prefix, "*\"\ndefine subnet = ", subnet.text(),
-          "\ndefine gateway = ", subnet.gateway().text(), fixed_rules, resolver_rules(state.resolver_port));
+  std::string script = cat("define links = \"", instance_link_prefix, "*\"\ndefine subnet = ", subnet.text(),
+                           "\ndefine judged = ", judged_mark, "\ndefine gateway = ", subnet.gateway().text(),
+                           fixed_rules, resolver_rules(state.resolver_port));
   Strings neighbours;
   Strings shut_in;
   std::set<std::string> hairpins;

@@ -2,6 +2,7 @@
 
 #include "core/model/identity.hpp"
 #include "core/node/ports.hpp"
+#include "core/node/service_view.hpp"
 #include "core/node/volumes.hpp"
 #include "support/text.hpp"
 
@@ -9,7 +10,20 @@ namespace berth {
 namespace {
 
 bool same_replicas(const Version& a, const Version& b) {
-  return a.image.digest == b.image.digest && a.backend == b.backend && to_json(a.spec).text() == to_json(b.spec).text();
+  return a.image.digest == b.image.digest && a.backend == b.backend && a.own_networking == b.own_networking &&
+         to_json(a.spec).text() == to_json(b.spec).text();
+}
+
+OwnNetworking own_networking_of(const std::string& project, const std::string& name, const ServiceSpec& spec) {
+  OwnNetworking own{spec.ports};
+  for (const auto& [key, membership] : networks_of(project, spec)) {
+    const auto [owner, network] = cut(key, '/');
+    Strings aliases = membership.aliases;
+    aliases.insert(aliases.end(), {name, cat(name, '.', project, '.', internal_domain)});
+    if (!spec.container_name.empty()) aliases.push_back(spec.container_name);
+    own.networks.push_back({std::string(owner), std::string(*network), aliases, membership.internal});
+  }
+  return own;
 }
 
 bool is_working(const Service& service, const Version& version) {
@@ -71,7 +85,12 @@ class Deployer {
     if (!order.image && old && old->spec.image == spec.image) order.image = node_.images().find(old->image);
     if (old && spec.backend.empty() && isolates_enough(old->backend, spec)) order.spec.backend = old->backend;
     BERTH_TRY(check_platform(spec.platform));
-    if (old && order.image && same_replicas(*old, {{}, spec, {{}, order.image->first.digest}, old->backend})) {
+    const std::optional<OwnNetworking> own = order.own_networking = own_networking_of(asked_.project, name, spec);
+    if (old && order.image &&
+        same_replicas(
+            *old,
+            {{}, spec, {{}, order.image->first.digest}, old->backend, old->own_networking ? own : std::nullopt})) {
+      report_.backends[name] = old->backend;
       versions_[name] = *old;
       return {};
     }
@@ -80,9 +99,18 @@ class Deployer {
     if (!plan && plan.error().status == Status::not_found && asked_.dry_run) report_.missing_images.push_back(name);
     if (!plan && !contains(report_.missing_images, name)) return plan.error();
     versions_[name] = {new_id(), spec, plan ? plan->request.image : ImageId{}, plan ? plan->record.backend : ""};
+    report_.backends[name] = plan ? plan->record.backend : backend_for(order.spec);
     if (!plan) return {};
+    if (on_own_network(plan->request)) versions_[name].own_networking = own;
     held_.push_back(plan->image);
     return check_plan(spec, *plan);
+  }
+
+  std::string backend_for(const WorkloadSpec& spec) {
+    return node_.await<std::string>([&](const auto& done) {
+      node_.registry().choose(wish_of(spec),
+                              [done](Result<LoadedBackend*> it) { done(it ? (*it)->manifest.name : ""); });
+    });
   }
 
   /// One that is not loaded cannot say, and the service waits for it rather than move.
@@ -105,9 +133,15 @@ class Deployer {
       return invalid("backend ", backend, " cannot run health checks");
     const bool shut_in =
         std::any_of(spec.networks.begin(), spec.networks.end(), [](const auto& it) { return it.second.internal; });
-    if (!plan.request.network && !spec.network_host && (!spec.ports.empty() || shut_in)) {
+    const StartRequest& request = plan.request;
+    const bool renames =
+        std::any_of(spec.links.begin(), spec.links.end(), [](const auto& it) { return it.first != it.second; });
+    if (!request.network && !spec.network_host &&
+        (spec.ports.size() > request.ports.size() || (shut_in && request.networks.empty()))) {
       return invalid("backend ", backend, " lacks the feature network, which ports and internal networks need");
     }
+    if (renames && on_own_network(request))
+      return invalid("backend ", backend, " lacks the feature network, which an alias in links needs");
     if (plan.request.volumes.empty()) return {};
     Strings missing = spec.external_volumes;
     const auto volumes = BERTH_TRY(list_volumes(node_, asked_.project, false));
@@ -126,6 +160,10 @@ class Deployer {
     const ServiceSpec& spec = asked_.spec.services.at(name);
     const Service* old = existing(name);
     Version version = versions_.at(name);
+    if (spec.replicas > 1 && version.own_networking && version.own_networking->has_fixed_port()) {
+      return invalid("backend ", version.backend,
+                     " publishes ports itself, so replicas cannot share one; give a range");
+    }
     const bool follows = std::any_of(spec.depends_on.begin(), spec.depends_on.end(), [this](const auto& need) {
       return need.second.restart && report_.actions.contains(need.first) && report_.actions[need.first] == "update";
     });
@@ -140,8 +178,8 @@ class Deployer {
                                           : old->record;
     record.policy = spec;
     std::erase_if(record.stopped, [&spec](int number) { return number > spec.replicas; });
-    record.published =
-        BERTH_TRY(assign_ports(spec.ports, old != nullptr ? old->record.published : std::vector<Port>(), ports_));
+    record.published = BERTH_TRY(assign_ports(version.own_networking ? std::vector<Port>() : spec.ports,
+                                              old != nullptr ? old->record.published : std::vector<Port>(), ports_));
     const bool changed = old == nullptr || to_json(record).text() != to_json(old->record).text();
     report_.actions[name] = old == nullptr ? "create" : update ? "update" : changed ? "change" : "unchanged";
     if (changed) records_.push_back(std::move(record));

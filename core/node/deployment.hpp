@@ -14,10 +14,12 @@ struct Deployment {
 
 struct DeploymentReport {
   StringMap actions;       ///< By service: create, update, change, unchanged, remove or orphan.
+  StringMap backends;      ///< By service.
   Strings missing_images;  ///< Services that lack theirs, which only a dry run allows.
 
   void fields(auto& field) {
     field.always("actions", actions);
+    field.always("backends", backends);
     field.always("missing_images", missing_images);
   }
 };

@@ -62,7 +62,7 @@ void HealthMonitor::check() {
                     berth_control message{};
                     const ssize_t size = ::recv(control.get(), &message, sizeof message, MSG_DONTWAIT);
                     if (size > 0 ? message.kind != BERTH_CONTROL_EXIT : size < 0 && errno == EAGAIN) return true;
-                    finish(size > 0 && message.first == 0);
+                    finish(size > 0 ? std::optional(message.first == 0) : std::nullopt);
                     return false;
                   });
                 });

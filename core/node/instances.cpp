@@ -24,8 +24,8 @@ std::chrono::milliseconds sweep_interval(const Manifest& manifest) {
 
 }  // namespace
 
-Instances::Instances(EventLoop& loop, Registry& registry, Store& store, Network& network)
-    : loop_(loop), registry_(registry), store_(store), network_(network) {
+Instances::Instances(EventLoop& loop, Registry& registry, Store& store, Network& network, std::string log_root)
+    : loop_(loop), registry_(registry), store_(store), network_(network), log_root_(std::move(log_root)) {
   registry.on_changed([this](const std::string& backend, const std::string& id) {
     if (!id.empty()) return refresh(id);
     schedule_sweep(backend, 100ms);  // Not at once, or a plugin that crashes in `list` would spin.
@@ -39,8 +39,11 @@ Instances::Tracked* Instances::find(const std::string& id) {
 
 Instances::Tracked& Instances::track(const InstanceRecord& record, Observer observer) {
   Tracked& instance = tracked_[record.id] = {record, registry_.find(record.backend), std::move(observer)};
-  if (instance.backend != nullptr && !sweeps_.contains(record.backend)) {
-    schedule_sweep(record.backend, sweep_interval(instance.backend->manifest));
+  if (instance.backend == nullptr) return instance;
+  if (!sweeps_.contains(record.backend)) schedule_sweep(record.backend, sweep_interval(instance.backend->manifest));
+  if (contains(registry_.status_of(*instance.backend).operations, operations::logs.name)) {
+    instance.log = std::make_shared<LogMirror>(loop_, *instance.backend->dispatcher, record.id,
+                                               cat(log_root_, '/', record.id), record.log_limit.value_or(LogLimit{}));
   }
   return instance;
 }
@@ -55,7 +58,7 @@ void Instances::start(const InstanceRecord& record, const StartRequest& request,
                                       instance->stage = Stage::in_doubt;
                                       if (!reply) instance->start_error = reply.error().message;
                                       if (!reply || instance->stale) refresh(id);
-                                      if (reply) mark_alive(*instance);
+                                      if (reply) mark_alive(*instance, {reply->address, reply->ports});
                                     });
 }
 
@@ -67,12 +70,12 @@ void Instances::adopt(const InstanceRecord& record, Observer observer) {
   refresh(record.id);
 }
 
-void Instances::mark_alive(Tracked& instance) {
+void Instances::mark_alive(Tracked& instance, const Whereabouts& where) {
   if (std::exchange(instance.stage, Stage::alive) == Stage::alive) return;
   if (!std::exchange(instance.record.started, true)) {
     store_.write_lazily({Change::put(instance.record.id, instance.record)});
   }
-  if (instance.observer.running) instance.observer.running();
+  if (instance.observer.running) instance.observer.running(where);
 }
 
 void Instances::refresh(const std::string& id) {
@@ -112,15 +115,41 @@ void Instances::observe(Tracked& instance, const Result<ListReply>& listing) {
       break;
     case Observation::Kind::alive:
       // One whose start has just failed is most likely on its way out, so it is believed only at a second look.
-      if (instance.start_error.empty() || std::exchange(instance.seen_alive, true)) return mark_alive(instance);
+      if (instance.start_error.empty() || std::exchange(instance.seen_alive, true))
+        return mark_alive(instance, {listed->address, listed->ports});
       instance.retry = loop_.after(retry_delay, [this, id] { refresh(id); });
       break;
     case Observation::Kind::ended:
       instance.stage = Stage::ended;
       instance.kill.reset();
       if (seen.exit.time_ms == 0) seen.exit.time_ms = now_ms();
-      if (instance.observer.ended) instance.observer.ended(seen.exit);
+      if (!seen.exit.started) instance.log.reset();
+      report_end(id, seen.exit);
   }
+}
+
+void Instances::report_end(const std::string& id, const ExitRecord& exit) {
+  Tracked* instance = find(id);
+  if (instance == nullptr || instance->stage != Stage::ended || !instance->observer.ended) return;
+  if (!instance->log) return instance->observer.ended(exit);
+  instance->log->catch_up([this, id, exit](const Result<>& copied) {
+    Tracked* still = find(id);
+    if (still == nullptr || still->stage != Stage::ended) return;
+    // The log would go with the instance, so a backend that is away is waited for.
+    if (!copied &&
+        contains(std::array{Status::unavailable, Status::timed_out, Status::cancelled}, copied.error().status)) {
+      still->retry = loop_.after(retry_delay, [this, id, exit] { report_end(id, exit); });
+      return;
+    }
+    if (!copied) log::warning("cannot keep the log of instance ", id, ": ", copied.error().message);
+    still->log.reset();
+    report_end(id, exit);
+  });
+}
+
+std::shared_ptr<LogMirror> Instances::log_mirror(const std::string& id) {
+  const Tracked* instance = find(id);
+  return instance != nullptr && instance->stage != Stage::removing ? instance->log : nullptr;
 }
 
 void Instances::send_signal(const std::string& id, int signal) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/backends/registry.hpp"
+#include "core/node/log_mirror.hpp"
 #include "core/node/observation.hpp"
 
 namespace berth {
@@ -9,12 +10,12 @@ namespace berth {
 class Instances {
  public:
   struct Observer {
-    std::function<void()> running;
-    std::function<void(const ExitRecord&)> ended;  ///< Once. The instance stays until remove().
+    std::function<void(const Whereabouts&)> running;
+    std::function<void(const ExitRecord&)> ended;  ///< Once, with its log whole. It stays until remove().
     std::function<void()> unknown;  ///< Its backend cannot say. `running` or `ended` follows when it can.
   };
 
-  Instances(EventLoop& loop, Registry& registry, Store& store, Network& network);
+  Instances(EventLoop& loop, Registry& registry, Store& store, Network& network, std::string log_root);
 
   /// The record must already be stored.
   void start(const InstanceRecord& record, const StartRequest& request, Observer observer);
@@ -25,6 +26,8 @@ class Instances {
   Result<> stop(const std::string& id, std::optional<int> signal = {});
   /// Destroys it, trying until that succeeds, and only then frees its address and record.
   void remove(const std::string& id);
+  /// Null unless its backend keeps its log, and more of that may come.
+  std::shared_ptr<LogMirror> log_mirror(const std::string& id);
   /// Those that are, or may be, running.
   [[nodiscard]] std::vector<const InstanceRecord*> unended() const;
   /// How many are being removed.
@@ -43,11 +46,13 @@ class Instances {
     bool stale = false;  ///< It may have changed since the call in progress began.
     EventLoop::Ticket retry;
     EventLoop::Ticket kill;
+    std::shared_ptr<LogMirror> log;
   };
 
   Tracked& track(const InstanceRecord& record, Observer observer);
   Tracked* find(const std::string& id);
-  void mark_alive(Tracked& instance);
+  void mark_alive(Tracked& instance, const Whereabouts& where);
+  void report_end(const std::string& id, const ExitRecord& exit);
   void refresh(const std::string& id);
   void observe(Tracked& instance, const Result<ListReply>& listing);
   void send_signal(const std::string& id, int signal);
@@ -58,6 +63,7 @@ class Instances {
   Registry& registry_;
   Store& store_;
   Network& network_;
+  std::string log_root_;
   std::map<std::string, Tracked> tracked_;
   std::map<std::string, EventLoop::Ticket> sweeps_;  ///< By backend, while it has instances.
 };

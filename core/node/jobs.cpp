@@ -89,7 +89,7 @@ void Jobs::record_and_start(Job job, const LaunchPlan& plan, const JobOrder& ord
 }
 
 Instances::Observer Jobs::observer_of(const std::string& id) {
-  const auto running = [this, id] {
+  const auto running = [this, id](const Whereabouts& /*where*/) {
     Entry& entry = entries_.at(id);
     entry.job.outcome = Outcome::running;
     parts_.store.write_lazily({Change::put(id, entry.job)});
@@ -149,7 +149,7 @@ void Jobs::add_to_history(const std::string& id) {
   ended_.push_back(id);
   for (; ended_.size() > history_; ended_.pop_front()) {
     const auto oldest = entries_.extract(ended_.front());
-    if (const auto removed = remove_tree(log_folder(oldest.mapped().job)); !removed)
+    if (const auto removed = remove_tree(cat(parts_.log_root, '/', oldest.key())); !removed)
       log::warning(removed.error().message);
     parts_.store.write_lazily({Change::erase<Job>(oldest.key())});
   }

@@ -55,7 +55,6 @@ class Jobs {
   [[nodiscard]] Result<Job> find(const std::string& id, const std::string& project) const;
   /// Publishes its state to the feed, now and at each change.
   void watch(const std::string& id, const std::shared_ptr<JobFeed>& feed);
-  [[nodiscard]] std::string log_folder(const Job& job) const { return cat(parts_.log_root, '/', job.id); }
 
  private:
   struct Entry {

@@ -14,7 +14,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto prepare_time = 30min;  // It may have to pull.
 constexpr auto preflight_time = 30s;
 
 class Gates : public std::enable_shared_from_this<Gates> {
@@ -22,12 +21,11 @@ class Gates : public std::enable_shared_from_this<Gates> {
   Gates(const NodeParts& parts, LaunchOrder order, std::function<void(Result<LaunchPlan>)> done)
       : registry_(parts.registry), network_(parts.network), order_(std::move(order)), done_(std::move(done)) {
     order_.names.use_resolver = parts.has_resolver;
+    order_.labels["berth.project"] = order_.project;
   }
 
   void choose_backend() {
-    const WorkloadSpec& spec = order_.spec;
-    const Wish wish{spec.backend, spec.isolation, features_needed(request_from(spec)), node_platform()};
-    registry_.choose(wish, [self = shared_from_this()](Result<LoadedBackend*> backend) {
+    registry_.choose(wish_of(order_.spec), [self = shared_from_this()](Result<LoadedBackend*> backend) {
       if (!backend) return self->done_(backend.error());
       self->backend_ = *backend;
       self->find_image();
@@ -48,13 +46,19 @@ class Gates : public std::enable_shared_from_this<Gates> {
       return preflight({image->first.name, image->first.digest}, image->second->config);
     }
     if (!image && image.error().status != Status::not_found) return done_(image.error());
-    const PrepareRequest request = image ? PrepareRequest{image->first.name, image->first.digest}
-                                         : PrepareRequest{ImageName::parse(order_.spec.image)->full(), {}};
+    const PrepareRequest request =
+        image ? PrepareRequest{image->first.name, image->first.digest}
+              : PrepareRequest{ImageName::parse(order_.spec.image)->full(), order_.pinned_digest};
     backend_->dispatcher->call(operations::prepare, order_.id, request, prepare_time,
-                               [self = shared_from_this(), name = request.name](Result<PrepareReply> reply) {
-                                 if (!reply) return self->done_(reply.error().within("backend ", self->status().name));
-                                 self->preflight({name, reply->digest}, reply->config);
+                               [self = shared_from_this(), name = request.name](const Result<PrepareReply>& reply) {
+                                 self->use_prepared(name, reply);
                                });
+  }
+
+  void use_prepared(const std::string& name, const Result<PrepareReply>& reply) {
+    if (!reply) return done_(reply.error().within("backend ", status().name));
+    if (!reply->config && !order_.image) return done_(from_backend(fail(Status::failed, "prepare gave no config")));
+    preflight({name, reply->digest}, reply->config ? *reply->config : order_.image->second->config);
   }
 
   Result<> check_options() const {
@@ -77,6 +81,8 @@ class Gates : public std::enable_shared_from_this<Gates> {
     for (const VolumeMount& volume : request.volumes)
       plan.record.volumes.push_back(cat(volume.project, '/', volume.name));
     plan.record.demand.memory_bytes = request.memory_bytes;
+    plan.record.log_limit = request.log_limit;
+    if (contains(features, "labels")) request.labels = order_.labels;
     plan.config = config;
     plan.can_exec = contains(status().operations, operations::exec.name);
     BERTH_TRY(check_options());
@@ -85,6 +91,10 @@ class Gates : public std::enable_shared_from_this<Gates> {
       request.network =
           order_.trial ? Attachment{gateway, gateway} : BERTH_TRY(network_.lease(order_.id, order_.group));
       plan.record.address = request.network->address;
+    }
+    if (on_own_network(request)) {
+      if (contains(features, "ports")) request.ports = order_.own_networking.ports;
+      if (contains(features, "networks")) request.networks = order_.own_networking.networks;
     }
     add_name_files(request, features, order_.names);
     if (const auto fit = check_fit(status(), {.features = features_needed(request)}); !fit) {
@@ -141,12 +151,17 @@ class Gates : public std::enable_shared_from_this<Gates> {
 }  // namespace
 
 LaunchOrder replica_order(const ServiceRecord& service, const ReplicaSpec& spec, int replica) {
-  return {
-      .spec = spec,
-      .project = service.project,
-      .own_volumes = cat(service.name, '@', replica, '@'),
-      .names = {
-          .search = cat(service.project, '.', internal_domain), .servers = spec.dns, .extra_hosts = spec.extra_hosts}};
+  return {.spec = spec,
+          .project = service.project,
+          .own_volumes = cat(service.name, '@', replica, '@'),
+          .names = {.search = cat(service.project, '.', internal_domain),
+                    .servers = spec.dns,
+                    .extra_hosts = spec.extra_hosts},
+          .labels = {{"berth.service", service.name}, {"berth.replica", cat(replica)}}};
+}
+
+Wish wish_of(const WorkloadSpec& spec) {
+  return {spec.backend, spec.isolation, features_needed(request_from(spec)), node_platform()};
 }
 
 void plan_launch(const NodeParts& parts, LaunchOrder order, std::function<void(Result<LaunchPlan>)> done) {

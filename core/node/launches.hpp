@@ -6,6 +6,9 @@
 
 namespace berth {
 
+/// A backend may have to pull or load the image.
+inline constexpr std::chrono::minutes prepare_time{30};
+
 struct LaunchOrder {
   std::string id;
   WorkloadSpec spec;
@@ -16,6 +19,9 @@ struct LaunchOrder {
   std::string own_volumes;  ///< What the names of a replica's unnamed volumes begin with. A job has none.
   NameSettings names;
   uint32_t group = 0;
+  std::string pinned_digest;     ///< What the image's name meant when the service was applied.
+  OwnNetworking own_networking;  ///< Used if the backend is not on berth's network.
+  StringMap labels;
   bool trial = false;  ///< Nothing will be started, so no address is leased.
 };
 
@@ -31,6 +37,13 @@ struct LaunchPlan {
   ImageConfig config;
   bool can_exec = false;
 };
+
+/// What it asks of a backend.
+Wish wish_of(const WorkloadSpec& spec);
+
+inline bool on_own_network(const StartRequest& request) {
+  return !request.network && !request.network_none && !request.network_host;
+}
 
 /// Takes a workload through the gates before its start: backend, image, features, address, preflight. A missing image
 /// is the only Status::not_found. Call it on the loop's thread.

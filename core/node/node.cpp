@@ -88,7 +88,7 @@ Result<> Node::start(const NodeProcess& process) {
   }
   wiring_.emplace(loop_, network_, process.helper_dir + "/berth-resolver", folder + "/resolver");
   if (registry_.any_needs("network")) wiring_->set_up(*config_.compute);
-  instances_.emplace(loop_, registry_, *store_, network_);
+  instances_.emplace(loop_, registry_, *store_, network_, folder + "/logs");
   parts_.emplace(NodeParts{loop_, *store_, *images_, registry_, network_, *instances_, events_, folder + "/logs",
                            wiring_->has_resolver()});
   jobs_.emplace(*parts_, config_.job_history);

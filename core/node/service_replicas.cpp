@@ -102,6 +102,8 @@ void Services::launch(Service& service, const Step& step) {
   order.id = replica.instance;
   order.spec.backend = version.backend;
   order.image = parts_.images.find(version.image);
+  order.pinned_digest = version.image.digest;
+  order.own_networking = version.own_networking.value_or(OwnNetworking{});
   order.group = replica.group.id;
   launching_[order.id] = demand;
   service.replicas.push_back(std::move(replica));
@@ -140,7 +142,8 @@ void Services::record_and_start(const std::string& key, const std::string& id, c
   if (plan->can_exec) replica.healthcheck = resolve_health(spec.healthcheck, plan->config.healthcheck);
   replica.health = replica.healthcheck ? Health::starting : Health::none;
   replica.has_volumes = !request.volumes.empty();
-  replica.exclusive = request.volumes.size() > spec.volumes.size() || holds_exclusively(spec);
+  replica.exclusive = request.volumes.size() > spec.volumes.size() || holds_exclusively(spec) ||
+                      OwnNetworking{request.ports}.has_fixed_port();
   InstanceRecord record = plan->record;
   record.demand = launching_.at(id);
   unpublished_ = true;
@@ -177,7 +180,11 @@ Instances::Observer Services::observer_of(const std::string& key, const std::str
     replica_of(key, id)->life = Replica::Life::unknown;
     note(services_.at(key), *replica_of(key, id), "unknown");
   };
-  return {[this, key, id] { on_running(services_.at(key), *replica_of(key, id)); }, ended, unknown};
+  const auto running = [this, key, id](const Whereabouts& where) {
+    replica_of(key, id)->own = where;
+    on_running(services_.at(key), *replica_of(key, id));
+  };
+  return {running, ended, unknown};
 }
 
 void Services::on_running(Service& service, Replica& replica) {

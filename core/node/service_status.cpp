@@ -134,7 +134,10 @@ class Describer {
     row.backend = replica.backend;
     row.restarts = replica.restarts;
     if (replica.exit) row.exit_code = replica.exit->code;
-    if (replica.live()) std::tie(row.ip, row.health) = std::tie(replica.address, replica.health);
+    if (!replica.live()) return;
+    row.health = replica.health;
+    row.ip = replica.address.empty() ? replica.own.address : replica.address;
+    if (!replica.own.ports.empty()) row.ports = replica.own.ports;
   }
 
   const Service& service_;

@@ -34,12 +34,15 @@ void mark_use(Node& node, std::vector<VolumeStatus>& volumes) {
 Result<std::vector<VolumeStatus>> list_volumes(Node& node, const std::string& project, bool sizes) {
   std::vector<VolumeStatus> volumes;
   for (const BackendStatus& backend : node.ask([&node] { return node.registry().statuses(); })) {
-    if (!backend.loaded() || backend.state == BackendState::unavailable ||
-        !contains(backend.operations, operations::volume_list.name))
-      continue;
-    const VolumeListReply reply = BERTH_TRY(
-        call_backend(node, backend.name, operations::volume_list, sizes ? " sizes" : " volumes", {sizes}, 5min));
-    for (const ListedVolume& volume : reply.volumes) {
+    if (!backend.loaded() || !contains(backend.operations, operations::volume_list.name)) continue;
+    const auto reply = call_backend(node, backend.name, operations::volume_list, sizes ? " sizes" : " volumes", {sizes},
+                                    backend.state == BackendState::unavailable ? 1s
+                                    : sizes                                    ? 5min
+                                                                               : 15s);
+    // One that is away may still know what it holds, and then its volumes are not left behind unseen.
+    if (!reply && backend.state == BackendState::unavailable) continue;
+    if (!reply) return reply.error();
+    for (const ListedVolume& volume : reply->volumes) {
       if (project.empty() || volume.project == project) volumes.push_back({volume, backend.name});
     }
   }

@@ -53,7 +53,7 @@ Result<Client> Client::at(const std::string& host, std::string project) {
 
 Result<std::unique_ptr<Connection>> Client::connect() const {
   if (!url_.authority.empty()) {
-    auto connection = dial(url_, from_environment("BERTH_CA"), Deadline::in(std::chrono::seconds(30)));
+    auto connection = dial(url_, {from_environment("BERTH_CA")}, Deadline::in(std::chrono::seconds(30)));
     if (connection || connection.error().status != Status::invalid) return connection;
     return invalid(connection.error().message, "; name its authority's file in BERTH_CA");
   }

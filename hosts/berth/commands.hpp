@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/config/compose.hpp"
+#include "core/model/requests.hpp"
 #include "hosts/berth/client.hpp"
 #include "hosts/berth/run_flags.hpp"
 
@@ -13,6 +14,8 @@ Exit list_backends(const Client& client, bool json);
 Exit list_images(const Client& client, bool json);
 Exit list_jobs(const Client& client, bool json);
 Exit list_replicas(const Client& client, bool json);
+/// Without names, of every service.
+Exit list_stats(const Client& client, const Strings& names, bool json);
 Exit list_volumes(const Client& client, bool json);
 Exit list_tokens(const Client& client, bool json);
 
@@ -21,7 +24,7 @@ Exit pull_image(const Client& client, const std::string& name, bool quiet);
 Exit remove_images(const Client& client, const Strings& names);
 Exit prune_images(const Client& client, bool all);
 /// Progress goes to standard error.
-Result<Json> pull(const Client& client, const std::string& name, bool quiet);
+Result<Json> pull(const Client& client, const std::string& name, bool quiet, const std::optional<ImageUse>& use = {});
 
 struct LogFlags {
   std::string id;
@@ -50,6 +53,8 @@ Exit command_services(const Client& client, std::string_view method, std::string
                       const std::string& replica);
 /// The flags are those that `run` shares with it, with the service in the image's place.
 Exit exec_in_service(const Client& client, const RunFlags& flags, const std::string& replica);
+Exit attach_to_service(const Client& client, const std::string& name, const RunFlags& flags,
+                       const std::string& replica);
 
 inline std::string service_path(const std::string& name, std::string_view rest) {
   return cat("/api/compute/", percent_encode(name), rest);

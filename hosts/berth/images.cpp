@@ -65,8 +65,8 @@ Exit import_image(const Client& client, const std::string& path, const std::stri
       BERTH_TRY(client.upload("POST", "/api/images/import", {{"name", name}}, upload).within("cannot import ", path)));
 }
 
-Result<Json> pull(const Client& client, const std::string& name, bool quiet) {
-  const PullRequest request{name, BERTH_TRY(docker_credentials(BERTH_TRY(ImageName::parse(name)).registry))};
+Result<Json> pull(const Client& client, const std::string& name, bool quiet, const std::optional<ImageUse>& use) {
+  const PullRequest request{name, BERTH_TRY(docker_credentials(BERTH_TRY(ImageName::parse(name)).registry)), use};
   const Response response = BERTH_TRY(client.request("POST", "/api/images/pull", {}, to_json(request)));
   ProgressLine progress(!quiet);
   std::string buffered;

@@ -41,13 +41,12 @@ int report(const Json& job) {
 
 /// Submits, pulling the image first or on finding that it is missing.
 template <class Submit>
-auto with_image(const Client& client, const RunFlags& flags, const std::string& image, Submit submit)
-    -> decltype(submit()) {
+auto with_image(const Client& client, const RunFlags& flags, const JobSpec& spec, Submit submit) -> decltype(submit()) {
   if (flags.pull != "always") {
     auto submitted = submit();
     if (submitted || submitted.error().status != Status::not_found || flags.pull == "never") return submitted;
   }
-  if (const auto pulled = pull(client, image, flags.quiet); !pulled) {
+  if (const auto pulled = pull(client, spec.image, flags.quiet, ImageUse{spec.backend, spec.isolation}); !pulled) {
     return fail(Status::failed, pulled.error().message,
                 flags.pull == "always" ? "" : "; to use a file, run `berth image import`");
   }
@@ -119,7 +118,7 @@ Exit run_job(const Client& client, const RunFlags& flags) {
   const Json body = to_json(spec);
   if (flags.detach) {
     const Json job =
-        BERTH_TRY(with_image(client, flags, spec.image, [&] { return client.call("POST", "/api/jobs", {}, body); }));
+        BERTH_TRY(with_image(client, flags, spec, [&] { return client.call("POST", "/api/jobs", {}, body); }));
     return job["outcome"].string() == name_of(Outcome::never_started) ? report(job) : print(job["id"].string() + '\n');
   }
   (void)std::signal(SIGPIPE, SIG_IGN);
@@ -131,7 +130,7 @@ Exit run_job(const Client& client, const RunFlags& flags) {
     if (!response) ::pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
     return response;
   };
-  const auto event = attend(client, flags, BERTH_TRY(with_image(client, flags, spec.image, submit)));
+  const auto event = attend(client, flags, BERTH_TRY(with_image(client, flags, spec, submit)));
   if (event) return report((*event)["job"]);
   return event.error().system_code == EPIPE ? Exit(128 + SIGPIPE) : event.error();
 }

@@ -79,6 +79,26 @@ Exit list_replicas(const Client& client, bool json) {
                column("REASON", "reason")});
 }
 
+Exit list_stats(const Client& client, const Strings& names, bool json) {
+  std::vector<std::pair<std::string, Query>> services;
+  for (const std::string& name : names) services.emplace_back(name, Query{});
+  const Json all = names.empty() ? BERTH_TRY(client.call("GET", "/api/compute")) : Json();
+  for (const Json& service : all)
+    services.emplace_back(service["name"].string(), Query{{"project", service["project"].string()}});
+  Json rows = Json::array();
+  for (const auto& [name, query] : services) {
+    const Json replicas = BERTH_TRY(client.call("GET", service_path(name, "/stats"), query));
+    for (const Json& replica : replicas) rows.append(replica);
+  }
+  return show(rows, json,
+              {column("PROJECT", "project"),
+               column("NAME", "name"),
+               column("REPLICA", "replica"),
+               {"MEMORY", [](const Json& row) { return format_bytes(row["memory_bytes"].integer()); }},
+               {"CPU TIME", [](const Json& row) { return format_duration(row["cpu_ns"].integer() / 1'000'000); }},
+               column("PIDS", "pids")});
+}
+
 Exit list_volumes(const Client& client, bool json) {
   return show(
       BERTH_TRY(client.call("GET", "/api/compute/volumes")), json,

@@ -199,6 +199,10 @@ class CommandLine {
                    {"down -f compose.yaml", "-p shop down"},
                    [this](const Client& client) { return take_down(client, compose_); }));
     add_listing(app_, "ps", "List replicas, and say why any is not running", "ps", list_replicas);
+    CLI::App& stats = add(app_, "stats", "Show what running replicas use", {"stats", "stats --json web"},
+                          [this](const Client& client) { return list_stats(client, names_, json_); });
+    stats.add_option("NAME", names_, "The services (default: all)");
+    stats.add_flag("--json", json_, "Print an array of objects");
 
     using Verb = std::array<const char*, 4>;
     for (const Verb& verb :
@@ -231,6 +235,14 @@ class CommandLine {
     exec_->add_option("-u,--user", flags.user, "Run as this user")->type_name("USER[:GROUP]");
     exec_->add_option("-w,--workdir", flags.working_dir, "Start in this folder")->type_name("FOLDER");
     add_replica(*exec_, replica_);
+
+    CLI::App& attach =
+        add(app_, "attach", "Connect to the streams of a service's replica", {"attach -i console"},
+            [this](const Client& client) { return attach_to_service(client, names_.front(), run_flags_, replica_); });
+    attach.add_option("NAME", names_, "The service")->required()->expected(1);
+    attach.add_flag("-i,--interactive", flags.interactive, "Pass standard input to a service that has stdin_open");
+    attach.add_flag("-t,--tty", flags.tty, "Pass every key, and the window's size, to a service that has tty");
+    add_replica(attach, replica_);
   }
 
   void add_volume_commands() {

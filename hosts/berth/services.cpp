@@ -27,8 +27,9 @@ Result<> pull_images(const Client& client, const RunnableProject& project, const
     const std::string& own = project.pull_policies.at(name);
     const std::string& policy = when.empty() || own == "never" ? own : when;
     const bool wanted = policy == "always" || (policy == "missing" && contains(missing, name));
-    if (wanted && pulled.insert(spec.image).second)
-      BERTH_TRY(pull(client, spec.image, false).within(spec.place, ": service ", quote(name)));
+    if (!wanted || !pulled.insert(cat(spec.image, ' ', trial["backends"][name].string())).second) continue;
+    const ImageUse use{trial["backends"][name].string()};
+    BERTH_TRY(pull(client, spec.image, false, use).within(spec.place, ": service ", quote(name)));
   }
   return {};
 }

@@ -2,9 +2,8 @@ pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
 
 berth_add_backend(native ${BERTH_PRIVATE_DIR}/backends backend.cpp cgroups.cpp device_rules.cpp launcher_program.cpp
                   privileges.cpp seccomp_filter.cpp volumes.cpp)
-target_compile_definitions(backend_native PRIVATE BERTH_PRIVATE_DIR="${BERTH_PRIVATE_DIR}")
 target_include_directories(backend_native PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(backend_native PRIVATE berth_support PkgConfig::SECCOMP ${CMAKE_DL_LIBS})
+target_link_libraries(backend_native PRIVATE berth_support PkgConfig::SECCOMP)
 install(TARGETS backend_native DESTINATION ${BERTH_PRIVATE_DIR}/backends)
 
 berth_add_helper(berth-init STATIC launcher/confinement.cpp launcher/main.cpp launcher/root.cpp

@@ -9,7 +9,9 @@
 #include "plugins/native/privileges.hpp"
 #include "plugins/native/seccomp_filter.hpp"
 #include "plugins/native/volumes.hpp"
+#include "support/binds.hpp"
 #include "support/files.hpp"
+#include "support/helper_programs.hpp"
 #include "support/namespaces.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"
@@ -83,7 +85,7 @@ class Native : public Backend {
     if (::geteuid() != 0) return ProbeReply{.reason = "containers need root", .remedy = "run berthd as root"};
     if (!cgroups_) return ProbeReply{.reason = cgroups_.error().message, .remedy = "mount cgroups, and restart berthd"};
     if (const std::lock_guard lock(probe_mutex_); !launcher_) {
-      const auto program = find_launcher();
+      const auto program = find_helper("berth-init");
       if (!program) return ProbeReply{.reason = program.error().message, .remedy = "reinstall the backend"};
       if (const auto tried = try_overlay(*program, folder_ + "/probe", call.deadline()); !tried) {
         return ProbeReply{.reason = tried.error().message,
@@ -105,12 +107,7 @@ class Native : public Backend {
   static Result<Nothing> preflight(const Call& /*call*/, const StartRequest& request) {
     BERTH_TRY(confinement_for(request));
     BERTH_TRY(resolve_devices(request.devices));
-    for (const auto* binds : {&request.binds, &request.read_only_binds}) {
-      for (const Bind& bind : *binds) {
-        if (!bind.create && ::access(bind.source.c_str(), F_OK) != 0)
-          return invalid(cannot("mount ", bind.source).message);
-      }
-    }
+    BERTH_TRY(check_bind_sources(request));
     return Nothing{};
   }
 
@@ -186,6 +183,10 @@ class Native : public Backend {
     spawn = {};
     BERTH_TRY(send_as(sockets.near.get(), plan, call.deadline()));
     return Nothing{};
+  }
+
+  Result<StatsReply> stats(const Call& /*call*/, const InstanceRef& instance) {
+    return cgroups_ ? cgroups_->usage_of(instance.id) : cgroups_.error();
   }
 
   Result<VolumeListReply> volume_list(const Call& /*call*/, const VolumeListRequest& request) {

@@ -169,13 +169,24 @@ Result<CgroupEntry> Cgroups::create(const std::string& id, const CgroupLimits& l
   return entry;
 }
 
+int64_t Cgroups::figure(std::string_view controller, const std::string& id, std::string_view file,
+                        std::string_view key) const {
+  const Strings parts = words(has(controller) ? read_file(cat(path_of(controller, id), '/', file)).value_or("") : "");
+  const size_t place = key.empty() ? 0 : std::find(parts.begin(), parts.end(), key) - parts.begin() + 1;
+  return place < parts.size() ? parse_integer<int64_t>(parts[place]).value_or(0) : 0;
+}
+
 bool Cgroups::ran_out_of_memory(const std::string& id) const {
-  if (!has("memory")) return false;
-  const std::string file = path_of("memory", id) + (unified_ ? "/memory.events" : "/memory.oom_control");
-  for (const std::string& line : split(read_file(file).value_or(""), '\n')) {
-    if (line.starts_with("oom_kill ")) return line != "oom_kill 0";
-  }
-  return false;
+  return figure("memory", id, unified_ ? "memory.events" : "memory.oom_control", "oom_kill") > 0;
+}
+
+Result<StatsReply> Cgroups::usage_of(const std::string& id) const {
+  if (!exists(path_of("pids", id))) return fail(Status::not_found, "there is no instance ", printable(id));
+  return StatsReply{
+      figure("memory", id, unified_ ? "memory.current" : "memory.usage_in_bytes") -
+          figure("memory", id, "memory.stat", "inactive_file"),
+      unified_ ? 1000 * figure("pids", id, "cpu.stat", "usage_usec") : figure("cpuacct", id, "cpuacct.usage"),
+      figure("pids", id, "pids.current")};
 }
 
 Result<> Cgroups::remove(const std::string& id, const Deadline& deadline) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <berth/operations.hpp>
+
 #include "plugins/native/plan.hpp"
 
 namespace berth::native {
@@ -29,6 +31,7 @@ class Cgroups {
   Result<CgroupEntry> create(const std::string& id, const CgroupLimits& limits) const;
   Result<CgroupEntry> entry_to(const std::string& id) const;
   [[nodiscard]] bool ran_out_of_memory(const std::string& id) const;
+  Result<StatsReply> usage_of(const std::string& id) const;
   /// Kills whatever is still in it. Succeeds if there is none.
   Result<> remove(const std::string& id, const Deadline& deadline) const;
   /// Removes the parent, unless an instance of this or another node is in it.
@@ -39,6 +42,9 @@ class Cgroups {
   Result<> find_v2();
   Result<std::string> mount_detached(const char* type, const Strings& options);
   [[nodiscard]] std::string path_of(std::string_view controller, const std::string& id) const;
+  /// The number that a file holds, or holds after `key`. Zero if there is none.
+  [[nodiscard]] int64_t figure(std::string_view controller, const std::string& id, std::string_view file,
+                               std::string_view key = {}) const;
   [[nodiscard]] Strings distinct_roots() const;
   Result<> make(const std::string& root, const std::string& id) const;
   Result<> limit_v1(const std::string& id, const CgroupLimits& limits) const;

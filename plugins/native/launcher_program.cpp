@@ -1,6 +1,5 @@
 #include "plugins/native/launcher_program.hpp"
 
-#include <dlfcn.h>
 #include <sys/mman.h>
 
 #include "plugins/native/plan.hpp"
@@ -8,22 +7,6 @@
 #include "support/process.hpp"
 
 namespace berth::native {
-
-Result<std::string> find_launcher() {
-  Dl_info library{};
-  if (::dladdr(reinterpret_cast<void*>(&find_launcher), &library) == 0)
-    return fail(Status::failed, "cannot find this library");
-  const std::string folder = parent_of(BERTH_TRY(real_path(library.dli_fname)));
-  const std::string beside_library = parent_of(folder) + "/berth-init";
-  if (exists(beside_library)) return beside_library;
-  // A copy of the library in one of compute.plugin_dirs uses the launcher of the berth that loaded it.
-  const std::string host_folder = BERTH_TRY(program_folder());
-  for (const std::string& path :
-       {host_folder + "/berth-init", parent_of(host_folder) + "/" BERTH_PRIVATE_DIR "/berth-init"}) {
-    if (exists(path)) return path;
-  }
-  return fail(Status::unavailable, beside_library, " is missing");
-}
 
 Result<Fd> sealed_copy(const std::string& program) {
   constexpr unsigned executable = 0x10;  // MFD_EXEC, which kernels before 6.3 refuse and do not need.

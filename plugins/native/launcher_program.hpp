@@ -4,9 +4,6 @@
 
 namespace berth::native {
 
-/// The launcher, which is installed in the folder above this library's.
-Result<std::string> find_launcher();
-
 /// A copy of a program in sealed memory. The launcher stays in each container as its init, where /proc/1/exe must not
 /// lead to a file that the container could overwrite.
 Result<Fd> sealed_copy(const std::string& program);

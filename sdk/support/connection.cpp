@@ -16,6 +16,8 @@ Result<> Connection::write(std::string_view data) {
   return {};
 }
 
+void Connection::finish_writing() { ::shutdown(fd(), SHUT_WR); }
+
 bool Connection::hung_up() const {
   pollfd watched{fd(), POLLRDHUP, 0};
   return ::poll(&watched, 1, 0) > 0;

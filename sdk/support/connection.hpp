@@ -15,6 +15,9 @@ class Connection : public Reader {
   Result<size_t> read(std::span<char> buffer) final;
   Result<> write(std::string_view data);
 
+  /// Tells the peer that nothing more will be written.
+  virtual void finish_writing();
+
   /// Makes `data` the next thing read.
   void unread(std::string_view data) { unread_.insert(0, data); }
   /// Whether a read would return at once although the socket is not readable.

@@ -27,6 +27,12 @@ Result<Fd> connect_to(const addrinfo& address, const Deadline& deadline) {
   if (error != 0) return fail(Status::unavailable, std::strerror(error));
   const int on = 1;
   ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  // A stream may be silent for days, and a peer that has vanished must still be noticed within a minute.
+  const int idle_seconds = 30;
+  const int probe_seconds = 3;
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_KEEPIDLE, &idle_seconds, sizeof idle_seconds);
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_KEEPINTVL, &probe_seconds, sizeof probe_seconds);
   return socket;
 }
 
@@ -52,7 +58,27 @@ std::string openssl_reason() {
 
 using Context = std::unique_ptr<SSL_CTX, decltype(&::SSL_CTX_free)>;
 
-Result<Context> make_context(const std::string& ca_file) {
+Result<> present(SSL_CTX* context, const std::string& certificate_file, const std::string& key_file) {
+  if (context == nullptr || ::SSL_CTX_use_certificate_chain_file(context, certificate_file.c_str()) != 1) {
+    return invalid("cannot read a certificate from ", certificate_file, ": ", openssl_reason());
+  }
+  if (::SSL_CTX_use_PrivateKey_file(context, key_file.c_str(), SSL_FILETYPE_PEM) != 1) {
+    return invalid("cannot use the key in ", key_file, ": ", openssl_reason());
+  }
+  return {};
+}
+
+// The hashed folder is read as needed; parsing the bundle takes tens of milliseconds, so it is a last resort.
+void trust_machine(SSL_CTX* context) {
+  if (::access(cat(::X509_get_default_cert_dir(), "/ca-certificates.crt").c_str(), R_OK) == 0 &&
+      std::getenv(::X509_get_default_cert_file_env()) == nullptr) {
+    ::SSL_CTX_set_default_verify_dir(context);
+  } else {
+    ::SSL_CTX_set_default_verify_paths(context);
+  }
+}
+
+Result<Context> make_context(const TlsFiles& files) {
   // OpenSSL's exit handler would race with threads that are still running.
   ::OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
   ::ERR_clear_error();
@@ -62,16 +88,11 @@ Result<Context> make_context(const std::string& ca_file) {
   ::SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
   // HTTP's own framing notices a body that was cut short.
   ::SSL_CTX_set_options(context.get(), SSL_OP_IGNORE_UNEXPECTED_EOF);
-  // The hashed folder is read as needed; parsing the bundle takes tens of milliseconds, so it is a last resort.
-  if (::access(cat(::X509_get_default_cert_dir(), "/ca-certificates.crt").c_str(), R_OK) == 0 &&
-      std::getenv(::X509_get_default_cert_file_env()) == nullptr) {
-    ::SSL_CTX_set_default_verify_dir(context.get());
-  } else {
-    ::SSL_CTX_set_default_verify_paths(context.get());
+  if (!files.only_ca) trust_machine(context.get());
+  if (!files.ca.empty() && ::SSL_CTX_load_verify_file(context.get(), files.ca.c_str()) != 1) {
+    return invalid("cannot read certificates from ", files.ca, ": ", openssl_reason());
   }
-  if (!ca_file.empty() && ::SSL_CTX_load_verify_file(context.get(), ca_file.c_str()) != 1) {
-    return invalid("cannot read certificates from ", ca_file, ": ", openssl_reason());
-  }
+  if (!files.certificate.empty()) BERTH_TRY(present(context.get(), files.certificate, files.key));
   return context;
 }
 
@@ -102,6 +123,10 @@ class TlsConnection : public Connection {
     ::SSL_set_fd(tls_.get(), fd());
     return BERTH_TRY(repeat([this] { return ::SSL_accept(tls_.get()); })) > 0 ? Result<>()
                                                                               : fail(Status::unavailable, "it left");
+  }
+
+  void finish_writing() override {
+    (void)repeat([this] { return ::SSL_shutdown(tls_.get()) < 0 ? -1 : 1; });
   }
 
   [[nodiscard]] bool has_buffered() const override {
@@ -148,12 +173,7 @@ Result<TlsAcceptor> make_tls_acceptor(const std::string& certificate_file, const
   ::OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
   ::ERR_clear_error();
   const std::shared_ptr<SSL_CTX> context(::SSL_CTX_new(::TLS_server_method()), ::SSL_CTX_free);
-  if (!context || ::SSL_CTX_use_certificate_chain_file(context.get(), certificate_file.c_str()) != 1) {
-    return invalid("cannot read a certificate from ", certificate_file, ": ", openssl_reason());
-  }
-  if (::SSL_CTX_use_PrivateKey_file(context.get(), key_file.c_str(), SSL_FILETYPE_PEM) != 1) {
-    return invalid("cannot use the key in ", key_file, ": ", openssl_reason());
-  }
+  BERTH_TRY(present(context.get(), certificate_file, key_file));
   ::SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
   ::SSL_CTX_set_options(context.get(), SSL_OP_IGNORE_UNEXPECTED_EOF);
   return [context](Fd socket, const Deadline& deadline) -> Result<std::unique_ptr<Connection>> {
@@ -168,10 +188,10 @@ Result<TlsAcceptor> make_tls_acceptor(const std::string& certificate_file, const
   };
 }
 
-Result<std::unique_ptr<Connection>> dial(const Url& url, const std::string& ca_file, const Deadline& deadline) {
+Result<std::unique_ptr<Connection>> dial(const Url& url, const TlsFiles& files, const Deadline& deadline) {
   Fd socket = BERTH_TRY(connect_tcp(url, deadline));
   if (!url.secure) return std::make_unique<Connection>(std::move(socket));
-  const Context context = BERTH_TRY(make_context(ca_file));
+  const Context context = BERTH_TRY(make_context(files));
   auto connection = std::make_unique<TlsConnection>(std::move(socket), context.get());
   connection->set_deadline(deadline);
   BERTH_TRY(connection->handshake(url.host()).within(url.authority));

@@ -6,9 +6,16 @@
 
 namespace berth {
 
+struct TlsFiles {
+  std::string ca;
+  std::string certificate;  ///< The client's own, for a peer that asks for one.
+  std::string key;
+  bool only_ca = false;  ///< The machine's authorities do not count.
+};
+
 /// Connects to the URL's host. For https the certificate must name that host, and lead to one of the machine's
-/// authorities or to one in `ca_file`. A peer that does not speak TLS at all gives Status::unsupported.
-Result<std::unique_ptr<Connection>> dial(const Url& url, const std::string& ca_file, const Deadline& deadline);
+/// authorities or to one in `files.ca`. A peer that does not speak TLS at all gives Status::unsupported.
+Result<std::unique_ptr<Connection>> dial(const Url& url, const TlsFiles& files, const Deadline& deadline);
 
 /// Does the server's side of the handshake on an accepted socket that does not block. Any thread.
 using TlsAcceptor = std::function<Result<std::unique_ptr<Connection>>(Fd socket, const Deadline& deadline)>;

@@ -17,7 +17,9 @@
 namespace berth {
 namespace {
 
-void report(int fd, std::string_view text) { ::send(fd, text.data(), text.size(), MSG_NOSIGNAL); }
+void report(int fd, std::string_view text) {
+  if (::send(fd, text.data(), text.size(), MSG_NOSIGNAL) < 0 && errno == ENOTSOCK) (void)write_all(fd, cat(text, '\n'));
+}
 
 // Raw calls, because glibc refuses to touch the two signals that it keeps for itself, and posix_spawn() ignores them.
 void reset_signals() {

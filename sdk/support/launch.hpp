@@ -1,6 +1,7 @@
 // The last steps before a workload runs, and what a launcher tells its keeper about them.
 //
-// Reports are single packets of text. On descriptor 3, which must close when the workload's program is executed:
+// Reports are single packets of text, or lines where the descriptor is not a socket. On descriptor 3, which must close
+// when the workload's program is executed:
 //   terminal             with the master side of its terminal attached
 //   executing            just before exec. If nothing follows, the workload started.
 //   failed CODE MESSAGE  it never started

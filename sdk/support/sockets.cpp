@@ -59,8 +59,8 @@ Result<Fd> listen_unix(const std::string& path, mode_t mode) {
   return socket;
 }
 
-Result<Fd> connect_unix(const std::string& path) {
-  Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+Result<Fd> connect_unix(const std::string& path, int flags) {
+  Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0));
   if (!socket || at_address(::connect, socket.get(), path) != 0) return cannot("connect to ", path);
   return socket;
 }

@@ -16,7 +16,8 @@ Result<SocketPair> make_socket_pair(int type = SOCK_STREAM);
 
 /// The path may be longer than sockaddr_un allows. The socket does not block.
 Result<Fd> listen_unix(const std::string& path, mode_t mode);
-Result<Fd> connect_unix(const std::string& path);
+/// With SOCK_NONBLOCK in `flags` it fails, rather than wait, when the listener's queue is full.
+Result<Fd> connect_unix(const std::string& path, int flags = 0);
 
 /// One sendmsg(). Returns how many bytes went.
 Result<size_t> send_with_descriptors(int socket, std::string_view data, std::span<const int> descriptors,

@@ -19,7 +19,7 @@ UNENDED = ("queued", "running")
 
 
 class Node:
-    def __init__(self, folder, **config):
+    def __init__(self, folder, docker_host=None, **config):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data = self.folder / "data"
@@ -27,14 +27,20 @@ class Node:
         self.file = self.folder / "berthd.yaml"
         self.log = self.folder / "berthd.log"
         self.env = {**os.environ, "BERTH_HOST": f"unix://{self.socket}", "DOCKER_CONFIG": str(self.folder)}
+        # Never the machine's own engine.
+        self.docker_host = docker_host or f"unix://{self.folder}/no-engine.sock"
         self.namespace = Namespace()
-        self.process = None
+        self.process = self.engine = None
         self.configure(**config)
 
     def configure(self, **config):
         """A section that is None is left out."""
         whole = {"data_dir": str(self.data), "compute": {}, **config}
         whole["api"] = {"socket": str(self.socket), **config.get("api", {})}
+        if whole["compute"] is not None:
+            backends = whole["compute"].get("backends", {})
+            docker = {"host": self.docker_host, **backends.get("docker", {})}
+            whole["compute"] = {**whole["compute"], "backends": {**backends, "docker": docker}}
         self.file.write_text(yaml.safe_dump({key: value for key, value in whole.items() if value is not None}))
 
     def berthd(self, *arguments):
@@ -117,19 +123,25 @@ class Node:
         return None
 
     def kept_instances(self):
-        return sorted(path.name for path in self.data.glob("keepers/*/live/*"))
+        return sorted(
+            path.name for where in ("keepers/*", "backends/*/instances") for path in self.data.glob(f"{where}/live/*")
+        )
+
+    def end_work(self):
+        if not self.kept_instances():
+            return
+        if self.process.poll() is not None:
+            self.start()
+        for project in {row["project"] for row in self.json("ps")}:
+            self.berth("-p", project, "down")
+        for job in self.json("jobs"):
+            if job["outcome"] in UNENDED:
+                self.berth("abort", "-s", "KILL", job["id"])
+        wait_until(lambda: not self.kept_instances(), "the node's instances to be destroyed")
 
     def close(self):
         try:
-            if self.kept_instances():
-                if self.process.poll() is not None:
-                    self.start()
-                for project in {row["project"] for row in self.json("ps")}:
-                    self.berth("-p", project, "down")
-                for job in self.json("jobs"):
-                    if job["outcome"] in UNENDED:
-                        self.berth("abort", "-s", "KILL", job["id"])
-                wait_until(lambda: not self.kept_instances(), "the node's instances to be destroyed")
+            self.end_work()
         finally:
             self.namespace.close()
             # One that outlived a killed daemon.

@@ -54,7 +54,8 @@ class Scripted : public Backend {
 
   Result<PrepareReply> prepare(const Call& /*call*/, const PrepareRequest& request) {
     BERTH_TRY(obey("prepare", request));
-    return PrepareReply{request.digest.empty() ? "own" : request.digest, {.command = {"echo", "the backend's image"}}};
+    return PrepareReply{request.digest.empty() ? "own" : request.digest,
+                        ImageConfig{.command = {"echo", "the backend's image"}}};
   }
 
   Result<Nothing> preflight(const Call& /*call*/, const StartRequest& request) { return obey("preflight", request); }

@@ -10,6 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from harness.engine import Engine  # noqa: E402
 from harness.images import Image  # noqa: E402
 from harness.node import Node  # noqa: E402
 from harness.processes import BUILD, Namespace  # noqa: E402
@@ -48,6 +49,19 @@ def busybox():
         yield Image().save(path / "busybox.tar")
 
 
+@pytest.fixture(scope="session")
+def engine():
+    """A Docker engine that many nodes share."""
+    with scratch_folder() as path, contextlib.closing(Engine(path / "engine")) as shared:
+        yield shared.start()
+
+
+@pytest.fixture(params=["native", "docker"])
+def backend(request):
+    """Every test of a project runs once on each of these."""
+    return request.param
+
+
 @pytest.fixture
 def make_node(folder, closing):
     """Makes a node that is not yet started."""
@@ -66,21 +80,32 @@ def own_node(make_node, busybox):
 @pytest.fixture(scope="module", params=["daemon", "process"])
 def node(request, busybox):
     """A running node with busybox that a file's tests share, once in each hosting mode."""
-    hosted = {name: {"hosting": request.param} for name in ("native", "process")}
+    hosted = {name: {"hosting": request.param} for name in ("native", "process", "docker")}
+    host = request.getfixturevalue("engine").host if getattr(request.module, "WITH_ENGINE", False) else None
     compute = {"plugin_dirs": [str(BUILD / "examples")], "backends": hosted}
-    with scratch_folder() as path, contextlib.closing(Node(path, compute=compute)) as shared:
+    with scratch_folder() as path, contextlib.closing(Node(path, host, compute=compute)) as shared:
         shared.start().berth("image", "import", busybox, "busybox")
         yield shared
 
 
 @pytest.fixture
-def make_shop(make_node, busybox):
-    """Makes the project "shop" on a running node of its own, which allows exec."""
+def make_shop(request, backend, folder, make_node, closing, busybox):
+    """Makes the project "shop" on a running node of its own, which has that one real backend and allows exec."""
 
     def make(compute=(), **config):
-        node = make_node(
-            compute={"allow_compute_exec": True, "dns_upstream": "127.0.0.1:5300", **dict(compute)}, **config
-        )
+        compute = {"allow_compute_exec": True, "dns_upstream": "127.0.0.1:5300", **dict(compute)}
+        config["compute"] = {"allow": sorted({backend, *compute.get("backends", {})}), **compute}
+        node = make_node(**config)
+        if backend == "docker":
+            beside = request.node.get_closest_marker("engine_beside_node")
+            node.engine = (
+                closing(Engine(folder / "engine", node.namespace)).start()
+                if beside
+                else request.getfixturevalue("engine")
+            )
+            node.docker_host = node.engine.host
+            node.configure(**config)
+            request.addfinalizer(node.end_work)
         node.start().berth("image", "import", busybox, "busybox")
         return Project(node, "shop")
 

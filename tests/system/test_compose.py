@@ -104,6 +104,7 @@ def test_an_invalid_file_is_one_line(folder, text, message):
     assert_one_line(config(folder), message)
 
 
+@pytest.mark.parametrize("backend", ["native"])
 def test_what_cannot_be_honoured_is_refused_by_name_and_line_before_anything_changes(shop):
     for keys, message in [
         ({"image": None, "build": "."}, "build: berth does not build images"),

@@ -124,6 +124,7 @@ def test_a_node_works_where_sys_was_mounted_afresh(make_node, busybox):
     assert node.sh("dd if=/dev/zero of=/dev/null bs=64M count=1", "-m", "16m", check=False).returncode == 137
 
 
+@pytest.mark.parametrize("backend", ["native"])
 def test_an_exec_is_confined_like_its_container(shop):
     shop.apply({"app": service(mem_limit="32m", user="app", cap_drop=["NET_RAW"])})
     facts = (

@@ -9,6 +9,7 @@ import pytest
 import oci_cases
 from oci_cases import Case, entry, file, folder, hardlink, symlink
 
+WITH_ENGINE = True
 NET_RAW = struct.pack("<5I", 0x02000001, 1 << 13, 0, 0, 0).decode("utf-8", "surrogateescape")
 
 MORE_CASES = {
@@ -57,8 +58,14 @@ def run_case(node, case, *flags):
     return node.berth("run", *flags, "case")
 
 
-@pytest.mark.parametrize("name", ALL_CASES)
-def test_case_prints_what_it_should(node, name):
+@pytest.mark.parametrize("name", oci_cases.CASES)
+def test_case_prints_what_it_should(node, backend, name):
+    done = run_case(node, ALL_CASES[name], "--backend", backend)
+    assert (done.stdout, done.stderr) == (ALL_CASES[name].expected, "")
+
+
+@pytest.mark.parametrize("name", MORE_CASES)
+def test_berths_own_unpacking_follows_the_rarer_rules(node, name):
     done = run_case(node, ALL_CASES[name])
     assert (done.stdout, done.stderr) == (ALL_CASES[name].expected, "")
 

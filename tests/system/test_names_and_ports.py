@@ -1,5 +1,6 @@
 """DNS, isolation and published ports."""
 
+import contextlib
 import os
 import re
 import signal
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness.checks import assert_one_line
-from harness.processes import PATIENCE, children_of, command_line, wait_until
+from harness.processes import PATIENCE, wait_until
 from harness.projects import WEB, Project, check, service
 
 GATEWAY, NODE, OUTSIDE = "10.77.0.1", "192.0.2.1", "192.0.2.2"
@@ -20,9 +21,12 @@ GATEWAY, NODE, OUTSIDE = "10.77.0.1", "192.0.2.1", "192.0.2.2"
 
 def network_of(project, name):
     """The network namespace of the service's first replica."""
-    instance = project.ps(name)[0]["instance"]
-    (keeper,) = (pid for pid in children_of(project.node.process.pid) if command_line(pid)[1:] == [instance])
-    return Path(f"/proc/{children_of(keeper)[0]}/ns/net")
+    mark = f"HOSTNAME={project.ps(name)[0]['instance']}\0".encode()
+    for process in sorted(Path("/proc").glob("[0-9]*"), key=lambda path: int(path.name)):
+        with contextlib.suppress(OSError):
+            if mark in (process / "environ").read_bytes():
+                return process / "ns/net"
+    raise AssertionError(f"{name} has no process")
 
 
 def dig(namespace, *query):
@@ -114,11 +118,12 @@ def test_a_long_answer_is_truncated_to_its_size_and_whole_over_tcp(shop):
     )
 
 
-def test_names_work_when_port_53_is_taken_and_after_the_resolver_dies(make_node, busybox, closing):
-    node = make_node(compute={"allow_compute_exec": True, "dns_upstream": "127.0.0.1"})
+def test_names_work_when_port_53_is_taken_and_after_the_resolver_dies(make_shop, closing):
+    shop = make_shop({"dns_upstream": "127.0.0.1"})
+    node = shop.node
+    node.stop()
     closing(Upstream(node.namespace, ("0.0.0.0", 53), "192.0.2.80"))
-    node.start().berth("image", "import", busybox, "busybox")
-    shop = Project(node, "shop")
+    node.start()
     shop.apply({"web": service(WEB)})
     assert answer(network_of(shop, "web"), "web") == addresses_of(shop, "web")
     assert answer(network_of(shop, "web"), "example.test") == ["192.0.2.80"]

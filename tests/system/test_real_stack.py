@@ -3,18 +3,24 @@
 import shutil
 import subprocess
 
+import pytest
+
 from harness.processes import SOURCE
-from harness.projects import Project
 
 EXAMPLE = SOURCE / "docs/examples/shop"
 
 
-def test_a_real_stack_finds_itself_and_keeps_its_data(make_node, folder):
-    node = make_node(compute={"allow_compute_exec": True, "dns_upstream": "127.0.0.1:5300"}).start()
-    packages = (EXAMPLE / "packages").read_text().split()
-    subprocess.run([SOURCE / "packaging/debian-root", folder / "root.tar", *packages], check=True)
-    node.berth("image", "import", folder / "root.tar", "shop")
-    shop = Project(node, "shop")
+@pytest.fixture(scope="module")
+def root_tar(tmp_path_factory):
+    path = tmp_path_factory.mktemp("stack") / "root.tar"
+    subprocess.run([SOURCE / "packaging/debian-root", path, *(EXAMPLE / "packages").read_text().split()], check=True)
+    yield path
+    path.unlink()
+
+
+def test_a_real_stack_finds_itself_and_keeps_its_data(shop, root_tar):
+    node = shop.node
+    node.berth("image", "import", root_tar, "shop")
     shutil.copytree(EXAMPLE, shop.folder, dirs_exist_ok=True)
 
     def apply(**variables):

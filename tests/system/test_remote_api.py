@@ -67,6 +67,11 @@ class Remote:
 
 
 @pytest.fixture
+def backend():
+    return "native"
+
+
+@pytest.fixture
 def remote(make_shop, folder):
     certificate, key = make_certificate(folder, "node")
     return Remote(

@@ -16,7 +16,9 @@ from harness.processes import PATIENCE, wait_until
 from harness.terminal import Terminal
 from oci_cases import file
 
-EACH_BACKEND = pytest.mark.parametrize("backend", ["native", "process"])
+EACH_BACKEND = pytest.mark.parametrize("backend", ["native", "process", "docker"])
+EACH_CONTAINER = pytest.mark.parametrize("backend", ["native", "docker"])
+WITH_ENGINE = True
 SLEEP = "while :; do sleep 0.01; done"
 
 
@@ -83,10 +85,11 @@ def test_an_image_may_be_named_like_a_command(node, busybox):
     assert node.berth("run", "jobs", "echo", "x").stdout == "x\n"
 
 
-def test_the_environment_is_only_what_was_asked_for(node, folder):
+@EACH_CONTAINER
+def test_the_environment_is_only_what_was_asked_for(node, folder, backend):
     (folder / "vars").write_bytes("\ufeffA=file\r\n# note\r\n\r\n  B= two 'words' \r\n".encode())
     flags = ["--env-file", folder / "vars", "-e", "A=x=y", "-e", "MINE", "-e", "UNSET", "-e", "L=[1,2]", "-h", "box"]
-    done = node.berth("run", *flags, "busybox", "env", env={**node.env, "MINE": "passed"})
+    done = node.berth("run", "--backend", backend, *flags, "busybox", "env", env={**node.env, "MINE": "passed"})
     expected = ["A=x=y", "B= two 'words' ", "HOME=/root", "HOSTNAME=box", "L=[1,2]", "MINE=passed", "PATH=/bin"]
     assert sorted(done.stdout.splitlines()) == expected
 
@@ -118,12 +121,13 @@ def test_closing_the_output_ends_the_job(node):
     assert node.wait(node.last_job()["id"])["outcome"] == "aborted"
 
 
-def test_a_terminal_has_its_size_keys_and_job_control_and_is_restored(node, closing):
+@EACH_CONTAINER
+def test_a_terminal_has_its_size_keys_and_job_control_and_is_restored(node, closing, backend):
     terminal = closing(Terminal())
     terminal.resize(31, 99)
     before = termios.tcgetattr(terminal.device)
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal.device)
-    client = node.spawn("run", "-it", "-u", "app", "busybox", "sh", **streams)
+    client = node.spawn("run", "--backend", backend, "-it", "-u", "app", "busybox", "sh", **streams)
     terminal.expect(b"$ ")
     terminal.expect(b"/dev/pts/0\r\n31 99\r\nxterm", b"tty; stty size; echo $TERM >/dev/stdout\n")
     terminal.resize(40, 120)
@@ -167,8 +171,11 @@ def test_abort_sends_the_images_stop_signal(node, folder):
     assert (node.job(job)["outcome"], node.job(job)["exit_code"]) == ("aborted", 9)
 
 
-def test_logs_follow_tail_and_since(node, folder):
-    job = node.detach("seq 3; until [ -e /in/go ]; do sleep 0.01; done; echo last", "-v", f"{folder}:/in")
+@EACH_CONTAINER
+def test_logs_follow_tail_and_since(node, folder, backend):
+    job = node.detach(
+        "seq 3; until [ -e /in/go ]; do sleep 0.01; done; echo last", "-v", f"{folder}:/in", "--backend", backend
+    )
     node.await_log(job, "3")
     follower = node.spawn("logs", "-f", "--tail", "1", job)
     assert follower.stdout.readline() == b"3\n"
@@ -196,7 +203,7 @@ def test_jobs_at_once_each_get_their_own_output(node):
 
 def test_every_commands_help_has_an_example(node):
     image_commands = [f"image {name}" for name in ("import", "pull", "ls", "rm", "prune")]
-    for command in ("", "run", "jobs", "logs", "abort", "backends", "image", *image_commands):
+    for command in ("", "run", "stats", "attach", "jobs", "logs", "abort", "backends", "image", *image_commands):
         assert f"Examples:\n  berth {command}" in node.berth(*command.split(), "--help").stdout
     assert_one_line(node.berth("job", check=False), 'did you mean "jobs"')
     assert_one_line(node.berth(check=False), "name a command")

@@ -82,6 +82,7 @@ EFFECTS = {
 }
 
 
+@pytest.mark.engine_beside_node
 def test_each_key_takes_effect(shop):
     (shop.folder / "vars").write_text("A=0\nB=2\n")
     (shop.folder / "key").write_text("hunter2")
@@ -132,8 +133,8 @@ def test_logs_are_capped_followed_across_rotation_and_kept_across_restarts(shop)
 
 
 @pytest.mark.parametrize("hosting", ["daemon", "process"])
-def test_exec_is_binary_safe_and_keeps_the_exit_code(make_shop, hosting):
-    shop = make_shop({"backends": {"native": {"hosting": hosting}}})
+def test_exec_is_binary_safe_and_keeps_the_exit_code(make_shop, backend, hosting):
+    shop = make_shop({"backends": {backend: {"hosting": hosting}}})
     shop.apply(
         {
             "app": service(
@@ -183,6 +184,26 @@ def test_exec_has_a_terminal_and_ends_with_its_client(shop, closing):
     wait_until(lambda: "777" not in shop.berth("exec", "app", "ps").stdout, "the command to be killed")
 
 
+def test_attach_carries_a_replicas_own_streams(shop):
+    shop.apply({"app": service("while read line; do echo got $$line; done; echo end >&2", stdin_open=True)})
+    done = shop.berth("attach", "-i", "app", input="a\nb\n")
+    assert (done.stdout, done.stderr) == ("got a\ngot b\n", "end\n")
+    shop.await_rows("app", state="exited")
+    assert shop.berth("logs", "app").stdout == done.stdout
+
+
+def test_stats_show_what_each_replica_uses(shop):
+    script = "head -c 20000000 /dev/urandom >/dev/shm/held; sleep 600 & sleep 600 & echo full; wait"
+    shop.apply({"big": service(script), "small": service("exec sleep 600", scale=2)})
+    wait_until(lambda: shop.berth("logs", "big").stdout, "its memory to fill")
+    big, *small = shop.node.json("stats")
+    assert [(row["name"], row["replica"]) for row in small] == [("small", 1), ("small", 2)]
+    assert big["memory_bytes"] > 19_000_000 + min(row["memory_bytes"] for row in small)
+    assert big["cpu_ns"] > 10_000_000
+    assert big["pids"] == small[0]["pids"] + 2
+    assert len(shop.berth("stats", "small").stdout.splitlines()) == 3
+
+
 def test_exec_is_off_by_default_but_health_checks_are_not(make_shop):
     shop = make_shop({"allow_compute_exec": False})
     shop.apply({"app": service(healthcheck=check("true"))})
@@ -190,7 +211,7 @@ def test_exec_is_off_by_default_but_health_checks_are_not(make_shop):
     assert shop.node.http("POST", "/api/compute/app/exec", {"argv": ["true"]})[0] == 403
 
 
-def test_volumes_take_the_images_folder_and_outlast_updates_and_down(shop, folder):
+def test_volumes_take_the_images_folder_and_outlast_updates_and_down(shop, folder, backend):
     seeded = [oci_cases.folder(name, 0o750, uid=1000) for name in ("named", "own", "bare")]
     image = Image(
         [*seeded, file("named/seed"), file("bare/seed")], Volumes={"/own": {}}, Healthcheck={"Test": ["CMD", "true"]}
@@ -217,7 +238,7 @@ def test_volumes_take_the_images_folder_and_outlast_updates_and_down(shop, folde
     listing = "echo $(ls /named) $(ls /own) $(ls /anonymous)"
     assert [shop.sh("db", listing, "--replica", n).stdout for n in (1, 2)] == ["a seed b c\n", "a seed\n"]
     assert [(row["project"], row["backend"], row["in_use"]) for row in shop.node.json("volume", "ls")] == [
-        ("shop", "native", True)
+        ("shop", backend, True)
     ] * 6
 
 

@@ -7,6 +7,8 @@ import sqlite3
 import threading
 import time
 
+import pytest
+
 from harness.checks import assert_one_line, footprint
 from harness.images import Image
 from harness.processes import children_of, command_line, wait_until
@@ -173,6 +175,7 @@ def test_a_replica_with_a_volume_stops_first_and_a_bad_update_brings_the_old_one
     )
 
 
+@pytest.mark.engine_beside_node
 def test_pull_finds_a_new_digest_and_nothing_else_does(shop, folder):
     registry = Registry(shop.node.namespace, folder, 5000)
     services = {"app": service(image=f"{registry.address}/app", pull_policy="missing", healthcheck=check("true"))}
@@ -271,7 +274,8 @@ def test_killing_the_daemon_during_an_apply_ends_with_each_replica_run_once(shop
     wait_until(lambda: set(shop.node.kept_instances()) == instances(shop.ps()), "no other instance to be left")
 
 
-def test_after_a_reboot_services_return_in_order(shop):
+@pytest.mark.engine_beside_node
+def test_after_a_reboot_services_return_in_order(shop, backend):
     keys = {"volumes": [".:/m"], "restart": "unless-stopped"}
     db = service(
         "sleep 0.3; echo db >>/m/order; touch /up; sleep 600",
@@ -285,34 +289,41 @@ def test_after_a_reboot_services_return_in_order(shop):
     for pid in helpers:
         os.kill(pid, signal.SIGKILL)
     wait_until(lambda: not any(map(command_line, helpers)), "everything to end")
+    if backend == "docker":
+        shop.node.engine.docker("kill", *shop.node.engine.docker("ps", "-q").stdout.split())
+        shop.node.engine.stop()
     shop.node.namespace.run("sh", "-c", "nft flush ruleset; ip link delete berth0")
     with sqlite3.connect(shop.node.data / "state.db") as database:
         database.execute("UPDATE records SET value = json_set(value, '$.boot_id', 'earlier') WHERE kind = 'instance'")
     database.close()
     shop.node.start()
+    if backend == "docker":
+        shop.await_rows("app", state="unknown")
+        shop.node.engine.start()
     shop.await_rows("app", state="running")
     wait_until(lambda: (shop.folder / "order").read_text().split() == ["db", "app", "db", "app"], "the same order")
-    assert shop.one("once")["state"] == "lost"
+    # An engine remembers how its containers ended.
+    assert shop.one("once")["state"] == ("failed" if backend == "docker" else "lost")
 
 
-def test_a_service_keeps_its_first_backend(make_shop, plugins):
+def test_a_service_keeps_its_first_backend(make_shop, plugins, backend):
     plugins.tell("fail-probe")
     shop = make_shop(plugins.scripted())
     shop.apply({"app": service(healthcheck=check("true"), volumes=["/data"])})
     plugins.withdraw("fail-probe")
     shop.node.await_backend("scripted", "ready")
     shop.apply({"app": service(healthcheck=check("true")), "new": service()})
-    assert [row["backend"] for row in shop.ps()] == ["native", "scripted"]
+    assert [row["backend"] for row in shop.ps()] == [backend, "scripted"]
     assert shop.node.http("POST", "/api/compute/new/exec", {"argv": ["true"]})[0] == 501
 
 
-def test_a_change_that_would_leave_a_volume_behind_is_refused(make_shop, plugins):
-    shop = make_shop(plugins.scripted(default_backend="native"))
+def test_a_change_that_would_leave_a_volume_behind_is_refused(make_shop, plugins, backend):
+    shop = make_shop(plugins.scripted(default_backend=backend))
     shop.apply({"db": service(volumes=["/data"])})
     moved = {"db": service(volumes=["/data"], **{"x-berth": {"backend": "scripted"}})}
-    assert_one_line(shop.apply(moved, check=False), "left behind on backend native")
+    assert_one_line(shop.apply(moved, check=False), f"left behind on backend {backend}")
     shop.berth("down")
-    assert_one_line(shop.apply(moved, check=False), "left behind on backend native")
+    assert_one_line(shop.apply(moved, check=False), f"left behind on backend {backend}")
 
 
 def test_a_service_waits_for_its_backend_and_is_not_replaced_while_unknown(make_shop, plugins):
@@ -332,8 +343,8 @@ def test_a_service_waits_for_its_backend_and_is_not_replaced_while_unknown(make_
     shop.await_rows("app", state="running", backend="scripted")
 
 
-def test_services_that_come_and_go_leave_nothing(shop):
-    shop.node.await_backend("native", "ready")
+def test_services_that_come_and_go_leave_nothing(shop, backend):
+    shop.node.await_backend(backend, "ready")
     time.sleep(0.2)
     clean = footprint(shop.node)
     shop.apply(web("1", scale=20, ports=["8080:80"]))

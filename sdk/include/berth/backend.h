@@ -147,6 +147,14 @@ enum {
   BERTH_CONTROL_EXIT = 3    /* To the host, after exec: the exit code, and the signal that ended it or 0. */
 };
 
+/* The logs operation writes records: this head, in the machine's byte order, and then `length` bytes of output. */
+typedef struct berth_log_record {
+  uint32_t stream; /* 1 is stdout and 2 is stderr. A last record with 0 says that nothing is missing. */
+  uint32_t length; /* At most BERTH_MAX_LOG_RECORD. */
+  int64_t time_ns; /* When it was written, since the Unix epoch. The same on every reading. */
+} berth_log_record;
+enum { BERTH_MAX_LOG_RECORD = 65536 };
+
 /* Returns a struct that lives as long as the library. It must do no other work. */
 __attribute__((visibility("default"))) const berth_backend* berth_backend_v1(void);
 

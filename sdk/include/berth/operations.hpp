@@ -77,7 +77,14 @@ struct InstanceRef {
 
 struct StartReply {
   std::string name;
-  void fields(auto& field) { field.required("name", name, "The backend's own name for the instance."); }
+  std::string address;
+  std::vector<Port> ports;
+
+  void fields(auto& field) {
+    field.required("name", name, "The backend's own name for the instance.");
+    field.optional("address", address, "As in list.");
+    field.optional("ports", ports, "As in list.");
+  }
 };
 
 struct StopRequest {
@@ -118,12 +125,14 @@ struct ListedInstance {
   Phase state = Phase::starting;
   std::string address;
   std::optional<ExitRecord> exit;
+  std::vector<Port> ports;
 
   void fields(auto& field) {
     field.required("id", id);
     field.required("state", state);
     field.optional("address", address, "Its address on the backend's own network.");
     field.optional("exit", exit, "Present once it has exited, and kept until destroy.");
+    field.optional("ports", ports, "Those that the backend has published, with its choices made.");
   }
 };
 
@@ -172,16 +181,17 @@ struct AttachRequest {
   }
 };
 
-struct LogsRequest : AttachRequest {
+struct LogsRequest {
+  std::string id;
+  SharedFd records;
   bool follow = false;
-  std::optional<int64_t> tail;
-  int64_t since_ms = 0;
+  int64_t since_ns = 0;
 
   void fields(auto& field) {
-    AttachRequest::fields(field);
-    field.optional("follow", follow, "Go on until the instance exits or the streams break.");
-    field.optional("tail", tail, "Begin this many lines from the end.");
-    field.optional("since_ms", since_ms);
+    field.required("id", id);
+    field.required("records", records, "A stream socket to write berth_log_record to. Stop if it hangs up.");
+    field.optional("follow", follow, "Go on until the instance exits.");
+    field.optional("since_ns", since_ns, "The host has what is older. Sending that too is harmless.");
   }
 };
 
@@ -227,23 +237,39 @@ struct ImageConfig {
   }
 };
 
+struct Credentials {
+  std::string username;
+  std::string password;
+  std::string identity_token;
+
+  void fields(auto& field) {
+    field.optional("username", username);
+    field.optional("password", password);
+    field.optional("identity_token", identity_token);
+  }
+};
+
 struct PrepareRequest {
   std::string name;
   std::string digest;
+  bool pull = false;
+  std::optional<Credentials> credentials;
 
   void fields(auto& field) {
-    field.required("name", name, "The image's full name.");
-    field.optional("digest", digest, "Present when the host's store has the image. Then that digest must run.");
+    field.required("name", name, "The image's full name, with a tag or a digest.");
+    field.optional("digest", digest, "That of the image in the host's store, or from an earlier reply. It must run.");
+    field.optional("pull", pull, "Fetch it from its registry first. Otherwise a missing image is not_found.");
+    field.optional("credentials", credentials, "For that registry.");
   }
 };
 
 struct PrepareReply {
   std::string digest;
-  ImageConfig config;
+  std::optional<ImageConfig> config;
 
   void fields(auto& field) {
-    field.required("digest", digest);
-    field.required("config", config);
+    field.required("digest", digest, "The request's, if it had one.");
+    field.optional("config", config, "Needed unless the image is in the host's store.");
   }
 };
 
@@ -253,7 +279,7 @@ struct StatsReply {
   int64_t pids = 0;
 
   void fields(auto& field) {
-    field.always("memory_bytes", memory_bytes);
+    field.always("memory_bytes", memory_bytes, "Without the file cache that is not in use.");
     field.always("cpu_ns", cpu_ns, "Processor time used so far.");
     field.always("pids", pids);
   }
@@ -315,7 +341,7 @@ inline constexpr Operation<ExecRequest, Nothing> exec{
 inline constexpr Operation<AttachRequest, Nothing> attach{
     "attach", "Optional. Connects streams to a running instance, in place of any earlier ones, and returns at once."};
 inline constexpr Operation<LogsRequest, Nothing> logs{
-    "logs", "Optional, for a backend that keeps its own logs. Returns at once, and closes the streams at the end."};
+    "logs", "Optional, for a backend that keeps its own logs. Returns at once. The host copies them before destroy."};
 inline constexpr Operation<PrepareRequest, PrepareReply> prepare{
     "prepare", "Optional, for a backend that keeps its own images. Makes the image ready to start."};
 inline constexpr Operation<StartRequest, Nothing> preflight{

@@ -20,7 +20,9 @@ struct LogRequest {
 
 struct ChangedRequest {
   std::string id;
-  void fields(auto& field) { field.optional("id", id, "The instance. Absent: any of them may have changed."); }
+  void fields(auto& field) {
+    field.optional("id", id, "The instance. Absent: any of them may have changed, and so may what probe says.");
+  }
 };
 
 struct ClaimReply {
@@ -147,6 +149,18 @@ struct BlobsReply {
   }
 };
 
+struct LayerTarRequest {
+  std::string digest;
+  std::string layer;
+  SharedFd tar;
+
+  void fields(auto& field) {
+    field.required("digest", digest, "The image's.");
+    field.required("layer", layer, "The digest of one of its layers' blobs.");
+    field.required("tar", tar, "To write it to.");
+  }
+};
+
 struct WireRequest {
   std::string id;
   SharedFd network_namespace;
@@ -196,6 +210,8 @@ inline constexpr Operation<ImageRef, LayersReply> image_layers{"images.layers", 
 inline constexpr Operation<CopyImageRequest, Nothing> image_copy{"images.copy",
                                                                  "Copies an image's whole file tree into a folder."};
 inline constexpr Operation<ImageRef, BlobsReply> image_blobs{"images.blobs", "An image's verified blobs, as files."};
+inline constexpr Operation<LayerTarRequest, Nothing> image_tar{"images.tar",
+                                                               "Writes one layer as an uncompressed tar."};
 inline constexpr Operation<WireRequest, Nothing> network_wire{
     "network.wire", "Gives a network namespace an eth0 with the instance's address, and a default route."};
 inline constexpr Operation<InstanceRef, TapReply> network_tap{
@@ -203,7 +219,7 @@ inline constexpr Operation<InstanceRef, TapReply> network_tap{
 
 inline constexpr std::tuple all{log,          changed,       keeper_claim,   keeper_spawn, keeper_stop,  keeper_destroy,
                                 keeper_list,  keeper_attach, keeper_process, keeper_exec,  archive_pack, archive_unpack,
-                                image_layers, image_copy,    image_blobs,    network_wire, network_tap};
+                                image_layers, image_copy,    image_blobs,    image_tar,    network_wire, network_tap};
 
 }  // namespace services
 }  // namespace berth

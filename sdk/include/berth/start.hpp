@@ -63,6 +63,42 @@ struct Attachment {
   }
 };
 
+enum class Protocol { tcp, udp };
+constexpr std::array<std::string_view, 2> names(Protocol /*tag*/) { return {"tcp", "udp"}; }
+
+struct Port {
+  uint16_t target = 0;
+  uint16_t published = 0;
+  uint16_t published_last = 0;
+  std::string host_ip;
+  Protocol protocol = Protocol::tcp;
+
+  bool operator==(const Port&) const = default;
+  void fields(auto& field) {
+    field.required("target", target);
+    field.optional("published", published, "Absent: any free port.");
+    field.optional("published_last", published_last, "With it, any free port from published to this.");
+    field.optional("host_ip", host_ip, "Absent: every address.");
+    field.always("protocol", protocol);
+  }
+};
+
+/// A place on a network that the backend itself keeps.
+struct OwnNetwork {
+  std::string project;
+  std::string name;
+  Strings aliases;
+  bool internal = false;
+
+  bool operator==(const OwnNetwork&) const = default;
+  void fields(auto& field) {
+    field.optional("project", project, "Absent for a network that projects share.");
+    field.required("name", name);
+    field.required("aliases", aliases, "The names by which other members find the instance.");
+    field.optional("internal", internal, "It gives no way out.");
+  }
+};
+
 struct Bind {
   std::string source;
   std::string target;
@@ -213,6 +249,9 @@ struct StartRequest : Sandbox {
   bool open_stdin = false;
   std::optional<TerminalSize> tty;
   std::optional<Attachment> network;
+  std::vector<Port> ports;
+  std::vector<OwnNetwork> networks;
+  StringMap labels;
   std::string hosts_file;
   std::string resolv_conf;
   RawJson options;
@@ -231,6 +270,9 @@ struct StartRequest : Sandbox {
     field.optional("network", network,
                    "Join berth's network, through network.wire or network.tap. With no network field at all, the "
                    "backend's own network is used.");
+    field.optional("ports", ports, "On the backend's own network: publish these.");
+    field.optional("networks", networks, "On the backend's own network: join these, making those that are missing.");
+    field.optional("labels", labels, "What it is, for people who see it through the backend's own tools.");
     field.optional("hosts_file", hosts_file, "The text of /etc/hosts.");
     field.optional("resolv_conf", resolv_conf, "The text of /etc/resolv.conf.");
     field.optional("options", options, "The workload's own settings, checked against the manifest's options schema.");

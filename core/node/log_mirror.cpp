@@ -1,0 +1,113 @@
+#include "core/node/log_mirror.hpp"
+
+#include "core/keeper/log_reader.hpp"
+#include "support/sockets.hpp"
+
+namespace berth {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto call_time = 10s;
+constexpr auto follow_again = 200ms;
+/// The two streams' records may be stored a little out of their order in time.
+constexpr int64_t overlap_ns = 1'000'000'000;
+
+size_t index_of(LogStream stream) { return stream == LogStream::errors ? 1 : 0; }
+
+}  // namespace
+
+struct LogMirror::Pass {
+  std::string buffered;
+  std::array<Place, 2> seen;
+};
+
+struct LogMirror::Follower {
+  SharedFd socket;
+  EventLoop::Ticket again;
+  ~Follower() { ::shutdown(socket.get(), SHUT_RDWR); }
+};
+
+LogMirror::Place LogMirror::Place::after(int64_t time, size_t length) const {
+  return {time, (time == time_ns ? bytes : 0) + static_cast<int64_t>(length)};
+}
+
+void LogMirror::find_end() {
+  if (std::exchange(end_known_, true)) return;
+  LogReader reader(folder_, {});
+  while (const auto record = reader.next()) {
+    Place& place = stored_[index_of(record->stream)];
+    place = place.after(record->time_ns, record->data.size());
+  }
+  (void)writer_.resume(reader.position());  // Failing that, it begins another file.
+}
+
+Result<bool> LogMirror::store(Pass& pass) {
+  std::string_view left = pass.buffered;
+  for (berth_log_record head{}; left.size() >= sizeof head; left.remove_prefix(sizeof head + head.length)) {
+    std::memcpy(&head, left.data(), sizeof head);
+    if (head.stream == 0) return true;
+    if (head.stream > 2 || head.length > max_log_record_bytes) return invalid("its log records are malformed");
+    if (left.size() < sizeof head + head.length) break;
+    const auto stream = static_cast<LogStream>(head.stream);
+    Place& seen = pass.seen[index_of(stream)];
+    Place& stored = stored_[index_of(stream)];
+    // What follows the last stored record is new even if the backend's clock has been set back.
+    const bool level = seen == stored;
+    seen = seen.after(head.time_ns, head.length);
+    if (head.length == 0 || (!level && seen <= stored)) continue;
+    stored = seen;
+    (void)writer_.append(stream, left.substr(sizeof head, head.length), head.time_ns);
+  }
+  pass.buffered.erase(0, pass.buffered.size() - left.size());
+  return false;
+}
+
+SharedFd LogMirror::copy(bool follow, std::function<void(Result<>)> done) {
+  find_end();
+  auto sockets = make_socket_pair();
+  if (!sockets) {
+    loop_.post([done, error = sockets.error()] { done(error); });
+    return {};
+  }
+  SharedFd socket = std::move(sockets->near);
+  auto receive = [self = shared_from_this(), socket, pass = std::make_shared<Pass>(), done] {
+    std::array<char, max_log_record_bytes> buffer;
+    const ssize_t count = ::recv(socket.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
+    if (count < 0 && errno == EAGAIN) return true;
+    pass->buffered.append(buffer.data(), std::max<ssize_t>(count, 0));
+    const auto whole = count > 0 ? self->store(*pass) : fail(Status::unavailable, "the log was cut short");
+    if (whole && !*whole) return true;
+    done(whole ? Result<>() : whole.error());
+    return false;
+  };
+  const int64_t since = std::max<int64_t>(std::max(stored_[0], stored_[1]).time_ns - overlap_ns, 0);
+  backend_.call(
+      operations::logs, id_, {id_, std::move(sockets->far), follow, since}, call_time,
+      [&loop = loop_, socket, receive = std::move(receive), done = std::move(done)](const Result<Nothing>& reply) {
+        if (!reply) return done(reply.error());
+        loop.while_readable(socket, receive);
+      });
+  return socket;
+}
+
+void LogMirror::catch_up(std::function<void(Result<>)> done) { copy(false, std::move(done)); }
+
+EventLoop::Ticket LogMirror::follow() {
+  auto follower = std::make_shared<Follower>();
+  keep_following(follower);
+  return follower;
+}
+
+void LogMirror::keep_following(const std::weak_ptr<Follower>& follower) {
+  const auto again = [weak = weak_from_this(), follower] {
+    if (const auto self = weak.lock()) self->keep_following(follower);
+  };
+  const auto wanted = follower.lock();
+  if (!wanted) return;
+  wanted->socket = copy(true, [&loop = loop_, follower, again](const Result<>& /*outcome*/) {
+    if (const auto still = follower.lock()) still->again = loop.after(follow_again, again);
+  });
+}
+
+}  // namespace berth

@@ -1,0 +1,15 @@
+# A library, so that the unit tests can link it.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/backend.cpp$")
+add_library(berth_docker STATIC ${sources})
+target_include_directories(berth_docker PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(berth_docker PUBLIC berth_support PRIVATE berth_dial berth_tar_writer OpenSSL::SSL LibArchive::LibArchive)
+
+berth_add_backend(docker ${BERTH_PRIVATE_DIR}/backends backend.cpp)
+target_link_libraries(backend_docker PRIVATE berth_docker)
+install(TARGETS backend_docker DESTINATION ${BERTH_PRIVATE_DIR}/backends)
+
+berth_add_helper(berth-docker-init STATIC init/main.cpp)
+target_include_directories(berth-docker-init PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(berth-docker-init PRIVATE berth_support)
+add_dependencies(backend_docker berth-docker-init)

@@ -1,0 +1,197 @@
+// The Docker backend: containers on a Docker engine, through its API.
+#include <berth/backend.hpp>
+
+#include "plugins/docker/containers.hpp"
+#include "plugins/docker/events.hpp"
+#include "plugins/docker/probe.hpp"
+#include "support/binds.hpp"
+#include "support/helper_programs.hpp"
+
+namespace berth::docker {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct TlsSettings : TlsFiles {
+  void fields(auto& field) {
+    field.optional("ca", ca);
+    field.optional("cert", certificate);
+    field.optional("key", key);
+  }
+};
+
+struct Settings {
+  std::string host = "unix:///var/run/docker.sock";
+  std::optional<TlsSettings> tls;
+  std::optional<bool> local;
+  std::string secrets_dir = "/dev/shm";
+
+  void fields(auto& field) {
+    field.always("host", host);
+    field.optional("tls", tls);
+    field.optional("local", local);
+    field.always("secrets_dir", secrets_dir);
+  }
+};
+
+/// In the order in which they need each other.
+struct Parts {
+  Parts(Host host, const OpenRequest& request, const Settings& settings, EngineAddress address, Flag closing)
+      : local(settings.local.value_or(!address.socket.empty())),
+        owner{request.owner},
+        engine(std::move(address)),
+        files(request.folder + "/instances", cat(settings.secrets_dir, '/', owner.container(""))),
+        images(host, engine, owner, request.folder),
+        volumes(host, engine, images, owner, request.folder + "/volumes"),
+        networks(engine, owner),
+        sessions(host, engine, background),
+        containers({host, engine, owner, files, images, volumes, networks, sessions, local}),
+        background(std::move(closing)) {}
+
+  bool local;
+  Owner owner;
+  Engine engine;
+  InstanceFiles files;
+  Images images;
+  Volumes volumes;
+  Networks networks;
+  Sessions sessions;
+  Containers containers;
+  std::once_flag listening;
+  std::atomic<bool> tidying = false;
+  Background background;  ///< Last, so that its threads end first.
+};
+
+Result<Nothing> done(const Result<>& outcome) { return outcome ? Result<Nothing>(Nothing{}) : outcome.error(); }
+
+class Docker : public Backend {
+ public:
+  static constexpr const char* manifest = R"({
+    "name": "docker", "version": ")" BERTH_VERSION R"(", "isolation": "container", "priority": 50,
+    "services": ["events", "images", "archives", "network"],
+    "settings_schema": {"type": "object", "properties": {
+      "host": {"type": "string", "pattern": "^unix:///|^tcp://"},
+      "tls": {"type": "object", "dependencies": {"cert": ["key"], "key": ["cert"]}, "properties": {
+        "ca": {"type": "string"}, "cert": {"type": "string"}, "key": {"type": "string"}}},
+      "local": {"type": "boolean"},
+      "secrets_dir": {"type": "string", "pattern": "^/"}}}})";
+
+  using Backend::Backend;
+
+  Result<Nothing> open(const Call& /*call*/, const OpenRequest& request) {
+    Settings settings = BERTH_TRY(host().parse<Settings>(request.settings));
+    if (settings.tls) settings.tls->only_ca = !settings.tls->ca.empty();
+    const EngineAddress address = BERTH_TRY(EngineAddress::parse(settings.host, settings.tls));
+    if (!address.url.secure && address.socket.empty() && !address.url.is_loopback()) {
+      return invalid("plain TCP would show every secret to the network; set tls for ", settings.host);
+    }
+    parts_ = std::make_unique<Parts>(host(), request, settings, address, BERTH_TRY(Flag::create()));
+    BERTH_TRY(parts_->files.open());
+    return done(parts_->volumes.open());
+  }
+
+  Result<ProbeReply> probe(const Call& call, const Nothing& /*request*/) {
+    if (const auto init = find_helper("berth-docker-init"); parts_->local && !init) {
+      return ProbeReply{.reason = init.error().message, .remedy = "reinstall the backend"};
+    }
+    const auto version = parts_->engine.negotiate(call.deadline());
+    const auto info = version ? parts_->engine.call({"GET", "/info"}, call.deadline()) : version.error();
+    if (!info) return explain_absence(parts_->engine.address(), info.error());
+    listen();
+    tidy_soon();
+    return judge_engine(*info, parts_->local);
+  }
+
+  Result<PrepareReply> prepare(const Call& call, const PrepareRequest& request) {
+    return parts_->images.prepare(call, request);
+  }
+
+  static Result<Nothing> preflight(const Call& /*call*/, const StartRequest& request) {
+    return done(check_bind_sources(request));
+  }
+
+  Result<StartReply> start(const Call& call, const StartRequest& request) {
+    listen();
+    return parts_->containers.start(call, request);
+  }
+
+  Result<Nothing> stop(const Call& call, const StopRequest& request) {
+    return done(parts_->containers.stop(request, call.deadline()));
+  }
+
+  Result<Nothing> destroy(const Call& call, const InstanceRef& instance) {
+    return done(parts_->containers.destroy(instance.id, call.deadline()));
+  }
+
+  Result<ListReply> list(const Call& call, const ListRequest& request) {
+    return parts_->containers.list(request.ids, call.deadline());
+  }
+
+  Result<Nothing> attach(const Call& call, const AttachRequest& request) {
+    const StreamTarget target = BERTH_TRY(parts_->containers.target_of(request.id, true, call.deadline()));
+    return done(parts_->sessions.attach(target, request.streams, call.deadline()));
+  }
+
+  Result<Nothing> exec(const Call& call, const ExecRequest& request) {
+    const StreamTarget target = BERTH_TRY(parts_->containers.target_of(request.id, true, call.deadline()));
+    return done(parts_->sessions.exec(target, request, call.deadline()));
+  }
+
+  Result<Nothing> logs(const Call& call, const LogsRequest& request) {
+    const StreamTarget target = BERTH_TRY(parts_->containers.target_of(request.id, false, call.deadline()));
+    return done(parts_->sessions.logs(target, request, call.deadline()));
+  }
+
+  Result<StatsReply> stats(const Call& call, const InstanceRef& instance) {
+    const StreamTarget target = BERTH_TRY(parts_->containers.target_of(instance.id, true, call.deadline()));
+    const Json used = BERTH_TRY(parts_->engine.call(
+        {"GET", cat("/containers/", target.container, "/stats"), {{"stream", "0"}, {"one-shot", "1"}}},
+        call.deadline()));
+    const Json& memory = used["memory_stats"];
+    return StatsReply{memory["usage"].integer() - memory["stats"]["inactive_file"].integer(),
+                      used["cpu_stats"]["cpu_usage"]["total_usage"].integer(), used["pids_stats"]["current"].integer()};
+  }
+
+  Result<VolumeListReply> volume_list(const Call& call, const VolumeListRequest& request) {
+    return parts_->volumes.list(request.sizes, call.deadline());
+  }
+
+  Result<Nothing> volume_remove(const Call& call, const VolumeRef& volume) {
+    return done(parts_->volumes.remove(volume, call.deadline()));
+  }
+
+  Result<Nothing> volume_import(const Call& call, const VolumeTransfer& transfer) {
+    return done(parts_->volumes.import_tar(call, transfer));
+  }
+
+  Result<Nothing> volume_export(const Call& call, const VolumeTransfer& transfer) {
+    return done(parts_->volumes.export_tar(transfer, call.deadline()));
+  }
+
+ private:
+  /// Only once there has been an engine, so that a node without one has no thread for it.
+  void listen() {
+    std::call_once(parts_->listening, [&parts = *parts_, host = host()] {
+      parts.background.run(
+          nullptr, [&parts, host] { relay_events(host, parts.engine, parts.owner, parts.background.until_closed()); });
+    });
+  }
+
+  void tidy_soon() {
+    if (parts_->tidying.exchange(true)) return;
+    parts_->background.run(nullptr, [&parts = *parts_] {
+      const Deadline deadline = parts.background.within(60s);
+      (void)parts.containers.tidy(deadline);
+      (void)parts.images.tidy(deadline);
+      if (!parts.local) (void)parts.networks.tidy(deadline);
+      parts.tidying = false;
+    });
+  }
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace
+}  // namespace berth::docker
+
+BERTH_EXPORT_BACKEND(berth::docker::Docker)

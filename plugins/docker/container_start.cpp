@@ -1,0 +1,105 @@
+// Containers: the start of one.
+#include "plugins/docker/containers.hpp"
+#include "plugins/docker/gate.hpp"
+#include "support/helper_programs.hpp"
+#include "support/launch.hpp"
+#include "support/text.hpp"
+
+namespace berth::docker {
+
+using namespace std::chrono_literals;
+
+struct Containers::Attempt {
+  const Call& call;
+  const StartRequest& request;
+  std::string container;
+  bool may_have_run = false;
+
+  [[nodiscard]] std::string path() const { return "/containers/" + container; }
+};
+
+Result<StartReply> Containers::start(const Call& call, const StartRequest& request) {
+  if (request.argv.empty()) return invalid("argv is empty");
+  StartReply reply{owner.container(request.id)};
+  if (!BERTH_TRY(files.claim(request.id))) return reply;
+  Attempt attempt{call, request};
+  if (const auto launched = launch(attempt); !launched) {
+    // So that `list` can say so even if the engine has gone.
+    if (!attempt.may_have_run)
+      (void)files.report(request.id, cat("failed ", exit_launch_failed, ' ', printable(launched.error().message)));
+    return launched.error();
+  }
+  if (const auto listed = local ? std::nullopt : look_up(request.id, call.deadline()).value_or({})) {
+    std::tie(reply.address, reply.ports) = std::tie(listed->address, listed->ports);
+  }
+  return reply;
+}
+
+Result<> Containers::create(Attempt& attempt) {
+  const StartRequest& request = attempt.request;
+  const Deadline deadline = attempt.call.deadline();
+  Provisions provisions{.local = local};
+  if (local) provisions.own_files = BERTH_TRY(files.provide(request, BERTH_TRY(find_helper("berth-docker-init"))));
+  const auto ask = [&]() -> Result<Json> {
+    provisions.image = BERTH_TRY(images.id_of(attempt.call, request.image.digest));
+    return engine.call({"POST",
+                        "/containers/create",
+                        {{"name", owner.container(request.id)}},
+                        container_config(owner, request, provisions)},
+                       deadline);
+  };
+  const auto seeding = BERTH_TRY(volumes.ensure(request.volumes, deadline));
+  auto made = ask();
+  if (!made && made.error().status == Status::not_found) made = ask();  // Someone has just removed the image.
+  if (!made && made.error().status == Status::conflict) {
+    // It is ours if a crash lost this node's memory of having made it.
+    if (auto found = inspect(request.id, deadline)) made = std::move(found);
+    attempt.may_have_run = made && (*made)["State"]["Status"].string() != "created";
+  }
+  if (!made) return made.error().within("cannot create its container");
+  attempt.container = (*made)["Id"].string();
+  for (const Json& warning : (*made)["Warnings"])
+    host.log(LogLevel::warning, cat("instance ", request.id, ": ", warning.string()));
+  return {};
+}
+
+Result<> Containers::launch(Attempt& attempt) {
+  const StartRequest& request = attempt.request;
+  const Deadline deadline = attempt.call.deadline();
+  BERTH_TRY(files.open_reports(request.id));
+  const auto hold = BERTH_TRY(networks.ensure(request.networks, deadline));
+  BERTH_TRY(create(attempt));
+  if (attempt.may_have_run) return files.report(request.id, "executing");
+  BERTH_TRY(networks.join(attempt.container, request.networks, deadline));
+  if (request.streams)
+    BERTH_TRY(sessions.attach({attempt.container, request.tty.has_value()}, *request.streams, deadline));
+  if (local) return start_at_gate(attempt);
+
+  BERTH_TRY(files.report(request.id, "executing"));
+  attempt.may_have_run = true;
+  BERTH_TRY(engine.call({"POST", attempt.path() + "/start"}, deadline));
+  if (request.tty) resize(engine, attempt.path(), *request.tty, deadline);
+  return {};
+}
+
+Result<> Containers::start_at_gate(Attempt& attempt) {
+  const StartRequest& request = attempt.request;
+  const Deadline deadline = attempt.call.deadline();
+  const auto gate = BERTH_TRY(Gate::open(cat(files.sockets_of(request.id), '/', start_socket)));
+  BERTH_TRY(engine.call({"POST", attempt.path() + "/start"}, deadline));
+  while (!Deadline::in(500ms, deadline.cancel_fd).wait(gate->arrival())) {
+    BERTH_TRY(deadline.pause({}));
+    const Json state = BERTH_TRY(inspect(request.id, deadline))["State"];
+    if (!state["Running"].boolean())
+      return fail(Status::failed, "berth's init ended in the container with code ", state["ExitCode"].integer());
+  }
+  const Hello hello = BERTH_TRY(gate->meet(deadline));
+  if (request.network)
+    BERTH_TRY(host.call(services::network_wire, {request.id, hello.network_namespace}, attempt.call));
+  const Go go{BERTH_TRY(files.open_reports(request.id)), request.tty, request.no_init};
+  attempt.may_have_run = true;
+  BERTH_TRY(gate->release(go, deadline));
+  return gate->await_execution(deadline);
+}
+
+}  // namespace berth::docker

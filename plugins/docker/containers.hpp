@@ -1,0 +1,50 @@
+#pragma once
+
+#include "plugins/docker/instance_files.hpp"
+#include "plugins/docker/networks.hpp"
+#include "plugins/docker/sessions.hpp"
+#include "plugins/docker/volumes.hpp"
+
+namespace berth::docker {
+
+struct ContainerParts {
+  Host host;
+  Engine& engine;
+  Owner owner;
+  InstanceFiles& files;
+  Images& images;
+  Volumes& volumes;
+  Networks& networks;
+  Sessions& sessions;
+  bool local = false;
+};
+
+/// An instance's container, from create to remove. Any thread.
+class Containers : ContainerParts {
+ public:
+  explicit Containers(ContainerParts parts) : ContainerParts(std::move(parts)) {}
+
+  Result<StartReply> start(const Call& call, const StartRequest& request);
+  Result<> stop(const StopRequest& request, const Deadline& deadline);
+  Result<> destroy(const std::string& id, const Deadline& deadline);
+  Result<ListReply> list(const Strings& ids, const Deadline& deadline);
+  /// With `running`, one that is not is a conflict.
+  Result<StreamTarget> target_of(const std::string& id, bool running, const Deadline& deadline);
+  /// Removes containers that the engine made for a request which had been given up on.
+  Result<> tidy(const Deadline& deadline);
+
+ private:
+  struct Attempt;
+
+  /// One of that name that lacks our labels counts as absent.
+  Result<Json> inspect(const std::string& id, const Deadline& deadline);
+  Result<Json> list_own(const Deadline& deadline, const Strings& statuses = {});
+  Result<std::optional<ListedInstance>> look_up(const std::string& id, const Deadline& deadline);
+  Result<> remove(const Json& container, const Deadline& deadline);
+
+  Result<> create(Attempt& attempt);
+  Result<> launch(Attempt& attempt);
+  Result<> start_at_gate(Attempt& attempt);
+};
+
+}  // namespace berth::docker

@@ -1,0 +1,85 @@
+// Requests to a Docker engine.
+#pragma once
+
+#include <berth/start.hpp>
+#include <mutex>
+
+#include "support/dial.hpp"
+#include "support/http.hpp"
+#include "support/json.hpp"
+
+namespace berth::docker {
+
+struct EngineAddress {
+  std::string text;
+  std::string socket;  ///< Empty for TCP.
+  Url url;
+  TlsFiles tls;
+
+  /// unix://PATH or tcp://HOST[:PORT]. TCP is plain only when `tls` is absent.
+  static Result<EngineAddress> parse(const std::string& text, const std::optional<TlsFiles>& tls);
+};
+
+using Send = std::function<Result<>(std::string_view)>;
+
+struct Ask {
+  std::string_view method;
+  std::string path;  ///< Without the version.
+  StringMap query;
+  Json body;
+  Headers headers;
+  std::function<Result<>(const Send&)> upload;  ///< Writes a tar, in place of a body.
+};
+
+struct Answer {
+  std::shared_ptr<Connection> connection;  ///< After an upgrade, the raw stream.
+  std::shared_ptr<HttpMessage> body;
+};
+
+/// Any thread. A refusal is an error with the engine's own words, whose status follows the HTTP one. An engine that
+/// cannot be reached gives Status::unavailable.
+class Engine {
+ public:
+  explicit Engine(EngineAddress address) : address_(std::move(address)) {}
+
+  [[nodiscard]] const EngineAddress& address() const { return address_; }
+  /// Pings it, and settles on a version of the API. Other requests do so when contact has been lost.
+  Result<std::string> negotiate(const Deadline& deadline);
+
+  /// The deadline also holds for reading the answer, until the caller changes it.
+  Result<Answer> open(const Ask& ask, const Deadline& deadline);
+  Result<Json> call(const Ask& ask, const Deadline& deadline);
+  /// For attach and exec.
+  Result<std::shared_ptr<Connection>> hijack(Ask ask, const Deadline& deadline);
+  /// For an answer in lines of JSON. A line that reports an error ends it with that error.
+  Result<> call_with_progress(const Ask& ask, const Deadline& deadline);
+
+ private:
+  Result<Answer> exchange(const Ask& ask, std::string_view prefix, const Deadline& deadline);
+  Error lose_contact(Error cause);
+
+  const EngineAddress address_;
+  std::mutex mutex_;
+  std::string version_;
+  std::string refused_version_;
+};
+
+/// The `filters` parameter.
+std::string filters(const std::map<std::string, Strings>& wanted);
+
+/// Passes each line of JSON to `take`, until the end or a failure.
+Result<> read_json_lines(Reader& source, const std::function<Result<>(const Json&)>& take);
+
+/// Success, if the only trouble is this status.
+Result<> forgiving(Status status, const Result<Json>& outcome);
+
+/// A lock that is not waited for past the deadline.
+template <class Lock, class Mutex>
+Result<Lock> lock_within(Mutex& mutex, const Deadline& deadline) {
+  for (Lock lock(mutex, std::defer_lock);;) {
+    if (lock.try_lock_for(std::chrono::milliseconds(20))) return lock;
+    BERTH_TRY(deadline.pause({}));
+  }
+}
+
+}  // namespace berth::docker

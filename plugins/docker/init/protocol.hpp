@@ -1,0 +1,41 @@
+// What the plugin and berth-docker-init say to each other, as messages (support/sockets.hpp).
+//
+// The init is run as `PROGRAM SOCKET COMMAND...`. It connects to that socket, says Hello, and runs nothing until it
+// hears Go. A container keeps the init that it began with, so fields may be added and none may change.
+#pragma once
+
+#include <berth/start.hpp>
+
+namespace berth::docker {
+
+/// Where a container has the init, and the folder of its sockets.
+inline constexpr const char* init_path = "/.berth-init";
+inline constexpr const char* sockets_path = "/.berth";
+/// Any other socket is that of an exec. Its command is killed when the connection closes.
+inline constexpr std::string_view start_socket = "start";
+
+inline constexpr int init_protocol_version = 1;
+
+struct Hello {
+  int version = init_protocol_version;
+  SharedFd network_namespace;
+
+  void fields(auto& field) {
+    field.required("version", version);
+    field.optional("network_namespace", network_namespace);
+  }
+};
+
+struct Go {
+  SharedFd reports;  ///< A file for the start reports of support/launch.hpp.
+  std::optional<TerminalSize> tty;
+  bool no_init = false;
+
+  void fields(auto& field) {
+    field.optional("reports", reports);
+    field.optional("tty", tty);
+    field.optional("no_init", no_init);
+  }
+};
+
+}  // namespace berth::docker

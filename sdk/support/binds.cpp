@@ -1,0 +1,15 @@
+#include "support/binds.hpp"
+
+namespace berth {
+
+Result<> check_bind_sources(const Sandbox& sandbox) {
+  for (const auto* binds : {&sandbox.binds, &sandbox.read_only_binds}) {
+    for (const Bind& bind : *binds) {
+      if (!bind.create && ::access(bind.source.c_str(), F_OK) != 0)
+        return invalid(cannot("mount ", bind.source).message);
+    }
+  }
+  return {};
+}
+
+}  // namespace berth

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <atomic>
+#include <berth/start.hpp>
+
+namespace berth {
+
+/// Up to 64 of a-z, 0-9 and '-', which makes it safe in a path or a URL.
+bool is_instance_id(std::string_view text);
+
+/// A folder for each instance, and the memory of those that are gone: what makes an id run at most once. Any thread.
+class InstanceFolders {
+ public:
+  explicit InstanceFolders(std::string root) : root_(std::move(root)) {}
+
+  Result<> open();
+  [[nodiscard]] std::string folder_of(const std::string& id) const { return cat(root_, "/live/", id); }
+  /// Those that are claimed and not yet removed.
+  [[nodiscard]] Result<Strings> ids() const;
+
+  /// Makes its folder. False if the id was claimed or spent before.
+  Result<bool> claim(const std::string& id) const;
+  /// From now on it cannot be claimed.
+  Result<> spend(const std::string& id) const;
+  [[nodiscard]] bool is_spent(const std::string& id) const;
+  /// Spends it too.
+  Result<> remove(const std::string& id);
+
+ private:
+  [[nodiscard]] std::string tombstone_of(const std::string& id) const { return cat(root_, "/spent/", id); }
+  void forget_old_tombstones() const;
+
+  std::string root_;
+  std::atomic<size_t> removals_ = 0;
+};
+
+}  // namespace berth

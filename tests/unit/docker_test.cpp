@@ -1,0 +1,109 @@
+#include "plugins/docker/container_config.hpp"
+#include "plugins/docker/frames.hpp"
+#include "plugins/docker/probe.hpp"
+#include "support/text.hpp"
+#include "tests/unit/testing.hpp"
+
+namespace berth::docker {
+namespace {
+
+/// Gives its data in pieces of random sizes.
+class Chopped : public Reader {
+ public:
+  Chopped(std::string data, Dice& dice) : whole_(std::move(data)), dice_(dice) {}
+  Result<size_t> read(std::span<char> buffer) override {
+    return whole_.read(
+        buffer.first(1 + dice_.below(std::min(buffer.size(), dice_.pick(std::array<size_t, 2>{9, 9000})))));
+  }
+
+ private:
+  StringReader whole_;
+  Dice& dice_;
+};
+
+std::string frame(uint32_t stream, std::string_view data) {
+  std::string head(8, '\0');
+  head[0] = static_cast<char>(stream);
+  for (size_t i = 0; i < 4; ++i) head[7 - i] = static_cast<char>(data.size() >> (8 * i));
+  return cat(head, data);
+}
+
+TEST(DockerFrames, ALogComesBackUnchangedHoweverItIsCut) {
+  Dice dice;
+  const Strings pieces{"a", " ", "\n", "\xff", std::string(1, '\0'), std::string(16383, 'x')};
+  for (int round = 0; round < 300; ++round) {
+    const std::string written = dice.text(pieces, 12);
+    const bool terminal = round % 2 == 0;
+    std::string sent;
+    for (std::string_view left = written; !left.empty();) {
+      const size_t size = std::min({left.find('\n'), size_t{16383}, left.size() - 1}) + 1;
+      const std::string entry = cat("1970-01-01T00:00:01.000000002Z ", left.substr(0, size));
+      sent += terminal ? entry : frame(errors_stream, entry);
+      left.remove_prefix(size);
+    }
+    Chopped source(sent, dice);
+    std::string read;
+    ok(read_log(source, terminal, [&](uint32_t stream, int64_t time_ns, std::string_view data) {
+      EXPECT_EQ(std::pair(stream, time_ns),
+                std::pair(terminal ? output_stream : errors_stream, int64_t{1'000'000'002}));
+      read += data;
+      return Result<>();
+    }));
+    ASSERT_EQ(read, written);
+  }
+}
+
+TEST(DockerFrames, AnEngineErrorOrAShortFrameIsNotOutput) {
+  const auto read = [](std::string data) {
+    StringReader source(std::move(data));
+    return read_frames(source, false, [](uint32_t, std::string_view) { return Result<>(); });
+  };
+  EXPECT_TRUE(fails_with(read(frame(1, "a") + frame(3, "it broke\n")), "the engine says: it broke"));
+  EXPECT_TRUE(fails_with(read(frame(1, "abc").substr(0, 10)), "inside a frame"));
+  EXPECT_TRUE(fails_with(read("plain text, with no frames"), "not in frames"));
+}
+
+TEST(DockerFrames, TimesKeepTheirNanosecondsAndZone) {
+  EXPECT_EQ(parse_time_ns("1970-01-01T01:00:02.5+01:00"), 2'500'000'000);
+  EXPECT_EQ(parse_time_ns("1970-01-02T00:00:00Z"), 86'400'000'000'000);
+  for (const char* bad : {"0001-01-01T00:00:00Z", "", "1970-01-01T00:00:00", "9999-01-01T00:00:00Z"})
+    EXPECT_FALSE(parse_time_ns(bad));
+}
+
+ListedInstance described(std::string_view path, std::string_view state, const StartReports& reports) {
+  return describe("a", ok(Json::parse(cat(R"({"Path": ")", path, R"(", "State": {)", state, "}}"))), reports);
+}
+
+TEST(DockerState, NeverStartedIsAFactOfItsOwnAndNoExitCode) {
+  const std::string_view ended = R"("StartedAt": "2026-01-01T00:00:00Z", "ExitCode": 127)";
+  EXPECT_TRUE(described("/.berth-init", ended, StartReports::parse("executing\n")).exit->started);
+  EXPECT_FALSE(described("/.berth-init", ended, StartReports::parse("executing\nfailed 127 no\n")).exit->started);
+  EXPECT_FALSE(described("/.berth-init", ended, StartReports::parse("")).exit->started);
+  EXPECT_TRUE(described("/.berth-init", ended, {}).exit->started);
+  EXPECT_TRUE(described("sh", ended, StartReports::parse("")).exit->started);
+  EXPECT_FALSE(
+      described("sh", R"("Error": "no such file", "ExitCode": 127)", StartReports::parse("executing")).exit->started);
+  EXPECT_EQ(described("sh", R"("Running": false)", {}).state, Phase::starting);
+}
+
+TEST(DockerState, TheAddressComesFromANetworkAndNotTheRetiredField) {
+  const Json inspected = ok(Json::parse(
+      R"({"State": {"Running": true}, "NetworkSettings": {"Networks": {"n": {"IPAddress": "192.0.2.4"}}}})"));
+  EXPECT_EQ(describe("a", inspected, {}).address, "192.0.2.4");
+}
+
+TEST(DockerProbe, ClaimsOnlyKnownFeaturesAndOnlyLimitsThatTheEngineHas) {
+  Json info = Json::object({{"OSType", "linux"}, {"MemoryLimit", true}, {"PidsLimit", false}});
+  for (const bool local : {true, false}) {
+    const Strings features = judge_engine(info, local).features;
+    for (const std::string& feature : features) EXPECT_TRUE(contains(known_features(), feature)) << feature;
+    EXPECT_TRUE(contains(features, "memory_bytes"));
+    EXPECT_FALSE(contains(features, "pids_limit"));
+    EXPECT_EQ(contains(features, "binds"), local);
+  }
+  info.put("SecurityOptions", to_json(Strings{"name=rootless"}));
+  EXPECT_EQ(std::pair(judge_engine(info, true).ready, judge_engine(info, false).ready), std::pair(false, true));
+}
+
+}  // namespace
+}  // namespace berth::docker
