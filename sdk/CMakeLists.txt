@@ -27,6 +27,12 @@ target_link_libraries(berth_dial PUBLIC berth_support)
 add_library(berth_tar_writer STATIC support/tar_writer.cpp)
 target_link_libraries(berth_tar_writer PUBLIC berth_support)
 
+# Linux containers, on the node or inside a guest. Only a program that compiles filters needs to link libseccomp.
+pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET GLOBAL libseccomp)
+file(GLOB container_sources CONFIGURE_DEPENDS support/container/*.cpp)
+add_library(berth_container STATIC ${container_sources})
+target_link_libraries(berth_container PUBLIC berth_support)
+
 berth_add_backend(process examples examples/process/process.c)
 
 # The schemas are committed, for readers and for packagers. After changing a struct, build the target `schemas`.

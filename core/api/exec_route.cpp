@@ -48,7 +48,7 @@ ExecRequest request_for(const Replica& replica, const ServiceExec& asked) {
 
 /// Serves the request with the replica that it names, if the caller may enter that.
 Result<> enter(Node& node, Exchange& exchange, std::string_view operation,
-               Result<> (*serve)(Node&, Exchange&, const Replica&)) {
+               const std::function<Result<>(const Replica&)>& serve) {
   if (!node.config().compute || !node.config().compute->allow_exec) {
     return exchange.forbid(cat(operation, " is off on this node; set compute.allow_compute_exec in its file"));
   }
@@ -61,7 +61,7 @@ Result<> enter(Node& node, Exchange& exchange, std::string_view operation,
   });
   if (reach && exchange.caller.scope == Scope::project)
     return exchange.forbid("a project's token cannot enter a service with " + *reach);
-  return serve(node, exchange, replica);
+  return serve(replica);
 }
 
 Result<> attach(Node& node, Exchange& exchange, const Replica& replica) {
@@ -76,8 +76,7 @@ Result<> attach(Node& node, Exchange& exchange, const Replica& replica) {
   return exchange.connection().write(encode_frame(Channel::event, "{}"));
 }
 
-Result<> exec(Node& node, Exchange& exchange, const Replica& replica) {
-  const auto asked = BERTH_TRY(exchange.body_as<ServiceExec>());
+Result<> exec(Node& node, Exchange& exchange, const Replica& replica, const ServiceExec& asked) {
   if (asked.argv.empty() || contains(join(asked.argv), '\0')) return invalid("exec needs a command, with no zero byte");
   const std::string input = BERTH_TRY(base64_decode(asked.stdin_b64).within("stdin_b64"));
   ExecRequest request = request_for(replica, asked);
@@ -100,10 +99,15 @@ Result<> exec(Node& node, Exchange& exchange, const Replica& replica) {
 
 }  // namespace
 
-Result<> exec_in_service(Node& node, Exchange& exchange) { return enter(node, exchange, operations::exec.name, exec); }
+Result<> exec_in_service(Node& node, Exchange& exchange) {
+  const auto asked = BERTH_TRY(exchange.body_as<ServiceExec>());
+  return enter(node, exchange, operations::exec.name,
+               [&](const Replica& replica) { return exec(node, exchange, replica, asked); });
+}
 
 Result<> attach_to_service(Node& node, Exchange& exchange) {
-  return enter(node, exchange, operations::attach.name, attach);
+  return enter(node, exchange, operations::attach.name,
+               [&](const Replica& replica) { return attach(node, exchange, replica); });
 }
 
 }  // namespace berth

@@ -107,6 +107,7 @@ struct ReplicaRecord {
   Health health = Health::none;
   bool proven = false;     ///< It has been healthy, or without a check has stayed up for a moment.
   bool dismissed = false;  ///< It was told to stop, so its end is no failure.
+  bool unwatched = false;  ///< It ended while its state was unknown, as when its machine or engine went down.
   std::optional<ExitRecord> exit;
 
   void fields(auto& field) {
@@ -130,6 +131,7 @@ struct ReplicaRecord {
     field.optional("health", health);
     field.optional("proven", proven);
     field.optional("dismissed", dismissed);
+    field.optional("unwatched", unwatched);
     field.optional("exit", exit);
   }
 };

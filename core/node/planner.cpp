@@ -135,7 +135,7 @@ class Planner {
   bool is_due(const Replica* ended) {
     if (ended == nullptr || ended->dismissed) return around_.blocked_by.empty();
     const auto due = restart_time(service_.policy.restart, *ended);
-    if (!due || (!ended->exit->code && !around_.blocked_by.empty())) return false;
+    if (!due || ((!ended->exit->code || ended->unwatched) && !around_.blocked_by.empty())) return false;
     // The clock may have been set back.
     const bool waiting = *due > around_.now_ms && ended->exit->time_ms <= around_.now_ms;
     if (waiting) wake_at(*due);
@@ -179,7 +179,8 @@ std::optional<std::string> unmet(const Dependency& dependency, const ServiceReco
     switch (dependency.condition) {
       case Condition::service_healthy: return running && replica->serving();
       case Condition::service_started:
-        return running || (replica->exit && replica->exit->started && replica->exit->code && !replica->dismissed);
+        return running || (replica->exit && replica->exit->started && replica->exit->code && !replica->dismissed &&
+                           !(replica->unwatched && restart_time(needed.policy.restart, *replica)));
       default: return succeeded(*replica) && replica->revision == needed.current.revision && !replica->dismissed;
     }
   };

@@ -169,7 +169,8 @@ Instances::Observer Services::observer_of(const std::string& key, const std::str
     monitors_.erase(id);
     replica.exit = exit;
     // A start that an earlier daemon left unfinished is owed, whatever the restart policy.
-    replica.dismissed |= !exit.started && replica.life == Replica::Life::unknown;
+    replica.unwatched = replica.life == Replica::Life::unknown;
+    replica.dismissed |= !exit.started && replica.unwatched;
     // A program that is meant to end has worked if it ended well.
     replica.proven |=
         exit.code == 0 && !replica.dismissed && services_.at(key).record.policy.restart.when != RestartWhen::always;

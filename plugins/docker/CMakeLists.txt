@@ -3,7 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/backend.cpp$")
 add_library(berth_docker STATIC ${sources})
 target_include_directories(berth_docker PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(berth_docker PUBLIC berth_support PRIVATE berth_dial berth_tar_writer OpenSSL::SSL LibArchive::LibArchive)
+target_link_libraries(berth_docker PUBLIC berth_container PRIVATE berth_dial berth_tar_writer OpenSSL::SSL LibArchive::LibArchive)
 
 berth_add_backend(docker ${BERTH_PRIVATE_DIR}/backends backend.cpp)
 target_link_libraries(backend_docker PRIVATE berth_docker)

@@ -5,6 +5,7 @@
 #include "plugins/docker/events.hpp"
 #include "plugins/docker/probe.hpp"
 #include "support/binds.hpp"
+#include "support/container/privileges.hpp"
 #include "support/helper_programs.hpp"
 
 namespace berth::docker {
@@ -106,7 +107,10 @@ class Docker : public Backend {
     return parts_->images.prepare(call, request);
   }
 
-  static Result<Nothing> preflight(const Call& /*call*/, const StartRequest& request) {
+  Result<Nothing> preflight(const Call& /*call*/, const StartRequest& request) {
+    if (!parts_->local) return Nothing{};
+    BERTH_TRY(container::confinement_for(request));
+    BERTH_TRY(container::resolve_devices(request.devices));
     return done(check_bind_sources(request));
   }
 

@@ -2,6 +2,7 @@
 
 #include "plugins/docker/frames.hpp"
 #include "plugins/docker/init/protocol.hpp"
+#include "support/container/privileges.hpp"
 #include "support/launch.hpp"
 #include "support/text.hpp"
 
@@ -40,6 +41,15 @@ std::string options_of(const Tmpfs& tmpfs) {
              tmpfs.bytes > 0 ? cat(",size=", tmpfs.bytes) : "");
 }
 
+Json devices_of(const std::vector<Device>& devices) {
+  Json list = Json::array();
+  for (const Device& device : devices) {
+    list.append(Json::object(
+        {{"PathOnHost", device.source}, {"PathInContainer", device.target}, {"CgroupPermissions", device.access}}));
+  }
+  return list;
+}
+
 void add_confinement(Json& host, const Sandbox& sandbox) {
   host.put("ReadonlyRootfs", sandbox.read_only_root);
   host.put("Privileged", sandbox.privileged);
@@ -49,11 +59,20 @@ void add_confinement(Json& host, const Sandbox& sandbox) {
   Json& security = host.put("SecurityOpt", Json::array());
   if (sandbox.no_seccomp) security.append("seccomp=unconfined");
   if (!sandbox.privileged) security.append(sandbox.new_privileges ? "no-new-privileges=false" : "no-new-privileges");
-  Json& devices = host.put("Devices", Json::array());
-  for (const Device& device : sandbox.devices) {
-    devices.append(Json::object(
-        {{"PathOnHost", device.source}, {"PathInContainer", device.target}, {"CgroupPermissions", device.access}}));
-  }
+  host.put("Devices", devices_of(sandbox.devices));
+}
+
+/// The engine asks for every capability that there is, and fails where the machine lacks one.
+void spell_out_privilege(Json& host, const Sandbox& sandbox, const Strings& lacking) {
+  host.put("Privileged", false);
+  host.put("CapAdd", to_json(Strings{"ALL"}));
+  host.put("CapDrop", to_json(lacking));
+  host.put("SecurityOpt", to_json(Strings{"seccomp=unconfined", "apparmor=unconfined", "label=disable"}));
+  host.put("DeviceCgroupRules", to_json(Strings{"a *:* rwm"}));
+  for (const char* key : {"MaskedPaths", "ReadonlyPaths"}) host.put(key, Json::array());
+  std::vector<Device> devices = sandbox.devices;
+  for (const container::DeviceNode& node : container::node_devices()) devices.push_back({node.path, node.path});
+  host.put("Devices", devices_of(devices));
 }
 
 void add_limits(Json& host, const Sandbox& sandbox) {
@@ -143,6 +162,8 @@ Json container_config(const Owner& owner, const StartRequest& request, const Pro
   Json& tmpfs = host.put("Tmpfs", Json::object());
   for (const Tmpfs& each : request.tmpfs) tmpfs.put(each.target, options_of(each));
   add_confinement(host, request);
+  if (request.privileged && !provisions.lacking_capabilities.empty())
+    spell_out_privilege(host, request, provisions.lacking_capabilities);
   add_limits(host, request);
   add_network(config, host, owner, request);
   config.put("HostConfig", std::move(host));

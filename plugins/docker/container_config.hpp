@@ -9,9 +9,10 @@ namespace berth::docker {
 
 /// What has been made ready for a container.
 struct Provisions {
-  std::string image;            ///< The engine's id for it.
-  bool local = false;           ///< It runs berth's init, and is off the engine's networks.
-  std::vector<Bind> own_files;  ///< The backend's, all read-only.
+  std::string image;             ///< The engine's id for it.
+  bool local = false;            ///< It runs berth's init, and is off the engine's networks.
+  std::vector<Bind> own_files;   ///< The backend's, all read-only.
+  Strings lacking_capabilities;  ///< The machine's, as when it is itself a container.
 };
 
 /// The body of POST /containers/create.

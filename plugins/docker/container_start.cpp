@@ -1,13 +1,34 @@
 // Containers: the start of one.
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
 #include "plugins/docker/containers.hpp"
 #include "plugins/docker/gate.hpp"
+#include "support/container/privileges.hpp"
 #include "support/helper_programs.hpp"
 #include "support/launch.hpp"
+#include "support/rooted.hpp"
 #include "support/text.hpp"
 
 namespace berth::docker {
 
+namespace {
+
 using namespace std::chrono_literals;
+
+/// runc before 1.1.8 gives a tmpfs the mode of the image's folder, whatever was asked for.
+Result<> set_tmpfs_modes(int root, const std::vector<Tmpfs>& mounts) {
+  for (const Tmpfs& tmpfs : mounts) {
+    const Fd folder = BERTH_TRY(open_in_root(root, tmpfs.target, O_RDONLY | O_DIRECTORY));
+    struct statfs system {};
+    if (::fstatfs(folder.get(), &system) != 0 || system.f_type != TMPFS_MAGIC) continue;
+    if (::fchmod(folder.get(), tmpfs.mode.value_or(01777)) != 0)
+      return cannot("set the mode of ", printable(tmpfs.target));
+  }
+  return {};
+}
+
+}  // namespace
 
 struct Containers::Attempt {
   const Call& call;
@@ -40,6 +61,7 @@ Result<> Containers::create(Attempt& attempt) {
   const Deadline deadline = attempt.call.deadline();
   Provisions provisions{.local = local};
   if (local) provisions.own_files = BERTH_TRY(files.provide(request, BERTH_TRY(find_helper("berth-docker-init"))));
+  if (local && request.privileged) provisions.lacking_capabilities = container::lacking_capabilities();
   const auto ask = [&]() -> Result<Json> {
     provisions.image = BERTH_TRY(images.id_of(attempt.call, request.image.digest));
     return engine.call({"POST",
@@ -96,6 +118,7 @@ Result<> Containers::start_at_gate(Attempt& attempt) {
   const Hello hello = BERTH_TRY(gate->meet(deadline));
   if (request.network)
     BERTH_TRY(host.call(services::network_wire, {request.id, hello.network_namespace}, attempt.call));
+  BERTH_TRY(set_tmpfs_modes(hello.root.get(), request.tmpfs));
   const Go go{BERTH_TRY(files.open_reports(request.id)), request.tty, request.no_init};
   attempt.may_have_run = true;
   BERTH_TRY(gate->release(go, deadline));

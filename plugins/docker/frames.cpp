@@ -15,12 +15,21 @@ constexpr uint32_t max_frame_bytes = 16 << 20;
 constexpr size_t log_entry_bytes = 16 << 10;
 constexpr size_t longest_timestamp = 40;
 
-/// The length of the first whole entry in a terminal's log, or zero.
-size_t first_entry_in(std::string_view text) {
+/// The length of the first whole entry in a terminal's log, or zero. With `open_ended`, only the next entry's timestamp
+/// shows where it ends.
+size_t first_entry_in(std::string_view text, bool open_ended, bool all_there) {
+  constexpr size_t stamp_bytes = std::string_view("2006-01-02T15:04:05.000000000Z").size();
   const size_t start = text.find(' ') + 1;
-  const size_t newline = text.substr(start, log_entry_bytes).find('\n');
-  if (newline != std::string_view::npos) return start + newline + 1;
-  return text.size() >= start + log_entry_bytes ? start + log_entry_bytes : 0;
+  const size_t full = start + log_entry_bytes;
+  const size_t newline = text.substr(0, full).find('\n', start);
+  for (size_t end = start; open_ended && end < std::min(full, newline) && end + stamp_bytes < text.size(); ++end) {
+    if (text[end + stamp_bytes - 1] == 'Z' && text[end + stamp_bytes] == ' ' &&
+        parse_time_ns(text.substr(end, stamp_bytes)))
+      return end;
+  }
+  if (newline != std::string_view::npos) return newline + 1;
+  if (all_there) return std::min(text.size(), full);
+  return text.size() >= full + (open_ended ? stamp_bytes : 0) ? full : 0;
 }
 
 }  // namespace
@@ -45,26 +54,37 @@ Result<> read_frames(Reader& source, bool terminal, const std::function<Result<>
   }
 }
 
-Result<> read_log(Reader& source, bool terminal,
+Result<> read_log(Reader& source, const LogFormat& format,
                   const std::function<Result<>(uint32_t, int64_t, std::string_view)>& take) {
-  const auto take_entry = [&take](uint32_t stream, std::string_view entry) -> Result<> {
+  std::array<bool, errors_stream + 1> open_ended{};
+  std::array<std::string, errors_stream + 1> previous;
+  const auto take_entry = [&](uint32_t stream, std::string_view entry) -> Result<> {
     const auto [stamp, data] = cut(entry, ' ');
     const auto time = parse_time_ns(stamp);
     if (!time || !data)
       return invalid("an entry of the engine's log has no time: ", quote(entry.substr(0, longest_timestamp)));
-    return take(stream, *time, *data);
+    const bool goes_on = data->size() == log_entry_bytes && !data->ends_with('\n');
+    // A follower may get the last entry of a file again when the file is rotated. Only the full pieces of one long line
+    // can really be alike to the nanosecond.
+    if (entry == previous[stream] && !goes_on) return {};
+    previous[stream] = entry;
+    const bool lost_newline =
+        std::exchange(open_ended[stream], goes_on && format.drops_newlines) && !goes_on && !data->ends_with('\n');
+    return lost_newline ? take(stream, *time, cat(*data, '\n')) : take(stream, *time, *data);
   };
-  if (!terminal) return read_frames(source, false, take_entry);
+  if (!format.terminal) return read_frames(source, false, take_entry);
   std::string buffered;
-  BERTH_TRY(source.drain([&](std::string_view piece) -> Result<> {
+  const auto add = [&](std::string_view piece) -> Result<> {
     std::string_view left = buffered += piece;
-    for (size_t size = 0; (size = first_entry_in(left)) > 0; left.remove_prefix(size)) {
+    for (size_t size = 0; (size = first_entry_in(left, open_ended[output_stream], piece.empty())) > 0;
+         left.remove_prefix(size)) {
       BERTH_TRY(take_entry(output_stream, left.substr(0, size)));
     }
     buffered.erase(0, buffered.size() - left.size());
     return {};
-  }));
-  return buffered.empty() ? Result<>() : take_entry(output_stream, buffered);
+  };
+  BERTH_TRY(source.drain(add));
+  return add({});
 }
 
 std::optional<int64_t> parse_time_ns(std::string_view text) {

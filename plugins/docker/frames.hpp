@@ -13,8 +13,14 @@ inline constexpr uint32_t errors_stream = 2;
 Result<> read_frames(Reader& source, bool terminal,
                      const std::function<Result<>(uint32_t stream, std::string_view)>& take);
 
+struct LogFormat {
+  bool terminal = false;
+  /// Engine 20.10 drops the newline of a line that is longer than one entry. It is put back.
+  bool drops_newlines = false;
+};
+
 /// The same for a log that was asked for with timestamps, which are taken off.
-Result<> read_log(Reader& source, bool terminal,
+Result<> read_log(Reader& source, const LogFormat& format,
                   const std::function<Result<>(uint32_t stream, int64_t time_ns, std::string_view)>& take);
 
 /// Such as 2026-01-02T03:04:05.678Z. The engine's time for "never" gives nothing.

@@ -213,7 +213,7 @@ Result<> Sessions::logs(const StreamTarget& target, const LogsRequest& request, 
   if (!request.follow) answer.connection->set_patience(call_time);
   set_nonblocking(request.records.get());
   background_.run(answer.connection, [this, answer, target, sink = request.records] {
-    const auto read = read_log(*answer.body, target.terminal,
+    const auto read = read_log(*answer.body, {target.terminal, answer.body->header("api-version") == "1.41"},
                                [&](uint32_t stream, int64_t time_ns, std::string_view data) -> Result<> {
                                  while (!data.empty()) {
                                    const std::string_view piece = data.substr(0, BERTH_MAX_LOG_RECORD);

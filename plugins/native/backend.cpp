@@ -4,12 +4,12 @@
 
 #include <berth/backend.hpp>
 
-#include "plugins/native/cgroups.hpp"
 #include "plugins/native/launcher_program.hpp"
-#include "plugins/native/privileges.hpp"
-#include "plugins/native/seccomp_filter.hpp"
 #include "plugins/native/volumes.hpp"
 #include "support/binds.hpp"
+#include "support/container/cgroups.hpp"
+#include "support/container/privileges.hpp"
+#include "support/container/seccomp_filter.hpp"
 #include "support/files.hpp"
 #include "support/helper_programs.hpp"
 #include "support/namespaces.hpp"
@@ -18,6 +18,8 @@
 
 namespace berth::native {
 namespace {
+
+using namespace container;
 
 struct Settings {
   std::string cgroup_parent = "berth";
@@ -39,14 +41,6 @@ Result<Fd> make_network_namespace() {
   BERTH_TRY(write_setting("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"));
   BERTH_TRY(write_setting("/proc/sys/net/ipv4/ping_group_range", "0 2147483647"));
   return NetworkVisit::current();
-}
-
-Result<Confinement> confinement_for(const Sandbox& sandbox) {
-  BERTH_TRY(check_sysctls(sandbox));
-  const uint64_t capabilities = BERTH_TRY(sandbox.privileged ? resolve_capabilities({"ALL"}, {})
-                                                             : resolve_capabilities(sandbox.cap_add, sandbox.cap_drop));
-  return Confinement{BERTH_TRY(resolve_limits(sandbox.ulimits)), static_cast<int64_t>(capabilities),
-                     !sandbox.privileged && !sandbox.no_seccomp, sandbox.privileged || sandbox.new_privileges};
 }
 
 /// What the launcher said went wrong, if anything, once it has closed its end.

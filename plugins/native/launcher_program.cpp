@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "plugins/native/plan.hpp"
+#include "support/container/plan.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
 
@@ -26,8 +26,8 @@ Result<> try_overlay(const std::string& launcher, const std::string& folder, con
   BERTH_TRY(remove_tree(folder));
   BERTH_TRY(make_folders(folder));
   Pipe complaint = BERTH_TRY(make_pipe());
-  Child trial =
-      BERTH_TRY(Child::spawn({launcher, std::string(try_overlay_command), folder}, {-1, complaint.write.get(), -1}));
+  Child trial = BERTH_TRY(
+      Child::spawn({launcher, std::string(container::try_overlay_command), folder}, {-1, complaint.write.get(), -1}));
   complaint.write.reset();
   const int status = BERTH_TRY(trial.wait(deadline));
   BERTH_TRY(remove_tree(folder));

@@ -4,12 +4,14 @@
 
 #include <cstdlib>
 
-#include "plugins/native/plan.hpp"
+#include "support/container/plan.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace berth::native {
 namespace {
+
+using container::volume_content;
 
 constexpr const char* scratch_name = ".scratch";
 

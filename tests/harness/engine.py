@@ -10,7 +10,7 @@ import subprocess
 import threading
 from pathlib import Path
 
-from .processes import Namespace, end, wait_until
+from .processes import Namespace, command_line, end, wait_until
 
 CLIENT = "/usr/bin/docker"
 
@@ -45,7 +45,12 @@ class Engine:
         return self
 
     def stop(self, how=signal.SIGTERM):
+        containerd = self.folder / "exec/containerd/containerd.pid"
+        pid = containerd.read_text()
         end(self.process, how)
+        # It dies with a killed engine, and the next would wait on its zombie.
+        wait_until(lambda: not command_line(pid), "containerd to end")
+        containerd.unlink(missing_ok=True)
 
     def docker(self, *arguments, check=True):
         done = subprocess.run([*self.client, *map(str, arguments)], check=False, capture_output=True, text=True)

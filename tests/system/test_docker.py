@@ -130,7 +130,11 @@ def test_killing_the_daemon_at_each_step_of_a_start_ends_with_exactly_the_wanted
         shop.node.start()
         await_exactly_the_wanted(shop)
         go_on.set()
-    wait_until(lambda: "created" in shop.node.engine.containers().values(), "the late request to land")
+    # As the engine would make it from a request that arrived after its instance was destroyed.
+    owner = shop.node.http("GET", "/api/nodes")[1][0]["id"]
+    spent = next(shop.node.data.glob("backends/docker/instances/spent/*")).name
+    image = shop.node.engine.docker("images", "-q").stdout.strip()
+    shop.node.engine.docker("create", "-l", f"berth.owner={owner}", "-l", f"berth.instance={spent}", image)
     shop.node.stop()
     shop.node.start()
     await_exactly_the_wanted(shop)
@@ -316,6 +320,7 @@ def test_the_api_version_is_negotiated_again_and_events_need_no_retired_field(ma
         assert run(node, "sleep 0.5; echo ran", timeout=6).stdout == "ran\n"
         assert f"/v1.{expected}/" in [line for line in node.proxy.lines if "/start" in line][-1]
 
+    node.end_work()
     node.proxy.script = lambda call: call.answer(200, b"OK", "Api-Version: 1.40\r\n")
     node.stop()
     assert "1.41 (Docker 20.10) is the oldest" in node.start().await_backend("docker", "unavailable")["reason"]

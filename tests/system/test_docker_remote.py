@@ -16,7 +16,7 @@ NODE, FAR = "192.0.2.1", "192.0.2.7"
 
 
 @pytest.fixture
-def shop(make_node, peer, folder, closing, busybox, request):
+def shop(make_node, peer, folder, closing, busybox):
     node = make_node(docker_host=f"tcp://{FAR}")
     node.namespace.connect_to(peer, NODE, FAR)
     server, client = (list(map(str, make_certificate(folder, name, FAR))) for name in ("server", "client"))
@@ -24,9 +24,9 @@ def shop(make_node, peer, folder, closing, busybox, request):
     node.engine = closing(Engine(folder / "engine", peer, hosts=[f"tcp://{FAR}:2376"], **tls)).start()
     node.tls = {"ca": server[0], "cert": client[0], "key": client[1]}
     node.configure(compute={"allow": ["docker"], "allow_compute_exec": True, "backends": {"docker": {"tls": node.tls}}})
-    request.addfinalizer(node.end_work)
     node.start().berth("image", "import", busybox, "busybox")
-    return Project(node, "shop")
+    yield Project(node, "shop")
+    node.end_work()
 
 
 def test_services_use_the_engines_networks_and_ports(shop):

@@ -96,7 +96,7 @@ def test_the_environment_is_only_what_was_asked_for(node, folder, backend):
 
 @EACH_BACKEND
 def test_binary_input_and_output_pass_unchanged(node, backend):
-    data = random.Random(1).randbytes(5_000_000) + b"x" * 17_000
+    data = b"x" * 17_000 + random.Random(1).randbytes(5_000_000)
     assert node.sh("cat", "-i", "--backend", backend, input=data, text=False).stdout == data
     assert node.berth("logs", node.last_job()["id"], text=False).stdout == data
     assert node.sh("cat", "--backend", backend, input="not read").stdout == ""

@@ -99,10 +99,11 @@ def test_each_key_takes_effect(shop):
     assert "hunter2" not in shop.node.log.read_text() + str(shop.node.http("GET", "/api/compute"))
 
 
-def test_a_secret_for_another_user_is_not_to_be_had_from_the_init(shop):
+def test_a_secret_for_another_user_is_not_to_be_had_from_the_init(shop, backend):
     grants = [{"source": "key", "mode": "0400"}]
     shop.apply({"app": service(user="app", secrets=grants)}, secrets={"key": {"environment": "PATH"}})
-    for path in ("/run/secrets/key", "/proc/1/mem"):
+    # On Docker the init never holds one.
+    for path in ("/run/secrets/key", *([] if backend == "docker" else ["/proc/1/mem"])):
         assert "denied" in shop.sh("app", f"true <{path}", check=False).stderr
 
 

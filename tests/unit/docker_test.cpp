@@ -32,18 +32,24 @@ TEST(DockerFrames, ALogComesBackUnchangedHoweverItIsCut) {
   Dice dice;
   const Strings pieces{"a", " ", "\n", "\xff", std::string(1, '\0'), std::string(16383, 'x')};
   for (int round = 0; round < 300; ++round) {
-    const std::string written = dice.text(pieces, 12);
-    const bool terminal = round % 2 == 0;
+    const LogFormat format{round % 2 == 0, round % 4 < 2};
+    const bool terminal = format.terminal;
+    const std::string written = dice.text(pieces, 12) + (format.drops_newlines ? "\n" : "");
     std::string sent;
+    bool inside_line = false;
     for (std::string_view left = written; !left.empty();) {
       const size_t size = std::min({left.find('\n'), size_t{16383}, left.size() - 1}) + 1;
-      const std::string entry = cat("1970-01-01T00:00:01.000000002Z ", left.substr(0, size));
-      sent += terminal ? entry : frame(errors_stream, entry);
+      const bool ends_line = left[size - 1] == '\n';
+      const bool dropped = std::exchange(inside_line, !ends_line) && ends_line && format.drops_newlines;
+      const std::string entry =
+          cat("1970-01-01T00:00:01.", 100'000'000 + left.size(), "Z ", left.substr(0, size - (dropped ? 1 : 0)));
+      const bool repeated = !terminal && ends_line && size < 16384 && dice.below(9) == 0;
+      for (int i = 0; i <= int{repeated}; ++i) sent += terminal ? entry : frame(errors_stream, entry);
       left.remove_prefix(size);
     }
     Chopped source(sent, dice);
     std::string read;
-    ok(read_log(source, terminal, [&](uint32_t stream, int64_t time_ns, std::string_view data) {
+    ok(read_log(source, format, [&](uint32_t stream, int64_t time_ns, std::string_view data) {
       EXPECT_EQ(std::pair(stream, time_ns),
                 std::pair(terminal ? output_stream : errors_stream, int64_t{1'000'000'002}));
       read += data;

@@ -23,6 +23,7 @@ Result<> run(const std::string& socket_name, Launch launch) {
   const Fd plugin = BERTH_TRY(connect_unix(cat(sockets_path, '/', socket_name)));
   Hello hello;
   if (!visiting) hello.network_namespace = BERTH_TRY(open_file("/proc/self/ns/net", O_RDONLY));
+  if (!visiting) hello.root = BERTH_TRY(open_file("/", O_PATH));
   BERTH_TRY(send_as(plugin.get(), hello));
   const Go go = BERTH_TRY(receive_as<Go>(plugin.get()));
 

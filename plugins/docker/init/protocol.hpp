@@ -19,10 +19,12 @@ inline constexpr int init_protocol_version = 1;
 struct Hello {
   int version = init_protocol_version;
   SharedFd network_namespace;
+  SharedFd root;
 
   void fields(auto& field) {
     field.required("version", version);
     field.optional("network_namespace", network_namespace);
+    field.optional("root", root);
   }
 };
 

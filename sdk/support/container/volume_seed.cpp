@@ -1,13 +1,13 @@
-#include "plugins/native/launcher/volume_seed.hpp"
+#include "support/container/volume_seed.hpp"
 
 #include <sys/file.h>
 
-#include "plugins/native/plan.hpp"
+#include "support/container/plan.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
 #include "support/tree_copy.hpp"
 
-namespace berth::native {
+namespace berth::container {
 
 Result<> seed_volume(const std::string& folder, const std::string& image_root, const std::string& target) {
   const Fd image = BERTH_TRY(open_file(image_root, O_PATH | O_DIRECTORY));
@@ -29,4 +29,4 @@ Result<> seed_volume(const std::string& folder, const std::string& image_root, c
   return sync_folder(folder);
 }
 
-}  // namespace berth::native
+}  // namespace berth::container

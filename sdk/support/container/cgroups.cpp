@@ -1,4 +1,4 @@
-#include "plugins/native/cgroups.hpp"
+#include "support/container/cgroups.hpp"
 
 #include <linux/magic.h>
 #include <sys/mount.h>
@@ -6,11 +6,11 @@
 
 #include <csignal>
 
-#include "plugins/native/device_rules.hpp"
+#include "support/container/device_rules.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
-namespace berth::native {
+namespace berth::container {
 namespace {
 
 constexpr int64_t cpu_period_us = 100'000;
@@ -205,4 +205,4 @@ void Cgroups::tidy() const {
   for (const std::string& root : distinct_roots()) ::rmdir(cat(root, '/', parent_).c_str());
 }
 
-}  // namespace berth::native
+}  // namespace berth::container

@@ -1,21 +1,21 @@
-// berth-init: a keeper starts it in new namespaces. It builds the container around itself, and stays as its PID 1.
-// For an exec it joins a container instead.
+#include "support/container/launcher.hpp"
+
 #include <sched.h>
 #include <sys/prctl.h>
 
 #include <csignal>
 
-#include "plugins/native/launcher/confinement.hpp"
-#include "plugins/native/launcher/root.hpp"
-#include "plugins/native/launcher/system_mounts.hpp"
-#include "plugins/native/launcher/user_mounts.hpp"
+#include "support/container/confinement.hpp"
+#include "support/container/root.hpp"
+#include "support/container/system_mounts.hpp"
+#include "support/container/user_mounts.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
 #include "support/rooted.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"
 
-namespace berth::native {
+namespace berth::container {
 namespace {
 
 constexpr int plugin_fd = first_passed_fd;
@@ -117,7 +117,9 @@ Result<> try_overlay_in(const std::string& folder) {
   return {};
 }
 
-int run(const Strings& arguments) {
+}  // namespace
+
+int run_launcher(const Strings& arguments) {
   if (arguments.size() == 2 && arguments[0] == try_overlay_command) {
     const auto tried = try_overlay_in(arguments[1]);
     if (!tried) (void)write_all(STDOUT_FILENO, tried.error().message);
@@ -142,7 +144,4 @@ int run(const Strings& arguments) {
   run_as_init(prepared->launch);
 }
 
-}  // namespace
-}  // namespace berth::native
-
-int main(int argc, char** argv) { return berth::native::run({argv + 1, argv + argc}); }
+}  // namespace berth::container

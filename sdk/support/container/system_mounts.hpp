@@ -1,9 +1,9 @@
 // /proc, /dev and /sys. These run inside the new root.
 #pragma once
 
-#include "plugins/native/plan.hpp"
+#include "support/container/plan.hpp"
 
-namespace berth::native {
+namespace berth::container {
 
 Result<> mount_dev(int root, const Plan& plan);
 /// Both show the network namespace that this process is in now. Unless the container is privileged, the parts that
@@ -11,4 +11,4 @@ Result<> mount_dev(int root, const Plan& plan);
 Result<> mount_proc(const Sandbox& sandbox);
 Result<> mount_sys(const Plan& plan);
 
-}  // namespace berth::native
+}  // namespace berth::container

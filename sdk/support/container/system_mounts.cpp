@@ -1,4 +1,4 @@
-#include "plugins/native/launcher/system_mounts.hpp"
+#include "support/container/system_mounts.hpp"
 
 #include <sys/mount.h>
 
@@ -6,7 +6,7 @@
 #include "support/rooted.hpp"
 #include "support/text.hpp"
 
-namespace berth::native {
+namespace berth::container {
 namespace {
 
 constexpr unsigned long inert = MS_NOSUID | MS_NODEV | MS_NOEXEC;
@@ -107,4 +107,4 @@ Result<> mount_sys(const Plan& plan) {
   return mount_cgroups_v1(plan.cgroup_hierarchies, flags);
 }
 
-}  // namespace berth::native
+}  // namespace berth::container

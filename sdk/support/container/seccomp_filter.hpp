@@ -4,7 +4,7 @@
 #include <map>
 #include <mutex>
 
-namespace berth::native {
+namespace berth::container {
 
 /// Compiled allow-lists of system calls. Compiling takes longer than a whole job, so each is made once. Any thread.
 class SeccompFilters {
@@ -17,4 +17,4 @@ class SeccompFilters {
   std::map<uint64_t, SharedFd> compiled_;
 };
 
-}  // namespace berth::native
+}  // namespace berth::container

@@ -1,4 +1,4 @@
-#include "plugins/native/launcher/confinement.hpp"
+#include "support/container/confinement.hpp"
 
 #include <grp.h>
 #include <linux/capability.h>
@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-namespace berth::native {
+namespace berth::container {
 namespace {
 
 Result<> set_limits(const std::vector<ResourceLimit>& limits) {
@@ -66,4 +66,4 @@ Result<> confine(const Plan& plan, const User& user) {
   return {};
 }
 
-}  // namespace berth::native
+}  // namespace berth::container

@@ -2,10 +2,10 @@
 
 #include <berth/result.hpp>
 
-namespace berth::native {
+namespace berth::container {
 
 /// If the volume in `folder` is empty, gives it the content, owner and mode of `target` in the image at `image_root`.
 /// A copy that was interrupted is finished, and replicas that start together take turns.
 Result<> seed_volume(const std::string& folder, const std::string& image_root, const std::string& target);
 
-}  // namespace berth::native
+}  // namespace berth::container

@@ -1,4 +1,4 @@
-#include "plugins/native/privileges.hpp"
+#include "support/container/privileges.hpp"
 
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -9,7 +9,7 @@
 #include "support/files.hpp"
 #include "support/text.hpp"
 
-namespace berth::native {
+namespace berth::container {
 namespace {
 
 /// In the kernel's order.
@@ -58,6 +58,31 @@ DeviceNode standard(const char* name, unsigned major, unsigned minor) {
   return {cat("/dev/", name), S_IFCHR | 0666, static_cast<int64_t>(makedev(major, minor))};
 }
 
+Result<std::vector<ResourceLimit>> resolve_limits(const std::map<std::string, Ulimit>& ulimits) {
+  std::vector<ResourceLimit> limits;
+  for (const auto& [name, limit] : ulimits) {
+    if (static_cast<uint64_t>(limit.soft) > static_cast<uint64_t>(limit.hard)) {
+      return invalid("the soft limit on ", name, " is above the hard one");
+    }
+    const size_t resource = BERTH_TRY(position_of(name, words(limit_names), "ulimit"));
+    limits.push_back({name, static_cast<int>(resource), limit});
+  }
+  return limits;
+}
+
+Result<> check_sysctls(const Sandbox& sandbox) {
+  const Strings of_ipc = words(
+      "kernel.msgmax kernel.msgmnb kernel.msgmni kernel.sem kernel.shmall kernel.shmmax kernel.shmmni "
+      "kernel.shm_rmid_forced kernel.domainname");
+  for (const auto& [name, value] : sandbox.sysctls) {
+    const bool of_network = name.starts_with("net.") && !sandbox.network_host;
+    if (contains(name, '/') || !(of_network || name.starts_with("fs.mqueue.") || contains(of_ipc, name))) {
+      return invalid("the sysctl ", quote(name), " belongs to the node, and not to a container");
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<uint64_t> resolve_capabilities(const Strings& add, const Strings& drop) {
@@ -73,16 +98,21 @@ Result<uint64_t> resolve_capabilities(const Strings& add, const Strings& drop) {
   return (base & ~dropped.named) | added.named;
 }
 
-Result<std::vector<ResourceLimit>> resolve_limits(const std::map<std::string, Ulimit>& ulimits) {
-  std::vector<ResourceLimit> limits;
-  for (const auto& [name, limit] : ulimits) {
-    if (static_cast<uint64_t>(limit.soft) > static_cast<uint64_t>(limit.hard)) {
-      return invalid("the soft limit on ", name, " is above the hard one");
-    }
-    const size_t resource = BERTH_TRY(position_of(name, words(limit_names), "ulimit"));
-    limits.push_back({name, static_cast<int>(resource), limit});
+Result<Confinement> confinement_for(const Sandbox& sandbox) {
+  BERTH_TRY(check_sysctls(sandbox));
+  const uint64_t capabilities = BERTH_TRY(sandbox.privileged ? resolve_capabilities({"ALL"}, {})
+                                                             : resolve_capabilities(sandbox.cap_add, sandbox.cap_drop));
+  return Confinement{BERTH_TRY(resolve_limits(sandbox.ulimits)), static_cast<int64_t>(capabilities),
+                     !sandbox.privileged && !sandbox.no_seccomp, sandbox.privileged || sandbox.new_privileges};
+}
+
+Strings lacking_capabilities() {
+  const Strings names = words(capability_names);
+  Strings lacking;
+  for (size_t bit = 0; bit < names.size(); ++bit) {
+    if (::prctl(PR_CAPBSET_READ, bit) == 0) lacking.push_back(names[bit]);
   }
-  return limits;
+  return lacking;
 }
 
 Result<std::vector<DeviceNode>> resolve_devices(const std::vector<Device>& devices) {
@@ -115,17 +145,4 @@ std::vector<DeviceNode> node_devices() {
   return nodes;
 }
 
-Result<> check_sysctls(const Sandbox& sandbox) {
-  const Strings of_ipc = words(
-      "kernel.msgmax kernel.msgmnb kernel.msgmni kernel.sem kernel.shmall kernel.shmmax kernel.shmmni "
-      "kernel.shm_rmid_forced kernel.domainname");
-  for (const auto& [name, value] : sandbox.sysctls) {
-    const bool of_network = name.starts_with("net.") && !sandbox.network_host;
-    if (contains(name, '/') || !(of_network || name.starts_with("fs.mqueue.") || contains(of_ipc, name))) {
-      return invalid("the sysctl ", quote(name), " belongs to the node, and not to a container");
-    }
-  }
-  return {};
-}
-
-}  // namespace berth::native
+}  // namespace berth::container

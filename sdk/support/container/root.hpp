@@ -1,9 +1,9 @@
 // The container's root file system. All of this runs in the launcher's own mount namespace.
 #pragma once
 
-#include "plugins/native/plan.hpp"
+#include "support/container/plan.hpp"
 
-namespace berth::native {
+namespace berth::container {
 
 /// Mounts the layers, under a fresh writable one, over `folder`. No mount spreads to the node from here on.
 Result<> mount_overlay(const std::string& folder, const Strings& layers);
@@ -16,4 +16,4 @@ Result<> write_name_files(int root, const StartRequest& start);
 
 Result<> make_root_read_only();
 
-}  // namespace berth::native
+}  // namespace berth::container

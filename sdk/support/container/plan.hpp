@@ -4,7 +4,7 @@
 
 #include <berth/start.hpp>
 
-namespace berth::native {
+namespace berth::container {
 
 struct ResourceLimit {
   std::string name;
@@ -90,4 +90,4 @@ inline constexpr const char* exec_command = "exec";
 /// The launcher's one other use: `berth-init try-overlay FOLDER` prints what is wrong, if overlayfs cannot work there.
 inline constexpr std::string_view try_overlay_command = "try-overlay";
 
-}  // namespace berth::native
+}  // namespace berth::container

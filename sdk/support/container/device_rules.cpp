@@ -1,4 +1,4 @@
-#include "plugins/native/device_rules.hpp"
+#include "support/container/device_rules.hpp"
 
 #include <linux/bpf.h>
 #include <sys/stat.h>
@@ -7,7 +7,7 @@
 
 #include "support/text.hpp"
 
-namespace berth::native {
+namespace berth::container {
 namespace {
 
 constexpr int any = -1;
@@ -101,4 +101,4 @@ Result<> attach_device_filter(int cgroup, const std::vector<DeviceNode>& devices
   return {};
 }
 
-}  // namespace berth::native
+}  // namespace berth::container

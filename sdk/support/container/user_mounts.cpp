@@ -1,16 +1,16 @@
-#include "plugins/native/launcher/user_mounts.hpp"
+#include "support/container/user_mounts.hpp"
 
 #include <linux/magic.h>
 #include <sys/mount.h>
 #include <sys/vfs.h>
 
-#include "plugins/native/launcher/volume_seed.hpp"
 #include "support/base64.hpp"
+#include "support/container/volume_seed.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"
 
-namespace berth::native {
+namespace berth::container {
 namespace {
 
 Result<Fd> clone_tree(const std::string& source, bool read_only) {
@@ -114,4 +114,4 @@ Result<> attach_mounts(int root, const std::vector<DetachedMount>& mounts) {
   return {};
 }
 
-}  // namespace berth::native
+}  // namespace berth::container

@@ -1,9 +1,9 @@
 // The mounts that a workload asked for. They are made before the node's root is let go of, and attached after.
 #pragma once
 
-#include "plugins/native/plan.hpp"
+#include "support/container/plan.hpp"
 
-namespace berth::native {
+namespace berth::container {
 
 struct DetachedMount {
   Fd mount;
@@ -14,4 +14,4 @@ struct DetachedMount {
 Result<std::vector<DetachedMount>> prepare_mounts(const Plan& plan);
 Result<> attach_mounts(int root, const std::vector<DetachedMount>& mounts);
 
-}  // namespace berth::native
+}  // namespace berth::container

@@ -1,4 +1,4 @@
-#include "plugins/native/launcher/root.hpp"
+#include "support/container/root.hpp"
 
 #include <sys/mount.h>
 #include <sys/syscall.h>
@@ -7,7 +7,7 @@
 #include "support/rooted.hpp"
 #include "support/text.hpp"
 
-namespace berth::native {
+namespace berth::container {
 
 Result<> mount_overlay(const std::string& folder, const Strings& layers) {
   if (::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) return cannot("make mounts private");
@@ -66,4 +66,4 @@ Result<> make_root_read_only() {
   return {};
 }
 
-}  // namespace berth::native
+}  // namespace berth::container

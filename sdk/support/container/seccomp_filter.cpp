@@ -1,4 +1,4 @@
-#include "plugins/native/seccomp_filter.hpp"
+#include "support/container/seccomp_filter.hpp"
 
 #include <linux/capability.h>
 #include <sched.h>
@@ -8,7 +8,7 @@
 
 #include "support/text.hpp"
 
-namespace berth::native {
+namespace berth::container {
 namespace {
 
 constexpr std::array ordinary_calls{
@@ -163,4 +163,4 @@ Result<SharedFd> SeccompFilters::for_capabilities(uint64_t capabilities) {
   return program;
 }
 
-}  // namespace berth::native
+}  // namespace berth::container

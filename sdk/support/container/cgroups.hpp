@@ -2,9 +2,9 @@
 
 #include <berth/operations.hpp>
 
-#include "plugins/native/plan.hpp"
+#include "support/container/plan.hpp"
 
-namespace berth::native {
+namespace berth::container {
 
 struct CgroupLimits {
   int64_t memory_bytes = 0;
@@ -57,4 +57,4 @@ class Cgroups {
   std::vector<Fd> mounts_;
 };
 
-}  // namespace berth::native
+}  // namespace berth::container
