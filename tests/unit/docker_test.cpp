@@ -50,8 +50,8 @@ TEST(DockerFrames, ALogComesBackUnchangedHoweverItIsCut) {
     Chopped source(sent, dice);
     std::string read;
     ok(read_log(source, format, [&](uint32_t stream, int64_t time_ns, std::string_view data) {
-      EXPECT_EQ(std::pair(stream, time_ns),
-                std::pair(terminal ? output_stream : errors_stream, int64_t{1'000'000'002}));
+      EXPECT_EQ(stream, terminal ? output_stream : errors_stream);
+      EXPECT_EQ(time_ns, 1'100'000'000 + written.size() - read.size());
       read += data;
       return Result<>();
     }));
