@@ -1,4 +1,4 @@
-berth_add_helper(berth-keeper STATIC keeper/keeper.cpp keeper/main.cpp keeper/relay.cpp keeper/workload.cpp)
+berth_add_helper(berth-keeper STATIC keeper/keeper.cpp keeper/main.cpp keeper/relay.cpp)
 target_link_libraries(berth-keeper PRIVATE berth_keeper)
 
 berth_add_helper(berth-resolver STATIC resolver/main.cpp resolver/forwarding.cpp)

@@ -59,8 +59,10 @@ Result<> pull(Node& node, Exchange& exchange) {
     return exchange.forbid(
         cat("a project's token cannot pull from ", name.registry, ", which is not under images.registries"));
   }
-  if (const auto backend = pulling_backend(node, request))
-    return pull_in_backend(node, exchange, *backend, name, request.credentials);
+  if (const auto backend = pulling_backend(node, request)) {
+    auto pulled = pull_in_backend(node, exchange, *backend, name, request.credentials);
+    if (pulled || pulled.error().status != Status::unsupported) return pulled;
+  }
   // The client sends nothing more, so its socket becomes readable only when it leaves.
   const Deadline until_client_leaves{.cancel_fd = exchange.connection().fd()};
   const auto source =

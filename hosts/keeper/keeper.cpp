@@ -1,7 +1,6 @@
 #include "hosts/keeper/keeper.hpp"
 
 #include <sys/ioctl.h>
-#include <sys/wait.h>
 
 #include <csignal>
 
@@ -12,27 +11,8 @@
 #include "support/text.hpp"
 
 namespace berth {
-namespace {
 
 using namespace std::chrono_literals;
-
-/// Empty at the end, or when nothing is waiting.
-std::string read_report(int socket, std::vector<SharedFd>& descriptors) {
-  std::array<char, 2048> text;
-  return {text.data(), receive_with_descriptors(socket, text, descriptors, Deadline::in(0s)).value_or(0)};
-}
-
-ExitRecord exit_from(int wait_status, std::string_view report) {
-  const int cause = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
-  ExitRecord exit{.code = cause != 0 ? 128 + cause : WEXITSTATUS(wait_status), .signal = cause};
-  if (const Strings parts = words(report); parts.size() == 3 && parts[0] == "exited") {
-    exit.code = parse_integer<uint8_t>(parts[1]).value_or(*exit.code);
-    exit.signal = parse_integer<uint8_t>(parts[2]).value_or(0);
-  }
-  return exit;
-}
-
-}  // namespace
 
 Keeper::Keeper(const KeeperOrder& order, Fd first_connection)
     : folder_(order.folder),
@@ -49,19 +29,20 @@ Keeper::Keeper(const KeeperOrder& order, Fd first_connection)
 void Keeper::start(const KeeperOrder& order) {
   const auto marked = is_exec() ? Result<>() : write_file(cat(folder_, '/', keeper_exit_file), {});
   if (order.spawn.streams) attach(*order.spawn.streams);
-  auto started = marked ? start_workload(order) : marked.error();
+  // A launcher for an exec stays, to see descriptor 4 close and end the command's process group.
+  auto started = marked ? start_workload(order.spawn, !is_exec() || !is_launcher_, order.open_files) : marked.error();
   if (!started) return conclude({.started = false, .code = exit_launch_failed, .message = started.error().message});
   workload_ = started.take();
   input_.set_sink(std::move(workload_.input));
   output_.set_source(std::move(workload_.output));
   errors_.set_source(std::move(workload_.errors));
-  if (workload_.terminal) use_terminal(std::move(workload_.terminal));
+  take_terminal();
 
   // A launcher may be waiting for its backend, which is waiting for us. For any other program exec is moments away.
   while (!order.spawn.reports && workload_.start_reports && Deadline{}.wait(workload_.start_reports.get())) {
-    read_start_report();
+    workload_.read_start_report();
   }
-  if (failure_) return finish();
+  if (workload_.failure) return finish();
   send_status(connections_.front().get());
 }
 
@@ -84,7 +65,8 @@ void Keeper::poll_once() {
 
   auto next = watched.begin();
   const auto ready = [&next] { return next++->revents != 0; };
-  if (ready()) read_start_report();
+  if (ready()) workload_.read_start_report();
+  take_terminal();
   if (ready() && !input_.step()) end_input();
   if (ready()) output_.step();
   if (ready()) errors_.step();
@@ -141,23 +123,9 @@ void Keeper::read_control() {
   }
 }
 
-void Keeper::read_start_report() {
-  std::vector<SharedFd> descriptors;
-  const std::string report = read_report(workload_.start_reports.get(), descriptors);
-  const auto [kind, rest] = cut(report, ' ');
-  if (report.empty()) workload_.start_reports.reset();
-  if (kind == "executing") executing_ = true;
-  if (kind == "terminal" && !descriptors.empty()) use_terminal(descriptors.front());
-  if (kind == "failed") {
-    const auto [code, message] = cut(rest.value_or(""), ' ');
-    failure_ = {.started = false,
-                .code = parse_integer<int>(code).value_or(exit_launch_failed),
-                .message = std::string(message.value_or(""))};
-  }
-}
-
-void Keeper::use_terminal(SharedFd terminal) {
-  terminal_ = std::move(terminal);
+void Keeper::take_terminal() {
+  if (!workload_.terminal) return;
+  terminal_ = std::exchange(workload_.terminal, {});
   output_.set_source(terminal_);
   if (open_stdin_) input_.set_sink(terminal_);
 }
@@ -173,20 +141,10 @@ void Keeper::signal(int number) const {
 }
 
 void Keeper::finish() {
-  ::kill(-workload_.pid, SIGKILL);  // Whatever it left behind in its process group.
-  int wait_status = 0;
-  ::waitpid(workload_.pid, &wait_status, 0);
-  workload_.ended = {};
-  while (workload_.start_reports) read_start_report();
+  ExitRecord exit = workload_.reap();
+  take_terminal();
   output_.drain();
   errors_.drain();
-
-  std::vector<SharedFd> unwanted;
-  ExitRecord exit = failure_.value_or(exit_from(wait_status, read_report(workload_.exit_reports.get(), unwanted)));
-  if (!executing_ && !failure_) {
-    exit.started = false;
-    exit.message = "it was ended before its program started";
-  }
   conclude(std::move(exit));
 }
 

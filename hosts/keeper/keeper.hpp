@@ -1,8 +1,9 @@
 #pragma once
 
 #include "core/keeper/log_writer.hpp"
+#include "core/keeper/protocol.hpp"
 #include "hosts/keeper/relay.hpp"
-#include "hosts/keeper/workload.hpp"
+#include "support/workload.hpp"
 
 namespace berth {
 
@@ -23,8 +24,7 @@ class Keeper {
   bool serve(int connection);
   void attach(const Streams& streams);
   void read_control();
-  void read_start_report();
-  void use_terminal(SharedFd terminal);
+  void take_terminal();
   void end_input();
   void signal(int number) const;
   void finish();
@@ -44,8 +44,6 @@ class Keeper {
   Relay input_;
   Relay output_;
   Relay errors_;
-  bool executing_ = false;
-  std::optional<ExitRecord> failure_;
   std::optional<ExitRecord> exit_;
   bool saved_ = false;
 };

@@ -174,12 +174,8 @@ StartReports StartReports::parse(std::string_view text) {
   StartReports reports{.kept = true};
   for (const std::string& line : split(text, '\n')) {
     const auto [kind, rest] = cut(line, ' ');
-    const auto [code, message] = cut(rest.value_or(""), ' ');
     reports.executing |= kind == "executing";
-    if (kind != "failed" || reports.failure) continue;
-    reports.failure = {.started = false,
-                       .code = parse_integer<int>(code).value_or(exit_launch_failed),
-                       .message = std::string(message.value_or(""))};
+    if (kind == "failed" && !reports.failure) reports.failure = parse_failure(rest.value_or(""));
   }
   return reports;
 }

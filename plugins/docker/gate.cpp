@@ -1,6 +1,7 @@
 #include "plugins/docker/gate.hpp"
 
 #include "support/files.hpp"
+#include "support/launch.hpp"
 #include "support/process.hpp"
 #include "support/sockets.hpp"
 
@@ -27,12 +28,7 @@ Result<Hello> Gate::meet(const Deadline& deadline) {
 
 Result<> Gate::release(const Go& go, const Deadline& deadline) { return send_as(connection_.get(), go, deadline); }
 
-Result<> Gate::await_execution(const Deadline& deadline) {
-  std::array<char, 2048> text;
-  std::vector<SharedFd> unwanted;
-  const size_t size = BERTH_TRY(receive_with_descriptors(connection_.get(), text, unwanted, deadline));
-  return size == 0 ? Result<>() : fail(Status::failed, std::string_view(text.data(), size));
-}
+Result<> Gate::await_execution(const Deadline& deadline) { return hear_witness(connection_.get(), deadline); }
 
 void Gate::signal(int number) const { signal_pidfd(process_.get(), number); }
 

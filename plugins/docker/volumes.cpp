@@ -112,8 +112,7 @@ Result<> Volumes::remove(const VolumeRef& volume, const Deadline& deadline) {
   if (!found && found.error().status != Status::not_found) return found;
   BERTH_TRY(remove_container(volume, deadline));
   for (const Deadline patience = Deadline::in(release_time); found;) {
-    const auto removed =
-        forgiving(Status::not_found, engine_.call({"DELETE", "/volumes/" + name_of(volume)}, deadline));
+    auto removed = forgiving(Status::not_found, engine_.call({"DELETE", "/volumes/" + name_of(volume)}, deadline));
     if (removed) break;
     if (removed.error().status != Status::conflict) return removed;
     if (!patience.pause(50ms))

@@ -1,7 +1,4 @@
 // The native backend: Linux containers, with no other runtime beneath.
-#include <net/if.h>
-#include <sys/ioctl.h>
-
 #include <berth/backend.hpp>
 
 #include "plugins/native/launcher_program.hpp"
@@ -12,6 +9,7 @@
 #include "support/container/seccomp_filter.hpp"
 #include "support/files.hpp"
 #include "support/helper_programs.hpp"
+#include "support/launch.hpp"
 #include "support/namespaces.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"
@@ -31,24 +29,10 @@ struct Settings {
   }
 };
 
-/// With loopback up, and Docker's settings: any user may bind low ports and ping.
 Result<Fd> make_network_namespace() {
   const NetworkVisit visit = BERTH_TRY(NetworkVisit::enter_new());
-  const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  ifreq loopback{{"lo"}, {}};
-  loopback.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
-  if (::ioctl(socket.get(), SIOCSIFFLAGS, &loopback) != 0) return cannot("bring loopback up");
-  BERTH_TRY(write_setting("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"));
-  BERTH_TRY(write_setting("/proc/sys/net/ipv4/ping_group_range", "0 2147483647"));
+  BERTH_TRY(prepare_network_namespace());
   return NetworkVisit::current();
-}
-
-/// What the launcher said went wrong, if anything, once it has closed its end.
-Result<> hear_launcher(int socket, const Deadline& deadline) {
-  std::array<char, 2048> text;
-  std::vector<SharedFd> unwanted;
-  const size_t size = BERTH_TRY(receive_with_descriptors(socket, text, unwanted, deadline));
-  return size == 0 ? Result<>() : fail(Status::failed, std::string_view(text.data(), size));
 }
 
 class Native : public Backend {
@@ -67,7 +51,6 @@ class Native : public Backend {
 
   Result<Nothing> open(const Call& /*call*/, const OpenRequest& request) {
     settings_ = BERTH_TRY(host().parse<Settings>(request.settings));
-    if (settings_.cgroup_parent.find("..") != std::string::npos) return invalid("cgroup_parent must not hold \"..\"");
     folder_ = request.folder;
     volumes_.emplace(folder_ + "/volumes");
     // Here rather than in the probe, so that old instances can be listed and destroyed whatever that finds.
@@ -121,7 +104,7 @@ class Native : public Backend {
     const auto briefed = brief_launcher(call, plan, launcher.get());
     // If the launcher has already given up, its reason is the better one.
     if (!briefed && briefed.error().system_code != EPIPE) return briefed.error();
-    BERTH_TRY(hear_launcher(launcher.get(), call.deadline()));
+    BERTH_TRY(hear_witness(launcher.get(), call.deadline()));
     BERTH_TRY(briefed);
     return StartReply{request.id};
   }
@@ -154,10 +137,7 @@ class Native : public Backend {
   Result<Nothing> exec(const Call& call, const ExecRequest& request) {
     BERTH_TRY(ensure_probed(call));
     const ProcessReply running = BERTH_TRY(host().call(services::keeper_process, {request.id}, call));
-    Plan plan;
-    std::tie(plan.start.argv, plan.start.env, plan.start.user, plan.start.working_dir, plan.start.tty) =
-        std::tie(request.argv, request.env, request.user, request.working_dir, request.tty);
-    plan.container = running.process;
+    Plan plan = plan_for_exec(request, running.process);
     BERTH_TRY(confine(
         plan, BERTH_TRY(parse_as<Confinement>(BERTH_TRY(read_file(cat(running.folder, '/', confinement_file)))))));
     const CgroupEntry cgroup = BERTH_TRY(cgroups_->entry_to(request.id));

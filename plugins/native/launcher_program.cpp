@@ -25,15 +25,9 @@ Result<Fd> sealed_copy(const std::string& program) {
 Result<> try_overlay(const std::string& launcher, const std::string& folder, const Deadline& deadline) {
   BERTH_TRY(remove_tree(folder));
   BERTH_TRY(make_folders(folder));
-  Pipe complaint = BERTH_TRY(make_pipe());
-  Child trial = BERTH_TRY(
-      Child::spawn({launcher, std::string(container::try_overlay_command), folder}, {-1, complaint.write.get(), -1}));
-  complaint.write.reset();
-  const int status = BERTH_TRY(trial.wait(deadline));
+  auto tried = run_trial({launcher, std::string(container::try_overlay_command), folder}, deadline);
   BERTH_TRY(remove_tree(folder));
-  if (status == 0) return {};
-  const std::string message = read_all(complaint.read.get(), 4096).value_or("");
-  return fail(Status::unavailable, message.empty() ? cat(launcher, ' ', describe_wait_status(status)) : message);
+  return tried;
 }
 
 }  // namespace berth::native

@@ -2,8 +2,6 @@
 
 #include <fts.h>
 
-#include <cstdlib>
-
 #include "support/container/plan.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -12,8 +10,6 @@ namespace berth::native {
 namespace {
 
 using container::volume_content;
-
-constexpr const char* scratch_name = ".scratch";
 
 int64_t disk_use(std::string folder) {
   const std::array<char*, 2> roots{folder.data(), nullptr};
@@ -28,47 +24,27 @@ int64_t disk_use(std::string folder) {
 
 }  // namespace
 
-Volumes::Volumes(std::string folder) : folder_(std::move(folder)) {
-  (void)remove_tree(cat(folder_, '/', scratch_name));
-}
-
-Result<std::string> Volumes::folder_of(const VolumeRef& volume) const {
-  for (const std::string& name : {volume.project, volume.name}) {
-    if (name.empty() || name.starts_with('.') || contains(name, '/')) return invalid(quote(name), " is not a name");
-  }
-  return cat(folder_, '/', volume.project, '/', volume.name);
-}
-
-Result<std::string> Volumes::scratch() const {
-  std::string path = cat(folder_, '/', scratch_name, "/XXXXXX");
-  BERTH_TRY(make_folders(parent_of(path)));
-  if (::mkdtemp(path.data()) == nullptr) return cannot("make the folder ", path);
-  return path;
-}
-
 Result<std::string> Volumes::ensure(const VolumeRef& volume) const {
-  std::string folder = BERTH_TRY(folder_of(volume));
+  std::string folder = BERTH_TRY(folders_.path_of(volume));
   if (content_of(volume)) return folder;
+  BERTH_TRY(folders_.make_project_folder(volume));
   BERTH_TRY(make_folders(cat(folder, '/', volume_content), 0755));
-  // A workload syncs its own files, and cannot know about the folders above them.
-  for (const std::string& made : {folder, parent_of(folder), folder_, parent_of(folder_)}) BERTH_TRY(sync_folder(made));
+  for (const std::string& made : {folder, parent_of(folder)}) BERTH_TRY(sync_folder(made));
   return folder;
 }
 
 Result<std::string> Volumes::content_of(const VolumeRef& volume) const {
-  std::string content = cat(BERTH_TRY(folder_of(volume)), '/', volume_content);
+  std::string content = cat(BERTH_TRY(folders_.path_of(volume)), '/', volume_content);
   if (!exists(content)) return fail(Status::not_found, "there is no volume ", volume.name);
   return content;
 }
 
 Result<VolumeListReply> Volumes::list(bool sizes) const {
   VolumeListReply reply;
-  const Strings projects = exists(folder_) ? BERTH_TRY(list_folder(folder_)) : Strings{};
-  for (const std::string& project : projects) {
-    for (const std::string& name : list_folder(cat(folder_, '/', project)).value_or({})) {
-      const auto content = content_of({project, name});
-      if (content) reply.volumes.push_back({{project, name}, sizes ? std::optional(disk_use(*content)) : std::nullopt});
-    }
+  const auto volumes = BERTH_TRY(folders_.list());
+  for (const VolumeRef& volume : volumes) {
+    const auto content = content_of(volume);
+    if (content) reply.volumes.push_back({volume, sizes ? std::optional(disk_use(*content)) : std::nullopt});
   }
   return reply;
 }
@@ -76,7 +52,7 @@ Result<VolumeListReply> Volumes::list(bool sizes) const {
 // It is renamed away first, so that half a volume is never taken for a whole one.
 Result<> Volumes::remove(const VolumeRef& volume) const {
   const std::string folder = parent_of(BERTH_TRY(content_of(volume)));
-  const auto doomed = scratch();
+  const auto doomed = folders_.scratch();
   if (!doomed) return remove_tree(folder);  // The disk is full, and this is the cure.
   BERTH_TRY(rename_file(folder, *doomed));
   BERTH_TRY(sync_folder(parent_of(folder)));
@@ -86,7 +62,7 @@ Result<> Volumes::remove(const VolumeRef& volume) const {
 Result<> Volumes::fill(const VolumeRef& volume, const std::function<Result<>(const std::string&)>& write) const {
   const Error occupied = fail(Status::conflict, "volume ", volume.name, " already has data; remove it first");
   if (const auto content = content_of(volume); content && !BERTH_TRY(list_folder(*content)).empty()) return occupied;
-  const std::string draft = BERTH_TRY(scratch());
+  const std::string draft = BERTH_TRY(folders_.scratch());
   auto filled = [&]() -> Result<> {
     BERTH_TRY(write(draft));
     if (::syncfs(BERTH_TRY(open_file(draft, O_RDONLY | O_DIRECTORY)).get()) != 0) return cannot("sync ", draft);

@@ -1,15 +1,15 @@
 #pragma once
 
-#include <berth/operations.hpp>
 #include <functional>
+
+#include "support/volume_folders.hpp"
 
 namespace berth::native {
 
 /// Volumes as folders: PROJECT/NAME/data. Any thread.
 class Volumes {
  public:
-  /// Clears away what an interrupted import or removal left.
-  explicit Volumes(std::string folder);
+  explicit Volumes(std::string folder) : folders_(std::move(folder)) {}
 
   /// Makes it if it is missing, and returns its folder.
   Result<std::string> ensure(const VolumeRef& volume) const;
@@ -20,10 +20,7 @@ class Volumes {
   Result<> fill(const VolumeRef& volume, const std::function<Result<>(const std::string& folder)>& write) const;
 
  private:
-  Result<std::string> folder_of(const VolumeRef& volume) const;
-  Result<std::string> scratch() const;
-
-  std::string folder_;
+  VolumeFolders folders_;
 };
 
 }  // namespace berth::native

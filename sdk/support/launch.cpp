@@ -89,6 +89,21 @@ void fail_launch(int code, std::string_view message, int witness) {
   ::_exit(code);
 }
 
+ExitRecord parse_failure(std::string_view report) {
+  const auto [code, message] = cut(report, ' ');
+  return {.started = false,
+          .code = parse_integer<int>(code).value_or(exit_launch_failed),
+          .message = std::string(message.value_or(""))};
+}
+
+Result<> hear_witness(int socket, const Deadline& deadline) {
+  std::array<char, max_report_bytes> text;
+  BERTH_TRY(deadline.wait(socket));
+  const ssize_t size = ::recv(socket, text.data(), text.size(), MSG_DONTWAIT);
+  if (size < 0) return cannot("hear the launcher");
+  return size == 0 ? Result<>() : fail(Status::failed, std::string_view(text.data(), size));
+}
+
 void execute(const Launch& launch) {
   const auto argv = exec_list(launch.argv);
   const auto env = exec_list(launch.env);

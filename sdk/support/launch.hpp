@@ -6,16 +6,18 @@
 //   executing            just before exec. If nothing follows, the workload started.
 //   failed CODE MESSAGE  it never started
 // On descriptor 4:
-//   exited CODE SIGNAL   how it ended, where the launcher's own exit status cannot say
+//   exited CODE SIGNAL   how it ended, where the launcher's own exit status cannot say. A last word "oom" gives the
+//   cause. lost MESSAGE         it is gone, and how it ended is unknown
 #pragma once
 
-#include <berth/start.hpp>
+#include <berth/operations.hpp>
 
 namespace berth {
 
 inline constexpr int start_report_fd = 3;
 inline constexpr int exit_report_fd = 4;
 inline constexpr int first_passed_fd = 5;
+inline constexpr size_t max_report_bytes = 2048;
 
 /// The exit codes of a workload that never started, as shells and Docker use them.
 inline constexpr int exit_launch_failed = 125;
@@ -32,6 +34,12 @@ struct Launch {
 
 /// Reports that the workload never started, and exits.
 [[noreturn]] void fail_launch(int code, std::string_view message, int witness = -1);
+
+/// From what follows the word "failed".
+ExitRecord parse_failure(std::string_view report);
+
+/// The message of a failure that came to a Launch's witness, if any, once the other end has closed.
+Result<> hear_witness(int socket, const Deadline& deadline);
 
 /// Replaces this process with the workload, with every signal unblocked and at its default.
 [[noreturn]] void execute(const Launch& launch);

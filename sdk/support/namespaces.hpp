@@ -22,4 +22,7 @@ class NetworkVisit {
   Fd home_;
 };
 
+/// Brings loopback up in the calling thread's namespace, and lets any user bind low ports and ping, as Docker does.
+Result<> prepare_network_namespace();
+
 }  // namespace berth

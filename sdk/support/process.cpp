@@ -90,6 +90,16 @@ Result<int> Child::wait(const Deadline& deadline) {
   return status;
 }
 
+Result<> run_trial(const std::vector<std::string>& argv, const Deadline& deadline) {
+  Pipe complaint = BERTH_TRY(make_pipe());
+  Child trial = BERTH_TRY(Child::spawn(argv, {-1, complaint.write.get(), -1}));
+  complaint.write.reset();
+  const int status = BERTH_TRY(trial.wait(deadline));
+  if (status == 0) return {};
+  const std::string message = read_all(complaint.read.get(), 4096).value_or("");
+  return fail(Status::unavailable, message.empty() ? cat(argv.front(), ' ', describe_wait_status(status)) : message);
+}
+
 std::string describe_wait_status(int status) {
   if (!WIFSIGNALED(status)) return cat("exited with code ", WEXITSTATUS(status));
   const char* name = ::sigabbrev_np(WTERMSIG(status));

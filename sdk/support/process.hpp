@@ -33,6 +33,9 @@ class Child {
   Fd pidfd_;
 };
 
+/// Runs a program that prints what is wrong, if anything, and fails with that as Status::unavailable.
+Result<> run_trial(const std::vector<std::string>& argv, const Deadline& deadline);
+
 /// Such as "exited with code 3" or "was killed by SIGSEGV".
 std::string describe_wait_status(int status);
 

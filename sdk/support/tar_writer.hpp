@@ -31,4 +31,7 @@ class TarWriter {
   archive* archive_;
 };
 
+/// A whole folder, following no link.
+Result<> write_folder_tar(const std::string& folder, TarWriter::Send send);
+
 }  // namespace berth

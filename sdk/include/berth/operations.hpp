@@ -258,7 +258,9 @@ struct PrepareRequest {
   void fields(auto& field) {
     field.required("name", name, "The image's full name, with a tag or a digest.");
     field.optional("digest", digest, "That of the image in the host's store, or from an earlier reply. It must run.");
-    field.optional("pull", pull, "Fetch it from its registry first. Otherwise a missing image is not_found.");
+    field.optional("pull", pull,
+                   "Fetch it from its registry first. If that is unsupported, the host pulls it into its own store. "
+                   "Without this a missing image is not_found.");
     field.optional("credentials", credentials, "For that registry.");
   }
 };

@@ -47,6 +47,7 @@ void kill_members(const std::string& cgroup) {
 }  // namespace
 
 Result<Cgroups> Cgroups::find(std::string parent) {
+  if (parent.find("..") != std::string::npos) return invalid("cgroup_parent must not hold \"..\"");
   Cgroups cgroups;
   cgroups.parent_ = std::move(parent);
   BERTH_TRY(cgroups.find_v1());

@@ -2,7 +2,7 @@
 // the text of a failure; otherwise the socket closes when the workload's program is executed.
 #pragma once
 
-#include <berth/start.hpp>
+#include <berth/operations.hpp>
 
 namespace berth::container {
 
@@ -74,6 +74,14 @@ struct Plan {
     field.optional("container", container);
   }
 };
+
+/// But for its confinement and cgroup.
+inline Plan plan_for_exec(const ExecRequest& request, SharedFd container) {
+  Plan plan{.container = std::move(container)};
+  std::tie(plan.start.argv, plan.start.env, plan.start.user, plan.start.working_dir, plan.start.tty) =
+      std::tie(request.argv, request.env, request.user, request.working_dir, request.tty);
+  return plan;
+}
 
 /// A volume's folder holds its content in this one, beside the backend's own notes.
 inline constexpr const char* volume_content = "data";

@@ -1,9 +1,10 @@
-#include "hosts/keeper/workload.hpp"
+#include "support/workload.hpp"
 
 #include <linux/sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <csignal>
 
@@ -15,7 +16,7 @@
 namespace berth {
 namespace {
 
-/// Renumbers `sources` as 0, 1, 2 and so on. Everything else of the keeper's is close-on-exec.
+/// Renumbers `sources` as 0, 1, 2 and so on. Everything else of the parent's is close-on-exec.
 Result<> arrange_descriptors(std::vector<int>& sources, int& program) {
   const auto lift = [count = static_cast<int>(sources.size())](int& fd) {
     if (fd >= 0 && fd < count) fd = ::fcntl(fd, F_DUPFD_CLOEXEC, count);
@@ -28,14 +29,11 @@ Result<> arrange_descriptors(std::vector<int>& sources, int& program) {
   return {};
 }
 
-Result<> prepare_child(const KeeperOrder& order, bool has_terminal) {
-  const SpawnRequest& spawn = order.spawn;
-  // A launcher for an exec stays, to see descriptor 4 close and end the command's process group.
-  if (!order.folder.empty() || !spawn.reports) ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+Result<> prepare_child(const SpawnRequest& spawn, int64_t open_files, bool has_terminal) {
   ::setsid();
   ::umask(022);
-  if (rlimit limit{}; order.open_files > 0 && ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    limit.rlim_cur = std::min<rlim_t>(order.open_files, limit.rlim_max);
+  if (rlimit limit{}; open_files > 0 && ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = std::min<rlim_t>(open_files, limit.rlim_max);
     ::setrlimit(RLIMIT_NOFILE, &limit);
   }
   if (has_terminal) BERTH_TRY(take_terminal(STDOUT_FILENO));
@@ -46,11 +44,11 @@ Result<> prepare_child(const KeeperOrder& order, bool has_terminal) {
   return {};
 }
 
-[[noreturn]] void become_workload(const KeeperOrder& order, std::vector<int> descriptors, bool has_terminal) {
-  const SpawnRequest& spawn = order.spawn;
+[[noreturn]] void become_workload(const SpawnRequest& spawn, int64_t open_files, std::vector<int> descriptors,
+                                  bool has_terminal) {
   int program = spawn.program.get();
   if (!arrange_descriptors(descriptors, program)) ::_exit(exit_launch_failed);
-  if (const auto ready = prepare_child(order, has_terminal); !ready) {
+  if (const auto ready = prepare_child(spawn, open_files, has_terminal); !ready) {
     fail_launch(exit_launch_failed, ready.error().message);
   }
   const Launch launch{.argv = spawn.argv, .env = spawn.env, .program = program};
@@ -88,10 +86,54 @@ Result<Fd> open_reports(Fd& ours) {
   return std::move(pair.far);
 }
 
+/// Empty at the end, or when nothing is waiting.
+std::string read_report(int socket, std::vector<SharedFd>& descriptors) {
+  std::array<char, max_report_bytes> text;
+  return {text.data(),
+          receive_with_descriptors(socket, text, descriptors, Deadline::in(std::chrono::seconds(0))).value_or(0)};
+}
+
+ExitRecord exit_from(int wait_status, std::string_view report) {
+  if (const auto [kind, message] = cut(report, ' '); kind == "lost")
+    return {.message = std::string(message.value_or(""))};
+  const int cause = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+  ExitRecord exit{.code = cause != 0 ? 128 + cause : WEXITSTATUS(wait_status), .signal = cause};
+  if (const Strings parts = words(report); parts.size() >= 3 && parts[0] == "exited") {
+    exit.code = parse_integer<uint8_t>(parts[1]).value_or(*exit.code);
+    exit.signal = parse_integer<uint8_t>(parts[2]).value_or(0);
+    exit.out_of_memory = contains(parts, "oom");
+  }
+  return exit;
+}
+
 }  // namespace
 
-Result<Workload> start_workload(const KeeperOrder& order) {
-  const SpawnRequest& spawn = order.spawn;
+void Workload::read_start_report() {
+  std::vector<SharedFd> descriptors;
+  const std::string report = read_report(start_reports.get(), descriptors);
+  const auto [kind, rest] = cut(report, ' ');
+  if (report.empty()) start_reports.reset();
+  if (kind == "executing") executing = true;
+  if (kind == "terminal" && !descriptors.empty()) terminal = descriptors.front();
+  if (kind == "failed") failure = parse_failure(rest.value_or(""));
+}
+
+ExitRecord Workload::reap() {
+  ::kill(-pid, SIGKILL);
+  int wait_status = 0;
+  ::waitpid(pid, &wait_status, 0);
+  ended = {};
+  while (start_reports) read_start_report();
+  std::vector<SharedFd> unwanted;
+  ExitRecord exit = failure.value_or(exit_from(wait_status, read_report(exit_reports.get(), unwanted)));
+  if (!executing && !failure) {
+    exit.started = false;
+    exit.message = "it was ended before its program started";
+  }
+  return exit;
+}
+
+Result<Workload> start_workload(const SpawnRequest& spawn, bool dies_with_parent, int64_t open_files) {
   Workload workload;
   std::vector<Fd> theirs;
   theirs.push_back(BERTH_TRY(open_stream(workload.input, true)));
@@ -110,7 +152,9 @@ Result<Workload> start_workload(const KeeperOrder& order) {
   for (const SharedFd& fd : spawn.descriptors) descriptors.push_back(fd.get());
 
   workload.pid = BERTH_TRY(clone_child(spawn, workload.ended));
-  if (workload.pid == 0) become_workload(order, std::move(descriptors), static_cast<bool>(workload.terminal));
+  if (workload.pid == 0 && dies_with_parent) ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (workload.pid == 0)
+    become_workload(spawn, open_files, std::move(descriptors), static_cast<bool>(workload.terminal));
   for (const Fd* fd : {&workload.input, &workload.output, &workload.errors}) set_nonblocking(fd->get());
   return workload;
 }

@@ -1,0 +1,187 @@
+#include "plugins/vmm/guests.hpp"
+
+#include "plugins/vmm/ext4.hpp"
+#include "support/base64.hpp"
+#include "support/container/privileges.hpp"
+#include "support/files.hpp"
+#include "support/helper_programs.hpp"
+#include "support/launch.hpp"
+#include "support/reader.hpp"
+#include "support/sockets.hpp"
+#include "support/text.hpp"
+
+namespace berth::vmm {
+namespace {
+
+constexpr int64_t mebibyte = 1 << 20;
+/// Debian's kernel, its modules and the agent, beside a share of the whole for page tables and the like.
+constexpr int64_t guest_overhead_bytes = 112 * mebibyte;
+/// The monitor, KVM's own tables, and some cache for the disks.
+constexpr int64_t monitor_overhead_bytes = 64 * mebibyte;
+constexpr int max_cpus = 64;
+constexpr const char* monitor_socket = "/monitor";
+
+/// The console is the early one alone, which needs no driver or interrupt. A panic ends in a triple fault, which ends
+/// the VM. The rest skips hardware and self-checks that a guest has no use for.
+constexpr std::string_view kernel_arguments =
+    "earlycon=uart8250,io,0x3f8 keep_bootcon loglevel=3 panic=-1 reboot=t 8250.nr_uarts=0 pci=off tsc=reliable "
+    "no_timer_check "
+    "cryptomgr.notests audit=0 rcupdate.rcu_expedited=1 ";
+
+}  // namespace
+
+Result<Shape> shape_for(const Sandbox& sandbox, const Settings& settings) {
+  const int64_t cpus = sandbox.cpu_millis > 0 ? (sandbox.cpu_millis + 999) / 1000 : settings.default_cpus;
+  if (cpus > max_cpus) return invalid("a VM has at most ", max_cpus, " processors");
+  if (sandbox.volumes.size() > max_disks - first_volume_disk)
+    return invalid("a VM has at most ", max_disks - first_volume_disk, " volumes");
+  const int64_t usable = sandbox.memory_bytes > 0 ? sandbox.memory_bytes : settings.default_memory_mib * mebibyte;
+  if (usable > int64_t{1} << 44) return invalid("a VM has at most 16 TiB of memory");
+  return Shape{static_cast<int>(cpus), usable + usable / 32 + guest_overhead_bytes + cpus * 2 * mebibyte};
+}
+
+Guests::Guests(Host host, Settings settings, const std::string& folder)
+    : host_(host),
+      settings_(std::move(settings)),
+      kernel_(settings_, folder + "/kernel"),
+      images_(folder + "/images"),
+      volumes_(folder + "/volumes", settings_.volume_gib << 30),
+      cgroups_(container::Cgroups::find(settings_.cgroup_parent)) {}
+
+Result<Fd> Guests::image_disk_of(const Call& call, const std::string& digest) {
+  BERTH_TRY(host_.call(services::image_blobs, {digest}, call));  // So the digest is one, and safe as a name.
+  return images_.open(digest, call.deadline(), [&](const std::string& path) -> Result<> {
+    const std::string files = path + ".files";
+    BERTH_TRY(make_folders(files, 0755));
+    BERTH_TRY(host_.call(services::image_copy, {digest, files}, call));
+    return write_ext4(path, {.content = {{disk_content, files}}}, call.deadline());
+  });
+}
+
+void Guests::tidy() const {
+  images_.keep_only([this](const std::string& digest) {
+    const auto kept = host_.call(services::image_blobs, {digest});
+    return kept || kept.error().status != Status::not_found;
+  });
+}
+
+Result<MonitorOrder> Guests::order_for(const Call& call, const Shape& shape) {
+  const BootFiles files = BERTH_TRY(kernel_.boot_files(call.deadline()));
+  return MonitorOrder{.kernel = files.kernel,
+                      .initramfs = files.initramfs,
+                      .kernel_arguments = cat(kernel_arguments, settings_.kernel_arguments),
+                      .cpus = shape.cpus,
+                      .memory_bytes = shape.memory_bytes,
+                      .user = settings_.user,
+                      .patience_ms = settings_.patience_seconds * 1000};
+}
+
+Result<> Guests::add_disks(const Call& call, MonitorOrder& order, const std::string& folder) {
+  StartRequest& start = order.guest.start;
+  order.disks.push_back({BERTH_TRY(image_disk_of(call, start.image.digest))});
+  DiskPlan scratch{.free_bytes = settings_.scratch_gib << 30, .content = {{disk_content, ""}}};
+  for (Bind& bind : start.read_only_binds) {
+    if (bind.create && !exists(bind.source)) BERTH_TRY(make_folders(bind.source, 0755));
+    const std::string name = cat("bind-", scratch.content.size());
+    scratch.content[name] = std::exchange(bind.source, name);
+  }
+  BERTH_TRY(write_ext4(folder + "/scratch", scratch, call.deadline()));
+  order.disks.push_back({BERTH_TRY(open_file(folder + "/scratch", O_RDWR))});
+
+  std::map<std::string, bool> writable;
+  for (VolumeMount& volume : start.volumes) {
+    if (!writable.contains(volume.name)) {
+      const auto writes = [&volume](const VolumeMount& other) { return other.name == volume.name && !other.read_only; };
+      const bool only_read = std::none_of(start.volumes.begin(), start.volumes.end(), writes);
+      Fd disk = BERTH_TRY(volumes_.mount({volume.project, volume.name}, only_read, call.deadline()));
+      writable[volume.name] = (::fcntl(disk.get(), F_GETFL) & O_ACCMODE) == O_RDWR;
+      order.disks.push_back({std::move(disk), true});
+    }
+    volume.no_copy = volume.no_copy || !writable[volume.name];
+  }
+  return {};
+}
+
+Result<> Guests::boot(const Call& call, const Operation<SpawnRequest, SpawnReply>& how, SpawnRequest spawn,
+                      MonitorOrder order, int64_t cpu_millis) const {
+  const int64_t threads = order.cpus + std::ssize(order.disks) + 16;
+  const container::CgroupLimits limits{order.memory_bytes + order.memory_bytes / 128 + monitor_overhead_bytes,
+                                       cpu_millis, threads};
+  if (!cgroups_) return cgroups_.error();
+  const container::CgroupEntry cgroup = BERTH_TRY(cgroups_->create(spawn.id, limits));
+  SocketPair sockets = BERTH_TRY(make_socket_pair());
+  spawn.argv = {BERTH_TRY(find_helper("berth-vmm")), spawn.id};
+  spawn.namespaces = {Namespace::mount, Namespace::pid, Namespace::network, Namespace::ipc};
+  spawn.cgroup = cgroup.folder;
+  spawn.descriptors.emplace_back(std::move(sockets.far));
+  spawn.reports = true;
+  BERTH_TRY(host_.call(how, std::exchange(spawn, {}), call));
+  order.cgroup_tasks = cgroup.tasks;
+  // Our copies of the volumes must close, or they would stay locked after the monitor has ended.
+  BERTH_TRY(send_as(sockets.near.get(), std::exchange(order, {}), call.deadline()));
+  return hear_witness(sockets.near.get(), call.deadline());
+}
+
+Result<> Guests::start(const Call& call, const StartRequest& request, const std::string& folder) {
+  MonitorOrder order = BERTH_TRY(order_for(call, BERTH_TRY(shape_for(request, settings_))));
+  GuestOrder& guest = order.guest = {request, BERTH_TRY(container::confinement_for(request))};
+  guest.start.streams.reset();
+  if (guest.confinement.filtered) {
+    const SharedFd filter = BERTH_TRY(filters_.for_capabilities(guest.confinement.capabilities));
+    guest.seccomp_b64 =
+        base64_encode(BERTH_TRY(FileReader(filter.get(), 0, ::lseek(filter.get(), 0, SEEK_END)).rest(mebibyte)));
+  }
+  BERTH_TRY(add_disks(call, order, folder));
+  if (request.network) {
+    const TapReply tap = BERTH_TRY(host_.call(services::network_tap, {request.id}, call));
+    std::tie(order.tap, order.mac, guest.gateway_mac) = std::tie(tap.tap, tap.mac, tap.gateway_mac);
+  }
+  order.listener = BERTH_TRY(listen_unix(folder + monitor_socket, 0600));
+  const SpawnRequest spawn{.id = request.id,
+                           .streams = request.streams,
+                           .open_stdin = request.open_stdin,
+                           .tty = request.tty,
+                           .log_limit = request.log_limit};
+  return boot(call, services::keeper_spawn, spawn, std::move(order), request.cpu_millis);
+}
+
+Result<Message> Guests::ask(const Call& call, const std::string& id, const Message& request) const {
+  const std::string folder = BERTH_TRY(host_.call(services::keeper_process, {id}, call)).folder;
+  const auto answer = [&]() -> Result<Message> {
+    const Fd monitor = BERTH_TRY(connect_unix(folder + monitor_socket, SOCK_NONBLOCK));
+    BERTH_TRY(send_as(monitor.get(), request, call.deadline()));
+    return receive_as<Message>(monitor.get(), call.deadline());
+  }();
+  if (answer) return *answer;
+  return fail(answer.error().status == Status::failed ? Status::conflict : answer.error().status, "the VM of instance ",
+              id, " does not answer: ", answer.error().message);
+}
+
+Result<> Guests::export_volume(const Call& call, const VolumeTransfer& transfer) {
+  MonitorOrder order = BERTH_TRY(order_for(call, BERTH_TRY(shape_for({.memory_bytes = 256 * mebibyte}, settings_))));
+  order.guest.export_volume = true;
+  order.disks.push_back({BERTH_TRY(volumes_.open(transfer)), true});
+  struct stat disk {};
+  ::fstat(order.disks[0].file.get(), &disk);
+  const std::string name = cat("export-", disk.st_dev, '-', disk.st_ino);
+
+  Pipe errors = BERTH_TRY(make_pipe());
+  Pipe output = BERTH_TRY(make_pipe());
+  SocketPair control = BERTH_TRY(make_socket_pair(SOCK_SEQPACKET));
+  auto exported = [&]() -> Result<> {
+    SpawnRequest spawn{
+        .id = name, .streams = Streams{{}, std::move(output.write), std::move(errors.write), std::move(control.far)}};
+    BERTH_TRY(boot(call, services::keeper_exec, std::move(spawn), std::move(order), 0));
+    BERTH_TRY(FileReader(output.read.get()).drain([&](std::string_view piece) {
+      return write_all(transfer.tar.get(), piece, call.deadline());
+    }));
+    berth_control exit{};
+    if (::recv(control.near.get(), &exit, sizeof exit, 0) > 0 && exit.first == 0) return {};
+    return fail(Status::failed,
+                "its guest could not read it: ", printable(read_all(errors.read.get(), 4096).value_or("")));
+  }();
+  if (cgroups_) (void)cgroups_->remove(name, Deadline::in(std::chrono::seconds(10)));
+  return exported;
+}
+
+}  // namespace berth::vmm

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <berth/backend.hpp>
+
+#include "plugins/vmm/channel/protocol.hpp"
+#include "plugins/vmm/kernel.hpp"
+#include "plugins/vmm/volumes.hpp"
+#include "support/container/cgroups.hpp"
+#include "support/container/seccomp_filter.hpp"
+
+namespace berth::vmm {
+
+struct Shape {
+  int cpus = 1;
+  int64_t memory_bytes = 0;
+};
+
+/// The machine for a workload: what it may use, and room for the guest's kernel.
+Result<Shape> shape_for(const Sandbox& sandbox, const Settings& settings);
+
+/// Makes what a guest boots from, and starts its monitor. Any thread.
+class Guests {
+ public:
+  Guests(Host host, Settings settings, const std::string& folder);
+
+  Kernel& kernel() { return kernel_; }
+  [[nodiscard]] const Volumes& volumes() const { return volumes_; }
+  [[nodiscard]] const Result<container::Cgroups>& cgroups() const { return cgroups_; }
+
+  Result<Fd> image_disk_of(const Call& call, const std::string& digest);
+  /// Drops the disks of images that the host no longer has.
+  void tidy() const;
+
+  /// Returns once the workload has started. `folder` is the instance's.
+  Result<> start(const Call& call, const StartRequest& request, const std::string& folder);
+  /// Has a running instance's monitor serve the request, and returns its answer.
+  Result<Message> ask(const Call& call, const std::string& id, const Message& request) const;
+  /// In a guest of its own: a file system that a workload has written is not to be parsed on the node.
+  Result<> export_volume(const Call& call, const VolumeTransfer& transfer);
+
+ private:
+  Result<MonitorOrder> order_for(const Call& call, const Shape& shape);
+  Result<> add_disks(const Call& call, MonitorOrder& order, const std::string& folder);
+  Result<> boot(const Call& call, const Operation<SpawnRequest, SpawnReply>& how, SpawnRequest spawn,
+                MonitorOrder order, int64_t cpu_millis) const;
+
+  Host host_;
+  Settings settings_;
+  Kernel kernel_;
+  Cache images_;
+  Volumes volumes_;
+  Result<container::Cgroups> cgroups_;
+  container::SeccompFilters filters_;
+};
+
+}  // namespace berth::vmm

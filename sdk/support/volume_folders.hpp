@@ -1,0 +1,24 @@
+#pragma once
+
+#include <berth/operations.hpp>
+
+namespace berth {
+
+/// Where a backend keeps its volumes on the node: PROJECT/NAME in one folder. Any thread.
+class VolumeFolders {
+ public:
+  /// Clears away the scratch folders that a crash left.
+  explicit VolumeFolders(std::string root);
+
+  Result<std::string> path_of(const VolumeRef& volume) const;
+  /// Durably, since a workload syncs its own files and cannot know about the folders above them.
+  Result<> make_project_folder(const VolumeRef& volume) const;
+  Result<std::vector<VolumeRef>> list() const;
+  /// A new, empty folder on the same file system.
+  Result<std::string> scratch() const;
+
+ private:
+  std::string root_;
+};
+
+}  // namespace berth

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <berth/services.hpp>
+
+namespace berth {
+
+/// A child that runs a workload or its launcher, and the parent's ends of its descriptors. None of them blocks.
+struct Workload {
+  pid_t pid = 0;
+  SharedFd ended;  ///< Readable once it has exited.
+  Fd input;
+  Fd output;
+  Fd errors;
+  SharedFd terminal;  ///< A launcher's comes with a start report.
+  Fd start_reports;   ///< Closed after the last.
+  Fd exit_reports;
+  bool executing = false;
+  std::optional<ExitRecord> failure;
+
+  /// When `start_reports` is readable.
+  void read_start_report();
+  /// Waits for it, and kills what it left in its process group.
+  ExitRecord reap();
+};
+
+/// The child leads a session. `open_files`, unless zero, is its soft limit on them.
+Result<Workload> start_workload(const SpawnRequest& spawn, bool dies_with_parent, int64_t open_files = 0);
+
+}  // namespace berth
