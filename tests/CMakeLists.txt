@@ -3,8 +3,9 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
-add_executable(unit-tests ${unit_sources})
-target_link_libraries(unit-tests PRIVATE berth_api berth_cli berth_docker LibArchive::LibArchive OpenSSL::SSL GTest::gtest_main)
+add_executable(unit-tests ${unit_sources} fuzz/hostile_guest.cpp)
+target_link_libraries(unit-tests PRIVATE berth_api berth_cli berth_docker berth_vmm_channel berth_vmm_devices berth_vmm_host
+                      LibArchive::LibArchive OpenSSL::SSL GTest::gtest_main)
 target_compile_definitions(unit-tests PRIVATE BERTH_HELPERS="${PROJECT_BINARY_DIR}/${BERTH_PRIVATE_DIR}")
 target_compile_options(unit-tests PRIVATE -O0)
 set_target_properties(unit-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
@@ -24,6 +25,7 @@ set_target_properties(backend_no_entry backend_unresolved PROPERTIES LINK_OPTION
 berth_add_backend(scripted tests/plugins plugins/scripted.cpp)
 target_link_libraries(backend_scripted PRIVATE berth_support)
 
+# Programs that run inside workloads.
 add_executable(syscalls plugins/syscalls.c)
-target_link_options(syscalls PRIVATE -static)
-set_target_properties(syscalls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_executable(udp-echo plugins/udp_echo.c)
+set_target_properties(syscalls udp-echo PROPERTIES LINK_OPTIONS -static RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

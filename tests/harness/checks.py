@@ -31,7 +31,7 @@ def footprint(node, cgroup_parent="berth"):
         "processes": sorted(set(children_of(pid)) - {node.resolver()}),
         "descriptors": [len(os.listdir(f"/proc/{each}/fd")) for each in (pid, *sorted(children_of(pid)))],
         "folders": node.kept_instances(),
-        "containers": node.engine.containers() if node.engine else None,
+        "containers": node.engine.containers() if node.engine else {},
     }
 
 

@@ -15,6 +15,7 @@ from .processes import BUILD, PATIENCE, Namespace, end, wait_until
 
 BERTH = BUILD / "bin/berth"
 BERTHD = BUILD / "bin/berthd"
+GUESTS = {"patience_seconds": min(int(PATIENCE), 110), "default_memory_mib": 128}
 UNENDED = ("queued", "running")
 
 
@@ -40,7 +41,10 @@ class Node:
         if whole["compute"] is not None:
             backends = whole["compute"].get("backends", {})
             docker = {"host": self.docker_host, **backends.get("docker", {})}
-            whole["compute"] = {**whole["compute"], "backends": {**backends, "docker": docker}}
+            whole["compute"] = {
+                **whole["compute"],
+                "backends": {**backends, "docker": docker, "vmm": {**GUESTS, **backends.get("vmm", {})}},
+            }
         self.file.write_text(yaml.safe_dump({key: value for key, value in whole.items() if value is not None}))
 
     def berthd(self, *arguments):

@@ -13,6 +13,8 @@ SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BERTH_BUILD", SOURCE / "build")).resolve()
 # An emulated host is that much slower.
 PATIENCE = float(os.environ.get("BERTH_TEST_PATIENCE", "20"))
+# And a guest inside it needs this many times a workload's own short time limits.
+SLOWNESS = int(os.environ.get("BERTH_TEST_SLOWNESS", "1"))
 CLONE_NEWNET = 0x40000000
 
 
@@ -77,9 +79,9 @@ class Namespace:
         self.started.append(process)
         return process
 
-    def socket(self, kind=socket.SOCK_STREAM, other_namespace=None):
+    def socket(self, kind=socket.SOCK_STREAM):
         def make():
-            with open(other_namespace or self.path) as target:
+            with open(self.path) as target:
                 assert ctypes.CDLL(None).setns(target.fileno(), CLONE_NEWNET) == 0
             return socket.socket(socket.AF_INET, kind)
 

@@ -2,12 +2,15 @@
 
 import yaml
 
-from .processes import wait_until
+from .processes import SLOWNESS, wait_until
 
 SLEEP = "sleep 600"
 # Serves its revision and address on port 80.
 WEB = "mkdir -p /www; echo $$VERSION $$(hostname -i) >/www/index.html; exec httpd -f -h /www"
-QUICK = {"interval": "50ms", "timeout": "5s", "retries": 2}
+
+
+def ms(milliseconds):
+    return f"{milliseconds * SLOWNESS}ms"
 
 
 def service(script=SLEEP, **keys):
@@ -15,7 +18,7 @@ def service(script=SLEEP, **keys):
 
 
 def check(script, **keys):
-    return {"test": script, **QUICK, **keys}
+    return {"test": script, "interval": ms(50), "timeout": ms(5000), "retries": 2, **keys}
 
 
 class Project:
@@ -52,4 +55,4 @@ class Project:
         return self.berth("exec", *flags, name, "sh", "-c", script, **options)
 
     def reaches(self, name, address):
-        return self.sh(name, f"timeout 1 wget -qO- http://{address}/", check=False).returncode == 0
+        return self.sh(name, f"timeout {SLOWNESS} wget -qO- http://{address}/", check=False).returncode == 0

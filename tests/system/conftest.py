@@ -3,6 +3,7 @@ import itertools
 import json
 import os
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -12,10 +13,14 @@ pytest.register_assert_rewrite("harness")
 
 from harness.engine import Engine  # noqa: E402
 from harness.images import Image  # noqa: E402
-from harness.node import Node  # noqa: E402
-from harness.processes import BUILD, Namespace  # noqa: E402
+from harness.node import GUESTS, Node  # noqa: E402
+from harness.processes import BUILD, SOURCE, Namespace  # noqa: E402
 from harness.projects import Project  # noqa: E402
 from harness.registries import ScriptedServer  # noqa: E402
+
+# tests/run-vms names vmm, where there is a KVM that works.
+BACKENDS = os.environ.get("BERTH_TEST_BACKENDS", "native docker").split()
+collect_ignore = [] if "vmm" in BACKENDS else ["test_vmm.py"]
 
 
 def pytest_configure():
@@ -56,10 +61,35 @@ def engine():
         yield shared.start()
 
 
-@pytest.fixture(params=["native", "docker"])
+@pytest.fixture(params=BACKENDS)
 def backend(request):
     """Every test of a project runs once on each of these."""
+    if request.param == "vmm" and request.node.get_closest_marker("writable_binds"):
+        pytest.skip("a VM has no writable binds")
     return request.param
+
+
+@pytest.fixture(scope="session", autouse="vmm" in BACKENDS)
+def unpacked_kernel(busybox):
+    """An emulated host takes too long over this for every node to repeat it."""
+    with scratch_folder() as path, contextlib.closing(Node(path)) as first:
+        first.start().berth("image", "import", busybox, "busybox")
+        first.sh("true", "--backend", "vmm")
+        first.stop()
+        (GUESTS["kernel"],) = map(str, first.data.glob("backends/vmm/kernel/vmlinux-*"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def root_tar():
+    """The manual's example image, from Debian's packages. A host with no network is given it ready."""
+    if made := os.environ.get("BERTH_TEST_ROOT_TAR"):
+        yield made
+        return
+    packages = (SOURCE / "docs/examples/shop/packages").read_text().split()
+    with scratch_folder() as path:
+        subprocess.run([SOURCE / "packaging/debian-root", path / "root.tar", *packages], check=True)
+        yield path / "root.tar"
 
 
 @pytest.fixture
@@ -80,8 +110,12 @@ def own_node(make_node, busybox):
 @pytest.fixture(scope="module", params=["daemon", "process"])
 def node(request, busybox):
     """A running node with busybox that a file's tests share, once in each hosting mode."""
-    hosted = {name: {"hosting": request.param} for name in ("native", "process", "docker")}
-    host = request.getfixturevalue("engine").host if getattr(request.module, "WITH_ENGINE", False) else None
+    hosted = {name: {"hosting": request.param} for name in ("native", "process", "docker", "vmm")}
+    host = (
+        request.getfixturevalue("engine").host
+        if "docker" in BACKENDS and getattr(request.module, "WITH_ENGINE", False)
+        else None
+    )
     compute = {"plugin_dirs": [str(BUILD / "examples")], "backends": hosted}
     with scratch_folder() as path, contextlib.closing(Node(path, host, compute=compute)) as shared:
         shared.start().berth("image", "import", busybox, "busybox")

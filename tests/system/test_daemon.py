@@ -36,7 +36,8 @@ def test_check_changes_nothing_even_beside_a_running_daemon(own_node):
     job = own_node.detach("sleep 600")
     before = sorted(own_node.data.iterdir())
     checked = own_node.berthd("--check")
-    assert (checked.returncode, checked.stdout.split()[6:8]) == (0, ["native", "ready"])
+    assert checked.returncode == 0
+    assert ["native", "ready"] in [line.split()[:2] for line in checked.stdout.splitlines()]
     assert sorted(own_node.data.iterdir()) == before
     assert own_node.job(job)["outcome"] == "running"
 
@@ -205,7 +206,7 @@ def test_two_hundred_runs_leave_nothing(make_node, busybox, hosting):
     clean = footprint(node, parent)
     job = node.detach("sleep 600")
     busy = footprint(node, parent)
-    assert [kind for kind in clean if busy[kind] == clean[kind]] == ["mounts"]
+    assert [kind for kind in clean if busy[kind] == clean[kind]] == ["mounts", "containers"]
     node.berth("abort", job)
     kinds = [[], ["-t"], ["-i"], ["-d"], ["-m", "32m"], ["--network", "none"], ["-u", "nobody"], ["--tmpfs", "/t"]]
     codes = [node.sh("(sleep 600 &); echo x >/f", *kinds[n % 8], check=False).returncode for n in range(200)]

@@ -13,33 +13,48 @@ from pathlib import Path
 import pytest
 
 from harness.checks import assert_one_line
-from harness.processes import PATIENCE, wait_until
+from harness.processes import BUILD, PATIENCE, SLOWNESS, wait_until
 from harness.projects import WEB, Project, check, service
 
 GATEWAY, NODE, OUTSIDE = "10.77.0.1", "192.0.2.1", "192.0.2.2"
 
 
-def network_of(project, name):
-    """The network namespace of the service's first replica."""
-    mark = f"HOSTNAME={project.ps(name)[0]['instance']}\0".encode()
+@contextlib.contextmanager
+def speaking_as(project, name):
+    """Gives the start of a command that asks from the address of the service's first replica, or without one the node's."""
+    node = project.node.namespace
+    row = project.ps(name)[0] if name else None
+    if not row:
+        yield node.argv("dig")
+    elif row["backend"] == "vmm":
+        # A guest's network cannot be entered, so the node borrows its address for a moment.
+        node.run("ip", "address", "add", row["ip"], "dev", "lo")
+        yield node.argv("dig", "-b", row["ip"])
+        node.run("ip", "address", "delete", f"{row['ip']}/32", "dev", "lo")
+    else:
+        yield ["nsenter", f"--net={process_of(row['instance'])}/ns/net", "dig"]
+
+
+def process_of(instance):
     for process in sorted(Path("/proc").glob("[0-9]*"), key=lambda path: int(path.name)):
         with contextlib.suppress(OSError):
-            if mark in (process / "environ").read_bytes():
-                return process / "ns/net"
-    raise AssertionError(f"{name} has no process")
+            if f"HOSTNAME={instance}\0".encode() in (process / "environ").read_bytes():
+                return process
+    raise AssertionError(f"{instance} has no process")
 
 
-def dig(namespace, *query):
+def dig(asker, *query):
     """The status, the flags and the addresses."""
-    command = ["nsenter", f"--net={namespace}", "dig", "-r", f"@{GATEWAY}", "+tries=1", "+time=5", *query]
-    text = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+    with speaking_as(*asker) as start:
+        command = [*start, "-r", f"@{GATEWAY}", "+tries=1", "+time=5", *query]
+        text = subprocess.run(command, capture_output=True, text=True, check=False).stdout
     status = re.search(r"status: (\w+).*\n;; flags: ([^;]*)", text)
     assert status, text
     return status[1], status[2].split(), sorted(re.findall(r"\tA\t([0-9.]+)", text))
 
 
-def answer(namespace, *query):
-    status, _, addresses = dig(namespace, *query)
+def answer(asker, *query):
+    status, _, addresses = dig(asker, *query)
     return addresses if status == "NOERROR" else status
 
 
@@ -81,7 +96,7 @@ def test_each_dns_rule_from_two_projects_and_an_unknown_source(shop, closing):
         "db": service(container_name="Store", healthcheck=sickly),
         "client": service(links=["db:base"]),
     })  # fmt: skip
-    client, stranger, unknown = network_of(shop, "client"), network_of(other, "private"), shop.node.namespace.path
+    client, stranger, unknown = (shop, "client"), (other, "private"), (shop, None)
 
     for query in (["web"], ["WEB.Shop.berth.internal"], ["www.example"], ["web", "+tcp"]):
         assert answer(client, *query) == addresses_of(shop, "web")
@@ -94,7 +109,7 @@ def test_each_dns_rule_from_two_projects_and_an_unknown_source(shop, closing):
     assert answer(client, "-x", shop.one("db")["ip"]) == "NXDOMAIN"
     assert upstream.asked == []
     assert answer(client, "example.test") == ["192.0.2.80"]
-    assert answer(network_of(other, "own"), "example.test") == ["192.0.2.81"]
+    assert answer((other, "own"), "example.test") == ["192.0.2.81"]
     assert shop.sh("client", "cat /etc/resolv.conf").stdout == f"nameserver {GATEWAY}\nsearch shop.berth.internal\n"
 
     for name in ("web", "db"):
@@ -102,13 +117,13 @@ def test_each_dns_rule_from_two_projects_and_an_unknown_source(shop, closing):
     wait_until(
         lambda: answer(client, "db") == [] and answer(client, "web") == [shop.ps("web")[1]["ip"]], "sick replicas to go"
     )
-    assert answer(network_of(shop, "db"), "db") == addresses_of(shop, "db")
-    assert answer(network_of(shop, "db"), "client") == addresses_of(shop, "client")
+    assert answer((shop, "db"), "db") == addresses_of(shop, "db")
+    assert answer((shop, "db"), "client") == addresses_of(shop, "client")
 
 
 def test_a_long_answer_is_truncated_to_its_size_and_whole_over_tcp(shop):
-    shop.apply({"many": service(scale=40)})
-    asker = network_of(shop, "many")
+    shop.apply({"many": service(scale=32)})
+    asker = (shop, "many")
     _, flags, addresses = dig(asker, "many", "+noedns", "+ignore")
     assert ("tc" in flags, len(addresses)) == (True, (512 - 12 - 10) // 16)
     assert (
@@ -125,8 +140,8 @@ def test_names_work_when_port_53_is_taken_and_after_the_resolver_dies(make_shop,
     closing(Upstream(node.namespace, ("0.0.0.0", 53), "192.0.2.80"))
     node.start()
     shop.apply({"web": service(WEB)})
-    assert answer(network_of(shop, "web"), "web") == addresses_of(shop, "web")
-    assert answer(network_of(shop, "web"), "example.test") == ["192.0.2.80"]
+    assert answer((shop, "web"), "web") == addresses_of(shop, "web")
+    assert answer((shop, "web"), "example.test") == ["192.0.2.80"]
     assert "192.0.2.80" in node.sh("nslookup -type=a example.test").stdout
     os.kill(node.resolver(), signal.SIGKILL)
     wait_until(lambda: shop.reaches("web", "web"), "another resolver")
@@ -160,7 +175,7 @@ def test_only_services_that_share_a_network_reach_each_other(shop, peer, serve):
 
 def fetch(namespace, address):
     return namespace.run(
-        "busybox", "timeout", 2, "busybox", "wget", "-qO-", f"http://{address}/", check=False
+        "busybox", "timeout", 2 * SLOWNESS, "busybox", "wget", "-qO-", f"http://{address}/", check=False
     ).stdout.strip()
 
 
@@ -205,11 +220,11 @@ def test_a_udp_flow_follows_its_port_to_a_new_replica(shop, closing, early):
     client = closing(shop.node.namespace.socket(socket.SOCK_DGRAM))
     if early:
         client.sendto(b"before anything listens", ("127.0.0.1", 5000))
-    shop.apply({"echo": service(ports=["5000:7/udp"])})
-    for _ in range(2):
-        with shop.node.namespace.socket(socket.SOCK_DGRAM, network_of(shop, "echo")) as server:
-            server.bind(("0.0.0.0", 7))
-            server.settimeout(PATIENCE)
-            client.sendto(b"hello", ("127.0.0.1", 5000))
-            assert server.recv(100) == b"hello"
+    echo = service("/udp-echo", ports=["5000:7/udp"], volumes=[f"{BUILD}/tests/udp-echo:/udp-echo:ro"])
+    shop.apply({"echo": echo})
+    client.settimeout(PATIENCE)
+    for started in range(1, 3):
+        wait_until(lambda: shop.berth("logs", "echo").stdout.count("listening") == started, "the server")  # noqa: B023
+        client.sendto(b"hello", ("127.0.0.1", 5000))
+        assert client.recv(100) == b"hello"
         shop.berth("restart", "echo")

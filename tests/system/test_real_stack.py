@@ -1,21 +1,10 @@
 """The manual's example: nginx, Redis and PostgreSQL from Debian's packages."""
 
 import shutil
-import subprocess
-
-import pytest
 
 from harness.processes import SOURCE
 
 EXAMPLE = SOURCE / "docs/examples/shop"
-
-
-@pytest.fixture(scope="module")
-def root_tar(tmp_path_factory):
-    path = tmp_path_factory.mktemp("stack") / "root.tar"
-    subprocess.run([SOURCE / "packaging/debian-root", path, *(EXAMPLE / "packages").read_text().split()], check=True)
-    yield path
-    path.unlink()
 
 
 def test_a_real_stack_finds_itself_and_keeps_its_data(shop, root_tar):

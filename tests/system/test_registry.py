@@ -50,7 +50,9 @@ def test_each_broken_library_is_rejected_with_its_reason_and_the_rest_load(make_
         assert rejected[name]["path"] == str(plugins.folder / f"libbackend_{name}.so")
     node.berth("image", "import", busybox, "busybox")
     assert node.sh("echo ran").stdout == "ran\n"
-    assert_one_line(node.sh("true", "--backend", "garbage", check=False), "rejected", "this node has native", code=125)
+    assert_one_line(
+        node.sh("true", "--backend", "garbage", check=False), "rejected", "this node has docker, native", code=125
+    )
 
 
 def test_a_folder_that_anyone_can_write_to_is_not_loaded_from(make_node, plugins):

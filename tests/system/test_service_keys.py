@@ -11,8 +11,8 @@ import pytest
 import oci_cases
 from harness.checks import assert_one_line
 from harness.images import Image
-from harness.processes import PATIENCE, wait_until
-from harness.projects import check, service
+from harness.processes import PATIENCE, SLOWNESS, wait_until
+from harness.projects import check, ms, service
 from harness.terminal import Terminal
 from oci_cases import file, symlink
 
@@ -34,11 +34,8 @@ EFFECTS = {
     ),
     "tmpfs": ({"tmpfs": "/t:size=1m", "shm_size": "2m"}, "df -k /t /dev/shm | awk 'NR > 1 {print $2}'", "1024 2048"),
     "read_only": ({"read_only": True}, "touch /x 2>&1 | grep -c Read-only", "1"),
-    "bind": (
-        {"volumes": ["./made:/made", "./vars:/vars:ro"]},
-        "touch /made/x; cat /vars; touch /vars 2>&- || echo ro",
-        "A=0 B=2 ro",
-    ),
+    "bind": ({"volumes": ["./made:/made"]}, "touch /made/x; ls /made", "x"),
+    "read-only-bind": ({"volumes": ["./vars:/vars:ro"]}, "cat /vars; touch /vars 2>&- || echo ro", "A=0 B=2 ro"),
     "secrets": (
         {"secrets": ["key", {"source": "key", "target": "own", "uid": "1000", "mode": "0400"}]},
         "cd /run/secrets; cat key; stat -c ' %a %u' key own; stat -f -c %T key",
@@ -78,23 +75,27 @@ EFFECTS = {
     "host-network": ({"network_mode": "host"}, "ls /sys/class/net | grep berth", "berth0"),
     "no-network": ({"network_mode": "none"}, "ls /sys/class/net", "lo"),
     "tty": ({"tty": True}, "readlink /proc/$$/fd/1", "/dev/pts/0"),
-    "stdin_open": ({"stdin_open": True}, "timeout 0.1 cat 2>&-; echo $?", "143"),
+    "stdin_open": ({"stdin_open": True}, f"timeout {SLOWNESS / 10} cat 2>&-; echo $?", "143"),
 }
+NOT_IN_A_VM = {"bind": "binds", "privileged": "privileged", "devices": "devices", "host-network": "network_host"}
 
 
 @pytest.mark.engine_beside_node
-def test_each_key_takes_effect(shop):
+def test_each_key_takes_effect(shop, backend):
+    effects = dict(EFFECTS)
+    for name, feature in NOT_IN_A_VM.items() if backend == "vmm" else ():
+        assert_one_line(shop.apply({name: service(**effects.pop(name)[0])}, check=False), feature)
     (shop.folder / "vars").write_text("A=0\nB=2\n")
     (shop.folder / "key").write_text("hunter2")
     services = {
-        name: service(f"{{ {script}; }} 2>/dev/null; echo END; while :; do sleep 1; done".replace("$", "$$"), **keys)
-        for name, (keys, script, _) in EFFECTS.items()
+        name: service(f"{{ {script}; }} 2>/dev/null; echo END; while :; do sleep 99; done".replace("$", "$$"), **keys)
+        for name, (keys, script, _) in effects.items()
     }
     services["entrypoint"] = service(entrypoint="printf '<%s>'", command='"a  b" $$HOME END')
     shop.apply(services, secrets={"key": {"file": "key"}}, configs={"page": {"content": "hi\n"}})
     wait_until(lambda: all("END" in shop.berth("logs", name).stdout for name in services), "every service to print")
-    seen = {name: " ".join(shop.berth("logs", name).stdout.split()[:-1]) for name in EFFECTS}
-    assert seen == {name: expected for name, (_, _, expected) in EFFECTS.items()}
+    seen = {name: " ".join(shop.berth("logs", name).stdout.split()[:-1]) for name in effects}
+    assert seen == {name: expected for name, (_, _, expected) in effects.items()}
     assert shop.berth("logs", "entrypoint").stdout == "<a  b><$HOME><END>"
     assert "hunter2" not in shop.node.log.read_text() + str(shop.node.http("GET", "/api/compute"))
 
@@ -109,8 +110,8 @@ def test_a_secret_for_another_user_is_not_to_be_had_from_the_init(shop, backend)
 
 def test_the_stop_signal_is_sent_and_the_grace_period_ends_in_a_kill(shop):
     stubborn = "trap 'echo asked' USR1; while :; do sleep 0.01; done"
-    shop.apply({"app": service(stubborn, stop_signal="SIGUSR1", stop_grace_period="300ms")})
-    shop.berth("stop", "app", timeout=5)
+    shop.apply({"app": service(stubborn, stop_signal="SIGUSR1", stop_grace_period=ms(300))})
+    shop.berth("stop", "app", timeout=5 * SLOWNESS)
     assert (shop.berth("logs", "app").stdout, shop.one("app")["exit_code"]) == ("asked\n", 137)
 
 
@@ -220,27 +221,41 @@ def test_volumes_take_the_images_folder_and_outlast_updates_and_down(shop, folde
     shop.node.berth("image", "import", image.save(folder / "db.tar"), "db")
 
     def apply(version):
-        mounts = ["data:/named", "/anonymous", "bare:/bare:nocopy"]
-        shop.apply(
-            {"db": service(image="db", scale=2, volumes=mounts, environment={"V": version})},
-            volumes={"data": None, "bare": None},
-        )
+        shared = {"image": "db", "environment": {"V": version}}
+        services = {
+            "db": service(volumes=["data:/named", "bare:/bare:nocopy"], **shared),
+            "pair": service(scale=2, volumes=["/anonymous"], **shared),
+        }
+        shop.apply(services, volumes={"data": None, "bare": None})
 
     apply("1")
     assert shop.ps()[0]["health"] == "healthy"
     assert (
         shop.sh("db", "stat -c '%a %u' /named /own; ls -A /named; ls -A /bare").stdout == "750 1000\n750 1000\nseed\n"
     )
-    shop.sh("db", "touch /named/a /own/b /anonymous/c")
+    shop.sh("db", "touch /named/a")
+    shop.sh("pair", "touch /own/b /anonymous/c")
     apply("2")
     shop.berth("down")
     assert {row["in_use"] for row in shop.node.json("volume", "ls")} == {False}
     apply("3")
-    listing = "echo $(ls /named) $(ls /own) $(ls /anonymous)"
-    assert [shop.sh("db", listing, "--replica", n).stdout for n in (1, 2)] == ["a seed b c\n", "a seed\n"]
+    assert shop.sh("db", "ls /named").stdout == "a\nseed\n"
+    assert [shop.sh("pair", "echo $(ls /own) $(ls /anonymous)", "--replica", n).stdout for n in (1, 2)] == [
+        "b c\n",
+        "\n",
+    ]
     assert [(row["project"], row["backend"], row["in_use"]) for row in shop.node.json("volume", "ls")] == [
         ("shop", backend, True)
-    ] * 6
+    ] * 7
+
+
+def test_a_volume_has_several_writers_except_where_it_is_a_disk(shop, backend):
+    shop.apply({"db": service(volumes=["data:/data"])}, volumes={"data": None})
+    done = shop.berth("run", "-v", "data:/d", "busybox", "touch", "/d/a", check=False)
+    if backend == "vmm":
+        assert_one_line(done, "volume data is a disk that another VM has", code=125)
+    else:
+        assert shop.sh("db", "ls /data").stdout == "a\n"
 
 
 def test_a_volume_in_use_is_removed_only_by_force_or_after_its_service(shop):
@@ -269,6 +284,7 @@ def test_a_volume_travels_as_a_tar_whole_or_not_at_all(shop, folder):
     assert b"already has data" in shop.berth("volume", "import", "data", input=tar, text=False, check=False).stderr
     shop.apply(**external)
     assert shop.sh("db", "stat -c '%s %a %u %h' /data/twin").stdout == "100000 640 7 2\n"
+    shop.berth("stop", "db")
     assert shop.berth("run", "-v", "data:/d:ro", "busybox", "ls", "-A", "/d/é").stdout == ".wh.kept\n"
     with tarfile.open(fileobj=io.BytesIO(shop.berth("volume", "export", "data", text=False).stdout)) as exported:
         assert exported.getnames() == [".", "./out", "./twin", "./é", "./é/.wh.kept"]

@@ -11,8 +11,8 @@ import pytest
 
 from harness.checks import assert_one_line, footprint
 from harness.images import Image
-from harness.processes import children_of, command_line, wait_until
-from harness.projects import WEB, Project, check, service
+from harness.processes import SLOWNESS, children_of, command_line, wait_until
+from harness.projects import WEB, Project, check, ms, service
 from harness.registries import Registry
 from oci_cases import file
 
@@ -37,6 +37,7 @@ def test_applying_again_changes_nothing_and_scaling_keeps_the_rest(shop):
     assert instances(shop.ps()) == instances(before[:1])
 
 
+@pytest.mark.writable_binds
 def test_each_restart_policy_and_the_back_off(shop):
     mark = "date +%s >>/m/{}; exit {}"
     services = {
@@ -61,6 +62,7 @@ def test_each_restart_policy_and_the_back_off(shop):
     shop.berth("down")
 
 
+@pytest.mark.writable_binds
 def test_dependencies_start_in_order_and_stop_in_reverse(shop):
     def logged(name, script="sleep 600 & wait", **keys):
         return service(
@@ -101,7 +103,7 @@ def test_dependencies_start_in_order_and_stop_in_reverse(shop):
 
 
 def test_a_check_that_hangs_is_killed_with_its_children_and_health_can_return(shop):
-    shop.apply({"app": service(healthcheck=check("test ! -e /sick || { sleep 777 & sleep 778; }", timeout="100ms"))})
+    shop.apply({"app": service(healthcheck=check("test ! -e /sick || { sleep 777 & sleep 778; }", timeout=ms(100)))})
     shop.sh("app", "touch /sick")
     assert shop.await_rows("app", health="unhealthy")[0]["reason"] == "its health check is failing"
     shop.sh("app", "rm /sick")
@@ -121,13 +123,13 @@ class Traffic(threading.Thread):
         while self.wanted:
             with self.namespace.socket() as client:
                 try:
-                    client.settimeout(5)
+                    client.settimeout(5 * SLOWNESS)
                     client.connect(("127.0.0.1", self.port))
                     client.sendall(b"GET / HTTP/1.0\r\n\r\n")
                     self.answers.append(client.makefile("rb").read().split(b"\r\n\r\n")[-1].split()[0].decode())
                 except (OSError, IndexError) as error:
                     self.answers.append(repr(error))
-            time.sleep(0.005)
+            time.sleep(0.005 * SLOWNESS)
 
     def finish(self):
         self.wanted = False
@@ -136,7 +138,7 @@ class Traffic(threading.Thread):
 
 
 def web(version, script=WEB, **keys):
-    healthy = check("test $$VERSION != bad && wget -qO- 127.0.0.1", start_period="300ms")
+    healthy = check("test $$VERSION != bad && wget -qO- 127.0.0.1", start_period=ms(300))
     return {"web": service(script, environment={"VERSION": version}, healthcheck=healthy, restart="always", **keys)}
 
 
@@ -233,6 +235,7 @@ def test_running_instances_count_against_capacity(shop):
     shop.await_rows("app", state="running")
 
 
+@pytest.mark.writable_binds
 def test_killing_the_daemon_costs_no_request_process_log_line_or_exit_code(shop):
     client = "n=0; until [ -e /m/end ]; do n=$$((n+1)); wget -qO- web >/dev/null && echo $$n || echo failed; done; "
     client += "echo $$n >/m/count; exit 7"
@@ -262,19 +265,20 @@ def test_killing_the_daemon_costs_no_request_process_log_line_or_exit_code(shop)
 def test_killing_the_daemon_during_an_apply_ends_with_each_replica_run_once(shop):
     dice = random.Random(1)
     services = {}
-    for number in range(12):
+    for number in range(rounds := 12 if SLOWNESS == 1 else 3):
         services[f"s{number}"] = service("echo ran; sleep 600", scale=4)
         shop.apply(services, wait=False)
-        time.sleep(dice.uniform(0, 0.03))
+        time.sleep(dice.uniform(0, 0.03 * SLOWNESS))
         shop.node.stop(signal.SIGKILL)
         shop.node.start()
     shop.apply(services)
-    assert len({row["ip"] for row in shop.ps()}) == 48
-    assert {shop.berth("logs", name).stdout for name in services} == {"ran\n" * 4}
+    assert len({row["ip"] for row in shop.ps()}) == 4 * rounds
+    wait_until(lambda: {shop.berth("logs", name).stdout for name in services} == {"ran\n" * 4}, "one run of each")
     wait_until(lambda: set(shop.node.kept_instances()) == instances(shop.ps()), "no other instance to be left")
 
 
 @pytest.mark.engine_beside_node
+@pytest.mark.writable_binds
 def test_after_a_reboot_services_return_in_order(shop, backend):
     keys = {"volumes": [".:/m"], "restart": "unless-stopped"}
     db = service(
@@ -347,7 +351,7 @@ def test_services_that_come_and_go_leave_nothing(shop, backend):
     shop.node.await_backend(backend, "ready")
     time.sleep(0.2)
     clean = footprint(shop.node)
-    shop.apply(web("1", scale=20, ports=["8080:80"]))
+    shop.apply(web("1", scale=20 if SLOWNESS == 1 else 3, ports=["8080:80"]))
     shop.berth("restart", "web")
     shop.berth("down")
     wait_until(lambda: footprint(shop.node) == clean, "nothing to be left")

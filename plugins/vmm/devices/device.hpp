@@ -11,6 +11,7 @@ struct DeviceFacts {
   uint32_t features = 0;  ///< Those of its own type.
   size_t queues = 1;
   std::string config;  ///< It never changes.
+  uint32_t queue_size = Queue::max_size;
 };
 
 template <class T>

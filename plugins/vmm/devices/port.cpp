@@ -8,6 +8,8 @@ namespace {
 
 enum : size_t { to_guest, from_guest, control_to_guest, control_from_guest };
 
+/// The driver fills its queues one buffer, and one exit from the guest, at a time.
+constexpr uint32_t queue_size = 16;
 /// A driver needs two.
 constexpr size_t max_events = 8;
 
@@ -18,7 +20,8 @@ msghdr message_of(const Buffers& buffers) {
 }  // namespace
 
 DeviceFacts Port::facts() const {
-  return {VIRTIO_ID_CONSOLE, 1U << VIRTIO_CONSOLE_F_MULTIPORT, 4, bytes_of(virtio_console_config{.max_nr_ports = 1})};
+  return {VIRTIO_ID_CONSOLE, 1U << VIRTIO_CONSOLE_F_MULTIPORT, 4, bytes_of(virtio_console_config{.max_nr_ports = 1}),
+          queue_size};
 }
 
 int Port::awaited(std::span<const Queue> queues) const {

@@ -37,7 +37,7 @@ void Transport::show() {
   page_[VIRTIO_MMIO_DEVICE_FEATURES / 4] = chosen_.features == 0   ? facts_.features
                                            : chosen_.features == 1 ? high_features
                                                                    : 0;
-  page_[VIRTIO_MMIO_QUEUE_NUM_MAX / 4] = exists ? Queue::max_size : 0;
+  page_[VIRTIO_MMIO_QUEUE_NUM_MAX / 4] = exists ? facts_.queue_size : 0;
   page_[VIRTIO_MMIO_QUEUE_READY / 4] = exists && queues_[chosen_.queue].enabled() ? 1 : 0;
   page_[VIRTIO_MMIO_STATUS / 4] = chosen_.status;
 }
