@@ -116,6 +116,8 @@ paths:
     put: {summary: Imports a tar, x-access: admin, parameters: [{name: backend, in: query, schema: {type: string}}], requestBody: *tar, responses: *done}
     delete: {summary: Deletes it. 409 if it is in use., x-access: admin, parameters: [{name: force, in: query, schema: {type: boolean}}], responses: *done}
 
+  /api/scopes:
+    get: {summary: "Each scope's limits and use. The one named * is the whole node.", x-access: read_node, responses: *array}
   /api/jobs:
     get: {summary: "Jobs, oldest first", x-access: read, responses: *array}
     post: {summary: "Runs a job, and answers once it has started, or with wait ended. 404 if the image is missing.", x-access: write, parameters: [*wait], requestBody: *spec, responses: *created}

@@ -10,8 +10,6 @@
 namespace berth {
 namespace {
 
-constexpr int64_t longest_timeout_ms = int64_t{36500} * 24 * 3600 * 1000;
-
 using Feed = std::shared_ptr<JobFeed>;
 
 std::string job_frame(const Job& job) {
@@ -39,37 +37,31 @@ Result<Job> wait_for(Exchange& exchange, JobFeed& feed, bool (*wanted)(const Job
 }
 
 bool has_ended(const Job& job) { return job.ended(); }
-bool has_begun(const Job& job) { return job.outcome != Outcome::queued; }
+/// Or has a reason to wait.
+bool has_begun(const Job& job) { return job.outcome != Outcome::queued || !job.reason.empty(); }
 
 Result<> send_job_log(Node& node, Exchange& exchange, JobFeed& feed, const LogStart& start, bool follow) {
   return send_logs(node, exchange, start, feed.fd(), [&] {
     const Job job = feed.latest();
-    return LogSources{{Strings{job.id}}, job.ended() || !follow};
+    return LogSources{{Strings{job.instance.empty() ? job.id : job.instance}}, job.ended() || !follow};
   });
-}
-
-Result<JobOrder> read_order(Node& node, Exchange& exchange) {
-  const auto spec = BERTH_TRY(exchange.body_as<JobSpec>());
-  BERTH_TRY(validate(spec));
-  if (spec.timeout_ms < 0 || spec.timeout_ms > longest_timeout_ms) return invalid("the timeout is out of range");
-  JobOrder order{spec.timeout_ms, {new_id(), spec, node.images().find(spec.image), {}, exchange.project_or_default()}};
-  if (!is_project_name(order.launch.project))
-    return invalid(quote(order.launch.project), " is not a project name: use a-z, 0-9, - and _");
-  if (!order.launch.image && order.launch.image.error().status == Status::invalid) return order.launch.image.error();
-  order.feed = BERTH_TRY(new_feed());
-  return order;
 }
 
 Result<> submit(Node& node, Exchange& exchange) {
   const bool wait = BERTH_TRY(exchange.flag("wait"));
-  JobOrder order = BERTH_TRY(read_order(node, exchange));
-  if (const auto reach = reach_beyond_project(order.launch.spec); reach && exchange.caller.scope == Scope::project) {
+  JobOrder order{exchange.project_or_default(), BERTH_TRY(exchange.body_as<JobSpec>()), {}, BERTH_TRY(new_feed())};
+  BERTH_TRY(validate(order.spec));
+  if (!is_project_name(order.project))
+    return invalid(quote(order.project), " is not a project name: use a-z, 0-9, - and _");
+  if (const auto image = node.images().find(order.spec.image); !image && image.error().status == Status::invalid)
+    return image.error();
+  if (const auto reach = reach_beyond_project(order.spec); reach && exchange.caller.scope == Scope::project) {
     return exchange.forbid("a project's token cannot ask for " + *reach);
   }
   const Feed feed = order.feed;
   ClientStreams streams;
-  if (const WorkloadSpec& spec = order.launch.spec; exchange.wants_frames()) {
-    std::tie(streams, order.launch.streams) = BERTH_TRY(ClientStreams::open(spec.open_stdin, spec.tty.has_value()));
+  if (const WorkloadSpec& spec = order.spec; exchange.wants_frames()) {
+    std::tie(streams, order.streams) = BERTH_TRY(ClientStreams::open(spec.open_stdin, spec.tty.has_value()));
   }
   const AcceptedJob accepted = BERTH_TRY(node.await<Result<AcceptedJob>>(
       [&](auto done) { node.jobs().submit(std::exchange(order, {}), std::move(done)); }));
@@ -111,10 +103,40 @@ Result<> logs(Node& node, Exchange& exchange) {
   return exchange.wants_frames() ? exchange.connection().write(job_frame(feed->latest())) : exchange.send_piece({});
 }
 
+Json scope_rows(const Jobs& jobs) {
+  const std::vector<Job> all = jobs.list({});
+  Json rows = Json::array();
+  for (const auto& [name, limits] : jobs.scopes().config()) {
+    const auto count = [&all, &scope = name](bool (*wanted)(const Job&)) {
+      return std::count_if(all.begin(), all.end(),
+                           [&](const Job& job) { return (scope == whole_node || job.scope == scope) && wanted(job); });
+    };
+    Json& row =
+        rows.append(Json::object({{"name", name},
+                                  {"concurrency", to_json(limits.concurrency)},
+                                  {"running", jobs.scopes().slots_taken(name)},
+                                  {"stale", count([](const Job& job) { return job.ended() && job.holds_slot; })},
+                                  {"queued", count([](const Job& job) { return !job.ended() && !job.holds_slot; })}}));
+    for (const Period period : periods) {
+      const Spending spent = jobs.scopes().spent(name, period, now_ms());
+      row.put(cat(name_of(period), "_budget"),
+              limits.budgets.contains(period) ? Json(limits.budgets.at(period)) : Json());
+      row.put(cat(name_of(period), "_spent"), spent.jobs);
+      row.put(cat(name_of(period), "_resets_ms"), spent.until_ms);
+    }
+  }
+  return rows;
+}
+
+Result<> scopes(Node& node, Exchange& exchange) {
+  return exchange.reply(200, node.ask([&node] { return scope_rows(node.jobs()); }));
+}
+
 }  // namespace
 
 HttpRoutes job_routes(Node& node) {
   return {{"POST", "/api/jobs", Access::write, {"wait"}, on(node, submit)},
+          {"GET", "/api/scopes", Access::read_node, {}, on(node, scopes)},
           {"GET", "/api/jobs", Access::read, {}, on(node, list)},
           {"POST", "/api/jobs/*/abort", Access::write, {}, on(node, abort)},
           {"GET",

@@ -28,6 +28,7 @@ Result<> Registry::load(const ComputeConfig& config, const BackendEnvironment& e
   const Admission admission = BERTH_TRY(admit(BERTH_TRY(discover_backends(folders, runner_in(environment))), config));
   for (const std::string& warning : admission.warnings) log::warning(warning);
   default_backend_ = config.default_backend;
+  floor_ = config.require;
   for (const Admitted& admitted : admission.backends) {
     const BackendStatus& status = statuses_.emplace_back(admitted.status);
     if (status.state == BackendState::rejected) log::warning(status.path, " is rejected: ", status.reason);
@@ -76,13 +77,25 @@ void Registry::probe(LoadedBackend& backend) {
   backend.next_probe.reset();
   // No instance id has a space.
   backend.dispatcher->call(operations::probe, " probe", {}, probe_time, [this, &backend](Result<ProbeReply> reply) {
-    record_probe(backend, reply ? *reply : ProbeReply{.reason = reply.error().message});
+    record_probe(backend, reply ? held_to_floor(backend, *reply) : ProbeReply{.reason = reply.error().message});
     const bool ready = reply && reply->ready;
     backend.probe_delay = ready ? 0ms : std::clamp(backend.probe_delay * 2, first_retry, slowest_retry);
     backend.next_probe =
         loop_.after(ready ? probe_when_ready : backend.probe_delay, [this, &backend] { probe(backend); });
     for (const auto& waiter : std::exchange(waiting_, {})) waiter();
   });
+}
+
+ProbeReply Registry::held_to_floor(const LoadedBackend& backend, ProbeReply reply) {
+  Strings missing = floor_;
+  std::erase_if(missing, [&](const std::string& feature) {
+    return contains(reply.features, feature) || (feature == "options" && !backend.manifest.options_schema.empty());
+  });
+  if (!reply.ready || missing.empty()) return reply;
+  ProbeReply verdict{.reason = cat("it lacks ", join(missing), ", which compute.require lists"),
+                     .remedy = "leave it out of compute.allow"};
+  meets_floor_ = invalid("backend ", backend.manifest.name, ": ", verdict.reason, "; ", verdict.remedy);
+  return verdict;
 }
 
 void Registry::record_probe(LoadedBackend& backend, const ProbeReply& reply) {

@@ -39,6 +39,8 @@ class Registry {
   [[nodiscard]] const std::vector<BackendStatus>& statuses() const { return statuses_; }
   [[nodiscard]] const BackendStatus& status_of(const LoadedBackend& backend) const { return statuses_[backend.row]; }
   [[nodiscard]] bool any_needs(std::string_view service) const;
+  /// Fails once a probe has shown a backend to be short of compute.require.
+  [[nodiscard]] const Result<>& meets_floor() const { return meets_floor_; }
   /// Null unless it is loaded.
   LoadedBackend* find(const std::string& name);
 
@@ -55,10 +57,14 @@ class Registry {
  private:
   Result<> open(LoadedBackend& backend, const Admitted& admitted, const BackendEnvironment& environment);
   void probe(LoadedBackend& backend);
+  /// A backend that comes up later than the node, and falls short, stays unavailable.
+  ProbeReply held_to_floor(const LoadedBackend& backend, ProbeReply reply);
   void record_probe(LoadedBackend& backend, const ProbeReply& reply);
 
   EventLoop& loop_;
   std::string default_backend_;
+  Strings floor_;
+  Result<> meets_floor_;
   std::vector<BackendStatus> statuses_;
   std::map<std::string, LoadedBackend> loaded_;
   std::vector<std::function<void()>> waiting_;

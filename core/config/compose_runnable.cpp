@@ -1,6 +1,7 @@
 // From a Compose service to berth's spec. A key with no reader here is refused, so none is ever ignored.
 #include "core/config/compose.hpp"
 #include "core/config/schema_reader.hpp"
+#include "core/model/egress.hpp"
 #include "core/model/short_syntax.hpp"
 #include "core/model/units.hpp"
 #include "support/base64.hpp"
@@ -181,7 +182,12 @@ class ServiceReader {
     const auto options = [](const Yaml& value) -> Result<RawJson> {
       return RawJson{BERTH_TRY(read_with_schema(value, Json::object())).text()};
     };
+    const auto egress = [](const Yaml& value) -> Result<std::optional<Strings>> {
+      const auto one = value.as_string();
+      return value.here(parse_egress(one ? Strings{*one} : BERTH_TRY(value.as_strings())));
+    };
     return node.read_members({{"backend", into(spec_.backend, &Yaml::as_string)},
+                              {"egress", into(spec_.egress, egress)},
                               {"isolation", into(spec_.isolation, &Yaml::as_enum<Isolation>)},
                               {"options", into(spec_.options, options)}});
   }

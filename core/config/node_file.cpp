@@ -1,7 +1,9 @@
 #include "core/config/node_file.hpp"
 
 #include "core/config/schema_reader.hpp"
+#include "core/model/identity.hpp"
 #include "core/model/image_name.hpp"
+#include "core/model/units.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"
@@ -43,12 +45,57 @@ Result<Strings> read_mirrors(const Yaml& node) {
   return node.as_strings();
 }
 
+Result<std::string> read_feature(const Yaml& node) {
+  std::string name = BERTH_TRY(node.as_string());
+  if (contains(known_features(), name)) return name;
+  return node.error("there is no feature ", quote(name), suggestion(name, known_features()));
+}
+
+using Visitors = std::vector<std::pair<std::string, Yaml::Visit>>;
+
+Visitors limit_readers(ScopeLimits& limits) {
+  constexpr int64_t most = 1'000'000'000;
+  Visitors readers{
+      {"concurrency", into(limits.concurrency, [](const Yaml& node) { return node.as_integer(1, most); })}};
+  for (const Period period : periods) {
+    readers.emplace_back(cat(name_of(period), "_budget"), [&limits, period](const Yaml& node) {
+      return into(limits.budgets[period], [](const Yaml& value) { return value.as_integer(0, most); })(node);
+    });
+  }
+  return readers;
+}
+
+Result<> read_untrusted(const Yaml& node, UntrustedLimits& limits) {
+  const auto by = [](Result<int64_t> (*parse)(std::string_view)) {
+    return [parse](const Yaml& value) -> Result<int64_t> {
+      const int64_t amount = BERTH_TRY(value.here(parse(BERTH_TRY(value.as_string()))));
+      return amount > 0 ? Result<int64_t>(amount) : value.error("it must be above zero");
+    };
+  };
+  return node.read_members({{"memory", into(limits.memory_bytes, by(parse_bytes))},
+                            {"cpus", into(limits.cpu_millis, by(parse_cpu_millis))},
+                            {"disk", into(limits.disk_bytes, by(parse_bytes))},
+                            {"log_size", into(limits.log_bytes, by(parse_bytes))},
+                            {"timeout", into(limits.timeout_ms, by(parse_duration_ms))}});
+}
+
+Result<> read_jobs(const Yaml& node, JobsConfig& jobs) {
+  const auto read_scope = [&jobs](const Yaml& scope) -> Result<> {
+    if (!is_plain_name(scope.key)) return scope.error(quote(scope.key), " is not a name for a scope");
+    return scope.read_members(limit_readers(jobs.scopes[scope.key]));
+  };
+  Visitors readers = limit_readers(jobs.scopes[whole_node]);
+  readers.emplace_back("history", into(jobs.history, [](const Yaml& value) { return value.as_integer(1, 1'000'000); }));
+  readers.emplace_back("scopes", [&](const Yaml& scopes) { return scopes.each_member(read_scope); });
+  readers.emplace_back("untrusted", [&](const Yaml& limits) { return read_untrusted(limits, jobs.untrusted); });
+  return node.read_members(readers);
+}
+
 class NodeFile {
  public:
   explicit NodeFile(std::string folder) : folder_(std::move(folder)) {}
 
   Result<NodeConfig> read(const Yaml& document) {
-    const auto history = [](const Yaml& node) { return node.as_integer(1, 1'000'000); };
     BERTH_TRY(document.read_members({
         {"data_dir", path_into(config_.data_dir)},
         {"log_level", into(config_.log_level, &Yaml::as_enum<LogLevel>)},
@@ -58,7 +105,7 @@ class NodeFile {
                                           {"key", path_into(config_.tls_key)}})}})},
         {"compute", [this](const Yaml& node) { return read_compute(node, config_.compute.emplace()); }},
         {"images", section({{"registries", [this](const Yaml& node) { return read_registries(node); }}})},
-        {"jobs", section({{"history", into(config_.job_history, history)}})},
+        {"jobs", [this](const Yaml& node) { return read_jobs(node, config_.jobs); }},
     }));
     const bool has_tls = !config_.tls_certificate.empty() && !config_.tls_key.empty();
     if (config_.listen ? !has_tls : document["api"].find("tls") != nullptr) {
@@ -68,7 +115,7 @@ class NodeFile {
   }
 
  private:
-  static Yaml::Visit section(std::vector<std::pair<std::string, Yaml::Visit>> visitors) {
+  static Yaml::Visit section(Visitors visitors) {
     return [visitors = std::move(visitors)](const Yaml& node) { return node.read_members(visitors); };
   }
 
@@ -93,6 +140,11 @@ class NodeFile {
         {"plugin_dirs", [&](const Yaml& list) { return list.each_item(add_folder); }},
         {"allow", into(compute.allow, &Yaml::as_strings)},
         {"default_backend", into(compute.default_backend, &Yaml::as_string)},
+        {"require",
+         [&](const Yaml& list) {
+           return list.each_item(
+               [&](const Yaml& item) { return into(compute.require.emplace_back(), read_feature)(item); });
+         }},
         {"subnet", into(compute.subnet, read_subnet)},
         {"dns", into(compute.dns, &Yaml::as_boolean)},
         {"dns_upstream", endpoint_into(compute.dns_upstream, 53)},

@@ -43,6 +43,8 @@ std::optional<Question> read_question(std::string_view packet) {
   for (size_t length = 0; at < packet.size() && (length = static_cast<uint8_t>(packet[at])) != 0; at += 1 + length) {
     // Nothing comes before a question, so a compression pointer in one is an error too.
     if (length > 63 || at + length >= packet.size() || at - header_bytes + length > 253) return std::nullopt;
+    // A dot inside a label would let one name pass for another.
+    if (contains(packet.substr(at + 1, length), '.')) return std::nullopt;
     question.name.append(at == header_bytes ? "" : ".").append(lower(packet.substr(at + 1, length)));
   }
   if (at + 5 > packet.size()) return std::nullopt;
@@ -82,7 +84,8 @@ Handling handle_query(const Names& names, Address source, std::string_view packe
     case Verdict::Kind::refused: return {reply_to(packet, *question, refused)};
     case Verdict::Kind::no_such_name:
       return {reply_to(packet, *question, static_cast<size_t>(authoritative) | no_name)};
-    case Verdict::Kind::forward: return {verdict.upstreams.empty() ? server_failure(packet) : "", verdict.upstreams};
+    case Verdict::Kind::forward:
+      return {verdict.upstreams.empty() ? server_failure(packet) : "", verdict.upstreams, verdict.grant};
     case Verdict::Kind::found: break;
   }
   // Any other type gets an empty answer. NXDOMAIN for AAAA would make musl throw away the A record too.
@@ -100,6 +103,26 @@ Handling handle_query(const Names& names, Address source, std::string_view packe
   if (cut_short) addresses.resize(room);
   return {reply_to(packet, *question, authoritative | (cut_short && transport == Transport::udp ? truncated : 0),
                    addresses)};
+}
+
+std::vector<Address> addresses_in(std::string_view reply) {
+  constexpr size_t record_head_bytes = 10;
+  constexpr uint8_t pointer = 0xC0;
+  std::vector<Address> addresses;
+  const auto question = reply.size() >= header_bytes ? read_question(reply) : std::nullopt;
+  if (!question) return addresses;
+  size_t at = header_bytes + question->bytes.size();
+  const auto byte = [&]() -> uint8_t { return at < reply.size() ? reply[at] : 0; };
+  for (size_t left = word_at(reply, 6); left > 0; --left) {
+    while (byte() != 0 && byte() < pointer) at += 1 + byte();
+    at += byte() == 0 ? 1 : 2;
+    if (at + record_head_bytes > reply.size()) break;
+    const bool is_address = word_at(reply, at) == a && word_at(reply, at + 8) == 4;
+    at += record_head_bytes + word_at(reply, at + 8);
+    if (is_address && at <= reply.size())
+      addresses.push_back({uint32_t{word_at(reply, at - 4)} << 16 | word_at(reply, at - 2)});
+  }
+  return addresses;
 }
 
 std::string server_failure(std::string_view packet) {

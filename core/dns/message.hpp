@@ -11,10 +11,14 @@ enum class Transport { udp, tcp };
 struct Handling {
   std::string reply;
   std::vector<Endpoint> upstreams;
+  bool grant = false;  ///< As in Verdict.
 };
 
 /// `turn` picks which address comes first.
 Handling handle_query(const Names& names, Address source, std::string_view packet, Transport transport, size_t turn);
+
+/// Those of the A records among a reply's answers.
+std::vector<Address> addresses_in(std::string_view reply);
 
 /// For a query that handle_query() passed on, when no upstream answers.
 std::string server_failure(std::string_view packet);

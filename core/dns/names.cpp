@@ -73,7 +73,10 @@ Verdict Names::decide(Address source, const std::string& name, bool about_zone) 
   const bool bare = !name.empty() && !contains(name, '.') && (!about_zone || entries_.contains(name));
   if (bare || is_own_reverse_name(name) || (asker != nullptr && asker->internal)) return {Kind::no_such_name};
 
-  Verdict verdict{Kind::forward};
+  // A query is itself a way out, so one for any other name is not passed on.
+  const auto limited = table_.allowed_names.find(source.text());
+  Verdict verdict{.kind = Kind::forward, .grant = limited != table_.allowed_names.end()};
+  if (verdict.grant && !AllowList{.names = limited->second}.allows(name)) return {Kind::no_such_name};
   for (const std::string& server :
        asker != nullptr && !asker->upstreams.empty() ? asker->upstreams : table_.upstreams) {
     if (const auto endpoint = Endpoint::parse(server, 53)) verdict.upstreams.push_back(*endpoint);

@@ -3,12 +3,16 @@
 
 #include <berth/start.hpp>
 
-#include "core/model/address.hpp"
+#include "core/model/egress.hpp"
 
 namespace berth {
 
 inline constexpr int resolver_protocol_version = 1;
 inline constexpr std::string_view internal_domain = "berth.internal";
+
+/// The resolver has no right to change the firewall. To let an instance reach an address that it has just resolved, it
+/// sends an empty datagram from the one to the other with this mark, which the firewall notes and drops.
+inline constexpr uint32_t grant_mark = 0x62740001;
 
 /// A service, as it is known on one network.
 struct NameEntry {
@@ -54,6 +58,7 @@ struct NameTable {
   Strings upstreams;
   std::vector<NameEntry> entries;
   std::vector<Askers> askers;
+  std::map<std::string, Strings> allowed_names;  ///< By the address of each instance whose egress is limited.
   bool quit = false;
 
   void fields(auto& field) {
@@ -61,6 +66,7 @@ struct NameTable {
     field.always("upstreams", upstreams);
     field.always("entries", entries);
     field.always("askers", askers);
+    field.optional("allowed_names", allowed_names);
     field.optional("quit", quit);
   }
 };
@@ -87,6 +93,7 @@ struct Verdict {
   Kind kind = Kind::refused;
   std::vector<Address> addresses;
   std::vector<Endpoint> upstreams;
+  bool grant = false;  ///< The asker may reach the answer's addresses only once they are granted.
 };
 
 /// A table, indexed.

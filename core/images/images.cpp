@@ -3,6 +3,7 @@
 #include "core/images/decompress.hpp"
 #include "core/images/layer.hpp"
 #include "core/model/identity.hpp"
+#include "core/model/job.hpp"
 #include "core/model/service_state.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -85,6 +86,8 @@ Result<std::set<std::string>> Images::digests_in_use() {
   }
   const auto instances = BERTH_TRY(store_.load<InstanceRecord>());
   for (const InstanceRecord& instance : instances) digests.insert(instance.image_digest);
+  const auto pending = BERTH_TRY(store_.load<PendingJob>());
+  for (const PendingJob& job : pending) digests.insert(job.image.value_or(ImageId{}).digest);
   const auto services = BERTH_TRY(store_.load<ServiceRecord>());
   for (const ServiceRecord& service : services) {
     digests.insert({service.current.image.digest, service.previous.value_or(service.current).image.digest});

@@ -6,19 +6,44 @@ namespace berth {
 
 struct JobSpec : WorkloadSpec {
   int64_t timeout_ms = 0;
+  std::string scope;
+  int retries = 0;
+  std::string idempotency_key;
+  bool untrusted = false;
 
   void fields(auto& field) {
     WorkloadSpec::fields(field);
     field.optional("timeout_ms", timeout_ms);
+    field.optional("scope", scope);
+    field.optional("retries", retries);
+    field.optional("idempotency_key", idempotency_key);
+    field.optional("untrusted", untrusted);
   }
 };
+
+Result<> validate(const JobSpec& spec);
+
+/// What an untrusted job gets where it sets no limit of its own.
+struct UntrustedLimits {
+  int64_t memory_bytes = int64_t{512} << 20;
+  int64_t cpu_millis = 1000;
+  int64_t disk_bytes = int64_t{1} << 30;
+  int64_t log_bytes = int64_t{10} << 20;
+  int64_t timeout_ms = 600'000;
+};
+
+/// Spells out what `untrusted` stands for, if it is set.
+Result<JobSpec> with_distrust(JobSpec spec, const UntrustedLimits& limits);
+
+/// A log of about this size in all.
+inline LogLimit log_limit_of(int64_t bytes) { return {bytes / 2, 2}; }
 
 enum class Outcome { queued, running, exited, never_started, aborted, timed_out, oom_killed, refused, unknown };
 constexpr std::array<std::string_view, 9> names(Outcome /*tag*/) {
   return {"queued", "running", "exited", "never_started", "aborted", "timed_out", "oom_killed", "refused", "unknown"};
 }
 
-/// A job as it is stored and shown. Its environment may hold secrets, so it is neither.
+/// A job as it is stored and shown. Its environment may hold secrets, so that is only in a PendingJob.
 struct Job {
   static constexpr std::string_view kind = "job";
 
@@ -35,6 +60,10 @@ struct Job {
   int64_t created_ms = 0;
   int64_t deadline_ms = 0;
   std::optional<int64_t> ended_ms;
+  std::string scope;
+  bool holds_slot = false;  ///< From just before its start until it is certainly over.
+  int64_t charged_ms = 0;   ///< When it was charged to the budgets. Zero if it was not, or was refunded.
+  int retried = 0;
 
   [[nodiscard]] bool ended() const { return outcome != Outcome::queued && outcome != Outcome::running; }
 
@@ -52,6 +81,30 @@ struct Job {
     field.required("created_ms", created_ms);
     field.optional("deadline_ms", deadline_ms);
     field.always("ended_ms", ended_ms);
+    field.always("scope", scope);
+    field.always("holds_slot", holds_slot);
+    field.always("charged_ms", charged_ms);
+    field.always("retried", retried);
+  }
+};
+
+/// All that is needed to start a job later, or again. It is dropped once the job has started.
+struct PendingJob {
+  static constexpr std::string_view kind = "pending_job";
+
+  std::string id;
+  int64_t sequence = 0;  ///< Its place in the queue.
+  JobSpec spec;
+  std::optional<ImageId> image;  ///< What its name meant when it first passed the gates.
+  bool id_spent = false;         ///< An instance has had the job's own id.
+  bool keep = true;              ///< Whether to store it at all.
+
+  void fields(auto& field) {
+    field.required("id", id);
+    field.required("sequence", sequence);
+    field.required("spec", spec);
+    field.optional("image", image);
+    field.optional("id_spent", id_spent);
   }
 };
 

@@ -6,6 +6,8 @@
 
 #include "core/model/address.hpp"
 #include "core/model/backend_status.hpp"
+#include "core/model/job.hpp"
+#include "core/model/scopes.hpp"
 
 namespace berth {
 
@@ -29,11 +31,18 @@ struct ComputeConfig {
   Strings plugin_dirs;
   std::optional<Strings> allow;
   std::string default_backend;
+  Strings require;                  ///< Features that every allowed backend must have.
   Subnet subnet{{0x0A4D0000}, 20};  // 10.77.0.0/20
   std::map<std::string, BackendConfig> backends;
   bool dns = true;
   std::optional<Endpoint> dns_upstream;
   bool allow_exec = false;
+};
+
+struct JobsConfig {
+  size_t history = 1000;
+  ScopeConfig scopes;
+  UntrustedLimits untrusted;
 };
 
 struct NodeConfig {
@@ -45,7 +54,7 @@ struct NodeConfig {
   LogLevel log_level = LogLevel::info;
   std::optional<ComputeConfig> compute;
   RegistryConfigs registries;
-  size_t job_history = 1000;
+  JobsConfig jobs;
 };
 
 }  // namespace berth

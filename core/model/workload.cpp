@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/model/egress.hpp"
 #include "core/model/identity.hpp"
 #include "core/model/units.hpp"
 #include "support/base64.hpp"
@@ -85,7 +86,8 @@ Result<> check_limits(const Sandbox& sandbox) {
   if (sandbox.log_limit && (sandbox.log_limit->file_bytes < 1024 || sandbox.log_limit->files < 1)) {
     return invalid("a log keeps at least one file of at least 1 KiB");
   }
-  if (sandbox.shm_bytes < 0) return invalid("the size of /dev/shm cannot be negative");
+  if (sandbox.shm_bytes < 0 || sandbox.disk_bytes < 0)
+    return invalid("the size of /dev/shm or of the disk cannot be negative");
   if (sandbox.network_host && sandbox.network_none) return invalid("the network cannot be both host and none");
   return {};
 }
@@ -120,6 +122,7 @@ Result<> validate(const WorkloadSpec& spec) {
   if (const int64_t grace = spec.stop_grace_ms.value_or(0); grace < 0 || grace > longest_grace_ms) {
     return invalid("the time to stop in must be between zero and a year");
   }
+  if (spec.egress) BERTH_TRY(AllowList::parse(*spec.egress).within("egress"));
   BERTH_TRY(check_mounts(spec));
   return check_limits(spec);
 }

@@ -21,6 +21,7 @@ struct WorkloadSpec : Sandbox {
   std::string backend;
   std::optional<Isolation> isolation;
   RawJson options;
+  std::optional<Strings> egress;  ///< An AllowList. Without one, all is allowed.
 
   void fields(auto& field) {
     field.required("image", image);
@@ -37,6 +38,7 @@ struct WorkloadSpec : Sandbox {
     field.optional("backend", backend);
     field.optional("isolation", isolation);
     field.optional("options", options);
+    field.optional("egress", egress);
     Sandbox::fields(field);
   }
 };
@@ -100,6 +102,7 @@ struct InstanceRecord {
   Demand demand;
   Strings volumes;  ///< PROJECT/NAME.
   std::optional<LogLimit> log_limit;
+  std::optional<Strings> egress;
 
   void fields(auto& field) {
     field.required("id", id);
@@ -112,6 +115,7 @@ struct InstanceRecord {
     field.always("demand", demand);
     field.optional("volumes", volumes);
     field.optional("log_limit", log_limit);
+    field.optional("egress", egress);
   }
 };
 

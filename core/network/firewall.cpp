@@ -4,11 +4,11 @@
 #include <linux/netfilter/nfnetlink.h>
 
 #include <libnetfilter_conntrack/libnetfilter_conntrack.h>
-#include <nftables/libnftables.h>
 
 #include <functional>
 #include <memory>
 
+#include "core/network/nftables.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -16,25 +16,9 @@ namespace {
 
 constexpr const char* list_table = "list table inet berth";
 
-/// Returns what the last command printed.
-Result<std::string> run(const Strings& scripts, unsigned output_flags = 0) {
-  const std::unique_ptr<nft_ctx, decltype(&::nft_ctx_free)> context(::nft_ctx_new(NFT_CTX_DEFAULT), ::nft_ctx_free);
-  if (!context) return cannot("open nftables");
-  ::nft_ctx_output_set_flags(context.get(), output_flags);
-  ::nft_ctx_buffer_output(context.get());
-  ::nft_ctx_buffer_error(context.get());
-  for (const std::string& script : scripts) {
-    if (::nft_run_cmd_from_buffer(context.get(), script.c_str()) == 0) continue;
-    return fail(Status::failed,
-                "cannot change the firewall: ", join(words(::nft_ctx_get_error_buffer(context.get())), " "));
-  }
-  return ::nft_ctx_get_output_buffer(context.get());
-}
-
 /// The handle of our rule in the chain that Docker leaves to others. Empty if the chain lacks it.
 Result<std::string> find_exemption() {
-  for (const std::string& line :
-       split(BERTH_TRY(run({"list chain ip filter DOCKER-USER"}, NFT_CTX_OUTPUT_HANDLE)), '\n')) {
+  for (const std::string& line : split(BERTH_TRY(run_nftables({"list chain ip filter DOCKER-USER"}, true)), '\n')) {
     if (line.find(R"(comment "berth")") != std::string::npos) return words(line).back();
   }
   return "";
@@ -44,8 +28,8 @@ Result<std::string> find_exemption() {
 /// iptables can read back.
 Result<> claim_exemption() {
   if (const auto handle = find_exemption(); !handle || !handle->empty()) return {};
-  BERTH_TRY(run({cat("insert rule ip filter DOCKER-USER meta mark & ", judged_mark, " == ", judged_mark,
-                     R"( counter accept comment "berth")")}));
+  BERTH_TRY(run_nftables({cat("insert rule ip filter DOCKER-USER meta mark & ", judged_mark, " == ", judged_mark,
+                              R"( counter accept comment "berth")")}));
   return {};
 }
 
@@ -93,7 +77,7 @@ std::vector<Forward> moved_udp_ports(const std::vector<Forward>& before, const s
 }  // namespace
 
 Result<> Firewall::install(const FirewallState& state) {
-  listing_ = BERTH_TRY(run({firewall_rules(subnet_, state), list_table}));
+  listing_ = BERTH_TRY(run_nftables({firewall_rules(subnet_, state), list_table}));
   const auto moved = moved_udp_ports(state_ ? state_->forwards : std::vector<Forward>(), state.forwards);
   if (!moved.empty()) forget_stale_flows(moved);
   return std::exchange(state_, state) ? Result<>() : claim_exemption();
@@ -103,7 +87,7 @@ Result<> Firewall::apply(const FirewallState& state) { return state_ == state ? 
 
 Result<bool> Firewall::repair() {
   if (state_) BERTH_TRY(claim_exemption());
-  if (!state_ || run({list_table}).value_or("") == listing_) return false;
+  if (!state_ || run_nftables({list_table}).value_or("") == listing_) return false;
   BERTH_TRY(install(*std::exchange(state_, std::nullopt)));
   return true;
 }
@@ -117,9 +101,9 @@ Result<Fd> Firewall::watch() {
 }
 
 void Firewall::remove() {
-  (void)run({"delete table inet berth"});
+  (void)run_nftables({"delete table inet berth"});
   const std::string handle = find_exemption().value_or("");
-  if (!handle.empty()) (void)run({"delete rule ip filter DOCKER-USER handle " + handle});
+  if (!handle.empty()) (void)run_nftables({"delete rule ip filter DOCKER-USER handle " + handle});
 }
 
 }  // namespace berth

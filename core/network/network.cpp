@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "core/log/log.hpp"
 #include "support/files.hpp"
 #include "support/namespaces.hpp"
 #include "support/text.hpp"
@@ -91,7 +92,9 @@ Result<> Network::apply(const FirewallState& state) {
 
 Result<bool> Network::repair_firewall() {
   const std::lock_guard lock(mutex_);
-  return node_ ? firewall_.repair() : false;
+  if (!node_) return false;
+  BERTH_TRY(egress_.repair(restrictions_));
+  return firewall_.repair();
 }
 
 bool Network::take_down_if_unused() {
@@ -119,10 +122,35 @@ Result<Attachment> Network::lease(const std::string& id, uint32_t group) {
   return Attachment{address.text(), subnet_.gateway().text()};
 }
 
-void Network::release(const std::string& id) {
+Result<> Network::restrict(const std::string& id, AllowList allowed) {
+  const Address address = BERTH_TRY(address_of(id));
+  std::unique_lock lock(mutex_);
+  restrictions_[id] = {address, std::move(allowed)};
+  BERTH_TRY(egress_.apply(restrictions_));
+  lock.unlock();
+  if (restricted_) restricted_();
+  return {};
+}
+
+Result<> Network::restore(Restrictions restrictions) {
   const std::lock_guard lock(mutex_);
+  restrictions_ = std::move(restrictions);
+  return node_ ? egress_.apply(restrictions_) : Result<>();
+}
+
+Restrictions Network::restrictions() {
+  const std::lock_guard lock(mutex_);
+  return restrictions_;
+}
+
+void Network::release(const std::string& id) {
+  std::unique_lock lock(mutex_);
   pool_.release(id);
   groups_.erase(id);
+  if (restrictions_.erase(id) == 0) return;
+  if (const auto lifted = egress_.apply(restrictions_); !lifted) log::warning(lifted.error().message);
+  lock.unlock();
+  if (restricted_) restricted_();
 }
 
 Result<Address> Network::address_of(const std::string& id) {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <berth/services.hpp>
+#include <functional>
 #include <mutex>
 
 #include "core/network/address_pool.hpp"
+#include "core/network/egress_filter.hpp"
 #include "core/network/firewall.hpp"
 #include "core/network/netlink.hpp"
 
@@ -28,6 +30,13 @@ class Network {
   void reserve(const std::string& id, Address address);
   /// `group` is what the firewall knows the instance's link by.
   Result<Attachment> lease(const std::string& id, uint32_t group = 0);
+  /// Limits the egress of an instance that has an address, until it is released.
+  Result<> restrict(const std::string& id, AllowList allowed);
+  /// Takes on those of an earlier daemon's instances, all at once, so that none is ever without its own.
+  Result<> restore(Restrictions restrictions);
+  [[nodiscard]] Restrictions restrictions();
+  /// `handler` runs after each change to them.
+  void on_restricted(std::function<void()> handler) { restricted_ = std::move(handler); }
   /// The address is handed out again only once its link has gone too.
   void release(const std::string& id);
 
@@ -46,6 +55,9 @@ class Network {
   AddressPool pool_;
   std::map<std::string, uint32_t> groups_;
   Firewall firewall_;
+  Restrictions restrictions_;
+  EgressFilter egress_;
+  std::function<void()> restricted_;
   bool forwarding_ = false;
   Fd claim_;
   Result<Netlink> node_ = fail(Status::unavailable, "no backend of this node asked for its network");

@@ -1,7 +1,6 @@
 #include "core/node/instances.hpp"
 
 #include <csignal>
-#include <set>
 
 #include "core/log/log.hpp"
 #include "core/model/identity.hpp"
@@ -57,6 +56,7 @@ void Instances::start(const InstanceRecord& record, const StartRequest& request,
                                       if (instance == nullptr || instance->stage != Stage::starting) return;
                                       instance->stage = Stage::in_doubt;
                                       if (!reply) instance->start_error = reply.error().message;
+                                      instance->met_outage = !reply && is_outage(reply.error());
                                       if (!reply || instance->stale) refresh(id);
                                       if (reply) mark_alive(*instance, {reply->address, reply->ports});
                                     });
@@ -205,6 +205,12 @@ std::vector<const InstanceRecord*> Instances::unended() const {
     if (instance.stage < Stage::ended) records.push_back(&instance.record);
   }
   return records;
+}
+
+std::set<std::string> Instances::backends_in_use() const {
+  std::set<std::string> names;
+  for (const auto& [id, instance] : tracked_) names.insert(instance.record.backend);
+  return names;
 }
 
 size_t Instances::removals() const {

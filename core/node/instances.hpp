@@ -1,10 +1,17 @@
 #pragma once
 
+#include <set>
+
 #include "core/backends/registry.hpp"
 #include "core/node/log_mirror.hpp"
 #include "core/node/observation.hpp"
 
 namespace berth {
+
+/// Whether a failure is the infrastructure's, and so may pass.
+inline bool is_outage(const Error& error) {
+  return error.status == Status::unavailable || error.status == Status::timed_out;
+}
 
 /// Follows each recorded instance through its backend, from start to destroy. Use it on the loop's thread.
 class Instances {
@@ -28,6 +35,10 @@ class Instances {
   void remove(const std::string& id);
   /// Null unless its backend keeps its log, and more of that may come.
   std::shared_ptr<LogMirror> log_mirror(const std::string& id);
+  [[nodiscard]] bool knows(const std::string& id) const { return tracked_.contains(id); }
+  [[nodiscard]] std::set<std::string> backends_in_use() const;
+  /// Whether its start failed because its backend was away.
+  [[nodiscard]] bool met_outage(const std::string& id) const { return knows(id) && tracked_.at(id).met_outage; }
   /// Those that are, or may be, running.
   [[nodiscard]] std::vector<const InstanceRecord*> unended() const;
   /// How many are being removed.
@@ -41,6 +52,7 @@ class Instances {
     Observer observer;
     Stage stage = Stage::in_doubt;
     std::string start_error;
+    bool met_outage = false;
     bool seen_alive = false;
     bool listing = false;
     bool stale = false;  ///< It may have changed since the call in progress began.

@@ -2,7 +2,6 @@
 
 #include "core/log/log.hpp"
 #include "core/model/identity.hpp"
-#include "support/launch.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -21,77 +20,58 @@ Job JobFeed::latest() {
   return job_;
 }
 
-void Jobs::recover(std::vector<Job> jobs, const std::vector<InstanceRecord>& instances) {
-  std::sort(jobs.begin(), jobs.end(), [](const Job& a, const Job& b) { return a.ended_ms < b.ended_ms; });
-  for (const Job& job : jobs) entries_[job.id].job = job;
+Result<StoredJobs> StoredJobs::load(Store& store) {
+  StoredJobs stored{BERTH_TRY(store.load<Job>())};
+  stored.pending = BERTH_TRY(store.load<PendingJob>());
+  stored.ledgers = BERTH_TRY(store.load<Ledger>());
+  stored.keys = BERTH_TRY(store.load<JobKey>());
+  return stored;
+}
+
+Jobs::Jobs(NodeParts parts, Reaper& reaper, const JobsConfig& config, StoredJobs stored,
+           const std::vector<InstanceRecord>& instances)
+    : parts_(std::move(parts)),
+      reaper_(reaper),
+      config_(config),
+      scopes_(config.scopes, stored.ledgers),
+      keys_(std::move(stored.keys)) {
+  std::sort(stored.jobs.begin(), stored.jobs.end(), [](const Job& a, const Job& b) { return a.ended_ms < b.ended_ms; });
+  StringMap owners;
+  for (const Job& job : stored.jobs) {
+    entries_[job.id] = {.job = job, .adopted = !job.instance.empty()};
+    if (job.holds_slot) scopes_.take_slot(job.scope);
+    if (!job.ended()) owners[job.instance] = job.id;
+  }
+  for (PendingJob& pending : stored.pending) {
+    last_sequence_ = std::max(last_sequence_, pending.sequence);
+    pending.spec.open_stdin = false;  // Its client's input ended with the last daemon.
+    if (entries_.contains(pending.id)) entries_.at(pending.id).pending = pending;
+  }
   for (const InstanceRecord& instance : instances) {
-    const auto entry = entries_.find(instance.id);
-    const bool wanted = entry != entries_.end() && !entry->second.job.ended();
-    parts_.instances.adopt(instance, wanted ? observer_of(instance.id) : Instances::Observer{});
+    const bool wanted = owners.contains(instance.id);
+    parts_.instances.adopt(instance, wanted ? observer_of(owners.at(instance.id)) : Instances::Observer{});
     if (!wanted) parts_.instances.remove(instance.id);
   }
-  for (const Job& job : jobs) {
+  for (const Job& job : stored.jobs) {
     if (job.ended()) {
-      add_to_history(job.id);
+      job.holds_slot ? sweep_slot(job.id) : add_to_history(job.id);
+    } else if (job.instance.empty()) {
+      queue_[entries_.at(job.id).pending.value_or(PendingJob{}).sequence] = job.id;
     } else if (job.ending) {
       (void)parts_.instances.stop(job.instance);
     } else {
       arm_timeout(entries_.at(job.id));
     }
   }
-}
-
-void Jobs::submit(JobOrder order, const std::function<void(Result<AcceptedJob>)>& accepted) {
-  const WorkloadSpec& spec = order.launch.spec;
-  const Job job{.id = order.launch.id,
-                .project = order.launch.project,
-                .image = spec.image,
-                .command = spec.command.value_or(Strings{}),
-                .backend = spec.backend,
-                .created_ms = now_ms()};
-  LaunchOrder launch = std::exchange(order.launch, {});
-  plan_launch(parts_, std::move(launch), [=, this](const Result<LaunchPlan>& plan) {
-    if (plan) return record_and_start(job, *plan, order, accepted);
-    // A client answers a missing image by pulling it and asking again, which is still one job.
-    if (plan.error().status != Status::not_found) refuse(job, plan.error());
-    accepted(plan.error());
-  });
-}
-
-void Jobs::refuse(Job job, const Error& why) {
-  job.outcome = Outcome::refused;
-  job.reason = why.message;
-  job.exit_code = exit_launch_failed;
-  job.ended_ms = now_ms();
-  parts_.store.write_lazily({Change::put(job.id, job)});
-  entries_[job.id].job = job;
-  add_to_history(job.id);
-}
-
-void Jobs::record_and_start(Job job, const LaunchPlan& plan, const JobOrder& order,
-                            const std::function<void(Result<AcceptedJob>)>& accepted) {
-  job.backend = plan.record.backend;
-  job.instance = plan.record.id;
-  job.command = plan.request.argv;
-  if (order.timeout_ms > 0) job.deadline_ms = now_ms() + order.timeout_ms;
-  parts_.write({Change::put(job.id, job), Change::put(plan.record.id, plan.record)},
-               [=, this](const Result<>& written) {
-                 if (!written) {
-                   parts_.network.release(plan.record.id);
-                   return accepted(written.error());
-                 }
-                 Entry& entry = entries_[job.id] = {job};
-                 parts_.instances.start(plan.record, plan.request, observer_of(job.id));
-                 arm_timeout(entry);
-                 watch(job.id, order.feed);
-                 accepted(AcceptedJob{job, plan.request.streams.has_value()});
-               });
+  start_waiting();
 }
 
 Instances::Observer Jobs::observer_of(const std::string& id) {
   const auto running = [this, id](const Whereabouts& /*where*/) {
     Entry& entry = entries_.at(id);
     entry.job.outcome = Outcome::running;
+    entry.streams.reset();
+    if (std::exchange(entry.pending, std::nullopt)) parts_.store.write_lazily({Change::erase<PendingJob>(id)});
     parts_.store.write_lazily({Change::put(id, entry.job)});
     publish(entry);
   };
@@ -110,6 +90,14 @@ Result<> Jobs::abort(const std::string& id, std::optional<int> signal) { return 
 Result<> Jobs::end(const std::string& id, Outcome why, std::optional<int> signal) {
   Job& job = entries_.at(id).job;
   if (job.ended() || job.ended_ms) return {};
+  if (job.instance.empty()) {
+    Job aborted = job;
+    aborted.outcome = why;
+    aborted.reason = "it had not started";
+    aborted.ended_ms = now_ms();
+    settle(aborted, {});
+    return {};
+  }
   if (parts_.registry.find(job.backend) == nullptr) return parts_.instances.stop(job.instance, signal);
   job.ending = job.ending.value_or(why);
   // Stopping is never held up by a full disk, so a failure to record the intent is not one to stop.
@@ -121,36 +109,94 @@ Result<> Jobs::end(const std::string& id, Outcome why, std::optional<int> signal
 
 void Jobs::conclude_with(const std::string& id, const ExitRecord& exit) {
   Entry& entry = entries_.at(id);
-  entry.timer.reset();
-  entry.job.ended_ms = exit.time_ms;
+  const std::string instance = entry.job.instance;
+  const bool outage =
+      entry.pending && parts_.instances.met_outage(instance) && entry.job.retried < entry.pending->spec.retries;
+  const bool interrupted = entry.pending && std::exchange(entry.adopted, false);
+  if (!exit.started && !entry.job.ending && (outage || interrupted)) {
+    Job again = entry.job;
+    again.outcome = Outcome::queued;
+    again.instance.clear();
+    again.deadline_ms = 0;
+    again.retried += outage ? 1 : 0;
+    again.reason = exit.message;
+    return settle(again, instance, outage);
+  }
   Job job = conclude(entry.job, exit, parts_.registry.find(entry.job.backend)->manifest.never_started_codes);
   if (job.outcome == Outcome::timed_out) job.reason = "it ran past its timeout";
   log::debug("job ", id, ' ', name_of(job.outcome), job.reason.empty() ? "" : ": ", job.reason);
-  save_outcome(job);
+  settle(job, instance);
 }
 
-// The backend keeps the exit record until ours is safe.
-void Jobs::save_outcome(const Job& job) {
-  parts_.write({Change::put(job.id, job)}, [this, job](const Result<>& written) {
-    Entry& entry = entries_.at(job.id);
-    entry.job = job;
-    publish(entry);
-    if (!written) {
-      log::error("the outcome of job ", job.id, " is not yet saved: ", written.error().message);
-      entry.timer = parts_.loop.after(2s, [this, job] { save_outcome(job); });
+void Jobs::add_ledgers(Changes& changes, const std::string& scope) const {
+  for (const Ledger& ledger : scopes_.ledgers_of(scope)) changes.push_back(Change::put(ledger.scope, ledger));
+}
+
+// Commits the end of an attempt, with its refund and the release of its slot. The job has then ended, or is queued
+// again. The backend keeps the instance's exit record until ours is safe.
+void Jobs::settle(Job job, const std::string& instance, bool back_off) {
+  Entry& entry = entries_.at(job.id);
+  const Job unsaved = job;
+  entry.timer.reset();
+  if (entry.pending) queue_.erase(entry.pending->sequence);
+  // From here an abort finds it either ended or with no instance.
+  entry.job.ended_ms = job.ended_ms;
+  entry.job.instance = job.instance;
+  const bool refund = job.charged_ms != 0 && (job.outcome == Outcome::never_started || !job.ended());
+  if (refund) scopes_.refund(job.scope, std::exchange(job.charged_ms, 0));
+  if (refund) entry.job.charged_ms = 0;
+  // One whose end is unknown may yet be running somewhere.
+  job.holds_slot = entry.job.holds_slot && job.outcome == Outcome::unknown;
+  if (std::exchange(entry.job.holds_slot, job.holds_slot) && !job.holds_slot) scopes_.free_slot(job.scope);
+  Changes changes{Change::put(job.id, job)};
+  if (refund) add_ledgers(changes, job.scope);
+  if (job.ended()) {
+    changes.push_back(Change::erase<PendingJob>(job.id));
+    entry.pending.reset();
+    entry.streams.reset();
+  }
+  if (job.outcome == Outcome::refused) entry.job = job;  // Its client is told without waiting.
+
+  parts_.write(std::move(changes), [=, this](const Result<>& written) {
+    const auto found = entries_.find(job.id);
+    // One that was to be queued again may have been aborted meanwhile.
+    const bool current = found != entries_.end() && (job.ended() || found->second.pending);
+    if (current) found->second.job = job;
+    if (current) publish(found->second);
+    if (current && !written) {
+      log::error("the state of job ", job.id, " is not yet saved: ", written.error().message);
+      if (refund) scopes_.refund(job.scope, unsaved.charged_ms, -1);
+      found->second.timer = parts_.loop.after(2s, [=, this] { settle(unsaved, instance, back_off); });
       return;
     }
-    parts_.instances.remove(job.instance);
-    add_to_history(job.id);
+    parts_.instances.remove(instance);
+    if (!current) return;
+    if (!job.ended()) return wait_turn(found->second, back_off);
+    job.holds_slot ? sweep_slot(job.id) : add_to_history(job.id);
+  });
+  start_waiting();
+}
+
+void Jobs::sweep_slot(const std::string& id) {
+  reaper_.when_clean([this, id] {
+    Job& job = entries_.at(id).job;
+    job.holds_slot = false;
+    scopes_.free_slot(job.scope);
+    parts_.store.write_lazily({Change::put(id, job)});
+    add_to_history(id);
+    start_waiting();
   });
 }
 
 void Jobs::add_to_history(const std::string& id) {
   ended_.push_back(id);
-  for (; ended_.size() > history_; ended_.pop_front()) {
+  for (; ended_.size() > config_.history; ended_.pop_front()) {
     const auto oldest = entries_.extract(ended_.front());
-    if (const auto removed = remove_tree(cat(parts_.log_root, '/', oldest.key())); !removed)
-      log::warning(removed.error().message);
+    // A client that follows a log makes its folder, even for an attempt that never starts.
+    for (const std::string& log : {oldest.key(), oldest.mapped().job.instance}) {
+      if (const auto removed = log.empty() ? Result<>() : remove_tree(cat(parts_.log_root, '/', log)); !removed)
+        log::warning(removed.error().message);
+    }
     parts_.store.write_lazily({Change::erase<Job>(oldest.key())});
   }
 }

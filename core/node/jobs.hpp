@@ -3,8 +3,9 @@
 #include <deque>
 
 #include "core/model/job.hpp"
-#include "core/node/instances.hpp"
+#include "core/node/job_keys.hpp"
 #include "core/node/launches.hpp"
+#include "core/node/reaper.hpp"
 
 namespace berth {
 
@@ -26,9 +27,19 @@ class JobFeed {
 };
 
 struct JobOrder {
-  int64_t timeout_ms = 0;
-  LaunchOrder launch;
+  std::string project;
+  JobSpec spec;
+  std::optional<Streams> streams;
   std::shared_ptr<JobFeed> feed;
+};
+
+struct StoredJobs {
+  std::vector<Job> jobs;
+  std::vector<PendingJob> pending;
+  std::vector<Ledger> ledgers;
+  std::vector<JobKey> keys;
+
+  static Result<StoredJobs> load(Store& store);
 };
 
 struct AcceptedJob {
@@ -36,16 +47,18 @@ struct AcceptedJob {
   bool attached = false;  ///< Whether its output goes to the order's streams.
 };
 
-/// Runs each job once, and remembers how it ended. Use it on the loop's thread.
+/// Takes each job through the same steps: the gates of a launch, a slot, the budget, its run, and its outcome. It runs
+/// at most once, and is charged in the commit that records its instance. Use it on the loop's thread.
 class Jobs {
  public:
-  Jobs(NodeParts parts, size_t history) : parts_(std::move(parts)), history_(history) {}
+  using Accepted = std::function<void(Result<AcceptedJob>)>;
 
-  /// Picks up where an earlier daemon left off. No job is ever started by this.
-  void recover(std::vector<Job> jobs, const std::vector<InstanceRecord>& instances);
+  /// Picks up where an earlier daemon left off.
+  Jobs(NodeParts parts, Reaper& reaper, const JobsConfig& config, StoredJobs stored,
+       const std::vector<InstanceRecord>& instances);
 
   /// `accepted` runs once the job is on disk, or has been refused.
-  void submit(JobOrder order, const std::function<void(Result<AcceptedJob>)>& accepted);
+  void submit(JobOrder order, const Accepted& accepted);
   /// Stops it with the signal, by default its own, and kills it after its grace.
   Result<> abort(const std::string& id, std::optional<int> signal);
 
@@ -55,28 +68,50 @@ class Jobs {
   [[nodiscard]] Result<Job> find(const std::string& id, const std::string& project) const;
   /// Publishes its state to the feed, now and at each change.
   void watch(const std::string& id, const std::shared_ptr<JobFeed>& feed);
+  [[nodiscard]] const Scopes& scopes() const { return scopes_; }
 
  private:
   struct Entry {
     Job job;
+    std::optional<PendingJob> pending;  ///< While it may still be started, or started again.
+    std::optional<Streams> streams;     ///< Likewise.
+    bool adopted = false;               ///< Its instance is an earlier daemon's.
     std::vector<std::weak_ptr<JobFeed>> feeds;
     EventLoop::Ticket timer;
   };
 
-  void record_and_start(Job job, const LaunchPlan& plan, const JobOrder& order,
-                        const std::function<void(Result<AcceptedJob>)>& accepted);
-  void refuse(Job job, const Error& why);
+  // From submission to start, in job_admission.cpp.
+  /// Returns whether the key has settled, or will settle, the answer.
+  bool answer_by_key(const JobKey& key, const JobOrder& order, const Accepted& accepted);
+  void pass_gates(const Entry& entry, std::function<void(Result<LaunchPlan>)> done);
+  void admit(Entry entry, const Result<LaunchPlan>& plan, Changes changes, const Accepted& accepted);
+  void launch(Entry& entry, const LaunchPlan& plan, Changes changes, const std::function<void(Result<>)>& recorded);
+  void wait_turn(Entry& entry, bool back_off);
+  void start_waiting();
+  void resume(const std::string& id, const Result<LaunchPlan>& plan);
+  void refuse(Entry& entry, const Error& why);
+
+  // From there to its end.
   Instances::Observer observer_of(const std::string& id);
   void arm_timeout(Entry& entry);
   Result<> end(const std::string& id, Outcome why, std::optional<int> signal);
   void conclude_with(const std::string& id, const ExitRecord& exit);
-  void save_outcome(const Job& job);
+  void settle(Job job, const std::string& instance, bool back_off = false);
+  void sweep_slot(const std::string& id);
+  void add_ledgers(Changes& changes, const std::string& scope) const;
   void add_to_history(const std::string& id);
   void publish(Entry& entry);
 
   NodeParts parts_;
-  size_t history_;
+  Reaper& reaper_;
+  JobsConfig config_;
+  Scopes scopes_;
+  JobKeys keys_;
   std::map<std::string, Entry> entries_;
+  std::map<int64_t, std::string> queue_;  ///< Those that wait for a slot, by sequence.
+  int64_t last_sequence_ = 0;
+  /// By key: submissions that wait for the first with that key to be answered.
+  std::map<std::string, std::vector<std::function<void()>>> twins_;
   std::deque<std::string> ended_;  ///< Oldest first.
 };
 

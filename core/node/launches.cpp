@@ -97,11 +97,30 @@ class Gates : public std::enable_shared_from_this<Gates> {
       if (contains(features, "networks")) request.networks = order_.own_networking.networks;
     }
     add_name_files(request, features, order_.names);
-    if (const auto fit = check_fit(status(), {.features = features_needed(request)}); !fit) {
+    auto fit = check_fit(status(), {.features = features_needed(request)});
+    if (fit && order_.spec.egress) fit = limit_egress(plan);
+    if (!fit) {
       network_.release(order_.id);
       return fit.error();
     }
     return plan;
+  }
+
+  Result<> limit_egress(LaunchPlan& plan) {
+    StartRequest& request = plan.request;
+    AllowList allowed = BERTH_TRY(AllowList::parse(*order_.spec.egress));
+    if (request.network_host) return invalid("egress cannot be limited on the host's network");
+    // A job has no neighbours to lose.
+    const bool is_job = order_.own_volumes.empty();
+    if (!request.network && is_job && order_.spec.egress->empty() && contains(status().features, "network_none"))
+      request.network_none = true;
+    if (request.network_none) return {};
+    if (!request.network)
+      return invalid("backend ", status().name, " is not on berth's network, so its egress cannot be limited");
+    if (!allowed.names.empty() && !order_.names.use_resolver)
+      return invalid("egress by name needs the node's resolver; see compute.dns");
+    plan.record.egress = order_.spec.egress;
+    return order_.trial ? Result<>() : network_.restrict(order_.id, std::move(allowed));
   }
 
   /// An image's VOLUME that nothing is mounted on holds data too, so a replica gets a volume for it.

@@ -75,7 +75,8 @@ Result<> Node::start(const NodeProcess& process) {
   const auto services = BERTH_TRY(store_->load<ServiceRecord>().within(database_in(folder)));
   auto replicas = BERTH_TRY(store_->load<ReplicaRecord>().within(database_in(folder)));
   auto instances = BERTH_TRY(store_->load<InstanceRecord>().within(database_in(folder)));
-  auto jobs = BERTH_TRY(store_->load<Job>().within(database_in(folder)));
+  auto jobs = BERTH_TRY(StoredJobs::load(*store_).within(database_in(folder)));
+  const auto ever_ready = BERTH_TRY(store_->load<ReadyBackend>().within(database_in(folder)));
   images_ = BERTH_TRY(Images::open(folder + "/images", *store_));
   for (const char* part : {"/logs", "/keepers", "/backends"}) BERTH_TRY(make_folders(folder + part));
 
@@ -87,14 +88,14 @@ Result<> Node::start(const NodeProcess& process) {
     log::info("there is no compute section, so this node has no backends and runs nothing");
   }
   wiring_.emplace(loop_, network_, process.helper_dir + "/berth-resolver", folder + "/resolver");
-  if (registry_.any_needs("network")) wiring_->set_up(*config_.compute);
+  if (registry_.any_needs("network")) wiring_->set_up(*config_.compute, instances);
   instances_.emplace(loop_, registry_, *store_, network_, folder + "/logs");
   parts_.emplace(NodeParts{loop_, *store_, *images_, registry_, network_, *instances_, events_, folder + "/logs",
                            wiring_->has_resolver()});
-  jobs_.emplace(*parts_, config_.job_history);
+  reaper_.emplace(*parts_, ever_ready).when_clean([] {});
   // Every address is reserved here, before the loop runs and can hand one out.
   services_.emplace(*parts_, *wiring_, id_).recover(services, std::move(replicas), instances);
-  jobs_->recover(std::move(jobs), instances);
+  jobs_.emplace(*parts_, *reaper_, config_.jobs, std::move(jobs), instances);
   return {};
 }
 
@@ -128,7 +129,9 @@ Result<std::vector<BackendStatus>> check_node(const NodeConfig& config, const No
   const Deadline patience = Deadline::in(2s);
   EventLoop::Ticket timer;
   const std::function<void()> look = [&] {
-    if (!any_is(BackendState::probing) || (any_is(BackendState::ready) && patience.passed())) return loop.stop();
+    if (!any_is(BackendState::probing) ||
+        (any_is(BackendState::ready) && patience.passed() && config.compute->require.empty()))
+      return loop.stop();
     timer = loop.after(5ms, look);
   };
   loop.post(look);
@@ -136,6 +139,7 @@ Result<std::vector<BackendStatus>> check_node(const NodeConfig& config, const No
   registry.close();
   (void)remove_tree(folder);
   BERTH_TRY(loaded);
+  BERTH_TRY(registry.meets_floor());
   return registry.statuses();
 }
 

@@ -63,6 +63,7 @@ class Node {
   std::optional<Wiring> wiring_;
   Events events_;
   std::optional<NodeParts> parts_;
+  std::optional<Reaper> reaper_;
   std::optional<Jobs> jobs_;
   std::optional<Services> services_;
   Deadline shutdown_;

@@ -12,9 +12,17 @@ Wiring::Wiring(EventLoop& loop, Network& network, const std::string& resolver_pr
       network_(network),
       resolver_(loop, resolver_program, folder, [this] { (void)publish(firewall_, names_); }) {}
 
-void Wiring::set_up(const ComputeConfig& config) {
+void Wiring::set_up(const ComputeConfig& config, const std::vector<InstanceRecord>& instances) {
   if (const auto ready = network_.set_up(); !ready)
     return log::warning("the network is unavailable: ", ready.error().message);
+  Restrictions restrictions;
+  for (const InstanceRecord& instance : instances) {
+    const auto address = Address::parse(instance.address);
+    if (address && instance.egress)
+      restrictions[instance.id] = {*address, AllowList::parse(*instance.egress).value_or({})};
+  }
+  if (const auto restored = network_.restore(restrictions); !restored) log::error(restored.error().message);
+  network_.on_restricted([this] { (void)publish(firewall_, names_); });
   upstream_ = config.dns_upstream;
   if (config.dns) names_available_ = resolver_.start(config.subnet.gateway()).within("the resolver is unavailable");
   if (!config.dns) resolver_.end();
@@ -44,6 +52,9 @@ Result<> Wiring::publish(FirewallState firewall, NameTable names) {
   firewall_.resolver_port = resolver_.port();
   names_.subnet = network_.subnet().text();
   names_.upstreams = upstream_ ? Strings{upstream_->text()} : node_name_servers();
+  names_.allowed_names.clear();
+  for (const auto& [id, limit] : network_.restrictions())
+    names_.allowed_names[limit.address.text()] = limit.allowed.names;
   if (has_resolver()) resolver_.publish(names_);
   return network_.apply(firewall_);
 }

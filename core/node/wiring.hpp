@@ -13,7 +13,7 @@ class Wiring {
   Wiring(EventLoop& loop, Network& network, const std::string& resolver_program, const std::string& folder);
 
   /// A part that cannot be set up is logged, and the work that needs it is then refused.
-  void set_up(const ComputeConfig& config);
+  void set_up(const ComputeConfig& config, const std::vector<InstanceRecord>& instances);
   Result<> publish(FirewallState firewall, NameTable names);
   /// Once the loop has stopped. Leaves everything in place while an instance has an address.
   void close();

@@ -13,6 +13,7 @@ using Exit = Result<int>;
 Exit list_backends(const Client& client, bool json);
 Exit list_images(const Client& client, bool json);
 Exit list_jobs(const Client& client, bool json);
+Exit list_scopes(const Client& client, bool json);
 Exit list_replicas(const Client& client, bool json);
 /// Without names, of every service.
 Exit list_stats(const Client& client, const Strings& names, bool json);

@@ -30,7 +30,7 @@ Result<Json> abort_job(const Client& client, const std::string& id, const std::s
 int report(const Json& job) {
   const std::string& outcome = job["outcome"].string();
   const std::string& reason = job["reason"].string();
-  if (outcome == name_of(Outcome::never_started)) {
+  if (outcome == name_of(Outcome::never_started) || outcome == name_of(Outcome::refused)) {
     complain(reason);
   } else if (!reason.empty()) {
     complain(cat("job ", job["id"].string(), " is ", outcome, ": ", reason));
@@ -95,7 +95,12 @@ Result<Json> attend(const Client& client, const RunFlags& flags, Response respon
   // Shared with threads that are left running when the program ends.
   const auto stream = std::make_shared<FrameStream>(std::move(response));
   FrameStream::Printed printed;
-  const std::string id = BERTH_TRY(stream->next_event(printed))["job"]["id"].string();
+  const Json accepted = BERTH_TRY(stream->next_event(printed))["job"];
+  const std::string id = accepted["id"].string();
+  if (accepted["outcome"].string() == name_of(Outcome::queued) && !accepted["reason"].string().empty() &&
+      ::isatty(STDERR_FILENO) == 1) {
+    complain(cat("job ", id, " is queued: ", accepted["reason"].string()));
+  }
   const RawTerminal raw(flags.tty && flags.interactive);
   std::thread([client, id, stream] { forward_signals(client, id, *stream); }).detach();
   if (flags.interactive) std::thread([stream] { stream->send_input(); }).detach();
@@ -119,7 +124,9 @@ Exit run_job(const Client& client, const RunFlags& flags) {
   if (flags.detach) {
     const Json job =
         BERTH_TRY(with_image(client, flags, spec, [&] { return client.call("POST", "/api/jobs", {}, body); }));
-    return job["outcome"].string() == name_of(Outcome::never_started) ? report(job) : print(job["id"].string() + '\n');
+    const bool failed =
+        contains(std::array{name_of(Outcome::never_started), name_of(Outcome::refused)}, job["outcome"].string());
+    return failed ? report(job) : print(job["id"].string() + '\n');
   }
   (void)std::signal(SIGPIPE, SIG_IGN);
   const auto submit = [&] {

@@ -115,6 +115,18 @@ Exit list_tokens(const Client& client, bool json) {
                age("CREATED", "created_ms")});
 }
 
+Exit list_scopes(const Client& client, bool json) {
+  const auto use = [](const char* heading, const char* used, const char* limit) {
+    return Column{heading, [=](const Json& row) {
+                    return cat(row[used].integer(), row[limit].is_null() ? "" : cat('/', row[limit].integer()));
+                  }};
+  };
+  return show(BERTH_TRY(client.call("GET", "/api/scopes")), json,
+              {column("SCOPE", "name"), use("RUNNING", "running", "concurrency"), column("STALE", "stale"),
+               column("QUEUED", "queued"), use("TODAY", "daily_spent", "daily_budget"),
+               use("WEEK", "weekly_spent", "weekly_budget"), use("MONTH", "monthly_spent", "monthly_budget")});
+}
+
 Exit list_jobs(const Client& client, bool json) {
   return show(BERTH_TRY(client.call("GET", "/api/jobs")), json,
               {column("ID", "id"),

@@ -118,6 +118,11 @@ class CommandLine {
     value("--isolation", flags.isolation, "CLASS", "At least none, container, sandbox or vm");
     value("--options", flags.options, "JSON", "Settings of the backend's own");
     value("--network", flags.network, "MODE", "default, none or host");
+    value("--egress", flags.egress, "none|all|LIST", "What it may reach: names, *.names, addresses and CIDRs");
+    value("--scope", flags.scope, "NAME", "Count it against this scope's slots and budgets");
+    value("--retries", flags.retries, "N", "Try this many more times if its backend is away and it has not started");
+    value("--idempotency-key", flags.idempotency_key, "KEY", "If a job has this key, follow that one instead");
+    run_->add_flag("--untrusted", flags.untrusted, "Run it in a VM, with no egress unless listed, and default limits");
     value("--timeout", flags.timeout, "TIME", "Stop the job after this long, such as 90s");
     value("--pull", flags.pull, "WHEN", "When to pull the image")->check(CLI::IsMember({"missing", "always", "never"}));
     value("-e,--env", flags.env, "NAME[=VALUE]", "Set a variable, or pass yours on");
@@ -131,6 +136,8 @@ class CommandLine {
     value("-m,--memory", flags.memory, "SIZE", "Limit memory, such as 256m");
     value("--cpus", flags.cpus, "CORES", "Limit processor time, such as 0.5");
     value("--pids-limit", flags.pids_limit, "N", "Limit processes and threads; -1 for none");
+    value("--disk", flags.disk, "SIZE", "Limit what it writes outside its mounts");
+    value("--log-size", flags.log_size, "SIZE", "Keep about this much of its log");
     value("--shm-size", flags.shm_size, "SIZE", "The size of /dev/shm");
     value("--ulimit", flags.ulimits, "NAME=SOFT[:HARD]", "Set a resource limit, such as nofile");
     value("--cap-add", flags.cap_add, "NAME", "Add a capability");
@@ -145,6 +152,7 @@ class CommandLine {
 
   void add_job_commands() {
     add_listing(app_, "jobs", "List jobs, oldest first", "jobs", list_jobs);
+    add_listing(app_, "scopes", "Show each scope's slots and budgets", "scopes", list_scopes);
 
     CLI::App& logs = add(app_, "logs", "Print a service's or a job's output", {"logs web", "logs -f --tail 20 3f9a"},
                          [this](const Client& client) { return show_logs(client, log_flags_); });

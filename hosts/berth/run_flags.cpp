@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "core/config/text_file.hpp"
+#include "core/model/egress.hpp"
 #include "core/model/short_syntax.hpp"
 #include "core/model/units.hpp"
 #include "support/files.hpp"
@@ -74,6 +75,9 @@ Result<int64_t> amount(std::string_view flag, const std::string& text, Result<in
 Result<> read_limits(const RunFlags& flags, JobSpec& spec) {
   spec.memory_bytes = BERTH_TRY(amount("--memory", flags.memory, parse_bytes));
   spec.shm_bytes = BERTH_TRY(amount("--shm-size", flags.shm_size, parse_bytes));
+  spec.disk_bytes = BERTH_TRY(amount("--disk", flags.disk, parse_bytes));
+  if (!flags.log_size.empty())
+    spec.log_limit = log_limit_of(BERTH_TRY(amount("--log-size", flags.log_size, parse_bytes)));
   spec.cpu_millis = BERTH_TRY(amount("--cpus", flags.cpus, parse_cpu_millis));
   spec.pids_limit = BERTH_TRY(amount("--pids-limit", flags.pids_limit, parse_count));
   spec.timeout_ms = BERTH_TRY(amount("--timeout", flags.timeout, parse_duration_ms));
@@ -90,6 +94,13 @@ Result<> read_limits(const RunFlags& flags, JobSpec& spec) {
 
 Result<> read_placement(const RunFlags& flags, JobSpec& spec) {
   spec.backend = flags.backend;
+  spec.scope = flags.scope;
+  spec.retries = flags.retries;
+  spec.idempotency_key = flags.idempotency_key;
+  spec.untrusted = flags.untrusted;
+  if (!flags.egress.empty()) spec.egress = BERTH_TRY(parse_egress(flags.egress).within("--egress"));
+  if (flags.untrusted && !flags.egress.empty() && !spec.egress)
+    return invalid("an untrusted job reaches only what --egress lists");
   if (!flags.isolation.empty()) spec.isolation = BERTH_TRY(enum_from<Isolation>(flags.isolation).within("--isolation"));
   if (!flags.options.empty()) spec.options.text = BERTH_TRY(Json::parse(flags.options).within("--options")).text();
   spec.network_none = flags.network == "none";

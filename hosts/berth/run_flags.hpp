@@ -12,11 +12,13 @@ struct RunFlags {
   bool tty = false;
   bool read_only = false;
   bool quiet = false;
+  bool untrusted = false;
+  int retries = 0;
   std::optional<std::string> entrypoint;
   std::string backend, isolation, network, timeout, pull = "missing";
   std::string user, working_dir, hostname, stop_signal, stop_timeout;
-  std::string memory, cpus, pids_limit, shm_size, options;
-  Strings env, env_files, volumes, tmpfs, devices, cap_add, cap_drop, ulimits;
+  std::string memory, cpus, pids_limit, shm_size, disk, log_size, options, scope, idempotency_key;
+  Strings env, env_files, volumes, tmpfs, devices, cap_add, cap_drop, ulimits, egress;
 };
 
 /// Reads them as Docker does. Variables without a value, and relative paths, come from this process.

@@ -44,6 +44,8 @@ Result<> serve(const NodeConfig& config, const NodeProcess& process) {
   static Node* node = nullptr;
   for (const int signal : {SIGTERM, SIGINT}) loop.on_signal(signal, [] { node->begin_shutdown(); });
   log::set_level(config.log_level);
+  // Only probes can show that the floor is met, and nothing may change before that is known.
+  if (config.compute && !config.compute->require.empty()) BERTH_TRY(check_node(config, process));
   node = BERTH_TRY(Node::open(config, process, loop)).release();
   static auto& tokens = *new Tokens(node->parts().store);
   auto listening = tokens.load();

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "hosts/resolver/forwarding.hpp"
+#include "hosts/resolver/grants.hpp"
 #include "support/files.hpp"
 #include "support/sockets.hpp"
 #include "support/worker_pool.hpp"
@@ -32,6 +33,7 @@ class Resolver {
     // Another resolver may hold port 53 on every address. The firewall then sends the gateway's port 53 to ours.
     auto bound = listen({address, 53});
     for (uint16_t port = 15353; !bound && port < 15363; ++port) bound = listen({address, port});
+    if (bound) bound = grants_.open();
     if (bound) bound = drop_privileges();
     if (!bound) greeting_.error = bound.error().message;
   }
@@ -97,6 +99,14 @@ class Resolver {
     return handle_query(*names, {ntohl(source.sin_addr.s_addr)}, packet, transport, turn);
   }
 
+  [[nodiscard]] std::string forward(const sockaddr_in& source, std::string_view packet, const Handling& handling,
+                                    Transport transport) const {
+    std::string reply = forward_query(packet, handling.upstreams, transport);
+    for (const Address address : handling.grant ? addresses_in(reply) : std::vector<Address>())
+      grants_.grant({ntohl(source.sin_addr.s_addr)}, address);
+    return reply;
+  }
+
   /// Runs work that waits on another thread, unless too much already does, in all or for this source.
   bool defer(const sockaddr_in& source, std::function<void()> work) {
     const in_addr_t key = source.sin_addr.s_addr;
@@ -126,7 +136,7 @@ class Resolver {
     if (!handling.reply.empty()) return send_udp(source, handling.reply);
     if (handling.upstreams.empty()) return;
     const auto pass_on = [=, this, query = std::string(packet)] {
-      send_udp(source, forward_query(query, handling.upstreams, Transport::udp));
+      send_udp(source, forward(source, query, handling, Transport::udp));
     };
     if (!defer(source, pass_on)) send_udp(source, server_failure(packet));
   }
@@ -146,11 +156,12 @@ class Resolver {
       const Handling handling = handle(source, packet, Transport::tcp);
       if (handling.reply.empty() && handling.upstreams.empty()) return {};
       BERTH_TRY(send_over_tcp(
-          client, handling.reply.empty() ? forward_query(packet, handling.upstreams, Transport::tcp) : handling.reply));
+          client, handling.reply.empty() ? forward(source, packet, handling, Transport::tcp) : handling.reply));
     }
   }
 
   ResolverGreeting greeting_;
+  Grants grants_;
   Fd udp_;
   Fd tcp_;
   Fd daemon_;

@@ -67,7 +67,8 @@ class Vmm : public Backend {
     Strings features = words(
         "working_dir user hostname streams stdin tty log_limit network network_none hosts_file resolv_conf "
         "memory_bytes pids_limit "
-        "read_only_root read_only_binds tmpfs shm_bytes cap_add cap_drop ulimits volumes files sysctls no_init "
+        "disk_bytes read_only_root read_only_binds tmpfs shm_bytes cap_add cap_drop ulimits volumes files sysctls "
+        "no_init "
         "no_seccomp new_privileges");
     if (guests_->cgroups()->has("cpu")) features.emplace_back("cpu_millis");
     return ProbeReply{.ready = true, .features = features};

@@ -35,6 +35,7 @@ Result<Shape> shape_for(const Sandbox& sandbox, const Settings& settings) {
   if (cpus > max_cpus) return invalid("a VM has at most ", max_cpus, " processors");
   if (sandbox.volumes.size() > max_disks - first_volume_disk)
     return invalid("a VM has at most ", max_disks - first_volume_disk, " volumes");
+  if (sandbox.disk_bytes > int64_t{1} << 43) return invalid("a VM has at most 8 TiB of disk");
   const int64_t usable = sandbox.memory_bytes > 0 ? sandbox.memory_bytes : settings.default_memory_mib * mebibyte;
   if (usable > int64_t{1} << 44) return invalid("a VM has at most 16 TiB of memory");
   return Shape{static_cast<int>(cpus), usable + usable / 32 + guest_overhead_bytes + cpus * 2 * mebibyte};
@@ -79,7 +80,8 @@ Result<MonitorOrder> Guests::order_for(const Call& call, const Shape& shape) {
 Result<> Guests::add_disks(const Call& call, MonitorOrder& order, const std::string& folder) {
   StartRequest& start = order.guest.start;
   order.disks.push_back({BERTH_TRY(image_disk_of(call, start.image.digest))});
-  DiskPlan scratch{.free_bytes = settings_.scratch_gib << 30, .content = {{disk_content, ""}}};
+  DiskPlan scratch{.free_bytes = start.disk_bytes > 0 ? start.disk_bytes : settings_.scratch_gib << 30,
+                   .content = {{disk_content, ""}}};
   for (Bind& bind : start.read_only_binds) {
     if (bind.create && !exists(bind.source)) BERTH_TRY(make_folders(bind.source, 0755));
     const std::string name = cat("bind-", scratch.content.size());

@@ -126,6 +126,15 @@ class Node:
                     return int(held.parts[2])
         return None
 
+    def kill_keeper(self, instance):
+        """One of this node's, even if an earlier daemon started it."""
+        with socket.socket(socket.AF_UNIX) as probe:
+            folder = os.open(next(self.data.glob(f"keepers/*/live/{instance}")), os.O_PATH)
+            probe.connect(f"/proc/self/fd/{folder}/socket")
+            os.close(folder)
+            workload = json.loads(probe.recv(4096)[4:])["pid"]
+        os.kill(int(Path(f"/proc/{workload}/stat").read_text().split()[3]), signal.SIGKILL)
+
     def kept_instances(self):
         return sorted(
             path.name for where in ("keepers/*", "backends/*/instances") for path in self.data.glob(f"{where}/live/*")

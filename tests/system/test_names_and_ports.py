@@ -5,9 +5,7 @@ import os
 import re
 import signal
 import socket
-import struct
 import subprocess
-import threading
 from pathlib import Path
 
 import pytest
@@ -15,13 +13,14 @@ import pytest
 from harness.checks import assert_one_line
 from harness.processes import BUILD, PATIENCE, SLOWNESS, wait_until
 from harness.projects import WEB, Project, check, service
+from harness.upstream import Upstream
 
 GATEWAY, NODE, OUTSIDE = "10.77.0.1", "192.0.2.1", "192.0.2.2"
 
 
 @contextlib.contextmanager
 def speaking_as(project, name):
-    """Gives the start of a command that asks from the address of the service's first replica, or without one the node's."""
+    """Gives a dig that asks from the address of the service's first replica, or without one from the node's."""
     node = project.node.namespace
     row = project.ps(name)[0] if name else None
     if not row:
@@ -60,29 +59,6 @@ def answer(asker, *query):
 
 def addresses_of(project, name):
     return sorted(row["ip"] for row in project.ps(name))
-
-
-class Upstream:
-    """A DNS server that answers every UDP query with one address."""
-
-    def __init__(self, namespace, endpoint, address):
-        self.socket, self.asked, self.address = namespace.socket(socket.SOCK_DGRAM), [], socket.inet_aton(address)
-        self.socket.bind(endpoint)
-        self.thread = threading.Thread(target=self.serve)
-        self.thread.start()
-
-    def serve(self):
-        while (received := self.socket.recvfrom(512))[0]:
-            query, source = received
-            question = query[12 : query.index(0, 12) + 5]
-            self.asked.append(question)
-            head = query[:2] + struct.pack("!5H", 0x8180, 1, 1, 0, 0)
-            self.socket.sendto(head + question + struct.pack("!3HIH", 0xC00C, 1, 1, 60, 4) + self.address, source)
-
-    def close(self):
-        self.socket.sendto(b"", self.socket.getsockname())
-        self.thread.join()
-        self.socket.close()
 
 
 def test_each_dns_rule_from_two_projects_and_an_unknown_source(shop, closing):

@@ -218,3 +218,19 @@ def test_a_panic_under_a_running_workload_is_an_unknown_outcome(make_host):
         run(node, script, "--cap-add", "SYS_ADMIN", check=False), "the guest crashed", "sysrq triggered crash", code=125
     )
     assert node.last_job()["outcome"] == "unknown"
+
+
+def test_an_untrusted_job_is_limited_in_every_way(make_node, busybox, peer, serve):
+    node = make_node(
+        jobs={"untrusted": {"memory": "64m", "disk": "8m", "log_size": "100k", "timeout": f"{PATIENCE // 3}s"}}
+    ).start()
+    node.berth("image", "import", busybox, "busybox")
+    node.namespace.connect_to(peer, "192.0.2.1", "192.0.2.2")
+    server = serve(peer, 80, lambda _: (200, {}, b""), host="192.0.2.2")
+    script = "head -c 1000000 /dev/zero; cd /sys/fs/cgroup; cat memory.max cpu.max >&2; head -c 50000000 /dev/zero >/big; wget 192.0.2.2; sleep 600"
+    done = node.sh(script, "--untrusted", check=False)
+    assert done.stderr.startswith("67108864\n100000 100000\n")
+    assert int(done.stderr.count("head: ")) == 1, done.stderr
+    assert (done.returncode, node.last_job()["backend"], server.requests) == (124, "vmm", [])
+    assert "wget: " in done.stderr
+    assert len(node.berth("logs", node.last_job()["id"]).stdout) < 250_000

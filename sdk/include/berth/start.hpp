@@ -192,6 +192,7 @@ struct Sandbox {
   int64_t memory_bytes = 0;
   int64_t cpu_millis = 0;
   int64_t pids_limit = 0;
+  int64_t disk_bytes = 0;
   bool read_only_root = false;
   std::vector<Bind> binds;
   std::vector<Bind> read_only_binds;
@@ -216,6 +217,7 @@ struct Sandbox {
     field.optional("memory_bytes", memory_bytes, "The most memory, with no swap beyond it.");
     field.optional("cpu_millis", cpu_millis, "The most processor time, in thousandths of a core.");
     field.optional("pids_limit", pids_limit, "The most processes and threads. -1 is unlimited.");
+    field.optional("disk_bytes", disk_bytes, "About the most that it may write outside its mounts.");
     field.optional("read_only_root", read_only_root);
     field.optional("binds", binds, "Writable bind mounts. Mounts of all kinds apply shallowest target first.");
     field.optional("read_only_binds", read_only_binds);

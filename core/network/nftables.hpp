@@ -1,0 +1,10 @@
+#pragma once
+
+#include <berth/start.hpp>
+
+namespace berth {
+
+/// Each script is one transaction. Returns what they printed.
+Result<std::string> run_nftables(const Strings& scripts, bool show_handles = false);
+
+}  // namespace berth

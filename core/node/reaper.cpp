@@ -1,0 +1,104 @@
+#include "core/node/reaper.hpp"
+
+#include "core/log/log.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto list_time = 30s;
+constexpr auto destroy_time = 120s;
+constexpr auto retry_delay = 2s;
+
+}  // namespace
+
+Reaper::Reaper(NodeParts parts, const std::vector<ReadyBackend>& ever_ready) : parts_(std::move(parts)) {
+  for (const ReadyBackend& backend : ever_ready) ever_ready_.insert(backend.name);
+  watch_probes();
+}
+
+void Reaper::watch_probes() {
+  parts_.registry.after_next_probe([this] {
+    watch_probes();
+    for (const BackendStatus& backend : parts_.registry.statuses()) {
+      if (backend.state != BackendState::ready || !ever_ready_.insert(backend.name).second) continue;
+      parts_.store.write_lazily({Change::put(backend.name, ReadyBackend{backend.name})});
+    }
+  });
+}
+
+void Reaper::when_clean(std::function<void()> clean) {
+  waiting_.push_back(std::move(clean));
+  if (!passing_) next_ = parts_.loop.after(0ms, [this] { begin_pass(); });
+}
+
+void Reaper::begin_pass() {
+  passing_ = true;
+  const auto pass = std::make_shared<Pass>(Pass{std::exchange(waiting_, {})});
+  for (const std::string& name : parts_.instances.backends_in_use()) {
+    if (parts_.registry.find(name) == nullptr)
+      pass->failures.push_back(cat("backend ", name, " holds instances, and is not loaded"));
+  }
+  for (const BackendStatus& backend : parts_.registry.statuses()) {
+    if (!backend.loaded()) continue;
+    ++pass->unfinished;
+    examine(pass, backend.name);
+  }
+  finish_one(pass);
+}
+
+void Reaper::examine(const PassRef& pass, const std::string& name) {
+  LoadedBackend& backend = *parts_.registry.find(name);
+  if (parts_.registry.status_of(backend).state == BackendState::probing) {
+    return parts_.registry.after_next_probe([this, pass, name] { examine(pass, name); });
+  }
+  backend.dispatcher->call(
+      operations::list, " reap", {}, list_time, [this, pass, &backend, name](const Result<ListReply>& listing) {
+        const BackendStatus& status = parts_.registry.status_of(backend);
+        const bool ready = status.state == BackendState::ready;
+        // One that has never worked here can have started nothing.
+        const bool matters = ready || ever_ready_.contains(name) || parts_.instances.backends_in_use().contains(name);
+        const std::string trouble = !ready               ? "is unavailable: " + status.reason
+                                    : !listing           ? "cannot list its instances: " + listing.error().message
+                                    : !listing->complete ? "gave an incomplete listing"
+                                                         : "";
+        if (matters && !trouble.empty()) pass->failures.push_back(cat("backend ", name, ' ', trouble));
+        if (listing) remove_strays(pass, name, *listing);
+        finish_one(pass);
+      });
+}
+
+// An instance is known from before its start until after its destruction, so one that is listed and not known is a
+// stray, or already gone.
+void Reaper::remove_strays(const PassRef& pass, const std::string& name, const ListReply& listing) {
+  for (const ListedInstance& instance : listing.instances) {
+    const std::string& id = instance.id;
+    if (parts_.instances.knows(id)) continue;
+    ++pass->unfinished;
+    parts_.registry.find(name)->dispatcher->call(
+        operations::destroy, id, {id}, destroy_time, [=, this](const Result<Nothing>& reply) {
+          if (reply) log::info("removed the stray instance ", printable(id), " from backend ", name);
+          if (!reply)
+            pass->failures.push_back(
+                cat("backend ", name, " cannot remove the stray ", printable(id), ": ", reply.error().message));
+          finish_one(pass);
+        });
+  }
+}
+
+void Reaper::finish_one(const PassRef& pass) {
+  if (--pass->unfinished > 0) return;
+  passing_ = false;
+  for (const std::string& failure : pass->failures) {
+    if (!contains(logged_, failure)) log::warning("the node is not known to be clean: ", failure);
+  }
+  if (pass->failures.empty() && !logged_.empty()) log::info("the node is clean");
+  logged_ = pass->failures;
+  if (!logged_.empty()) waiting_.insert(waiting_.end(), pass->waiting.begin(), pass->waiting.end());
+  if (!waiting_.empty()) next_ = parts_.loop.after(logged_.empty() ? 0s : retry_delay, [this] { begin_pass(); });
+  for (const auto& clean : logged_.empty() ? pass->waiting : decltype(waiting_)()) clean();
+}
+
+}  // namespace berth

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "core/node/parts.hpp"
+
+namespace berth {
+
+/// A backend that has been ready on this data_dir, and so may hold strays however long it is away.
+struct ReadyBackend {
+  static constexpr std::string_view kind = "ready_backend";
+  std::string name;
+  void fields(auto& field) { field.required("name", name); }
+};
+
+/// Removes instances that a backend has and the node has no record of. It goes over every backend, again and again,
+/// until the node is clean: each has given a complete listing, and has no stray left. Use it on the loop's thread.
+class Reaper {
+ public:
+  Reaper(NodeParts parts, const std::vector<ReadyBackend>& ever_ready);
+
+  /// `clean` runs after the next pass that begins from now and finds the node clean.
+  void when_clean(std::function<void()> clean);
+
+ private:
+  struct Pass {
+    std::vector<std::function<void()>> waiting;
+    Strings failures;
+    size_t unfinished = 1;
+  };
+  using PassRef = std::shared_ptr<Pass>;
+
+  void watch_probes();
+  void begin_pass();
+  void examine(const PassRef& pass, const std::string& name);
+  void remove_strays(const PassRef& pass, const std::string& name, const ListReply& listing);
+  void finish_one(const PassRef& pass);
+
+  NodeParts parts_;
+  std::set<std::string> ever_ready_;
+  std::vector<std::function<void()>> waiting_;
+  bool passing_ = false;
+  Strings logged_;
+  EventLoop::Ticket next_;
+};
+
+}  // namespace berth
