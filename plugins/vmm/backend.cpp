@@ -63,6 +63,7 @@ class Vmm : public Backend {
     }
     if (!guests_->cgroups())
       return ProbeReply{.reason = guests_->cgroups().error().message, .remedy = "mount cgroups, and restart berthd"};
+    BERTH_TRY(guests_->warm_up());
     guests_->tidy();
     Strings features = words(
         "working_dir user hostname streams stdin tty log_limit network network_none hosts_file resolv_conf "

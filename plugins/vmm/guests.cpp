@@ -49,6 +49,11 @@ Guests::Guests(Host host, Settings settings, const std::string& folder)
       volumes_(folder + "/volumes", settings_.volume_gib << 30),
       cgroups_(container::Cgroups::find(settings_.cgroup_parent)) {}
 
+Result<> Guests::warm_up() {
+  BERTH_TRY(filters_.for_capabilities(BERTH_TRY(container::resolve_capabilities({}, {}))));
+  return {};
+}
+
 Result<Fd> Guests::image_disk_of(const Call& call, const std::string& digest) {
   BERTH_TRY(host_.call(services::image_blobs, {digest}, call));  // So the digest is one, and safe as a name.
   return images_.open(digest, call.deadline(), [&](const std::string& path) -> Result<> {

@@ -27,6 +27,8 @@ class Guests {
   [[nodiscard]] const Volumes& volumes() const { return volumes_; }
   [[nodiscard]] const Result<container::Cgroups>& cgroups() const { return cgroups_; }
 
+  /// Compiles the usual system call filter, so that the first start need not.
+  Result<> warm_up();
   Result<Fd> image_disk_of(const Call& call, const std::string& digest);
   /// Drops the disks of images that the host no longer has.
   void tidy() const;

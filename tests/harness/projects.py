@@ -13,6 +13,12 @@ def ms(milliseconds):
     return f"{milliseconds * SLOWNESS}ms"
 
 
+def batches(items):
+    """Ever more of them, up to all. An emulated host cannot boot many guests at once."""
+    step = len(items) if SLOWNESS == 1 else 4
+    return [items[: start + step] for start in range(0, len(items), step)]
+
+
 def service(script=SLEEP, **keys):
     return {"image": "busybox", "pull_policy": "never", "command": ["sh", "-c", script], **keys}
 

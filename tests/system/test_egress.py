@@ -22,7 +22,7 @@ def upstream(shop, peer, serve, closing):
 
 
 def reached(shop, targets, *flags):
-    script = f"for t in {' '.join(targets)}; do timeout {SLOWNESS} wget -qO- http://$t/ >&- 2>&- && echo $t; done; true"
+    script = f"for t in {' '.join(targets)}; do timeout {SLOWNESS} wget -qO- http://$t/ >/dev/null 2>&1 && echo $t; done; true"
     return shop.node.sh(script, *flags).stdout.split()
 
 
@@ -46,7 +46,7 @@ def test_jobs_cannot_reach_each_other_even_when_listed(shop):
 
 
 def test_a_services_list_outlasts_the_daemon_and_a_firewall_reload(shop, upstream):
-    watch = f"while sleep 0.1; do for t in a.listed.test {OTHER}; do wget -qO- $$t 2>&- && echo $$t; done; done"
+    watch = f"while sleep 0.1; do for t in a.listed.test {OTHER}; do wget -qO- $$t 2>/dev/null && echo $$t; done; done"
     shop.apply({"web": service(WEB), "app": service(watch, **{"x-berth": {"egress": ["*.listed.test"]}})})
     assert shop.reaches("app", "web")
 

@@ -12,7 +12,7 @@ import pytest
 
 from harness.checks import assert_one_line
 from harness.processes import BUILD, PATIENCE, SLOWNESS, wait_until
-from harness.projects import WEB, Project, check, service
+from harness.projects import WEB, Project, batches, check, service
 from harness.upstream import Upstream
 
 GATEWAY, NODE, OUTSIDE = "10.77.0.1", "192.0.2.1", "192.0.2.2"
@@ -98,7 +98,8 @@ def test_each_dns_rule_from_two_projects_and_an_unknown_source(shop, closing):
 
 
 def test_a_long_answer_is_truncated_to_its_size_and_whole_over_tcp(shop):
-    shop.apply({"many": service(scale=32)})
+    for some in batches(range(32)):
+        shop.apply({"many": service(scale=len(some))})
     asker = (shop, "many")
     _, flags, addresses = dig(asker, "many", "+noedns", "+ignore")
     assert ("tc" in flags, len(addresses)) == (True, (512 - 12 - 10) // 16)

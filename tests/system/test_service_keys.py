@@ -12,7 +12,7 @@ import oci_cases
 from harness.checks import assert_one_line
 from harness.images import Image
 from harness.processes import PATIENCE, SLOWNESS, wait_until
-from harness.projects import check, ms, service
+from harness.projects import batches, check, ms, service
 from harness.terminal import Terminal
 from oci_cases import file, symlink
 
@@ -92,7 +92,8 @@ def test_each_key_takes_effect(shop, backend):
         for name, (keys, script, _) in effects.items()
     }
     services["entrypoint"] = service(entrypoint="printf '<%s>'", command='"a  b" $$HOME END')
-    shop.apply(services, secrets={"key": {"file": "key"}}, configs={"page": {"content": "hi\n"}})
+    for some in batches(list(services.items())):
+        shop.apply(dict(some), secrets={"key": {"file": "key"}}, configs={"page": {"content": "hi\n"}})
     wait_until(lambda: all("END" in shop.berth("logs", name).stdout for name in services), "every service to print")
     seen = {name: " ".join(shop.berth("logs", name).stdout.split()[:-1]) for name in effects}
     assert seen == {name: expected for name, (_, _, expected) in effects.items()}

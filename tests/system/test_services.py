@@ -265,15 +265,16 @@ def test_killing_the_daemon_costs_no_request_process_log_line_or_exit_code(shop)
 def test_killing_the_daemon_during_an_apply_ends_with_each_replica_run_once(shop):
     dice = random.Random(1)
     services = {}
-    for number in range(rounds := 12 if SLOWNESS == 1 else 3):
-        services[f"s{number}"] = service("echo ran; sleep 600", scale=4)
+    rounds, scale = (12, 4) if SLOWNESS == 1 else (4, 1)
+    for number in range(rounds):
+        services[f"s{number}"] = service("echo ran; sleep 600", scale=scale)
         shop.apply(services, wait=False)
         time.sleep(dice.uniform(0, 0.03 * SLOWNESS))
         shop.node.stop(signal.SIGKILL)
         shop.node.start()
     shop.apply(services)
-    assert len({row["ip"] for row in shop.ps()}) == 4 * rounds
-    wait_until(lambda: {shop.berth("logs", name).stdout for name in services} == {"ran\n" * 4}, "one run of each")
+    assert len({row["ip"] for row in shop.ps()}) == scale * rounds
+    wait_until(lambda: {shop.berth("logs", name).stdout for name in services} == {"ran\n" * scale}, "one run of each")
     wait_until(lambda: set(shop.node.kept_instances()) == instances(shop.ps()), "no other instance to be left")
 
 

@@ -1,5 +1,6 @@
 """What is particular to microVMs. It needs a KVM that works: see tests/run-vms."""
 
+import contextlib
 import hashlib
 import os
 import signal
@@ -50,7 +51,10 @@ def monitor_of(node):
 
 
 def await_nothing_left(node, clean):
-    wait_until(lambda: footprint(node) == clean, "nothing to be left")
+    wait_until(lambda: not node.kept_instances(), "the instance to go")
+    with contextlib.suppress(TimeoutError):
+        wait_until(lambda: footprint(node) == clean, "nothing to be left", 10)
+    assert footprint(node) == clean
 
 
 def test_smoke_a_service_runs_in_a_confined_monitor_and_outlives_the_daemon(make_host):
@@ -227,7 +231,8 @@ def test_an_untrusted_job_is_limited_in_every_way(make_node, busybox, peer, serv
     node.berth("image", "import", busybox, "busybox")
     node.namespace.connect_to(peer, "192.0.2.1", "192.0.2.2")
     server = serve(peer, 80, lambda _: (200, {}, b""), host="192.0.2.2")
-    script = "head -c 1000000 /dev/zero; cd /sys/fs/cgroup; cat memory.max cpu.max >&2; head -c 50000000 /dev/zero >/big; wget 192.0.2.2; sleep 600"
+    script = "head -c 1000000 /dev/zero; cd /sys/fs/cgroup; cat memory.max cpu.max >&2; "
+    script += "head -c 50000000 /dev/zero >/big; wget 192.0.2.2; sleep 600"
     done = node.sh(script, "--untrusted", check=False)
     assert done.stderr.startswith("67108864\n100000 100000\n")
     assert int(done.stderr.count("head: ")) == 1, done.stderr
