@@ -197,10 +197,12 @@ class Builder {
   std::map<std::pair<dev_t, ino_t>, ext2_ino_t> linked_;
 };
 
-Result<> build(const std::string& path, DiskPlan plan, const Deadline& deadline) {
+Result<> build(const std::string& path, const DiskPlan& plan, const Deadline& deadline) {
+  StringMap content;
   Size size{plan.durable ? journal_blocks * block_bytes : 0};
-  for (auto& [name, source] : plan.content) {
-    if (!source.empty()) measure(source = BERTH_TRY(real_path(source)), size);
+  for (const auto& [name, source] : plan.content) {
+    content[name] = source.empty() ? "" : BERTH_TRY(real_path(source));
+    if (!source.empty()) measure(content[name], size);
   }
   ext2_super_block shape = shape_for(size, plan.free_bytes);
   if (::ftruncate(BERTH_TRY(open_file(path, O_WRONLY | O_CREAT | O_EXCL)).get(), shape.s_blocks_count * block_bytes) !=
@@ -212,7 +214,7 @@ Result<> build(const std::string& path, DiskPlan plan, const Deadline& deadline)
   std::unique_ptr<struct_ext2_filsys, decltype(&::ext2fs_free)> system(raw, ::ext2fs_free);
   Builder builder(raw, deadline);
   BERTH_TRY(builder.format(plan.durable));
-  for (const auto& [name, source] : plan.content) {
+  for (const auto& [name, source] : content) {
     if (source.empty()) BERTH_TRY(builder.add_empty_folder(name));
     if (!source.empty())
       BERTH_TRY(

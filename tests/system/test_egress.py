@@ -22,7 +22,8 @@ def upstream(shop, peer, serve, closing):
 
 
 def reached(shop, targets, *flags):
-    script = f"for t in {' '.join(targets)}; do timeout {SLOWNESS} wget -qO- http://$t/ >/dev/null 2>&1 && echo $t; done; true"
+    fetch = f"timeout {SLOWNESS} wget -qO- http://$t/ >/dev/null 2>&1"
+    script = f"for t in {' '.join(targets)}; do {fetch} && echo $t; done; true"
     return shop.node.sh(script, *flags).stdout.split()
 
 

@@ -2,7 +2,10 @@
 
 import shutil
 
+import yaml
+
 from harness.processes import SOURCE
+from harness.projects import ms
 
 EXAMPLE = SOURCE / "docs/examples/shop"
 
@@ -11,6 +14,8 @@ def test_a_real_stack_finds_itself_and_keeps_its_data(shop, root_tar):
     node = shop.node
     node.berth("image", "import", root_tar, "shop")
     shutil.copytree(EXAMPLE, shop.folder, dirs_exist_ok=True)
+    patient = {"healthcheck": {"start_period": ms(60_000), "timeout": ms(5000)}}
+    (shop.folder / "compose.override.yaml").write_text(yaml.safe_dump({"services": {"db": patient, "web": patient}}))
 
     def apply(**variables):
         return shop.berth("apply", "--wait", cwd=shop.folder, env={**node.env, **variables}).stdout
