@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "support/json.hpp"
+#include "support/text.hpp"
 
 namespace berth {
 
@@ -20,11 +21,12 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
 
   bool Null() { return leaf({}); }
   bool Bool(bool value) { return leaf(value); }
-  bool Int(int value) { return leaf(value); }
-  bool Uint(unsigned value) { return leaf(value); }
-  bool Int64(int64_t value) { return leaf(value); }
-  bool Uint64(uint64_t value) { return std::in_range<int64_t>(value) ? leaf(value) : leaf(static_cast<double>(value)); }
-  bool Double(double value) { return leaf(value); }
+  // RapidJSON 1.1.0's own exact conversion reads past its tables for some exponents.
+  bool RawNumber(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+    if (const auto integer = parse_integer<int64_t>({text, size})) return leaf(*integer);
+    double real = 0;
+    return std::from_chars(text, text + size, real).ec == std::errc{} && leaf(real);
+  }
   bool String(const char* text, rapidjson::SizeType size, bool /*copy*/) { return leaf(std::string(text, size)); }
   bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
     key_.assign(text, size);
@@ -112,9 +114,10 @@ Result<Json> Json::parse(std::string_view text, const std::vector<SharedFd>* des
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   JsonBuilder builder(descriptors);
   rapidjson::MemoryStream stream(text.data(), text.size());
-  const rapidjson::ParseResult parsed = rapidjson::Reader().Parse<rapidjson::kParseFullPrecisionFlag>(stream, builder);
+  const rapidjson::ParseResult parsed =
+      rapidjson::Reader().Parse<rapidjson::kParseNumbersAsStringsFlag>(stream, builder);
   if (parsed.Code() == rapidjson::kParseErrorTermination) {
-    return invalid("JSON is nested more than ", JsonBuilder::max_depth, " deep");
+    return invalid("JSON is nested more than ", JsonBuilder::max_depth, " deep, or has a number out of range");
   }
   if (parsed.IsError()) return invalid("not JSON at byte ", parsed.Offset(), ": ", GetParseError_En(parsed.Code()));
   if (stream.Tell() != text.size()) return invalid("not JSON at byte ", stream.Tell(), ": a zero byte");

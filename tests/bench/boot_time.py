@@ -9,12 +9,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
 from harness.images import Image
 from harness.node import BERTH, Node
-from harness.processes import children_of, wait_until
+from harness.processes import PATIENCE, children_of, wait_until
 
 # The least that runs a command from the image under a writable layer, with the modules that berth's guests load.
 QEMU_INIT = """#!/busybox sh
@@ -44,7 +45,7 @@ def qemu_commands(node, folder, arguments):
     command = [
         "qemu-system-x86_64",
         "-M",
-        "microvm,pit=off,pic=off,rtc=off",
+        "microvm",
         "-enable-kvm",
         "-cpu",
         "host",
@@ -80,15 +81,18 @@ def seconds_to_output(command):
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as process:
+        watchdog = threading.Timer(PATIENCE, process.kill)
+        watchdog.start()
         booted = any(line.strip().endswith(b"booted") for line in process.stdout)
         taken = time.perf_counter() - started
+        watchdog.cancel()
         process.terminate()
     return taken if booted else sys.exit(f"{command[0]} did not boot")
 
 
 def monitor_kib(node):
     """All that is resident, but for the guest's RAM, after some work on every device."""
-    work = "head -c 20000000 /dev/zero | tee /d/file; sync; ping -c 1 10.77.0.1; echo worked; sleep 600"
+    work = "seq 200000 | tee /d/file; sync; ping -c 1 10.77.0.1; echo worked; sleep 600"
     job = node.detach(work, "--backend", "vmm", "-v", "data:/d")
     wait_until(lambda: "worked" in node.berth("logs", "--tail", 1, job).stdout, "the work")
     (pid,) = (pid for keeper in children_of(node.process.pid) for pid in children_of(keeper))
@@ -113,6 +117,7 @@ def main():
             for name, command in commands.items():
                 wait_until(lambda: not node.kept_instances(), "the last VM to go")
                 times[name].append(seconds_to_output(command))
+                print(f"{name}: {times[name][-1]:.2f} s", file=sys.stderr)
         means = {name: statistics.mean(taken[1:]) for name, taken in times.items()}
         for name, mean in means.items():
             print(f"{name:46}{mean:7.2f} s   berth's over this: {means[BERTH_RUN] / mean:.2f}")

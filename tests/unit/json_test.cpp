@@ -43,6 +43,13 @@ TEST(Json, DeepNestingIsRefusedBeforeTheStackRunsOut) {
 
 TEST(Json, TextAfterAZeroByteIsNotIgnored) { EXPECT_FALSE(Json::parse(std::string("{}\0x", 4))); }
 
+TEST(Json, ANumberIsExactOrRefused) {
+  EXPECT_EQ(ok(Json::parse("0e60")).real(), 0);
+  EXPECT_EQ(ok(Json::parse("-9223372036854775808")).integer(), INT64_MIN);
+  EXPECT_EQ(ok(Json::parse("[-1.5e-3]")).at(0).real(), -1.5e-3);
+  for (const char* text : {"1e-99999", "1e309"}) EXPECT_FALSE(Json::parse(text)) << text;
+}
+
 TEST(JsonApi, ReadersTakeNullSoThatCallsChain) {
   const berth_json_api& json = json_api();
   const berth_json* missing = json.at(json.get(json.get(nullptr, "a"), "b"), 3);
