@@ -17,10 +17,12 @@ constexpr std::string_view name_characters = "abcdefghijklmnopqrstuvwxyz01234567
 }  // namespace
 
 std::string new_id() {
-  std::string bytes(8, '\0');
-  // So short a read fails only on a kernel without getrandom().
-  if (TEMP_FAILURE_RETRY(::getrandom(bytes.data(), bytes.size(), 0)) < 0) std::abort();
-  return hex(bytes);
+  for (std::string bytes(8, '\0');;) {
+    // So short a read fails only on a kernel without getrandom().
+    if (TEMP_FAILURE_RETRY(::getrandom(bytes.data(), bytes.size(), 0)) < 0) std::abort();
+    // An id is also a host name, and glibc takes one that is all digits for a malformed address.
+    if (std::string id = hex(bytes); !consists_of(id, "0123456789")) return id;
+  }
 }
 
 bool is_backend_name(std::string_view text) {

@@ -7,7 +7,7 @@
 
 namespace berth {
 
-/// Sixteen random hexadecimal digits.
+/// Sixteen random hexadecimal digits, with a letter among them.
 std::string new_id();
 bool is_backend_name(std::string_view text);
 bool is_project_name(std::string_view text);

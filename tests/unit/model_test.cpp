@@ -1,5 +1,6 @@
 #include <csignal>
 
+#include "core/model/identity.hpp"
 #include "core/model/image_name.hpp"
 #include "core/model/job.hpp"
 #include "core/model/units.hpp"
@@ -10,6 +11,11 @@
 
 namespace berth {
 namespace {
+
+TEST(Identity, NoIdLooksLikeANumericAddress) {
+  // One random id in two thousand would.
+  for (int turn = 0; turn < 50'000; ++turn) ASSERT_NE(new_id().find_first_of("abcdef"), std::string::npos);
+}
 
 TEST(ImageName, TakesDockersDefaults) {
   const std::string digest = "sha256:" + std::string(64, 'a');
