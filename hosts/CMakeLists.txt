@@ -9,9 +9,16 @@ target_link_libraries(berth-plugin-runner PRIVATE berth_backends)
 
 find_package(CLI11 REQUIRED)
 
+add_library(berth_daemon STATIC daemon/daemon_main.cpp)
+target_compile_definitions(berth_daemon PRIVATE BERTH_PRIVATE_DIR="${BERTH_PRIVATE_DIR}")
+target_link_libraries(berth_daemon PUBLIC berth_api berth_config berth_dial OpenSSL::SSL PRIVATE CLI11::CLI11)
+
 add_executable(berthd berthd/main.cpp)
-target_compile_definitions(berthd PRIVATE BERTH_PRIVATE_DIR="${BERTH_PRIVATE_DIR}")
-target_link_libraries(berthd PRIVATE berth_api berth_config berth_dial OpenSSL::SSL CLI11::CLI11)
+target_link_libraries(berthd PRIVATE berth_daemon)
+
+file(GLOB controller_sources CONFIGURE_DEPENDS controller/*.cpp)
+add_executable(berth-controller ${controller_sources})
+target_link_libraries(berth-controller PRIVATE berth_daemon)
 
 # The CLI starts once per job, and loading shared libraries would be a third of that job's time.
 file(GLOB cli_sources CONFIGURE_DEPENDS berth/*.cpp)
@@ -20,11 +27,11 @@ add_library(berth_cli STATIC ${cli_sources})
 foreach(library archive ssl crypto)
   find_library(STATIC_${library} lib${library}.a REQUIRED)
 endforeach()
-target_link_libraries(berth_cli PUBLIC berth_config PRIVATE berth_dial berth_tar_writer)
+target_link_libraries(berth_cli PUBLIC berth_config PRIVATE berth_dial berth_tar_writer berth_trust)
 add_executable(berth berth/main.cpp)
 # libc stays shared, since looking up a host's name needs it to be.
-target_link_libraries(berth PRIVATE berth_cli berth_dial berth_tar_writer CLI11::CLI11 ${STATIC_archive} ${STATIC_ssl}
+target_link_libraries(berth PRIVATE berth_cli berth_trust berth_dial berth_tar_writer CLI11::CLI11 ${STATIC_archive} ${STATIC_ssl}
                       ${STATIC_crypto})
 target_link_options(berth PRIVATE -static-libstdc++ -static-libgcc -no-pie)
 
-install(TARGETS berth berthd)
+install(TARGETS berth berthd berth-controller)

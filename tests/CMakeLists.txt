@@ -16,6 +16,8 @@ add_test(NAME Schemas.MatchTheirStructs
          COMMAND sh -c "rm -rf schemas && \"$0\" schemas && diff -r schemas \"$1\""
                  $<TARGET_FILE:write-schemas> ${PROJECT_SOURCE_DIR}/sdk/schemas)
 
+add_subdirectory(simulation)
+
 foreach(fault no_entry wrong_abi future_host no_name bad_codes no_destroy crash_on_load hang_on_load unresolved)
   berth_add_backend(${fault} tests/plugins plugins/faulty.c)
   target_compile_definitions(backend_${fault} PRIVATE FAULT_${fault} NAME="${fault}")

@@ -1,5 +1,6 @@
 // Prometheus's text format. Every label is a name that was checked when it was given, so none needs escaping.
 #include "core/api/routes.hpp"
+#include "core/model/identity.hpp"
 
 namespace berth {
 namespace {
@@ -17,16 +18,19 @@ std::string label(std::string_view name, std::string_view value) { return cat(na
 
 }  // namespace
 
-std::string metrics_text(Node& node) {
+std::string metrics_text(Daemon& daemon) {
   Samples backends;
   Samples replicas;
   Samples healthy;
   Samples restarts;
   Samples jobs;
-  for (const BackendStatus& backend : node.registry().statuses()) {
-    if (backend.loaded()) backends[label("backend", backend.name)] = backend.state == BackendState::ready ? 1 : 0;
+  for (const Json& backend : daemon.backends()) {
+    const std::string node = backend["node"].is_null() ? "" : cat(',', label("node", backend["node"].string()));
+    const auto status = from_json<BackendStatus>(backend);
+    if (status && status->loaded() && is_backend_name(status->name))
+      backends[label("backend", status->name) + node] = status->state == BackendState::ready ? 1 : 0;
   }
-  for (const ServiceStatus& service : node.services().statuses({})) {
+  for (const ServiceStatus& service : daemon.statuses({})) {
     const std::string labels = cat(label("project", service.project), ',', label("service", service.name));
     for (const ReplicaStatus& row : service.replicas) {
       ++replicas[cat(labels, ',', label("state", name_of(row.state)))];
@@ -35,15 +39,22 @@ std::string metrics_text(Node& node) {
       restarts[labels] += row.restarts;
     }
   }
-  for (const Job& job : node.jobs().list({})) ++jobs[label("outcome", name_of(job.outcome))];
+  for (const Job& job : daemon.jobs({})) ++jobs[label("outcome", name_of(job.outcome))];
+  int64_t capacity = 0;
   int64_t claimed = 0;
-  for (const InstanceRecord* instance : node.instances().unended()) claimed += instance->demand.memory_bytes;
+  Samples alive;
+  for (const Json& node : daemon.nodes()) {
+    if (!node["id"].string().empty()) alive[label("node", node["id"].string())] = node["alive"].boolean() ? 1 : 0;
+    if (node["origin"].string() != "agentless") capacity += node["capacity"]["memory_bytes"].integer();
+    claimed += node["use"]["memory_bytes"].integer();
+  }
   return cat(family("backend_ready", "Whether the backend's last probe passed.", backends),
              family("replicas", "Replicas in each state.", replicas),
              family("replicas_serving", "Replicas that are running and healthy.", healthy),
              family("restarts", "Restarts of the current replicas.", restarts),
              family("jobs", "Jobs in the history, by outcome.", jobs),
-             family("capacity_memory_bytes", "The node's memory.", {{"", node.services().capacity().memory_bytes}}),
+             family("node_alive", "Whether the node answers.", alive),
+             family("capacity_memory_bytes", "The memory of the node, or of all nodes.", {{"", capacity}}),
              family("claimed_memory_bytes", "Memory that running instances count for.", {{"", claimed}}));
 }
 

@@ -1,25 +1,26 @@
 #pragma once
 
+#include "core/api/daemon.hpp"
 #include "core/api/server.hpp"
-#include "core/node/node.hpp"
 
 namespace berth {
 
-/// Binds a handler to the node that it serves.
-inline auto on(Node& node, Result<> (*handler)(Node&, Exchange&)) { return std::bind_front(handler, std::ref(node)); }
+class Controller;
 
-/// All of them.
-HttpRoutes node_routes(Node& node, Tokens& tokens);
-HttpRoutes image_routes(Node& node);
-HttpRoutes job_routes(Node& node);
-HttpRoutes service_routes(Node& node);
-HttpRoutes volume_routes(Node& node);
+/// Binds a handler to the daemon that it serves.
+inline auto on(Daemon& daemon, auto handler) { return std::bind_front(handler, std::ref(daemon)); }
 
-Result<> exec_in_service(Node& node, Exchange& exchange);
-Result<> attach_to_service(Node& node, Exchange& exchange);
-/// On the loop's thread.
-std::string metrics_text(Node& node);
-/// A client hears of an instance's end just before it is destroyed. This waits a moment for that to be done.
-void let_removals_finish(Node& node);
+/// All of them. On a node there is no controller.
+HttpRoutes daemon_routes(Daemon& daemon, Tokens& tokens, Controller* controller);
+HttpRoutes image_routes(Daemon& daemon);
+HttpRoutes job_routes(Daemon& daemon);
+HttpRoutes service_routes(Daemon& daemon);
+HttpRoutes cluster_routes(Controller* controller);
+
+std::string metrics_text(Daemon& daemon);
+/// A feed of the job that the path names.
+Result<Feed> watch_named_job(Daemon& daemon, const Exchange& exchange);
+/// Fails if the client leaves first.
+Result<Job> wait_for_job(Exchange& exchange, JobFeed& feed, bool (*wanted)(const Job&));
 
 }  // namespace berth

@@ -1,10 +1,9 @@
 #pragma once
 
 #include "core/api/exchange.hpp"
-#include "core/model/address.hpp"
+#include "core/model/node_config.hpp"
+#include "core/node/acceptor.hpp"
 #include "support/dial.hpp"
-#include "support/event_loop.hpp"
-#include "support/worker_pool.hpp"
 
 namespace berth {
 
@@ -17,40 +16,38 @@ struct HttpRoute {
 };
 using HttpRoutes = std::vector<HttpRoute>;
 
+/// Who sent a request, if they have shown it.
+using Identify = std::function<std::optional<Caller>(const Exchange&)>;
+/// Answers the connection's next request. Returns whether another may follow.
+bool serve_request(Connection& connection, const HttpRoutes& routes, const Identify& identify);
+
 /// Serves HTTP on a Unix socket that only its owner can use, and over TLS to those with a token. It must outlive the
 /// loop's run.
 class Server {
  public:
-  explicit Server(EventLoop& loop) : loop_(loop) {}
+  /// Answers the connection's next request, as serve_request() does. `remote` is for one that needs a token.
+  using Handler = std::function<bool(Connection& connection, bool remote)>;
 
-  /// Replaces a socket that nobody answers on, and nothing else.
-  Result<> listen(const std::string& path);
-  Result<> listen(const Endpoint& endpoint, const std::string& certificate_file, const std::string& key_file);
-  void serve(HttpRoutes routes, Tokens& tokens);
+  Result<> listen(const DaemonConfig& config);
+  void serve(EventLoop& loop, Handler handler);
   void remove_socket() const;
 
  private:
   /// A running `berth run` or `berth logs -f` holds one.
   static constexpr size_t max_connections = 4096;
 
-  /// Each has its own threads, so that strangers on TCP cannot shut the administrator out.
-  struct Listener {
-    SharedFd socket;
-    TlsAcceptor tls;
-    EventLoop::Ticket pause;
-    WorkerPool threads{max_connections};
-  };
+  /// Replaces a socket that nobody answers on, and nothing else.
+  Result<> listen(const std::string& path);
 
-  void accept_connections(Listener& listener);
-  void converse(Fd socket, const TlsAcceptor& tls) const;
-  Result<> route(Exchange& exchange, bool needs_token) const;
-
-  EventLoop& loop_;
   std::string path_;
-  HttpRoutes routes_;
-  Tokens* tokens_ = nullptr;
-  Listener local_;
-  Listener remote_;
+  Handler handler_;
+  TlsAcceptor tls_;
+  // Each has its own threads, so that strangers on TCP cannot shut the administrator out.
+  Acceptor local_{max_connections};
+  Acceptor remote_{max_connections};
 };
+
+/// The socket's caller is the administrator, and a remote one is whoever has the token.
+Identify by_token(Tokens& tokens, bool remote);
 
 }  // namespace berth

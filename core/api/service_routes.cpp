@@ -1,9 +1,4 @@
-#include "core/api/log_stream.hpp"
 #include "core/api/routes.hpp"
-#include "core/model/frames.hpp"
-#include "core/model/requests.hpp"
-#include "core/node/deployment.hpp"
-#include "core/node/volumes.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -13,103 +8,86 @@ using namespace std::chrono_literals;
 
 using Statuses = std::vector<ServiceStatus>;
 
+/// Longer each time.
+Result<> wait_a_little(Exchange& exchange, std::chrono::milliseconds& pause) {
+  const Deadline until = Deadline::in(std::exchange(pause, std::min(pause * 2, 40ms)));
+  return until.wait(exchange.connection().fd(), POLLRDHUP) ? fail(Status::cancelled, "the client has gone")
+                                                           : Result<>();
+}
+
 /// Returns the project's services, or the one with this name, once `done` holds for them.
-Result<Statuses> await(Node& node, Exchange& exchange, const std::string& project, const std::string& name,
+Result<Statuses> await(Daemon& daemon, Exchange& exchange, const std::string& project, const std::string& name,
                        const std::function<bool(const Statuses&)>& done) {
-  for (auto pause = 2ms;; pause = std::min(pause * 2, 40ms)) {
-    Statuses statuses = node.ask([&] { return node.services().statuses(project); });
+  for (auto pause = 2ms;;) {
+    Statuses statuses = daemon.statuses(project);
     if (!name.empty()) std::erase_if(statuses, [&name](const ServiceStatus& status) { return status.name != name; });
     if (done(statuses)) return statuses;
-    if (Deadline::in(pause).wait(exchange.connection().fd(), POLLRDHUP))
-      return fail(Status::cancelled, "the client has gone");
+    BERTH_TRY(wait_a_little(exchange, pause));
   }
 }
 
-Result<ServiceRecord> find(Node& node, const std::string& project, const std::string& name) {
-  return node.ask([&]() -> Result<ServiceRecord> { return BERTH_TRY(node.services().find(project, name))->record; });
-}
-
-Result<> list(Node& node, Exchange& exchange) {
-  return exchange.reply(200,
-                        to_json(node.ask([&] { return node.services().statuses(exchange.parameter("project")); })));
+Result<> list(Daemon& daemon, Exchange& exchange) {
+  return exchange.reply(200, to_json(daemon.statuses(exchange.parameter("project"))));
 }
 
 /// With ?wait=true, once it is no longer working towards its record.
-Result<> show(Node& node, Exchange& exchange) {
+Result<> show(Daemon& daemon, Exchange& exchange) {
   const bool wait = BERTH_TRY(exchange.flag("wait"));
-  const ServiceRecord record = BERTH_TRY(find(node, exchange.parameter("project"), exchange.subject));
+  const ServiceRecord record = BERTH_TRY(daemon.find_service(exchange.parameter("project"), exchange.subject));
   const auto done = [wait](const Statuses& it) { return !wait || it.empty() || it[0].rollout != Rollout::working; };
-  const Statuses found = BERTH_TRY(await(node, exchange, record.project, record.name, done));
+  const Statuses found = BERTH_TRY(await(daemon, exchange, record.project, record.name, done));
   return found.empty() ? fail(Status::not_found, "service ", record.name, " was removed")
                        : exchange.reply(200, to_json(found[0]));
 }
 
-Result<> deploy_for(Node& node, Exchange& exchange, Deployment deployment) {
+Result<> deploy_for(Daemon& daemon, Exchange& exchange, Deployment deployment) {
   deployment.dry_run = BERTH_TRY(exchange.flag("dry_run"));
   deployment.remove_orphans = BERTH_TRY(exchange.flag("remove_orphans"));
   for (const auto& [name, spec] : deployment.spec.services) {
     const auto reach = exchange.caller.scope == Scope::project ? reach_beyond_project(spec) : std::nullopt;
     if (reach) return exchange.forbid(cat("service ", quote(name), ": a project's token cannot ask for ", *reach));
   }
-  return exchange.reply(200, to_json(BERTH_TRY(deploy(node, deployment))));
+  return exchange.reply(200, to_json(BERTH_TRY(daemon.deploy(deployment))));
 }
 
-Result<> put_service(Node& node, Exchange& exchange) {
+Result<> put_service(Daemon& daemon, Exchange& exchange) {
   Deployment deployment{.project = exchange.project_or_default(), .whole_file = false};
   deployment.spec.services[exchange.subject] = BERTH_TRY(exchange.body_as<ServiceSpec>());
-  return deploy_for(node, exchange, std::move(deployment));
+  return deploy_for(daemon, exchange, std::move(deployment));
 }
 
-Result<> put_project(Node& node, Exchange& exchange) {
-  return deploy_for(node, exchange, {exchange.subject, BERTH_TRY(exchange.body_as<ProjectSpec>())});
+Result<> put_project(Daemon& daemon, Exchange& exchange) {
+  return deploy_for(daemon, exchange, {exchange.subject, BERTH_TRY(exchange.body_as<ProjectSpec>())});
 }
 
-Result<> show_project(Node& node, Exchange& exchange) {
+Result<> show_project(Daemon& daemon, Exchange& exchange) {
   const bool wait = BERTH_TRY(exchange.flag("wait"));
-  return exchange.reply(200, to_json(BERTH_TRY(await(node, exchange, exchange.subject, {}, [wait](const Statuses& all) {
-                          return !wait || std::none_of(all.begin(), all.end(), [](const ServiceStatus& it) {
-                            return it.rollout == Rollout::working;
-                          });
-                        }))));
+  return exchange.reply(
+      200, to_json(BERTH_TRY(await(daemon, exchange, exchange.subject, {}, [wait](const Statuses& all) {
+        return !wait || std::none_of(all.begin(), all.end(),
+                                     [](const ServiceStatus& it) { return it.rollout == Rollout::working; });
+      }))));
 }
 
 /// Answers when their instances have ended. With no name it takes the whole project.
-Result<> remove(Node& node, Exchange& exchange, const std::string& project, const std::string& name) {
-  Strings keys;
-  BERTH_TRY(node.ask([&] {
-    std::vector<ServiceRecord> records;
-    for (const auto& [key, service] : node.services().all()) {
-      if (service.record.project != project || (!name.empty() && service.record.name != name)) continue;
-      keys.push_back(key);
-      records.emplace_back(service.record).removing = true;
-    }
-    return node.services().put(records);
-  }));
-  BERTH_TRY(await(node, exchange, project, name, [&](const Statuses& /*statuses*/) {
-    return node.ask([&] {
-      const ServiceMap& all = node.services().all();
-      return std::none_of(keys.begin(), keys.end(),
-                          [&all](const auto& key) { return all.contains(key) && all.at(key).record.removing; });
-    });
-  }));
-  let_removals_finish(node);
+Result<> remove(Daemon& daemon, Exchange& exchange, const std::string& project, const std::string& name) {
+  const Strings keys = BERTH_TRY(daemon.begin_removal(project, name));
+  for (auto pause = 2ms; !BERTH_TRY(daemon.are_removed(keys));) BERTH_TRY(wait_a_little(exchange, pause));
+  daemon.let_removals_finish();
   return exchange.reply_empty();
 }
 
-Result<> remove_service(Node& node, Exchange& exchange) {
-  const ServiceRecord record = BERTH_TRY(find(node, exchange.parameter("project"), exchange.subject));
-  return remove(node, exchange, record.project, record.name);
+Result<> remove_service(Daemon& daemon, Exchange& exchange) {
+  const ServiceRecord record = BERTH_TRY(daemon.find_service(exchange.parameter("project"), exchange.subject));
+  return remove(daemon, exchange, record.project, record.name);
 }
 
-Result<> remove_project(Node& node, Exchange& exchange) { return remove(node, exchange, exchange.subject, {}); }
+Result<> remove_project(Daemon& daemon, Exchange& exchange) { return remove(daemon, exchange, exchange.subject, {}); }
 
 /// Answers when the replicas have stopped, or have been started or found unable to.
-Result<> carry_out(Node& node, Exchange& exchange, Command what, const RestartRequest& request) {
-  const ServiceRecord record = BERTH_TRY(node.ask([&]() -> Result<ServiceRecord> {
-    ServiceRecord found = BERTH_TRY(node.services().find(request.project, request.workload))->record;
-    BERTH_TRY(node.services().command(what, found.key(), request.replica));
-    return found;
-  }));
+Result<> carry_out(Daemon& daemon, Exchange& exchange, Command what, const RestartRequest& request) {
+  const ServiceRecord record = BERTH_TRY(daemon.find_service(request.project, request.workload));
+  BERTH_TRY(daemon.command(what, record, request.replica));
   const auto in_motion = [&](const ReplicaStatus& row) {
     if (request.replica.value_or(row.replica) != row.replica || row.state == ReplicaState::unknown) return false;
     if (what == Command::stop)
@@ -117,100 +95,116 @@ Result<> carry_out(Node& node, Exchange& exchange, Command what, const RestartRe
              row.state == ReplicaState::stopping;
     return row.reason.empty() && row.state != ReplicaState::running;
   };
-  BERTH_TRY(await(node, exchange, record.project, record.name, [&](const Statuses& it) {
+  BERTH_TRY(await(daemon, exchange, record.project, record.name, [&](const Statuses& it) {
     return it.empty() || std::none_of(it[0].replicas.begin(), it[0].replicas.end(), in_motion);
   }));
   return exchange.reply_empty();
 }
 
 template <Command what>
-Result<> command(Node& node, Exchange& exchange) {
-  return carry_out(node, exchange, what,
+Result<> command(Daemon& daemon, Exchange& exchange) {
+  return carry_out(daemon, exchange, what,
                    {exchange.parameter("project"), exchange.subject, BERTH_TRY(exchange.replica())});
 }
 
-Result<> maintenance_restart(Node& node, Exchange& exchange) {
+Result<> maintenance_restart(Daemon& daemon, Exchange& exchange) {
   // With no body, it is the ordinary restart of a service that happens to be called this.
   if (exchange.header("content-length").empty() && exchange.header("transfer-encoding").empty()) {
     exchange.subject = "maintenance";
-    return command<Command::restart>(node, exchange);
+    return command<Command::restart>(daemon, exchange);
   }
-  return carry_out(node, exchange, Command::restart, BERTH_TRY(exchange.body_as<RestartRequest>()));
+  return carry_out(daemon, exchange, Command::restart, BERTH_TRY(exchange.body_as<RestartRequest>()));
 }
 
-Result<> logs(Node& node, Exchange& exchange) {
-  const bool follow = BERTH_TRY(exchange.flag("follow"));
-  const LogStart start = BERTH_TRY(log_start_of(exchange));
-  const auto only = BERTH_TRY(exchange.replica());
-  const ServiceRecord record = BERTH_TRY(find(node, exchange.parameter("project"), exchange.subject));
-  if (only > record.policy.replicas) return fail(Status::not_found, "service ", record.name, " has no replica ", *only);
-  const auto look = [&] {
-    LogSources sources{.ended = true};
-    const auto service = node.services().find(record.project, record.name);
-    if (!service) return sources;
-    std::map<int, Strings> histories;
-    for (const Replica& replica : (*service)->replicas) {
-      if (only.value_or(replica.replica) != replica.replica) continue;
-      Strings& history = histories[replica.replica];
-      history.insert(history.end(), replica.earlier.begin(), replica.earlier.end());
-      history.push_back(replica.instance);
+/// The row of the instance that the path names, by its id or its decision's, or any start of one.
+Result<ReplicaStatus> find_instance(Daemon& daemon, const Exchange& exchange) {
+  std::vector<ReplicaStatus> found;
+  for (ServiceStatus& service : daemon.statuses(exchange.parameter("project"))) {
+    for (ReplicaStatus& row : service.replicas) {
+      if (row.instance.starts_with(exchange.subject) || row.decision.starts_with(exchange.subject))
+        found.push_back(std::move(row));
     }
-    for (auto& [number, history] : histories) sources.histories.push_back(std::move(history));
-    for (const ReplicaStatus& row : status_of(**service, {}, 0).replicas)
-      sources.ended &= !follow || (row.state >= ReplicaState::stopped && row.state != ReplicaState::unknown);
-    return sources;
-  };
-  BERTH_TRY(exchange.wants_frames() ? exchange.upgrade() : exchange.begin_stream("application/octet-stream"));
-  BERTH_TRY(send_logs(node, exchange, start, -1, [&] { return node.ask(look); }));
-  return exchange.wants_frames() ? exchange.connection().write(encode_frame(Channel::event, "{}"))
-                                 : exchange.send_piece({});
+  }
+  if (found.empty())
+    return fail(Status::not_found, "there is no instance ", quote(exchange.subject), "; see `berth ps --json`");
+  if (found.size() > 1)
+    return invalid("several instances begin with ", quote(exchange.subject), "; give more of the id");
+  return found.front();
 }
 
-Result<> stats(Node& node, Exchange& exchange) {
-  const ServiceRecord record = BERTH_TRY(find(node, exchange.parameter("project"), exchange.subject));
-  const Statuses found =
-      BERTH_TRY(await(node, exchange, record.project, record.name, [](const Statuses& /*all*/) { return true; }));
-  Json rows = Json::array();
-  for (const ReplicaStatus& replica : found.empty() ? std::vector<ReplicaStatus>() : found[0].replicas) {
-    if (replica.state != ReplicaState::running) continue;
-    const auto used = call_backend(node, replica.backend, operations::stats, replica.instance, {replica.instance}, 10s);
-    if (!used && contains(std::array{Status::not_found, Status::conflict}, used.error().status))
-      continue;  // It has just ended.
-    Json& row = rows.append(to_json(BERTH_TRY(used)));
-    row.put("project", replica.project);
-    row.put("name", replica.name);
-    row.put("replica", replica.replica);
-    row.put("instance", replica.instance);
-  }
-  return exchange.reply(200, rows);
+/// An error's text can hold a node's paths and addresses, so only its existence is told.
+Result<> instance_status(Daemon& daemon, Exchange& exchange) {
+  const ReplicaStatus row = BERTH_TRY(find_instance(daemon, exchange));
+  using enum ReplicaState;
+  const bool has_error = contains(std::array{failed, lost, unknown}, row.state) || row.health == Health::unhealthy ||
+                         (contains(std::array{pending, restarting}, row.state) && !row.reason.empty());
+  return exchange.reply(200, Json::object({{"instance", row.instance},
+                                           {"decision", row.decision},
+                                           {"project", row.project},
+                                           {"name", row.name},
+                                           {"replica", row.replica},
+                                           {"node", row.node},
+                                           {"state", name_of(row.state)},
+                                           {"restarts", row.restarts},
+                                           {"reschedules", row.reschedules},
+                                           {"has_error", has_error}}));
+}
+
+template <Command what>
+Result<> instance_command(Daemon& daemon, Exchange& exchange) {
+  const ReplicaStatus row = BERTH_TRY(find_instance(daemon, exchange));
+  if (what != Command::unload) return carry_out(daemon, exchange, what, {row.project, row.name, row.replica});
+  BERTH_TRY(daemon.command(what, BERTH_TRY(daemon.find_service(row.project, row.name)), row.replica));
+  const auto remains = [&row](const ReplicaStatus& it) {
+    return it.instance == row.instance && it.decision == row.decision && it.state != ReplicaState::unknown &&
+           it.state != ReplicaState::lost;
+  };
+  BERTH_TRY(await(daemon, exchange, row.project, row.name, [&](const Statuses& it) {
+    return it.empty() || std::none_of(it[0].replicas.begin(), it[0].replicas.end(), remains);
+  }));
+  return exchange.reply_empty();
 }
 
 /// For a route whose subject is a project.
-auto in_own_project(Node& node, Result<> (*handler)(Node&, Exchange&)) {
-  return [&node, handler](Exchange& exchange) {
+auto in_own_project(Daemon& daemon, Result<> (*handler)(Daemon&, Exchange&)) {
+  return [&daemon, handler](Exchange& exchange) {
     const bool foreign = exchange.caller.scope == Scope::project && exchange.caller.project != exchange.subject;
-    return foreign ? exchange.forbid("this token is for another project") : handler(node, exchange);
+    return foreign ? exchange.forbid("this token is for another project") : handler(daemon, exchange);
   };
 }
 
 }  // namespace
 
-HttpRoutes service_routes(Node& node) {
-  return {{"POST", "/api/compute/maintenance/restart", Access::admin, {}, on(node, maintenance_restart)},
-          {"GET", "/api/compute", Access::read, {}, on(node, list)},
-          {"GET", "/api/compute/*/logs", Access::read, {"follow", "tail", "since_ms", "replica"}, on(node, logs)},
-          {"POST", "/api/compute/*/stop", Access::write, {"replica"}, on(node, command<Command::stop>)},
-          {"POST", "/api/compute/*/start", Access::write, {"replica"}, on(node, command<Command::start>)},
-          {"POST", "/api/compute/*/restart", Access::write, {"replica"}, on(node, command<Command::restart>)},
-          {"POST", "/api/compute/*/exec", Access::write, {"replica"}, on(node, exec_in_service)},
-          {"POST", "/api/compute/*/attach", Access::write, {"replica", "stdin"}, on(node, attach_to_service)},
-          {"GET", "/api/compute/*/stats", Access::read, {}, on(node, stats)},
-          {"GET", "/api/compute/*", Access::read, {"wait"}, on(node, show)},
-          {"PUT", "/api/compute/*", Access::write, {"dry_run"}, on(node, put_service)},
-          {"DELETE", "/api/compute/*", Access::write, {}, on(node, remove_service)},
-          {"GET", "/api/projects/*", Access::read, {"wait"}, in_own_project(node, show_project)},
-          {"PUT", "/api/projects/*", Access::write, {"dry_run", "remove_orphans"}, in_own_project(node, put_project)},
-          {"DELETE", "/api/projects/*", Access::write, {}, in_own_project(node, remove_project)}};
+HttpRoutes service_routes(Daemon& daemon) {
+  // Volumes come before services, whose names would match theirs.
+  return {
+      {"GET", "/api/compute/volumes", Access::admin, {}, on(daemon, &Daemon::serve_volumes)},
+      {"GET", "/api/compute/volumes/*", Access::admin, {"node"}, on(daemon, &Daemon::serve_volume_export)},
+      {"PUT", "/api/compute/volumes/*", Access::admin, {"backend", "node"}, on(daemon, &Daemon::serve_volume_import)},
+      {"DELETE", "/api/compute/volumes/*", Access::admin, {"force", "node"}, on(daemon, &Daemon::serve_volume_removal)},
+      {"GET", "/api/instances/*", Access::read, {}, on(daemon, instance_status)},
+      {"POST", "/api/instances/*/start", Access::write, {}, on(daemon, instance_command<Command::start>)},
+      {"POST", "/api/instances/*/stop", Access::write, {}, on(daemon, instance_command<Command::stop>)},
+      {"POST", "/api/instances/*/unload", Access::write, {}, on(daemon, instance_command<Command::unload>)},
+      {"POST", "/api/compute/maintenance/restart", Access::admin, {}, on(daemon, maintenance_restart)},
+      {"GET", "/api/compute", Access::read, {}, on(daemon, list)},
+      {"GET",
+       "/api/compute/*/logs",
+       Access::read,
+       {"follow", "tail", "since_ms", "replica"},
+       on(daemon, &Daemon::serve_logs)},
+      {"POST", "/api/compute/*/stop", Access::write, {"replica"}, on(daemon, command<Command::stop>)},
+      {"POST", "/api/compute/*/start", Access::write, {"replica"}, on(daemon, command<Command::start>)},
+      {"POST", "/api/compute/*/restart", Access::write, {"replica"}, on(daemon, command<Command::restart>)},
+      {"POST", "/api/compute/*/exec", Access::write, {"replica"}, on(daemon, &Daemon::serve_exec)},
+      {"POST", "/api/compute/*/attach", Access::write, {"replica", "stdin"}, on(daemon, &Daemon::serve_attach)},
+      {"GET", "/api/compute/*/stats", Access::read, {}, on(daemon, &Daemon::serve_stats)},
+      {"GET", "/api/compute/*", Access::read, {"wait"}, on(daemon, show)},
+      {"PUT", "/api/compute/*", Access::write, {"dry_run"}, on(daemon, put_service)},
+      {"DELETE", "/api/compute/*", Access::write, {}, on(daemon, remove_service)},
+      {"GET", "/api/projects/*", Access::read, {"wait"}, in_own_project(daemon, show_project)},
+      {"PUT", "/api/projects/*", Access::write, {"dry_run", "remove_orphans"}, in_own_project(daemon, put_project)},
+      {"DELETE", "/api/projects/*", Access::write, {}, in_own_project(daemon, remove_project)}};
 }
 
 }  // namespace berth

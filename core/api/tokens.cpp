@@ -1,7 +1,7 @@
 #include "core/api/tokens.hpp"
 
-#include "core/images/digest.hpp"
 #include "core/model/identity.hpp"
+#include "core/trust/digest.hpp"
 #include "support/text.hpp"
 
 namespace berth {

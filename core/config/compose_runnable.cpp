@@ -1,7 +1,6 @@
 // From a Compose service to berth's spec. A key with no reader here is refused, so none is ever ignored.
 #include "core/config/compose.hpp"
-#include "core/config/schema_reader.hpp"
-#include "core/model/egress.hpp"
+#include "core/config/compose_extension.hpp"
 #include "core/model/short_syntax.hpp"
 #include "core/model/units.hpp"
 #include "support/base64.hpp"
@@ -110,7 +109,7 @@ class ServiceReader {
             {"stop_grace_period", into(spec_.stop_grace_ms, milliseconds)},
             {"healthcheck", by(&ServiceReader::read_healthcheck)},
             {"logging", by(&ServiceReader::read_logging)},
-            {"x-berth", by(&ServiceReader::read_extension)}};
+            {"x-berth", [this](const Yaml& node) { return read_extension(node, spec_); }}};
   }
 
   Readers sandbox_readers() {
@@ -176,20 +175,6 @@ class ServiceReader {
     return only(node, {{"driver", one_of("json-file local")},
                        {"options",
                         nested({{"max-size", into(limit.file_bytes, size)}, {"max-file", into(limit.files, count)}})}});
-  }
-
-  Result<> read_extension(const Yaml& node) {
-    const auto options = [](const Yaml& value) -> Result<RawJson> {
-      return RawJson{BERTH_TRY(read_with_schema(value, Json::object())).text()};
-    };
-    const auto egress = [](const Yaml& value) -> Result<std::optional<Strings>> {
-      const auto one = value.as_string();
-      return value.here(parse_egress(one ? Strings{*one} : BERTH_TRY(value.as_strings())));
-    };
-    return node.read_members({{"backend", into(spec_.backend, &Yaml::as_string)},
-                              {"egress", into(spec_.egress, egress)},
-                              {"isolation", into(spec_.isolation, &Yaml::as_enum<Isolation>)},
-                              {"options", into(spec_.options, options)}});
   }
 
   Result<> read_mount(const Yaml& node) {
@@ -360,6 +345,11 @@ class ServiceReader {
     return {};
   }
 
+  Result<> read_constraint(const Yaml& node) {
+    spec_.siting.require.push_back(BERTH_TRY(node.here(parse_constraint(node.text))));
+    return {};
+  }
+
   Result<> read_deploy(const Yaml& node) {
     std::string order;
     std::string condition = "any";
@@ -371,6 +361,8 @@ class ServiceReader {
     BERTH_TRY(only(node, {{"replicas", into(spec_.replicas, count)},
                           {"mode", one_of("replicated")},
                           {"resources", resources},
+                          {"placement", nested({{"constraints", each(&ServiceReader::read_constraint)},
+                                                {"max_replicas_per_node", into(spec_.max_per_node, count)}})},
                           {"update_config", nested({{"parallelism", into(spec_.update_parallelism, count)},
                                                     {"order", one_of("start-first stop-first", &order)},
                                                     {"failure_action", one_of("pause")}})},

@@ -1,9 +1,9 @@
 #include "core/images/archive_source.hpp"
 
 #include "core/images/decompress.hpp"
-#include "core/images/digest.hpp"
 #include "core/images/tar_reader.hpp"
 #include "core/model/identity.hpp"
+#include "core/trust/digest.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"

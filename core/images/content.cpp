@@ -1,15 +1,15 @@
 #include "core/images/content.hpp"
 
-#include "core/images/digest.hpp"
 #include "core/model/identity.hpp"
 #include "core/model/image_name.hpp"
+#include "core/trust/digest.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace berth {
 
-Result<Content> Content::open(const std::string& folder) {
-  Content content(folder);
+Result<Content> Content::open(const std::string& folder, Keep keep) {
+  Content content(folder, keep);
   BERTH_TRY(remove_tree(content.scratch()));
   BERTH_TRY(make_folders(folder));
   for (const char* part : {"/blobs", "/layers", "/scratch"}) BERTH_TRY(make_folders(folder + part));

@@ -25,13 +25,17 @@ struct LayerProgress {
 /// Called from several threads, one at a time. An error stops the work.
 using Progress = std::function<Result<>(const LayerProgress&)>;
 
+/// A controller runs nothing itself, so it needs neither layers nor root, and can hold images of any platform.
+enum class Keep { unpacked, blobs_only };
+
 /// Blobs by digest and unpacked layers by chain id, on disk. Whatever is there is whole, verified and synced: all work
 /// is done in a scratch folder, and renamed in at the end.
 class Content {
  public:
   /// Empties the scratch folder.
-  static Result<Content> open(const std::string& folder);
+  static Result<Content> open(const std::string& folder, Keep keep);
 
+  [[nodiscard]] bool unpacks() const { return keep_ == Keep::unpacked; }
   [[nodiscard]] std::string blob_path(const std::string& digest) const;
   [[nodiscard]] std::string layer_path(const Layer& layer) const;
   [[nodiscard]] std::string scratch() const { return folder_ + "/scratch"; }
@@ -44,8 +48,9 @@ class Content {
   Result<Strings> set_aside_all_but(const std::vector<const Image*>& images) const;
 
  private:
-  explicit Content(std::string folder) : folder_(std::move(folder)) {}
+  Content(std::string folder, Keep keep) : folder_(std::move(folder)), keep_(keep) {}
   std::string folder_;
+  Keep keep_;
 };
 
 }  // namespace berth

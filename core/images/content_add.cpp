@@ -3,9 +3,9 @@
 
 #include "core/images/content.hpp"
 #include "core/images/decompress.hpp"
-#include "core/images/digest.hpp"
 #include "core/images/layer.hpp"
 #include "core/model/identity.hpp"
+#include "core/trust/digest.hpp"
 #include "support/files.hpp"
 #include "support/worker_pool.hpp"
 
@@ -81,7 +81,7 @@ class Addition {
     const Layer& layer = image_.layers[index];
     Draft& draft = drafts_[index];
     draft.has_blob = !exists(content_.blob_path(layer.digest));
-    const bool unpack = !exists(content_.layer_path(layer));
+    const bool unpack = content_.unpacks() && !exists(content_.layer_path(layer));
     BERTH_TRY(report(index, 0, false));
     if (draft.has_blob) {
       const auto blob = BERTH_TRY(source_.open_blob(layer));

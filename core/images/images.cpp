@@ -2,25 +2,25 @@
 
 #include "core/images/decompress.hpp"
 #include "core/images/layer.hpp"
+#include "core/model/assignment.hpp"
 #include "core/model/identity.hpp"
-#include "core/model/job.hpp"
-#include "core/model/service_state.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 #include "support/tree_copy.hpp"
 
 namespace berth {
 
-Result<std::unique_ptr<Images>> Images::open(const std::string& folder, Store& store) {
-  auto images = std::make_unique<Images>(BERTH_TRY(Content::open(folder)), store);
+Result<std::unique_ptr<Images>> Images::open(const std::string& folder, Store& store, Keep keep) {
+  auto images = std::make_unique<Images>(BERTH_TRY(Content::open(folder, keep)), store);
   const auto records = BERTH_TRY(store.load<ImageRecord>());
   for (const ImageRecord& record : records) images->names_[record.name] = record;
   return images;
 }
 
 Result<ImageRecord> Images::add(const ImageName& name, ImageSource& source, const Progress& progress) {
-  if (::geteuid() != 0) return fail(Status::unavailable, "berthd must run as root to unpack images");
-  const ResolvedImage resolved = BERTH_TRY(resolve_image(source, node_platform()));
+  if (content_.unpacks() && ::geteuid() != 0)
+    return fail(Status::unavailable, "berthd must run as root to unpack images");
+  const ResolvedImage resolved = BERTH_TRY(resolve_image(source, node_platform(), !content_.unpacks()));
   const std::string& digest = resolved.image.manifest.digest;
   if (!name.digest.empty() && name.digest != digest && name.digest != resolved.root_digest) {
     return invalid("its digest is ", digest, ", which is not the one in its name");
@@ -54,7 +54,7 @@ Result<ImageRecord> Images::lookup(const std::string& text) const {
   }
   if (!name) return name.error();
   return fail(Status::not_found, "there is no image ", name->familiar(),
-              " on this node; get it with `berth image pull` or `berth image import`");
+              " here; get it with `berth image pull` or `berth image import`");
 }
 
 Result<ImageHandle> Images::load(const std::string& digest) {
@@ -88,6 +88,8 @@ Result<std::set<std::string>> Images::digests_in_use() {
   for (const InstanceRecord& instance : instances) digests.insert(instance.image_digest);
   const auto pending = BERTH_TRY(store_.load<PendingJob>());
   for (const PendingJob& job : pending) digests.insert(job.image.value_or(ImageId{}).digest);
+  const auto assignments = BERTH_TRY(store_.load<Assignment>());
+  for (const Assignment& assignment : assignments) digests.insert(assignment.version.image.digest);
   const auto services = BERTH_TRY(store_.load<ServiceRecord>());
   for (const ServiceRecord& service : services) {
     digests.insert({service.current.image.digest, service.previous.value_or(service.current).image.digest});
@@ -143,6 +145,7 @@ Result<Pruned> Images::prune(bool unused_too) {
 }
 
 Result<LayersReply> Images::layers(const std::string& digest) {
+  if (!content_.unpacks()) return fail(Status::unsupported, "a controller keeps only the blobs of its images");
   const ImageHandle image = BERTH_TRY(handle_of(digest));
   Strings folders;
   for (const Layer& layer : image->layers) folders.push_back(content_.layer_path(layer));

@@ -41,10 +41,10 @@ struct Pruned {
   }
 };
 
-/// The node's images. Any thread.
+/// A daemon's images. Any thread.
 class Images {
  public:
-  static Result<std::unique_ptr<Images>> open(const std::string& folder, Store& store);
+  static Result<std::unique_ptr<Images>> open(const std::string& folder, Store& store, Keep keep = Keep::unpacked);
   Images(Content content, Store& store) : content_(std::move(content)), store_(store) {}
 
   [[nodiscard]] std::string scratch() const { return content_.scratch(); }

@@ -2,8 +2,8 @@
 
 #include <sys/utsname.h>
 
-#include "core/images/digest.hpp"
 #include "core/model/image_name.hpp"
+#include "core/trust/digest.hpp"
 #include "support/image_config.hpp"
 #include "support/text.hpp"
 
@@ -51,6 +51,8 @@ class Search {
     }
     return std::nullopt;
   }
+
+  [[nodiscard]] const Strings& others() const { return others_; }
 
   [[nodiscard]] Error nothing_fits() const {
     if (others_.empty()) return invalid("it holds no container image");
@@ -117,10 +119,12 @@ Result<Image> parse_image(std::string_view manifest_text, std::string_view confi
   return image;
 }
 
-Result<ResolvedImage> resolve_image(ImageSource& source, const std::string& platform) {
+Result<ResolvedImage> resolve_image(ImageSource& source, const std::string& platform, bool or_any) {
   const std::string root = BERTH_TRY(source.root());
   Search search(source, platform);
   auto found = BERTH_TRY(search.visit(root));
+  if (!found && or_any && !search.others().empty())
+    found = BERTH_TRY(Search(source, search.others().front()).visit(root));
   if (!found) return search.nothing_fits();
   found->root_digest = digest_of(root);
   return *std::move(found);

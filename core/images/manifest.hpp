@@ -63,8 +63,9 @@ struct ResolvedImage {
   std::string config_text;
 };
 
-/// Follows indexes down to the manifest for `platform`, verifying each document.
-Result<ResolvedImage> resolve_image(ImageSource& source, const std::string& platform);
+/// Follows indexes down to the manifest for `platform`, verifying each document. With `or_any`, an image that lacks
+/// that platform gives its first.
+Result<ResolvedImage> resolve_image(ImageSource& source, const std::string& platform, bool or_any = false);
 
 Result<Descriptor> config_of(std::string_view manifest_text);
 Result<Image> parse_image(std::string_view manifest_text, std::string_view config_text);

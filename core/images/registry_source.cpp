@@ -2,8 +2,8 @@
 
 #include <deque>
 
-#include "core/images/digest.hpp"
 #include "core/images/registry_client.hpp"
+#include "core/trust/digest.hpp"
 #include "support/text.hpp"
 
 namespace berth {

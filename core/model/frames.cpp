@@ -7,9 +7,6 @@
 namespace berth {
 namespace {
 
-/// Room for a job's record with the longest command line that Linux takes.
-constexpr uint32_t max_frame_bytes = 8 << 20;
-
 struct FrameHead {
   Channel channel;
   std::array<uint8_t, 3> reserved;
@@ -23,7 +20,7 @@ std::string encode_frame(Channel channel, std::string_view data) {
   return cat(std::string_view(reinterpret_cast<const char*>(&head), sizeof head), data);
 }
 
-Result<std::optional<Frame>> read_frame(Reader& stream) {
+Result<std::optional<Frame>> read_frame(Reader& stream, uint32_t max_frame_bytes) {
   const Error cut_short = fail(Status::unavailable, "the stream ended in the middle of a frame");
   FrameHead head{};
   const size_t count = BERTH_TRY(stream.fill({reinterpret_cast<char*>(&head), sizeof head}));

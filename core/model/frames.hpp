@@ -23,7 +23,7 @@ struct Frame {
 };
 
 std::string encode_frame(Channel channel, std::string_view data);
-/// Nothing at a clean end of the stream.
-Result<std::optional<Frame>> read_frame(Reader& stream);
+/// Nothing at a clean end of the stream. The usual limit is room for a job with the longest command line of Linux.
+Result<std::optional<Frame>> read_frame(Reader& stream, uint32_t max_frame_bytes = 8 << 20);
 
 }  // namespace berth

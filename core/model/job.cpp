@@ -13,6 +13,7 @@ Result<> validate(const JobSpec& spec) {
   if (spec.idempotency_key.size() > longest_key || printable(spec.idempotency_key) != spec.idempotency_key) {
     return invalid("an idempotency key is up to ", longest_key, " printable characters");
   }
+  BERTH_TRY(validate(spec.siting));
   return validate(static_cast<const WorkloadSpec&>(spec));
 }
 

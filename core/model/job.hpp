@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/model/siting.hpp"
+#include "core/model/trust_config.hpp"
 #include "core/model/workload.hpp"
 
 namespace berth {
@@ -10,6 +12,7 @@ struct JobSpec : WorkloadSpec {
   int retries = 0;
   std::string idempotency_key;
   bool untrusted = false;
+  Siting siting;
 
   void fields(auto& field) {
     WorkloadSpec::fields(field);
@@ -18,10 +21,13 @@ struct JobSpec : WorkloadSpec {
     field.optional("retries", retries);
     field.optional("idempotency_key", idempotency_key);
     field.optional("untrusted", untrusted);
+    siting.fields(field);
   }
 };
 
 Result<> validate(const JobSpec& spec);
+
+inline constexpr size_t max_queued_jobs = 10'000;
 
 /// What an untrusted job gets where it sets no limit of its own.
 struct UntrustedLimits {
@@ -64,6 +70,7 @@ struct Job {
   bool holds_slot = false;  ///< From just before its start until it is certainly over.
   int64_t charged_ms = 0;   ///< When it was charged to the budgets. Zero if it was not, or was refunded.
   int retried = 0;
+  std::string node;
 
   [[nodiscard]] bool ended() const { return outcome != Outcome::queued && outcome != Outcome::running; }
 
@@ -85,6 +92,7 @@ struct Job {
     field.always("holds_slot", holds_slot);
     field.always("charged_ms", charged_ms);
     field.always("retried", retried);
+    field.always("node", node);
   }
 };
 
@@ -97,7 +105,9 @@ struct PendingJob {
   JobSpec spec;
   std::optional<ImageId> image;  ///< What its name meant when it first passed the gates.
   bool id_spent = false;         ///< An instance has had the job's own id.
-  bool keep = true;              ///< Whether to store it at all.
+  std::string platform;          ///< The image's, at a controller.
+  Tier tier = Tier::trusted;
+  bool keep = true;  ///< Whether to store it at all.
 
   void fields(auto& field) {
     field.required("id", id);
@@ -105,6 +115,8 @@ struct PendingJob {
     field.required("spec", spec);
     field.optional("image", image);
     field.optional("id_spent", id_spent);
+    field.optional("platform", platform);
+    field.always("tier", tier);
   }
 };
 

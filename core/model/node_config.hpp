@@ -8,6 +8,7 @@
 #include "core/model/backend_status.hpp"
 #include "core/model/job.hpp"
 #include "core/model/scopes.hpp"
+#include "core/model/trust_config.hpp"
 
 namespace berth {
 
@@ -37,6 +38,7 @@ struct ComputeConfig {
   bool dns = true;
   std::optional<Endpoint> dns_upstream;
   bool allow_exec = false;
+  Demand capacity;  ///< In place of what the machine has, where it is not zero.
 };
 
 struct JobsConfig {
@@ -45,16 +47,29 @@ struct JobsConfig {
   UntrustedLimits untrusted;
 };
 
-struct NodeConfig {
+struct ClusterConfig {
+  std::optional<Endpoint> listen;
+  Strings controllers;               ///< Their public keys.
+  std::optional<Strings> advertise;  ///< The backends that controllers may use, if not all.
+};
+
+/// What the files of a node and of a controller share.
+struct DaemonConfig {
   std::string data_dir = "/var/lib/berth";
   std::string socket{default_socket};
   std::optional<Endpoint> listen;
   std::string tls_certificate;
   std::string tls_key;
   LogLevel log_level = LogLevel::info;
-  std::optional<ComputeConfig> compute;
   RegistryConfigs registries;
   JobsConfig jobs;
+  TrustConfig trust;
+  ClusterConfig cluster;
+};
+
+struct NodeConfig : DaemonConfig {
+  StringMap labels;
+  std::optional<ComputeConfig> compute;
 };
 
 }  // namespace berth

@@ -4,6 +4,7 @@
 #include <berth/start.hpp>
 
 #include "core/model/image_name.hpp"
+#include "core/model/trust_config.hpp"
 
 namespace berth {
 
@@ -28,6 +29,21 @@ struct PullRequest {
     field.optional("credentials", credentials);
     field.optional("for", use);
   }
+};
+
+struct SignRequest {
+  std::string name;
+  std::optional<ImageSignature> signature;
+
+  void fields(auto& field) {
+    field.required("name", name);
+    field.optional("signature", signature);
+  }
+};
+
+struct RevocationRequest {
+  std::string subject;
+  void fields(auto& field) { field.required("subject", subject); }
 };
 
 struct RestartRequest {

@@ -69,15 +69,24 @@ Result<> validate(const std::string& name, const ServiceSpec& spec) {
   if (spec.replicas < 0 || spec.replicas > max_replicas)
     return invalid("replicas must be between 0 and ", max_replicas);
   if (spec.update_parallelism < 0 || spec.restart.max_attempts < 0 || spec.restart.delay_ms < 0 ||
-      spec.restart.delay_ms > longest_ms || spec.reserved_memory_bytes < 0 || spec.reserved_cpu_millis < 0) {
+      spec.restart.delay_ms > longest_ms || spec.reserved_memory_bytes < 0 || spec.reserved_cpu_millis < 0 ||
+      spec.max_reschedules < 0 || spec.max_per_node < 0) {
     return invalid("a count, delay or reservation is out of range");
   }
   if ((spec.network_host || spec.network_none) && !spec.networks.empty()) {
     return invalid("networks cannot be combined with network_mode");
   }
   if (spec.healthcheck) BERTH_TRY(check_health(*spec.healthcheck));
+  BERTH_TRY(validate(spec.siting));
   BERTH_TRY(check_names(spec));
   return check_ports(spec);
+}
+
+bool clashes(const Port& port, const std::vector<Port>& others) {
+  return std::any_of(others.begin(), others.end(), [&port](const Port& other) {
+    return other.published == port.published && other.protocol == port.protocol &&
+           (other.host_ip.empty() || port.host_ip.empty() || other.host_ip == port.host_ip);
+  });
 }
 
 Result<Strings> dependency_order(const std::map<std::string, std::map<std::string, Dependency>>& needs) {

@@ -1,6 +1,7 @@
 // A service, as a user asks for it.
 #pragma once
 
+#include "core/model/siting.hpp"
 #include "core/model/workload.hpp"
 
 namespace berth {
@@ -84,6 +85,10 @@ struct ServicePolicy {
   bool stop_first = false;
   Strings external_volumes;  ///< Those that must already exist.
   std::string platform;
+  Siting siting;
+  bool migratable = true;
+  int max_reschedules = 10;
+  int max_per_node = 0;  ///< Zero is no limit.
 
   void fields(auto& field) {
     field.always("replicas", replicas);
@@ -98,6 +103,10 @@ struct ServicePolicy {
     field.optional("stop_first", stop_first);
     field.optional("external_volumes", external_volumes);
     field.optional("platform", platform);
+    siting.fields(field);
+    field.always("migratable", migratable);
+    field.always("max_reschedules", max_reschedules);
+    field.optional("max_per_node", max_per_node);
   }
 };
 
@@ -137,6 +146,11 @@ inline bool holds_exclusively(const ReplicaSpec& spec) {
       std::any_of(spec.volumes.begin(), spec.volumes.end(), [](const auto& it) { return !it.read_only; });
   return writes || !spec.binds.empty() || !spec.devices.empty() || spec.network_host;
 }
+
+inline bool has_bind(const WorkloadSpec& spec) { return !spec.binds.empty() || !spec.read_only_binds.empty(); }
+
+/// Whether one of the others is published where this one would be.
+bool clashes(const Port& port, const std::vector<Port>& others);
 
 /// Names in an order in which each follows all that it needs. Fails on a cycle, or on a need that is not there.
 Result<Strings> dependency_order(const std::map<std::string, std::map<std::string, Dependency>>& needs);

@@ -29,6 +29,9 @@ struct Version {
   ImageId image;
   std::string backend;
   std::optional<OwnNetworking> own_networking;  ///< Off berth's network, ports and names are part of each replica.
+  /// What a controller knows of the image.
+  std::string platform;
+  bool own_volumes = false;  ///< Each replica has some that no other mounts.
 
   void fields(auto& field) {
     field.optional("own_networking", own_networking);
@@ -36,6 +39,8 @@ struct Version {
     field.required("spec", spec);
     field.required("image", image);
     field.required("backend", backend);
+    field.optional("platform", platform);
+    field.optional("own_volumes", own_volumes);
   }
 };
 
@@ -51,6 +56,7 @@ struct ServiceRecord {
   std::vector<Port> published;      ///< The policy's ports, with the node's choices made.
   std::vector<int> stopped;         ///< Replicas that a user has stopped.
   bool removing = false;
+  Strings adopt_from;  ///< At a controller, the nodes that still run it as their own.
 
   [[nodiscard]] std::string key() const { return cat(project, '/', name); }
 
@@ -64,6 +70,7 @@ struct ServiceRecord {
     field.optional("published", published);
     field.optional("stopped", stopped);
     field.optional("removing", removing);
+    field.optional("adopt_from", adopt_from);
   }
 };
 
@@ -109,6 +116,8 @@ struct ReplicaRecord {
   bool dismissed = false;  ///< It was told to stop, so its end is no failure.
   bool unwatched = false;  ///< It ended while its state was unknown, as when its machine or engine went down.
   std::optional<ExitRecord> exit;
+  std::string decision;  ///< If a controller placed it.
+  int round = 0;         ///< Of that decision.
 
   void fields(auto& field) {
     field.required("instance", instance);
@@ -133,6 +142,8 @@ struct ReplicaRecord {
     field.optional("dismissed", dismissed);
     field.optional("unwatched", unwatched);
     field.optional("exit", exit);
+    field.optional("decision", decision);
+    field.optional("round", round);
   }
 };
 
@@ -160,6 +171,8 @@ struct ReplicaStatus {
   std::vector<Port> ports;
   Strings expose;
   StringMap labels;
+  std::string decision;
+  int reschedules = 0;
 
   void fields(auto& field) {
     field.always("project", project);
@@ -179,6 +192,8 @@ struct ReplicaStatus {
     field.always("ports", ports);
     field.always("expose", expose);
     field.always("labels", labels);
+    field.always("decision", decision);
+    field.always("reschedules", reschedules);
   }
 };
 

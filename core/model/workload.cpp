@@ -162,4 +162,17 @@ Result<StopPolicy> resolve_stop(const WorkloadSpec& spec, const ImageConfig& ima
   return policy;
 }
 
+Result<> check_room(const Demand& demand, const Demand& free) {
+  const Demand left{std::max<int64_t>(free.memory_bytes, 0), std::max<int64_t>(free.cpu_millis, 0)};
+  if (demand.memory_bytes > left.memory_bytes) {
+    return fail(Status::conflict, "the node has too little capacity: it needs ", format_bytes(demand.memory_bytes),
+                " of memory, and ", format_bytes(left.memory_bytes), " is free");
+  }
+  if (demand.cpu_millis > left.cpu_millis) {
+    return fail(Status::conflict, "the node has too little capacity: it reserves ", demand.cpu_millis,
+                " thousandths of a CPU core, and ", left.cpu_millis, " are free");
+  }
+  return {};
+}
+
 }  // namespace berth

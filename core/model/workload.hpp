@@ -71,11 +71,20 @@ struct Demand {
   int64_t memory_bytes = 0;
   int64_t cpu_millis = 0;
 
+  Demand operator+(const Demand& other) const {
+    return {memory_bytes + other.memory_bytes, cpu_millis + other.cpu_millis};
+  }
+  Demand operator-(const Demand& other) const {
+    return {memory_bytes - other.memory_bytes, cpu_millis - other.cpu_millis};
+  }
   void fields(auto& field) {
     field.optional("memory_bytes", memory_bytes);
     field.optional("cpu_millis", cpu_millis);
   }
 };
+
+/// Fails, saying what is short, unless that much is free.
+Result<> check_room(const Demand& demand, const Demand& free);
 
 /// Where an instance is on its backend's own network.
 struct Whereabouts {

@@ -8,7 +8,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t max_queued = 10'000;
 constexpr auto first_back_off = 500ms;
 constexpr auto longest_back_off = 30'000ms;
 
@@ -47,28 +46,38 @@ bool Jobs::answer_by_key(const JobKey& key, const JobOrder& order, const Accepte
 void Jobs::submit(JobOrder order, const Accepted& accepted) {
   const auto spec = with_distrust(order.spec, config_.untrusted);
   if (const auto valid = spec ? scopes_.check_name(spec->scope) : spec.error(); !valid) return accepted(valid.error());
-  Entry entry{.job = {.id = new_id(),
+  if (const auto elsewhere = misfit(spec->siting, parts_.name))
+    return accepted(invalid(*elsewhere, ", and this node is ", parts_.name.id));
+  Entry entry{.job = {.id = order.assignment ? order.assignment->decision : new_id(),
                       .project = order.project,
                       .image = spec->image,
                       .command = spec->command.value_or(Strings{}),
                       .backend = spec->backend,
                       .created_ms = now_ms(),
-                      .scope = spec->scope}};
+                      .scope = spec->scope,
+                      .node = parts_.name.id}};
   const auto key =
       spec->idempotency_key.empty() ? std::nullopt : std::optional(JobKeys::key_for(entry.job, order.spec));
   if (key && answer_by_key(*key, order, accepted)) return;
   if (key) twins_[key->key];
   entry.pending = {entry.job.id, ++last_sequence_, *spec};
   entry.streams = std::move(order.streams);
+  Changes changes = key ? Changes{Change::put(key->key, *key)} : Changes{};
+  if (const auto& assignment = order.assignment) {
+    entry.pending->image = assignment->version.image;
+    entry.pending->tier = assignment->tier;
+    changes.push_back(Change::put(assignment->decision, *assignment));
+  }
 
-  const Accepted answer = [this, key, feed = order.feed, accepted](const Result<AcceptedJob>& outcome) {
-    if (outcome) watch(outcome->job.id, feed);
+  const Accepted answer = [this, key, feed = order.feed, assigned = order.assignment.has_value(),
+                           accepted](const Result<AcceptedJob>& outcome) {
+    if (outcome && assigned) held_.insert(outcome->job.id);
+    if (outcome && feed) watch(outcome->job.id, feed);
     if (outcome && key)
       parts_.store.write_lazily(keys_.add(*key, [this](const std::string& id) { return entries_.contains(id); }));
     accepted(outcome);
     for (const auto& twin : key ? twins_.extract(key->key).mapped() : decltype(twins_)::mapped_type()) twin();
   };
-  const Changes changes = key ? Changes{Change::put(key->key, *key)} : Changes{};
   // The entry is moved out, so that the client's streams close when the job is done with them.
   const auto held = std::make_shared<Entry>(std::move(entry));
   pass_gates(*held,
@@ -83,7 +92,8 @@ void Jobs::pass_gates(const Entry& entry, std::function<void(Result<LaunchPlan>)
                .image = pending.image ? parts_.images.find(*pending.image) : parts_.images.find(pending.spec.image),
                .streams = entry.streams,
                .project = entry.job.project,
-               .pinned_digest = pending.image.value_or(ImageId{}).digest},
+               .pinned_digest = pending.image.value_or(ImageId{}).digest,
+               .tier = pending.tier},
               std::move(done));
 }
 
@@ -95,8 +105,8 @@ void Jobs::admit(Entry entry, const Result<LaunchPlan>& plan, Changes changes, c
   const auto full = scopes_.full(job.scope);
   auto admissible =
       plan || may_retry(job, *entry.pending, plan.error()) ? scopes_.check_budget(job.scope, now_ms()) : plan.error();
-  if (admissible && full && queue_.size() >= max_queued)
-    admissible = fail(Status::conflict, max_queued, " jobs are already queued");
+  if (admissible && full && queue_.size() >= max_queued_jobs)
+    admissible = fail(Status::conflict, max_queued_jobs, " jobs are already queued");
   if (plan) pin(job, *entry.pending, *plan);
   if (plan && (full || !admissible)) parts_.network.release(plan->record.id);
   if (!admissible) {

@@ -1,6 +1,6 @@
 #include "core/node/job_keys.hpp"
 
-#include "core/images/digest.hpp"
+#include "core/trust/digest.hpp"
 
 namespace berth {
 

@@ -8,18 +8,6 @@ namespace berth {
 
 using namespace std::chrono_literals;
 
-void JobFeed::publish(const Job& job) {
-  const std::lock_guard lock(mutex_);
-  job_ = job;
-  changed_.raise();
-}
-
-Job JobFeed::latest() {
-  const std::lock_guard lock(mutex_);
-  changed_.lower();
-  return job_;
-}
-
 Result<StoredJobs> StoredJobs::load(Store& store) {
   StoredJobs stored{BERTH_TRY(store.load<Job>())};
   stored.pending = BERTH_TRY(store.load<PendingJob>());
@@ -34,7 +22,8 @@ Jobs::Jobs(NodeParts parts, Reaper& reaper, const JobsConfig& config, StoredJobs
       reaper_(reaper),
       config_(config),
       scopes_(config.scopes, stored.ledgers),
-      keys_(std::move(stored.keys)) {
+      keys_(std::move(stored.keys)),
+      held_(std::move(stored.held)) {
   std::sort(stored.jobs.begin(), stored.jobs.end(), [](const Job& a, const Job& b) { return a.ended_ms < b.ended_ms; });
   StringMap owners;
   for (const Job& job : stored.jobs) {
@@ -188,7 +177,14 @@ void Jobs::sweep_slot(const std::string& id) {
   });
 }
 
+void Jobs::release(const std::string& id) {
+  const auto found = entries_.find(id);
+  if (held_.erase(id) > 0 && found != entries_.end() && found->second.job.ended() && !found->second.job.holds_slot)
+    add_to_history(id);
+}
+
 void Jobs::add_to_history(const std::string& id) {
+  if (held_.contains(id)) return parts_.changed();
   ended_.push_back(id);
   for (; ended_.size() > config_.history; ended_.pop_front()) {
     const auto oldest = entries_.extract(ended_.front());
@@ -205,11 +201,8 @@ void Jobs::publish(Entry& entry) {
   const Job& job = entry.job;
   parts_.events.emit(cat("job.", name_of(job.outcome)), job.project,
                      Json::object({{"id", job.id}, {"exit_code", to_json(job.exit_code)}}));
-  std::erase_if(entry.feeds, [&entry](const std::weak_ptr<JobFeed>& weak) {
-    const auto feed = weak.lock();
-    if (feed) feed->publish(entry.job);
-    return !feed || entry.job.ended();
-  });
+  publish_to(entry.feeds, job);
+  parts_.changed();
 }
 
 void Jobs::watch(const std::string& id, const std::shared_ptr<JobFeed>& feed) {
@@ -228,15 +221,7 @@ std::vector<Job> Jobs::list(const std::string& project) const {
 }
 
 Result<Job> Jobs::find(const std::string& id, const std::string& project) const {
-  const Job* match = nullptr;
-  for (auto entry = entries_.lower_bound(id); entry != entries_.end() && entry->first.starts_with(id); ++entry) {
-    if (!project.empty() && entry->second.job.project != project) continue;
-    if (match != nullptr) return invalid("several jobs begin with ", quote(id), "; give more of the id");
-    match = &entry->second.job;
-  }
-  if (match == nullptr || id.empty())
-    return fail(Status::not_found, "there is no job ", quote(id), "; see `berth jobs`");
-  return *match;
+  return find_job(entries_, &Entry::job, id, project);
 }
 
 }  // namespace berth

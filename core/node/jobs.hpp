@@ -1,36 +1,22 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
-#include "core/model/job.hpp"
+#include "core/node/job_feed.hpp"
 #include "core/node/job_keys.hpp"
 #include "core/node/launches.hpp"
 #include "core/node/reaper.hpp"
+#include "support/text.hpp"
 
 namespace berth {
-
-/// A job's latest state, for a thread other than the loop's.
-class JobFeed {
- public:
-  explicit JobFeed(Flag changed) : changed_(std::move(changed)) {}
-
-  void publish(const Job& job);
-  /// Lowers the flag.
-  Job latest();
-  /// Readable when there is news.
-  [[nodiscard]] int fd() const { return changed_.fd(); }
-
- private:
-  Flag changed_;
-  std::mutex mutex_;
-  Job job_;
-};
 
 struct JobOrder {
   std::string project;
   JobSpec spec;
   std::optional<Streams> streams;
   std::shared_ptr<JobFeed> feed;
+  std::optional<Assignment> assignment;  ///< Stored with the job, which takes its decision as its id.
 };
 
 struct StoredJobs {
@@ -38,6 +24,7 @@ struct StoredJobs {
   std::vector<PendingJob> pending;
   std::vector<Ledger> ledgers;
   std::vector<JobKey> keys;
+  std::set<std::string> held;
 
   static Result<StoredJobs> load(Store& store);
 };
@@ -62,6 +49,9 @@ class Jobs {
   /// Stops it with the signal, by default its own, and kills it after its grace.
   Result<> abort(const std::string& id, std::optional<int> signal);
 
+  /// An assigned job stays out of the history, where it could be dropped, until its controller has done with it.
+  void release(const std::string& id);
+
   /// Oldest first. An empty project means all.
   [[nodiscard]] std::vector<Job> list(const std::string& project) const;
   /// By its id, or any start of it that no other shares.
@@ -76,7 +66,7 @@ class Jobs {
     std::optional<PendingJob> pending;  ///< While it may still be started, or started again.
     std::optional<Streams> streams;     ///< Likewise.
     bool adopted = false;               ///< Its instance is an earlier daemon's.
-    std::vector<std::weak_ptr<JobFeed>> feeds;
+    JobFeeds feeds;
     EventLoop::Ticket timer;
   };
 
@@ -112,7 +102,22 @@ class Jobs {
   int64_t last_sequence_ = 0;
   /// By key: submissions that wait for the first with that key to be answered.
   std::map<std::string, std::vector<std::function<void()>>> twins_;
+  std::set<std::string> held_;
   std::deque<std::string> ended_;  ///< Oldest first.
 };
+
+/// Among a map's jobs, the one with this id or with any start of it that no other shares.
+Result<Job> find_job(const auto& entries, const auto& job_in, const std::string& id, const std::string& project) {
+  const Job* match = nullptr;
+  for (auto entry = entries.lower_bound(id); entry != entries.end() && entry->first.starts_with(id); ++entry) {
+    const Job& job = std::invoke(job_in, entry->second);
+    if (!project.empty() && job.project != project) continue;
+    if (match != nullptr) return invalid("several jobs begin with ", quote(id), "; give more of the id");
+    match = &job;
+  }
+  if (match == nullptr || id.empty())
+    return fail(Status::not_found, "there is no job ", quote(id), "; see `berth jobs`");
+  return *match;
+}
 
 }  // namespace berth

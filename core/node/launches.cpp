@@ -3,8 +3,8 @@
 #include <set>
 
 #include "core/dns/names.hpp"
-#include "core/images/digest.hpp"
 #include "core/model/identity.hpp"
+#include "core/trust/digest.hpp"
 #include "support/json_schema.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"
@@ -19,7 +19,11 @@ constexpr auto preflight_time = 30s;
 class Gates : public std::enable_shared_from_this<Gates> {
  public:
   Gates(const NodeParts& parts, LaunchOrder order, std::function<void(Result<LaunchPlan>)> done)
-      : registry_(parts.registry), network_(parts.network), order_(std::move(order)), done_(std::move(done)) {
+      : registry_(parts.registry),
+        trust_(parts.trust),
+        network_(parts.network),
+        order_(std::move(order)),
+        done_(std::move(done)) {
     order_.names.use_resolver = parts.has_resolver;
     order_.labels["berth.project"] = order_.project;
   }
@@ -34,6 +38,7 @@ class Gates : public std::enable_shared_from_this<Gates> {
 
  private:
   [[nodiscard]] const BackendStatus& status() const { return registry_.status_of(*backend_); }
+  [[nodiscard]] bool is_job() const { return order_.own_volumes.empty(); }
   [[nodiscard]] Error from_backend(Error error) const {
     if (error.status == Status::not_found) error.status = Status::invalid;
     return error.within("backend ", status().name);
@@ -69,6 +74,8 @@ class Gates : public std::enable_shared_from_this<Gates> {
   }
 
   Result<LaunchPlan> make_plan(const ImageId& image, const ImageConfig& config) {
+    const Action action{is_job() ? job_kind : service_kind, order_.project, order_.tier, backend_->manifest.isolation};
+    BERTH_TRY(trust_.permit(action, image.digest));
     const Strings& features = status().features;
     LaunchPlan plan{
         {order_.id, status().name, image.digest, {}, boot_id(), BERTH_TRY(resolve_stop(order_.spec, config))}};
@@ -111,8 +118,7 @@ class Gates : public std::enable_shared_from_this<Gates> {
     AllowList allowed = BERTH_TRY(AllowList::parse(*order_.spec.egress));
     if (request.network_host) return invalid("egress cannot be limited on the host's network");
     // A job has no neighbours to lose.
-    const bool is_job = order_.own_volumes.empty();
-    if (!request.network && is_job && order_.spec.egress->empty() && contains(status().features, "network_none"))
+    if (!request.network && is_job() && order_.spec.egress->empty() && contains(status().features, "network_none"))
       request.network_none = true;
     if (request.network_none) return {};
     if (!request.network)
@@ -123,23 +129,13 @@ class Gates : public std::enable_shared_from_this<Gates> {
     return order_.trial ? Result<>() : network_.restrict(order_.id, std::move(allowed));
   }
 
-  /// An image's VOLUME that nothing is mounted on holds data too, so a replica gets a volume for it.
   Result<> name_volumes(StartRequest& request, const ImageConfig& config) const {
-    std::set<std::string> covered{""};
-    const auto cover = [&covered](const auto& mounts) {
-      for (const auto& mount : mounts) covered.insert(clean_path(mount.target));
-    };
-    cover(request.volumes);
-    cover(request.binds);
-    cover(request.read_only_binds);
-    cover(request.tmpfs);
-    for (const std::string& path : order_.own_volumes.empty() ? Strings{} : config.volumes) {
-      if (covered.insert(clean_path(path)).second) request.volumes.push_back({.target = cat('/', clean_path(path))});
-    }
+    for (const std::string& path : is_job() ? Strings{} : uncovered_volumes(request, config))
+      request.volumes.push_back({.target = path});
     for (VolumeMount& volume : request.volumes) {
       volume.project = order_.project;
       if (!volume.name.empty()) continue;
-      if (order_.own_volumes.empty()) return invalid("a job's volume needs a name");
+      if (is_job()) return invalid("a job's volume needs a name");
       std::string readable = clean_path(volume.target).substr(0, 64);
       std::replace_if(
           readable.begin(), readable.end(), [](char it) { return !is_plain_name(cat('a', it)); }, '-');
@@ -161,6 +157,7 @@ class Gates : public std::enable_shared_from_this<Gates> {
   }
 
   Registry& registry_;
+  Trust& trust_;
   Network& network_;
   LaunchOrder order_;
   std::function<void(Result<LaunchPlan>)> done_;
@@ -177,6 +174,22 @@ LaunchOrder replica_order(const ServiceRecord& service, const ReplicaSpec& spec,
                     .servers = spec.dns,
                     .extra_hosts = spec.extra_hosts},
           .labels = {{"berth.service", service.name}, {"berth.replica", cat(replica)}}};
+}
+
+Strings uncovered_volumes(const Sandbox& sandbox, const ImageConfig& config) {
+  std::set<std::string> covered{""};
+  const auto cover = [&covered](const auto& mounts) {
+    for (const auto& mount : mounts) covered.insert(clean_path(mount.target));
+  };
+  cover(sandbox.volumes);
+  cover(sandbox.binds);
+  cover(sandbox.read_only_binds);
+  cover(sandbox.tmpfs);
+  Strings paths;
+  for (const std::string& path : config.volumes) {
+    if (covered.insert(clean_path(path)).second) paths.push_back(cat('/', clean_path(path)));
+  }
+  return paths;
 }
 
 Wish wish_of(const WorkloadSpec& spec) {

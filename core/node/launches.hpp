@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/model/service_state.hpp"
+#include "core/model/assignment.hpp"
 #include "core/network/name_files.hpp"
 #include "core/node/parts.hpp"
 
@@ -22,7 +22,8 @@ struct LaunchOrder {
   std::string pinned_digest;     ///< What the image's name meant when the service was applied.
   OwnNetworking own_networking;  ///< Used if the backend is not on berth's network.
   StringMap labels;
-  bool trial = false;  ///< Nothing will be started, so no address is leased.
+  Tier tier = Tier::trusted;  ///< Of this node, to whoever asks.
+  bool trial = false;         ///< Nothing will be started, so no address is leased.
 };
 
 /// For one replica of a service, but for its id, image and group.
@@ -37,6 +38,9 @@ struct LaunchPlan {
   ImageConfig config;
   bool can_exec = false;
 };
+
+/// The image's VOLUMEs that nothing is mounted on. They hold data too, so a replica gets a volume for each.
+Strings uncovered_volumes(const Sandbox& sandbox, const ImageConfig& config);
 
 /// What it asks of a backend.
 Wish wish_of(const WorkloadSpec& spec);

@@ -1,9 +1,10 @@
 #include "core/node/node.hpp"
 
-#include <sys/file.h>
+#include <sys/utsname.h>
 
 #include "core/log/log.hpp"
 #include "core/model/identity.hpp"
+#include "core/node/data_folder.hpp"
 
 namespace berth {
 namespace {
@@ -18,22 +19,6 @@ struct Owner {
 };
 
 std::string database_in(const std::string& data_dir) { return data_dir + "/state.db"; }
-
-Result<Fd> lock_data_dir(const std::string& path) {
-  const auto opened = [&]() -> Result<Fd> {
-    BERTH_TRY(make_folders(path));
-    if (::access(path.c_str(), W_OK) != 0) return cannot("write to ", path);
-    return open_file(path, O_RDONLY | O_DIRECTORY);
-  };
-  auto folder = opened();
-  if (!folder) {
-    const bool denied = folder.error().system_code == EACCES;
-    return fail(Status::failed, folder.error().message, denied ? "; run berthd as root" : "; check data_dir");
-  }
-  if (::flock(folder->get(), LOCK_EX | LOCK_NB) == 0) return folder;
-  if (errno != EWOULDBLOCK) return cannot("lock ", path);
-  return fail(Status::conflict, "another berthd is already using ", path, "; stop it, or choose another data_dir");
-}
 
 Result<std::string> owner_of(Store& store) {
   const auto stored = BERTH_TRY(store.load<Owner>());
@@ -54,55 +39,85 @@ Result<std::string> make_trial_folder(std::string near) {
 }  // namespace
 
 Node::Node(NodeConfig config, EventLoop& loop)
-    : config_(std::move(config)),
-      loop_(loop),
+    : LoopCalls(loop),
+      config_(std::move(config)),
       network_(config_.compute.value_or(ComputeConfig{}).subnet),
       registry_(loop) {}
 
-Result<std::unique_ptr<Node>> Node::open(const NodeConfig& config, const NodeProcess& process, EventLoop& loop) {
+Result<std::unique_ptr<Node>> Node::open(const NodeConfig& config, const NodeProcess& process, EventLoop& loop,
+                                         const std::optional<Lodging>& lodging) {
   auto node = std::make_unique<Node>(config, loop);
-  const auto started = node->start(process);
+  const auto started = node->start(process, lodging);
   if (started) return node;
   node->close();
   (void)node.release();  // NOLINT(bugprone-unused-return-value): a plugin's thread may be stuck inside it.
   return started.error();
 }
 
-Result<> Node::start(const NodeProcess& process) {
+Result<Lodging> Node::open_own_state() {
   const std::string& folder = config_.data_dir;
-  lock_ = BERTH_TRY(lock_data_dir(folder));
+  lock_ = BERTH_TRY(lock_data_dir(folder, "berthd"));
   store_ = BERTH_TRY(open_sqlite_store(database_in(folder)));
-  const auto services = BERTH_TRY(store_->load<ServiceRecord>().within(database_in(folder)));
-  auto replicas = BERTH_TRY(store_->load<ReplicaRecord>().within(database_in(folder)));
-  auto instances = BERTH_TRY(store_->load<InstanceRecord>().within(database_in(folder)));
-  auto jobs = BERTH_TRY(StoredJobs::load(*store_).within(database_in(folder)));
-  const auto ever_ready = BERTH_TRY(store_->load<ReadyBackend>().within(database_in(folder)));
+  BERTH_TRY(trust_.emplace(*store_, config_.trust).load().within(database_in(folder)));
   images_ = BERTH_TRY(Images::open(folder + "/images", *store_));
+  identity_ = BERTH_TRY(Identity::of_daemon(folder));
+  return Lodging{identity_->id(), *store_, *images_, *trust_};
+}
+
+Result<> Node::start(const NodeProcess& process, const std::optional<Lodging>& lodging) {
+  const std::string& folder = config_.data_dir;
+  const auto [id, store, images, trust] = lodging ? *lodging : BERTH_TRY(open_own_state());
+  const std::string where = lodging ? "target " + id : database_in(folder);
+  const auto services = BERTH_TRY(store.load<ServiceRecord>().within(where));
+  const auto assignments = BERTH_TRY(store.load<Assignment>().within(where));
+  auto replicas = BERTH_TRY(store.load<ReplicaRecord>().within(where));
+  auto instances = BERTH_TRY(store.load<InstanceRecord>().within(where));
+  auto jobs = BERTH_TRY(StoredJobs::load(store).within(where));
+  const auto ever_ready = BERTH_TRY(store.load<ReadyBackend>().within(where));
   for (const char* part : {"/logs", "/keepers", "/backends"}) BERTH_TRY(make_folders(folder + part));
 
-  id_ = BERTH_TRY(owner_of(*store_));
+  utsname machine{};
+  ::uname(&machine);
+  name_ = {id, lodging ? id : machine.nodename, config_.labels};
+  const std::string owner = BERTH_TRY(owner_of(store));
   if (config_.compute) {
-    BERTH_TRY(registry_.load(*config_.compute,
-                             {id_, folder, process.helper_dir, process.open_files, images_.get(), &network_}));
+    BERTH_TRY(
+        registry_.load(*config_.compute, {owner, folder, process.helper_dir, process.open_files, &images, &network_}));
   } else {
     log::info("there is no compute section, so this node has no backends and runs nothing");
   }
-  wiring_.emplace(loop_, network_, process.helper_dir + "/berth-resolver", folder + "/resolver");
-  if (registry_.any_needs("network")) wiring_->set_up(*config_.compute, instances);
-  instances_.emplace(loop_, registry_, *store_, network_, folder + "/logs");
-  parts_.emplace(NodeParts{loop_, *store_, *images_, registry_, network_, *instances_, events_, folder + "/logs",
-                           wiring_->has_resolver()});
+  wiring_.emplace(loop(), network_, process.helper_dir + "/berth-resolver", folder + "/resolver");
+  if (!lodging && registry_.any_needs("network")) wiring_->set_up(*config_.compute, instances);
+  instances_.emplace(loop(), registry_, store, network_, folder + "/logs");
+  parts_.emplace(NodeParts{loop(), store, images, trust, registry_, network_, *instances_, events_, name_, changed_,
+                           folder + "/logs", wiring_->has_resolver()});
   reaper_.emplace(*parts_, ever_ready).when_clean([] {});
   // Every address is reserved here, before the loop runs and can hand one out.
-  services_.emplace(*parts_, *wiring_, id_).recover(services, std::move(replicas), instances);
+  services_.emplace(*parts_, *wiring_, config_.compute.value_or(ComputeConfig{}).capacity)
+      .recover(services, assignments, std::move(replicas), instances);
+  for (const Assignment& assignment : assignments) jobs.held.insert(assignment.decision);
   jobs_.emplace(*parts_, *reaper_, config_.jobs, std::move(jobs), instances);
+  take_down_revoked();
   return {};
+}
+
+void Node::take_down_revoked() {
+  std::set<std::string> doomed;
+  for (const InstanceRecord* instance : instances_->unended()) {
+    if (!parts_->trust.check_revocation(instance->image_digest)) doomed.insert(instance->id);
+  }
+  if (doomed.empty()) return;
+  log::warning("stopping ", doomed.size(), " instances whose image is revoked");
+  services_->dismiss_all(doomed);
+  for (const Job& job : jobs_->list({})) {
+    if (doomed.contains(job.instance)) (void)jobs_->abort(job.id, {});
+  }
 }
 
 void Node::begin_shutdown() {
   if (!shutdown_timer_) shutdown_ = Deadline::in(1s);
-  if (instances_->removals() == 0 || shutdown_.passed()) return loop_.stop();
-  shutdown_timer_ = loop_.after(5ms, [this] { begin_shutdown(); });
+  if (instances_->removals() == 0 || shutdown_.passed()) return loop().stop();
+  shutdown_timer_ = loop().after(5ms, [this] { begin_shutdown(); });
 }
 
 void Node::close() {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <future>
-
 #include "core/node/jobs.hpp"
+#include "core/node/loop_calls.hpp"
 #include "core/node/services.hpp"
+#include "core/trust/keys.hpp"
 
 namespace berth {
 
@@ -13,11 +13,20 @@ struct NodeProcess {
   int64_t open_files = 0;  ///< The soft limit to give workloads.
 };
 
-/// One berthd's parts, put together. Other threads reach those that belong to the loop through ask().
-class Node {
+/// What a controller lends a node that runs inside it. Such a node leaves the machine's network alone.
+struct Lodging {
+  std::string id;
+  Store& store;
+  Images& images;
+  Trust& trust;
+};
+
+/// One node's parts, put together. Other threads reach those that belong to the loop through ask().
+class Node : public LoopCalls {
  public:
   /// Takes the data folder, loads the backends, and adopts what is running. The loop must then be run.
-  static Result<std::unique_ptr<Node>> open(const NodeConfig& config, const NodeProcess& process, EventLoop& loop);
+  static Result<std::unique_ptr<Node>> open(const NodeConfig& config, const NodeProcess& process, EventLoop& loop,
+                                            const std::optional<Lodging>& lodging = {});
   Node(NodeConfig config, EventLoop& loop);
 
   /// Stops the loop once clean-ups in progress are done, or have had a moment.
@@ -25,43 +34,55 @@ class Node {
   /// Once the loop has stopped. Workloads go on running.
   void close();
 
-  /// Runs `work` on the loop's thread, and waits for what it passes to its argument.
-  template <class T>
-  T await(std::function<void(std::function<void(T)>)> work) {
-    const auto promise = std::make_shared<std::promise<T>>();
-    loop_.post(
-        [promise, work = std::move(work)] { work([promise](T value) { promise->set_value(std::move(value)); }); });
-    return promise->get_future().get();
-  }
-  /// Runs `question` on the loop's thread, and waits for its answer.
-  template <class Question, class T = std::invoke_result_t<Question>>
-  T ask(Question question) {
-    return await<T>([&question](const std::function<void(T)>& answer) { answer(question()); });
-  }
-
+  /// As it was at start-up.
   [[nodiscard]] const NodeConfig& config() const { return config_; }
-  Images& images() { return *images_; }
+  Images& images() { return parts_->images; }
   Registry& registry() { return registry_; }
   Instances& instances() { return *instances_; }
   Jobs& jobs() { return *jobs_; }
   Services& services() { return *services_; }
   const NodeParts& parts() { return *parts_; }
-  [[nodiscard]] const std::string& id() const { return id_; }
+  [[nodiscard]] const std::string& id() const { return name_.id; }
+  /// A lodger has none.
+  [[nodiscard]] const Identity& identity() const { return *identity_; }
+
+  // The rest is for the loop's thread.
+  NodeName& name() { return name_; }
+  /// `handler` runs whenever the state of a replica or a job may have changed.
+  void on_changed(std::function<void()> handler) { changed_ = std::move(handler); }
+  /// Stops all that runs from an image that is revoked.
+  void take_down_revoked();
+
+  /// Calls an operation from a thread that may wait.
+  template <class Request, class Reply>
+  Result<Reply> call_backend(const std::string& backend, const Operation<Request, Reply>& operation,
+                             const std::string& key, std::type_identity_t<Request> request,
+                             std::chrono::milliseconds time) {
+    return await<Result<Reply>>([&](const auto& done) {
+             LoadedBackend* loaded = registry_.find(backend);
+             if (loaded == nullptr) return done(fail(Status::unavailable, "backend ", backend, " is not loaded"));
+             loaded->dispatcher->call(operation, key, std::exchange(request, {}), time, done);
+           })
+        .within("backend ", backend);
+  }
 
  private:
-  Result<> start(const NodeProcess& process);
+  Result<Lodging> open_own_state();
+  Result<> start(const NodeProcess& process, const std::optional<Lodging>& lodging);
 
   const NodeConfig config_;
-  EventLoop& loop_;
   Fd lock_;
-  std::string id_;
+  NodeName name_;
+  std::optional<Identity> identity_;
   std::unique_ptr<Store> store_;
   std::unique_ptr<Images> images_;
+  std::optional<Trust> trust_;
   Network network_;
   Registry registry_;
   std::optional<Instances> instances_;
   std::optional<Wiring> wiring_;
   Events events_;
+  std::function<void()> changed_ = [] {};
   std::optional<NodeParts> parts_;
   std::optional<Reaper> reaper_;
   std::optional<Jobs> jobs_;

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "core/model/siting.hpp"
 #include "core/node/events.hpp"
 #include "core/node/instances.hpp"
+#include "core/trust/trust.hpp"
 
 namespace berth {
 
@@ -10,10 +12,13 @@ struct NodeParts {
   EventLoop& loop;
   Store& store;
   Images& images;
+  Trust& trust;
   Registry& registry;
   Network& network;
   Instances& instances;
   Events& events;
+  const NodeName& name;
+  const std::function<void()>& changed;
   std::string log_root;
   bool has_resolver = false;
 

@@ -35,6 +35,47 @@ std::map<int, Slot> slots_of(const ServiceRecord& service, std::span<const Repli
   return slots;
 }
 
+void wake_at(Plan& plan, int64_t ms) { plan.wake_ms = std::min(ms, plan.wake_ms.value_or(ms)); }
+
+void stop(Plan& plan, const Replica& replica) {
+  if (replica.live() && !replica.dismissed) plan.steps.push_back({Kind::stop, replica.replica, replica.instance});
+}
+
+void watch(Plan& plan, const Replica& replica, int64_t now_ms) {
+  if (replica.proven || !replica.serving() || replica.life != Replica::Life::running) return;
+  const int64_t due = replica.health == Health::healthy ? 0 : replica.started_ms + time_to_prove_ms;
+  due <= now_ms ? plan.steps.push_back({Kind::prove, replica.replica, replica.instance}) : wake_at(plan, due);
+}
+
+bool restart_is_due(Plan& plan, const RestartPolicy& policy, const Replica& ended, int64_t now_ms) {
+  const auto due = restart_time(policy, ended);
+  // The clock may have been set back.
+  const bool waiting = due > now_ms && ended.exit->time_ms <= now_ms;
+  if (waiting) wake_at(plan, *due);
+  return due && !waiting;
+}
+
+void follow(Plan& plan, const Assignment& assignment, const Slot& slot, int64_t now_ms) {
+  const Replica* own = newest(slot, assignment.version.revision);
+  const bool runs = assignment.want == Want::run;
+  for (const Replica* replica : slot) {
+    if (!runs || replica->round < assignment.round) stop(plan, *replica);
+    if (!replica->live() && assignment.want == Want::unload)
+      plan.steps.push_back({Kind::forget, replica->replica, replica->instance});
+  }
+  if (!runs) return;
+  if (own != nullptr && own->live()) {
+    // So that the controller hears of it.
+    if (own->started_ms + time_to_settle_ms > now_ms) wake_at(plan, own->started_ms + time_to_settle_ms);
+    return watch(plan, *own, now_ms);
+  }
+  if (own == nullptr || own->dismissed || own->round < assignment.round ||
+      restart_is_due(plan, assignment.policy.restart, *own, now_ms)) {
+    plan.steps.push_back({Kind::launch, assignment.replica, own != nullptr ? own->instance : "",
+                          assignment.version.revision, assignment.decision});
+  }
+}
+
 class Planner {
  public:
   Planner(const ServiceRecord& service, std::span<const Replica> replicas, const Surroundings& surroundings)
@@ -60,10 +101,6 @@ class Planner {
 
  private:
   void add(Step step) { plan_.steps.push_back(std::move(step)); }
-  void wake_at(int64_t ms) { plan_.wake_ms = std::min(ms, plan_.wake_ms.value_or(ms)); }
-  void stop(const Replica& replica) {
-    if (replica.live() && !replica.dismissed) add({Kind::stop, replica.replica, replica.instance});
-  }
   [[nodiscard]] bool exists(int number) const { return !service_.removing && number <= service_.policy.replicas; }
   [[nodiscard]] bool wanted(int number) const { return exists(number) && !contains(service_.stopped, number); }
 
@@ -89,7 +126,7 @@ class Planner {
 
   void empty(int number, const Slot& slot) {
     for (const Replica* replica : slot) {
-      if (!service_.removing || !around_.dependents_live) stop(*replica);
+      if (!service_.removing || !around_.dependents_live) stop(plan_, *replica);
       if (!replica->live() && !exists(number)) add({Kind::forget, number, replica->instance});
     }
   }
@@ -109,37 +146,27 @@ class Planner {
       const bool failed_update = going_back && other->revision == service_.current.revision;
       const bool keep = worth_keeping(*other) && !own_works && !failed_update && other->revision != version.revision;
       if (keep) stand_in = other;
-      if (!keep) stop(*other);
+      if (!keep) stop(plan_, *other);
       // The failed version's last instance stays, so that its log can be read.
       if (!other->live() && own_works && !(failed_update && other == current))
         add({Kind::forget, number, other->instance});
       others_live = others_live || other->live();
       exclusive = exclusive || (other->live() && (other->exclusive || other->revision == version.revision));
     }
-    if (own != nullptr && own->live()) return watch(*own);
+    if (own != nullptr && own->live()) return watch(plan_, *own, around_.now_ms);
     if (!is_due(own) || (stand_in != nullptr && (going_back || !take_turn(own)))) return;
     if (others_live && (exclusive || !around_.room_for_one_more)) {
-      if (stand_in != nullptr) stop(*stand_in);
+      if (stand_in != nullptr) stop(plan_, *stand_in);
       return;
     }
     add({Kind::launch, number, own != nullptr ? own->instance : "", version.revision});
   }
 
-  void watch(const Replica& replica) {
-    if (replica.proven || !replica.serving() || replica.life != Replica::Life::running) return;
-    const int64_t due = replica.health == Health::healthy ? 0 : replica.started_ms + time_to_prove_ms;
-    due <= around_.now_ms ? add({Kind::prove, replica.replica, replica.instance}) : wake_at(due);
-  }
-
   /// Dependencies hold back a first start, and a return after the machine went down, but not an ordinary restart.
   bool is_due(const Replica* ended) {
     if (ended == nullptr || ended->dismissed) return around_.blocked_by.empty();
-    const auto due = restart_time(service_.policy.restart, *ended);
-    if (!due || ((!ended->exit->code || ended->unwatched) && !around_.blocked_by.empty())) return false;
-    // The clock may have been set back.
-    const bool waiting = *due > around_.now_ms && ended->exit->time_ms <= around_.now_ms;
-    if (waiting) wake_at(*due);
-    return !waiting;
+    if ((!ended->exit->code || ended->unwatched) && !around_.blocked_by.empty()) return false;
+    return restart_is_due(plan_, service_.policy.restart, *ended, around_.now_ms);
   }
 
   bool take_turn(const Replica* already_tried) {
@@ -170,6 +197,14 @@ std::optional<int64_t> restart_time(const RestartPolicy& policy, const Replica& 
 
 Plan plan(const ServiceRecord& service, std::span<const Replica> replicas, const Surroundings& surroundings) {
   return Planner(service, replicas, surroundings).run();
+}
+
+Plan plan(const Assignments& assignments, std::span<const Replica> replicas, int64_t now_ms) {
+  std::map<std::string_view, Slot> slots;
+  for (const Replica& replica : replicas) slots[replica.decision].push_back(&replica);
+  Plan next;
+  for (const auto& [decision, assignment] : assignments) follow(next, *assignment, slots[decision], now_ms);
+  return next;
 }
 
 std::optional<std::string> unmet(const Dependency& dependency, const ServiceRecord& needed,

@@ -1,15 +1,17 @@
 // The reconciler's decisions. Nothing here has a clock, a socket or a side effect.
 #pragma once
 
+#include <memory>
 #include <span>
 
-#include "core/model/service_state.hpp"
+#include "core/model/assignment.hpp"
 
 namespace berth {
 
 struct Replica : ReplicaRecord {
   enum class Life { starting, unknown, running };
   Life life = Life::starting;  ///< Until it has an exit.
+  bool unloaded = false;       ///< It is to be forgotten as soon as it has ended.
 
   [[nodiscard]] bool live() const { return !exit; }
   /// Whether names and ports should lead to it. One that the node has merely lost sight of keeps its traffic.
@@ -32,6 +34,7 @@ struct Step {
   int replica = 0;
   std::string instance;
   std::string text;
+  std::string decision;  ///< That a launch is for.
 };
 
 struct Surroundings {
@@ -48,6 +51,14 @@ struct Plan {
 
 /// The steps that bring a service's instances towards its record. One in an unknown state is never replaced.
 Plan plan(const ServiceRecord& service, std::span<const Replica> replicas, const Surroundings& surroundings);
+
+using Assignments = std::map<std::string, std::shared_ptr<const Assignment>>;  // By decision.
+
+/// For a service that a controller places. The node only keeps each decision's instance as its directive says.
+Plan plan(const Assignments& assignments, std::span<const Replica> replicas, int64_t now_ms);
+
+/// A program that fails on its settings does so within moments, and must not count as having come up.
+inline constexpr int64_t time_to_settle_ms = 250;
 
 /// When an ended instance's policy has it run again, if it does.
 std::optional<int64_t> restart_time(const RestartPolicy& policy, const Replica& ended);

@@ -9,13 +9,6 @@ namespace {
 constexpr int first_chosen = 28'000;
 constexpr int last_chosen = 32'767;
 
-bool clashes(const Port& port, const std::vector<Port>& others) {
-  return std::any_of(others.begin(), others.end(), [&port](const Port& other) {
-    return other.published == port.published && other.protocol == port.protocol &&
-           (other.host_ip.empty() || port.host_ip.empty() || other.host_ip == port.host_ip);
-  });
-}
-
 Result<Port> assign(const Port& asked, const std::vector<Port>& before, const PortBook& book) {
   const int first = asked.published != 0 ? asked.published : first_chosen;
   const int last = asked.published != 0 ? std::max(asked.published, asked.published_last) : last_chosen;

@@ -1,7 +1,6 @@
 // Services: one replica's life, from its launch until it is forgotten.
 #include "core/log/log.hpp"
 #include "core/model/identity.hpp"
-#include "core/model/units.hpp"
 #include "core/node/services.hpp"
 #include "support/text.hpp"
 
@@ -54,23 +53,12 @@ LinkGroup Services::group_for(const std::string& project, const ReplicaSpec& spe
   return wanted;
 }
 
-Result<> Services::check_room(const Demand& demand) const {
+Result<> Services::check_capacity(const Demand& demand) const {
   if (demand.memory_bytes == 0 && demand.cpu_millis == 0) return {};
   Demand free = capacity_;
-  const auto subtract = [&free](const Demand& used) {
-    free = {free.memory_bytes - used.memory_bytes, free.cpu_millis - used.cpu_millis};
-  };
-  for (const InstanceRecord* instance : parts_.instances.unended()) subtract(instance->demand);
-  for (const auto& [id, used] : launching_) subtract(used);
-  if (demand.memory_bytes > std::max<int64_t>(free.memory_bytes, 0)) {
-    return fail(Status::conflict, "the node has too little capacity: it needs ", format_bytes(demand.memory_bytes),
-                " of memory, and ", format_bytes(std::max<int64_t>(free.memory_bytes, 0)), " is free");
-  }
-  if (demand.cpu_millis > std::max<int64_t>(free.cpu_millis, 0)) {
-    return fail(Status::conflict, "the node has too little capacity: it reserves ", demand.cpu_millis,
-                " thousandths of a CPU core, and ", free.cpu_millis, " are free");
-  }
-  return {};
+  for (const InstanceRecord* instance : parts_.instances.unended()) free = free - instance->demand;
+  for (const auto& [id, used] : launching_) free = free - used;
+  return check_room(demand, free);
 }
 
 void Services::launch(Service& service, const Step& step) {
@@ -84,6 +72,9 @@ void Services::launch(Service& service, const Step& step) {
   replica.sequence = service.replicas.empty() ? 1 : service.replicas.back().sequence + 1;
   replica.revision = version.revision;
   replica.backend = version.backend;
+  replica.decision = step.decision;
+  const Assignment* assignment = step.decision.empty() ? nullptr : service.assignments.at(step.decision).get();
+  if (assignment != nullptr) replica.round = assignment->round;
   replica.group = group_for(service.record.project, version.spec);
   if (const Replica* ended = replica_of(key, step.instance)) {
     replica.restarts = ended->restarts + 1;
@@ -94,7 +85,7 @@ void Services::launch(Service& service, const Step& step) {
     if (replica.earlier.size() > earlier_logs) replica.earlier.erase(replica.earlier.begin());
   }
   const Demand demand = demand_of(version.spec);
-  auto ready = check_room(demand);
+  auto ready = check_capacity(demand);
   if (ready && replica.group.id != 0) ready = wiring_.names_available();
   if (!ready) return abandon_launch(key, {}, ready.error());
 
@@ -105,6 +96,7 @@ void Services::launch(Service& service, const Step& step) {
   order.pinned_digest = version.image.digest;
   order.own_networking = version.own_networking.value_or(OwnNetworking{});
   order.group = replica.group.id;
+  if (assignment != nullptr) order.tier = assignment->tier;
   launching_[order.id] = demand;
   service.replicas.push_back(std::move(replica));
   // Later, so that the steps in hand still find the replicas that they name.
@@ -123,6 +115,7 @@ void Services::abandon_launch(const std::string& key, const std::string& id, con
   if (!service.obstacle || service.obstacle->message != why.message)
     log::warning("service ", key, " cannot start: ", why.message);
   service.obstacle = why;
+  parts_.changed();
   holding_off_[key] = Deadline::in(launch_retry);
   timers_[key + " launch"] = parts_.loop.after(launch_retry, [this, key, project = service.record.project] {
     timers_.erase(key + " launch");

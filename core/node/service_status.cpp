@@ -5,8 +5,6 @@
 namespace berth {
 namespace {
 
-/// A program that fails on its settings does so within moments, and must not count as having come up.
-constexpr int64_t time_to_settle_ms = 250;
 constexpr int failures_to_give_up_waiting = 4;
 
 std::string cause_of(const ExitRecord& exit) {
@@ -24,7 +22,24 @@ class Describer {
         status_{record_.project, record_.name, record_.current.spec.image, record_.current.image.digest,
                 record_.current.backend} {}
 
+  std::vector<AssignmentReport> report() {
+    std::map<std::string_view, const Replica*> newest;
+    for (const Replica& replica : service_.replicas) newest[replica.decision] = &replica;
+    std::vector<AssignmentReport> reports;
+    for (const auto& [decision, assignment] : service_.assignments) {
+      if (newest.contains(decision) || assignment->want != Want::unload)
+        reports.push_back(report_on(*assignment, newest[decision]));
+    }
+    return reports;
+  }
+
   ServiceStatus run() {
+    if (service_.placed()) {
+      report();
+      std::stable_sort(status_.replicas.begin(), status_.replicas.end(),
+                       [](const ReplicaStatus& a, const ReplicaStatus& b) { return a.replica < b.replica; });
+      return std::move(status_);
+    }
     if (!record_.halted.empty()) judge(Rollout::failed, halt_reason());
     if (record_.previous || record_.removing)
       judge(Rollout::working, record_.removing ? "it is being removed" : "it is being updated");
@@ -52,14 +67,36 @@ class Describer {
     return service_.obstacle ? service_.obstacle->message : service_.blocked_by;
   }
 
-  /// The worst verdict stands, with the first reason for it.
-  void judge(Rollout verdict, const std::string& reason) {
-    if (status_.rollout == verdict || status_.rollout == Rollout::failed) return;
-    status_.rollout = verdict;
-    status_.reason = reason;
+  void judge(Rollout verdict, const std::string& reason) { status_.judge(verdict, reason); }
+  [[nodiscard]] bool is_stopped(int number) const {
+    return assignment_ != nullptr ? assignment_->want != Want::run : contains(record_.stopped, number);
+  }
+
+  AssignmentReport report_on(const Assignment& assignment, const Replica* own) {
+    assignment_ = &assignment;
+    std::optional<Replica> outdated;  // The planner is about to dismiss it.
+    if (own != nullptr && (own->round < assignment.round || assignment.want != Want::run)) {
+      own = &outdated.emplace(*own);
+      outdated->dismissed = true;
+    }
+    own != nullptr ? describe(*own) : describe_absent(assignment.replica);
+    ReplicaStatus& row = status_.replicas.back();
+    row.decision = assignment.decision;
+    row.revision = assignment.version.revision;
+    return {.decision = assignment.decision,
+            .generation = assignment.generation,
+            .round = assignment.round,
+            .demand = demand_of(assignment.version.spec),
+            .row = row,
+            .rollout = last_verdict_,
+            .serving = own != nullptr && own->serving(),
+            .proven = own != nullptr && own->proven,
+            .over = row.state >= ReplicaState::stopped && row.state != ReplicaState::unknown,
+            .exit = own != nullptr ? own->exit : std::nullopt};
   }
 
   ReplicaStatus& add_row(int number, const Version& version, ReplicaState state, std::string reason, Rollout verdict) {
+    last_verdict_ = verdict;
     if (verdict != Rollout::settled) judge(verdict, reason.empty() ? cat("it is ", name_of(state)) : reason);
     return status_.replicas.emplace_back(ReplicaStatus{.project = record_.project,
                                                        .name = record_.name,
@@ -76,7 +113,7 @@ class Describer {
   }
 
   void describe_absent(int number) {
-    if (contains(record_.stopped, number)) {
+    if (is_stopped(number)) {
       add_row(number, record_.current, ReplicaState::stopped, "it was stopped; see `berth start`", Rollout::failed);
     } else {
       const bool hopeless = service_.obstacle && service_.obstacle->status != Status::unavailable;
@@ -110,13 +147,14 @@ class Describer {
 
   [[nodiscard]] Reading read_ended(const Replica& replica) const {
     const std::string cause = cause_of(*replica.exit);
-    if (contains(record_.stopped, replica.replica))
+    if (is_stopped(replica.replica))
       return {ReplicaState::stopped, "it was stopped; see `berth start`", Rollout::failed};
     if (!record_.halted.empty() && replica.revision == record_.current.revision && !replica.proven) {
       return {ReplicaState::failed, halt_reason(), Rollout::failed};
     }
     if (replica.dismissed) return {ReplicaState::restarting, waiting_for(), Rollout::working};
-    if (const auto due = restart_time(record_.policy.restart, replica)) {
+    if (const auto due =
+            restart_time((assignment_ != nullptr ? assignment_->policy : record_.policy).restart, replica)) {
       const std::string next = *due > now_ms_ ? cat("restarting in ", format_duration(*due - now_ms_)) : waiting_for();
       return {ReplicaState::restarting, cat(cause, next.empty() ? "" : "; ", next),
               failures_through(replica) >= failures_to_give_up_waiting ? Rollout::failed : Rollout::working};
@@ -145,9 +183,30 @@ class Describer {
   const std::string& node_;
   int64_t now_ms_;
   ServiceStatus status_;
+  const Assignment* assignment_ = nullptr;  ///< The one in hand.
+  Rollout last_verdict_ = Rollout::settled;
 };
 
 }  // namespace
+
+const Version& Service::version(const std::string& revision) const {
+  if (record.current.revision == revision) return record.current;
+  if (record.previous && record.previous->revision == revision) return *record.previous;
+  for (const auto& [decision, assignment] : assignments) {
+    if (assignment->version.revision == revision) return assignment->version;
+  }
+  return record.current;
+}
+
+void ServiceStatus::judge(Rollout verdict, const std::string& why) {
+  if (verdict == Rollout::settled || rollout == verdict || rollout == Rollout::failed) return;
+  rollout = verdict;
+  reason = why;
+}
+
+std::vector<AssignmentReport> reports_of(const Service& service, const std::string& node, int64_t now_ms) {
+  return Describer(service, node, now_ms).report();
+}
 
 ServiceStatus status_of(const Service& service, const std::string& node, int64_t now_ms) {
   return Describer(service, node, now_ms).run();

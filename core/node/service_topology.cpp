@@ -18,7 +18,11 @@ Strings serving_addresses(const Service& service, const std::string& network = {
 void add_entries(NameTable& table, const Service& service) {
   const ServiceRecord& record = service.record;
   auto networks = networks_of(record.project, record.current.spec);
-  if (record.previous) networks.merge(networks_of(record.project, record.previous->spec));
+  std::set<std::string_view> revisions;
+  for (const Replica& replica : service.replicas) {
+    if (replica.revision != record.current.revision && revisions.insert(replica.revision).second)
+      networks.merge(networks_of(record.project, service.version(replica.revision).spec));
+  }
   for (const auto& [network, membership] : networks) {
     NameEntry& entry = table.entries.emplace_back(
         NameEntry{record.project, record.name, network, membership.aliases, serving_addresses(service, network)});

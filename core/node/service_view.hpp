@@ -12,11 +12,11 @@ struct Service {
   std::vector<Replica> replicas;
   std::string blocked_by;
   std::optional<Error> obstacle;  ///< Why its last launch did not get as far as a start.
+  Assignments assignments;        ///< If a controller places it. The record is then derived from these, and not stored.
 
-  /// The current version, unless the revision is the previous one's.
-  [[nodiscard]] const Version& version(const std::string& revision) const {
-    return record.previous && record.previous->revision == revision ? *record.previous : record.current;
-  }
+  [[nodiscard]] bool placed() const { return !assignments.empty(); }
+  /// The current version, unless another has that revision.
+  [[nodiscard]] const Version& version(const std::string& revision) const;
 };
 using ServiceMap = std::map<std::string, Service>;
 
@@ -29,6 +29,9 @@ struct ServiceStatus {
   Rollout rollout = Rollout::settled;
   std::string reason;
   std::vector<ReplicaStatus> replicas;
+
+  /// The worst verdict stands, with the first reason for it.
+  void judge(Rollout verdict, const std::string& why);
 
   void fields(auto& field) {
     field.always("project", project);
@@ -43,6 +46,9 @@ struct ServiceStatus {
 };
 
 ServiceStatus status_of(const Service& service, const std::string& node, int64_t now_ms);
+
+/// One for each assignment, but none for one that is unloaded and has no instance left.
+std::vector<AssignmentReport> reports_of(const Service& service, const std::string& node, int64_t now_ms);
 
 /// The networks of a version of a service, by their node-wide keys.
 std::map<std::string, Membership> networks_of(const std::string& project, const ReplicaSpec& spec);

@@ -15,12 +15,13 @@ using namespace std::chrono_literals;
 
 constexpr auto periodic_pass = 10s;
 
-Demand detect_capacity() {
+Demand detect_capacity(const Demand& given) {
   struct sysinfo memory {};
   ::sysinfo(&memory);
   cpu_set_t cores{};
   ::sched_getaffinity(0, sizeof cores, &cores);
-  return {static_cast<int64_t>(memory.totalram * memory.mem_unit), CPU_COUNT(&cores) * 1000};
+  return {given.memory_bytes > 0 ? given.memory_bytes : static_cast<int64_t>(memory.totalram * memory.mem_unit),
+          given.cpu_millis > 0 ? given.cpu_millis : CPU_COUNT(&cores) * 1000};
 }
 
 bool any_live(const Service& service) {
@@ -36,12 +37,20 @@ void each_in(auto& services, const std::string& project, const auto& visit) {
 
 }  // namespace
 
-Services::Services(NodeParts parts, Wiring& wiring, std::string node)
-    : parts_(std::move(parts)), wiring_(wiring), node_(std::move(node)), capacity_(detect_capacity()) {}
+Result<> check_own(const Service& service) {
+  if (!service.placed()) return {};
+  return fail(Status::conflict, "service ", service.record.name, " was placed here by a controller; change it there");
+}
 
-void Services::recover(const std::vector<ServiceRecord>& services, std::vector<ReplicaRecord> replicas,
-                       std::vector<InstanceRecord>& instances) {
+Services::Services(NodeParts parts, Wiring& wiring, const Demand& capacity)
+    : parts_(std::move(parts)), wiring_(wiring), capacity_(detect_capacity(capacity)) {}
+
+void Services::recover(const std::vector<ServiceRecord>& services, const std::vector<Assignment>& assignments,
+                       std::vector<ReplicaRecord> replicas, std::vector<InstanceRecord>& instances) {
   for (const ServiceRecord& record : services) services_[record.key()].record = record;
+  for (const Assignment& assignment : assignments) {
+    if (!assignment.is_job()) follow(assignment);
+  }
   std::sort(replicas.begin(), replicas.end(), [](const auto& a, const auto& b) { return a.sequence < b.sequence; });
   std::map<std::string, std::string> owners;
   for (const ReplicaRecord& record : replicas) {
@@ -61,28 +70,23 @@ void Services::recover(const std::vector<ServiceRecord>& services, std::vector<R
 }
 
 Result<const Service*> Services::find(const std::string& project, const std::string& name) const {
-  std::vector<const Service*> found;
-  Strings projects;
-  each_in(services_, project, [&](const Service& service) {
-    if (service.record.name != name) return;
-    found.push_back(&service);
-    projects.push_back(service.record.project);
-  });
-  if (found.empty()) return fail(Status::not_found, "there is no service ", quote(name), "; see `berth ps`");
-  if (found.size() > 1) return invalid("service ", name, " is in the projects ", join(projects), "; pick one with -p");
-  return found.front();
+  return &services_.at(BERTH_TRY(find_service(services_, &Service::record, project, name)));
 }
 
 std::vector<ServiceStatus> Services::statuses(const std::string& project) const {
   std::vector<ServiceStatus> all;
-  each_in(services_, project, [&](const Service& service) { all.push_back(status_of(service, node_, now_ms())); });
+  each_in(services_, project,
+          [&](const Service& service) { all.push_back(status_of(service, parts_.name.id, now_ms())); });
   return all;
 }
 
 // These commits hold up the loop for a moment. They are rare, and it keeps a check and its change one step.
 Result<> Services::put(const std::vector<ServiceRecord>& records) {
   Changes changes;
-  for (const ServiceRecord& record : records) changes.push_back(Change::put(record.key(), record));
+  for (const ServiceRecord& record : records) {
+    if (services_.contains(record.key())) BERTH_TRY(check_own(services_.at(record.key())));
+    changes.push_back(Change::put(record.key(), record));
+  }
   if (!changes.empty()) BERTH_TRY(parts_.store.commit(std::move(changes)));
   for (const ServiceRecord& record : records) {
     Service& service = services_[record.key()];
@@ -98,20 +102,13 @@ Result<> Services::put(const std::vector<ServiceRecord>& records) {
 
 Result<> Services::command(Command what, const std::string& key, std::optional<int> replica) {
   Service& service = services_.at(key);
-  ServiceRecord record = service.record;
-  if (replica && (*replica < 1 || *replica > record.policy.replicas)) {
-    return fail(Status::not_found, "service ", record.name, " has no replica ", *replica);
-  }
-  const auto chosen = [&replica](int number) { return replica.value_or(number) == number; };
-  std::erase_if(record.stopped, chosen);
-  for (int number = 1; what == Command::stop && number <= record.policy.replicas; ++number) {
-    if (chosen(number)) record.stopped.push_back(number);
-  }
-  if (what == Command::start) record.halted.clear();
+  BERTH_TRY(check_own(service));
+  const ServiceRecord record = BERTH_TRY(after_command(service.record, what, replica));
   // An instance that was dismissed is replaced whatever its restart policy.
   for (Replica& each : service.replicas) {
-    if (what != Command::stop && chosen(each.replica) && (what == Command::restart || !each.live()))
-      dismiss(service, each);
+    if (what == Command::stop || replica.value_or(each.replica) != each.replica) continue;
+    each.unloaded = what == Command::unload;
+    if (what != Command::start || !each.live()) dismiss(service, each);
   }
   BERTH_TRY(put({record}));
   each_in(services_, record.project, [&](const Service& other) {
@@ -120,6 +117,22 @@ Result<> Services::command(Command what, const std::string& key, std::optional<i
     if (follows && other.record.stopped.empty()) (void)command(what, other.record.key(), {});
   });
   return {};
+}
+
+void Services::dismiss_all(const std::set<std::string>& instances) {
+  for (auto& [key, service] : services_) {
+    for (Replica& replica : service.replicas) {
+      if (instances.contains(replica.instance) && !replica.dismissed) dismiss(service, replica);
+    }
+  }
+}
+
+void Services::erase(const std::string& key) {
+  const ServiceRecord& record = services_.at(key).record;
+  parts_.events.emit("service.removed", record.project, Json::object({{"name", record.name}}));
+  timers_.erase(key);
+  holding_off_.erase(key);
+  services_.erase(key);
 }
 
 void Services::wake(const std::string& project) {
@@ -131,7 +144,7 @@ void Services::wake(const std::string& project) {
 Surroundings Services::surroundings_of(const Service& service) const {
   const ServiceRecord& record = service.record;
   Surroundings around{.now_ms = now_ms()};
-  around.room_for_one_more = !record.previous || check_room(demand_of(record.current.spec));
+  around.room_for_one_more = !record.previous || check_capacity(demand_of(record.current.spec));
   for (const auto& [name, dependency] : record.policy.depends_on) {
     const auto needed = services_.find(cat(record.project, '/', name));
     if (needed == services_.end()) continue;
@@ -149,8 +162,13 @@ Surroundings Services::surroundings_of(const Service& service) const {
 void Services::reconcile() {
   for (const std::string& project : std::exchange(woken_, {})) {
     each_in(services_, project, [this](Service& service) {
-      const Surroundings around = surroundings_of(service);
-      const Plan next = plan(service.record, service.replicas, around);
+      for (size_t index = service.replicas.size(); index-- > 0;) {
+        const Replica& replica = service.replicas[index];
+        if (replica.unloaded && !replica.live()) forget(service, std::string(replica.instance));
+      }
+      const Surroundings around = service.placed() ? Surroundings{now_ms()} : surroundings_of(service);
+      const Plan next = service.placed() ? plan(service.assignments, service.replicas, around.now_ms)
+                                         : plan(service.record, service.replicas, around);
       service.blocked_by = around.blocked_by;
       if (next.wake_ms) {
         timers_[service.record.key()] = parts_.loop.after(1ms * (*next.wake_ms - around.now_ms),
@@ -160,6 +178,7 @@ void Services::reconcile() {
     });
   }
   (void)publish();
+  parts_.changed();
   timers_[""] = parts_.loop.after(periodic_pass, [this] { wake({}); });
 }
 
@@ -174,12 +193,7 @@ void Services::take(Service& service, const Step& step) {
     case Step::Kind::prove:
       replica_of(key, step.instance)->proven = true;
       return parts_.store.write_lazily({Change::put<ReplicaRecord>(step.instance, *replica_of(key, step.instance))});
-    case Step::Kind::erase:
-      parts_.events.emit("service.removed", record.project, Json::object({{"name", record.name}}));
-      parts_.store.write_lazily({Change::erase<ServiceRecord>(key)});
-      timers_.erase(key);
-      holding_off_.erase(key);
-      return (void)services_.erase(key);
+    case Step::Kind::erase: parts_.store.write_lazily({Change::erase<ServiceRecord>(key)}); return erase(key);
     case Step::Kind::halt:
       log::warning("the update of service ", key, " is halted: ", step.text);
       parts_.events.emit("service.halted", record.project,

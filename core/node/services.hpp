@@ -4,22 +4,22 @@
 
 #include "core/node/health.hpp"
 #include "core/node/launches.hpp"
-#include "core/node/service_view.hpp"
+#include "core/node/revision.hpp"
 #include "core/node/wiring.hpp"
+#include "support/text.hpp"
 
 namespace berth {
-
-enum class Command { stop, start, restart };
 
 /// The reconciler: carries out the planner's steps whenever something happens, and now and then besides.
 /// Use it on the loop's thread.
 class Services {
  public:
-  Services(NodeParts parts, Wiring& wiring, std::string node);
+  /// What `capacity` leaves at zero is taken from the machine.
+  Services(NodeParts parts, Wiring& wiring, const Demand& capacity);
 
   /// Adopts the instances that belong to services, and takes them out of `instances`.
-  void recover(const std::vector<ServiceRecord>& services, std::vector<ReplicaRecord> replicas,
-               std::vector<InstanceRecord>& instances);
+  void recover(const std::vector<ServiceRecord>& services, const std::vector<Assignment>& assignments,
+               std::vector<ReplicaRecord> replicas, std::vector<InstanceRecord>& instances);
 
   [[nodiscard]] const ServiceMap& all() const { return services_; }
   /// An empty project means any, so long as only one has the name.
@@ -31,8 +31,20 @@ class Services {
   Result<> put(const std::vector<ServiceRecord>& records);
   /// For one replica, or with none for all.
   Result<> command(Command what, const std::string& key, std::optional<int> replica);
+  void dismiss_all(const std::set<std::string>& instances);
+
+  // For controllers, in service_assignments.cpp.
+  /// Chooses its published ports. Fails if one is taken, or if the service is the node's own.
+  Result<> make_room(Assignment& assignment) const;
+  /// Acts on one that is new or has changed. It must already be stored.
+  void follow(const Assignment& assignment);
+  /// Forgets one that has no instance left.
+  void drop(const Assignment& assignment);
+  /// Hands one of the node's own services over, with its instances, in one commit. They lack their versions until then.
+  Result<> hand_over(std::vector<Assignment>& assignments, const std::string& fingerprint);
 
  private:
+  void erase(const std::string& key);
   void wake(const std::string& project);
   void reconcile();
   [[nodiscard]] Surroundings surroundings_of(const Service& service) const;
@@ -44,7 +56,7 @@ class Services {
                         const Result<LaunchPlan>& plan);
   void abandon_launch(const std::string& key, const std::string& id, const Error& why);
   [[nodiscard]] LinkGroup group_for(const std::string& project, const ReplicaSpec& spec) const;
-  [[nodiscard]] Result<> check_room(const Demand& demand) const;
+  [[nodiscard]] Result<> check_capacity(const Demand& demand) const;
   void dismiss(Service& service, Replica& replica);
   void forget(Service& service, const std::string& id, const Strings& kept_logs = {});
 
@@ -56,7 +68,6 @@ class Services {
 
   NodeParts parts_;
   Wiring& wiring_;
-  std::string node_;
   Demand capacity_;
   ServiceMap services_;
   std::set<std::string> woken_;  ///< Projects.
@@ -66,5 +77,21 @@ class Services {
   std::map<std::string, EventLoop::Ticket> timers_;  ///< By service, instance, or "" for the periodic pass.
   std::map<std::string, Deadline> holding_off_;      ///< Services whose last launch failed.
 };
+
+/// Fails if a controller places it.
+Result<> check_own(const Service& service);
+/// Among a map's services, the one with this name. An empty project means any, so long as only one has the name.
+Result<std::string> find_service(const auto& services, const auto& record_in, const std::string& project,
+                                 const std::string& name) {
+  Strings projects;
+  for (const auto& [key, service] : services) {
+    const ServiceRecord& record = std::invoke(record_in, service);
+    if (record.name == name && (project.empty() || record.project == project)) projects.push_back(record.project);
+  }
+  if (projects.empty()) return fail(Status::not_found, "there is no service ", quote(name), "; see `berth ps`");
+  if (projects.size() > 1)
+    return invalid("service ", name, " is in the projects ", join(projects), "; pick one with -p");
+  return cat(projects.front(), '/', name);
+}
 
 }  // namespace berth

@@ -8,10 +8,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-bool names_volume(const ServiceRecord& service, const VolumeRef& volume) {
+bool has_replica(const Service& service, std::optional<int> number) {
+  const auto is_it = [&number](const auto& entry) { return entry.second->replica == number; };
+  return service.placed() ? std::any_of(service.assignments.begin(), service.assignments.end(), is_it)
+                          : number <= service.record.policy.replicas;
+}
+
+bool names_volume(const Service& owner, const VolumeRef& volume) {
+  const ServiceRecord& service = owner.record;
   if (service.removing || service.project != volume.project) return false;
   const Strings parts = split(volume.name, '@');
-  if (parts.size() > 1) return parts[0] == service.name && parse_integer<int>(parts[1]) <= service.policy.replicas;
+  if (parts.size() > 1) return parts[0] == service.name && has_replica(owner, parse_integer<int>(parts[1]));
   const auto mounts = [&volume](const Version& version) {
     return std::any_of(version.spec.volumes.begin(), version.spec.volumes.end(),
                        [&](const auto& it) { return it.name == volume.name; });
@@ -25,7 +32,7 @@ void mark_use(Node& node, std::vector<VolumeStatus>& volumes) {
     mounted.insert(instance->volumes.begin(), instance->volumes.end());
   for (VolumeStatus& volume : volumes) {
     volume.in_use = volume.mounted = mounted.contains(volume_key(volume));
-    for (const auto& [key, service] : node.services().all()) volume.in_use |= names_volume(service.record, volume);
+    for (const auto& [key, service] : node.services().all()) volume.in_use |= names_volume(service, volume);
   }
 }
 
@@ -35,15 +42,16 @@ Result<std::vector<VolumeStatus>> list_volumes(Node& node, const std::string& pr
   std::vector<VolumeStatus> volumes;
   for (const BackendStatus& backend : node.ask([&node] { return node.registry().statuses(); })) {
     if (!backend.loaded() || !contains(backend.operations, operations::volume_list.name)) continue;
-    const auto reply = call_backend(node, backend.name, operations::volume_list, sizes ? " sizes" : " volumes", {sizes},
-                                    backend.state == BackendState::unavailable ? 1s
-                                    : sizes                                    ? 5min
-                                                                               : 15s);
+    const auto reply = node.call_backend(backend.name, operations::volume_list, sizes ? " sizes" : " volumes", {sizes},
+                                         backend.state == BackendState::unavailable ? 1s
+                                         : sizes                                    ? 5min
+                                                                                    : 15s);
     // One that is away may still know what it holds, and then its volumes are not left behind unseen.
     if (!reply && backend.state == BackendState::unavailable) continue;
     if (!reply) return reply.error();
     for (const ListedVolume& volume : reply->volumes) {
-      if (project.empty() || volume.project == project) volumes.push_back({volume, backend.name});
+      if (project.empty() || volume.project == project)
+        volumes.push_back({volume, backend.name, false, false, node.id()});
     }
   }
   return node.ask([&] {
@@ -52,14 +60,20 @@ Result<std::vector<VolumeStatus>> list_volumes(Node& node, const std::string& pr
   });
 }
 
+Result<VolumeStatus> pick_volume(std::vector<VolumeStatus> volumes, const std::string& name) {
+  std::erase_if(volumes, [&name](const VolumeStatus& other) { return other.name != name; });
+  if (volumes.empty()) return fail(Status::not_found, "there is no volume ", quote(name), "; see `berth volume ls`");
+  for (const VolumeStatus& other : volumes) {
+    if (other.project != volumes.front().project)
+      return invalid("several projects have a volume ", name, "; pick one with -p");
+    if (other.node != volumes.front().node)
+      return invalid("several nodes have a volume ", name, "; pick one with --node");
+  }
+  return volumes.front();
+}
+
 Result<VolumeStatus> find_volume(Node& node, const VolumeRef& volume) {
-  auto found = BERTH_TRY(list_volumes(node, volume.project, false));
-  std::erase_if(found, [&volume](const VolumeStatus& other) { return other.name != volume.name; });
-  if (found.empty())
-    return fail(Status::not_found, "there is no volume ", quote(volume.name), "; see `berth volume ls`");
-  if (found.front().project != found.back().project)
-    return invalid("several projects have a volume ", volume.name, "; pick one with -p");
-  return found.front();
+  return pick_volume(BERTH_TRY(list_volumes(node, volume.project, false)), volume.name);
 }
 
 Result<> remove_volume(Node& node, const VolumeRef& volume, bool force) {
@@ -68,7 +82,7 @@ Result<> remove_volume(Node& node, const VolumeRef& volume, bool force) {
     return fail(Status::conflict, "volume ", found.name, " is in use; remove its service first, or force it");
   }
   BERTH_TRY(
-      call_backend(node, found.backend, operations::volume_remove, volume_key(found), {found.project, found.name}, 1h));
+      node.call_backend(found.backend, operations::volume_remove, volume_key(found), {found.project, found.name}, 1h));
   return {};
 }
 
@@ -84,7 +98,7 @@ Result<> import_volume(Node& node, VolumeTransfer transfer, const std::string& b
                                node.registry().choose(wish, done);
                              }))->manifest.name;
   const std::string key = volume_key(transfer);
-  BERTH_TRY(call_backend(node, chosen, operations::volume_import, key, std::move(transfer), volume_transfer_time));
+  BERTH_TRY(node.call_backend(chosen, operations::volume_import, key, std::move(transfer), volume_transfer_time));
   return {};
 }
 

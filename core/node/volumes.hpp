@@ -9,6 +9,7 @@ struct VolumeStatus : ListedVolume {
   std::string backend;
   bool in_use = false;   ///< A service names it, or an instance has it.
   bool mounted = false;  ///< An instance has it.
+  std::string node;
 
   void fields(auto& field) {
     VolumeRef::fields(field);
@@ -16,29 +17,18 @@ struct VolumeStatus : ListedVolume {
     field.always("in_use", in_use);
     field.always("mounted", mounted);
     field.always("bytes", bytes);
+    field.always("node", node);
   }
 };
 
 /// Of the backends that are ready. An empty project means all.
 Result<std::vector<VolumeStatus>> list_volumes(Node& node, const std::string& project, bool sizes);
+/// The only one with this name.
+Result<VolumeStatus> pick_volume(std::vector<VolumeStatus> volumes, const std::string& name);
 Result<VolumeStatus> find_volume(Node& node, const VolumeRef& volume);
 
 Result<> remove_volume(Node& node, const VolumeRef& volume, bool force);
 Result<> import_volume(Node& node, VolumeTransfer transfer, const std::string& backend);
-
-/// Calls an operation from a thread that may wait.
-template <class Request, class Reply>
-Result<Reply> call_backend(Node& node, const std::string& backend, const Operation<Request, Reply>& operation,
-                           const std::string& key, std::type_identity_t<Request> request,
-                           std::chrono::milliseconds time) {
-  return node
-      .await<Result<Reply>>([&](const auto& done) {
-        LoadedBackend* loaded = node.registry().find(backend);
-        if (loaded == nullptr) return done(fail(Status::unavailable, "backend ", backend, " is not loaded"));
-        loaded->dispatcher->call(operation, key, std::exchange(request, {}), time, done);
-      })
-      .within("backend ", backend);
-}
 
 /// Calls about one volume go one at a time.
 inline std::string volume_key(const VolumeRef& volume) { return cat(volume.project, '/', volume.name); }

@@ -65,11 +65,13 @@ class SqliteStore : public Store {
   void write(Changes changes, Done done) override { enqueue({std::move(changes), std::move(done)}); }
   void write_lazily(Changes changes) override { enqueue({std::move(changes), nullptr}); }
 
-  Result<std::vector<std::pair<std::string, std::string>>> read(std::string_view kind) override {
+  Result<Rows> read(std::string_view kind, const Range& range) override {
     (void)commit({});  // If the disk is full, what is there can still be read.
     const std::lock_guard lock(database_mutex_);
-    auto rows = BERTH_TRY(database_.run("SELECT key, value FROM records WHERE kind = ? ORDER BY key", {kind}));
-    std::vector<std::pair<std::string, std::string>> records;
+    const std::string sql = cat("SELECT key, value FROM records WHERE kind = ? AND key >= ? ORDER BY key",
+                                range.backwards ? " DESC" : "", " LIMIT CAST(? AS INTEGER)");
+    auto rows = BERTH_TRY(database_.run(sql, {kind, range.from, cat(range.limit)}));
+    Rows records;
     for (Strings& row : rows) records.emplace_back(std::move(row[0]), std::move(row[1]));
     return records;
   }
@@ -98,7 +100,7 @@ class SqliteStore : public Store {
       urgent_ = false;
       std::vector<Write> batch = std::exchange(waiting_, {});
       lock.unlock();
-      const Result<> outcome = transact(batch).within("cannot write the node's state");
+      const Result<> outcome = transact(batch).within("cannot write the state");
       for (const Write& write : batch) {
         if (write.done) write.done(outcome);
       }
@@ -154,7 +156,7 @@ Result<> check_sqlite_store(const std::string& path) {
   }
   if (*version > schema_version) {
     return invalid(path, " is from a newer berth (schema ", *version, ", and this one knows ", schema_version,
-                   "); it was left untouched: upgrade berthd");
+                   "); it was left untouched: upgrade berth");
   }
   return {};
 }

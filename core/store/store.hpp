@@ -24,6 +24,14 @@ struct Change {
 };
 using Changes = std::vector<Change>;
 
+using Rows = std::vector<std::pair<std::string, std::string>>;
+
+struct Range {
+  std::string from;  ///< The least key.
+  size_t limit = INT64_MAX;
+  bool backwards = false;
+};
+
 /// Any thread. Writes take effect in the order in which they were asked for.
 class Store {
  public:
@@ -35,7 +43,7 @@ class Store {
   /// For changes that may be lost in a crash. They go with the next write, or shortly.
   virtual void write_lazily(Changes changes) = 0;
   /// Keys and values, in the order of the keys. Every earlier write is seen.
-  virtual Result<std::vector<std::pair<std::string, std::string>>> read(std::string_view kind) = 0;
+  virtual Result<Rows> read(std::string_view kind, const Range& range) = 0;
 
   /// As write(), but waits.
   Result<> commit(Changes changes);
@@ -43,7 +51,7 @@ class Store {
   template <class Record>
   Result<std::vector<Record>> load() {
     std::vector<Record> records;
-    const auto rows = BERTH_TRY(read(Record::kind));
+    const auto rows = BERTH_TRY(read(Record::kind, {}));
     for (const auto& [key, text] : rows) {
       records.push_back(BERTH_TRY(parse_as<Record>(text).within("the stored ", Record::kind, ' ', key, " is damaged")));
     }

@@ -8,6 +8,8 @@ namespace {
 
 std::string volume_path(const std::string& name) { return "/api/compute/volumes/" + percent_encode(name); }
 
+}  // namespace
+
 Exit remove_each(const Client& client, const std::string& folder, const Strings& names, const Query& query) {
   return for_each(names, [&](const std::string& name) -> Exit {
     BERTH_TRY(client.call("DELETE", folder + percent_encode(name), query));
@@ -15,23 +17,22 @@ Exit remove_each(const Client& client, const std::string& folder, const Strings&
   });
 }
 
-}  // namespace
-
-Exit remove_volumes(const Client& client, const Strings& names, bool force) {
-  return remove_each(client, volume_path(""), names, {{"force", force ? "true" : "false"}});
+Exit remove_volumes(const Client& client, const Strings& names, bool force, const std::string& node) {
+  return remove_each(client, volume_path(""), names, {{"force", force ? "true" : "false"}, {"node", node}});
 }
 
-Exit import_volume(const Client& client, const std::string& name, const std::string& path, const std::string& backend) {
+Exit import_volume(const Client& client, const std::string& name, const std::string& path, const std::string& backend,
+                   const std::string& node) {
   if (path == "-" && ::isatty(STDIN_FILENO) == 1) return invalid("name a tar, or pipe one in");
   const Fd file = BERTH_TRY(path == "-" ? Fd::duplicate(STDIN_FILENO) : open_file(path, O_RDONLY));
-  BERTH_TRY(client.upload("PUT", volume_path(name), {{"backend", backend}},
+  BERTH_TRY(client.upload("PUT", volume_path(name), {{"backend", backend}, {"node", node}},
                           [&file](const auto& send) { return FileReader(file.get()).drain(send); }));
   return 0;
 }
 
-Exit export_volume(const Client& client, const std::string& name, const std::string& path) {
+Exit export_volume(const Client& client, const std::string& name, const std::string& path, const std::string& node) {
   if (path == "-" && ::isatty(STDOUT_FILENO) == 1) return invalid("name a file for the tar, or redirect it");
-  const Response response = BERTH_TRY(client.request("GET", volume_path(name)));
+  const Response response = BERTH_TRY(client.request("GET", volume_path(name), {{"node", node}}));
   // An export that fails must not cost the backup that it would have replaced.
   const std::string draft = path + ".partial";
   const Fd file =

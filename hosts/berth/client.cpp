@@ -65,13 +65,11 @@ Result<std::unique_ptr<Connection>> Client::connect() const {
 Result<Response> Client::begin(std::string_view method, const std::string& path, Query query, Headers headers,
                                std::string_view body) const {
   if (!project_.empty()) query.emplace_back("project", project_);
-  std::string target = path;
-  for (const auto& [name, value] : query) target += cat(target == path ? '?' : '&', name, '=', percent_encode(value));
   headers.emplace("Host", url_.authority.empty() ? "berth" : url_.authority);
   if (!url_.authority.empty()) headers.emplace("Authorization", "Bearer " + from_environment("BERTH_TOKEN"));
   Response response{BERTH_TRY(connect()), nullptr};
   // If this fails the node has closed the connection, and its reply says why.
-  (void)response.connection->write(request_head(method, target, headers).append(body));
+  (void)response.connection->write(request_head(method, with_query(path, query), headers).append(body));
   return response;
 }
 

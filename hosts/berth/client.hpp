@@ -13,7 +13,6 @@ struct Response {
   Result<Json> json() const;
 };
 
-using Query = std::vector<std::pair<std::string, std::string>>;
 /// Writes a request's body, piece by piece.
 using Upload = std::function<Result<>(const std::function<Result<>(std::string_view)>& send)>;
 

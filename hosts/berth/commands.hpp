@@ -3,6 +3,7 @@
 
 #include "core/config/compose.hpp"
 #include "core/model/requests.hpp"
+#include "core/model/table.hpp"
 #include "hosts/berth/client.hpp"
 #include "hosts/berth/run_flags.hpp"
 
@@ -43,6 +44,7 @@ struct ApplyFlags {
   bool wait = false;
   bool dry_run = false;
   bool remove_orphans = false;
+  bool json = false;
   std::string wait_timeout = "0";
   std::string pull;  ///< In place of each service's own policy.
 };
@@ -64,14 +66,36 @@ inline Query replica_query(const std::string& replica) {
   return replica.empty() ? Query{} : Query{{"replica", replica}};
 }
 
-Exit remove_volumes(const Client& client, const Strings& names, bool force);
-Exit import_volume(const Client& client, const std::string& name, const std::string& path, const std::string& backend);
-Exit export_volume(const Client& client, const std::string& name, const std::string& path);
+/// An empty `node` is whichever has it.
+Exit remove_volumes(const Client& client, const Strings& names, bool force, const std::string& node);
+Exit import_volume(const Client& client, const std::string& name, const std::string& path, const std::string& backend,
+                   const std::string& node);
+Exit export_volume(const Client& client, const std::string& name, const std::string& path, const std::string& node);
 Exit create_token(const Client& client, const std::string& name, const std::string& scope, const std::string& project,
                   bool json);
 Exit remove_tokens(const Client& client, const Strings& names);
 
+Exit sign_image(const Client& client, const std::string& name, const std::string& key_file);
+/// With no subject, lists what has been revoked.
+Exit revoke(const Client& client, const Strings& subjects);
+
+Exit list_nodes(const Client& client, bool json, bool refresh);
+Exit add_node(const Client& client, const std::string& address, const std::string& key, const std::string& tier);
+Exit change_nodes(const Client& client, const Strings& names, const Json& change);
+Exit remove_nodes(const Client& client, const Strings& names, bool force);
+Exit administer_node(const Client& client, const std::string& name, const std::string& action);
+Exit show_instance(const Client& client, const std::string& id, bool json);
+Exit command_instances(const Client& client, const Strings& ids, const std::string& action);
+/// With `tail` at zero, all of it.
+Exit list_audit(const Client& client, bool json, int64_t tail);
+Exit verify_audit(const Client& client, bool json, int64_t since);
+
 Exit print(std::string_view text);
+Exit show_rows(const Json& rows, bool json, const std::vector<Column>& columns);
+/// How long ago a time in milliseconds was.
+Column age(std::string heading, std::string key);
+/// DELETE for each of the names under this path.
+Exit remove_each(const Client& client, const std::string& folder, const Strings& names, const Query& query);
 /// Goes on after a failure, which it reports, and then returns 1.
 Exit for_each(const Strings& names, const std::function<Exit(const std::string&)>& act);
 /// One line on standard error.

@@ -1,5 +1,6 @@
 #include "core/model/requests.hpp"
 #include "core/model/units.hpp"
+#include "core/trust/keys.hpp"
 #include "hosts/berth/commands.hpp"
 #include "hosts/berth/credentials.hpp"
 #include "hosts/berth/folder_tar.hpp"
@@ -93,6 +94,26 @@ Exit remove_images(const Client& client, const Strings& names) {
   return for_each(names, [&client](const std::string& name) {
     const auto removed = client.call("DELETE", "/api/images/" + percent_encode(name));
     return removed ? print_pruned(*removed) : removed.error();
+  });
+}
+
+Exit sign_image(const Client& client, const std::string& name, const std::string& key_file) {
+  SignRequest request{name};
+  if (!key_file.empty()) {
+    const Identity signer = BERTH_TRY(Identity::parse(BERTH_TRY(read_file(key_file))).within(key_file));
+    const Json image = BERTH_TRY(client.call("GET", "/api/images/" + percent_encode(name)));
+    request.signature = {signer.key(), signer.sign(Purpose::image, image["digest"].string())};
+  }
+  const Json signed_image = BERTH_TRY(client.call("POST", "/api/images/sign", {}, to_json(request)));
+  return print(cat(signed_image["digest"].string(), " is signed by ", signed_image["signer"].string(), '\n'));
+}
+
+Exit revoke(const Client& client, const Strings& subjects) {
+  if (subjects.empty())
+    return show_rows(BERTH_TRY(client.call("GET", "/api/revocations")), false, {column("REVOKED", "subject")});
+  return for_each(subjects, [&client](const std::string& subject) -> Exit {
+    const Json revoked = BERTH_TRY(client.call("POST", "/api/revocations", {}, to_json(RevocationRequest{subject})));
+    return print(cat("revoked ", revoked["subject"].string(), '\n'));
   });
 }
 

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "core/model/identity.hpp"
 #include "core/model/image_name.hpp"
 #include "core/model/table.hpp"
@@ -7,12 +9,6 @@
 
 namespace berth {
 namespace {
-
-Column age(std::string heading, std::string key) {
-  return {std::move(heading), [key = std::move(key)](const Json& row) {
-            return cat(format_duration(std::max<int64_t>(now_ms() - row[key].integer(), 1000)), " ago");
-          }};
-}
 
 std::string short_command(const Json& job) {
   constexpr size_t longest = 32;
@@ -28,27 +24,44 @@ std::string familiar_name(const Json& image) {
   return name ? name->familiar() : image["name"].string();
 }
 
-Exit show(const Json& rows, bool json, const std::vector<Column>& columns) {
-  return print(json ? rows.indented() : format_table(rows, columns));
+}  // namespace
+
+Column age(std::string heading, std::string key) {
+  return {std::move(heading), [key = std::move(key)](const Json& row) {
+            return cat(format_duration(std::max<int64_t>(now_ms() - row[key].integer(), 1000)), " ago");
+          }};
 }
 
-}  // namespace
+// A column for the node appears once the rows are not all one node's.
+Exit show_rows(const Json& rows, bool json, const std::vector<Column>& columns) {
+  std::vector<Column> shown = columns;
+  std::set<std::string> nodes;
+  for (const Json& row : rows) nodes.insert(row["node"].string());
+  nodes.erase("");
+  if (nodes.size() < 2) std::erase_if(shown, [](const Column& it) { return it.heading == "NODE"; });
+  return print(json ? rows.indented() : format_table(rows, shown));
+}
 
 Exit list_backends(const Client& client, bool json) {
   const Json backends = BERTH_TRY(client.call("GET", "/api/backends"));
-  if (backends.size() == 0 && !json) complain("this node has no backends, since its file has no compute section");
+  if (backends.size() == 0 && !json) complain("there are no backends: a node needs a compute section in its file");
+  if (!backends.at(0)["node"].is_null()) {
+    return show_rows(backends, json,
+                     {column("NODE", "node"), column("NAME", "name"), column("STATE", "state"),
+                      column("ISOLATION", "isolation"), column("VERSION", "version"), column("REASON", "reason")});
+  }
   return print(json ? backends.indented() : format_backends(backends));
 }
 
 Exit list_images(const Client& client, bool json) {
-  return show(BERTH_TRY(client.call("GET", "/api/images")), json,
-              {{"NAME", familiar_name},
-               {"DIGEST",
-                [](const Json& row) {
-                  return std::string(cut(row["digest"].string(), ':').second.value_or("").substr(0, 12));
-                }},
-               {"SIZE", [](const Json& row) { return format_bytes(row["bytes"].integer()); }},
-               age("ADDED", "added_ms")});
+  return show_rows(BERTH_TRY(client.call("GET", "/api/images")), json,
+                   {{"NAME", familiar_name},
+                    {"DIGEST",
+                     [](const Json& row) {
+                       return std::string(cut(row["digest"].string(), ':').second.value_or("").substr(0, 12));
+                     }},
+                    {"SIZE", [](const Json& row) { return format_bytes(row["bytes"].integer()); }},
+                    age("ADDED", "added_ms")});
 }
 
 Exit list_replicas(const Client& client, bool json) {
@@ -66,17 +79,18 @@ Exit list_replicas(const Client& client, bool json) {
     }
     return join(shown, ",");
   };
-  return show(rows, json,
-              {column("PROJECT", "project"),
-               column("NAME", "name"),
-               column("REPLICA", "replica"),
-               column("STATE", "state"),
-               column("HEALTH", "health"),
-               column("RESTARTS", "restarts"),
-               column("BACKEND", "backend"),
-               column("IP", "ip"),
-               {"PORTS", ports},
-               column("REASON", "reason")});
+  return show_rows(rows, json,
+                   {column("PROJECT", "project"),
+                    column("NAME", "name"),
+                    column("REPLICA", "replica"),
+                    column("STATE", "state"),
+                    column("HEALTH", "health"),
+                    column("RESTARTS", "restarts"),
+                    column("BACKEND", "backend"),
+                    column("NODE", "node"),
+                    column("IP", "ip"),
+                    {"PORTS", ports},
+                    column("REASON", "reason")});
 }
 
 Exit list_stats(const Client& client, const Strings& names, bool json) {
@@ -90,29 +104,30 @@ Exit list_stats(const Client& client, const Strings& names, bool json) {
     const Json replicas = BERTH_TRY(client.call("GET", service_path(name, "/stats"), query));
     for (const Json& replica : replicas) rows.append(replica);
   }
-  return show(rows, json,
-              {column("PROJECT", "project"),
-               column("NAME", "name"),
-               column("REPLICA", "replica"),
-               {"MEMORY", [](const Json& row) { return format_bytes(row["memory_bytes"].integer()); }},
-               {"CPU TIME", [](const Json& row) { return format_duration(row["cpu_ns"].integer() / 1'000'000); }},
-               column("PIDS", "pids")});
+  return show_rows(rows, json,
+                   {column("PROJECT", "project"),
+                    column("NAME", "name"),
+                    column("REPLICA", "replica"),
+                    {"MEMORY", [](const Json& row) { return format_bytes(row["memory_bytes"].integer()); }},
+                    {"CPU TIME", [](const Json& row) { return format_duration(row["cpu_ns"].integer() / 1'000'000); }},
+                    column("PIDS", "pids")});
 }
 
 Exit list_volumes(const Client& client, bool json) {
-  return show(
+  return show_rows(
       BERTH_TRY(client.call("GET", "/api/compute/volumes")), json,
       {column("PROJECT", "project"),
        column("NAME", "name"),
        column("BACKEND", "backend"),
+       column("NODE", "node"),
        {"SIZE", [](const Json& row) { return row["bytes"].is_null() ? "" : format_bytes(row["bytes"].integer()); }},
        {"USE", [](const Json& row) { return row["in_use"].boolean() ? "in use" : "orphaned"; }}});
 }
 
 Exit list_tokens(const Client& client, bool json) {
-  return show(BERTH_TRY(client.call("GET", "/api/tokens")), json,
-              {column("ID", "id"), column("NAME", "name"), column("SCOPE", "scope"), column("PROJECT", "project"),
-               age("CREATED", "created_ms")});
+  return show_rows(BERTH_TRY(client.call("GET", "/api/tokens")), json,
+                   {column("ID", "id"), column("NAME", "name"), column("SCOPE", "scope"), column("PROJECT", "project"),
+                    age("CREATED", "created_ms")});
 }
 
 Exit list_scopes(const Client& client, bool json) {
@@ -121,22 +136,23 @@ Exit list_scopes(const Client& client, bool json) {
                     return cat(row[used].integer(), row[limit].is_null() ? "" : cat('/', row[limit].integer()));
                   }};
   };
-  return show(BERTH_TRY(client.call("GET", "/api/scopes")), json,
-              {column("SCOPE", "name"), use("RUNNING", "running", "concurrency"), column("STALE", "stale"),
-               column("QUEUED", "queued"), use("TODAY", "daily_spent", "daily_budget"),
-               use("WEEK", "weekly_spent", "weekly_budget"), use("MONTH", "monthly_spent", "monthly_budget")});
+  return show_rows(BERTH_TRY(client.call("GET", "/api/scopes")), json,
+                   {column("SCOPE", "name"), use("RUNNING", "running", "concurrency"), column("STALE", "stale"),
+                    column("QUEUED", "queued"), use("TODAY", "daily_spent", "daily_budget"),
+                    use("WEEK", "weekly_spent", "weekly_budget"), use("MONTH", "monthly_spent", "monthly_budget")});
 }
 
 Exit list_jobs(const Client& client, bool json) {
-  return show(BERTH_TRY(client.call("GET", "/api/jobs")), json,
-              {column("ID", "id"),
-               column("IMAGE", "image"),
-               {"COMMAND", short_command},
-               column("BACKEND", "backend"),
-               column("OUTCOME", "outcome"),
-               column("CODE", "exit_code"),
-               age("CREATED", "created_ms"),
-               column("REASON", "reason")});
+  return show_rows(BERTH_TRY(client.call("GET", "/api/jobs")), json,
+                   {column("ID", "id"),
+                    column("IMAGE", "image"),
+                    {"COMMAND", short_command},
+                    column("BACKEND", "backend"),
+                    column("NODE", "node"),
+                    column("OUTCOME", "outcome"),
+                    column("CODE", "exit_code"),
+                    age("CREATED", "created_ms"),
+                    column("REASON", "reason")});
 }
 
 }  // namespace berth

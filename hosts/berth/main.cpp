@@ -2,8 +2,9 @@
 #include <CLI/CLI.hpp>
 #include <cstdlib>
 
-#include "core/model/node_config.hpp"
+#include "core/model/controller_config.hpp"
 #include "hosts/berth/commands.hpp"
+#include "support/files.hpp"
 #include "support/launch.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
@@ -17,7 +18,8 @@ class CommandLine {
  public:
   CommandLine() {
     app_.set_version_flag("--version", "berth " BERTH_VERSION);
-    app_.add_option("-H,--host", host_, "The node: unix://PATH, or https://HOST:PORT with BERTH_TOKEN and BERTH_CA")
+    app_.add_option("-H,--host", host_,
+                    "The node or controller: unix://PATH, or https://HOST:PORT with BERTH_TOKEN and BERTH_CA")
         ->envname("BERTH_HOST")
         ->type_name("ADDRESS");
     app_.add_option("-p,--project", project_, "Act in this project only")->type_name("NAME");
@@ -31,6 +33,9 @@ class CommandLine {
     add_token_commands();
     add_job_commands();
     add_image_commands();
+    add_node_commands();
+    add_instance_commands();
+    add_audit_commands();
     add_listing(app_, "backends", "List the node's backends, and say why any is not ready", "backends", list_backends);
   }
 
@@ -43,6 +48,11 @@ class CommandLine {
       return refuse(error);
     }
     compose_.project = project_;
+    if (host_.empty()) {
+      const bool only_controller =
+          !exists(std::string(default_socket)) && exists(std::string(default_controller_socket));
+      host_ = cat("unix://", only_controller ? default_controller_socket : default_socket);
+    }
     const auto client = Client::at(host_, project_);
     const Exit exit = client ? action_(*client) : client.error();
     if (exit) return *exit;
@@ -79,7 +89,9 @@ class CommandLine {
   CLI::App& add(CLI::App& parent, const std::string& name, const std::string& purpose, const Strings& uses,
                 Action action) {
     CLI::App* command = parent.add_subcommand(name, purpose)->footer(examples(uses));
-    return *command->callback([this, action = std::move(action)] { action_ = action; });
+    return *command->callback([this, command, action = std::move(action)] {
+      if (command->get_subcommands().empty()) action_ = action;
+    });
   }
 
   CLI::App& add_listing(CLI::App& parent, const std::string& name, const std::string& purpose, const std::string& use,
@@ -115,6 +127,7 @@ class CommandLine {
     run_->add_flag("--rm")->description("Remove the job's files when it ends, which is always done");
     run_->add_flag("--read-only", flags.read_only, "Make the root file system read-only");
     value("--backend", flags.backend, "NAME", "Run on this backend");
+    value("--node", flags.node, "NODE", "Run on the node with this id or host name");
     value("--isolation", flags.isolation, "CLASS", "At least none, container, sandbox or vm");
     value("--options", flags.options, "JSON", "Settings of the backend's own");
     value("--network", flags.network, "MODE", "default, none or host");
@@ -195,7 +208,8 @@ class CommandLine {
                                      [this](const Client& client) { return apply_project(client, compose_, apply_); }));
     apply.add_flag("--wait", apply_.wait, "Exit 0 once all is running and healthy, or 1 once something has failed");
     apply.add_option("--wait-timeout", apply_.wait_timeout, "Wait, for at most this long")->type_name("TIME");
-    apply.add_flag("--dry-run", apply_.dry_run, "Check it, and say what would change");
+    apply.add_flag("--dry-run", apply_.dry_run, "Check it, and say what would change and where it could run");
+    apply.add_flag("--json", apply_.json, "Print a dry run as an object")->needs("--dry-run");
     apply.add_flag("--remove-orphans", apply_.remove_orphans, "Remove the project's services that are not in the file");
     apply.add_option("--pull", apply_.pull, "Pull every image first, or as WHEN says")
         ->expected(0, 1)
@@ -258,19 +272,23 @@ class CommandLine {
     volume.footer(examples({"volume ls", "-p shop volume export data data.tar"}));
     add_listing(volume, "ls", "List volumes, and say which are in use", "volume ls", list_volumes);
     CLI::App& rm = add(volume, "rm", "Delete volumes and their data", {"volume rm data"},
-                       [this](const Client& client) { return remove_volumes(client, names_, all_); });
+                       [this](const Client& client) { return remove_volumes(client, names_, all_, node_); });
     rm.add_option("NAME", names_, "The volumes")->required();
     rm.add_flag("-f,--force", all_, "Even if they are in use");
     CLI::App& in =
         add(volume, "import", "Fill a new or empty volume from a tar", {"volume import data data.tar"},
-            [this](const Client& client) { return import_volume(client, name_, file_, run_flags_.backend); });
+            [this](const Client& client) { return import_volume(client, name_, file_, run_flags_.backend, node_); });
     in.add_option("--backend", run_flags_.backend, "Make it on this backend")->type_name("NAME");
     CLI::App& out = add(volume, "export", "Write a volume as a tar", {"volume export data > data.tar"},
-                        [this](const Client& client) { return export_volume(client, name_, file_); });
+                        [this](const Client& client) { return export_volume(client, name_, file_, node_); });
     for (CLI::App* command : {&in, &out}) {
       command->add_option("NAME", name_, "The volume")->required();
       command->add_option("FILE", file_, "The tar; by default a standard stream");
     }
+    for (const char* name : {"rm", "import", "export"})
+      volume.get_subcommand(name)
+          ->add_option("--node", node_, "In a cluster, the node that has it or is to")
+          ->type_name("NODE");
   }
 
   void add_token_commands() {
@@ -321,14 +339,102 @@ class CommandLine {
     add(image, "prune", "Delete content that has no name and is not in use", {"image prune", "image prune --all"},
         [this](const Client& client) { return prune_images(client, all_); })
         .add_flag("-a,--all", all_, "Also remove every image that is not in use");
+
+    CLI::App& sign = add(image, "sign", "Sign an image, for nodes that list the signer under trust.signers",
+                         {"image sign app:1", "image sign --key release.pem app:1"},
+                         [this](const Client& client) { return sign_image(client, name_, key_); });
+    sign.add_option("NAME", name_, "The image")->required();
+    sign.add_option("--key", key_, "An Ed25519 private key in PEM (default: the daemon's own)")->type_name("FILE");
+    add(app_, "revoke", "Stop all that runs from an image or a signer's images, for good",
+        {"revoke sha256:DIGEST", "revoke KEY", "revoke"},
+        [this](const Client& client) { return revoke(client, names_); })
+        .add_option("SUBJECT", names_, "Digests, images, or signers' keys; with none, list those that are revoked");
   }
 
-  CLI::App app_{"Runs services and jobs on a berth node.", "berth"};
+  void add_node_commands() {
+    const auto tiers = CLI::IsMember({"discovered", "paired", "trusted"});
+    CLI::App& nodes = add(app_, "nodes", "List nodes, or at a controller change them",
+                          {"nodes", "nodes add 192.0.2.5 --key KEY --tier paired"},
+                          [this](const Client& client) { return list_nodes(client, json_, all_); });
+    nodes.add_flag("--json", json_, "Print an array of objects");
+    nodes.add_flag("--refresh", all_, "Have the controller describe every node again first");
+
+    CLI::App& added = add(nodes, "add", "Learn the node at an address, or pin another key there",
+                          {"nodes add 192.0.2.5:7420 --key KEY --tier trusted"}, [this](const Client& client) {
+                            return add_node(client, name_, key_, choice_.empty() ? "discovered" : choice_);
+                          });
+    added.add_option("ADDRESS", name_, "Its cluster.listen")->required();
+    added.add_option("--key", key_, "As `berthd --identity` prints it (default: the first that answers)")
+        ->type_name("KEY");
+    added.add_option("--tier", choice_, "How far to trust it (default: discovered, which gets no work)")->check(tiers);
+
+    CLI::App& tier =
+        add(nodes, "tier", "Set how far a node is trusted", {"nodes tier 3f9a trusted"}, [this](const Client& client) {
+          return change_nodes(client, {name_}, Json::object({{"tier", choice_}}));
+        });
+    tier.add_option("NODE", name_, "Its id, address or host name")->required();
+    tier.add_option("TIER", choice_)->required()->check(tiers);
+
+    CLI::App& drain = add(nodes, "drain", "Move off what can move, and place nothing new",
+                          {"nodes drain 3f9a", "nodes drain --undo 3f9a"}, [this](const Client& client) {
+                            return change_nodes(client, names_, Json::object({{"draining", !all_}}));
+                          });
+    drain.add_flag("--undo", all_, "Let it take work again");
+    CLI::App& remove = add(nodes, "rm", "Forget nodes, and all that was placed on them", {"nodes rm 3f9a"},
+                           [this](const Client& client) { return remove_nodes(client, names_, all_); });
+    remove.add_flag("-f,--force", all_, "Even if work may still run there, or has its volumes there");
+    for (CLI::App* command : {&drain, &remove})
+      command->add_option("NODE", names_, "Their ids, addresses or host names")->required();
+
+    CLI::App& admin = add(nodes, "admin", "Ask a node for its status, to reload its file, or to prune its images",
+                          {"nodes admin 3f9a reload"},
+                          [this](const Client& client) { return administer_node(client, name_, choice_); });
+    admin.add_option("NODE", name_, "Its id, address or host name")->required();
+    admin.add_option("ACTION", choice_)->required()->check(CLI::IsMember({"status", "reload", "prune"}));
+  }
+
+  void add_instance_commands() {
+    CLI::App& instance =
+        *app_.add_subcommand("instance", "Show, start, stop or unload one replica's instance")->require_subcommand(1);
+    instance.footer(examples({"instance status 3f9a"}));
+    CLI::App& status =
+        add(instance, "status", "Show what was last heard of it, asking no node", {"instance status 3f9a --json"},
+            [this](const Client& client) { return show_instance(client, name_, json_); });
+    status.add_option("ID", name_, "As in `berth ps --json`")->required();
+    status.add_flag("--json", json_, "Print an object");
+    for (const auto& verb :
+         {std::pair("start", "Start its replica, if it has stopped"),
+          std::pair("stop", "Stop its replica until it is started"),
+          std::pair("unload",
+                    "Destroy it and forget it, with its log. A replica that is still wanted gets a new one.")}) {
+      add(instance, verb.first, verb.second, {cat("instance ", verb.first, " 3f9a")},
+          [this, verb](const Client& client) { return command_instances(client, names_, verb.first); })
+          .add_option("ID", names_, "As in `berth ps --json`")
+          ->required();
+    }
+  }
+
+  void add_audit_commands() {
+    CLI::App& audit = add(app_, "audit", "List what a controller has decided and refused, oldest first",
+                          {"audit --tail 20", "audit verify"},
+                          [this](const Client& client) { return list_audit(client, json_, count_); });
+    audit.add_option("-n,--tail", count_, "Only the last entries")->type_name("N")->check(CLI::PositiveNumber);
+    audit.add_flag("--json", json_, "Print an array of objects");
+    CLI::App& verify =
+        add(audit, "verify", "Exit 1 if an entry was edited, removed, reordered or cut off", {"audit verify"},
+            [this](const Client& client) { return verify_audit(client, json_, count_); });
+    verify.add_option("--since", count_, "Pass over the damage before this entry")
+        ->type_name("INDEX")
+        ->check(CLI::PositiveNumber);
+    verify.add_flag("--json", json_, "Print an object");
+  }
+
+  CLI::App app_{"Runs services and jobs on a berth node, or through a controller.", "berth"};
   CLI::App* run_ = nullptr;
   CLI::App* exec_ = nullptr;
   Action action_;
-  std::string host_ = cat("unix://", default_socket);
-  std::string project_, name_, signal_, replica_, scope_;
+  std::string host_, project_, name_, signal_, replica_, scope_, node_, key_, choice_;
+  int64_t count_ = 0;
   std::string file_ = "-";
   ComposeOptions compose_;
   ApplyFlags apply_;

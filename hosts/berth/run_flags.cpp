@@ -95,6 +95,7 @@ Result<> read_limits(const RunFlags& flags, JobSpec& spec) {
 Result<> read_placement(const RunFlags& flags, JobSpec& spec) {
   spec.backend = flags.backend;
   spec.scope = flags.scope;
+  spec.siting.node = flags.node;
   spec.retries = flags.retries;
   spec.idempotency_key = flags.idempotency_key;
   spec.untrusted = flags.untrusted;

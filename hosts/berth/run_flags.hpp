@@ -17,7 +17,7 @@ struct RunFlags {
   std::optional<std::string> entrypoint;
   std::string backend, isolation, network, timeout, pull = "missing";
   std::string user, working_dir, hostname, stop_signal, stop_timeout;
-  std::string memory, cpus, pids_limit, shm_size, disk, log_size, options, scope, idempotency_key;
+  std::string memory, cpus, pids_limit, shm_size, disk, log_size, options, scope, idempotency_key, node;
   Strings env, env_files, volumes, tmpfs, devices, cap_add, cap_drop, ulimits, egress;
 };
 

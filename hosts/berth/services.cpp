@@ -45,6 +45,25 @@ Exit print_actions(const Json& report) {
   return print(text);
 }
 
+/// With each node's score or every reason against it, where a controller answered.
+Exit print_trial(const Json& report, bool json) {
+  BERTH_TRY(json ? print(report.indented()) : print_actions(report));
+  Json rows = Json::array();
+  for (const Json& service : report["placements"]) {
+    for (const Json& node : service) rows.append(node).put("service", service.key());
+  }
+  const auto reasons = [](const Json& row) { return join(from_json<Strings>(row["reasons"]).value_or({}), "; "); };
+  if (!json && rows.size() > 0) {
+    BERTH_TRY(print('\n' + format_table(rows, {column("SERVICE", "service"),
+                                               column("NODE", "node"),
+                                               column("BACKEND", "backend"),
+                                               column("SCORE", "score"),
+                                               {"AGAINST", reasons}})));
+  }
+  for (const Json& refusal : report["refusals"]) complain(refusal.string());
+  return report["refusals"].size() == 0 ? 0 : 1;
+}
+
 Exit wait_for(const Client& client, const std::string& path, const ProjectSpec& spec, int64_t timeout_ms) {
   const Deadline deadline = timeout_ms > 0 ? Deadline::in(std::chrono::milliseconds(timeout_ms)) : Deadline{};
   for (auto pause = std::chrono::milliseconds(5);; pause = std::min(pause * 2, std::chrono::milliseconds(50))) {
@@ -77,7 +96,7 @@ Exit apply_project(const Client& client, const ComposeOptions& options, const Ap
   const Json body = to_json(project.spec);
   Query query{{"remove_orphans", flags.remove_orphans ? "true" : "false"}, {"dry_run", "true"}};
   const Json trial = BERTH_TRY(client.call("PUT", path, query, body));
-  if (flags.dry_run) return print_actions(trial);
+  if (flags.dry_run) return print_trial(trial, flags.json);
   BERTH_TRY(pull_images(client, project, trial, flags.pull));
   query.pop_back();
   BERTH_TRY(print_actions(BERTH_TRY(client.call("PUT", path, query, body))));

@@ -15,6 +15,17 @@ namespace {
 /// So that one dead address does not use up the time of the others.
 constexpr std::chrono::seconds time_per_address{10};
 
+void tune(int socket) {
+  const int on = 1;
+  ::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  // A stream may be silent for days, and a peer that has vanished must still be noticed within a minute.
+  const int idle_seconds = 30;
+  const int probe_seconds = 3;
+  ::setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+  ::setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &idle_seconds, sizeof idle_seconds);
+  ::setsockopt(socket, IPPROTO_TCP, TCP_KEEPINTVL, &probe_seconds, sizeof probe_seconds);
+}
+
 Result<Fd> connect_to(const addrinfo& address, const Deadline& deadline) {
   Fd socket(::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   int error = socket && ::connect(socket.get(), address.ai_addr, address.ai_addrlen) == 0 ? 0 : errno;
@@ -25,14 +36,7 @@ Result<Fd> connect_to(const addrinfo& address, const Deadline& deadline) {
     ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size);
   }
   if (error != 0) return fail(Status::unavailable, std::strerror(error));
-  const int on = 1;
-  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  // A stream may be silent for days, and a peer that has vanished must still be noticed within a minute.
-  const int idle_seconds = 30;
-  const int probe_seconds = 3;
-  ::setsockopt(socket.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
-  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_KEEPIDLE, &idle_seconds, sizeof idle_seconds);
-  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_KEEPINTVL, &probe_seconds, sizeof probe_seconds);
+  tune(socket.get());
   return socket;
 }
 
@@ -103,7 +107,7 @@ class TlsConnection : public Connection {
   Result<> handshake(const std::string& host) {
     if (!tls_) return fail(Status::failed, "cannot set up TLS: ", openssl_reason());
     ::SSL_set_fd(tls_.get(), fd());
-    if (::X509_VERIFY_PARAM_set1_ip_asc(::SSL_get0_param(tls_.get()), host.c_str()) != 1) {
+    if (!host.empty() && ::X509_VERIFY_PARAM_set1_ip_asc(::SSL_get0_param(tls_.get()), host.c_str()) != 1) {
       ::SSL_set1_host(tls_.get(), host.c_str());
       ::SSL_ctrl(tls_.get(), SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, const_cast<char*>(host.c_str()));
     }
@@ -123,6 +127,18 @@ class TlsConnection : public Connection {
     ::SSL_set_fd(tls_.get(), fd());
     return BERTH_TRY(repeat([this] { return ::SSL_accept(tls_.get()); })) > 0 ? Result<>()
                                                                               : fail(Status::unavailable, "it left");
+  }
+
+  [[nodiscard]] Result<std::string> peer_key() const {
+    const X509* certificate = ::SSL_get0_peer_certificate(tls_.get());
+    const EVP_PKEY* key = certificate != nullptr ? ::X509_get0_pubkey(certificate) : nullptr;
+    std::string bytes(32, '\0');
+    size_t size = bytes.size();
+    if (key == nullptr || ::EVP_PKEY_get_id(key) != EVP_PKEY_ED25519 ||
+        ::EVP_PKEY_get_raw_public_key(key, reinterpret_cast<unsigned char*>(bytes.data()), &size) != 1) {
+      return invalid("it has no Ed25519 key");
+    }
+    return bytes;
   }
 
   void finish_writing() override {
@@ -177,9 +193,7 @@ Result<TlsAcceptor> make_tls_acceptor(const std::string& certificate_file, const
   ::SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
   ::SSL_CTX_set_options(context.get(), SSL_OP_IGNORE_UNEXPECTED_EOF);
   return [context](Fd socket, const Deadline& deadline) -> Result<std::unique_ptr<Connection>> {
-    const int on = 1;
-    ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    ::setsockopt(socket.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+    tune(socket.get());
     auto connection = std::make_unique<TlsConnection>(std::move(socket), context.get());
     connection->set_deadline(deadline);
     BERTH_TRY(connection->accept());
@@ -197,6 +211,55 @@ Result<std::unique_ptr<Connection>> dial(const Url& url, const TlsFiles& files, 
   BERTH_TRY(connection->handshake(url.host()).within(url.authority));
   connection->set_deadline({});
   return connection;
+}
+
+Result<KeyedTls> KeyedTls::create(const std::string& private_key_pem) {
+  ::OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
+  ::ERR_clear_error();
+  const std::unique_ptr<BIO, decltype(&::BIO_free)> pem(::BIO_new_mem_buf(private_key_pem.c_str(), -1), ::BIO_free);
+  const std::unique_ptr<EVP_PKEY, decltype(&::EVP_PKEY_free)> key(
+      ::PEM_read_bio_PrivateKey(pem.get(), nullptr, nullptr, nullptr), ::EVP_PKEY_free);
+  // The certificate only carries the key.
+  const std::unique_ptr<X509, decltype(&::X509_free)> certificate(::X509_new(), ::X509_free);
+  KeyedTls tls;
+  tls.context_.reset(::SSL_CTX_new(::TLS_method()), ::SSL_CTX_free);
+  SSL_CTX* context = tls.context_.get();
+  if (!key || !certificate || context == nullptr || ::X509_set_pubkey(certificate.get(), key.get()) != 1 ||
+      ::X509_gmtime_adj(::X509_getm_notBefore(certificate.get()), 0) == nullptr ||
+      ::X509_gmtime_adj(::X509_getm_notAfter(certificate.get()), 0) == nullptr ||
+      ::X509_sign(certificate.get(), key.get(), nullptr) <= 0 ||
+      ::SSL_CTX_use_certificate(context, certificate.get()) != 1 || ::SSL_CTX_use_PrivateKey(context, key.get()) != 1) {
+    return fail(Status::failed, "cannot set up TLS: ", openssl_reason());
+  }
+  ::SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION);
+  ::SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+  // The handshake itself proves that the peer holds the certificate's key.
+  ::SSL_CTX_set_cert_verify_callback(
+      context, [](X509_STORE_CTX* /*chain*/, void* /*context*/) { return 1; }, nullptr);
+  ::SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
+  ::SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
+  ::SSL_CTX_set_num_tickets(context, 0);
+  return tls;
+}
+
+Result<KeyedConnection> KeyedTls::dial(const std::string& authority, const Deadline& deadline) const {
+  auto connection =
+      std::make_unique<TlsConnection>(BERTH_TRY(connect_tcp({true, authority}, deadline)), context_.get());
+  connection->set_deadline(deadline);
+  BERTH_TRY(connection->handshake({}).within(authority));
+  connection->set_deadline({});
+  std::string key = BERTH_TRY(connection->peer_key().within(authority));
+  return KeyedConnection{std::move(connection), std::move(key)};
+}
+
+Result<KeyedConnection> KeyedTls::accept(Fd socket, const Deadline& deadline) const {
+  tune(socket.get());
+  auto connection = std::make_unique<TlsConnection>(std::move(socket), context_.get());
+  connection->set_deadline(deadline);
+  BERTH_TRY(connection->accept());
+  connection->set_deadline({});
+  std::string key = BERTH_TRY(connection->peer_key());
+  return KeyedConnection{std::move(connection), std::move(key)};
 }
 
 }  // namespace berth

@@ -34,6 +34,14 @@ class Watch {
   std::function<bool()> handler_;
 };
 
+void await_signal(asio::signal_set& signals, EventLoop::Handler handler) {
+  signals.async_wait([&signals, handler = std::move(handler)](error_code error, int) {
+    if (error) return;
+    await_signal(signals, handler);
+    handler();
+  });
+}
+
 }  // namespace
 
 struct EventLoop::State {
@@ -63,10 +71,7 @@ void EventLoop::while_readable(SharedFd fd, std::function<bool()> handler) {
 }
 
 void EventLoop::on_signal(int signal, Handler handler) {
-  state_->signals.emplace_back(state_->context, signal)
-      .async_wait([handler = std::move(handler)](error_code error, int) {
-        if (!error) handler();
-      });
+  await_signal(state_->signals.emplace_back(state_->context, signal), std::move(handler));
 }
 
 }  // namespace berth

@@ -53,6 +53,12 @@ bool Url::is_loopback() const {
   return name == "localhost" || name == "::1" || (name.starts_with("127.") && consists_of(name, "0123456789."));
 }
 
+std::string with_query(const std::string& path, const Query& query) {
+  std::string target = path;
+  for (const auto& [name, value] : query) target += cat(target == path ? '?' : '&', name, '=', percent_encode(value));
+  return target;
+}
+
 std::string percent_encode(std::string_view text) {
   std::string encoded;
   for (const char& byte : text) encoded += contains(unreserved, byte) ? cat(byte) : cat('%', upper(hex({&byte, 1})));

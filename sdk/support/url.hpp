@@ -2,6 +2,7 @@
 
 #include <berth/result.hpp>
 #include <map>
+#include <vector>
 
 namespace berth {
 
@@ -21,6 +22,10 @@ struct Url {
   [[nodiscard]] std::string origin() const { return cat(secure ? "https://" : "http://", authority); }
   [[nodiscard]] bool is_loopback() const;
 };
+
+using Query = std::vector<std::pair<std::string, std::string>>;
+/// A request's target.
+std::string with_query(const std::string& path, const Query& query);
 
 std::string percent_encode(std::string_view text);
 std::string percent_decode(std::string_view text);

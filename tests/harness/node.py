@@ -20,6 +20,8 @@ UNENDED = ("queued", "running")
 
 
 class Node:
+    program = BERTHD
+
     def __init__(self, folder, docker_host=None, **config):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -49,10 +51,13 @@ class Node:
 
     def berthd(self, *arguments):
         """Runs the daemon to its end."""
-        return self.namespace.run(BERTHD, "--config", self.file, *arguments, check=False)
+        return self.namespace.run(self.program, "--config", self.file, *arguments, check=False)
 
-    def start(self, *wrapper, program=BERTHD):
-        self.process = self.namespace.start(*wrapper, program, "--config", self.file, log=self.log)
+    def identity(self):
+        return json.loads(self.berthd("--identity").stdout)
+
+    def start(self, *wrapper, program=None):
+        self.process = self.namespace.start(*wrapper, program or self.program, "--config", self.file, log=self.log)
 
         def answering():
             assert self.process.poll() is None, self.log.read_text()

@@ -11,6 +11,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from harness.cluster import Cluster  # noqa: E402
 from harness.engine import Engine  # noqa: E402
 from harness.images import Image  # noqa: E402
 from harness.node import GUESTS, Node  # noqa: E402
@@ -149,6 +150,13 @@ def make_shop(request, backend, folder, make_node, closing, busybox):
 @pytest.fixture
 def shop(make_shop):
     return make_shop()
+
+
+@pytest.fixture
+def cluster(folder, closing, busybox):
+    """A controller that is not yet started, with no nodes."""
+    with contextlib.closing(Cluster(folder, closing, busybox)) as made:
+        yield made
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 #include <zstd.h>
 
 #include "core/images/decompress.hpp"
-#include "core/images/digest.hpp"
 #include "core/images/manifest.hpp"
+#include "core/trust/digest.hpp"
 #include "support/process.hpp"
 #include "tests/unit/testing.hpp"
 

@@ -17,7 +17,7 @@ TEST(Store, WritesApplyInOrderAndSurviveReopening) {
     ok(store->commit({{"k", "a", "later"}, {"other", "a", "2"}}));
     store->write_lazily({{"k", "gone", std::nullopt}, {"k", "b", "last"}});
   }
-  EXPECT_EQ(ok(ok(open_sqlite_store(path))->read("k")), (Rows{{"a", "later"}, {"b", "last"}}));
+  EXPECT_EQ(ok(ok(open_sqlite_store(path))->read("k", {})), (Rows{{"a", "later"}, {"b", "last"}}));
 }
 
 void expect_refused_and_untouched(const std::function<void(const std::string&)>& spoil, std::string_view message) {

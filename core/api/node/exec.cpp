@@ -1,8 +1,7 @@
-#include "core/api/attachment.hpp"
-#include "core/api/routes.hpp"
+#include "core/api/node/node_daemon.hpp"
 #include "core/model/frames.hpp"
 #include "core/model/requests.hpp"
-#include "core/node/volumes.hpp"
+#include "core/node/attachment.hpp"
 #include "support/base64.hpp"
 #include "support/text.hpp"
 
@@ -70,7 +69,7 @@ Result<> attach(Node& node, Exchange& exchange, const Replica& replica) {
   AttachRequest request{replica.instance};
   ClientStreams streams;
   std::tie(streams, request.streams) = BERTH_TRY(ClientStreams::open(with_input, true));
-  BERTH_TRY(call_backend(node, replica.backend, operations::attach, replica.instance, std::move(request), 30s));
+  BERTH_TRY(node.call_backend(replica.backend, operations::attach, replica.instance, std::move(request), 30s));
   BERTH_TRY(exchange.upgrade());
   BERTH_TRY(streams.carry(exchange.connection(), streams.control(), [&streams] { return streams.has_exited(); }));
   return exchange.connection().write(encode_frame(Channel::event, "{}"));
@@ -82,7 +81,7 @@ Result<> exec(Node& node, Exchange& exchange, const Replica& replica, const Serv
   ExecRequest request = request_for(replica, asked);
   ClientStreams streams;
   std::tie(streams, request.streams) = BERTH_TRY(ClientStreams::open(asked.open_stdin || !input.empty(), true));
-  BERTH_TRY(call_backend(node, replica.backend, operations::exec, replica.instance, std::move(request), 30s));
+  BERTH_TRY(node.call_backend(replica.backend, operations::exec, replica.instance, std::move(request), 30s));
 
   Json reply = Json::object();
   if (exchange.wants_frames()) {
@@ -99,15 +98,15 @@ Result<> exec(Node& node, Exchange& exchange, const Replica& replica, const Serv
 
 }  // namespace
 
-Result<> exec_in_service(Node& node, Exchange& exchange) {
+Result<> NodeDaemon::serve_exec(Exchange& exchange) {
   const auto asked = BERTH_TRY(exchange.body_as<ServiceExec>());
-  return enter(node, exchange, operations::exec.name,
-               [&](const Replica& replica) { return exec(node, exchange, replica, asked); });
+  return enter(node_, exchange, operations::exec.name,
+               [&](const Replica& replica) { return exec(node_, exchange, replica, asked); });
 }
 
-Result<> attach_to_service(Node& node, Exchange& exchange) {
-  return enter(node, exchange, operations::attach.name,
-               [&](const Replica& replica) { return attach(node, exchange, replica); });
+Result<> NodeDaemon::serve_attach(Exchange& exchange) {
+  return enter(node_, exchange, operations::attach.name,
+               [&](const Replica& replica) { return attach(node_, exchange, replica); });
 }
 
 }  // namespace berth

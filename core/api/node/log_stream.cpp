@@ -1,4 +1,4 @@
-#include "core/api/log_stream.hpp"
+#include "core/api/node/log_stream.hpp"
 
 #include <sys/inotify.h>
 

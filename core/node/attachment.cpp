@@ -1,4 +1,4 @@
-#include "core/api/attachment.hpp"
+#include "core/node/attachment.hpp"
 
 #include "core/model/frames.hpp"
 #include "support/files.hpp"

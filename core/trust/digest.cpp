@@ -1,4 +1,4 @@
-#include "core/images/digest.hpp"
+#include "core/trust/digest.hpp"
 
 #include <openssl/evp.h>
 

@@ -1,0 +1,106 @@
+// A node's side of the node protocol.
+#pragma once
+
+#include <list>
+#include <set>
+
+#include "core/cluster/clock.hpp"
+#include "core/cluster/protocol.hpp"
+
+namespace berth {
+
+/// What runs an agent's assignments.
+class Runtime {
+ public:
+  virtual ~Runtime() = default;
+
+  virtual Facts facts() = 0;
+  /// One for each assignment, until it is unloaded and nothing of it is left.
+  virtual std::vector<AssignmentReport> inventory() = 0;
+
+  /// Checks the work, stores its assignment, and starts it. After an error none of that was done.
+  virtual void begin(PlaceRequest request, std::function<void(Result<Assignment>)> done) = 0;
+  /// Likewise.
+  virtual Result<std::vector<Assignment>> adopt(AdoptRequest request) = 0;
+  /// Checks a change to an assignment that is to run, and completes it.
+  virtual Result<> vet(Assignment& changed) = 0;
+  /// Acts on a change that has been stored.
+  virtual void follow(const Assignment& changed) = 0;
+  virtual void drop(const Assignment& unloaded) = 0;
+  virtual Result<> revoke(const Strings& subjects) = 0;
+};
+
+/// Carries each decision out at most once, and can always say what became of one. Use it on its clock's thread.
+class Agent {
+ public:
+  using Reply = std::function<void(Result<Json>)>;
+
+  Agent(Store& store, Runtime& runtime, Clock& clock) : store_(store), runtime_(runtime), clock_(clock) {}
+  Result<> recover();
+
+  /// Fails for a controller that has been succeeded. It comes before each call.
+  Result<> check_epoch(int64_t epoch);
+  /// For the methods that need no stream.
+  void handle(const NodeCall& call, const Reply& reply);
+  /// The facts or the inventory may have changed.
+  void changed();
+  /// Unloads placed services, for a node that has left its cluster. With no name, the whole project's.
+  Result<> abandon(const std::string& project, const std::string& name);
+
+ private:
+  /// What a node remembers of its controllers.
+  struct Allegiance {
+    static constexpr std::string_view kind = "allegiance";
+    int64_t epoch = 0;
+    std::optional<ChainLink> head;
+
+    void fields(auto& field) {
+      field.required("epoch", epoch);
+      field.optional("head", head);
+    }
+  };
+  /// A decision that was settled as nothing.
+  struct Fence {
+    static constexpr std::string_view kind = "fence";
+    std::string decision;
+    int64_t until_ms = 0;
+
+    void fields(auto& field) {
+      field.required("decision", decision);
+      field.required("until_ms", until_ms);
+    }
+  };
+  struct Waiter {
+    DescribeRequest request;
+    Reply reply;
+    EventLoop::Ticket timer;
+  };
+
+  Result<> route(const NodeCall& call, const Reply& reply);
+  void describe(const DescribeRequest& request, const Reply& reply);
+  void answer(std::list<Waiter>::iterator waiter);
+  void look_again();
+  [[nodiscard]] Result<> check_new(const std::string& decision) const;
+  Result<> place(const std::string& decision, PlaceRequest request, const Reply& reply);
+  Result<> adopt(AdoptRequest request);
+  Result<> direct(const std::string& decision, const DirectRequest& request);
+  Result<Fate> settle(const std::string& decision);
+
+  Store& store_;
+  Runtime& runtime_;
+  Clock& clock_;
+  Allegiance allegiance_;
+  std::map<std::string, Assignment> assignments_;
+  std::map<std::string, Fence> fences_;
+  std::set<std::string> in_flight_;
+  std::list<Waiter> waiters_;
+  Json facts_;
+  Json inventory_;
+  Description stamps_;
+  bool stale_ = true;
+  bool abandoning_ = false;
+  int64_t rest_ms_ = 0;  ///< How long the last look took, which is also the pause before the next.
+  EventLoop::Ticket look_;
+};
+
+}  // namespace berth

@@ -1,0 +1,104 @@
+#include "core/cluster/call_client.hpp"
+
+#include "core/cluster/call_server.hpp"
+#include "core/cluster/image_transfer.hpp"
+#include "core/model/error_codes.hpp"
+#include "core/model/frames.hpp"
+#include "core/model/identity.hpp"
+#include "support/base64.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+using namespace std::chrono_literals;
+using Reach = Answer::Reach;
+
+constexpr auto idle_time = 60s;
+constexpr std::chrono::milliseconds longest_dial = 10s;
+
+}  // namespace
+
+Result<CallClient::Line> CallClient::line_to(const Peer& peer, const Deadline& deadline) {
+  if (peer.address.empty()) return fail(Status::unavailable, "another key has been pinned at its address");
+  std::unique_lock lock(mutex_);
+  std::vector<Line>& idle = known_[peer.address].idle;
+  std::erase_if(idle, [](const Line& line) { return line.idle_until.passed() || line.connection->hung_up(); });
+  if (!idle.empty()) {
+    Line line = std::move(idle.back());
+    idle.pop_back();
+    return line;
+  }
+  lock.unlock();
+  KeyedConnection dialled = BERTH_TRY(tls_.dial(peer.address, deadline));
+  return Line{std::move(dialled.connection), base64_encode(dialled.peer_key)};
+}
+
+Result<Receipt> CallClient::exchange(const Line& line, const NodeCall& call, const std::string& session) {
+  const Envelope envelope{.sender = identity_.key(),
+                          .addressee = id_of_key(line.key),
+                          .session = session,
+                          .method = call.method,
+                          .nonce = new_id() + new_id(),
+                          .expires_ms = now_ms() + call_lifetime_ms,
+                          .decision = call.decision,
+                          .epoch = call.epoch,
+                          .body = {call.body.text()}};
+  const std::string sealed = seal(identity_, Purpose::call, to_json(envelope).text());
+  BERTH_TRY(line.connection->write(encode_frame(Channel::event, sealed)));
+  for (;;) {
+    const auto frame = BERTH_TRY(read_frame(*line.connection, max_sealed_bytes));
+    if (!frame) return fail(Status::unavailable, "it closed the connection");
+    if (frame->channel == Channel::event) return open_receipt(line.key, sealed, frame->data).within("its reply");
+    if (call.method != methods::fetch || images_ == nullptr) return invalid("it sent something other than a reply");
+    BERTH_TRY(send_blob(*line.connection, *images_, call.body["digest"].string(), frame->data));
+  }
+}
+
+Answer CallClient::call(const Peer& peer, const NodeCall& call, int64_t timeout_ms,
+                        std::unique_ptr<Connection>* stream) {
+  const std::chrono::milliseconds time(timeout_ms);
+  const Deadline deadline = call.method == methods::fetch ? Deadline{} : Deadline::in(time);
+  auto line = line_to(peer, Deadline::in(std::min(time, longest_dial)));
+  if (!line) return {Reach::unsent, fail(Status::unavailable, line.error().message)};
+  if (!peer.key.empty() && line->key != peer.key) {
+    return {
+        Reach::unsent,
+        fail(Status::unavailable, "another key answers at ", peer.address, "; if that is right, pin it: ", line->key),
+        line->key};
+  }
+  line->connection->set_deadline(deadline);
+  line->connection->set_patience(time);
+  std::unique_lock lock(mutex_);
+  const std::string session = known_[peer.address].session;
+  lock.unlock();
+  auto receipt = exchange(*line, call, session);
+  // It has signed that it did not let the call in, so sending another cannot make two.
+  if (receipt && !receipt->admitted && receipt->session != session && status_of_code(receipt->code) == Status::conflict)
+    receipt = exchange(*line, call, std::string(receipt->session));
+
+  lock.lock();
+  Known& known = known_[peer.address];
+  if (!receipt) {
+    known.idle.clear();
+    return {Reach::unanswered, fail(Status::unavailable, receipt.error().message), line->key};
+  }
+  known.session = receipt->session;
+  if (!receipt->admitted)
+    return {Reach::unsent, fail(Status::unavailable, "it refused the call: ", printable(receipt->error)), line->key};
+  Answer answer{Reach::answered, fail(status_of_code(receipt->code), printable(receipt->error)), line->key};
+  line->connection->set_deadline({});
+  line->idle_until = Deadline::in(idle_time);
+  if (stream != nullptr && receipt->code.empty()) {
+    *stream = std::move(line->connection);
+  } else if (call.method != methods::fetch || receipt->code.empty()) {
+    known.idle.push_back(line.take());
+  }
+  lock.unlock();
+  if (!receipt->code.empty()) return answer;
+  answer.body = Json::parse(receipt->body.text);
+  if (!answer.body) answer.reach = Reach::unanswered;
+  return answer;
+}
+
+}  // namespace berth

@@ -1,0 +1,94 @@
+#include "core/cluster/call_server.hpp"
+
+#include "core/log/log.hpp"
+#include "core/model/error_codes.hpp"
+#include "core/model/frames.hpp"
+#include "core/model/identity.hpp"
+#include "core/trust/digest.hpp"
+#include "support/base64.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto stranger_time = 5s;
+/// Enough for a call that deserves to be told why it is refused.
+constexpr uint32_t max_stranger_bytes = 64 << 10;
+/// Longer than a caller keeps a connection that it is not using.
+constexpr auto idle_time = 120s;
+
+}  // namespace
+
+Result<> CallServer::listen(const Endpoint& endpoint) {
+  tls_ = BERTH_TRY(KeyedTls::create(identity_.pem()));
+  return acceptor_.listen(endpoint);
+}
+
+void CallServer::start(EventLoop& loop, Handlers handlers) {
+  handlers_ = std::move(handlers);
+  acceptor_.start(loop, [this](Fd socket) { converse(std::move(socket)); });
+}
+
+void CallServer::set_callers(Strings keys) {
+  const std::lock_guard lock(mutex_);
+  callers_ = std::move(keys);
+}
+
+bool CallServer::has_callers() {
+  const std::lock_guard lock(mutex_);
+  return !callers_.empty();
+}
+
+bool CallServer::is_listed(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  return contains(callers_, key);
+}
+
+Result<Envelope> CallServer::admit(const std::string& key, const std::string& sealed) {
+  const bool listed = is_listed(key);
+  std::unique_lock lock(mutex_);
+  auto envelope = listed ? doorman_.admit(key, sealed, now_ms())
+                         : invalid("the key ", key, " is not under its cluster.controllers");
+  // Each caller's first call is for no session.
+  if (!envelope && envelope.error().status != Status::conflict &&
+      std::exchange(complaint_, envelope.error().message) != envelope.error().message) {
+    log::warning("refused a call: ", envelope.error().message);
+  }
+  lock.unlock();
+  if (envelope) BERTH_TRY(handlers_.check_epoch(envelope->epoch));
+  return envelope;
+}
+
+void CallServer::converse(Fd socket) {
+  const auto peer = tls_->accept(std::move(socket), Deadline::in(stranger_time));
+  if (!peer) return;
+  const std::string key = base64_encode(peer->peer_key);
+  for (Connection& connection = *peer->connection;;) {
+    const bool listed = is_listed(key);
+    connection.set_patience(idle_time);
+    connection.set_deadline(listed ? Deadline{} : Deadline::in(stranger_time));
+    const auto frame = read_frame(connection, listed ? max_sealed_bytes : max_stranger_bytes).value_or({});
+    if (!frame) return;
+    const auto envelope = admit(key, frame->data);
+    const auto reply = [&](const Result<Json>& outcome) {
+      Receipt receipt{digest_of(frame->data), doorman_.session(), static_cast<bool>(envelope)};
+      if (outcome) receipt.body = {outcome->text()};
+      if (!outcome)
+        std::tie(receipt.code, receipt.error) = std::pair(code_of(outcome.error().status), outcome.error().message);
+      return connection.write(encode_frame(Channel::event, seal(identity_, Purpose::reply, to_json(receipt).text())));
+    };
+    if (!envelope) {
+      if (!reply(envelope.error()) || !listed) return;
+      continue;
+    }
+    AdmittedCall call{{envelope->method, envelope->decision, Json::parse(envelope->body.text).value_or(Json::object()),
+                       envelope->epoch},
+                      connection,
+                      reply};
+    if (!handlers_.serve(call)) return;
+  }
+}
+
+}  // namespace berth

@@ -1,0 +1,120 @@
+#include "core/cluster/control_plane.hpp"
+
+#include "core/log/log.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+constexpr int64_t tick_ms = 250;
+
+}  // namespace
+
+ControlPlane::ControlPlane(Environment environment)
+    : state(std::move(environment)),
+      targets(state, [this](const std::string& node,
+                            auto inventory) { return dispatch.take_inventory(node, std::move(inventory)); }),
+      dispatch(state, targets),
+      services(state, targets, dispatch),
+      jobs(state, targets, dispatch) {
+  dispatch.set_owners(services, jobs);
+  state.undone = [this] { jobs.recount(); };
+  state.wake = [this] {
+    if (!std::exchange(woken_, true)) schedule(std::max<int64_t>(last_pass_ms_ + rest_ms_ - state.steady_ms(), 0));
+  };
+}
+
+Result<> ControlPlane::start(const std::vector<PeerConfig>& peers, const std::vector<Target>& agentless) {
+  BERTH_TRY(state.load());
+  for (const auto& [decision, placement] : state.placements.all()) {
+    const bool orphan =
+        placement.is_job() && placement.want != Want::unload && state.jobs.find(placement.name) == nullptr;
+    if (orphan || state.targets.find(placement.node) == nullptr)
+      return invalid("the stored placement ", decision, " is damaged: its node or its job is missing");
+  }
+  for (const auto& [id, pending] : state.pending_jobs.all()) {
+    if (!pending.image || state.jobs.find(id) == nullptr) return invalid("the stored job ", id, " is damaged");
+  }
+  BERTH_TRY(jobs.load());
+  last_pass_ms_ = state.steady_ms();
+  return targets.configure(peers, agentless);
+}
+
+void ControlPlane::schedule(int64_t delay_ms) {
+  timer_ = state.env.clock.after(delay_ms, [this] { pass(); });
+}
+
+void ControlPlane::pass() {
+  const int64_t began = state.steady_ms();
+  woken_ = false;
+  // The silence was then the controller's own.
+  if (began - last_pass_ms_ > tick_ms + state.env.dead_after_ms / 2) targets.forgive_silence();
+  const auto stored = state.transact([this] {
+    targets.announce();
+    take_down_revoked();
+    jobs.reconcile();
+    services.reconcile();
+    return Result<>();
+  });
+  const std::string complaint = stored ? "" : stored.error().message;
+  if (!stored && complaint != complaint_) log::error("no decision can be made: ", complaint);
+  complaint_ = complaint;
+  targets.poll();
+  dispatch.pump();
+  last_pass_ms_ = state.steady_ms();
+  rest_ms_ = std::min(last_pass_ms_ - began, tick_ms);
+  if (!stored) woken_ = false;
+  schedule(woken_ ? rest_ms_ : tick_ms);
+}
+
+void ControlPlane::take_down_revoked() {
+  if (state.env.trust.revoked().empty()) return;
+  std::map<std::string, Result<>> standings;
+  for (const auto& [decision, placement] : state.placements.all()) {
+    const std::string& digest = placement.image.digest;
+    if (!standings.contains(digest)) standings[digest] = state.env.trust.check_revocation(digest);
+    if (standings[digest]) continue;
+    if (!placement.is_job()) state.direct(decision, Want::unload, standings[digest].error().message);
+    if (placement.is_job() && placement.want == Want::run)
+      jobs.stop(state.jobs.at(placement.name), {}, standings[digest].error().message);
+  }
+}
+
+Result<> ControlPlane::revoke(const std::string& subject) {
+  BERTH_TRY(record({.event = "revoke", .subject = subject}));
+  return state.env.trust.revoke({subject});
+}
+
+Result<std::string> ControlPlane::record(AuditEvent event) {
+  event.decision = state.env.new_id();
+  BERTH_TRY(state.transact([&] {
+    state.chain(event);
+    return Result<>();
+  }));
+  return event.decision;
+}
+
+Result<> ControlPlane::remove_node(const std::string& id, bool force) {
+  Strings decisions;
+  for (const auto& [decision, placement] : state.placements.all()) {
+    if (placement.node != id) continue;
+    decisions.push_back(decision);
+    if (!force && !placement.volumes.empty() && placement.want != Want::unload) {
+      return fail(Status::conflict, "node ", id, " holds a volume of ", placement.key(),
+                  ", which would start elsewhere with an empty one; remove that first, or force it");
+    }
+    if (!force && !targets.is_lost(id))
+      return fail(Status::conflict, "node ", id, " may still be running work; drain it first, or force it");
+  }
+  return state.transact([&] {
+    state.chain({.event = "node.removed", .node = id});
+    for (const std::string& decision : decisions) {
+      state.placements.edit(decision).settled = true;  // It may have run, for all that anyone will ever know.
+      dispatch.give_up(decision, "forgotten", "its node was removed");
+    }
+    state.targets.erase(id);
+    return Result<>();
+  });
+}
+
+}  // namespace berth

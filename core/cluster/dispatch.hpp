@@ -1,0 +1,75 @@
+#pragma once
+
+#include <set>
+
+#include "core/cluster/targets.hpp"
+
+namespace berth {
+
+/// Those whose decisions are dispatched.
+class PlacementOwner {
+ public:
+  virtual ~PlacementOwner() = default;
+  /// Fills in the work. Returns false if that is no longer known.
+  virtual bool fill_request(const Placement& placement, PlaceRequest& request) = 0;
+  virtual std::optional<ServicePolicy> policy_for(const Placement& /*placement*/) { return std::nullopt; }
+  /// Nothing of it exists on its node, which may have refused it. Inside the transaction that erases it.
+  virtual void came_to_nothing(const Placement& placement, const std::optional<Error>& refusal) = 0;
+};
+
+/// Brings each node to its placements. A decision is sent once. If its answer does not come, the node is asked what
+/// became of it, for as long as that takes.
+class Dispatch {
+ public:
+  Dispatch(ClusterState& state, Targets& targets) : state_(state), targets_(targets) {}
+  void set_owners(PlacementOwner& services, PlacementOwner& jobs);
+
+  // Inside a transaction.
+  /// Gives it an id, stores and chains it, and has it sent.
+  const Placement& decide(Placement placement, const std::string& detail);
+  /// Likewise for the replicas of a service that their node runs as its own.
+  void decide_adoption(std::vector<Placement> placements, const std::string& fingerprint);
+  /// Returns the reports that are not of a placement on that node.
+  std::vector<AssignmentReport> take_inventory(const std::string& node, std::vector<AssignmentReport> inventory);
+  /// Erases it, and tells its owner.
+  void give_up(const std::string& decision, const std::string& event, const std::string& detail,
+               const std::optional<Error>& refusal = {});
+
+  /// Makes the calls that are due. Outside a transaction.
+  void pump();
+  /// What its node last said against a change to it, if anything.
+  [[nodiscard]] std::string objection(const std::string& decision) const;
+
+ private:
+  struct Motion {
+    bool unsent = false;  ///< This very process decided it, and has not sent it.
+    bool busy = false;
+    bool listed = false;   ///< It has been in its node's inventory.
+    bool missing = false;  ///< And is not in the latest.
+    int64_t acknowledged = 0;
+    int64_t not_before_ms = 0;
+    std::string objection;
+  };
+  using Heard = std::function<Result<>(const Placement&, const Answer&)>;
+
+  PlacementOwner& owner_of(const Placement& placement) { return placement.is_job() ? *jobs_ : *services_; }
+  Placement& record(Placement placement);
+  [[nodiscard]] Assignment assignment_for(const Placement& placement) const;
+  void advance(const Placement& placement, Strings& abandoned);
+  bool has_image(const Placement& placement);
+  void send(const Strings& decisions, NodeCall call, const Heard& heard);
+  Result<> take_placed(const Placement& placement, const Answer& answer);
+  Result<> take_settlement(const Placement& placement, const Answer& answer);
+  void send_directive(const Placement& placement);
+
+  ClusterState& state_;
+  Targets& targets_;
+  PlacementOwner* services_ = nullptr;
+  PlacementOwner* jobs_ = nullptr;
+  std::map<std::string, Motion> motions_;
+  std::map<std::string, int> calls_;                        ///< Outstanding, by node.
+  std::set<std::pair<std::string, std::string>> fetching_;  ///< Nodes and digests.
+  std::set<std::pair<std::string, std::string>> fetched_;   ///< Until the node's next inventory.
+};
+
+}  // namespace berth

@@ -1,0 +1,75 @@
+#include "core/cluster/member.hpp"
+
+#include "core/cluster/image_transfer.hpp"
+#include "core/log/log.hpp"
+
+namespace berth {
+
+Member::Member(Node& node)
+    : node_(node),
+      clock_(node.loop()),
+      runtime_(node, [this] { agent_.changed(); }),
+      agent_(node.parts().store, runtime_, clock_) {}
+
+Result<> Member::recover() {
+  node_.on_changed([this] { agent_.changed(); });
+  follow_probes();
+  BERTH_TRY(runtime_.recover());
+  return agent_.recover();
+}
+
+void Member::follow_probes() {
+  node_.registry().after_next_probe([this] {
+    agent_.changed();
+    follow_probes();
+  });
+}
+
+Result<> Member::listen(Hooks hooks) {
+  const ClusterConfig& config = node_.config().cluster;
+  hooks_ = std::move(hooks);
+  server_.emplace(node_.identity()).set_callers(config.controllers);
+  for (const std::string& name : config.advertise.value_or(Strings{})) {
+    if (node_.registry().find(name) == nullptr)
+      return invalid("cluster.advertise: backend ", quote(name), " is not loaded");
+  }
+  if (!config.listen) return {};
+  BERTH_TRY(server_->listen(*config.listen).within("cluster.listen"));
+  const auto check_epoch = [this](int64_t epoch) { return node_.ask([&] { return agent_.check_epoch(epoch); }); };
+  server_->start(node_.loop(), {check_epoch, std::bind_front(&Member::serve, this)});
+  log::info("node ", node_.id(), " answers its controllers on ", config.listen->text());
+  return {};
+}
+
+// The node's own tag of that name may mean another image, so it is stored by digest.
+Result<Json> Member::fetch(AdmittedCall& call) {
+  const auto image = BERTH_TRY(from_json<ImageId>(call.body));
+  ImageName name = BERTH_TRY(ImageName::parse(image.name));
+  name.tag.clear();
+  name.digest = image.digest;
+  BERTH_TRY(node_.parts().trust.check_revocation(image.digest));
+  BERTH_TRY(fetch_image(call.connection, node_.images(), name, image.digest));
+  node_.loop().post([this] { agent_.changed(); });
+  return Json::object();
+}
+
+bool Member::serve(AdmittedCall& call) {
+  if (call.method == methods::tunnel) {
+    const auto request = from_json<TunnelRequest>(call.body);
+    if (!request) return static_cast<bool>(call.reply(request.error()));
+    if (call.reply(Json::object())) hooks_.tunnel(call.connection, *request);
+    return false;
+  }
+  if (call.method == methods::admin) {
+    const auto request = from_json<AdminRequest>(call.body);
+    return static_cast<bool>(call.reply(request ? hooks_.admin(request->action) : request.error()));
+  }
+  if (call.method == methods::fetch) return static_cast<bool>(call.reply(fetch(call)));
+  return static_cast<bool>(call.reply(node_.await<Result<Json>>([&](const auto& done) {
+    // Again, since a successor may have called between the two turns of the loop.
+    const auto current = agent_.check_epoch(call.epoch);
+    current ? agent_.handle(call, done) : done(current.error());
+  })));
+}
+
+}  // namespace berth

@@ -1,0 +1,30 @@
+// From a controller's state to the engine's inputs.
+#pragma once
+
+#include "core/cluster/targets.hpp"
+#include "core/placement/engine.hpp"
+
+namespace berth {
+
+/// The part of an order that any workload's spec decides.
+Order order_for(const ClusterState& state, const std::string& kind, const std::string& project,
+                const WorkloadSpec& spec, const Siting& siting, const std::string& digest);
+
+/// PROJECT/NAME of each volume that it names.
+Strings named_volumes(const std::string& project, const WorkloadSpec& spec);
+
+/// The node that has these volumes, in a list that is empty if none has any. A name that ends in @ stands for all that
+/// begin with it. Where several nodes have one, a pin or an earlier placement must say which is meant.
+Result<Strings> homes_of(const ClusterState& state, const Strings& volumes, const Siting& siting);
+
+/// Asks the engine, unless the order is pinned to an agentless target. `refusals` are by node.
+Decision choose_sites(const ClusterState& state, const Targets& targets, const Order& order, const std::string& image,
+                      const StringMap& refusals = {});
+
+/// Asks the gate about running it again where it is.
+Result<> permit_again(const ClusterState& state, const Placement& placement);
+
+/// Null unless the node offers it.
+const BackendStatus* backend_on(const ClusterState& state, const std::string& node, const std::string& backend);
+
+}  // namespace berth

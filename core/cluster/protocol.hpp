@@ -1,0 +1,130 @@
+// The node protocol: what a controller asks of a node. Both sides ignore fields that they do not know.
+#pragma once
+
+#include "core/model/assignment.hpp"
+#include "core/model/facts.hpp"
+#include "core/trust/audit_chain.hpp"
+
+namespace berth {
+
+namespace methods {
+inline constexpr const char* describe = "describe";  ///< DescribeRequest to Description.
+inline constexpr const char* fetch = "fetch";        ///< ImageId. The node then asks the caller for each blob.
+inline constexpr const char* place = "place";        ///< PlaceRequest. A refusal means that nothing was produced.
+inline constexpr const char* adopt = "adopt";        ///< AdoptRequest. Likewise.
+inline constexpr const char* direct = "direct";      ///< DirectRequest.
+inline constexpr const char* settle = "settle";      ///< To Settlement.
+inline constexpr const char* revoke = "revoke";      ///< RevokeRequest.
+inline constexpr const char* admin = "admin";        ///< AdminRequest.
+inline constexpr const char* tunnel = "tunnel";      ///< TunnelRequest. The connection then carries that HTTP exchange.
+}  // namespace methods
+
+struct NodeCall {
+  std::string method;
+  std::string decision;
+  Json body;
+  int64_t epoch = 0;
+};
+
+/// A stamp stands for what the controller already has. The node answers once either differs, or after the wait.
+struct DescribeRequest {
+  std::string facts_stamp;
+  std::string inventory_stamp;
+  int64_t wait_ms = 0;
+  std::optional<ChainLink> head;  ///< For the node to keep.
+
+  void fields(auto& field) {
+    field.optional("facts_stamp", facts_stamp);
+    field.optional("inventory_stamp", inventory_stamp);
+    field.optional("wait_ms", wait_ms);
+    field.optional("head", head);
+  }
+};
+
+struct Description {
+  std::string facts_stamp;
+  std::string inventory_stamp;
+  std::optional<Facts> facts;
+  std::optional<std::vector<AssignmentReport>> inventory;
+  std::optional<ChainLink> head;  ///< The one that it keeps, when it is not given one.
+
+  void fields(auto& field) {
+    field.required("facts_stamp", facts_stamp);
+    field.required("inventory_stamp", inventory_stamp);
+    field.optional("facts", facts);
+    field.optional("inventory", inventory);
+    field.optional("head", head);
+  }
+};
+
+struct PlaceRequest {
+  Assignment assignment;
+  std::optional<JobSpec> job;
+  bool attach = false;  ///< A client is about to come for the job's streams.
+  std::vector<ImageSignature> signatures;
+  Strings features;  ///< All that the spec asks for, so that an older node refuses what it could not even read.
+
+  void fields(auto& field) {
+    field.required("assignment", assignment);
+    field.optional("job", job);
+    field.optional("attach", attach);
+    field.optional("signatures", signatures);
+    field.optional("features", features);
+  }
+};
+
+/// Makes each replica of one of the node's own services an assignment, all or none.
+struct AdoptRequest {
+  std::vector<Assignment> assignments;
+  std::string fingerprint;
+
+  void fields(auto& field) {
+    field.required("assignments", assignments);
+    field.required("fingerprint", fingerprint);
+  }
+};
+
+struct DirectRequest : Directive {
+  Tier tier = Tier::discovered;
+  std::optional<ServicePolicy> policy;
+
+  void fields(auto& field) {
+    Directive::fields(field);
+    field.required("tier", tier);
+    field.optional("policy", policy);
+  }
+};
+
+/// `nothing` is final: from then on the node refuses that decision.
+enum class Fate { nothing, in_flight, produced };
+constexpr std::array<std::string_view, 3> names(Fate /*tag*/) { return {"nothing", "in_flight", "produced"}; }
+
+struct Settlement {
+  Fate fate = Fate::in_flight;
+  void fields(auto& field) { field.required("fate", fate); }
+};
+
+struct RevokeRequest {
+  Strings subjects;
+  void fields(auto& field) { field.required("subjects", subjects); }
+};
+
+enum class AdminAction { status, reload, prune };
+constexpr std::array<std::string_view, 3> names(AdminAction /*tag*/) { return {"status", "reload", "prune"}; }
+
+struct AdminRequest {
+  AdminAction action = AdminAction::status;
+  void fields(auto& field) { field.required("action", action); }
+};
+
+struct TunnelRequest {
+  std::string head;  ///< Of an HTTP request, and any body that is not to follow as a stream.
+  RawJson caller;    ///< On whose behalf.
+
+  void fields(auto& field) {
+    field.required("head", head);
+    field.required("caller", caller);
+  }
+};
+
+}  // namespace berth

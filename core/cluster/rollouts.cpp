@@ -1,0 +1,210 @@
+// Rollouts: from the planner's steps to decisions.
+#include "core/cluster/rollouts.hpp"
+
+#include "core/log/log.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+constexpr int64_t first_back_off_ms = 500;
+constexpr int64_t longest_back_off_ms = 30'000;
+
+Replica replica_from(const Placement& placement) {
+  Replica replica;
+  replica.instance = placement.decision;
+  replica.replica = placement.replica;
+  replica.sequence = placement.sequence;
+  replica.revision = placement.revision;
+  replica.backend = placement.backend;
+  replica.has_volumes = !placement.volumes.empty();
+  replica.exclusive = !placement.movable;
+  replica.dismissed = placement.want != Want::run;
+  if (!placement.report || !placement.report->row) return replica;
+  const AssignmentReport& report = *placement.report;
+  replica.proven = report.proven;
+  if (placement.ended()) replica.exit = report.exit.value_or(ExitRecord{.started = false});
+  if (report.round < placement.round) return replica;
+  if (report.row->state == ReplicaState::running) replica.life = Replica::Life::running;
+  replica.started_ms = report.serving ? 1 : 0;
+  // The node restarts what fails, so the planner would never see a version's first exit.
+  const bool has_failed = (report.exit && report.exit->code) || (report.row->restarts > 0 && report.round == 0) ||
+                          report.rollout == Rollout::failed;
+  replica.health = has_failed && !report.proven && !report.over ? Health::unhealthy : report.row->health;
+  return replica;
+}
+
+}  // namespace
+
+const LocalService* own_service(const Target& target, const ServiceRecord& record) {
+  for (size_t index = 0; target.facts && index < target.facts->services.size(); ++index) {
+    const LocalService& own = target.facts->services[index];
+    if (own.project == record.project && own.name == record.name) return &own;
+  }
+  return nullptr;
+}
+
+Rollouts::Groups Rollouts::groups() const {
+  Groups all;
+  for (const auto& [key, record] : state_.services.all()) all[key];
+  for (const auto& [decision, placement] : state_.placements.all()) {
+    if (!placement.is_job()) all[placement.key()].push_back(&placement);
+  }
+  for (auto& [key, group] : all)
+    std::sort(group.begin(), group.end(), [](const auto* a, const auto* b) { return a->sequence < b->sequence; });
+  return all;
+}
+
+Service Rollouts::view_of(const ServiceRecord& record, const Group& group) const {
+  Service view{record};
+  for (const Placement* placement : group) {
+    if (!is_leaving(record, *placement)) view.replicas.push_back(replica_from(*placement));
+  }
+  return view;
+}
+
+Surroundings Rollouts::surroundings_of(const ServiceRecord& record, const Groups& all) const {
+  Surroundings around;
+  around.room_for_one_more = !hindrances_.contains(record.key()) || !hindrances_.at(record.key()).crowded;
+  for (const auto& [name, dependency] : record.policy.depends_on) {
+    const ServiceRecord* needed = state_.services.find(cat(record.project, '/', name));
+    if (needed == nullptr) continue;
+    if (auto waiting = unmet(dependency, *needed, view_of(*needed, all.at(needed->key())).replicas))
+      around.blocked_by = *std::move(waiting);
+  }
+  if (!record.removing) return around;
+  for (const auto& [key, other] : state_.services.all()) {
+    if (other.project != record.project || !other.removing || !other.policy.depends_on.contains(record.name)) continue;
+    for (const Placement* placement : all.at(key))
+      around.dependents_live |= !placement->ended() && targets_.contact(placement->node).answering;
+  }
+  return around;
+}
+
+void Rollouts::reconcile() {
+  const Groups all = groups();
+  for (const auto& [key, group] : all) {
+    if (const ServiceRecord* record = state_.services.find(key)) reconcile(*record, all);
+  }
+  std::erase_if(hindrances_, [this](const auto& entry) { return state_.services.find(entry.first) == nullptr; });
+}
+
+void Rollouts::reconcile(const ServiceRecord& record, const Groups& all) {
+  const std::string key = record.key();
+  const Group& group = all.at(key);
+  hindrances_[key].obstacle.reset();
+  if (adopt(record, group)) return;
+  Service view = view_of(record, group);
+  view.record.policy.restart = {};
+  const Surroundings around = surroundings_of(record, all);
+  hindrances_[key].blocked_by = around.blocked_by;
+  std::vector<Step> launches;
+  bool erased = false;
+  for (Step& step : plan(view.record, view.replicas, around).steps) {
+    erased = erased || step.kind == Step::Kind::erase;
+    step.kind == Step::Kind::launch ? launches.push_back(std::move(step)) : take(record, step);
+  }
+  if (!record.previous) hindrances_[key].crowded = false;
+  launch(record, group, launches);
+  see_off(record, group);
+  // What is leaving a node that answers is waited for. A lost node's goes when that returns.
+  const auto at_hand = [this](const Placement* it) { return targets_.contact(it->node).answering; };
+  if (!erased || std::any_of(group.begin(), group.end(), at_hand)) return;
+  state_.chain({.event = "service.removed", .project = record.project, .subject = record.name});
+  state_.services.erase(key);
+}
+
+void Rollouts::take(const ServiceRecord& record, const Step& step) {
+  const bool exists = !record.removing && step.replica <= record.policy.replicas;
+  switch (step.kind) {
+    case Step::Kind::stop:
+      return state_.direct(step.instance, exists ? Want::stop : Want::unload,
+                           exists ? "it is replaced" : "its replica is removed");
+    case Step::Kind::forget: return state_.direct(step.instance, Want::unload, "it has ended");
+    case Step::Kind::halt: {
+      std::string reason = step.text;
+      for (const auto& [decision, placement] : state_.placements.all()) {
+        const bool tried = placement.key() == record.key() && placement.replica == step.replica &&
+                           placement.revision == record.current.revision && placement.report && placement.report->row;
+        if (tried && !placement.report->row->reason.empty()) reason = cut(placement.report->row->reason, ';').first;
+      }
+      state_.services.edit(record.key()).halted = reason.empty() ? "it could not be started" : reason;
+      return state_.chain(
+          {.event = "service.halted", .project = record.project, .subject = record.name, .detail = reason});
+    }
+    case Step::Kind::settle: {
+      ServiceRecord& settled = state_.services.edit(record.key());
+      settled.previous.reset();
+      settled.halted.clear();
+      return;
+    }
+    default: return;  // It is the node that proves an instance.
+  }
+}
+
+void Rollouts::hinder(const ServiceRecord& record, const Error& obstacle) {
+  Hindrances& hindrances = hindrances_[record.key()];
+  hindrances.obstacle = obstacle;
+  if (obstacle.status == Status::unavailable || hindrances.chained == obstacle.message) return;
+  state_.chain({.event = "refused", .project = record.project, .subject = record.name, .detail = obstacle.message});
+  state_.then([&chained = hindrances.chained, text = obstacle.message] { chained = text; });
+}
+
+// Returns whether the service must wait, since a node still runs it as its own.
+bool Rollouts::adopt(const ServiceRecord& record, const Group& group) {
+  for (const std::string& node : Strings(record.adopt_from)) {
+    const Target* target = state_.targets.find(node);
+    const LocalService* own = target != nullptr ? own_service(*target, record) : nullptr;
+    if (own == nullptr || own->replicas == 0 || record.removing) {
+      std::erase(state_.services.edit(record.key()).adopt_from, node);
+      state_.must_last();
+      continue;
+    }
+    const StringMap refusals = refusals_of(record.key());
+    const std::string why = refusals.contains(node) ? refusals.at(node) : targets_.silence_of(node);
+    hinder(record, fail(Status::unavailable, "it is being adopted from node ", node, why.empty() ? "" : ": ", why));
+    const auto there = [&node](const Placement* it) { return it->node == node; };
+    if (!why.empty() || std::any_of(group.begin(), group.end(), there)) continue;
+    const bool same = own->fingerprint == fingerprint_of(record.current) && own->backend == record.current.backend;
+    std::vector<Placement> placements;
+    for (int replica = 1; replica <= own->replicas; ++replica) {
+      Placement& placement = placements.emplace_back(placement_for(record, record.current, replica));
+      placement.node = node;
+      placement.backend = own->backend;
+      placement.demand = own->demand;
+      placement.movable = placement.movable && !own->has_volumes;
+      if (contains(own->stopped, replica)) placement.want = Want::stop;
+      if (!same) std::tie(placement.revision, placement.image.digest) = std::pair(own->fingerprint, own->digest);
+    }
+    dispatch_.decide_adoption(std::move(placements), own->fingerprint);
+  }
+  return !record.adopt_from.empty();
+}
+
+bool Rollouts::fill_request(const Placement& placement, PlaceRequest& request) {
+  const ServiceRecord* record = state_.services.find(placement.key());
+  const Version* version = record != nullptr ? version_in(*record, placement.revision) : nullptr;
+  if (version == nullptr) return false;
+  request.assignment.version.spec = version->spec;
+  request.assignment.version.own_volumes = version->own_volumes;
+  request.assignment.policy = record->policy;
+  request.features = features_needed(request_from(version->spec));
+  return true;
+}
+
+std::optional<ServicePolicy> Rollouts::policy_for(const Placement& placement) {
+  const ServiceRecord* record = state_.services.find(placement.key());
+  return record != nullptr ? std::optional(record->policy) : std::nullopt;
+}
+
+void Rollouts::came_to_nothing(const Placement& placement, const std::optional<Error>& refusal) {
+  if (!refusal) return;
+  Refusal& last = hindrances_[placement.key()].refusals[placement.node];
+  if (last.until_ms > state_.steady_ms()) return;  // Another replica has had the same answer.
+  if (last.error.message != refusal->message)
+    log::warning("node ", placement.node, " did not take service ", placement.key(), ": ", refusal->message);
+  const int64_t pause = std::min(first_back_off_ms << std::min(last.count, 10), longest_back_off_ms);
+  last = {*refusal, last.count + 1, state_.steady_ms() + pause};
+}
+
+}  // namespace berth

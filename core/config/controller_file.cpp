@@ -1,0 +1,79 @@
+#include "core/config/controller_file.hpp"
+
+#include "core/config/daemon_file.hpp"
+#include "core/model/identity.hpp"
+#include "core/model/units.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+constexpr int64_t least_dead_after_ms = 1000;
+
+Result<> add_peer(const Yaml& node, std::vector<PeerConfig>& peers) {
+  const auto address = [](const Yaml& it) -> Result<std::string> {
+    return it.here(parse_peer_address(BERTH_TRY(it.as_string())));
+  };
+  PeerConfig peer;
+  BERTH_TRY(node.read_members({{"address", into(peer.address, address)},
+                               {"key", into(peer.key, read_key)},
+                               {"tier", into(peer.tier, &Yaml::as_enum<Tier>)}}));
+  if (peer.address.empty()) return node.error("a peer needs an address");
+  for (const PeerConfig& other : peers) {
+    if (other.address == peer.address || (!peer.key.empty() && other.key == peer.key))
+      return node.error("an earlier peer has the same address or key");
+  }
+  peers.push_back(std::move(peer));
+  return {};
+}
+
+Result<> add_agentless(const Yaml& node, const std::string& folder, std::vector<AgentlessConfig>& targets) {
+  AgentlessConfig target{.compute = {.dns = false}};
+  ComputeConfig& compute = target.compute;
+  std::optional<BackendConfig> settings;
+  const auto add_folder = [&](const Yaml& item) { return path_into(compute.plugin_dirs.emplace_back(), folder)(item); };
+  BERTH_TRY(node.read_members({{"id", into(target.id, &Yaml::as_string)},
+                               {"tier", into(target.tier, &Yaml::as_enum<Tier>)},
+                               {"backend", into(compute.default_backend, &Yaml::as_string)},
+                               {"settings", into(settings, read_backend)},
+                               {"plugin_dirs", [&](const Yaml& list) { return list.each_item(add_folder); }},
+                               {"allow_compute_exec", into(compute.allow_exec, &Yaml::as_boolean)}}));
+  if (!is_project_name(target.id) || !is_backend_name(compute.default_backend))
+    return node.error("an agentless target needs an id and a backend, in a-z, 0-9, - and _");
+  if (std::any_of(targets.begin(), targets.end(), [&target](const auto& other) { return other.id == target.id; }))
+    return node.error("an earlier target has the id ", target.id);
+  compute.allow = {compute.default_backend};
+  if (settings) compute.backends[compute.default_backend] = *settings;
+  targets.push_back(std::move(target));
+  return {};
+}
+
+}  // namespace
+
+Result<ControllerConfig> read_controller_config(const Yaml& document, const std::string& folder) {
+  ControllerConfig config;
+  config.data_dir = "/var/lib/berth-controller";
+  config.socket = default_controller_socket;
+  const auto each = [](Yaml::Visit visit) {
+    return [visit = std::move(visit)](const Yaml& list) { return list.each_item(visit); };
+  };
+  BERTH_TRY(read_daemon_file(
+      document, folder, config,
+      {{"peers", each([&](const Yaml& item) { return add_peer(item, config.peers); })},
+       {"agentless", each([&](const Yaml& item) { return add_agentless(item, folder, config.agentless); })},
+       {"lifecycle", section({{"dead_after", amount_into(config.dead_after_ms, parse_duration_ms)},
+                              {"membership", path_into(config.membership_file, folder)}})}},
+      {}));
+  if (config.dead_after_ms < least_dead_after_ms) return document["lifecycle"]["dead_after"].error("it is at least 1s");
+  return config;
+}
+
+Result<ControllerConfig> load_controller_config(const std::string& path) {
+  const Yaml document = BERTH_TRY(Yaml::load(path));
+  ControllerConfig config = BERTH_TRY(read_controller_config(document, BERTH_TRY(real_path(parent_of(path)))));
+  BERTH_TRY(check_named_files(config).within(path));
+  return config;
+}
+
+}  // namespace berth

@@ -1,0 +1,90 @@
+// A controller's decision, as the node that carries it out stores it and reports on it.
+#pragma once
+
+#include "core/model/job.hpp"
+#include "core/model/service_state.hpp"
+#include "core/model/trust_config.hpp"
+
+namespace berth {
+
+/// `stop` keeps the ended instance and its log. `unload` destroys and forgets it, and is final.
+enum class Want { run, stop, unload };
+constexpr std::array<std::string_view, 3> names(Want /*tag*/) { return {"run", "stop", "unload"}; }
+
+/// What a controller wants of a decision now. It states a goal, so repeating it is safe.
+struct Directive {
+  int64_t generation = 1;  ///< Rises with each change. A node ignores one that is not newer than its own.
+  Want want = Want::run;
+  int round = 0;              ///< When it rises, the instance is replaced whatever its restart policy.
+  std::optional<int> signal;  ///< In place of a job's stop signal.
+
+  void fields(auto& field) {
+    field.required("generation", generation);
+    field.required("want", want);
+    field.optional("round", round);
+    field.optional("signal", signal);
+  }
+};
+
+/// One replica of a service, or one job.
+struct Assignment : Directive {
+  static constexpr std::string_view kind = "assignment";
+
+  std::string decision;
+  std::string workload_kind;
+  std::string project;
+  std::string name;
+  int replica = 1;
+  int64_t sequence = 0;  ///< A later decision has a higher one.
+  Tier tier = Tier::discovered;
+  Version version;  ///< For a job, without a spec.
+  ServicePolicy policy;
+  std::vector<Port> published;  ///< The node's choices.
+
+  [[nodiscard]] std::string key() const { return cat(project, '/', name); }
+  [[nodiscard]] bool is_job() const { return workload_kind == job_kind; }
+
+  void fields(auto& field) {
+    Directive::fields(field);
+    field.required("decision", decision);
+    field.required("kind", workload_kind);
+    field.required("project", project);
+    field.optional("name", name);
+    field.always("replica", replica);
+    field.always("sequence", sequence);
+    field.required("tier", tier);
+    field.required("version", version);
+    field.always("policy", policy);
+    field.optional("published", published);
+  }
+};
+
+struct AssignmentReport {
+  std::string decision;
+  int64_t generation = 0;
+  int round = 0;
+  Demand demand;
+  std::optional<ReplicaStatus> row;
+  Rollout rollout = Rollout::working;
+  bool serving = false;
+  bool proven = false;
+  bool over = false;  ///< Nothing of it runs, and the node will start nothing unless it is told to.
+  std::optional<ExitRecord> exit;
+  std::optional<Job> job;
+
+  void fields(auto& field) {
+    field.required("decision", decision);
+    field.required("generation", generation);
+    field.optional("round", round);
+    field.always("demand", demand);
+    field.optional("row", row);
+    field.optional("rollout", rollout);
+    field.optional("serving", serving);
+    field.optional("proven", proven);
+    field.optional("over", over);
+    field.optional("exit", exit);
+    field.optional("job", job);
+  }
+};
+
+}  // namespace berth

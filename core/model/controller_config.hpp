@@ -1,0 +1,39 @@
+// A controller's settings, as plain values.
+#pragma once
+
+#include "core/model/node_config.hpp"
+
+namespace berth {
+
+inline constexpr std::string_view default_controller_socket = "/run/berth/controller.sock";
+inline constexpr uint16_t default_cluster_port = 7420;
+
+struct PeerConfig {
+  std::string address;  ///< HOST:PORT.
+  std::string key;      ///< Empty trusts the first that answers there.
+  Tier tier = Tier::discovered;
+
+  void fields(auto& field) {
+    field.required("address", address);
+    field.optional("key", key);
+    field.optional("tier", tier);
+  }
+};
+
+/// Gives a host with no port the usual one.
+Result<std::string> parse_peer_address(std::string_view text);
+
+struct AgentlessConfig {
+  std::string id;
+  Tier tier = Tier::discovered;
+  ComputeConfig compute;  ///< It allows one backend.
+};
+
+struct ControllerConfig : DaemonConfig {
+  std::vector<PeerConfig> peers;
+  std::vector<AgentlessConfig> agentless;
+  int64_t dead_after_ms = 30'000;
+  std::string membership_file;
+};
+
+}  // namespace berth

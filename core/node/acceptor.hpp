@@ -1,0 +1,32 @@
+#pragma once
+
+#include "core/model/address.hpp"
+#include "support/event_loop.hpp"
+#include "support/worker_pool.hpp"
+
+namespace berth {
+
+/// Gives each connection to a listening socket a thread. It must outlive the loop's run.
+class Acceptor {
+ public:
+  using Serve = std::function<void(Fd socket)>;
+
+  explicit Acceptor(size_t limit) : limit_(limit), threads_(limit) {}
+
+  Result<> listen(const Endpoint& endpoint);
+  void adopt(Fd listener) { socket_ = std::move(listener); }
+  /// Does nothing if there is no socket. One connection too many is sent `refusal`, and closed.
+  void start(EventLoop& loop, Serve serve, std::string refusal = {});
+
+ private:
+  void watch(EventLoop& loop);
+
+  size_t limit_;
+  SharedFd socket_;
+  Serve serve_;
+  std::string refusal_;
+  EventLoop::Ticket pause_;
+  WorkerPool threads_;
+};
+
+}  // namespace berth

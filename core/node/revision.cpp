@@ -1,0 +1,93 @@
+#include "core/node/revision.hpp"
+
+#include "core/model/identity.hpp"
+#include "core/trust/digest.hpp"
+#include "support/json.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+bool is_working(const Service& service, const Version& version) {
+  return std::any_of(service.replicas.begin(), service.replicas.end(), [&version](const Replica& replica) {
+    return replica.revision == version.revision && replica.live() && !replica.dismissed &&
+           (replica.proven || replica.serving());
+  });
+}
+
+}  // namespace
+
+Result<> about(const Deployment& deployment, const std::string& name, Result<> outcome) {
+  const std::string& place = deployment.spec.services.at(name).place;
+  return std::move(outcome).within(place, place.empty() ? "" : ": ", "service ", quote(name));
+}
+
+Result<> validate(const Deployment& deployment) {
+  if (!is_project_name(deployment.project))
+    return invalid(quote(deployment.project), " is not a project name: use a-z, 0-9, - and _");
+  for (const auto& [name, spec] : deployment.spec.services) BERTH_TRY(about(deployment, name, validate(name, spec)));
+  return {};
+}
+
+Result<> check_platform(const std::string& asked, const std::string& actual, std::string_view holder) {
+  if (asked.empty() || asked == "linux" || cat(asked, '/').starts_with(actual + '/')) return {};
+  return invalid("platform: it is for ", printable(asked), ", and ", holder, " is ", actual);
+}
+
+bool is_orphan(const Deployment& deployment, const ServiceRecord& record) {
+  return record.project == deployment.project && deployment.whole_file &&
+         !deployment.spec.services.contains(record.name) && !contains(deployment.spec.inactive, record.name);
+}
+
+Result<Strings> order_of(const Deployment& deployment, const std::vector<const ServiceRecord*>& staying) {
+  std::map<std::string, std::map<std::string, Dependency>> needs;
+  for (const ServiceRecord* record : staying) {
+    for (auto& [name, dependency] : needs[record->name] = record->policy.depends_on) dependency.optional = true;
+  }
+  for (const auto& [name, spec] : deployment.spec.services) needs[name] = spec.depends_on;
+  Strings order = BERTH_TRY(dependency_order(needs));
+  std::erase_if(order, [&deployment](const std::string& name) { return !deployment.spec.services.contains(name); });
+  return order;
+}
+
+bool follows_update(const ServiceSpec& spec, const DeploymentReport& report) {
+  return std::any_of(spec.depends_on.begin(), spec.depends_on.end(), [&report](const auto& need) {
+    return need.second.restart && report.actions.contains(need.first) && report.actions.at(need.first) == "update";
+  });
+}
+
+std::string fingerprint_of(const Version& version) {
+  return digest_of(version.image.digest + to_json(version.spec).text()).substr(7, 32);
+}
+
+bool same_replicas(const Version& a, const Version& b) {
+  return a.backend == b.backend && a.own_networking == b.own_networking && fingerprint_of(a) == fingerprint_of(b);
+}
+
+ServiceRecord with_version(const Service& service, Version next) {
+  ServiceRecord record = service.record;
+  if (record.previous && same_replicas(*record.previous, next) && is_working(service, *record.previous))
+    next = *record.previous;
+  const bool previous_works =
+      record.previous && record.previous->revision != next.revision && is_working(service, *record.previous);
+  if (!previous_works)
+    record.previous = is_working(service, record.current) ? std::optional(record.current) : std::nullopt;
+  record.current = std::move(next);
+  record.halted.clear();
+  record.stopped.clear();
+  return record;
+}
+
+Result<ServiceRecord> after_command(ServiceRecord record, Command what, std::optional<int> replica) {
+  if (replica && (*replica < 1 || *replica > record.policy.replicas))
+    return fail(Status::not_found, "service ", record.name, " has no replica ", *replica);
+  const auto chosen = [&replica](int number) { return replica.value_or(number) == number; };
+  if (what != Command::unload) std::erase_if(record.stopped, chosen);
+  for (int number = 1; what == Command::stop && number <= record.policy.replicas; ++number) {
+    if (chosen(number)) record.stopped.push_back(number);
+  }
+  if (what == Command::start) record.halted.clear();
+  return record;
+}
+
+}  // namespace berth

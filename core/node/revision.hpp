@@ -1,0 +1,55 @@
+// What an apply or a command makes of a service's record, on a node and at a controller alike. All of it is pure.
+#pragma once
+
+#include "core/node/service_view.hpp"
+
+namespace berth {
+
+struct Deployment {
+  std::string project;
+  ProjectSpec spec;
+  bool dry_run = false;
+  bool remove_orphans = false;
+  bool whole_file = true;  ///< Otherwise the project's other services are no orphans.
+};
+
+struct DeploymentReport {
+  StringMap actions;       ///< By service: create, update, change, unchanged, adopt, remove or orphan.
+  StringMap backends;      ///< By service.
+  Strings missing_images;  ///< Services that lack theirs, which only a dry run allows.
+  std::map<std::string, RawJson> placements;  ///< By service, from a controller's dry run: its verdict on each node.
+  StringMap refusals;                         ///< Likewise: why the real thing would be refused.
+
+  void fields(auto& field) {
+    field.always("actions", actions);
+    field.always("backends", backends);
+    field.always("missing_images", missing_images);
+    field.optional("placements", placements);
+    field.optional("refusals", refusals);
+  }
+};
+
+/// Puts the service's name, and where it was written, before an error.
+Result<> about(const Deployment& deployment, const std::string& name, Result<> outcome);
+/// The checks that need nothing but the request.
+Result<> validate(const Deployment& deployment);
+/// Fails unless a service's `platform` admits the one that `holder` has.
+Result<> check_platform(const std::string& asked, const std::string& actual, std::string_view holder);
+/// Whether the request leaves out one of its project's services.
+bool is_orphan(const Deployment& deployment, const ServiceRecord& record);
+/// The request's services, each after those that it needs. `staying` are the project's others.
+Result<Strings> order_of(const Deployment& deployment, const std::vector<const ServiceRecord*>& staying);
+/// Whether it asks to be replaced along with a service that the report has as updated.
+bool follows_update(const ServiceSpec& spec, const DeploymentReport& report);
+
+/// Of its spec and its image.
+std::string fingerprint_of(const Version& version);
+bool same_replicas(const Version& a, const Version& b);
+/// What the record becomes with this version as its current one. The fallback is the oldest version still at work.
+ServiceRecord with_version(const Service& service, Version next);
+
+enum class Command { stop, start, restart, unload };
+/// For one replica, or with none for all.
+Result<ServiceRecord> after_command(ServiceRecord record, Command what, std::optional<int> replica);
+
+}  // namespace berth

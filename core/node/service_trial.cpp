@@ -1,0 +1,70 @@
+#include "core/node/service_trial.hpp"
+
+#include "core/model/identity.hpp"
+#include "core/node/volumes.hpp"
+
+namespace berth {
+namespace {
+
+OwnNetworking own_networking_of(const std::string& project, const std::string& name, const ServiceSpec& spec) {
+  OwnNetworking own{spec.ports};
+  for (const auto& [key, membership] : networks_of(project, spec)) {
+    const auto [owner, network] = cut(key, '/');
+    Strings aliases = membership.aliases;
+    aliases.insert(aliases.end(), {name, cat(name, '.', project, '.', internal_domain)});
+    if (!spec.container_name.empty()) aliases.push_back(spec.container_name);
+    own.networks.push_back({std::string(owner), std::string(*network), aliases, membership.internal});
+  }
+  return own;
+}
+
+Result<> check_plan(Node& node, const std::string& project, const ServiceSpec& spec, const LaunchPlan& plan) {
+  const std::string& backend = plan.record.backend;
+  if (!plan.can_exec && resolve_health(spec.healthcheck, {}))
+    return invalid("backend ", backend, " cannot run health checks");
+  const bool shut_in =
+      std::any_of(spec.networks.begin(), spec.networks.end(), [](const auto& it) { return it.second.internal; });
+  const StartRequest& request = plan.request;
+  const bool renames =
+      std::any_of(spec.links.begin(), spec.links.end(), [](const auto& it) { return it.first != it.second; });
+  if (!request.network && !spec.network_host &&
+      (spec.ports.size() > request.ports.size() || (shut_in && request.networks.empty()))) {
+    return invalid("backend ", backend, " lacks the feature network, which ports and internal networks need");
+  }
+  if (renames && on_own_network(request))
+    return invalid("backend ", backend, " lacks the feature network, which an alias in links needs");
+  if (plan.request.volumes.empty()) return {};
+  Strings missing = spec.external_volumes;
+  const auto volumes = BERTH_TRY(list_volumes(node, project, false));
+  for (const VolumeStatus& volume : volumes) {
+    std::erase(missing, volume.name);
+    if (volume.backend == backend || !contains(plan.record.volumes, volume_key(volume))) continue;
+    return fail(Status::conflict, "its volume ", volume.name, " would be left behind on backend ", volume.backend,
+                "; export it, remove it, and import it on ", backend);
+  }
+  if (missing.empty()) return {};
+  return invalid("the external volume ", missing.front(),
+                 " does not exist in this project; make it with `berth volume import`");
+}
+
+}  // namespace
+
+LaunchOrder trial_order(const std::string& project, const std::string& name, const ServiceSpec& spec) {
+  LaunchOrder order = replica_order({.project = project, .name = name}, spec, 1);
+  order.id = new_id();
+  order.own_networking = own_networking_of(project, name, spec);
+  order.trial = true;
+  return order;
+}
+
+Result<Trial> try_service(Node& node, const ServiceSpec& spec, const LaunchOrder& order) {
+  const LaunchPlan plan =
+      BERTH_TRY(node.await<Result<LaunchPlan>>([&](const auto& done) { plan_launch(node.parts(), order, done); }));
+  if (const auto fit = check_plan(node, order.project, spec, plan); !fit)
+    return fit.error().status == Status::not_found ? invalid(fit.error().message) : fit.error();
+  Trial trial{{new_id(), spec, plan.request.image, plan.record.backend}, plan.image};
+  if (on_own_network(plan.request)) trial.version.own_networking = order.own_networking;
+  return trial;
+}
+
+}  // namespace berth

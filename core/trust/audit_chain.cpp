@@ -1,0 +1,118 @@
+#include "core/trust/audit_chain.hpp"
+
+#include "core/trust/digest.hpp"
+#include "core/trust/keys.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+constexpr size_t page_size = 1000;
+constexpr size_t most_problems = 100;
+
+/// Keys sort as their indexes do.
+std::string key_of(int64_t index) {
+  const std::string digits = cat(index);
+  return std::string(19 - digits.size(), '0') + digits;
+}
+
+bool is_genuine(const ChainLink& link, const Strings& keys) {
+  return contains(keys, link.signer) && is_signed_by(link.signer, Purpose::audit, link.signed_text(), link.signature);
+}
+
+class Verifier {
+ public:
+  Verifier(const Strings& keys, int64_t since) : keys_(keys), since_(since) {}
+
+  void take(const std::string& key, const std::string& value) {
+    const int64_t place = parse_integer<int64_t>(key).value_or(0);
+    const bool follows = place == place_ + 1;
+    if (place > place_ + 1)
+      report(place - 1, "was removed", place == place_ + 2 ? "" : cat(", with the ", place - place_ - 2, " before it"));
+    place_ = std::max(place, place_);
+    ++verdict.entries;
+    const auto link = parse_as<ChainLink>(value);
+    const auto entry = link ? parse_as<AuditEntry>(link->text) : link.error();
+    const std::string before = std::exchange(digest_, "");
+    if (!entry || digest_of(link->text) != link->digest) return report(place_, "was edited");
+    if (!contains(keys_, link->signer)) return report(place_, "is signed by a key that is no controller's");
+    if (!is_genuine(*link, keys_)) return report(place_, "was edited: its signature is wrong");
+    if (link->index != place) return report(place_, "is out of order: it was written as entry ", link->index);
+    digest_ = link->digest;
+    // After an entry that is damaged itself, a broken link is no news.
+    if (follows && !before.empty() && entry->previous != before) report(place, "does not follow the one before it");
+    if (entry->event == chain_cut_event) report(place, "records that ", entry->detail);
+  }
+
+  void report(int64_t index, const auto&... problem) {
+    if (index >= since_ && verdict.problems.size() < most_problems)
+      verdict.problems.push_back(cat("entry ", index, ' ', problem...));
+  }
+
+  ChainVerdict verdict;
+
+ private:
+  const Strings& keys_;
+  int64_t since_;
+  int64_t place_ = 0;
+  std::string digest_;
+};
+
+}  // namespace
+
+// Damage is for verify_chain() to report. It must not keep a controller from going on after it.
+Result<ChainLink> load_chain_head(Store& store) {
+  const auto last = BERTH_TRY(store.read(ChainLink::kind, {.limit = 1, .backwards = true}));
+  if (last.empty()) return ChainLink{};
+  ChainLink head = parse_as<ChainLink>(last[0].second).value_or({});
+  const auto index = parse_integer<int64_t>(last[0].first);
+  if (!index || *index < 1) return invalid("the audit chain has an entry under the key ", quote(last[0].first));
+  head.index = *index;
+  head.text.clear();
+  return head;
+}
+
+Change append_entry(ChainLink& head, AuditEvent event, int64_t time_ms, const AuditSigner& signer) {
+  const std::string text =
+      to_json(AuditEntry{std::move(event), head.index + 1, time_ms, head.digest, signer.key}).text();
+  head = {head.index + 1, digest_of(text), signer.key};
+  head.signature = signer.sign(head.signed_text());
+  ChainLink link = head;
+  link.text = text;
+  return Change::put(key_of(link.index), link);
+}
+
+Result<std::vector<AuditEntry>> read_entries(Store& store, int64_t from, size_t limit) {
+  std::vector<AuditEntry> entries;
+  const auto rows = BERTH_TRY(store.read(ChainLink::kind, {key_of(std::max<int64_t>(from, 0)), limit}));
+  for (const auto& [key, value] : rows) {
+    const AuditEntry damaged{{.event = "damaged"}, parse_integer<int64_t>(key).value_or(0)};
+    entries.push_back(parse_as<AuditEntry>(parse_as<ChainLink>(value).value_or({}).text).value_or(damaged));
+  }
+  return entries;
+}
+
+Result<bool> is_cut_off(Store& store, const ChainLink& head, const Strings& keys) {
+  if (head.index < 1 || !is_genuine(head, keys)) return false;
+  const auto rows = BERTH_TRY(store.read(ChainLink::kind, {key_of(head.index), 1}));
+  return rows.empty() || parse_as<ChainLink>(rows[0].second).value_or({}).digest != head.digest;
+}
+
+Result<ChainVerdict> verify_chain(Store& store, const Strings& keys, const std::map<std::string, ChainLink>& heads,
+                                  int64_t since) {
+  Verifier verifier(keys, since);
+  for (std::string from;;) {
+    const auto rows = BERTH_TRY(store.read(ChainLink::kind, {from, page_size}));
+    for (const auto& [key, value] : rows) verifier.take(key, value);
+    if (rows.size() < page_size) break;
+    from = rows.back().first + ' ';
+  }
+  for (const auto& [node, head] : heads) {
+    ++verifier.verdict.heads;
+    if (BERTH_TRY(is_cut_off(store, head, keys)))
+      verifier.report(head.index, "was cut off: node ", node, " holds it, signed, and the chain does not");
+  }
+  return verifier.verdict;
+}
+
+}  // namespace berth

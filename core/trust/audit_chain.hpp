@@ -1,0 +1,97 @@
+// A controller's record of all that it decided. Each entry is signed, and holds the digest of the one before it.
+#pragma once
+
+#include "core/model/trust_config.hpp"
+#include "core/store/store.hpp"
+
+namespace berth {
+
+struct AuditEvent {
+  std::string event;
+  std::string decision;
+  std::string project;
+  std::string subject;
+  std::string node;
+  std::string detail;
+
+  void fields(auto& field) {
+    field.required("event", event);
+    field.optional("decision", decision);
+    field.optional("project", project);
+    field.optional("subject", subject);
+    field.optional("node", node);
+    field.optional("detail", detail);
+  }
+};
+
+/// Chained when a node shows a head that the chain lacks, since that node's head is then replaced.
+inline constexpr const char* chain_cut_event = "chain.cut";
+
+struct AuditEntry : AuditEvent {
+  int64_t index = 0;  ///< From 1.
+  int64_t time_ms = 0;
+  std::string previous;
+  std::string signer;
+
+  void fields(auto& field) {
+    field.required("index", index);
+    field.required("time_ms", time_ms);
+    AuditEvent::fields(field);
+    field.always("previous", previous);
+    field.required("signer", signer);
+  }
+};
+
+/// An entry as it is stored, and as a node keeps the latest. What is signed is its index and its text's digest.
+struct ChainLink {
+  static constexpr std::string_view kind = "audit";
+
+  int64_t index = 0;
+  std::string digest;
+  std::string signer;
+  std::string signature;
+  std::string text;  ///< An AuditEntry. A node is not shown it.
+
+  [[nodiscard]] std::string signed_text() const { return cat(index, ' ', digest); }
+
+  void fields(auto& field) {
+    field.required("index", index);
+    field.required("digest", digest);
+    field.required("signer", signer);
+    field.required("signature", signature);
+    field.optional("text", text);
+  }
+};
+
+struct AuditSigner {
+  std::string key;
+  std::function<std::string(std::string_view text)> sign;
+};
+
+/// With an index of zero when the chain is empty.
+Result<ChainLink> load_chain_head(Store& store);
+/// Moves `head` on, and returns the change that stores the entry.
+Change append_entry(ChainLink& head, AuditEvent event, int64_t time_ms, const AuditSigner& signer);
+/// Up to `limit` entries, from this index on.
+Result<std::vector<AuditEntry>> read_entries(Store& store, int64_t from, size_t limit);
+
+/// Whether a head is one that these keys signed and the chain lacks.
+Result<bool> is_cut_off(Store& store, const ChainLink& head, const Strings& keys);
+
+struct ChainVerdict {
+  int64_t entries = 0;
+  int64_t heads = 0;
+  Strings problems;
+
+  void fields(auto& field) {
+    field.always("entries", entries);
+    field.always("heads", heads);
+    field.always("problems", problems);
+  }
+};
+
+/// Reads the whole chain, and reports the damage from index `since` on. `heads` are by the node that kept each.
+Result<ChainVerdict> verify_chain(Store& store, const Strings& keys, const std::map<std::string, ChainLink>& heads,
+                                  int64_t since = 1);
+
+}  // namespace berth

@@ -1,0 +1,82 @@
+// Signed calls and replies. A sealed message is its signature, a line break, and the JSON text that was signed.
+#pragma once
+
+#include <set>
+
+#include "core/trust/keys.hpp"
+#include "support/json.hpp"
+
+namespace berth {
+
+inline constexpr int node_protocol_version = 1;
+/// Also how far apart two clocks may be.
+inline constexpr int64_t call_lifetime_ms = 60'000;
+
+struct Envelope {
+  int version = node_protocol_version;
+  std::string sender;     ///< A public key.
+  std::string addressee;  ///< An id.
+  std::string session;    ///< The addressee's, which is new each time that it starts.
+  std::string method;
+  std::string nonce;
+  int64_t expires_ms = 0;
+  std::string decision;
+  int64_t epoch = 0;
+  RawJson body;
+
+  void fields(auto& field) {
+    field.required("version", version);
+    field.required("sender", sender);
+    field.required("addressee", addressee);
+    field.optional("session", session);
+    field.required("method", method);
+    field.required("nonce", nonce);
+    field.required("expires_ms", expires_ms);
+    field.optional("decision", decision);
+    field.optional("epoch", epoch);
+    field.optional("body", body);
+  }
+};
+
+struct Receipt {
+  std::string call;  ///< The digest of the sealed call.
+  std::string session;
+  bool admitted = false;  ///< The envelope was in order, so an error is the method's own.
+  std::string code;
+  std::string error;
+  RawJson body;
+
+  void fields(auto& field) {
+    field.required("call", call);
+    field.required("session", session);
+    field.always("admitted", admitted);
+    field.optional("code", code);
+    field.optional("error", error);
+    field.optional("body", body);
+  }
+};
+
+std::string seal(const Identity& signer, Purpose purpose, const std::string& text);
+/// The text, if that key signed it.
+Result<std::string_view> unseal(const std::string& key, Purpose purpose, std::string_view sealed);
+/// Also checks that it answers this very call.
+Result<Receipt> open_receipt(const std::string& key, std::string_view sealed_call, std::string_view sealed_receipt);
+
+/// Lets each call in at most once. Nonces are remembered only in memory, and only until their calls expire: a call from
+/// before a restart names another session.
+class Doorman {
+ public:
+  explicit Doorman(std::string own_id);
+
+  [[nodiscard]] const std::string& session() const { return session_; }
+  /// `caller` is the key that the transport proved.
+  Result<Envelope> admit(const std::string& caller, std::string_view sealed, int64_t now_ms);
+
+ private:
+  std::string id_;
+  std::string session_;
+  std::set<std::pair<int64_t, std::string>> seen_;  ///< By expiry.
+  int64_t forgotten_through_ms_ = 0;                ///< So that setting the clock back revives none.
+};
+
+}  // namespace berth

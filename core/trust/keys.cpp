@@ -1,0 +1,109 @@
+#include "core/trust/keys.hpp"
+
+#include <openssl/evp.h>
+#include <openssl/pem.h>
+
+#include "core/model/identity.hpp"
+#include "core/trust/digest.hpp"
+#include "support/base64.hpp"
+#include "support/files.hpp"
+
+namespace berth {
+namespace {
+
+using Bio = std::unique_ptr<BIO, decltype(&::BIO_free)>;
+using Context = std::unique_ptr<EVP_MD_CTX, decltype(&::EVP_MD_CTX_free)>;
+
+constexpr size_t key_bytes = 32;
+constexpr size_t signature_bytes = 64;
+
+const unsigned char* bytes_of(std::string_view text) { return reinterpret_cast<const unsigned char*>(text.data()); }
+unsigned char* room_in(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
+
+std::string message_for(Purpose purpose, std::string_view text) {
+  constexpr std::array<std::string_view, 4> labels{"call", "reply", "audit", "image"};
+  return cat("berth ", labels.at(static_cast<size_t>(purpose)), '\n', text);
+}
+
+/// Whole or not at all, and never over a key that another process has just made.
+Result<> save_once(const std::string& path, const std::string& pem) {
+  const std::string draft = cat(path, '.', new_id());
+  const Fd file = BERTH_TRY(open_file(draft, O_WRONLY | O_CREAT | O_EXCL));
+  auto saved = write_all(file.get(), pem).within(draft);
+  if (saved && (::fsync(file.get()) != 0 || (::link(draft.c_str(), path.c_str()) != 0 && errno != EEXIST)))
+    saved = cannot("write ", path);
+  ::unlink(draft.c_str());
+  return saved ? sync_folder(parent_of(path)) : saved;
+}
+
+}  // namespace
+
+Result<Identity> Identity::from(evp_pkey_st* secret) {
+  Identity identity;
+  identity.secret_.reset(secret, ::EVP_PKEY_free);
+  std::string key(key_bytes, '\0');
+  size_t size = key.size();
+  if (secret == nullptr || ::EVP_PKEY_get_id(secret) != EVP_PKEY_ED25519 ||
+      ::EVP_PKEY_get_raw_public_key(secret, room_in(key), &size) != 1) {
+    return invalid("it is not an Ed25519 private key in PEM, with no passphrase");
+  }
+  identity.key_ = base64_encode(key);
+  identity.id_ = id_of_key(identity.key_);
+  return identity;
+}
+
+Result<Identity> Identity::generate() {
+  ::OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+  return from(::EVP_PKEY_Q_keygen(nullptr, nullptr, "ED25519")).within("cannot make a key");
+}
+
+Result<Identity> Identity::parse(std::string_view pem) {
+  ::OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+  const Bio text(::BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), ::BIO_free);
+  const auto no_passphrase = [](char* /*buffer*/, int /*size*/, int /*writing*/, void* /*context*/) { return -1; };
+  return from(::PEM_read_bio_PrivateKey(text.get(), nullptr, no_passphrase, nullptr));
+}
+
+Result<Identity> Identity::of_daemon(const std::string& data_dir) {
+  const std::string path = file_in(data_dir);
+  if (!exists(path)) {
+    BERTH_TRY(make_folders(data_dir));
+    BERTH_TRY(save_once(path, BERTH_TRY(generate()).pem()));
+  }
+  return parse(BERTH_TRY(read_file(path))).within(path);
+}
+
+std::string Identity::pem() const {
+  const Bio out(::BIO_new(::BIO_s_mem()), ::BIO_free);
+  ::PEM_write_bio_PrivateKey(out.get(), secret_.get(), nullptr, nullptr, 0, nullptr, nullptr);
+  std::string text(::BIO_ctrl_pending(out.get()), '\0');
+  ::BIO_read(out.get(), text.data(), static_cast<int>(text.size()));
+  return text;
+}
+
+// It can fail only for want of memory, and the signature is then one that nobody accepts.
+std::string Identity::sign(Purpose purpose, std::string_view text) const {
+  const std::string message = message_for(purpose, text);
+  const Context context(::EVP_MD_CTX_new(), ::EVP_MD_CTX_free);
+  std::string signature(signature_bytes, '\0');
+  size_t size = signature.size();
+  if (context && ::EVP_DigestSignInit(context.get(), nullptr, nullptr, nullptr, secret_.get()) == 1)
+    ::EVP_DigestSign(context.get(), room_in(signature), &size, bytes_of(message), message.size());
+  return base64_encode(signature);
+}
+
+std::string id_of_key(const std::string& key) { return digest_of(base64_decode(key).value_or("")).substr(7, 16); }
+
+bool is_signed_by(const std::string& key, Purpose purpose, std::string_view text, const std::string& signature) {
+  const std::string raw_key = base64_decode(key).value_or("");
+  const std::string raw_signature = base64_decode(signature).value_or("");
+  const std::string message = message_for(purpose, text);
+  const std::unique_ptr<EVP_PKEY, decltype(&::EVP_PKEY_free)> loaded(
+      ::EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, nullptr, bytes_of(raw_key), raw_key.size()), ::EVP_PKEY_free);
+  const Context context(::EVP_MD_CTX_new(), ::EVP_MD_CTX_free);
+  return loaded && context && ::EVP_DigestVerifyInit(context.get(), nullptr, nullptr, nullptr, loaded.get()) == 1 &&
+         ::EVP_DigestVerify(context.get(), bytes_of(raw_signature), raw_signature.size(), bytes_of(message),
+                            message.size()) == 1;
+}
+
+}  // namespace berth

@@ -1,0 +1,114 @@
+// Nodes, instances and the audit chain.
+#include "core/model/units.hpp"
+#include "hosts/berth/commands.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+std::string node_path(const std::string& name, std::string_view rest = {}) {
+  return cat("/api/nodes/", percent_encode(name), rest);
+}
+
+std::string state_of(const Json& node) {
+  return cat(node["alive"].boolean()  ? "alive"
+             : node["lost"].boolean() ? "lost"
+                                      : "unreachable",
+             node["draining"].boolean() ? ",drained" : "");
+}
+
+std::string remarks_on(const Json& node) {
+  const size_t strangers = node["unrecognised"].size();
+  return strangers == 0 || !node["alive"].boolean()
+             ? node["reason"].string()
+             : cat("it runs ", strangers, " instances that are not on record here");
+}
+
+}  // namespace
+
+Exit list_nodes(const Client& client, bool json, bool refresh) {
+  return show_rows(
+      BERTH_TRY(refresh ? client.call("POST", "/api/nodes/refresh") : client.call("GET", "/api/nodes")), json,
+      {column("ID", "id"),
+       column("HOSTNAME", "hostname"),
+       column("ADDRESS", "address"),
+       column("TIER", "tier"),
+       {"STATE", state_of},
+       {"BACKENDS", [](const Json& row) { return join(from_json<Strings>(row["backends"]).value_or({}), ","); }},
+       column("PLACED", "placements"),
+       {"REASON", remarks_on}});
+}
+
+Exit add_node(const Client& client, const std::string& address, const std::string& key, const std::string& tier) {
+  const Json node = BERTH_TRY(
+      client.call("POST", "/api/nodes", {}, Json::object({{"address", address}, {"key", key}, {"tier", tier}})));
+  if (key.empty()) complain(cat("its key is ", node["key"].string(), "; compare that with `berthd --identity` there"));
+  return print(node["id"].string() + '\n');
+}
+
+Exit change_nodes(const Client& client, const Strings& names, const Json& change) {
+  return for_each(names, [&](const std::string& name) -> Exit {
+    BERTH_TRY(client.call("PATCH", node_path(name), {}, change));
+    return 0;
+  });
+}
+
+Exit remove_nodes(const Client& client, const Strings& names, bool force) {
+  return remove_each(client, node_path(""), names, {{"force", force ? "true" : "false"}});
+}
+
+Exit administer_node(const Client& client, const std::string& name, const std::string& action) {
+  return print(
+      BERTH_TRY(client.call("POST", node_path(name, "/admin"), {}, Json::object({{"action", action}}))).indented());
+}
+
+Exit show_instance(const Client& client, const std::string& id, bool json) {
+  Json rows = Json::array();
+  const Json& status = rows.append(BERTH_TRY(client.call("GET", "/api/instances/" + percent_encode(id))));
+  if (json) return print(status.indented());
+  return show_rows(rows, false,
+                   {column("INSTANCE", "instance"),
+                    column("NAME", "name"),
+                    column("REPLICA", "replica"),
+                    column("STATE", "state"),
+                    column("RESTARTS", "restarts"),
+                    column("RESCHEDULES", "reschedules"),
+                    {"HAS ERROR", [](const Json& row) { return row["has_error"].boolean() ? "yes" : "no"; }}});
+}
+
+Exit command_instances(const Client& client, const Strings& ids, const std::string& action) {
+  return for_each(ids, [&](const std::string& id) -> Exit {
+    BERTH_TRY(client.call("POST", cat("/api/instances/", percent_encode(id), '/', action)));
+    return 0;
+  });
+}
+
+Exit list_audit(const Client& client, bool json, int64_t tail) {
+  constexpr int64_t page_size = 1000;
+  const Json newest = BERTH_TRY(client.call("GET", "/api/audit", {{"limit", "1"}}));
+  const int64_t last = newest.at(0)["index"].integer();
+  Json entries = Json::array();
+  for (int64_t from = tail > 0 ? std::max<int64_t>(last - tail + 1, 1) : 1; from <= last;) {
+    const Json page = BERTH_TRY(client.call("GET", "/api/audit", {{"from", cat(from)}, {"limit", cat(page_size)}}));
+    for (const Json& entry : page) entries.append(entry);
+    from = std::max(from + page_size, page.at(page.size() - 1)["index"].integer() + 1);
+  }
+  return show_rows(
+      entries, json,
+      {column("INDEX", "index"), age("WHEN", "time_ms"), column("EVENT", "event"), column("PROJECT", "project"),
+       column("SUBJECT", "subject"), column("ON", "node"), column("DETAIL", "detail")});
+}
+
+Exit verify_audit(const Client& client, bool json, int64_t since) {
+  const Json verdict = BERTH_TRY(client.call("GET", "/api/audit/verify", {{"since", cat(since)}}));
+  const bool whole = verdict["problems"].size() == 0;
+  if (json) BERTH_TRY(print(verdict.indented()));
+  if (!json && whole) {
+    BERTH_TRY(print(cat("the chain is whole: ", verdict["entries"].integer(), " entries, and the heads that ",
+                        verdict["heads"].integer(), " nodes keep\n")));
+  }
+  for (const Json& problem : verdict["problems"]) complain(problem.string());
+  return whole ? 0 : 1;
+}
+
+}  // namespace berth

@@ -1,0 +1,69 @@
+#include "hosts/daemon/daemon_main.hpp"
+
+#include <sys/resource.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "support/process.hpp"
+
+namespace berth {
+namespace {
+
+/// Each instance costs a few descriptors. Workloads get the old limit back, since select() breaks above it.
+int64_t raise_open_files() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  const rlim_t before = std::exchange(limit.rlim_cur, limit.rlim_max);
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<int64_t>(before);
+}
+
+struct Flags {
+  std::string path;
+  bool check = false;
+  bool identity = false;
+};
+
+Result<> run(const DaemonProgram& program, const Flags& flags) {
+  if (!exists(flags.path))
+    return invalid("there is no file ", flags.path, "; write one holding `", program.smallest_file,
+                   "`, or use --config FILE");
+  if (flags.identity) {
+    const Identity identity = BERTH_TRY(Identity::of_daemon(BERTH_TRY(program.load(flags.path)).data_dir));
+    return write_all(STDOUT_FILENO, Json::object({{"id", identity.id()}, {"key", identity.key()}}).text() + '\n');
+  }
+  const NodeProcess process{cat(parent_of(BERTH_TRY(program_folder())), "/" BERTH_PRIVATE_DIR), raise_open_files()};
+  return (flags.check ? program.check : program.serve)(flags.path, process);
+}
+
+}  // namespace
+
+int daemon_main(int argc, char** argv, const DaemonProgram& program) try {
+  const std::string& name = program.name;
+  Flags flags{program.default_file};
+  CLI::App app(program.purpose, name);
+  app.set_version_flag("--version", name + " " BERTH_VERSION);
+  app.add_option("-c,--config", flags.path, "Its file")->type_name("FILE")->capture_default_str();
+  CLI::Option_group& instead = *app.add_option_group("Instead of running");
+  instead.add_flag("--check", flags.check, program.check_help);
+  instead.add_flag("--identity", flags.identity, "Print its id and public key, making the key on first use");
+  instead.require_option(0, 1);
+  app.footer(cat("Examples:\n  ", name, " --config berth.yaml --check\n  ", name, " --config berth.yaml"));
+  app.failure_message(
+      [&name](const CLI::App*, const CLI::Error& error) { return cat(name, ": ", error.what(), "; see --help\n"); });
+  CLI11_PARSE(app, argc, argv);
+
+  fill_standard_streams();
+  ::umask(022);
+  for (const int signal : {SIGPIPE, SIGHUP, SIGXFSZ}) (void)std::signal(signal, SIG_IGN);
+  (void)std::signal(SIGCHLD, SIG_DFL);
+  const auto outcome = run(program, flags);
+  if (!outcome) (void)write_all(STDERR_FILENO, cat(name, ": ", printable(outcome.error().message), '\n'));
+  std::quick_exit(outcome ? 0 : 1);
+} catch (const std::exception& exception) {
+  (void)std::fprintf(stderr, "%s: %s\n", program.name.c_str(), exception.what());
+  return 1;
+}
+
+}  // namespace berth
