@@ -11,6 +11,8 @@ x-shared:
   - &name [{name: name, in: path, required: true, schema: {type: string}}]
   - &wait {name: wait, in: query, schema: {type: boolean}}
   - &replica {name: replica, in: query, schema: {type: integer, minimum: 1}}
+  - &node {name: node, in: query, schema: {type: string}}
+  - &force {name: force, in: query, schema: {type: boolean}}
   - &dry_run {name: dry_run, in: query, schema: {type: boolean}}
   - &follow {name: follow, in: query, schema: {type: boolean}}
   - &tail {name: tail, in: query, schema: {type: integer}}
@@ -28,13 +30,34 @@ x-shared:
 
 paths:
   /healthz:
-    get: {summary: Status and version, x-access: open, security: [], responses: *object}
+    get: {summary: "Status, version and id", x-access: open, security: [], responses: *object}
   /metrics:
     get: {summary: Prometheus metrics, x-access: read_node, responses: *stream}
   /api/backends:
-    get: {summary: The registry, x-access: read, responses: *array}
+    get: {summary: "The registry, or at a controller each node's ready backends", x-access: read, responses: *array}
   /api/nodes:
-    get: {summary: "This node, with its capacity", x-access: read_node, responses: *array}
+    get: {summary: "This node, or a controller's targets", x-access: read_node, responses: *array}
+    post: {summary: "Takes {address, key, tier}. On a node this is 501, as are the routes under /api/nodes/ and /api/audit.", x-access: admin, responses: *created}
+  /api/nodes/refresh:
+    post: {summary: Describes every target again, x-access: admin, responses: *array}
+  /api/nodes/{name}:
+    parameters: *name
+    patch: {summary: "Takes {tier, draining}", x-access: admin, responses: *object}
+    delete: {summary: Forgets it and its placements, x-access: admin, parameters: [*force], responses: *done}
+  /api/nodes/{name}/admin:
+    parameters: *name
+    post: {summary: "Takes {action}: status, reload or prune", x-access: admin, responses: *object}
+  /api/nodes/{name}/sweep:
+    parameters: *name
+    post: {summary: Unloads what it runs that is not on record, x-access: admin, responses: *object}
+  /api/audit:
+    get:
+      summary: Up to 10,000 entries of the chain, by default the last
+      x-access: read_node
+      parameters: [{name: from, in: query, schema: {type: integer}}, {name: limit, in: query, schema: {type: integer}}]
+      responses: *array
+  /api/audit/verify:
+    get: {summary: "Answers with entries, heads and problems", x-access: read_node, parameters: [{name: since, in: query, schema: {type: integer}}], responses: *object}
   /api/events:
     get: {summary: "Lines of JSON with time_ms, type and project, from now on", x-access: read, responses: *stream}
 
@@ -42,7 +65,7 @@ paths:
     parameters: *name
     get: {summary: "Its services; with wait, once none is still working", x-access: read, parameters: [*wait], responses: *services}
     put:
-      summary: Applies a whole file in one transaction, and answers with actions and missing_images
+      summary: Applies a whole file in one transaction, and answers with actions and missing_images, and for a controller's dry run placements and refusals
       x-access: write
       parameters: [*dry_run, {name: remove_orphans, in: query, schema: {type: boolean}}]
       requestBody:
@@ -112,9 +135,22 @@ paths:
     get: {summary: Volumes, x-access: admin, responses: *array}
   /api/compute/volumes/{name}:
     parameters: *name
-    get: {summary: Exports it as a tar, x-access: admin, responses: *stream}
-    put: {summary: Imports a tar, x-access: admin, parameters: [{name: backend, in: query, schema: {type: string}}], requestBody: *tar, responses: *done}
-    delete: {summary: Deletes it. 409 if it is in use., x-access: admin, parameters: [{name: force, in: query, schema: {type: boolean}}], responses: *done}
+    get: {summary: Exports it as a tar, x-access: admin, parameters: [*node], responses: *stream}
+    put: {summary: Imports a tar, x-access: admin, parameters: [*node, {name: backend, in: query, schema: {type: string}}], requestBody: *tar, responses: *done}
+    delete: {summary: Deletes it. 409 if it is in use., x-access: admin, parameters: [*node, *force], responses: *done}
+
+  /api/instances/{name}:
+    parameters: *name
+    get: {summary: "Its state, restarts, reschedules and has_error", x-access: read, responses: *object}
+  /api/instances/{name}/start:
+    parameters: *name
+    post: {summary: Starts its replica, x-access: write, responses: *done}
+  /api/instances/{name}/stop:
+    parameters: *name
+    post: {summary: Stops its replica, x-access: write, responses: *done}
+  /api/instances/{name}/unload:
+    parameters: *name
+    post: {summary: Destroys and forgets it, x-access: write, responses: *done}
 
   /api/scopes:
     get: {summary: "Each scope's limits and use. The one named * is the whole node.", x-access: read_node, responses: *array}
@@ -149,8 +185,14 @@ paths:
       responses: *stream
   /api/images/prune:
     post: {summary: Deletes unused content, x-access: admin, parameters: [{name: all, in: query, schema: {type: boolean}}], responses: *object}
+  /api/images/sign:
+    post: {summary: "Takes {name, signature: {signer, signature}}. With no signature the daemon signs.", x-access: admin, responses: *object}
+  /api/revocations:
+    get: {summary: What has been revoked, x-access: read_node, responses: *array}
+    post: {summary: "Takes {subject}: a digest, an image or a signer's key", x-access: admin, responses: *created}
   /api/images/{name}:
     parameters: *name
+    get: {summary: "One image, with its signers", x-access: read_node, responses: *object}
     delete: {summary: Removes a name, x-access: admin, responses: *object}
 
   /api/tokens:

@@ -7,6 +7,7 @@ add_executable(unit-tests ${unit_sources} fuzz/hostile_guest.cpp)
 target_link_libraries(unit-tests PRIVATE berth_api berth_cli berth_docker berth_vmm_channel berth_vmm_devices berth_vmm_host
                       LibArchive::LibArchive OpenSSL::SSL GTest::gtest_main)
 target_compile_definitions(unit-tests PRIVATE BERTH_HELPERS="${PROJECT_BINARY_DIR}/${BERTH_PRIVATE_DIR}")
+target_link_options(unit-tests PRIVATE LINKER:--no-as-needed)  # berth_dial may come after OpenSSL.
 target_compile_options(unit-tests PRIVATE -O0)
 set_target_properties(unit-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(unit-tests berth-keeper)

@@ -63,6 +63,13 @@ Result<> remove_node(Controller& controller, Exchange& exchange) {
   return exchange.reply_empty();
 }
 
+Result<> sweep_node(Controller& controller, Exchange& exchange) {
+  const size_t count = BERTH_TRY(controller.ask([&]() -> Result<size_t> {
+    return controller.plane().sweep(BERTH_TRY(controller.plane().targets.find(exchange.subject))->id);
+  }));
+  return exchange.reply(200, Json::object({{"unloading", count}}));
+}
+
 Result<> administer_node(Controller& controller, Exchange& exchange) {
   const auto request = BERTH_TRY(exchange.body_as<AdminRequest>());
   AuditEvent event{.event = cat("node.", name_of(request.action))};
@@ -104,6 +111,7 @@ HttpRoutes cluster_routes(Controller* controller) {
   return {{"POST", "/api/nodes", Access::admin, {}, by(add_node)},
           {"POST", "/api/nodes/refresh", Access::admin, {}, by(refresh)},
           {"POST", "/api/nodes/*/admin", Access::admin, {}, by(administer_node)},
+          {"POST", "/api/nodes/*/sweep", Access::admin, {}, by(sweep_node)},
           {"PATCH", "/api/nodes/*", Access::admin, {}, by(change_node)},
           {"DELETE", "/api/nodes/*", Access::admin, {"force"}, by(remove_node)},
           {"GET", "/api/audit", Access::read_node, {"from", "limit"}, by(list_audit)},

@@ -3,8 +3,9 @@
 namespace berth {
 namespace {
 
-Result<> health(Exchange& exchange) {
-  return exchange.reply(200, Json::object({{"status", "ok"}, {"version", BERTH_VERSION}}));
+Result<> health(Daemon& daemon, Exchange& exchange) {
+  return exchange.reply(200,
+                        Json::object({{"status", "ok"}, {"version", BERTH_VERSION}, {"id", daemon.identity().id()}}));
 }
 
 Result<> backends(Daemon& daemon, Exchange& exchange) { return exchange.reply(200, daemon.backends()); }
@@ -51,7 +52,7 @@ HttpRoutes token_routes(Tokens& tokens) {
 }  // namespace
 
 HttpRoutes daemon_routes(Daemon& daemon, Tokens& tokens, Controller* controller) {
-  HttpRoutes routes{{"GET", "/healthz", Access::open, {}, health},
+  HttpRoutes routes{{"GET", "/healthz", Access::open, {}, on(daemon, health)},
                     {"GET", "/metrics", Access::read_node, {}, on(daemon, metrics)},
                     {"GET", "/api/backends", Access::read, {}, on(daemon, backends)},
                     {"GET", "/api/nodes", Access::read_node, {}, on(daemon, nodes)},

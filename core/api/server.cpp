@@ -60,6 +60,12 @@ bool serve_request(Connection& connection, const HttpRoutes& routes, const Ident
   return handled && exchange.reusable();
 }
 
+void refuse_request(Connection& connection, const Error& why) {
+  connection.set_deadline(Deadline::in(client_patience));
+  if (const auto request = HttpMessage::receive_request(connection))
+    (void)Exchange(connection, **request).reply_error(why);
+}
+
 Identify by_token(Tokens& tokens, bool remote) {
   return [&tokens, remote](const Exchange& exchange) -> std::optional<Caller> {
     if (!remote) return Caller{};

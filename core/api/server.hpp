@@ -21,6 +21,9 @@ using Identify = std::function<std::optional<Caller>(const Exchange&)>;
 /// Answers the connection's next request. Returns whether another may follow.
 bool serve_request(Connection& connection, const HttpRoutes& routes, const Identify& identify);
 
+/// Answers the next request with an error, whatever it is.
+void refuse_request(Connection& connection, const Error& why);
+
 /// Serves HTTP on a Unix socket that only its owner can use, and over TLS to those with a token. It must outlive the
 /// loop's run.
 class Server {

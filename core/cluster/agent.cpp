@@ -56,6 +56,8 @@ Result<> Agent::route(const NodeCall& call, const Reply& reply) {
     BERTH_TRY(direct(call.decision, BERTH_TRY(from_json<DirectRequest>(call.body))));
   } else if (call.method == methods::settle) {
     answer = to_json(Settlement{BERTH_TRY(settle(call.decision))});
+  } else if (call.method == methods::network) {
+    BERTH_TRY(runtime_.take_view(BERTH_TRY(from_json<MeshView>(call.body))));
   } else if (call.method == methods::revoke) {
     BERTH_TRY(runtime_.revoke(BERTH_TRY(from_json<RevokeRequest>(call.body)).subjects));
   } else {
@@ -164,9 +166,13 @@ Result<> Agent::direct(const std::string& decision, const DirectRequest& request
   if (request.policy) changed.policy = *request.policy;
   if (changed.want == Want::run) BERTH_TRY(runtime_.vet(changed));
   const auto stored = store_.commit({Change::put(decision, changed)});
-  // Stopping is never held up by a full disk.
-  if (!stored && changed.want == Want::run) return stored.error();
-  if (!stored) store_.write_lazily({Change::put(decision, changed)});
+  // Stopping is never held up by a full disk. But a crash would undo it, so it is not reported as done.
+  if (!stored && changed.want != Want::run) {
+    changed.want = Want::stop;
+    changed.generation = found->second.generation;
+    runtime_.follow(changed);
+  }
+  BERTH_TRY(stored);
   runtime_.follow(found->second = std::move(changed));
   return {};
 }

@@ -28,6 +28,7 @@ class Runtime {
   virtual void follow(const Assignment& changed) = 0;
   virtual void drop(const Assignment& unloaded) = 0;
   virtual Result<> revoke(const Strings& subjects) = 0;
+  virtual Result<> take_view(MeshView view) = 0;
 };
 
 /// Carries each decision out at most once, and can always say what became of one. Use it on its clock's thread.

@@ -50,8 +50,8 @@ Result<Receipt> CallClient::exchange(const Line& line, const NodeCall& call, con
     const auto frame = BERTH_TRY(read_frame(*line.connection, max_sealed_bytes));
     if (!frame) return fail(Status::unavailable, "it closed the connection");
     if (frame->channel == Channel::event) return open_receipt(line.key, sealed, frame->data).within("its reply");
-    if (call.method != methods::fetch || images_ == nullptr) return invalid("it sent something other than a reply");
-    BERTH_TRY(send_blob(*line.connection, *images_, call.body["digest"].string(), frame->data));
+    if (call.method != methods::fetch) return invalid("it sent something other than a reply");
+    BERTH_TRY(send_blob(*line.connection, content_, call.body["digest"].string(), frame->data));
   }
 }
 
@@ -87,6 +87,10 @@ Answer CallClient::call(const Peer& peer, const NodeCall& call, int64_t timeout_
   if (!receipt->admitted)
     return {Reach::unsent, fail(Status::unavailable, "it refused the call: ", printable(receipt->error)), line->key};
   Answer answer{Reach::answered, fail(status_of_code(receipt->code), printable(receipt->error)), line->key};
+  sockaddr_in far{};
+  socklen_t size = sizeof far;
+  if (::getpeername(line->connection->fd(), reinterpret_cast<sockaddr*>(&far), &size) == 0 && far.sin_family == AF_INET)
+    answer.address = Address{ntohl(far.sin_addr.s_addr)}.text();
   line->connection->set_deadline({});
   line->idle_until = Deadline::in(idle_time);
   if (stream != nullptr && receipt->code.empty()) {

@@ -12,9 +12,9 @@ namespace berth {
 /// The calling end of signed calls. It blocks. Any thread.
 class CallClient {
  public:
-  /// `images` are served to a peer that is told to fetch one.
-  CallClient(const Identity& identity, KeyedTls tls, Images* images)
-      : identity_(identity), tls_(std::move(tls)), images_(images) {}
+  /// `content` is served to a peer that is told to fetch one.
+  CallClient(const Identity& identity, KeyedTls tls, const Content& content)
+      : identity_(identity), tls_(std::move(tls)), content_(content) {}
 
   /// If the call is agreed to, `stream` takes its connection over.
   Answer call(const Peer& peer, const NodeCall& call, int64_t timeout_ms,
@@ -36,7 +36,7 @@ class CallClient {
 
   const Identity& identity_;
   KeyedTls tls_;
-  Images* images_;
+  const Content& content_;
   std::mutex mutex_;
   std::map<std::string, Known> known_;  ///< By address.
 };

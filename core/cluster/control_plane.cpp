@@ -14,7 +14,8 @@ ControlPlane::ControlPlane(Environment environment)
     : state(std::move(environment)),
       targets(state, [this](const std::string& node,
                             auto inventory) { return dispatch.take_inventory(node, std::move(inventory)); }),
-      dispatch(state, targets),
+      mesh(state, targets),
+      dispatch(state, targets, mesh),
       services(state, targets, dispatch),
       jobs(state, targets, dispatch) {
   dispatch.set_owners(services, jobs);
@@ -24,7 +25,7 @@ ControlPlane::ControlPlane(Environment environment)
   };
 }
 
-Result<> ControlPlane::start(const std::vector<PeerConfig>& peers, const std::vector<Target>& agentless) {
+Result<> ControlPlane::load() {
   BERTH_TRY(state.load());
   for (const auto& [decision, placement] : state.placements.all()) {
     const bool orphan =
@@ -35,7 +36,12 @@ Result<> ControlPlane::start(const std::vector<PeerConfig>& peers, const std::ve
   for (const auto& [id, pending] : state.pending_jobs.all()) {
     if (!pending.image || state.jobs.find(id) == nullptr) return invalid("the stored job ", id, " is damaged");
   }
-  BERTH_TRY(jobs.load());
+  return jobs.load();
+}
+
+Result<> ControlPlane::start(int64_t epoch, const std::vector<PeerConfig>& peers,
+                             const std::vector<Target>& agentless) {
+  state.epoch = epoch;
   last_pass_ms_ = state.steady_ms();
   return targets.configure(peers, agentless);
 }
@@ -46,11 +52,12 @@ void ControlPlane::schedule(int64_t delay_ms) {
 
 void ControlPlane::pass() {
   const int64_t began = state.steady_ms();
-  woken_ = false;
+  const bool changed = std::exchange(woken_, false);
   // The silence was then the controller's own.
   if (began - last_pass_ms_ > tick_ms + state.env.dead_after_ms / 2) targets.forgive_silence();
   const auto stored = state.transact([this] {
     targets.announce();
+    mesh.allot();
     take_down_revoked();
     jobs.reconcile();
     services.reconcile();
@@ -60,6 +67,7 @@ void ControlPlane::pass() {
   if (!stored && complaint != complaint_) log::error("no decision can be made: ", complaint);
   complaint_ = complaint;
   targets.poll();
+  mesh.pump(changed || woken_);
   dispatch.pump();
   last_pass_ms_ = state.steady_ms();
   rest_ms_ = std::min(last_pass_ms_ - began, tick_ms);
@@ -92,6 +100,30 @@ Result<std::string> ControlPlane::record(AuditEvent event) {
     return Result<>();
   }));
   return event.decision;
+}
+
+Result<size_t> ControlPlane::sweep(const std::string& id) {
+  size_t count = 0;
+  BERTH_TRY(state.transact([&] {
+    for (const AssignmentReport& report : targets.contact(id).strangers) {
+      if (state.placements.find(report.decision) != nullptr) continue;
+      const ReplicaStatus row = report.row.value_or(ReplicaStatus{report.job.value_or(Job{}).project, report.decision});
+      Placement& placement = state.placements.edit(report.decision) = {{report.generation, Want::run, report.round},
+                                                                       report.decision,
+                                                                       report.row ? service_kind : job_kind,
+                                                                       row.project,
+                                                                       row.name,
+                                                                       row.replica,
+                                                                       0,
+                                                                       id};
+      placement.demand = report.demand;
+      placement.settled = true;
+      state.direct(report.decision, Want::unload, "it was not on record, and is swept on request");
+      ++count;
+    }
+    return Result<>();
+  }));
+  return count;
 }
 
 Result<> ControlPlane::remove_node(const std::string& id, bool force) {

@@ -8,11 +8,15 @@ namespace berth {
 class ControlPlane {
  public:
   explicit ControlPlane(Environment environment);
-  /// Loads the state, and begins the passes.
-  Result<> start(const std::vector<PeerConfig>& peers, const std::vector<Target>& agentless);
+  /// Changes nothing.
+  Result<> load();
+  /// Begins the passes.
+  Result<> start(int64_t epoch, const std::vector<PeerConfig>& peers, const std::vector<Target>& agentless);
 
   /// Unless it is forced, refuses a node that may still be running placed work, or that holds a volume in use.
   Result<> remove_node(const std::string& id, bool force);
+  /// Decides to unload all that the node runs for decisions that are not on record. Returns how many those are.
+  Result<size_t> sweep(const std::string& id);
   /// A digest or a signer's key.
   Result<> revoke(const std::string& subject);
   /// Chains something that is about to be done outside the control plane, and returns its decision id.
@@ -20,6 +24,7 @@ class ControlPlane {
 
   ClusterState state;
   Targets targets;
+  Mesh mesh;
   Dispatch dispatch;
   Rollouts services;
   JobQueue jobs;

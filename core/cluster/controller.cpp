@@ -1,5 +1,6 @@
 #include "core/cluster/controller.hpp"
 
+#include "core/cluster/epoch.hpp"
 #include "core/log/log.hpp"
 
 namespace berth {
@@ -17,7 +18,7 @@ Controller::Controller(ControllerConfig config, const Mandate& mandate, EventLoo
 Result<> Controller::start(const NodeProcess& process) {
   BERTH_TRY(trust_.load());
   images_ = BERTH_TRY(Images::open(config_.data_dir + "/images", store(), Keep::blobs_only));
-  client_.emplace(identity(), BERTH_TRY(KeyedTls::create(identity().pem())), images_.get());
+  client_.emplace(identity(), BERTH_TRY(KeyedTls::create(identity().pem())), images_->content());
   Environment environment{
       store(),
       trust_,
@@ -26,12 +27,15 @@ Result<> Controller::start(const NodeProcess& process) {
       events_,
       {identity().key(), [this](std::string_view text) { return identity().sign(Purpose::audit, text); }},
       config_.cluster.controllers,
-      mandate_.epoch,
       config_.dead_after_ms,
       config_.jobs};
   environment.controller_keys.push_back(identity().key());
   environment.is_member = std::bind_front(&Controller::is_member, this);
-  BERTH_TRY(plane_.emplace(std::move(environment)).start(config_.peers, agentless_targets()));
+  environment.pool = config_.pool;
+  // Nothing is written until all that is stored has been found in order.
+  BERTH_TRY(plane_.emplace(std::move(environment)).load());
+  epoch_ = BERTH_TRY(begin_epoch(store()));
+  BERTH_TRY(plane_->start(epoch_, config_.peers, agentless_targets()));
   for (const AgentlessConfig& target : config_.agentless)
     BERTH_TRY(take_in(target, process).within("agentless target ", target.id));
   return {};
@@ -121,7 +125,7 @@ Result<Json> Controller::call_node(const std::string& id, NodeCall call, std::un
     timeout_ms = call.method == methods::admin ? admin_time_ms : plane_->targets.call_time_ms();
     return Peer{id, target->key, target->address};
   }));
-  call.epoch = mandate_.epoch;
+  call.epoch = epoch_;
   return client_->call(peer, call, timeout_ms, stream).body.within("node ", id);
 }
 

@@ -18,7 +18,6 @@ struct Lodger {
 struct Mandate {
   const Identity& identity;
   Store& store;
-  int64_t epoch = 0;
 };
 
 /// A control plane with real time, real nodes and its images. Other threads reach the plane through ask(). It must
@@ -58,6 +57,7 @@ class Controller : public LoopCalls, NodeTransport {
 
   const ControllerConfig config_;
   const Mandate mandate_;
+  int64_t epoch_ = 0;
   LoopClock clock_;
   Events events_;
   Trust trust_;

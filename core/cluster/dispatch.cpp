@@ -144,11 +144,13 @@ void Dispatch::advance(const Placement& placement, Strings& abandoned) {
   Motion& motion = motions_[placement.decision];
   if (motion.busy) return;
   const bool answering = targets_.contact(placement.node).answering;
-  if (motion.unsent && (!answering || placement.want != Want::run)) return abandoned.push_back(placement.decision);
+  const bool unwired = !targets_.contact(placement.node).mesh_error.empty();
+  if (motion.unsent && (!answering || unwired || placement.want != Want::run))
+    return abandoned.push_back(placement.decision);
   if (!answering || motion.not_before_ms > state_.steady_ms() || calls_[placement.node] >= max_calls_per_node) return;
   const auto by = [this](auto take) { return std::bind_front(take, this); };
   if (motion.unsent) {
-    if (!has_image(placement)) return;
+    if (!has_image(placement) || !mesh_.has_announced(placement)) return;
     PlaceRequest request{.assignment = assignment_for(placement),
                          .signatures = state_.env.trust.signatures(placement.image.digest)};
     if (!owner_of(placement).fill_request(placement, request)) return abandoned.push_back(placement.decision);

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "core/cluster/targets.hpp"
+#include "core/cluster/mesh.hpp"
 
 namespace berth {
 
@@ -21,7 +21,7 @@ class PlacementOwner {
 /// became of it, for as long as that takes.
 class Dispatch {
  public:
-  Dispatch(ClusterState& state, Targets& targets) : state_(state), targets_(targets) {}
+  Dispatch(ClusterState& state, Targets& targets, const Mesh& mesh) : state_(state), targets_(targets), mesh_(mesh) {}
   void set_owners(PlacementOwner& services, PlacementOwner& jobs);
 
   // Inside a transaction.
@@ -64,6 +64,7 @@ class Dispatch {
 
   ClusterState& state_;
   Targets& targets_;
+  const Mesh& mesh_;
   PlacementOwner* services_ = nullptr;
   PlacementOwner* jobs_ = nullptr;
   std::map<std::string, Motion> motions_;

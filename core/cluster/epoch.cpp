@@ -3,22 +3,20 @@
 #include "core/model/identity.hpp"
 
 namespace berth {
-namespace {
 
-struct Epoch {
-  static constexpr std::string_view kind = "epoch";
-  int64_t number = 0;
-  void fields(auto& field) { field.required("number", number); }
-};
-
-}  // namespace
-
-Result<int64_t> begin_epoch(Store& store, bool restored) {
+Result<int64_t> begin_epoch(Store& store) {
   const auto stored = BERTH_TRY(store.load<Epoch>());
-  const int64_t next = stored.empty() ? 0 : stored.front().number + 1;
-  const Epoch epoch{stored.empty() || restored ? std::max(next, now_ms()) : next};
+  const Epoch epoch{stored.empty() ? now_ms() : stored.front().number + 1};
   BERTH_TRY(store.commit({Change::put("self", epoch)}));
   return epoch.number;
+}
+
+Change epoch_after_restore(const Changes& records) {
+  int64_t number = now_ms();
+  for (const Change& record : records) {
+    if (record.kind == Epoch::kind) number = std::max(number, parse_as<Epoch>(*record.value).value_or({}).number + 1);
+  }
+  return Change::put("self", Epoch{number});
 }
 
 }  // namespace berth

@@ -1,11 +1,20 @@
+// A node obeys no call from an epoch before the latest that it has seen. Each leader raises it by one. A store that is
+// new or restored takes the time in milliseconds instead, which no count of leaders in an earlier store can have
+// passed.
 #pragma once
 
 #include "core/store/store.hpp"
 
 namespace berth {
 
-/// Raises the store's epoch by one and returns it. A store that has none, or has been `restored`, takes the time in
-/// milliseconds instead: no count of leaders from an earlier store can have passed that.
-Result<int64_t> begin_epoch(Store& store, bool restored = false);
+struct Epoch {
+  static constexpr std::string_view kind = "epoch";
+  int64_t number = 0;
+  void fields(auto& field) { field.required("number", number); }
+};
+
+/// Stores the next, and returns it.
+Result<int64_t> begin_epoch(Store& store);
+Change epoch_after_restore(const Changes& records);
 
 }  // namespace berth

@@ -65,20 +65,17 @@ class ConnectionSource : public ImageSource {
   std::mutex turn_;
 };
 
-Result<Fd> open_blob_of(Images& images, const std::string& image_digest, const std::string& blob_digest) {
-  BlobsReply blobs = BERTH_TRY(images.blobs(image_digest));
-  blobs.layers.insert(blobs.layers.end(), {blobs.manifest, blobs.config});
-  for (const Blob& blob : blobs.layers) {
-    if (blob.digest == blob_digest) return open_file(blob.path, O_RDONLY);
-  }
+Result<Fd> open_blob_of(const Content& content, const std::string& image_digest, const std::string& blob_digest) {
+  if (contains(BERTH_TRY(content.load(image_digest)).blob_digests(), blob_digest))
+    return open_file(content.blob_path(blob_digest), O_RDONLY);
   return fail(Status::not_found, "the image has no such blob");
 }
 
 }  // namespace
 
-Result<> send_blob(Connection& connection, Images& images, const std::string& image_digest,
+Result<> send_blob(Connection& connection, const Content& content, const std::string& image_digest,
                    const std::string& blob_digest) {
-  const auto file = open_blob_of(images, image_digest, blob_digest);
+  const auto file = open_blob_of(content, image_digest, blob_digest);
   if (!file) return connection.write(encode_frame(Channel::errors, file.error().message));
   BERTH_TRY(FileReader(file->get()).drain([&connection](std::string_view piece) {
     return piece.empty() ? Result<>() : connection.write(encode_frame(Channel::output, piece));
@@ -86,11 +83,14 @@ Result<> send_blob(Connection& connection, Images& images, const std::string& im
   return connection.write(encode_frame(Channel::output, {}));
 }
 
-Result<> fetch_image(Connection& connection, Images& images, const ImageName& name, const std::string& digest) {
+Result<std::unique_ptr<ImageSource>> source_over(Connection& connection, const std::string& digest) {
   if (!is_digest(digest)) return invalid(quote(digest), " is not a digest");
-  ConnectionSource source(connection, digest);
-  BERTH_TRY(images.add(name, source));
-  return {};
+  return std::make_unique<ConnectionSource>(connection, digest);
+}
+
+Result<> fetch_content(Connection& connection, const Content& content, const std::string& digest) {
+  const auto source = BERTH_TRY(source_over(connection, digest));
+  return content.add(BERTH_TRY(resolve_image(*source, node_platform(), true)), *source, {});
 }
 
 }  // namespace berth

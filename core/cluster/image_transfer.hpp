@@ -8,10 +8,12 @@
 namespace berth {
 
 /// Answers one request, if the blob is one of that image's.
-Result<> send_blob(Connection& connection, Images& images, const std::string& image_digest,
+Result<> send_blob(Connection& connection, const Content& content, const std::string& image_digest,
                    const std::string& blob_digest);
 
-/// Adds the image under `name`, verifying every blob.
-Result<> fetch_image(Connection& connection, Images& images, const ImageName& name, const std::string& digest);
+/// The image of this digest, from the other end of the connection.
+Result<std::unique_ptr<ImageSource>> source_over(Connection& connection, const std::string& digest);
+/// Adds it with no name, verifying every blob.
+Result<> fetch_content(Connection& connection, const Content& content, const std::string& digest);
 
 }  // namespace berth

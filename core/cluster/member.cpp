@@ -48,7 +48,7 @@ Result<Json> Member::fetch(AdmittedCall& call) {
   name.tag.clear();
   name.digest = image.digest;
   BERTH_TRY(node_.parts().trust.check_revocation(image.digest));
-  BERTH_TRY(fetch_image(call.connection, node_.images(), name, image.digest));
+  BERTH_TRY(node_.images().add(name, *BERTH_TRY(source_over(call.connection, image.digest))));
   node_.loop().post([this] { agent_.changed(); });
   return Json::object();
 }

@@ -51,6 +51,7 @@ Facts NodeRuntime::facts() {
     if (backend.state == BackendState::ready) facts.backends.push_back(backend);
   }
   for (const ImageRecord& image : node_.images().list()) facts.images.push_back(image.digest);
+  facts.network = node_.wiring().facts();
   auto volumes = volumes_.names();
   facts.settling = facts.settling || !volumes;
   if (volumes) facts.volumes = *std::move(volumes);

@@ -22,6 +22,7 @@ class NodeRuntime : public Runtime {
   void follow(const Assignment& changed) override;
   void drop(const Assignment& unloaded) override;
   Result<> revoke(const Strings& subjects) override;
+  Result<> take_view(MeshView view) override { return node_.services().take_view(std::move(view)); }
 
   [[nodiscard]] bool has_job(const std::string& id) const { return jobs_.contains(id); }
   VolumeCensus& volumes() { return volumes_; }

@@ -26,9 +26,14 @@ std::vector<Site> sites_for(const ClusterState& state, const Targets& targets, c
                               targets.silence_of(id),
                               targets.is_fresh(target),
                               target.draining};
-    if (refusals.contains(id)) site.refusal = refusals.at(id);
+    if (refusals.contains(id)) site.hindrance = "it refused: " + refusals.at(id);
+    if (std::string reason = targets.network_problem(target); !reason.empty()) site.hindrance = std::move(reason);
     for (const AssignmentReport& stranger : targets.contact(id).strangers) {
-      if (!stranger.over) site.placed = site.placed + stranger.demand;
+      if (stranger.over || state.placements.find(stranger.decision) != nullptr) continue;
+      site.placed = site.placed + stranger.demand;
+      // As after a restore. A second copy could open the same volume.
+      if (stranger.row && stranger.row->project == order.project && stranger.row->name == order.name)
+        site.hindrance = "it runs a copy that is not on record here; see `berth nodes sweep`";
     }
   }
   for (const auto& [decision, placement] : state.placements.all()) {

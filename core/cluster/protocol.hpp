@@ -1,6 +1,7 @@
 // The node protocol: what a controller asks of a node. Both sides ignore fields that they do not know.
 #pragma once
 
+#include "core/dns/mesh_view.hpp"
 #include "core/model/assignment.hpp"
 #include "core/model/facts.hpp"
 #include "core/trust/audit_chain.hpp"
@@ -17,6 +18,10 @@ inline constexpr const char* settle = "settle";      ///< To Settlement.
 inline constexpr const char* revoke = "revoke";      ///< RevokeRequest.
 inline constexpr const char* admin = "admin";        ///< AdminRequest.
 inline constexpr const char* tunnel = "tunnel";      ///< TunnelRequest. The connection then carries that HTTP exchange.
+inline constexpr const char* network = "network";    ///< MeshView.
+// Between controllers, besides `fetch`.
+inline constexpr const char* forward = "forward";  ///< {remote}. The connection then carries a client's HTTP.
+inline constexpr const char* offer = "offer";      ///< ImageId. The caller then asks for each blob.
 }  // namespace methods
 
 struct NodeCall {

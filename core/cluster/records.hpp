@@ -19,6 +19,8 @@ struct Target {
   Origin origin = Origin::added;
   bool draining = false;
   std::optional<Facts> facts;  ///< The last that it gave.
+  std::string host;            ///< The IPv4 address at which it last answered.
+  std::string subnet;          ///< The one that is kept for it.
 
   void fields(auto& field) {
     field.required("id", id);
@@ -28,6 +30,8 @@ struct Target {
     field.required("origin", origin);
     field.optional("draining", draining);
     field.optional("facts", facts);
+    field.optional("host", host);
+    field.optional("subnet", subnet);
   }
 };
 

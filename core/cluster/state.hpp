@@ -4,8 +4,8 @@
 #include "core/cluster/records.hpp"
 #include "core/cluster/table.hpp"
 #include "core/cluster/transport.hpp"
+#include "core/model/controller_config.hpp"
 #include "core/model/identity.hpp"
-#include "core/model/node_config.hpp"
 #include "core/node/events.hpp"
 #include "core/placement/kinds.hpp"
 #include "core/trust/trust.hpp"
@@ -21,9 +21,9 @@ struct Environment {
   Events& events;
   AuditSigner signer;
   Strings controller_keys;  ///< Whose entries the chain may hold, this one's too.
-  int64_t epoch = 0;
   int64_t dead_after_ms = 30'000;
   JobsConfig jobs;
+  SubnetPool pool;
   KindRegistry kinds = built_in_kinds();
   /// Whether a source other than its own answers knows a node to be alive.
   std::function<bool(const std::string& id)> is_member = [](const std::string&) { return false; };
@@ -55,6 +55,7 @@ class ClusterState {
   [[nodiscard]] int64_t steady_ms() const { return env.clock.steady_ms(); }
 
   const Environment env;
+  int64_t epoch = 0;
   Table<Target> targets;
   Table<Placement> placements;
   Table<ServiceRecord> services;

@@ -19,6 +19,8 @@ Result<> Targets::enrol(Target wanted) {
     if (old->address == wanted.address && old->tier == wanted.tier && old->origin == wanted.origin) return {};
     wanted.draining = old->draining;
     wanted.facts = old->facts;
+    wanted.host = old->host;
+    wanted.subnet = old->subnet;
   }
   const Target* displaced = wanted.address.empty() ? nullptr : at_address(wanted.address);
   if (displaced != nullptr) state_.targets.edit(displaced->id).address.clear();
@@ -57,7 +59,7 @@ Result<> Targets::configure(const std::vector<PeerConfig>& peers, const std::vec
 }
 
 void Targets::greet(const PeerConfig& peer, const std::function<void(Result<std::string>)>& done) {
-  const NodeCall call{.method = methods::describe, .body = Json::object(), .epoch = state_.env.epoch};
+  const NodeCall call{.method = methods::describe, .body = Json::object(), .epoch = state_.epoch};
   state_.env.transport.call(
       {.key = peer.key, .address = peer.address}, call, call_time_ms(),
       [done](const Answer& answer) { done(answer.body ? Result<std::string>(answer.key) : answer.body.error()); });
@@ -155,7 +157,8 @@ Json Targets::list() const {
                               {"alive", reason.empty()},
                               {"lost", is_lost(target.id)},
                               {"draining", target.draining},
-                              {"reason", reason},
+                              {"reason", reason.empty() ? network_problem(target) : reason},
+                              {"subnet", target.subnet},
                               {"hostname", facts.hostname},
                               {"labels", to_json(facts.labels)},
                               {"platform", facts.platform},

@@ -1,6 +1,7 @@
 // Targets: keeping in touch. Each has one describe outstanding, which it answers when something changes.
 #include "core/cluster/targets.hpp"
 
+#include "core/cluster/subnets.hpp"
 #include "core/log/log.hpp"
 #include "core/model/units.hpp"
 
@@ -32,6 +33,20 @@ std::string Targets::silence_of(const std::string& id) const {
                       : cat(is_lost(id) ? "it is lost: " : "it is unreachable: ", known.error);
 }
 
+std::string Targets::network_problem(const Target& target) const {
+  if (!target.facts || !target.facts->network || target.tier == Tier::discovered) return {};
+  const NetworkFacts& network = *target.facts->network;
+  if (network.subnet == target.subnet) return contact(target.id).mesh_error;
+  const std::string rival = subnet_rival(state_.targets.all(), target);
+  if (network.given && !rival.empty()) return cat("its compute.subnet, ", network.subnet, ", overlaps ", rival);
+  if (target.subnet.empty()) return "it has no subnet yet; if that lasts, widen cluster.pool";
+  if (!network.in_use)
+    return cat("it is moving to ", target.subnet, contact(target.id).mesh_error.empty() ? "" : ": ",
+               contact(target.id).mesh_error);
+  return cat("its instances are on ", network.subnet, rival.empty() ? "" : ", which overlaps ", rival, "; it moves to ",
+             target.subnet, " once they have all been stopped");
+}
+
 std::map<std::string, ChainLink> Targets::heads() const {
   std::map<std::string, ChainLink> heads;
   for (const auto& [id, known] : contacts_) {
@@ -42,7 +57,7 @@ std::map<std::string, ChainLink> Targets::heads() const {
 
 void Targets::call(const std::string& id, NodeCall call, int64_t timeout_ms, std::function<void(Answer)> heard) {
   const Target& target = state_.targets.at(id);
-  call.epoch = state_.env.epoch;
+  call.epoch = state_.epoch;
   state_.env.transport.call({id, target.key, target.address}, std::move(call), timeout_ms, std::move(heard));
 }
 
@@ -110,7 +125,7 @@ void Targets::take_answer(const std::string& id, const Answer& answer) {
     known.error.clear();
     known.other_key.clear();
     // Without a pause, a store that is failing would have the node send all that it has, again and again.
-    known.next_poll_ms = take_description(id, description.take()) ? 0 : state_.steady_ms() + wait_ms();
+    known.next_poll_ms = take_description(id, description.take(), answer.address) ? 0 : state_.steady_ms() + wait_ms();
     if (known.next_poll_ms == 0) describe(id, true);
   }
   for (const auto& waiter : std::exchange(known.waiting, {})) waiter();
@@ -123,6 +138,7 @@ void Targets::note_failure(const std::string& id, const Answer& answer, const Er
   known.error = error.message;
   known.next = {};
   known.head_checked = false;
+  ++known.lapses;
   known.next_poll_ms = state_.steady_ms() + std::min<int64_t>(wait_ms(), 1000) / 2;
   if (answer.key.empty() || answer.key == state_.targets.at(id).key || answer.key == known.other_key) return;
   (void)state_.transact([&] {
@@ -143,13 +159,14 @@ Result<> Targets::check_head(const std::string& id, const std::optional<ChainLin
   });
 }
 
-Result<> Targets::take_description(const std::string& id, Description description) {
+Result<> Targets::take_description(const std::string& id, Description description, const std::string& host) {
   Contact& known = contact_of(id);
   if (!known.head_checked) known.head_checked = static_cast<bool>(check_head(id, description.head));
   if (description.facts || description.inventory) {
     state_.wake();
     BERTH_TRY(state_.transact([&] {
       if (description.facts) {
+        state_.targets.edit(id).host = host;
         std::optional<Facts>& facts = state_.targets.edit(id).facts;
         // Where a volume is must not be forgotten, or its service could be given an empty one elsewhere.
         if (facts && description.facts->settling) description.facts->volumes = facts->volumes;

@@ -21,6 +21,8 @@ struct Contact {
   std::vector<AssignmentReport> strangers;  ///< What it runs for decisions that are not on record here.
   size_t revocations_told = 0;
   bool revoking = false;
+  int lapses = 0;                              ///< How often it has failed to answer.
+  std::string mesh_error;                      ///< Why it refused the last view.
   std::vector<std::function<void()>> waiting;  ///< For the end of the next poll.
 };
 
@@ -61,6 +63,9 @@ class Targets {
   [[nodiscard]] bool is_fresh(const Target& target) const;
   /// Why it does not count as alive. Empty if it does.
   [[nodiscard]] std::string silence_of(const std::string& id) const;
+  /// Why work there could not reach, or be reached from, the other nodes. Empty if it could.
+  [[nodiscard]] std::string network_problem(const Target& target) const;
+  void set_mesh_error(const std::string& id, std::string error) { contact_of(id).mesh_error = std::move(error); }
   [[nodiscard]] std::map<std::string, ChainLink> heads() const;
 
   void call(const std::string& id, NodeCall call, int64_t timeout_ms, std::function<void(Answer)> heard);
@@ -76,7 +81,7 @@ class Targets {
   Contact& contact_of(const std::string& id);
   void describe(const std::string& id, bool wait);
   void take_answer(const std::string& id, const Answer& answer);
-  Result<> take_description(const std::string& id, Description description);
+  Result<> take_description(const std::string& id, Description description, const std::string& host);
   Result<> check_head(const std::string& id, const std::optional<ChainLink>& head);
   void note_failure(const std::string& id, const Answer& answer, const Error& error);
   void tell_revocations(const std::string& id, const Strings& revoked);

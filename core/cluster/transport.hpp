@@ -16,7 +16,8 @@ struct Answer {
 
   Reach reach = Reach::unsent;
   Result<Json> body = Error{};
-  std::string key;  ///< Of whoever was at the address.
+  std::string key;      ///< Of whoever was at the address.
+  std::string address;  ///< What the peer's host name led to.
 
   [[nodiscard]] bool refused() const { return reach == Reach::answered && !body; }
 };

@@ -5,6 +5,7 @@
 #include "core/model/units.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
+#include "support/url.hpp"
 
 namespace berth {
 namespace {
@@ -49,6 +50,27 @@ Result<> add_agentless(const Yaml& node, const std::string& folder, std::vector<
   return {};
 }
 
+Result<> read_store(const Yaml& node, const std::string& folder, EtcdConfig& etcd) {
+  const auto endpoints = [](const Yaml& list) -> Result<Strings> {
+    Strings urls = BERTH_TRY(read_one_or_more(list));
+    for (const std::string& url : urls) BERTH_TRY(list.here(Url::parse(url)));
+    return urls.empty() ? list.error("name at least one endpoint") : Result<Strings>(urls);
+  };
+  BERTH_TRY(node.read_members({{"etcd", into(etcd.endpoints, endpoints)},
+                               {"prefix", into(etcd.prefix, &Yaml::as_string)},
+                               {"lease", amount_into(etcd.lease_ms, parse_duration_ms)},
+                               {"tls", section({{"ca", path_into(etcd.ca_file, folder)},
+                                                {"cert", path_into(etcd.certificate_file, folder)},
+                                                {"key", path_into(etcd.key_file, folder)}})}}));
+  if (etcd.endpoints.empty() && !node.children.empty()) return node.error("prefix, lease and tls are only for etcd");
+  if (etcd.certificate_file.empty() != etcd.key_file.empty()) return node["tls"].error("cert and key go together");
+  if (etcd.lease_ms % 1000 != 0) return node["lease"].error("it is a whole number of seconds");
+  const auto is_plain = [](const std::string& url) { return !Url::parse(url)->secure; };
+  if (node.find("tls") != nullptr && std::any_of(etcd.endpoints.begin(), etcd.endpoints.end(), is_plain))
+    return node["etcd"].error("with tls, every endpoint is https");
+  return {};
+}
+
 }  // namespace
 
 Result<ControllerConfig> read_controller_config(const Yaml& document, const std::string& folder) {
@@ -63,8 +85,17 @@ Result<ControllerConfig> read_controller_config(const Yaml& document, const std:
       {{"peers", each([&](const Yaml& item) { return add_peer(item, config.peers); })},
        {"agentless", each([&](const Yaml& item) { return add_agentless(item, folder, config.agentless); })},
        {"lifecycle", section({{"dead_after", amount_into(config.dead_after_ms, parse_duration_ms)},
-                              {"membership", path_into(config.membership_file, folder)}})}},
-      {}));
+                              {"membership", path_into(config.membership_file, folder)}})},
+       {"store", [&](const Yaml& node) { return read_store(node, folder, config.etcd); }}},
+      {{"pool", into(config.pool.range, read_subnet)},
+       {"node_prefix", into(config.pool.node_prefix, [](const Yaml& node) { return node.as_integer(8, 30); })}}));
+  if (config.pool.node_prefix < config.pool.range.prefix)
+    return document["cluster"].error("a /", config.pool.node_prefix,
+                                     " for each node does not fit in the pool; set node_prefix");
+  if (config.cluster.listen && config.etcd.endpoints.empty())
+    return document["cluster"]["listen"].error("controllers can stand by for each other only on store.etcd");
+  if (config.cluster.listen && config.cluster.listen->address.value == 0)
+    return document["cluster"]["listen"].error("give the address at which the other controllers reach this one");
   if (config.dead_after_ms < least_dead_after_ms) return document["lifecycle"]["dead_after"].error("it is at least 1s");
   return config;
 }
@@ -73,6 +104,9 @@ Result<ControllerConfig> load_controller_config(const std::string& path) {
   const Yaml document = BERTH_TRY(Yaml::load(path));
   ControllerConfig config = BERTH_TRY(read_controller_config(document, BERTH_TRY(real_path(parent_of(path)))));
   BERTH_TRY(check_named_files(config).within(path));
+  for (const std::string& file : {config.etcd.ca_file, config.etcd.certificate_file, config.etcd.key_file}) {
+    if (!file.empty()) BERTH_TRY(read_file(file).within(path, ": store.tls"));
+  }
   return config;
 }
 

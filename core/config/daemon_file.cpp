@@ -132,6 +132,8 @@ Result<std::string> read_key(const Yaml& node) {
   return key;
 }
 
+Result<Subnet> read_subnet(const Yaml& node) { return node.here(parse_node_subnet(BERTH_TRY(node.as_string()))); }
+
 Result<Strings> read_one_or_more(const Yaml& node) {
   return node.kind == Yaml::Kind::scalar ? Strings{node.text} : node.as_strings();
 }

@@ -16,6 +16,7 @@ Yaml::Visit endpoint_into(std::optional<Endpoint>& target, uint16_t default_port
 Yaml::Visit amount_into(int64_t& target, Result<int64_t> (*parse)(std::string_view));
 
 Result<std::string> read_key(const Yaml& node);
+Result<Subnet> read_subnet(const Yaml& node);
 /// One value reads as a list of one.
 Result<Strings> read_one_or_more(const Yaml& node);
 Result<BackendConfig> read_backend(const Yaml& node);

@@ -8,14 +8,6 @@
 namespace berth {
 namespace {
 
-Result<Subnet> read_subnet(const Yaml& node) {
-  const Subnet subnet = BERTH_TRY(node.here(Subnet::parse(BERTH_TRY(node.as_string()))));
-  if (subnet.prefix < 8 || subnet.prefix > 30) return node.error("the prefix must be between /8 and /30");
-  const uint32_t first = subnet.base.value >> 24;
-  if (first == 0 || first == 127 || first >= 224) return node.error(subnet.text(), " is not for ordinary hosts");
-  return subnet;
-}
-
 Result<std::string> read_feature(const Yaml& node) {
   std::string name = BERTH_TRY(node.as_string());
   if (contains(known_features(), name)) return name;
@@ -32,6 +24,7 @@ Result<> read_labels(const Yaml& node, StringMap& labels) {
 
 Result<> read_compute(const Yaml& node, const std::string& folder, ComputeConfig& compute) {
   const auto add_folder = [&](const Yaml& item) { return path_into(compute.plugin_dirs.emplace_back(), folder)(item); };
+  compute.subnet_is_given = node.find("subnet") != nullptr;
   const auto add_backend = [&](const Yaml& item) { return into(compute.backends[item.key], read_backend)(item); };
   return node.read_members({
       {"plugin_dirs", [&](const Yaml& list) { return list.each_item(add_folder); }},

@@ -6,7 +6,8 @@ namespace berth {
 
 using Kind = Verdict::Kind;
 
-Names::Names(NameTable table) : table_(std::move(table)), subnet_(Subnet::parse(table_.subnet).value_or({})) {
+Names::Names(NameTable table) : table_(std::move(table)), subnets_{Subnet::parse(table_.subnet).value_or({})} {
+  for (const std::string& subnet : table_.peer_subnets) subnets_.push_back(Subnet::parse(subnet).value_or({}));
   for (size_t index = 0; index < table_.askers.size(); ++index) {
     for (const std::string& address : table_.askers[index].addresses)
       askers_[Address::parse(address).value_or({})] = index;
@@ -55,7 +56,8 @@ bool Names::is_own_reverse_name(const std::string& name) const {
   const Strings labels = split(name, '.');
   if (labels.size() != 6) return false;
   const auto address = Address::parse(join({labels[3], labels[2], labels[1], labels[0]}, "."));
-  return address && subnet_.contains(*address);
+  return address &&
+         std::any_of(subnets_.begin(), subnets_.end(), [&](const Subnet& it) { return it.contains(*address); });
 }
 
 Verdict Names::decide(Address source, const std::string& name, bool about_zone) const {

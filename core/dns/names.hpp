@@ -59,6 +59,7 @@ struct NameTable {
   std::vector<NameEntry> entries;
   std::vector<Askers> askers;
   std::map<std::string, Strings> allowed_names;  ///< By the address of each instance whose egress is limited.
+  Strings peer_subnets;
   bool quit = false;
 
   void fields(auto& field) {
@@ -67,6 +68,7 @@ struct NameTable {
     field.always("entries", entries);
     field.always("askers", askers);
     field.optional("allowed_names", allowed_names);
+    field.optional("peer_subnets", peer_subnets);
     field.optional("quit", quit);
   }
 };
@@ -112,7 +114,7 @@ class Names {
   [[nodiscard]] bool is_own_reverse_name(const std::string& name) const;
 
   NameTable table_;
-  Subnet subnet_;
+  std::vector<Subnet> subnets_;
   std::map<Address, size_t> askers_;
   std::multimap<std::string, size_t> entries_;
 };

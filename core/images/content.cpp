@@ -22,7 +22,7 @@ std::string Content::layer_path(const Layer& layer) const { return cat(folder_, 
 
 Result<Image> Content::load(const std::string& manifest_digest) const {
   if (!is_digest(manifest_digest) || !exists(blob_path(manifest_digest))) {
-    return fail(Status::not_found, "there is no image ", printable(manifest_digest), " on this node");
+    return fail(Status::not_found, "there is no image ", printable(manifest_digest), " here");
   }
   const auto read = [this](const std::string& digest) -> Result<std::string> {
     std::string text = BERTH_TRY(read_file(blob_path(digest), max_document_bytes));

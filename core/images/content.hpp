@@ -35,6 +35,9 @@ class Content {
   /// Empties the scratch folder.
   static Result<Content> open(const std::string& folder, Keep keep);
 
+  /// For reading beside a daemon that has it open.
+  static Content at(std::string folder, Keep keep) { return {std::move(folder), keep}; }
+
   [[nodiscard]] bool unpacks() const { return keep_ == Keep::unpacked; }
   [[nodiscard]] std::string blob_path(const std::string& digest) const;
   [[nodiscard]] std::string layer_path(const Layer& layer) const;

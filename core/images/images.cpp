@@ -29,6 +29,7 @@ Result<ImageRecord> Images::add(const ImageName& name, ImageSource& source, cons
   const ImageHandle held = loaded_.try_emplace(digest, std::make_shared<Image>(resolved.image)).first->second;
   lock.unlock();
   BERTH_TRY(content_.add(resolved, source, progress));
+  if (before_naming_) BERTH_TRY(before_naming_({name.full(), digest}));
 
   ImageRecord record{name.full(), digest, resolved.root_digest, held->config_blob.size, now_ms()};
   for (const Layer& layer : held->layers) record.bytes += layer.size;
@@ -94,6 +95,13 @@ Result<std::set<std::string>> Images::digests_in_use() {
   for (const ServiceRecord& service : services) {
     digests.insert({service.current.image.digest, service.previous.value_or(service.current).image.digest});
   }
+  return digests;
+}
+
+Result<std::set<std::string>> Images::wanted() {
+  const std::lock_guard lock(mutex_);
+  std::set<std::string> digests = BERTH_TRY(digests_in_use());
+  for (const auto& [name, record] : names_) digests.insert(record.digest);
   return digests;
 }
 

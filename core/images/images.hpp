@@ -47,7 +47,10 @@ class Images {
   static Result<std::unique_ptr<Images>> open(const std::string& folder, Store& store, Keep keep = Keep::unpacked);
   Images(Content content, Store& store) : content_(std::move(content)), store_(store) {}
 
+  [[nodiscard]] const Content& content() const { return content_; }
   [[nodiscard]] std::string scratch() const { return content_.scratch(); }
+  /// `check` runs between an image's content being added and its being named, and can fail that. Set it before any use.
+  void before_naming(std::function<Result<>(const ImageId&)> check) { before_naming_ = std::move(check); }
   Result<ImageRecord> add(const ImageName& name, ImageSource& source, const Progress& progress = {});
 
   std::vector<ImageRecord> list();
@@ -60,6 +63,9 @@ class Images {
   Result<Pruned> remove(const std::string& name);
   /// Deletes content that has no name and no user. With `unused_too`, first drops the names of images with no user.
   Result<Pruned> prune(bool unused_too);
+
+  /// The digests of all that has a name or a user.
+  Result<std::set<std::string>> wanted();
 
   Result<LayersReply> layers(const std::string& digest);
   Result<BlobsReply> blobs(const std::string& digest);
@@ -75,6 +81,7 @@ class Images {
 
   const Content content_;
   Store& store_;
+  std::function<Result<>(const ImageId&)> before_naming_;
   std::mutex mutex_;
   std::map<std::string, ImageRecord> names_;
   std::map<std::string, ImageHandle> loaded_;

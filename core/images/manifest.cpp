@@ -90,6 +90,13 @@ class Search {
 
 }  // namespace
 
+Strings Image::blob_digests() const {
+  Strings digests;
+  for (const Layer& layer : layers) digests.push_back(layer.digest);
+  digests.insert(digests.end(), {config_blob.digest, manifest.digest});
+  return digests;
+}
+
 Result<Descriptor> config_of(std::string_view manifest_text) {
   return read_descriptor(BERTH_TRY(Json::parse(manifest_text))["config"]).within("the manifest's config");
 }

@@ -44,6 +44,9 @@ struct Image {
   std::vector<Layer> layers;
   ImageConfig config;
   std::string platform;
+
+  /// The manifest comes last, so whoever copies them in order never has it without the rest.
+  [[nodiscard]] Strings blob_digests() const;
 };
 
 /// Where an image's bytes come from. Nothing that it returns is trusted. Any thread.

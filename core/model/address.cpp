@@ -48,4 +48,12 @@ Result<Subnet> Subnet::parse(std::string_view text) {
   return subnet;
 }
 
+Result<Subnet> parse_node_subnet(std::string_view text) {
+  const Subnet subnet = BERTH_TRY(Subnet::parse(text));
+  if (subnet.prefix < 8 || subnet.prefix > 30) return invalid("the prefix must be between /8 and /30");
+  const uint32_t first = subnet.base.value >> 24;
+  if (first == 0 || first == 127 || first >= 224) return invalid(subnet.text(), " is not for ordinary hosts");
+  return subnet;
+}
+
 }  // namespace berth

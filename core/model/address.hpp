@@ -28,6 +28,7 @@ struct Endpoint {
   [[nodiscard]] sockaddr_in socket_address() const { return {AF_INET, htons(port), {htonl(address.value)}, {}}; }
   /// A socket of this type, such as SOCK_DGRAM, bound here. It does not block.
   [[nodiscard]] Result<Fd> bind(int type) const;
+  bool operator==(const Endpoint&) const = default;
 };
 
 struct Subnet {
@@ -39,7 +40,12 @@ struct Subnet {
   [[nodiscard]] std::string text() const { return cat(base.text(), '/', prefix); }
   [[nodiscard]] uint64_t size() const { return uint64_t{1} << (32 - prefix); }
   [[nodiscard]] bool contains(Address address) const { return address.value - base.value < size(); }
+  [[nodiscard]] bool overlaps(const Subnet& other) const { return contains(other.base) || other.contains(base); }
   [[nodiscard]] Address gateway() const { return {base.value + 1}; }
+  auto operator<=>(const Subnet&) const = default;
 };
+
+/// One that a node can take its instances' addresses from.
+Result<Subnet> parse_node_subnet(std::string_view text);
 
 }  // namespace berth

@@ -29,11 +29,28 @@ struct AgentlessConfig {
   ComputeConfig compute;  ///< It allows one backend.
 };
 
+struct EtcdConfig {
+  Strings endpoints;  ///< URLs. With none, the store is SQLite.
+  std::string prefix = "/berth";
+  std::string ca_file;
+  std::string certificate_file;
+  std::string key_file;
+  int64_t lease_ms = 10'000;
+};
+
+/// Where the subnets come from that nodes are given.
+struct SubnetPool {
+  Subnet range{{0x0A700000}, 12};  // 10.112.0.0/12
+  int node_prefix = 20;
+};
+
 struct ControllerConfig : DaemonConfig {
   std::vector<PeerConfig> peers;
   std::vector<AgentlessConfig> agentless;
   int64_t dead_after_ms = 30'000;
   std::string membership_file;
+  SubnetPool pool;
+  EtcdConfig etcd;
 };
 
 }  // namespace berth

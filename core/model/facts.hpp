@@ -31,6 +31,22 @@ struct LocalService {
   }
 };
 
+struct NetworkFacts {
+  std::string key;     ///< WireGuard's.
+  std::string listen;  ///< The node's cluster.listen. WireGuard has that port, in UDP.
+  std::string subnet;
+  bool given = false;   ///< The subnet is from its file.
+  bool in_use = false;  ///< Instances have addresses in it.
+
+  void fields(auto& field) {
+    field.required("key", key);
+    field.required("listen", listen);
+    field.required("subnet", subnet);
+    field.optional("given", given);
+    field.optional("in_use", in_use);
+  }
+};
+
 struct Facts : NodeName {
   int64_t lifetime_ms = 0;  ///< How long they may be believed after they were last confirmed.
   std::string version;
@@ -42,8 +58,9 @@ struct Facts : NodeName {
   Strings images;   ///< Digests.
   Strings volumes;  ///< PROJECT/NAME.
   std::vector<LocalService> services;
-  std::vector<Port> ports;  ///< Those that its own services publish.
-  bool settling = false;    ///< It has only just started, so backends or volumes may be missing here.
+  std::vector<Port> ports;              ///< Those that its own services publish.
+  bool settling = false;                ///< It has only just started, so backends or volumes may be missing here.
+  std::optional<NetworkFacts> network;  ///< If it has berth's network.
 
   void fields(auto& field) {
     NodeName::fields(field);
@@ -59,6 +76,7 @@ struct Facts : NodeName {
     field.optional("services", services);
     field.optional("ports", ports);
     field.optional("settling", settling);
+    field.optional("network", network);
   }
 };
 

@@ -34,6 +34,7 @@ struct ComputeConfig {
   std::string default_backend;
   Strings require;                  ///< Features that every allowed backend must have.
   Subnet subnet{{0x0A4D0000}, 20};  // 10.77.0.0/20
+  bool subnet_is_given = false;     ///< So no controller may change it.
   std::map<std::string, BackendConfig> backends;
   bool dns = true;
   std::optional<Endpoint> dns_upstream;

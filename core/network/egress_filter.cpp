@@ -21,6 +21,7 @@ flush table inet berth_egress
 add rule inet berth_egress judge iifname != $links accept
 add rule inet berth_egress judge ct direction reply accept
 add rule inet berth_egress judge oifname $links ct status & dnat == 0 accept
+add rule inet berth_egress judge oifname $mesh accept
 )";
 
 std::string list_rules() {
@@ -43,7 +44,8 @@ std::string rules_for(const std::string& id, const Restriction& restriction) {
 
 Result<> EgressFilter::apply(const Restrictions& restrictions) {
   const auto sets = run_nftables({cat("list sets table", table)});
-  std::string script = cat("define links = \"", instance_link_prefix, "*\"", fixed_rules);
+  std::string script =
+      cat("define links = \"", instance_link_prefix, "*\"\ndefine mesh = \"", mesh_link_prefix, "*\"", fixed_rules);
   for (const std::string& word : words(sets ? *sets : "")) {
     if (word.starts_with(set_prefix) && !restrictions.contains(word.substr(set_prefix.size())))
       script += cat("delete set", table, word, '\n');

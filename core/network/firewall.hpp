@@ -11,6 +11,9 @@ namespace berth {
 /// Every instance's link has a name that begins so.
 inline constexpr std::string_view instance_link_prefix = "bth";
 
+/// And that to other nodes so.
+inline constexpr std::string_view mesh_link_prefix = "bmesh";
+
 /// Set on the forwarded packets that berth's rules have judged. Those bound for a Docker bridge are Docker's to judge
 /// too.
 inline constexpr std::string_view judged_mark = "0x00002000";
@@ -27,6 +30,10 @@ struct FirewallState {
   std::set<uint32_t> shut_in;                          ///< Groups with only internal networks.
   std::vector<Forward> forwards;
   uint16_t resolver_port = 0;
+  // Groups do not travel, so the node that a connection leaves judges it by its address, which that node was told of
+  // along with the name. The other node checks only that the first has work on a network of the destination's.
+  std::set<std::pair<uint32_t, std::string>> remote_neighbours;  ///< A group, and an address on another node.
+  std::map<std::string, std::set<uint32_t>> visitors;  ///< By another node's subnet, the groups that it may reach.
   bool operator==(const FirewallState&) const = default;
 };
 

@@ -12,6 +12,8 @@ table inet berth {
   set neighbours { type devgroup . devgroup; }
   set shut_in { type devgroup; }
   set hairpins { type ipv4_addr . ipv4_addr; }
+  set remote_neighbours { type devgroup . ipv4_addr; }
+  chain visitors {}
   chain published {}
   chain to_resolver {}
   chain from_outside {}
@@ -35,13 +37,26 @@ table inet berth {
     type filter hook input priority filter - 1;
     ct state established,related accept
     iif lo accept
+    iifname $mesh drop
     iifname != $links goto from_outside
     ip daddr $gateway icmp type echo-request accept
     ip daddr $gateway jump to_resolver
     reject with icmpx admin-prohibited
   }
+  chain over_mesh {
+    iifname != $links oifname != $links drop
+    meta mark set meta mark | $judged
+    tcp flags & (syn | rst) == syn tcp option maxseg size set rt mtu
+    ct state established,related accept
+    iifname $mesh jump visitors
+    iifname $mesh drop
+    iifgroup . ip daddr @remote_neighbours accept
+    reject with icmpx admin-prohibited
+  }
   chain through_node {
     type filter hook forward priority filter - 1;
+    iifname $mesh goto over_mesh
+    oifname $mesh goto over_mesh
     iifname != $links oifname != $links accept
     oifname != "docker*" oifname != "br-*" meta mark set meta mark | $judged
     ct state established,related accept
@@ -56,7 +71,7 @@ table inet berth {
     type nat hook postrouting priority srcnat;
     oifname $links ip saddr 127.0.0.0/8 snat ip to $gateway
     ip saddr . ip daddr @hairpins snat ip to $gateway
-    ip saddr $subnet ip daddr != $subnet oifname != lo masquerade
+    ip saddr $subnet ip daddr != $subnet oifname != lo oifname != $mesh masquerade
   }
 }
 )";
@@ -96,9 +111,10 @@ std::string forward_rules(const Forward& forward) {
 }  // namespace
 
 std::string firewall_rules(const Subnet& subnet, const FirewallState& state) {
-  std::string script = cat("define links = \"", instance_link_prefix, "*\"\ndefine subnet = ", subnet.text(),
-                           "\ndefine judged = ", judged_mark, "\ndefine gateway = ", subnet.gateway().text(),
-                           fixed_rules, resolver_rules(state.resolver_port));
+  std::string script =
+      cat("define links = \"", instance_link_prefix, "*\"\ndefine mesh = \"", mesh_link_prefix,
+          "*\"\ndefine subnet = ", subnet.text(), "\ndefine judged = ", judged_mark,
+          "\ndefine gateway = ", subnet.gateway().text(), fixed_rules, resolver_rules(state.resolver_port));
   Strings neighbours;
   Strings shut_in;
   std::set<std::string> hairpins;
@@ -108,8 +124,14 @@ std::string firewall_rules(const Subnet& subnet, const FirewallState& state) {
     script += forward_rules(forward);
     for (const std::string& address : forward.addresses) hairpins.insert(cat(address, " . ", address));
   }
-  return cat(script, add_elements("neighbours", neighbours), add_elements("shut_in", shut_in),
-             add_elements("hairpins", {hairpins.begin(), hairpins.end()}));
+  Strings remote;
+  for (const auto& [group, address] : state.remote_neighbours) remote.push_back(cat(group, " . ", address));
+  for (const auto& [from, groups] : state.visitors) {
+    for (const uint32_t group : groups)
+      script += add_rule("visitors", "ip saddr ", from, " oifgroup ", group, " accept");
+  }
+  return cat(script, add_elements("neighbours", neighbours), add_elements("remote_neighbours", remote),
+             add_elements("shut_in", shut_in), add_elements("hairpins", {hairpins.begin(), hairpins.end()}));
 }
 
 }  // namespace berth

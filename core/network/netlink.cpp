@@ -1,10 +1,12 @@
 #include "core/network/netlink.hpp"
 
 #include <arpa/inet.h>
-#include <libmnl/libmnl.h>
+#include <linux/genetlink.h>
 #include <linux/rtnetlink.h>
 #include <linux/veth.h>
 #include <net/if.h>
+
+#include "core/network/netlink_request.hpp"
 
 namespace berth {
 namespace {
@@ -14,38 +16,8 @@ constexpr uint16_t replace = NLM_F_CREATE | NLM_F_REPLACE;
 
 }  // namespace
 
-class Netlink::Request {
- public:
-  template <class Head>
-  Request(uint16_t type, uint16_t flags, const Head& head) {
-    header_->nlmsg_type = type;
-    header_->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | flags;
-    put_head(head);
-  }
-  Request(const Request&) = delete;
-  Request& operator=(const Request&) = delete;
-
-  void put_head(const auto& head) {
-    std::memcpy(::mnl_nlmsg_put_extra_header(header_, sizeof head), &head, sizeof head);
-  }
-  void put(uint16_t type, uint32_t number) { ::mnl_attr_put_u32(header_, type, number); }
-  void put(uint16_t type, Address address) { put(type, htonl(address.value)); }
-  void put(uint16_t type, const std::string& text) { ::mnl_attr_put_strz(header_, type, text.c_str()); }
-  void put(uint16_t type, const Mac& mac) { ::mnl_attr_put(header_, type, mac.size(), mac.data()); }
-  void nest(uint16_t type, const auto& fill) {
-    nlattr* start = ::mnl_attr_nest_start(header_, type);
-    fill();
-    ::mnl_attr_nest_end(header_, start);
-  }
-  nlmsghdr& header() { return *header_; }
-
- private:
-  alignas(nlmsghdr) std::array<char, 512> buffer_{};
-  nlmsghdr* header_ = ::mnl_nlmsg_put_header(&buffer_);
-};
-
-Result<Netlink> Netlink::open() {
-  mnl_socket* socket = ::mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
+Result<Netlink> Netlink::open(int protocol) {
+  mnl_socket* socket = ::mnl_socket_open2(protocol, SOCK_CLOEXEC);
   if (socket == nullptr) return cannot("open a netlink socket");
   return Netlink({socket, ::mnl_socket_close});
 }
@@ -116,6 +88,31 @@ Result<> Netlink::set_up(int link, const Mac* mac, uint32_t group) {
   if (group != 0) request.put(IFLA_GROUP, group);
   if (mac != nullptr) request.put(IFLA_ADDRESS, *mac);
   return send(request, "bring a link up");
+}
+
+Result<> Netlink::set_mtu(int link, int mtu) {
+  Request request(RTM_SETLINK, 0, ifinfomsg{.ifi_index = link});
+  request.put(IFLA_MTU, static_cast<uint32_t>(mtu));
+  return send(request, "set a link's MTU");
+}
+
+Result<uint16_t> Netlink::family_of(const std::string& name) {
+  Request request(GENL_ID_CTRL, 0, genlmsghdr{.cmd = CTRL_CMD_GETFAMILY, .version = 1});
+  request.put(CTRL_ATTR_FAMILY_NAME, name);
+  request.header().nlmsg_flags = NLM_F_REQUEST;
+  uint16_t family = 0;
+  const auto take = [](const nlattr* attribute, void* found) {
+    if (::mnl_attr_get_type(attribute) == CTRL_ATTR_FAMILY_ID)
+      *static_cast<uint16_t*>(found) = ::mnl_attr_get_u16(attribute);
+    return MNL_CB_OK;
+  };
+  alignas(nlmsghdr) std::array<char, 8192> reply;
+  const auto* header = reinterpret_cast<const nlmsghdr*>(reply.data());
+  if (::mnl_socket_sendto(socket_.get(), &request.header(), request.header().nlmsg_len) >= 0 &&
+      ::mnl_socket_recvfrom(socket_.get(), reply.data(), reply.size()) > 0 && header->nlmsg_type == GENL_ID_CTRL) {
+    ::mnl_attr_parse(header, sizeof(genlmsghdr), take, &family);
+  }
+  return family != 0 ? Result<uint16_t>(family) : fail(Status::unavailable, "the kernel has no ", name);
 }
 
 Result<> Netlink::add_address(int link, Address address) {

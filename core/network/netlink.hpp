@@ -11,6 +11,8 @@ namespace berth {
 
 using Mac = std::array<uint8_t, 6>;
 
+class NetlinkRequest;
+
 struct Route {
   Subnet destination;
   int link = 0;  ///< None makes the destination unreachable.
@@ -21,7 +23,13 @@ struct Route {
 /// Links, addresses and routes of the network namespace in which it was opened. One thread at a time.
 class Netlink {
  public:
-  static Result<Netlink> open();
+  using Request = NetlinkRequest;
+
+  /// By default NETLINK_ROUTE.
+  static Result<Netlink> open(int protocol = 0);
+  Result<> send(Request& request, std::string_view action);
+  /// For NETLINK_GENERIC.
+  Result<uint16_t> family_of(const std::string& name);
 
   /// 0 when there is no such link.
   [[nodiscard]] int index_of(const std::string& name) const;
@@ -31,15 +39,14 @@ class Netlink {
                     const Mac& mac);
   Result<> remove_link(int link);
   Result<> set_up(int link, const Mac* mac = nullptr, uint32_t group = 0);
+  Result<> set_mtu(int link, int mtu);
   Result<> add_address(int link, Address address);
   Result<> add_neighbour(int link, Address address, const Mac& mac);
   Result<> add_route(const Route& route);
   Result<> remove_route(const Route& route);
 
  private:
-  class Request;
   explicit Netlink(std::shared_ptr<mnl_socket> socket) : socket_(std::move(socket)) {}
-  Result<> send(Request& request, std::string_view action);
   Result<> change_route(uint16_t type, uint16_t flags, const Route& route);
 
   std::shared_ptr<mnl_socket> socket_;

@@ -56,10 +56,7 @@ Result<Fd> claim_namespace() {
 
 }  // namespace
 
-Result<> Network::prepare_node() {
-  if (::geteuid() != 0) return fail(Status::unavailable, "berthd must run as root to set up the network");
-  claim_ = BERTH_TRY(claim_namespace());
-  Netlink node = BERTH_TRY(Netlink::open());
+Result<> Network::raise_gateway(Netlink& node) const {
   // The link only holds an address, so an empty bridge does where the kernel has no dummy driver.
   if (node.index_of(gateway_link) == 0 && !node.add_link(gateway_link, "dummy")) {
     BERTH_TRY(node.add_link(gateway_link, "bridge"));
@@ -68,7 +65,19 @@ Result<> Network::prepare_node() {
   BERTH_TRY(disable_ipv6(gateway_link));
   BERTH_TRY(node.add_address(link, subnet_.gateway()));
   BERTH_TRY(node.set_up(link));
-  BERTH_TRY(node.add_route({.destination = subnet_}));
+  return node.add_route({.destination = subnet_});
+}
+
+void Network::lower_gateway() {
+  (void)node_->remove_route({.destination = subnet_});
+  (void)node_->remove_link(node_->index_of(gateway_link));
+}
+
+Result<> Network::prepare_node() {
+  if (::geteuid() != 0) return fail(Status::unavailable, "berthd must run as root to set up the network");
+  claim_ = BERTH_TRY(claim_namespace());
+  Netlink node = BERTH_TRY(Netlink::open());
+  BERTH_TRY(raise_gateway(node));
   node_ = std::move(node);
   return {};
 }
@@ -101,10 +110,29 @@ bool Network::take_down_if_unused() {
   const std::lock_guard lock(mutex_);
   if (!node_ || !pool_.empty()) return false;
   Firewall::remove();
-  (void)node_->remove_route({.destination = subnet_});
-  (void)node_->remove_link(node_->index_of(gateway_link));
+  lower_gateway();
   node_ = fail(Status::unavailable, "the node is stopping");
   return true;
+}
+
+bool Network::is_up() {
+  const std::lock_guard lock(mutex_);
+  return static_cast<bool>(node_);
+}
+
+bool Network::in_use() {
+  const std::lock_guard lock(mutex_);
+  return !pool_.empty();
+}
+
+Result<> Network::move_to(Subnet subnet) {
+  const std::lock_guard lock(mutex_);
+  if (!pool_.empty()) return fail(Status::conflict, "instances have addresses in ", subnet_.text());
+  if (node_) lower_gateway();
+  subnet_ = subnet;
+  pool_ = AddressPool(subnet);
+  firewall_ = Firewall(subnet);
+  return node_ ? raise_gateway(*node_) : Result<>();
 }
 
 void Network::reserve(const std::string& id, Address address) {

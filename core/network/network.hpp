@@ -27,6 +27,11 @@ class Network {
   /// Returns whether it did.
   bool take_down_if_unused();
 
+  [[nodiscard]] bool is_up();
+  [[nodiscard]] bool in_use();
+  /// Only while it is not in use. The firewall follows at the next apply().
+  Result<> move_to(Subnet subnet);
+
   void reserve(const std::string& id, Address address);
   /// `group` is what the firewall knows the instance's link by.
   Result<Attachment> lease(const std::string& id, uint32_t group = 0);
@@ -46,11 +51,13 @@ class Network {
 
  private:
   Result<> prepare_node();
+  Result<> raise_gateway(Netlink& node) const;
+  void lower_gateway();
   Result<Address> address_of(const std::string& id);
   Result<> route_to(Netlink& node, const std::string& id, const Mac* own_mac);
   Result<> route_from(Netlink& inside, Address address) const;
 
-  const Subnet subnet_;
+  Subnet subnet_;
   std::mutex mutex_;
   AddressPool pool_;
   std::map<std::string, uint32_t> groups_;

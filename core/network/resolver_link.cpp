@@ -42,7 +42,8 @@ Result<> ResolverLink::start(Address gateway) {
   port_ = static_cast<uint16_t>(greeting->port);
   published_.clear();
   // It sends nothing more, so this is its end.
-  loop_.while_readable(connection_, [this, gateway] {
+  loop_.while_readable(connection_, [this, gateway, watched = connection_] {
+    if (watched.get() != connection_.get()) return false;  // It was replaced on purpose.
     log::warning("the resolver has gone; starting another");
     retry_ = loop_.after(10ms, [this, gateway] { replace(gateway); });
     return false;

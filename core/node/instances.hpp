@@ -41,6 +41,8 @@ class Instances {
   [[nodiscard]] bool met_outage(const std::string& id) const { return knows(id) && tracked_.at(id).met_outage; }
   /// Those that are, or may be, running.
   [[nodiscard]] std::vector<const InstanceRecord*> unended() const;
+  /// `handler` runs after each has been removed.
+  void on_removed(std::function<void()> handler) { removed_ = std::move(handler); }
   /// How many are being removed.
   [[nodiscard]] size_t removals() const;
 
@@ -76,6 +78,7 @@ class Instances {
   Store& store_;
   Network& network_;
   std::string log_root_;
+  std::function<void()> removed_ = [] {};
   std::map<std::string, Tracked> tracked_;
   std::map<std::string, EventLoop::Ticket> sweeps_;  ///< By backend, while it has instances.
 };

@@ -86,9 +86,9 @@ Result<> Node::start(const NodeProcess& process, const std::optional<Lodging>& l
   } else {
     log::info("there is no compute section, so this node has no backends and runs nothing");
   }
-  wiring_.emplace(loop(), network_, process.helper_dir + "/berth-resolver", folder + "/resolver");
-  if (!lodging && registry_.any_needs("network")) wiring_->set_up(*config_.compute, instances);
-  instances_.emplace(loop(), registry_, store, network_, folder + "/logs");
+  wiring_.emplace(loop(), network_, store, process.helper_dir + "/berth-resolver", folder + "/resolver");
+  if (!lodging && registry_.any_needs("network")) BERTH_TRY(wiring_->set_up(config_, id, instances).within(where));
+  instances_.emplace(loop(), registry_, store, network_, folder + "/logs").on_removed([this] { changed_(); });
   parts_.emplace(NodeParts{loop(), store, images, trust, registry_, network_, *instances_, events_, name_, changed_,
                            folder + "/logs", wiring_->has_resolver()});
   reaper_.emplace(*parts_, ever_ready).when_clean([] {});

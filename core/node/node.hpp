@@ -47,6 +47,7 @@ class Node : public LoopCalls {
   [[nodiscard]] const Identity& identity() const { return *identity_; }
 
   // The rest is for the loop's thread.
+  Wiring& wiring() { return *wiring_; }
   NodeName& name() { return name_; }
   /// `handler` runs whenever the state of a replica or a job may have changed.
   void on_changed(std::function<void()> handler) { changed_ = std::move(handler); }

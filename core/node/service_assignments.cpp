@@ -24,6 +24,13 @@ void derive_record(Service& service) {
 
 }  // namespace
 
+Result<> Services::take_view(MeshView view) {
+  const auto taken = wiring_.take_view(std::move(view));
+  unpublished_ = true;
+  const auto published = publish();
+  return taken ? published : taken;
+}
+
 Result<> Services::make_room(Assignment& assignment) const {
   PortBook book{.is_free = is_port_free};
   for (const auto& [key, service] : services_) {

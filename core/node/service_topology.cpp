@@ -23,12 +23,8 @@ void add_entries(NameTable& table, const Service& service) {
     if (replica.revision != record.current.revision && revisions.insert(replica.revision).second)
       networks.merge(networks_of(record.project, service.version(replica.revision).spec));
   }
-  for (const auto& [network, membership] : networks) {
-    NameEntry& entry = table.entries.emplace_back(
-        NameEntry{record.project, record.name, network, membership.aliases, serving_addresses(service, network)});
-    entry.names.push_back(record.name);
-    if (!record.policy.container_name.empty()) entry.names.push_back(record.policy.container_name);
-  }
+  for (const auto& [network, membership] : networks)
+    table.entries.emplace_back(name_entry(record, network, membership)).addresses = serving_addresses(service, network);
 }
 
 void add_askers(NameTable& table, const Service& service) {
@@ -61,7 +57,14 @@ std::map<std::string, Membership> networks_of(const std::string& project, const 
   return networks;
 }
 
-FirewallState firewall_for(const ServiceMap& services) {
+NameEntry name_entry(const ServiceRecord& record, const std::string& network, const Membership& membership) {
+  NameEntry entry{record.project, record.name, network, membership.aliases};
+  entry.names.push_back(record.name);
+  if (!record.policy.container_name.empty()) entry.names.push_back(record.policy.container_name);
+  return entry;
+}
+
+FirewallState firewall_for(const ServiceMap& services, const MeshView& mesh) {
   FirewallState state;
   std::map<std::string, std::set<uint32_t>> members;
   for (const auto& [key, service] : services) {
@@ -75,13 +78,19 @@ FirewallState firewall_for(const ServiceMap& services) {
   for (const auto& [network, groups] : members) {
     for (const uint32_t from : groups) {
       for (const uint32_t to : groups) state.neighbours.emplace(from, to);
+      for (const std::string& address : mesh.members.contains(network) ? mesh.members.at(network) : Strings{})
+        state.remote_neighbours.emplace(from, address);
     }
+  }
+  for (const MeshPeer& peer : mesh.peers) {
+    for (const std::string& network : peer.networks) state.visitors[peer.subnet].merge(std::set(members[network]));
   }
   return state;
 }
 
-NameTable names_for(const ServiceMap& services) {
-  NameTable table;
+NameTable names_for(const ServiceMap& services, const MeshView& mesh) {
+  NameTable table{.entries = mesh.names};
+  for (const MeshPeer& peer : mesh.peers) table.peer_subnets.push_back(peer.subnet);
   for (const auto& [key, service] : services) {
     add_entries(table, service);
     add_askers(table, service);

@@ -1,7 +1,7 @@
 // What follows from the services' state: their status, the firewall, and the names. All of it is pure.
 #pragma once
 
-#include "core/dns/names.hpp"
+#include "core/dns/mesh_view.hpp"
 #include "core/network/firewall.hpp"
 #include "core/node/planner.hpp"
 
@@ -53,8 +53,10 @@ std::vector<AssignmentReport> reports_of(const Service& service, const std::stri
 /// The networks of a version of a service, by their node-wide keys.
 std::map<std::string, Membership> networks_of(const std::string& project, const ReplicaSpec& spec);
 
-FirewallState firewall_for(const ServiceMap& services);
+FirewallState firewall_for(const ServiceMap& services, const MeshView& mesh);
 /// Without the node's own settings.
-NameTable names_for(const ServiceMap& services);
+NameTable names_for(const ServiceMap& services, const MeshView& mesh);
+/// What a service is called on one of its networks, with no address yet.
+NameEntry name_entry(const ServiceRecord& record, const std::string& network, const Membership& membership);
 
 }  // namespace berth

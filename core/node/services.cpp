@@ -207,7 +207,7 @@ void Services::take(Service& service, const Step& step) {
 
 Result<> Services::publish() {
   if (!unpublished_) return {};
-  auto published = wiring_.publish(firewall_for(services_), names_for(services_));
+  auto published = wiring_.publish(firewall_for(services_, wiring_.view()), names_for(services_, wiring_.view()));
   if (!published) log::error(published.error().message);
   unpublished_ = !published;
   return published;

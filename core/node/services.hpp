@@ -34,6 +34,8 @@ class Services {
   void dismiss_all(const std::set<std::string>& instances);
 
   // For controllers, in service_assignments.cpp.
+  /// Makes the rules and the names follow the rest of the cluster.
+  Result<> take_view(MeshView view);
   /// Chooses its published ports. Fails if one is taken, or if the service is the node's own.
   Result<> make_room(Assignment& assignment) const;
   /// Acts on one that is new or has changed. It must already be stored.

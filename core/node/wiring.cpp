@@ -7,14 +7,22 @@ namespace berth {
 
 using namespace std::chrono_literals;
 
-Wiring::Wiring(EventLoop& loop, Network& network, const std::string& resolver_program, const std::string& folder)
+Wiring::Wiring(EventLoop& loop, Network& network, Store& store, const std::string& resolver_program,
+               const std::string& folder)
     : loop_(loop),
       network_(network),
+      store_(store),
       resolver_(loop, resolver_program, folder, [this] { (void)publish(firewall_, names_); }) {}
 
-void Wiring::set_up(const ComputeConfig& config, const std::vector<InstanceRecord>& instances) {
-  if (const auto ready = network_.set_up(); !ready)
-    return log::warning("the network is unavailable: ", ready.error().message);
+Result<> Wiring::set_up(const NodeConfig& config, const std::string& node_id,
+                        const std::vector<InstanceRecord>& instances) {
+  config_ = *config.compute;
+  BERTH_TRY(recall_mesh(config, node_id));
+  if (const auto ready = network_.set_up(); !ready) {
+    log::warning("the network is unavailable: ", ready.error().message);
+    mesh_.reset();
+    return {};
+  }
   Restrictions restrictions;
   for (const InstanceRecord& instance : instances) {
     const auto address = Address::parse(instance.address);
@@ -23,11 +31,17 @@ void Wiring::set_up(const ComputeConfig& config, const std::vector<InstanceRecor
   }
   if (const auto restored = network_.restore(restrictions); !restored) log::error(restored.error().message);
   network_.on_restricted([this] { (void)publish(firewall_, names_); });
-  upstream_ = config.dns_upstream;
-  if (config.dns) names_available_ = resolver_.start(config.subnet.gateway()).within("the resolver is unavailable");
-  if (!config.dns) resolver_.end();
-  if (!names_available_) log::error(names_available_.error().message);
+  start_resolver();
   guard_firewall();
+  if (const auto meshed = apply_mesh(); !meshed) log::error(meshed.error().message);
+  return {};
+}
+
+void Wiring::start_resolver() {
+  if (config_.dns)
+    names_available_ = resolver_.start(network_.subnet().gateway()).within("the resolver is unavailable");
+  if (!config_.dns) resolver_.end();
+  if (!names_available_) log::error(names_available_.error().message);
 }
 
 void Wiring::guard_firewall() {
@@ -51,7 +65,7 @@ Result<> Wiring::publish(FirewallState firewall, NameTable names) {
   names_ = std::move(names);
   firewall_.resolver_port = resolver_.port();
   names_.subnet = network_.subnet().text();
-  names_.upstreams = upstream_ ? Strings{upstream_->text()} : node_name_servers();
+  names_.upstreams = config_.dns_upstream ? Strings{config_.dns_upstream->text()} : node_name_servers();
   names_.allowed_names.clear();
   for (const auto& [id, limit] : network_.restrictions())
     names_.allowed_names[limit.address.text()] = limit.allowed.names;
@@ -60,7 +74,9 @@ Result<> Wiring::publish(FirewallState firewall, NameTable names) {
 }
 
 void Wiring::close() {
-  if (network_.take_down_if_unused()) resolver_.end();
+  if (!network_.take_down_if_unused()) return;
+  resolver_.end();
+  if (mesh_) mesh_->remove();
 }
 
 }  // namespace berth

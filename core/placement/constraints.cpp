@@ -37,7 +37,7 @@ class Examination {
     if (site_.facts != nullptr && site_.facts->settling) for_now("it is starting");
     // Work that cannot move still has to be updated where it is.
     if (site_.draining && order_.siting.node.empty() && order_.homes.empty()) for_now("it is drained");
-    if (!site_.refusal.empty()) for_now("it refused: " + site_.refusal);
+    if (!site_.hindrance.empty()) for_now(site_.hindrance);
     if (!order_.homes.empty() && !contains(order_.homes, site_.id))
       for_good("the work's volumes are on " + join(order_.homes));
     if (order_.has_bind && order_.siting.node.empty())

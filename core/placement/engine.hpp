@@ -20,7 +20,7 @@ struct Site {
   int placements = 0;       ///< How many those are.
   int copies = 0;           ///< Of this work.
   std::vector<Port> ports;  ///< Those that other placed services publish there.
-  std::string refusal;      ///< What the node itself said of this work a moment ago.
+  std::string hindrance;    ///< Any other reason against it, which may pass.
 };
 
 struct Order {

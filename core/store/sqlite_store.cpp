@@ -1,10 +1,6 @@
-// A Store on SQLite. Writes that wait at the same time share one commit.
-#include <condition_variable>
-#include <mutex>
-#include <thread>
-
+// A Store on SQLite.
+#include "core/store/batching_store.hpp"
 #include "core/store/sqlite.hpp"
-#include "core/store/store.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -13,7 +9,6 @@ namespace {
 
 constexpr int schema_version = 1;
 constexpr int application_id = 0x62727468;  // "brth"
-constexpr std::chrono::milliseconds lazy_delay{250};
 
 // It is made under another name, so an empty or half-made file under the real one can only be damage.
 Result<> create(const std::string& path) {
@@ -49,25 +44,17 @@ Result<int> examine(const std::string& path) {
   return version;
 }
 
-class SqliteStore : public Store {
+class SqliteBacking : public Backing {
  public:
-  explicit SqliteStore(Sqlite database) : database_(std::move(database)), writer_([this] { serve(); }) {}
+  explicit SqliteBacking(Sqlite database) : database_(std::move(database)) {}
 
-  ~SqliteStore() override {
-    {
-      const std::lock_guard lock(mutex_);
-      closing_ = true;
-    }
-    wake_.notify_one();
-    writer_.join();
+  Result<> apply(const Changes& changes) override {
+    auto outcome = try_apply(changes);
+    if (!outcome) (void)database_.run("ROLLBACK");
+    return outcome;
   }
 
-  void write(Changes changes, Done done) override { enqueue({std::move(changes), std::move(done)}); }
-  void write_lazily(Changes changes) override { enqueue({std::move(changes), nullptr}); }
-
-  Result<Rows> read(std::string_view kind, const Range& range) override {
-    (void)commit({});  // If the disk is full, what is there can still be read.
-    const std::lock_guard lock(database_mutex_);
+  Result<Rows> fetch(std::string_view kind, const Range& range) override {
     const std::string sql = cat("SELECT key, value FROM records WHERE kind = ? AND key >= ? ORDER BY key",
                                 range.backwards ? " DESC" : "", " LIMIT CAST(? AS INTEGER)");
     auto rows = BERTH_TRY(database_.run(sql, {kind, range.from, cat(range.limit)}));
@@ -77,68 +64,17 @@ class SqliteStore : public Store {
   }
 
  private:
-  struct Write {
-    Changes changes;
-    Done done;
-  };
-
-  void enqueue(Write write) {
-    {
-      const std::lock_guard lock(mutex_);
-      urgent_ = urgent_ || write.done != nullptr;
-      waiting_.push_back(std::move(write));
-    }
-    wake_.notify_one();
-  }
-
-  void serve() {
-    std::unique_lock lock(mutex_);
-    for (bool last = false; !last;) {
-      wake_.wait(lock, [this] { return closing_ || !waiting_.empty(); });
-      wake_.wait_for(lock, lazy_delay, [this] { return closing_ || urgent_; });
-      last = closing_;
-      urgent_ = false;
-      std::vector<Write> batch = std::exchange(waiting_, {});
-      lock.unlock();
-      const Result<> outcome = transact(batch).within("cannot write the state");
-      for (const Write& write : batch) {
-        if (write.done) write.done(outcome);
-      }
-      lock.lock();
-      if (outcome) continue;
-      // Nobody hears that a lazy write failed, so it is kept for the next attempt.
-      std::erase_if(batch, [](const Write& write) { return write.done != nullptr; });
-      waiting_.insert(waiting_.begin(), batch.begin(), batch.end());
-    }
-  }
-
-  Result<> transact(const std::vector<Write>& batch) {
-    const std::lock_guard lock(database_mutex_);
-    auto outcome = apply(batch);
-    if (!outcome) (void)database_.run("ROLLBACK");
-    return outcome;
-  }
-
-  Result<> apply(const std::vector<Write>& batch) {
+  Result<> try_apply(const Changes& changes) {
     BERTH_TRY(database_.run("BEGIN IMMEDIATE"));
-    for (const Write& write : batch) {
-      for (const auto& [kind, key, value] : write.changes) {
-        BERTH_TRY(value ? database_.run("REPLACE INTO records VALUES (?, ?, ?)", {kind, key, *value})
-                        : database_.run("DELETE FROM records WHERE kind = ? AND key = ?", {kind, key}));
-      }
+    for (const auto& [kind, key, value] : changes) {
+      BERTH_TRY(value ? database_.run("REPLACE INTO records VALUES (?, ?, ?)", {kind, key, *value})
+                      : database_.run("DELETE FROM records WHERE kind = ? AND key = ?", {kind, key}));
     }
     BERTH_TRY(database_.run("COMMIT"));
     return {};
   }
 
-  std::mutex database_mutex_;
   Sqlite database_;
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  std::vector<Write> waiting_;
-  bool urgent_ = false;
-  bool closing_ = false;
-  std::thread writer_;
 };
 
 }  // namespace
@@ -170,7 +106,17 @@ Result<std::unique_ptr<Store>> open_sqlite_store(const std::string& path) {
        {"PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", "PRAGMA wal_autocheckpoint = 128"}) {
     BERTH_TRY(database.run(sql).within(path));
   }
-  return std::make_unique<SqliteStore>(std::move(database));
+  return make_batching_store(std::make_unique<SqliteBacking>(std::move(database)));
+}
+
+Result<Changes> dump_sqlite_store(const std::string& path) {
+  if (!exists(path)) return fail(Status::not_found, "there is no ", path);
+  BERTH_TRY(check_sqlite_store(path));
+  Sqlite database = BERTH_TRY(Sqlite::open(path, Sqlite::Access::read).within(path));
+  auto rows = BERTH_TRY(database.run("SELECT kind, key, value FROM records ORDER BY kind, key").within(path));
+  Changes records;
+  for (Strings& row : rows) records.push_back({std::move(row[0]), std::move(row[1]), std::move(row[2])});
+  return records;
 }
 
 }  // namespace berth

@@ -63,5 +63,7 @@ class Store {
 Result<std::unique_ptr<Store>> open_sqlite_store(const std::string& path);
 /// The same checks, changing nothing.
 Result<> check_sqlite_store(const std::string& path);
+/// Every record, as it was at one moment. It is safe beside a daemon that has the database open.
+Result<Changes> dump_sqlite_store(const std::string& path);
 
 }  // namespace berth

@@ -12,6 +12,7 @@ namespace berth {
 namespace {
 
 using Bio = std::unique_ptr<BIO, decltype(&::BIO_free)>;
+using LoadedKey = std::unique_ptr<EVP_PKEY, decltype(&::EVP_PKEY_free)>;
 using Context = std::unique_ptr<EVP_MD_CTX, decltype(&::EVP_MD_CTX_free)>;
 
 constexpr size_t key_bytes = 32;
@@ -66,11 +67,13 @@ Result<Identity> Identity::parse(std::string_view pem) {
 
 Result<Identity> Identity::of_daemon(const std::string& data_dir) {
   const std::string path = file_in(data_dir);
-  if (!exists(path)) {
-    BERTH_TRY(make_folders(data_dir));
-    BERTH_TRY(save_once(path, BERTH_TRY(generate()).pem()));
-  }
+  if (!exists(path)) BERTH_TRY(BERTH_TRY(generate()).keep_in(data_dir));
   return parse(BERTH_TRY(read_file(path))).within(path);
+}
+
+Result<> Identity::keep_in(const std::string& data_dir) const {
+  BERTH_TRY(make_folders(data_dir));
+  return save_once(file_in(data_dir), pem());
 }
 
 std::string Identity::pem() const {
@@ -92,14 +95,26 @@ std::string Identity::sign(Purpose purpose, std::string_view text) const {
   return base64_encode(signature);
 }
 
+Result<ExchangeKey> make_exchange_key() {
+  const LoadedKey pair(::EVP_PKEY_Q_keygen(nullptr, nullptr, "X25519"), ::EVP_PKEY_free);
+  std::string secret(key_bytes, '\0');
+  std::string key(key_bytes, '\0');
+  size_t size = key_bytes;
+  if (!pair || ::EVP_PKEY_get_raw_private_key(pair.get(), room_in(secret), &size) != 1 ||
+      ::EVP_PKEY_get_raw_public_key(pair.get(), room_in(key), &size) != 1) {
+    return fail(Status::failed, "cannot make a key for WireGuard");
+  }
+  return ExchangeKey{base64_encode(secret), base64_encode(key)};
+}
+
 std::string id_of_key(const std::string& key) { return digest_of(base64_decode(key).value_or("")).substr(7, 16); }
 
 bool is_signed_by(const std::string& key, Purpose purpose, std::string_view text, const std::string& signature) {
   const std::string raw_key = base64_decode(key).value_or("");
   const std::string raw_signature = base64_decode(signature).value_or("");
   const std::string message = message_for(purpose, text);
-  const std::unique_ptr<EVP_PKEY, decltype(&::EVP_PKEY_free)> loaded(
-      ::EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, nullptr, bytes_of(raw_key), raw_key.size()), ::EVP_PKEY_free);
+  const LoadedKey loaded(::EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, nullptr, bytes_of(raw_key), raw_key.size()),
+                         ::EVP_PKEY_free);
   const Context context(::EVP_MD_CTX_new(), ::EVP_MD_CTX_free);
   return loaded && context && ::EVP_DigestVerifyInit(context.get(), nullptr, nullptr, nullptr, loaded.get()) == 1 &&
          ::EVP_DigestVerify(context.get(), bytes_of(raw_signature), raw_signature.size(), bytes_of(message),

@@ -21,6 +21,9 @@ class Identity {
   static Result<Identity> of_daemon(const std::string& data_dir);
   static std::string file_in(const std::string& data_dir) { return data_dir + "/identity.pem"; }
 
+  /// Makes it that folder's, unless there is one already.
+  Result<> keep_in(const std::string& data_dir) const;
+
   [[nodiscard]] const std::string& key() const { return key_; }
   [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] std::string pem() const;
@@ -33,6 +36,13 @@ class Identity {
   std::string key_;
   std::string id_;
 };
+
+/// An X25519 pair, for WireGuard.
+struct ExchangeKey {
+  std::string secret;
+  std::string key;
+};
+Result<ExchangeKey> make_exchange_key();
 
 std::string id_of_key(const std::string& key);
 bool is_signed_by(const std::string& key, Purpose purpose, std::string_view text, const std::string& signature);

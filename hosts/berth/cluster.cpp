@@ -21,7 +21,7 @@ std::string remarks_on(const Json& node) {
   const size_t strangers = node["unrecognised"].size();
   return strangers == 0 || !node["alive"].boolean()
              ? node["reason"].string()
-             : cat("it runs ", strangers, " instances that are not on record here");
+             : cat("it runs ", strangers, " instances that are not on record here; see `berth nodes sweep`");
 }
 
 }  // namespace
@@ -35,6 +35,7 @@ Exit list_nodes(const Client& client, bool json, bool refresh) {
        column("TIER", "tier"),
        {"STATE", state_of},
        {"BACKENDS", [](const Json& row) { return join(from_json<Strings>(row["backends"]).value_or({}), ","); }},
+       column("SUBNET", "subnet"),
        column("PLACED", "placements"),
        {"REASON", remarks_on}});
 }
@@ -55,6 +56,11 @@ Exit change_nodes(const Client& client, const Strings& names, const Json& change
 
 Exit remove_nodes(const Client& client, const Strings& names, bool force) {
   return remove_each(client, node_path(""), names, {{"force", force ? "true" : "false"}});
+}
+
+Exit sweep_node(const Client& client, const std::string& name) {
+  return print(cat("unloading ", BERTH_TRY(client.call("POST", node_path(name, "/sweep")))["unloading"].integer(),
+                   " instances\n"));
 }
 
 Exit administer_node(const Client& client, const std::string& name, const std::string& action) {

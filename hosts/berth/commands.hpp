@@ -83,6 +83,7 @@ Exit list_nodes(const Client& client, bool json, bool refresh);
 Exit add_node(const Client& client, const std::string& address, const std::string& key, const std::string& tier);
 Exit change_nodes(const Client& client, const Strings& names, const Json& change);
 Exit remove_nodes(const Client& client, const Strings& names, bool force);
+Exit sweep_node(const Client& client, const std::string& name);
 Exit administer_node(const Client& client, const std::string& name, const std::string& action);
 Exit show_instance(const Client& client, const std::string& id, bool json);
 Exit command_instances(const Client& client, const Strings& ids, const std::string& action);

@@ -386,6 +386,11 @@ class CommandLine {
     for (CLI::App* command : {&drain, &remove})
       command->add_option("NODE", names_, "Their ids, addresses or host names")->required();
 
+    add(nodes, "sweep", "Unload what a node runs for decisions that are not on record here", {"nodes sweep 3f9a"},
+        [this](const Client& client) { return sweep_node(client, name_); })
+        .add_option("NODE", name_, "Its id, address or host name")
+        ->required();
+
     CLI::App& admin = add(nodes, "admin", "Ask a node for its status, to reload its file, or to prune its images",
                           {"nodes admin 3f9a reload"},
                           [this](const Client& client) { return administer_node(client, name_, choice_); });

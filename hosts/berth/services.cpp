@@ -67,7 +67,13 @@ Exit print_trial(const Json& report, bool json) {
 Exit wait_for(const Client& client, const std::string& path, const ProjectSpec& spec, int64_t timeout_ms) {
   const Deadline deadline = timeout_ms > 0 ? Deadline::in(std::chrono::milliseconds(timeout_ms)) : Deadline{};
   for (auto pause = std::chrono::milliseconds(5);; pause = std::min(pause * 2, std::chrono::milliseconds(50))) {
-    const Json services = BERTH_TRY(client.call("GET", path));
+    auto polled = client.call("GET", path);
+    // Long enough for a daemon to restart, or for another controller to take over.
+    for (const Deadline patience{std::min(deadline.at, Deadline::in(std::chrono::seconds(30)).at)};
+         !polled && polled.error().status == Status::unavailable && patience.pause(pause);) {
+      polled = client.call("GET", path);
+    }
+    const Json services = BERTH_TRY(std::move(polled));
     std::string unsettled;
     for (const Json& service : services) {
       const std::string& rollout = service["rollout"].string();

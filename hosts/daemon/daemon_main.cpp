@@ -23,12 +23,14 @@ struct Flags {
   std::string path;
   bool check = false;
   bool identity = false;
+  std::function<Result<>()> command;
 };
 
 Result<> run(const DaemonProgram& program, const Flags& flags) {
   if (!exists(flags.path))
     return invalid("there is no file ", flags.path, "; write one holding `", program.smallest_file,
                    "`, or use --config FILE");
+  if (flags.command) return flags.command();
   if (flags.identity) {
     const Identity identity = BERTH_TRY(Identity::of_daemon(BERTH_TRY(program.load(flags.path)).data_dir));
     return write_all(STDOUT_FILENO, Json::object({{"id", identity.id()}, {"key", identity.key()}}).text() + '\n');
@@ -39,6 +41,15 @@ Result<> run(const DaemonProgram& program, const Flags& flags) {
 
 }  // namespace
 
+// By its path, since the kernel names a process after the file that it is asked to run.
+Error start_afresh() {
+  Strings arguments = split(read_file("/proc/self/cmdline").value_or(""), '\0');
+  if (!arguments.empty()) arguments.pop_back();
+  for (const std::string& path : {real_path("/proc/self/exe").value_or(""), std::string("/proc/self/exe")})
+    ::execv(path.c_str(), exec_list(arguments).data());
+  return cannot("start afresh");
+}
+
 int daemon_main(int argc, char** argv, const DaemonProgram& program) try {
   const std::string& name = program.name;
   Flags flags{program.default_file};
@@ -48,6 +59,12 @@ int daemon_main(int argc, char** argv, const DaemonProgram& program) try {
   CLI::Option_group& instead = *app.add_option_group("Instead of running");
   instead.add_flag("--check", flags.check, program.check_help);
   instead.add_flag("--identity", flags.identity, "Print its id and public key, making the key on first use");
+  for (const FileCommand& command : program.commands) {
+    const auto choose = [&flags, &command](const std::string& file) {
+      flags.command = [&flags, &command, file] { return command.run(flags.path, file); };
+    };
+    instead.add_option_function<std::string>(command.flag, choose, command.help)->type_name("FILE");
+  }
   instead.require_option(0, 1);
   app.footer(cat("Examples:\n  ", name, " --config berth.yaml --check\n  ", name, " --config berth.yaml"));
   app.failure_message(

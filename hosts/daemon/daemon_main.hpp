@@ -5,6 +5,13 @@
 
 namespace berth {
 
+/// Something that a program can do with a file, instead of running.
+struct FileCommand {
+  std::string flag;
+  std::string help;
+  Result<> (*run)(const std::string& config_path, const std::string& file);
+};
+
 struct DaemonProgram {
   std::string name;
   std::string purpose;
@@ -15,7 +22,11 @@ struct DaemonProgram {
   Result<DaemonConfig> (*load)(const std::string& path);
   Result<> (*check)(const std::string& path, const NodeProcess& process);
   Result<> (*serve)(const std::string& path, const NodeProcess& process);
+  std::vector<FileCommand> commands;
 };
+
+/// Runs this program again from its start, in this process. It returns only if it cannot.
+Error start_afresh();
 
 /// Reads the command line, prepares the process, runs the program, and exits.
 int daemon_main(int argc, char** argv, const DaemonProgram& program);

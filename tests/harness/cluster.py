@@ -1,6 +1,7 @@
 """Real nodes and controllers, each in its own network namespace, on one LAN."""
 
 import itertools
+import json
 import signal
 
 import yaml
@@ -61,6 +62,10 @@ class Controller(Node):
         wait_until(lambda: self.row_of(node).items() >= wanted.items(), f"a node to be {wanted}")
         return self.row_of(node)
 
+    def leader(self):
+        """The id of the controller that answers for this one."""
+        return self.http("GET", "/healthz")[1].get("id")
+
     def events(self, name):
         return [entry for entry in self.json("audit") if entry["event"] == name]
 
@@ -94,6 +99,21 @@ class Member(Node):
             self.change()
         super().end_work()
 
+    def mesh_link(self):
+        names = [link["ifname"] for link in json.loads(self.namespace.run("ip", "-j", "link").stdout)]
+        return next((name for name in names if name.startswith("bmesh")), None)
+
+    def close(self):
+        try:
+            self.end_work()
+        finally:
+            if self.process:
+                self.stop()
+            # wireguard-go ends with its link.
+            if link := self.mesh_link():
+                self.namespace.run("ip", "link", "delete", link)
+            super().close()
+
 
 class Cluster:
     def __init__(self, folder, closing, busybox):
@@ -126,6 +146,22 @@ class Cluster:
         peers = [node.peer() for node in self.nodes]
         self.controller.configure(**{"peers": peers, "lifecycle": {"dead_after": dead_after}, **config})
         self.controller.start().berth("image", "import", self.busybox, "busybox")
+        return self
+
+    def start_on_etcd(self, etcd, lease="3s", **config):
+        """Every controller in turn, so that the first leads."""
+        for node in self.nodes:
+            if not node.process:
+                node.start()
+        keys = [controller.key for controller in self.controllers]
+        for controller in self.controllers:
+            controller.configure(
+                peers=[node.peer() for node in self.nodes],
+                store={**etcd.store, "lease": lease},
+                cluster={"listen": controller.address, "controllers": keys},
+                **config,
+            )
+            controller.start()
         return self
 
     def node_of(self, row):

@@ -79,11 +79,11 @@ class Namespace:
         self.started.append(process)
         return process
 
-    def socket(self, kind=socket.SOCK_STREAM):
+    def socket(self, kind=socket.SOCK_STREAM, family=socket.AF_INET):
         def make():
             with open(self.path) as target:
                 assert ctypes.CDLL(None).setns(target.fileno(), CLONE_NEWNET) == 0
-            return socket.socket(socket.AF_INET, kind)
+            return socket.socket(family, kind)
 
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(make).result()

@@ -31,7 +31,7 @@ class Project:
     def __init__(self, node, name):
         self.node, self.name = node, name
         self.folder = node.folder / name
-        self.folder.mkdir()
+        self.folder.mkdir(exist_ok=True)
         self.file = self.folder / "compose.yaml"
 
     def berth(self, *arguments, **options):

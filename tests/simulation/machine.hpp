@@ -6,7 +6,7 @@
 
 namespace berth::simulation {
 
-inline constexpr int64_t unit_bytes = 1 << 20;
+inline constexpr int64_t unit_bytes = 64 << 20;
 inline constexpr int64_t capacity_bytes = 4 * unit_bytes;
 
 /// What the kernel knows. It runs on while the daemon is down.
@@ -98,6 +98,7 @@ class Machine {
     }
     Result<> vet(Assignment& /*changed*/) override { return {}; }
     Result<> revoke(const Strings& /*subjects*/) override { return {}; }
+    Result<> take_view(MeshView /*view*/) override { return {}; }
     void drop(const Assignment& unloaded) override { assignments_.erase(unloaded.decision); }
 
     void follow(const Assignment& changed) override {

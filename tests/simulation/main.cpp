@@ -75,7 +75,6 @@ class Schedule : NodeTransport {
                  .clock = life,
                  .events = events,
                  .signer = {"key", [](std::string_view /*text*/) { return "signature"; }},
-                 .epoch = ++schedule.epoch_,
                  .dead_after_ms = dead_after_ms,
                  .new_id = [&schedule] { return cat('d', schedule.world_.below(1'000'000), '-', ++schedule.ids_); }}) {}
 
@@ -99,7 +98,8 @@ class Schedule : NodeTransport {
   void start_controller() {
     disk_.crashes = true;
     controller_ = std::make_unique<Controller>(*this);
-    if (!controller_->plane.start(peers_, {})) crash_controller();
+    controller_->plane.load().take();
+    if (!controller_->plane.start(++epoch_, peers_, {})) crash_controller();
   }
 
   void crash_controller() {
@@ -186,6 +186,8 @@ class Schedule : NodeTransport {
     spec.replicas = wish.replicas;
     if (name == "db") spec.volumes.push_back({.name = "data", .target = "/data"});
     if (name == "pinned") spec.siting.node = machines_.front().id;
+    if (const auto valid = validate(deployment); !valid)
+      throw Violation{"the simulation applies something", valid.error().message};
     return static_cast<bool>(controller_->plane.services.deploy(deployment, {{name, {{"app", "sha256:1"}}}}));
   }
 

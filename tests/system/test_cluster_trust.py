@@ -212,8 +212,8 @@ def test_each_kind_of_damage_to_the_chain_is_found(cluster, folder):
         "entry 4 was edited": [f"UPDATE records SET value = replace(value, 'native', 'docker') WHERE {entry} = 4"],
         "entry 4 was removed": [f"DELETE FROM records WHERE {entry} = 4"],
         "entry 4 is out of order": [
-            f"CREATE TABLE swap AS SELECT key, value FROM records WHERE {entry} IN (4, 5)",
-            f"UPDATE records SET value = (SELECT value FROM swap WHERE swap.key != records.key) WHERE {entry} IN (4, 5)",
+            f"CREATE TABLE swap AS SELECT key AS old, value FROM records WHERE {entry} IN (4, 5)",
+            f"UPDATE records SET value = (SELECT value FROM swap WHERE old != key) WHERE {entry} IN (4, 5)",
         ],
         # Last, since the node is then given the head of what is left.
         "tail was cut off": [f"DELETE FROM records WHERE {entry} > {whole['entries'] - 2}"],

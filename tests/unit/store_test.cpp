@@ -1,24 +1,112 @@
 #include "core/store/store.hpp"
 
+#include "core/model/identity.hpp"
+#include "core/store/etcd_store.hpp"
 #include "core/store/sqlite.hpp"
+#include "support/text.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace berth {
 namespace {
 
-using Rows = std::vector<std::pair<std::string, std::string>>;
+/// $BERTH_TEST_ETCD is a certificate that is also the authority, its key, and the endpoints. The system tests set it.
+Strings etcd_words() { return words(std::getenv("BERTH_TEST_ETCD") != nullptr ? std::getenv("BERTH_TEST_ETCD") : ""); }
 
-TEST(Store, WritesApplyInOrderAndSurviveReopening) {
-  const TemporaryFolder folder;
-  const std::string path = folder / "odd ?#% name.db";
-  {
-    const auto store = ok(open_sqlite_store(path));
-    store->write_lazily({{"k", "a", "lazy"}, {"k", "gone", "1"}});
-    ok(store->commit({{"k", "a", "later"}, {"other", "a", "2"}}));
-    store->write_lazily({{"k", "gone", std::nullopt}, {"k", "b", "last"}});
+class AnyStore : public testing::TestWithParam<std::string> {
+ protected:
+  AnyStore() {
+    if (const Strings given = etcd_words(); GetParam() == "etcd")
+      etcd_.emplace(EtcdConfig{{given.begin() + 2, given.end()}, '/' + new_id(), given[0], given[0], given[1]});
   }
-  EXPECT_EQ(ok(ok(open_sqlite_store(path))->read("k", {})), (Rows{{"a", "later"}, {"b", "last"}}));
+
+  /// On etcd it takes the place of any earlier holder.
+  std::unique_ptr<Store> open() {
+    if (!etcd_) return ok(open_sqlite_store(path_));
+    const std::string key = etcd_->name("holder");
+    ok(etcd_->call("kv/deleterange", etcd::key(key)));
+    const Json put = ok(etcd_->call("kv/put", etcd::put(key, "x").at(0)));
+    return ok(open_etcd_store(*etcd_, {key, etcd::number(put["header"]["revision"]), [this] { ++losses_; }}));
+  }
+  Changes dump() { return ok(etcd_ ? dump_etcd_store(*etcd_) : dump_sqlite_store(path_)); }
+
+  TemporaryFolder folder_;
+  std::string path_ = folder_ / "odd ?#% name.db";
+  std::optional<Etcd> etcd_;
+  int losses_ = 0;
+};
+
+TEST_P(AnyStore, WritesApplyInOrderAndSurviveReopening) {
+  {
+    const auto store = open();
+    store->write_lazily({{"k", "a", "lazy"}, {"k", "gone", "1"}});
+    ok(store->commit({{"k", "a", "later"}, {"k2", "a", "2"}}));
+    store->write_lazily({{"k", "gone", std::nullopt}, {"k", "b/c", "#last"}});
+  }
+  EXPECT_EQ(ok(open()->read("k", {})), (Rows{{"a", "later"}, {"b/c", "#last"}}));
 }
+
+TEST_P(AnyStore, ReadsARangeFromEitherEnd) {
+  const auto store = open();
+  Changes changes{{"j", "9", "before"}, {"l", "0", "after"}};
+  for (int number = 1000; number < 1700; ++number) changes.push_back({"k", cat(number), cat('v', number)});
+  ok(store->commit(changes));
+  EXPECT_EQ(ok(store->read("k", {"1500", 2})), (Rows{{"1500", "v1500"}, {"1501", "v1501"}}));
+  EXPECT_EQ(ok(store->read("k", {.limit = 1, .backwards = true})), (Rows{{"1699", "v1699"}}));
+  EXPECT_EQ(ok(store->read("k", {.from = "1100", .backwards = true})).back().first, "1100");
+  EXPECT_EQ(ok(store->read("k", {})).size(), 700);
+}
+
+TEST_P(AnyStore, AgreesWithAMapWhateverTheSizeOfACommitOrAValue) {
+  Dice dice;
+  StringMap expected;
+  auto store = open();
+  for (int turn = 0; turn < 20; ++turn) {
+    Changes changes;
+    for (size_t count = dice.pick(std::array{1, 3, 400}); count > 0; --count) {
+      const bool large = count <= 2;
+      const std::string key = large ? cat("large", dice.below(2)) : cat(dice.below(300));
+      const size_t size = large ? dice.pick(std::array{0, 600'000, 2'200'000}) : dice.below(50);
+      changes.push_back({"k", key, dice.below(4) == 0 ? std::nullopt : std::optional(std::string(size, 'a' + turn))});
+      changes.back().value ? (void)(expected[key] = *changes.back().value) : (void)expected.erase(key);
+    }
+    ok(store->commit(changes));
+    if (turn % 7 == 0) store.reset(), store = open();
+  }
+  EXPECT_TRUE(ok(store->read("k", {})) == Rows(expected.begin(), expected.end()));
+  StringMap dumped;
+  for (const Change& record : dump()) dumped[record.key] = *record.value;
+  EXPECT_TRUE(dumped == expected);
+}
+
+class OnlyEtcd : public AnyStore {};
+
+TEST_P(OnlyEtcd, ADeposedHolderWritesNothing) {
+  const auto deposed = open();
+  ok(etcd_->call("kv/deleterange", etcd::key(etcd_->name("holder"))));
+  EXPECT_TRUE(fails_with(deposed->commit({{"k", "a", "stale"}}), "no longer the leader"));
+  EXPECT_EQ(losses_, 1);
+  EXPECT_EQ(ok(open()->read("k", {})), Rows{});
+}
+
+TEST_P(OnlyEtcd, AJournalThatWasLeftBehindIsPlayedOnlyIfItIsSealed) {
+  const auto leave = [this](const std::string& key, const std::string& value) {
+    ok(etcd_->call("kv/put", etcd::put(etcd_->name(key), value).at(0)));
+  };
+  for (const bool sealed : {false, true}) {
+    leave("journal/00000000", etcd::list_of({etcd::put(etcd_->name("records/k/a"), "=whole")}).text());
+    if (sealed) leave("sealed", "yes");
+    EXPECT_EQ(dump().size(), sealed ? 1 : 0);
+    EXPECT_EQ(ok(open()->read("k", {})), sealed ? (Rows{{"a", "whole"}}) : Rows{});
+    EXPECT_TRUE(ok(etcd_->list(etcd_->name("journal/"))).empty());
+  }
+}
+
+const auto by_name = [](const auto& given) { return given.param; };
+INSTANTIATE_TEST_SUITE_P(Store, AnyStore, testing::ValuesIn(etcd_words().empty() ? Strings{"sqlite"} : Strings{"etcd"}),
+                         by_name);
+INSTANTIATE_TEST_SUITE_P(Store, OnlyEtcd, testing::ValuesIn(etcd_words().empty() ? Strings{} : Strings{"etcd"}),
+                         by_name);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(OnlyEtcd);
 
 void expect_refused_and_untouched(const std::function<void(const std::string&)>& spoil, std::string_view message) {
   const TemporaryFolder folder;

@@ -59,7 +59,12 @@ Result<ServiceRecord> ControllerDaemon::find_service(const std::string& project,
 void ControllerDaemon::await_facts() {
   const auto is_unheard = [this](const auto& entry) {
     const Contact& contact = plane().targets.contact(entry.first);
-    return !contact.tried || (contact.answering && entry.second.facts && entry.second.facts->settling);
+    const std::optional<Facts>& facts = entry.second.facts;
+    if (!contact.answering || !facts) return !contact.tried;
+    const bool renumbering = facts->network && !facts->network->given && !facts->network->in_use &&
+                             contact.mesh_error.empty() && entry.second.tier != Tier::discovered &&
+                             facts->network->subnet != entry.second.subnet;
+    return facts->settling || renumbering;
   };
   const auto any_unheard = [&] {
     const auto& targets = plane().state.targets.all();

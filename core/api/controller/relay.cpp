@@ -1,7 +1,5 @@
 #include "core/api/controller/relay.hpp"
 
-#include <thread>
-
 #include "core/model/error_codes.hpp"
 #include "support/sockets.hpp"
 
@@ -31,26 +29,6 @@ Result<> NodeResponse::drain_output(const std::function<Result<>(const Frame&)>&
     if (frame->channel == Channel::event) return {};
     BERTH_TRY(take(*frame));
   }
-}
-
-Result<> with_input_carried(Connection& client, Connection& node, const std::function<Result<>()>& carry_back) {
-  const Flag done = BERTH_TRY(Flag::create());
-  client.set_deadline({.cancel_fd = done.fd()});
-  std::thread carrier([&] {
-    // What the node no longer takes is dropped, since it may still have output to give.
-    const auto drop_on_failure = [&node](std::string_view piece) {
-      (void)node.write(piece);
-      return Result<>();
-    };
-    (void)client.drain(drop_on_failure);
-    ::shutdown(node.fd(), SHUT_RDWR);
-  });
-  auto carried = carry_back();
-  done.raise();
-  ::shutdown(node.fd(), SHUT_RDWR);
-  carrier.join();
-  client.set_deadline({});
-  return carried;
 }
 
 NodeRelay::NodeRelay(Controller& controller) : controller_(controller) {
@@ -100,10 +78,7 @@ Result<> NodeRelay::pass_on(Exchange& exchange, const NodeRequest& request) {
   if (message.status == 204) return exchange.reply_empty();
   if (message.status == 101) {
     BERTH_TRY(exchange.upgrade());
-    return with_input_carried(exchange.connection(), *response.connection, [&] {
-      return response.connection->drain(
-          [&exchange](std::string_view piece) { return exchange.connection().write(piece); });
-    });
+    return splice(exchange.connection(), *response.connection);
   }
   if (message.header("content-type") == "application/json")
     return exchange.reply(message.status, BERTH_TRY(Json::parse(BERTH_TRY(message.rest(max_reply_bytes)))));

@@ -3,6 +3,7 @@
 
 #include "core/api/node/node_daemon.hpp"
 #include "core/cluster/controller.hpp"
+#include "core/cluster/splice.hpp"
 #include "core/model/frames.hpp"
 #include "support/url.hpp"
 
@@ -45,8 +46,5 @@ class NodeRelay {
   std::map<std::string, std::unique_ptr<NodeDaemon>> lodgers_;
   WorkerPool lodger_threads_{1024};
 };
-
-/// Carries all that the client sends to the node, for as long as `carry_back` runs. Either one's leaving ends both.
-Result<> with_input_carried(Connection& client, Connection& node, const std::function<Result<>()>& carry_back);
 
 }  // namespace berth

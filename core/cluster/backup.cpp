@@ -1,0 +1,152 @@
+#include "core/cluster/backup.hpp"
+
+#include <sys/mman.h>
+
+#include "core/cluster/epoch.hpp"
+#include "core/cluster/records.hpp"
+#include "core/images/images.hpp"
+#include "core/images/tar_reader.hpp"
+#include "core/model/identity.hpp"
+#include "core/trust/digest.hpp"
+#include "core/trust/keys.hpp"
+#include "support/files.hpp"
+#include "support/tar_writer.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+constexpr int backup_format = 1;
+constexpr size_t max_records_bytes = size_t{16} << 30;
+
+Result<std::set<std::string>> images_in(const Changes& records) {
+  std::set<std::string> digests;
+  for (const auto& [kind, key, value] : records) {
+    if (kind == ImageRecord::kind) digests.insert(BERTH_TRY(parse_as<ImageRecord>(*value)).digest);
+    if (kind != ServiceRecord::kind) continue;
+    const auto service = BERTH_TRY(parse_as<ServiceRecord>(*value));
+    digests.insert({service.current.image.digest, service.previous.value_or(service.current).image.digest});
+  }
+  return digests;
+}
+
+Result<> add_text(TarWriter& tar, const std::string& name, const std::string& text) {
+  const Fd file(::memfd_create("backup", MFD_CLOEXEC));
+  BERTH_TRY(write_all(file.get(), text));
+  ::lseek(file.get(), 0, SEEK_SET);
+  return tar.add(name, {.mode = S_IFREG | 0600}, file.get());
+}
+
+Result<> write_tar(int out, const Changes& records, const std::string& data_dir) {
+  const Content content = Content::at(data_dir + "/images", Keep::blobs_only);
+  TarWriter tar([out](std::string_view piece) { return write_all(out, piece); });
+  std::set<std::string> written;
+  const auto images = BERTH_TRY(images_in(records));
+  for (const std::string& digest : images) {
+    for (const std::string& blob : BERTH_TRY(content.load(digest)).blob_digests()) {
+      if (!written.insert(blob).second) continue;
+      const Fd file = BERTH_TRY(open_file(content.blob_path(blob), O_RDONLY));
+      BERTH_TRY(tar.add("blobs/" + blob.substr(7), {.mode = S_IFREG | 0600}, file.get()));
+    }
+  }
+  std::string lines;
+  for (const auto& [kind, key, value] : records) lines += to_json(Strings{kind, key, *value}).text() + '\n';
+  BERTH_TRY(add_text(tar, "identity.pem", BERTH_TRY(read_file(Identity::file_in(data_dir)))));
+  BERTH_TRY(add_text(tar, "records.jsonl", lines));
+  BERTH_TRY(
+      add_text(tar, "backup.json", Json::object({{"format", backup_format}, {"records", digest_of(lines)}}).text()));
+  BERTH_TRY(tar.finish());
+  return ::fsync(out) == 0 ? Result<>() : cannot("sync it");
+}
+
+Result<> check_blob(int file, const std::string& digest) {
+  Digester digester;
+  ::lseek(file, 0, SEEK_SET);
+  BERTH_TRY(FileReader(file).drain([&digester](std::string_view piece) {
+    digester.add(piece);
+    return Result<>();
+  }));
+  BERTH_TRY(expect_digest(digester.finish(), digest).within("a blob"));
+  return ::fsync(file) == 0 ? Result<>() : cannot("sync a blob");
+}
+
+/// Returns the files that are not blobs, by name.
+Result<StringMap> unpack_tar(int in, const Content& content) {
+  FileReader source(in);
+  TarReader tar(source);
+  StringMap texts;
+  const std::string draft = content.scratch() + "/restored";
+  while (const auto entry = BERTH_TRY(tar.next())) {
+    const Fd file = BERTH_TRY(open_file(draft, O_RDWR | O_CREAT | O_TRUNC));
+    BERTH_TRY(tar.extract(file.get(), entry->size));
+    if (const std::string digest = "sha256:" + base_name(entry->path); is_digest(digest)) {
+      BERTH_TRY(check_blob(file.get(), digest));
+      BERTH_TRY(rename_file(draft, content.blob_path(digest)));
+    } else {
+      texts[entry->path] = BERTH_TRY(read_file(draft, max_records_bytes));
+    }
+  }
+  BERTH_TRY(remove_tree(draft));
+  BERTH_TRY(sync_folder(parent_of(content.blob_path(digest_of({})))));
+  return texts;
+}
+
+// A job that had not started when the backup was made may have run since, so it must not be started from here.
+Result<> retire_if_unstarted(Change& record) {
+  if (record.kind == PendingJob::kind) record.value.reset();
+  if (record.kind == Placement::kind) {
+    auto placement = BERTH_TRY(parse_as<Placement>(*record.value));
+    placement.settled = placement.settled || placement.is_job();
+    record = Change::put(record.key, placement);
+  }
+  if (record.kind != Job::kind) return {};
+  auto job = BERTH_TRY(parse_as<Job>(*record.value));
+  if (job.ended() || !job.instance.empty()) return {};
+  job.outcome = Outcome::unknown;
+  job.reason = "it was queued when the backup was made, and may have run since";
+  job.ended_ms = now_ms();
+  record = Change::put(record.key, job);
+  return {};
+}
+
+}  // namespace
+
+Result<> write_backup(const std::string& file, const Changes& records, const std::string& data_dir) {
+  const std::string draft = file + ".partial";
+  BERTH_TRY(remove_tree(draft));
+  const Fd out = BERTH_TRY(open_file(draft, O_WRONLY | O_CREAT | O_EXCL));
+  auto written = write_tar(out.get(), records, data_dir).within("cannot write ", file);
+  if (written) written = rename_file(draft, file);
+  ::unlink(draft.c_str());
+  return written ? sync_folder(parent_of(file)) : written;
+}
+
+Result<Restored> unpack_backup(const std::string& file, const std::string& data_dir) {
+  const Fd in = BERTH_TRY(open_file(file, O_RDONLY));
+  const Content content = BERTH_TRY(Content::open(data_dir + "/images", Keep::blobs_only));
+  StringMap texts = BERTH_TRY(unpack_tar(in.get(), content).within(file, " is damaged"));
+  const Json manifest = Json::parse(texts["backup.json"]).value_or({});
+  if (manifest["format"].integer() == 0) return invalid(file, " is cut short, or is not a controller's backup");
+  if (manifest["format"].integer() > backup_format) return invalid(file, " is from a newer berth");
+  BERTH_TRY(expect_digest(digest_of(texts["records.jsonl"]), manifest["records"].string())
+                .within(file, " is damaged: its records"));
+  const Identity maker = BERTH_TRY(Identity::parse(texts["identity.pem"]).within(file, " is damaged: its key"));
+
+  Restored restored{.key = maker.key()};
+  for (const std::string& line : split(texts["records.jsonl"], '\n')) {
+    Strings record = parse_as<Strings>(line).value_or({});
+    if (record.size() != 3) continue;
+    BERTH_TRY(retire_if_unstarted(restored.records.emplace_back(Change{record[0], record[1], std::move(record[2])})));
+  }
+  const auto images = BERTH_TRY(images_in(restored.records));
+  for (const std::string& digest : images) {
+    for (const std::string& blob : BERTH_TRY(content.load(digest).within(file, " is damaged")).blob_digests()) {
+      if (!exists(content.blob_path(blob))) return invalid(file, " is damaged: it lacks the blob ", blob);
+    }
+  }
+  restored.records.push_back(epoch_after_restore(restored.records));
+  BERTH_TRY(maker.keep_in(data_dir));
+  return restored;
+}
+
+}  // namespace berth

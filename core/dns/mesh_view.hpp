@@ -1,0 +1,45 @@
+// What a controller tells a node of the rest of the network. The node keeps the last, through its own restarts too.
+#pragma once
+
+#include "core/dns/names.hpp"
+
+namespace berth {
+
+struct MeshPeer {
+  std::string key;       ///< WireGuard's.
+  std::string endpoint;  ///< Empty if it has to call first.
+  std::string subnet;
+  Strings networks;  ///< Those of this node's on which it has work.
+
+  void fields(auto& field) {
+    field.required("key", key);
+    field.optional("endpoint", endpoint);
+    field.required("subnet", subnet);
+    field.optional("networks", networks);
+  }
+};
+
+struct MeshView {
+  static constexpr std::string_view kind = "mesh_view";
+
+  std::string subnet;   ///< The node's own. It moves there once no instance has an address.
+  bool meshed = false;  ///< There are other nodes, so it must be able to reach them.
+  bool hidden = false;  ///< They do not know its address.
+  std::vector<MeshPeer> peers;
+  std::vector<NameEntry> names;            ///< With the addresses that are on other nodes.
+  std::map<std::string, Strings> members;  ///< By network: every address on another node, healthy or not.
+
+  void fields(auto& field) {
+    field.optional("subnet", subnet);
+    field.optional("meshed", meshed);
+    field.optional("hidden", hidden);
+    field.optional("peers", peers);
+    field.optional("names", names);
+    field.optional("members", members);
+  }
+};
+
+/// Its text goes into firewall rules, so nothing in it may be other than what it should be.
+Result<> validate(const MeshView& view);
+
+}  // namespace berth

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "core/network/wireguard.hpp"
+
+namespace berth {
+
+/// Keeps the node's WireGuard link, its MTU and its routes equal to a list of peers. One thread at a time.
+class MeshLink {
+ public:
+  /// wireguard-go's sockets are the whole machine's, so the link is named after the node.
+  MeshLink(const std::string& node_id, std::string secret, uint16_t port);
+
+  /// Makes the link again if it has gone. A peer that has not changed keeps its session.
+  Result<> apply(const std::vector<WireguardPeer>& peers, Address gateway);
+  void remove();
+
+ private:
+  std::string name_;
+  std::string secret_;
+  uint16_t port_;
+  int link_ = 0;
+  Address gateway_;
+  std::vector<WireguardPeer> peers_;
+};
+
+}  // namespace berth

@@ -1,0 +1,226 @@
+#include "core/store/etcd_store.hpp"
+
+#include "core/model/identity.hpp"
+#include "core/store/batching_store.hpp"
+#include "support/base64.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+constexpr std::string_view format = "1";
+// etcd's defaults are 128 operations and 1.5 MiB. A transaction is a third larger when it is stored in the journal.
+constexpr size_t max_operations = 120;
+constexpr size_t max_transaction_bytes = 768 << 10;
+constexpr size_t part_bytes = 512 << 10;
+
+using Writes = std::map<std::string, std::optional<std::string>>;  // By etcd's key.
+using Lookup = std::function<Result<std::string>(const std::string& key)>;
+
+std::string padded(size_t number) { return cat(100'000'000 + number).substr(1); }
+std::string part_key(const std::string& record, size_t number) { return cat("parts/", record, '/', padded(number)); }
+
+/// `record` is KIND/KEY.
+Result<std::string> value_of(const std::string& record, const std::string& stored, const Lookup& lookup) {
+  if (stored.starts_with('=')) return stored.substr(1);
+  const auto count = stored.starts_with('#') ? parse_integer<size_t>(stored.substr(1)) : std::nullopt;
+  if (!count) return invalid("the record ", quote(record), " in etcd is damaged; it was left untouched");
+  std::string value;
+  for (size_t number = 0; number < *count; ++number) value += BERTH_TRY(lookup(part_key(record, number)));
+  return value;
+}
+
+Error missing_part(const std::string& key) {
+  return invalid("etcd is damaged: it lacks ", quote(key), "; it was left untouched");
+}
+
+class EtcdBacking : public Backing {
+ public:
+  EtcdBacking(Etcd& etcd, Tenure tenure) : etcd_(etcd), tenure_(std::move(tenure)) {}
+
+  Result<> open() {
+    BERTH_TRY(check_etcd_store(etcd_));
+    const auto last = BERTH_TRY(etcd_.list(etcd_.name("last-write")));
+    if (!last.empty()) last_write_ = last.front().value;
+    BERTH_TRY(transact(etcd::list_of({etcd::put(etcd_.name("format"), std::string(format))})));
+    const bool sealed = !BERTH_TRY(etcd_.list(etcd_.name("sealed"))).empty();
+    const auto journal = sealed ? BERTH_TRY(etcd_.list(etcd_.name("journal/"))) : std::vector<EtcdEntry>();
+    for (const EtcdEntry& entry : journal)
+      BERTH_TRY(transact(BERTH_TRY(Json::parse(entry.value).within("etcd's journal is damaged"))));
+    BERTH_TRY(clear_journal());
+    const std::string parts = etcd_.name("parts/");
+    const auto keys = BERTH_TRY(etcd_.list(parts, {}, nullptr, true));
+    for (const EtcdEntry& part : keys) ++parts_[part.key.substr(parts.size(), part.key.rfind('/') - parts.size())];
+    return {};
+  }
+
+  Result<> apply(const Changes& changes) override {
+    // A write that is sent as a quorum is lost may be committed when that returns. So a refusal is made without one.
+    BERTH_TRY(etcd_.confirm_quorum());
+    BERTH_TRY(standing_);
+    std::map<std::string, size_t> parts = parts_;
+    const std::vector<Json> transactions = in_transactions(writes_for(changes, parts));
+    if (transactions.size() == 1) {
+      BERTH_TRY(transact(transactions.front()));
+    } else if (const auto applied = apply_by_journal(transactions); !applied) {
+      return lose(applied.error());
+    }
+    parts_ = std::move(parts);
+    return {};
+  }
+
+  // Only this store writes, so pages need not come from one revision, and no compaction can break a read off.
+  Result<Rows> fetch(std::string_view kind, const Range& range) override {
+    const std::string prefix = etcd_.name(cat("records/", kind, '/'));
+    const auto lookup = [this](const std::string& key) -> Result<std::string> {
+      auto found = etcd::entries_in(BERTH_TRY(etcd_.call("kv/range", etcd::key(etcd_.name(key)))));
+      return found.empty() ? missing_part(key) : Result<std::string>(std::move(found.front().value));
+    };
+    Rows rows;
+    const auto entries = BERTH_TRY(etcd_.list(prefix, range));
+    for (const EtcdEntry& entry : entries) {
+      const std::string key = entry.key.substr(prefix.size());
+      rows.emplace_back(key, BERTH_TRY(value_of(cat(kind, '/', key), entry.value, lookup)));
+    }
+    return rows;
+  }
+
+ private:
+  // etcd refuses a transaction that writes one key twice, so only the last write to each is kept.
+  [[nodiscard]] Writes writes_for(const Changes& changes, std::map<std::string, size_t>& parts) const {
+    Writes writes;
+    for (const auto& [kind, key, value] : changes) {
+      const std::string record = cat(kind, '/', key);
+      const size_t count = value && value->size() > part_bytes ? (value->size() + part_bytes - 1) / part_bytes : 0;
+      const auto old = parts.extract(record);
+      for (size_t number = 0; number < std::max(count, old ? old.mapped() : 0); ++number) {
+        writes[etcd_.name(part_key(record, number))] =
+            number < count ? std::optional(value->substr(number * part_bytes, part_bytes)) : std::nullopt;
+      }
+      if (count > 0) parts[record] = count;
+      writes[etcd_.name("records/" + record)] = !value ? value : count > 0 ? cat('#', count) : '=' + *value;
+    }
+    return writes;
+  }
+
+  static std::vector<Json> in_transactions(const Writes& writes) {
+    std::vector<Json> transactions;
+    size_t bytes = 0;
+    for (const auto& [key, value] : writes) {
+      const size_t size = key.size() + (value ? value->size() : 0);
+      if (transactions.empty() || transactions.back().size() == max_operations ||
+          bytes + size > max_transaction_bytes) {
+        transactions.push_back(Json::array());
+        bytes = 0;
+      }
+      bytes += size;
+      transactions.back().append(value ? etcd::put(key, *value) : etcd::erase(etcd::key(key)));
+    }
+    return transactions;
+  }
+
+  Result<> apply_by_journal(const std::vector<Json>& transactions) {
+    for (size_t number = 0; number < transactions.size(); ++number)
+      BERTH_TRY(
+          transact(etcd::list_of({etcd::put(etcd_.name("journal/" + padded(number)), transactions[number].text())})));
+    BERTH_TRY(transact(etcd::list_of({etcd::put(etcd_.name("sealed"), "yes")})));
+    for (const Json& transaction : transactions) BERTH_TRY(transact(transaction));
+    return clear_journal();
+  }
+
+  Result<> clear_journal() {
+    return transact(etcd::list_of(
+        {etcd::erase(etcd::keys_under(etcd_.name("journal/"))), etcd::erase(etcd::key(etcd_.name("sealed")))}));
+  }
+
+  // Each names the one before it, so a copy that arrives late does nothing, and a retry finds out whether it was done.
+  Result<> transact(Json operations) {
+    const std::string last_write = etcd_.name("last-write");
+    const std::string token = new_id() + new_id();
+    operations.append(etcd::put(last_write, token));
+    const Json in_turn = last_write_ ? etcd::has_value(last_write, *last_write_) : etcd::was_created_at(last_write, 0);
+    Json request =
+        Json::object({{"compare", etcd::list_of({etcd::was_created_at(tenure_.key, tenure_.created), in_turn})},
+                      {"failure", etcd::list_of({etcd::get(etcd::key(last_write))})}});
+    request.put("success", std::move(operations));
+    const auto reply = etcd_.call("kv/txn", request);
+    if (!reply && reply.error().status != Status::unavailable) return reply.error();
+    if (!reply)
+      return lose(fail(Status::unavailable, reply.error().message, ", so this change may or may not have been stored"));
+    const auto found = etcd::entries_in((*reply)["responses"].at(0)["response_range"]);
+    if (!(*reply)["succeeded"].boolean() && (found.empty() || found.front().value != token))
+      return lose(fail(Status::unavailable, "this controller is no longer the leader"));
+    last_write_ = token;
+    return {};
+  }
+
+  Error lose(const Error& why) {
+    if (standing_) tenure_.lost();
+    standing_ = fail(Status::unavailable, "this controller is no longer the leader");
+    return why;
+  }
+
+  Etcd& etcd_;
+  Tenure tenure_;
+  Result<> standing_;
+  std::optional<std::string> last_write_;
+  std::map<std::string, size_t> parts_;  ///< By record, for those that have any.
+};
+
+/// By key, without the prefix, with a sealed journal played out.
+Result<std::map<std::string, std::string>> snapshot_of(Etcd& etcd) {
+  const std::string prefix = etcd.name({});
+  int64_t revision = 0;
+  std::map<std::string, std::string> all;
+  for (const char* part : {"records/", "parts/", "sealed", "journal/"}) {
+    auto entries = BERTH_TRY(etcd.list(etcd.name(part), {}, &revision));
+    for (EtcdEntry& entry : entries) all[entry.key.substr(prefix.size())] = std::move(entry.value);
+  }
+  for (auto entry = all.lower_bound("journal/"); all.contains("sealed") && entry->first.starts_with("journal/");
+       ++entry) {
+    const Json transaction = BERTH_TRY(Json::parse(entry->second).within("etcd's journal is damaged"));
+    for (const Json& operation : transaction) {
+      const Json& request = operation.at(0);
+      const std::string key = BERTH_TRY(base64_decode(request["key"].string())).erase(0, prefix.size());
+      if (request.key() == "request_put") all[key] = BERTH_TRY(base64_decode(request["value"].string()));
+      if (request.key() != "request_put") all.erase(key);
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+Result<> check_etcd_store(Etcd& etcd) {
+  const auto found = BERTH_TRY(etcd.list(etcd.name("format")));
+  if (found.empty() || found.front().value == format) return {};
+  return invalid("the store under ", etcd.config().prefix, " in etcd is of format ", quote(found.front().value),
+                 ", and this berth knows ", format, "; it was left untouched: upgrade berth");
+}
+
+Result<std::unique_ptr<Store>> open_etcd_store(Etcd& etcd, Tenure tenure) {
+  auto backing = std::make_unique<EtcdBacking>(etcd, std::move(tenure));
+  BERTH_TRY(backing->open());
+  return make_batching_store(std::move(backing));
+}
+
+Result<Changes> dump_etcd_store(Etcd& etcd) {
+  constexpr std::string_view records = "records/";
+  BERTH_TRY(check_etcd_store(etcd));
+  auto all = snapshot_of(etcd);
+  for (int turn = 0; turn < 5 && !all && all.error().message.ends_with("compacted"); ++turn) all = snapshot_of(etcd);
+  if (!all) return all.error();
+  const auto lookup = [&all](const std::string& key) {
+    return all->contains(key) ? Result<std::string>(all->at(key)) : missing_part(key);
+  };
+  Changes changes;
+  for (const auto& [name, stored] : *all) {
+    if (!name.starts_with(records)) continue;
+    const std::string record = name.substr(records.size());
+    const auto [kind, key] = cut(record, '/');
+    changes.push_back({std::string(kind), std::string(key.value_or("")), BERTH_TRY(value_of(record, stored, lookup))});
+  }
+  return changes;
+}
+
+}  // namespace berth

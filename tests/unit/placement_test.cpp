@@ -1,0 +1,156 @@
+#include "core/cluster/subnets.hpp"
+#include "core/placement/engine.hpp"
+#include "support/text.hpp"
+#include "tests/unit/testing.hpp"
+
+namespace berth {
+namespace {
+
+class Engine : public testing::Test {
+ protected:
+  Engine() {
+    for (const char* id : {"c", "a", "b"}) add(id);
+  }
+
+  void add(const std::string& id) {
+    Facts& made = facts_[id] = {{id, "host-" + id}, 0, {}, "linux/amd64", {1000, 1000}};
+    made.backends.push_back({.name = "box",
+                             .state = BackendState::ready,
+                             .isolation = Isolation::container,
+                             .features = {"network"},
+                             .platforms = {"linux/amd64"}});
+    sites_.push_back({id, Tier::paired, &made});
+  }
+  Site& site(const std::string& id) {
+    return *std::find_if(sites_.begin(), sites_.end(), [&id](const Site& it) { return it.id == id; });
+  }
+  Decision decision() { return decide(sites_, order_, trust_, kinds_); }
+  std::string chosen(size_t count) {
+    order_.replicas.resize(count);
+    std::string nodes;
+    for (const Choice& choice : decision().choices) nodes += choice.node;
+    return nodes;
+  }
+
+  std::map<std::string, Facts> facts_;
+  std::vector<Site> sites_;
+  Order order_{.kind = service_kind, .project = "shop", .name = "web", .digest = "sha256:1"};
+  TrustConfig trust_;
+  KindRegistry kinds_ = built_in_kinds();
+};
+
+TEST_F(Engine, SpreadsAndBreaksTiesById) { EXPECT_EQ(chosen(7), "abcabca"); }
+
+TEST_F(Engine, EachHardConstraintGivesItsReason) {
+  const std::map<std::string, std::function<void(Site&, Facts&)>> faults{
+      {"it is lost", [](Site& it, Facts&) { it.silence = "it is lost"; }},
+      {"stale", [](Site& it, Facts&) { it.fresh = false; }},
+      {"drained", [](Site& it, Facts&) { it.draining = true; }},
+      {"tier discovered", [](Site& it, Facts&) { it.tier = Tier::discovered; }},
+      {"no ready backend", [](Site&, Facts& it) { it.backends.clear(); }},
+      {"weaker than container", [](Site&, Facts& it) { it.backends[0].isolation = Isolation::none; }},
+      {"lacks the feature network", [](Site&, Facts& it) { it.backends[0].features.clear(); }},
+      {"runs linux/arm64", [](Site&, Facts& it) { it.backends[0].platforms = {"linux/arm64"}; }},
+      {"of memory", [](Site& it, Facts& own) { it.placed.memory_bytes = own.local_use.memory_bytes = 460; }},
+      {"CPU core", [](Site& it, Facts&) { it.placed.cpu_millis = 950; }},
+      {"port 80/tcp",
+       [](Site& it, Facts&) {
+         it.ports = {{1, 80}};
+       }},
+      {"requires !zone=b", [](Site&, Facts& it) { it.labels["zone"] = "b"; }},
+      {"of its own", [](Site&, Facts& it) {
+         it.services.push_back({"shop", "web"});
+       }}};
+  order_.wish = {.features = {"network"}, .platform = "linux/amd64"};
+  order_.demand = {100, 100};
+  order_.ports = {{8080, 80}};
+  order_.siting.require = {"!zone=b"};
+  for (const auto& [phrase, spoil] : faults) {
+    const std::pair sound(site("a"), facts_["a"]);
+    spoil(site("a"), facts_["a"]);
+    EXPECT_EQ(chosen(2), "bc") << phrase;
+    const Assessment last = decision().ranking.back();
+    EXPECT_EQ(last.reasons.size(), 1) << phrase;
+    EXPECT_NE(join(last.reasons).find(phrase), std::string::npos) << join(last.reasons);
+    std::tie(site("a"), facts_["a"]) = sound;
+  }
+}
+
+TEST_F(Engine, ScoresWeighImagesLoadPreferencesAndStickiness) {
+  facts_["b"].images = {"sha256:1"};
+  EXPECT_EQ(chosen(1), "b");
+  site("b").placed.memory_bytes = 500;
+  EXPECT_EQ(chosen(1), "a");
+  order_.replicas = {"b"};
+  EXPECT_EQ(chosen(1), "b");
+  order_.siting.avoid = {"host-b"};
+  EXPECT_EQ(chosen(1), "a");
+  order_.siting.prefer = {"c"};
+  EXPECT_EQ(chosen(3), "ccc");
+}
+
+TEST_F(Engine, ReplicasThatShareAVolumeStayTogether) {
+  order_.together = true;
+  EXPECT_EQ(chosen(3), "aaa");
+  order_.homes = {"c"};
+  EXPECT_EQ(chosen(2), "cc");
+  site("c").silence = "it is lost";
+  EXPECT_EQ(chosen(1), "");
+  EXPECT_EQ(decision().refusal->status, Status::unavailable);
+}
+
+TEST_F(Engine, AnEmbedderCanReplaceTheKinds) {
+  kinds_ = {{"packed", {{.spread = -100}}}};
+  EXPECT_EQ(chosen(1), "");
+  order_.kind = "packed";
+  EXPECT_EQ(chosen(3), "aaa");
+}
+
+TEST_F(Engine, FillsExactlyTheRoomThatThereIsInWhateverOrderItIsShownTheSites) {
+  Dice dice;
+  for (int turn = 0; turn < 300; ++turn) {
+    order_.demand.memory_bytes = 50 + dice.below(400);
+    size_t room = 0;
+    for (Site& each : sites_) {
+      each.placed.memory_bytes = dice.below(1000);
+      room += (1000 - each.placed.memory_bytes) / order_.demand.memory_bytes;
+    }
+    const size_t count = dice.below(12);
+    const std::string nodes = chosen(count);
+    ASSERT_EQ(nodes.size(), std::min(count, room));
+    for (const Site& each : sites_)
+      ASSERT_LE(
+          each.placed.memory_bytes + std::count(nodes.begin(), nodes.end(), each.id[0]) * order_.demand.memory_bytes,
+          1000);
+    std::rotate(sites_.begin(), sites_.begin() + 1, sites_.end());
+    ASSERT_EQ(chosen(count), nodes);
+  }
+}
+
+TEST(Subnets, NoTwoNodesAreEverKeptOverlappingOnes) {
+  Dice dice;
+  const Strings usual{"10.77.0.0/20", "10.77.0.0/16", "10.112.0.0/20", "10.112.16.0/24", "10.113.0.0/16"};
+  for (int turn = 0; turn < 200; ++turn) {
+    TargetMap targets;
+    for (int number = 0; number < 8; ++number) {
+      Target& joining =
+          targets[cat(number)] = {.id = cat(number), .tier = Tier::paired, .facts = Facts{}, .host = "10.112.32.9"};
+      joining.facts->network = {{}, {}, dice.pick(usual), dice.below(4) == 0, dice.below(2) == 0};
+      const NetworkFacts own = *joining.facts->network;
+      const bool keeps = (own.given || own.in_use) && subnet_rival(targets, joining).empty();
+      const StringMap changes = allot_subnets(targets, {});
+      ASSERT_EQ(changes.size(), changes.count(joining.id));
+      if (!changes.empty()) joining.subnet = changes.at(joining.id);
+      ASSERT_EQ(joining.subnet.empty(), own.given && !keeps);
+      ASSERT_TRUE(!keeps || joining.subnet == own.subnet);
+      ASSERT_NE(joining.subnet, "10.112.32.0/20");
+      for (const auto& [id, other] : targets) {
+        if (id == joining.id || other.subnet.empty() || joining.subnet.empty()) continue;
+        ASSERT_FALSE(ok(Subnet::parse(other.subnet)).overlaps(ok(Subnet::parse(joining.subnet))));
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace berth
