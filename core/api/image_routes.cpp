@@ -42,21 +42,30 @@ Result<> sign(Daemon& daemon, Exchange& exchange) {
 
 Result<> revoke(Daemon& daemon, Exchange& exchange) {
   std::string subject = BERTH_TRY(exchange.body_as<RevocationRequest>()).subject;
+  bool known = true;
   if (!check_public_key(subject)) {
     // Instances are known by their manifest's digest, and a registry shows that of the index.
     const auto image = daemon.images().find(subject);
     if (!image && !is_digest(subject))
       return invalid(quote(subject), " is not a digest, a signer's key, or an image here");
     if (image) subject = image->first.digest;
+    known = image || daemon.images().find(ImageId{{}, subject});
   }
   BERTH_TRY(daemon.revoke(subject));
-  return exchange.reply(201, Json::object({{"subject", subject}}));
+  return exchange.reply(201, Json::object({{"subject", subject}, {"known", known}}));
 }
 
 Result<> list_revocations(Daemon& daemon, Exchange& exchange) {
   Json rows = Json::array();
   for (const std::string& subject : daemon.trust().revoked()) rows.append(Json::object({{"subject", subject}}));
   return exchange.reply(200, rows);
+}
+
+/// An index that was revoked before it was here takes its image with it.
+Result<> note_added(Daemon& daemon, const ImageRecord& record) {
+  BERTH_TRY(daemon.note_image("image.added", record.name, record.digest));
+  const bool revoked = record.root_digest != record.digest && contains(daemon.trust().revoked(), record.root_digest);
+  return revoked ? daemon.revoke(record.digest) : Result<>();
 }
 
 Result<> import_archive(Daemon& daemon, Exchange& exchange) {
@@ -66,7 +75,7 @@ Result<> import_archive(Daemon& daemon, Exchange& exchange) {
     return exchange.connection().hung_up() ? fail(Status::cancelled, "the client has gone") : Result<>();
   };
   const ImageRecord record = BERTH_TRY(daemon.images().add(name, *source, still_wanted));
-  BERTH_TRY(daemon.note_image("image.added", record.name, record.digest));
+  BERTH_TRY(note_added(daemon, record));
   log::info("imported ", record.name, " as ", record.digest);
   return exchange.reply(201, to_json(record));
 }
@@ -100,8 +109,7 @@ Result<> pull(Daemon& daemon, Exchange& exchange) {
                            return send(Json::object({{"progress", to_json(it)}}));
                          })
                     .within("cannot pull ", name.familiar());
-  if (const auto noted = record ? daemon.note_image("image.added", record->name, record->digest) : Result<>(); !noted)
-    record = noted.error();
+  if (const auto noted = record ? note_added(daemon, *record) : Result<>(); !noted) record = noted.error();
   if (!record && !exchange.answered()) return record.error();
   if (record) log::info("pulled ", record->name, " as ", record->digest);
   BERTH_TRY(send(record ? Json::object({{"image", to_json(*record)}}) : error_body(record.error())));

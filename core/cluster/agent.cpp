@@ -28,11 +28,16 @@ Result<> Agent::recover() {
   return {};
 }
 
-Result<> Agent::check_epoch(int64_t epoch) {
+void Agent::obey_only(const Strings& controllers) {
+  if (!contains(controllers, allegiance_.controller)) allegiance_.epoch = 0;
+}
+
+Result<> Agent::check_epoch(int64_t epoch, const std::string& controller) {
   if (epoch < allegiance_.epoch)
-    return fail(Status::conflict, "its epoch, ", epoch, ", has been succeeded by ", allegiance_.epoch);
+    return fail(epoch_succeeded, "its epoch, ", epoch, ", has been succeeded by ", allegiance_.epoch);
   if (epoch == allegiance_.epoch) return {};
   allegiance_.epoch = epoch;
+  allegiance_.controller = controller;
   // A node whose disk is full must still be heard, and its work stopped. The epoch then goes with the next commit.
   if (!store_.commit({Change::put("self", allegiance_)})) store_.write_lazily({Change::put("self", allegiance_)});
   return {};

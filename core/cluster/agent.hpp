@@ -40,7 +40,9 @@ class Agent {
   Result<> recover();
 
   /// Fails for a controller that has been succeeded. It comes before each call.
-  Result<> check_epoch(int64_t epoch);
+  Result<> check_epoch(int64_t epoch, const std::string& controller);
+  /// The epoch of a controller that is not among these keys is forgotten, so that the node can join another cluster.
+  void obey_only(const Strings& controllers);
   /// For the methods that need no stream.
   void handle(const NodeCall& call, const Reply& reply);
   /// The facts or the inventory may have changed.
@@ -53,10 +55,12 @@ class Agent {
   struct Allegiance {
     static constexpr std::string_view kind = "allegiance";
     int64_t epoch = 0;
+    std::string controller;  ///< Whose it is.
     std::optional<ChainLink> head;
 
     void fields(auto& field) {
       field.required("epoch", epoch);
+      field.optional("controller", controller);
       field.optional("head", head);
     }
   };

@@ -93,19 +93,21 @@ Result<StringMap> unpack_tar(int in, const Content& content) {
 
 // A job that had not started when the backup was made may have run since, so it must not be started from here.
 Result<> retire_if_unstarted(Change& record) {
-  if (record.kind == PendingJob::kind) record.value.reset();
-  if (record.kind == Placement::kind) {
+  // An agentless target's kinds have a prefix.
+  const std::string kind = record.kind.substr(record.kind.rfind('.') + 1);
+  if (kind == PendingJob::kind) record.value.reset();
+  if (kind == Placement::kind) {
     auto placement = BERTH_TRY(parse_as<Placement>(*record.value));
     placement.settled = placement.settled || placement.is_job();
-    record = Change::put(record.key, placement);
+    record.value = to_json(placement).text();
   }
-  if (record.kind != Job::kind) return {};
+  if (kind != Job::kind) return {};
   auto job = BERTH_TRY(parse_as<Job>(*record.value));
   if (job.ended() || !job.instance.empty()) return {};
   job.outcome = Outcome::unknown;
   job.reason = "it was queued when the backup was made, and may have run since";
   job.ended_ms = now_ms();
-  record = Change::put(record.key, job);
+  record.value = to_json(job).text();
   return {};
 }
 

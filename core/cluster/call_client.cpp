@@ -84,8 +84,13 @@ Answer CallClient::call(const Peer& peer, const NodeCall& call, int64_t timeout_
     return {Reach::unanswered, fail(Status::unavailable, receipt.error().message), line->key};
   }
   known.session = receipt->session;
-  if (!receipt->admitted)
-    return {Reach::unsent, fail(Status::unavailable, "it refused the call: ", printable(receipt->error)), line->key};
+  if (!receipt->admitted) {
+    return {Reach::unsent,
+            fail(Status::unavailable, "it refused the call: ", printable(receipt->error)),
+            line->key,
+            {},
+            status_of_code(receipt->code) == epoch_succeeded};
+  }
   Answer answer{Reach::answered, fail(status_of_code(receipt->code), printable(receipt->error)), line->key};
   sockaddr_in far{};
   socklen_t size = sizeof far;

@@ -57,7 +57,7 @@ Result<Envelope> CallServer::admit(const std::string& key, const std::string& se
     log::warning("refused a call: ", envelope.error().message);
   }
   lock.unlock();
-  if (envelope) BERTH_TRY(handlers_.check_epoch(envelope->epoch));
+  if (envelope) BERTH_TRY(handlers_.check_epoch(envelope->epoch, key));
   return envelope;
 }
 
@@ -85,6 +85,7 @@ void CallServer::converse(Fd socket) {
     }
     AdmittedCall call{{envelope->method, envelope->decision, Json::parse(envelope->body.text).value_or(Json::object()),
                        envelope->epoch},
+                      key,
                       connection,
                       reply};
     if (!handlers_.serve(call)) return;

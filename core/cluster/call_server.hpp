@@ -15,6 +15,7 @@ inline constexpr uint32_t max_sealed_bytes = 64 << 20;
 
 /// A call whose envelope was in order.
 struct AdmittedCall : NodeCall {
+  std::string caller;
   Connection& connection;
   std::function<Result<>(const Result<Json>& outcome)> reply;
 };
@@ -23,7 +24,7 @@ struct AdmittedCall : NodeCall {
 class CallServer {
  public:
   struct Handlers {
-    std::function<Result<>(int64_t epoch)> check_epoch;
+    std::function<Result<>(int64_t epoch, const std::string& caller)> check_epoch;
     /// On the connection's own thread. Returns whether another call may follow.
     std::function<bool(AdmittedCall&)> serve;
   };

@@ -127,15 +127,18 @@ Result<size_t> ControlPlane::sweep(const std::string& id) {
 }
 
 Result<> ControlPlane::remove_node(const std::string& id, bool force) {
+  for (const auto& [key, service] : state.services.all()) {
+    Strings volumes = named_volumes(service.project, service.current.spec);
+    volumes.push_back(key + '@');
+    if (force || service.removing || !contains(*homes_of(state, volumes, {.node = id}), id)) continue;
+    return fail(Status::conflict, "node ", id, " holds a volume of ", key,
+                ", which would start elsewhere with an empty one; remove that first, or force it");
+  }
   Strings decisions;
   for (const auto& [decision, placement] : state.placements.all()) {
     if (placement.node != id) continue;
     decisions.push_back(decision);
-    if (!force && !placement.volumes.empty() && placement.want != Want::unload) {
-      return fail(Status::conflict, "node ", id, " holds a volume of ", placement.key(),
-                  ", which would start elsewhere with an empty one; remove that first, or force it");
-    }
-    if (!force && !targets.is_lost(id))
+    if (!force && !placement.ended() && !targets.is_lost(id))
       return fail(Status::conflict, "node ", id, " may still be running work; drain it first, or force it");
   }
   return state.transact([&] {

@@ -8,12 +8,12 @@ namespace berth {
 using namespace std::chrono_literals;
 using Reach = Answer::Reach;
 
-Controller::Controller(ControllerConfig config, const Mandate& mandate, EventLoop& loop)
+Controller::Controller(ControllerConfig config, Mandate mandate, EventLoop& loop)
     : LoopCalls(loop),
       config_(std::move(config)),
-      mandate_(mandate),
+      mandate_(std::move(mandate)),
       clock_(loop),
-      trust_(mandate.store, config_.trust) {}
+      trust_(mandate_.store, config_.trust) {}
 
 Result<> Controller::start(const NodeProcess& process) {
   BERTH_TRY(trust_.load());
@@ -88,7 +88,10 @@ void Controller::call(const Peer& peer, NodeCall call, int64_t timeout_ms, std::
     return loop().post([heard] { heard({Reach::unsent, fail(Status::unavailable, "it is no longer in the file")}); });
   calls_.submit([this, peer, call = std::move(call), timeout_ms, heard = std::move(heard)]() mutable {
     const auto answer = std::make_shared<Answer>(client_->call(peer, call, timeout_ms));
-    loop().post([heard = std::move(heard), answer] { heard(std::move(*answer)); });
+    loop().post([this, heard = std::move(heard), answer] {
+      if (answer->outranked) mandate_.outranked();
+      heard(std::move(*answer));
+    });
   });
 }
 

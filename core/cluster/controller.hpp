@@ -18,13 +18,14 @@ struct Lodger {
 struct Mandate {
   const Identity& identity;
   Store& store;
+  std::function<void()> outranked;  ///< Called when a node has heard from a later leader.
 };
 
 /// A control plane with real time, real nodes and its images. Other threads reach the plane through ask(). It must
 /// outlive the loop's run.
 class Controller : public LoopCalls, NodeTransport {
  public:
-  Controller(ControllerConfig config, const Mandate& mandate, EventLoop& loop);
+  Controller(ControllerConfig config, Mandate mandate, EventLoop& loop);
   /// Loads the state, and the backends of agentless targets. The loop must then be run.
   Result<> start(const NodeProcess& process);
   /// Once the loop has stopped.

@@ -144,7 +144,7 @@ void Dispatch::advance(const Placement& placement, Strings& abandoned) {
   Motion& motion = motions_[placement.decision];
   if (motion.busy) return;
   const bool answering = targets_.contact(placement.node).answering;
-  const bool unwired = !targets_.contact(placement.node).mesh_error.empty();
+  const bool unwired = motion.unsent && !targets_.network_problem(state_.targets.at(placement.node)).empty();
   if (motion.unsent && (!answering || unwired || placement.want != Want::run))
     return abandoned.push_back(placement.decision);
   if (!answering || motion.not_before_ms > state_.steady_ms() || calls_[placement.node] >= max_calls_per_node) return;
@@ -178,7 +178,7 @@ bool Dispatch::has_image(const Placement& placement) {
       for (const auto& [decision, motion] : motions_) {
         const Placement* waiting = state_.placements.find(decision);
         if (!motion.unsent || waiting == nullptr || std::pair(waiting->node, waiting->image.digest) != key) continue;
-        give_up(decision, "refused", why.message, answer.refused() ? why : fail(Status::unavailable, why.message));
+        give_up(decision, "refused", why.message, answer.refused() ? why : fail(Status::cancelled, why.message));
       }
       return Result<>();
     });
@@ -213,7 +213,7 @@ Result<> Dispatch::take_placed(const Placement& placement, const Answer& answer)
   if (!answer.body) {
     const Error& why = answer.body.error();
     give_up(placement.decision, answer.refused() ? "refused" : "forgotten", why.message,
-            answer.refused() ? why : fail(Status::unavailable, why.message));
+            answer.refused() ? why : fail(Status::cancelled, why.message));
   } else if (BERTH_TRY(from_json<Settlement>(*answer.body)).fate == Fate::produced) {
     state_.placements.edit(placement.decision).settled = true;
   }

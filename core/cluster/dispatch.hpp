@@ -6,6 +6,13 @@
 
 namespace berth {
 
+/// Whether trying again soon could help. Status::cancelled stands for a call that never reached its node.
+inline bool may_pass(const Error& refusal) {
+  using enum Status;
+  return refusal.status == unavailable || refusal.status == timed_out || refusal.status == cancelled ||
+         refusal.status == not_found;
+}
+
 /// Those whose decisions are dispatched.
 class PlacementOwner {
  public:

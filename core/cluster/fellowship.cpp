@@ -31,7 +31,8 @@ Fellowship::Fellowship(const ControllerConfig& config, const Identity& identity,
 Result<> Fellowship::listen(EventLoop& loop) {
   if (!config_.cluster.listen) return {};
   BERTH_TRY(server_.listen(*config_.cluster.listen).within("cluster.listen"));
-  server_.start(loop, {[](int64_t /*epoch*/) { return Result<>(); }, std::bind_front(&Fellowship::serve, this)});
+  server_.start(loop, {[](int64_t /*epoch*/, const std::string& /*caller*/) { return Result<>(); },
+                       std::bind_front(&Fellowship::serve, this)});
   return {};
 }
 
@@ -99,7 +100,12 @@ void Fellowship::carry(Connection& client, Connection& leader, const Seat& seat)
 }
 
 Result<> Fellowship::give(const Seat& seat, const ImageId& image) {
-  BERTH_TRY(client_.call(BERTH_TRY(peer_of(seat)), {methods::fetch, {}, to_json(image)}, fetch_patience_ms).body);
+  const Peer peer = BERTH_TRY(peer_of(seat));
+  // Any answer will do. One that is paused must not be given all the time that a transfer may take.
+  if (const Answer answer = client_.call(peer, {.method = methods::describe}, call_time_ms);
+      answer.reach != Answer::Reach::answered)
+    return answer.body.error();
+  BERTH_TRY(client_.call(peer, {methods::fetch, {}, to_json(image)}, fetch_patience_ms).body);
   return {};
 }
 
@@ -132,15 +138,15 @@ Result<> Fellowship::share(const ImageId& image) {
 
 Result<> Fellowship::exchange_images(Images& images, const Seat& seat) {
   const auto wanted = BERTH_TRY(images.wanted());
+  Result<> outcome;
   for (const std::string& digest : wanted) {
     if (content_.load(digest)) {
       BERTH_TRY(give(seat, {{}, digest}));
     } else if (const auto taken = is_digest(digest) ? take(seat, digest) : Result<>(); !taken) {
-      log::warning("neither this controller nor the one at ", seat.address, " has image ", digest, ": ",
-                   taken.error().message);
+      outcome = taken.error().within("this controller lacks image ", digest);
     }
   }
-  return {};
+  return outcome;
 }
 
 // Each standby is brought level once in each of its lives. It may also have what this one missed while it was away.
@@ -150,8 +156,10 @@ void Fellowship::keep_in_step(Images& images) {
     for (const Seat& seat : election_.load()->view().others) {
       const auto exchanged = level.contains(seat.lease) ? Result<>() : exchange_images(images, seat);
       if (exchanged) level.insert(seat.lease);
-      if (!exchanged && std::exchange(complaint, exchanged.error().message) != exchanged.error().message)
-        log::warning("the standby at ", seat.address, " may lack images: ", complaint);
+      if (exchanged) continue;
+      if (std::exchange(complaint, exchanged.error().message) != exchanged.error().message)
+        log::warning("the images of the standby at ", seat.address, " are not in step: ", complaint);
+      std::this_thread::sleep_for(2s);
     }
   }
 }

@@ -248,14 +248,17 @@ void JobQueue::came_to_nothing(const Placement& placement, const std::optional<E
   if (job.ending) return finish(job, Outcome::aborted, "it had not started");
   // Its client has been told that it will not run again.
   if (job.outcome == Outcome::unknown) return finish(job, Outcome::never_started, "it never reached its node");
-  if (refusal && (!is_outage(*refusal) || job.retried >= pending.spec.retries))
+  const bool answered = refusal && refusal->status != Status::cancelled;
+  if (answered && (!is_outage(*refusal) || job.retried >= pending.spec.retries))
     return finish(job, Outcome::refused, cat("node ", placement.node, ": ", refusal->message));
   job.instance.clear();
   job.node.clear();
   if (!refusal) return;
   job.reason = refusal->message;
-  attention_[job.id].not_before_ms =
-      state_.steady_ms() + std::min(first_back_off_ms << std::min(job.retried++, 10), longest_back_off_ms);
+  job.retried += answered ? 1 : 0;
+  Attention& attention = attention_[job.id];
+  attention.not_before_ms =
+      state_.steady_ms() + std::min(first_back_off_ms << std::min(attention.setbacks++, 10), longest_back_off_ms);
 }
 
 }  // namespace berth

@@ -38,6 +38,7 @@ class JobQueue : public PlacementOwner {
     bool attach = false;
     std::optional<int64_t> kept_waiting_ms;  ///< Since when no node that could take it has been there.
     int64_t not_before_ms = 0;
+    int setbacks = 0;
   };
 
   [[nodiscard]] Decision choose(const std::string& project, const PendingJob& pending) const;

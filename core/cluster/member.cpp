@@ -25,17 +25,25 @@ void Member::follow_probes() {
   });
 }
 
+void Member::set_controllers(const Strings& keys) {
+  server_->set_callers(keys);
+  agent_.obey_only(keys);
+}
+
 Result<> Member::listen(Hooks hooks) {
   const ClusterConfig& config = node_.config().cluster;
   hooks_ = std::move(hooks);
-  server_.emplace(node_.identity()).set_callers(config.controllers);
+  server_.emplace(node_.identity());
+  set_controllers(config.controllers);
   for (const std::string& name : config.advertise.value_or(Strings{})) {
     if (node_.registry().find(name) == nullptr)
       return invalid("cluster.advertise: backend ", quote(name), " is not loaded");
   }
   if (!config.listen) return {};
   BERTH_TRY(server_->listen(*config.listen).within("cluster.listen"));
-  const auto check_epoch = [this](int64_t epoch) { return node_.ask([&] { return agent_.check_epoch(epoch); }); };
+  const auto check_epoch = [this](int64_t epoch, const std::string& caller) {
+    return node_.ask([&] { return agent_.check_epoch(epoch, caller); });
+  };
   server_->start(node_.loop(), {check_epoch, std::bind_front(&Member::serve, this)});
   log::info("node ", node_.id(), " answers its controllers on ", config.listen->text());
   return {};
@@ -47,7 +55,8 @@ Result<Json> Member::fetch(AdmittedCall& call) {
   ImageName name = BERTH_TRY(ImageName::parse(image.name));
   name.tag.clear();
   name.digest = image.digest;
-  BERTH_TRY(node_.parts().trust.check_revocation(image.digest));
+  // Not its signers: a fresh signature comes only with the placement.
+  if (contains(node_.parts().trust.revoked(), image.digest)) return invalid("the image ", image.digest, " is revoked");
   BERTH_TRY(node_.images().add(name, *BERTH_TRY(source_over(call.connection, image.digest))));
   node_.loop().post([this] { agent_.changed(); });
   return Json::object();
@@ -67,7 +76,7 @@ bool Member::serve(AdmittedCall& call) {
   if (call.method == methods::fetch) return static_cast<bool>(call.reply(fetch(call)));
   return static_cast<bool>(call.reply(node_.await<Result<Json>>([&](const auto& done) {
     // Again, since a successor may have called between the two turns of the loop.
-    const auto current = agent_.check_epoch(call.epoch);
+    const auto current = agent_.check_epoch(call.epoch, call.caller);
     current ? agent_.handle(call, done) : done(current.error());
   })));
 }

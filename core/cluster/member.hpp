@@ -21,10 +21,10 @@ class Member {
   Result<> listen(Hooks hooks);
 
   /// Any thread.
-  void set_controllers(Strings keys) { server_->set_callers(std::move(keys)); }
   [[nodiscard]] bool has_controllers() { return !server_ || server_->has_callers(); }
 
   // For the loop's thread.
+  void set_controllers(const Strings& keys);
   Agent& agent() { return agent_; }
   NodeRuntime& runtime() { return runtime_; }
 

@@ -57,7 +57,7 @@ class Survey {
     for (const std::string& name : nodes_.contains(target.id) ? nodes_.at(target.id) : std::set<std::string>()) {
       const Network& network = networks_.at(name);
       for (const std::string& node : network.nodes) shared[node].push_back(name);
-      for (const auto& [key, service] : network.services) show(view, service, target.id);
+      for (const auto& [key, service] : network.services) show(view, service, target.id, network.nodes.size() > 1);
     }
     shared.erase(target.id);
     for (auto& [id, networks] : shared) {
@@ -101,11 +101,12 @@ class Survey {
   }
 
   // It may be only the controller that cannot reach a silent node, so its replicas are named while no other serves.
-  static void show(MeshView& view, const Named& service, const std::string& viewer) {
+  static void show(MeshView& view, const Named& service, const std::string& viewer, bool shared) {
     const bool any_heard = std::any_of(service.replicas.begin(), service.replicas.end(),
                                        [](const Presence& it) { return it.serving && it.heard; });
     NameEntry& entry = view.names.emplace_back(service.entry);
     for (const Presence& replica : service.replicas) {
+      if (replica.node == viewer && shared) view.claimed.push_back(replica.address);
       if (replica.node == viewer) continue;
       view.members[entry.network].push_back(replica.address);
       if (replica.serving && (replica.heard || !any_heard)) entry.addresses.push_back(replica.address);

@@ -34,7 +34,7 @@ Result<> NodeRuntime::recover() {
   for (const Assignment& assignment : assignments) {
     if (assignment.is_job()) jobs_[assignment.decision] = assignment;
   }
-  return {};
+  return volumes_.recover();
 }
 
 bool NodeRuntime::offers(const std::string& backend) const {
@@ -49,6 +49,8 @@ Facts NodeRuntime::facts() {
     if (!offers(backend.name)) continue;
     facts.settling = facts.settling || backend.state == BackendState::probing;
     if (backend.state == BackendState::ready) facts.backends.push_back(backend);
+    if (backend.state == BackendState::unavailable && node_.has_been_ready(backend.name))
+      facts.away.push_back(backend.name);
   }
   for (const ImageRecord& image : node_.images().list()) facts.images.push_back(image.digest);
   facts.network = node_.wiring().facts();
@@ -211,7 +213,7 @@ void NodeRuntime::follow(const Assignment& changed) {
 void NodeRuntime::drop(const Assignment& unloaded) {
   Strings volumes = named_volumes(unloaded.project, unloaded.version.spec);
   if (unloaded.version.own_volumes) volumes.push_back(cat(unloaded.key(), '@', unloaded.replica, '@'));
-  volumes_.suspect(volumes);
+  volumes_.suspect(unloaded.version.backend, volumes);
   if (!unloaded.is_job()) return node_.services().drop(unloaded);
   jobs_.erase(unloaded.decision);
   node_.jobs().release(unloaded.decision);

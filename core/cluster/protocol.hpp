@@ -24,6 +24,9 @@ inline constexpr const char* forward = "forward";  ///< {remote}. The connection
 inline constexpr const char* offer = "offer";      ///< ImageId. The caller then asks for each blob.
 }  // namespace methods
 
+/// How a node turns away a controller of an earlier epoch.
+inline constexpr Status epoch_succeeded = Status::cancelled;
+
 struct NodeCall {
   std::string method;
   std::string decision;

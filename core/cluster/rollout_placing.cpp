@@ -41,6 +41,7 @@ Result<Order> Rollouts::order_for(const ServiceRecord& record, const Version& ve
       berth::order_for(state_, service_kind, record.project, version.spec, record.policy.siting, version.image.digest);
   order.name = record.name;
   order.wish.platform = version.platform;
+  if (order.wish.backend.empty() && !order.wish.isolation) order.wish.isolation = Isolation::container;
   if (!version.backend.empty()) order.wish.backend = version.backend;
   order.demand = demand_of(version.spec);
   order.ports = record.policy.ports;
@@ -122,16 +123,14 @@ void Rollouts::place(const ServiceRecord& record, const Group& slot, const Step&
     }
   }
   if (!revived) dispatch_.decide(std::move(placement), reason);
-  hindrances_[record.key()].chained.clear();
 }
 
 void Rollouts::cannot_place(const ServiceRecord& record, const std::string& revision, const Decision& decision) {
   Hindrances& hindrances = hindrances_[record.key()];
-  const bool updating = record.previous && record.halted.empty() && revision == record.current.revision;
+  const bool updating = hindrances.updating && record.halted.empty() && revision == record.current.revision;
   bool hopeless = decision.refusal->status != Status::unavailable;
   for (const auto& [node, refusal] : hindrances.refusals) {
-    const bool passing = refusal.error.status == Status::unavailable || refusal.error.status == Status::not_found;
-    hopeless = hopeless || (refusal.until_ms > state_.steady_ms() && !passing);
+    hopeless = hopeless || (refusal.until_ms > state_.steady_ms() && !may_pass(refusal.error));
   }
   // The planner then stops a replica before it starts its replacement.
   if (updating && decision.crowded && !std::exchange(hindrances.crowded, true)) state_.wake();
@@ -139,7 +138,7 @@ void Rollouts::cannot_place(const ServiceRecord& record, const std::string& revi
   const auto& placements = state_.placements.all();
   const bool full = decision.crowded && !updating && std::none_of(placements.begin(), placements.end(), making_way);
   hinder(record, fail(hopeless || full ? Status::conflict : Status::unavailable, decision.refusal->message));
-  if (!hopeless || !updating) return;
+  if (!hopeless || !updating || !record.previous) return;
   state_.services.edit(record.key()).halted = decision.refusal->message;
   state_.chain({.event = "service.halted", .project = record.project, .subject = record.name, .detail = record.halted});
 }

@@ -35,19 +35,23 @@ bool outgrows(const ClusterState& state, const Placement& placement, const Servi
           (own_network && (before.ports != after.ports || before.container_name != after.container_name)));
 }
 
-/// Notes the nodes that run a new service as their own, and takes on its backend.
-Result<> plan_adoption(const ClusterState& state, const ServiceSpec& spec, ServiceRecord& record) {
+/// Notes the nodes that run the service as their own. One that is not yet `placed` takes on their backend.
+Result<> plan_adoption(const ClusterState& state, const ServiceSpec& spec, bool placed, ServiceRecord& record) {
+  const Strings begun = record.adopt_from;
   record.adopt_from.clear();
   bool has_volumes = false;
   for (const auto& [id, target] : state.targets.all()) {
     const LocalService* own = own_service(target, record);
     if (own == nullptr) continue;
+    if (placed && own->has_volumes && !contains(begun, id))
+      return fail(Status::conflict, "node ", id,
+                  " runs it too, with volumes of its own; remove it there, or from the cluster");
     const Placement taken{{}, {}, service_kind, record.project, {}, 1, 0, id, {}, own->backend, record.current.image};
     if (!record.current.image.digest.empty())
       BERTH_TRY(permit_again(state, taken).within("node ", id, " runs it as its own, and it cannot be adopted"));
     if (record.current.backend.empty() && isolates_enough(state, id, own->backend, spec))
       record.current.backend = own->backend;
-    if (fingerprint_of(record.current) == own->fingerprint) record.stopped = own->stopped;
+    if (!placed && fingerprint_of(record.current) == own->fingerprint) record.stopped = own->stopped;
     record.adopt_from.push_back(id);
     has_volumes = has_volumes || own->has_volumes;
   }
@@ -84,15 +88,19 @@ Result<> Rollouts::revise(const Deployment& deployment, const std::string& name,
                          : update       ? with_version(view_of(*old, group), version)
                                         : *old;
   record.policy = spec;
-  if (old == nullptr) BERTH_TRY(plan_adoption(state_, spec, record));
+  BERTH_TRY(plan_adoption(state_, spec, !group.empty(), record));
   std::erase_if(record.stopped, [&spec](int number) { return number > spec.replicas; });
   const bool changed = old == nullptr || to_json(record).text() != to_json(*old).text();
-  const std::string action = old != nullptr              ? (update    ? "update"
-                                                            : changed ? "change"
-                                                                      : "unchanged")
-                             : record.adopt_from.empty() ? "create"
-                                                         : "adopt";
+  const std::string action = !record.adopt_from.empty() ? "adopt"
+                             : old == nullptr           ? "create"
+                             : update                   ? "update"
+                             : changed                  ? "change"
+                                                        : "unchanged";
   report.actions[name] = action;
+  state_.then([this, key] {
+    hindrances_.erase(key);
+    state_.wake();
+  });
   if (!changed) return {};
 
   // The count of replicas is no business of a node's.
@@ -111,7 +119,6 @@ Result<> Rollouts::revise(const Deployment& deployment, const std::string& name,
                 .subject = name,
                 .detail = record.current.image.digest});
   state_.services.edit(key) = std::move(record);
-  if (!deployment.dry_run) state_.then([this, key] { hindrances_.erase(key); });
   return {};
 }
 
@@ -192,7 +199,9 @@ Result<bool> Rollouts::are_removed(const Strings& keys) const {
     const ServiceRecord* record = state_.services.find(key);
     if (record == nullptr || !record->removing) continue;
     const Group& group = all[key];
-    const auto moving = [this](const Placement* it) { return it->want != Want::unload || !targets_.is_lost(it->node); };
+    const auto moving = [this](const Placement* it) {
+      return it->want != Want::unload || !targets_.is_overdue(it->node);
+    };
     if (group.empty() || std::any_of(group.begin(), group.end(), moving)) return false;
     if (std::all_of(group.begin(), group.end(), [&](const Placement* it) { return is_leaving(*record, *it); }))
       return false;

@@ -9,6 +9,9 @@ namespace {
 
 constexpr int64_t first_back_off_ms = 500;
 constexpr int64_t longest_back_off_ms = 30'000;
+/// After a refusal that is no outage. Each try is chained, and an `apply` or a `start` brings one at once.
+constexpr int64_t longest_hopeless_back_off_ms = 3'600'000;
+constexpr size_t most_chained_obstacles = 32;
 
 Replica replica_from(const Placement& placement) {
   Replica replica;
@@ -94,6 +97,15 @@ void Rollouts::reconcile(const ServiceRecord& record, const Groups& all) {
   const Group& group = all.at(key);
   hindrances_[key].obstacle.reset();
   if (adopt(record, group)) return;
+  bool updating = record.previous.has_value();
+  for (const Placement* placement : group) {
+    // An adopted replica's version is not on record.
+    updating = updating || (placement->revision != record.current.revision && !placement->ended());
+    // The planner would wait for it to end, which on a silent node nobody sees.
+    if (placement->want == Want::stop && (record.removing || placement->replica > record.policy.replicas))
+      state_.direct(placement->decision, Want::unload, "its replica is removed");
+  }
+  hindrances_[key].updating = updating;
   Service view = view_of(record, group);
   view.record.policy.restart = {};
   const Surroundings around = surroundings_of(record, all);
@@ -104,7 +116,7 @@ void Rollouts::reconcile(const ServiceRecord& record, const Groups& all) {
     erased = erased || step.kind == Step::Kind::erase;
     step.kind == Step::Kind::launch ? launches.push_back(std::move(step)) : take(record, step);
   }
-  if (!record.previous) hindrances_[key].crowded = false;
+  if (!updating) hindrances_[key].crowded = false;
   launch(record, group, launches);
   see_off(record, group);
   // What is leaving a node that answers is waited for. A lost node's goes when that returns.
@@ -145,9 +157,11 @@ void Rollouts::take(const ServiceRecord& record, const Step& step) {
 void Rollouts::hinder(const ServiceRecord& record, const Error& obstacle) {
   Hindrances& hindrances = hindrances_[record.key()];
   hindrances.obstacle = obstacle;
-  if (obstacle.status == Status::unavailable || hindrances.chained == obstacle.message) return;
+  if (obstacle.status == Status::unavailable || hindrances.chained.contains(obstacle.message) ||
+      hindrances.chained.size() >= most_chained_obstacles)
+    return;
   state_.chain({.event = "refused", .project = record.project, .subject = record.name, .detail = obstacle.message});
-  state_.then([&chained = hindrances.chained, text = obstacle.message] { chained = text; });
+  state_.then([&chained = hindrances.chained, text = obstacle.message] { chained.insert(text); });
 }
 
 // Returns whether the service must wait, since a node still runs it as its own.
@@ -203,7 +217,8 @@ void Rollouts::came_to_nothing(const Placement& placement, const std::optional<E
   if (last.until_ms > state_.steady_ms()) return;  // Another replica has had the same answer.
   if (last.error.message != refusal->message)
     log::warning("node ", placement.node, " did not take service ", placement.key(), ": ", refusal->message);
-  const int64_t pause = std::min(first_back_off_ms << std::min(last.count, 10), longest_back_off_ms);
+  const int64_t pause = std::min(first_back_off_ms << std::min(last.count, 16),
+                                 may_pass(*refusal) ? longest_back_off_ms : longest_hopeless_back_off_ms);
   last = {*refusal, last.count + 1, state_.steady_ms() + pause};
 }
 

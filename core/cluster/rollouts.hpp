@@ -55,7 +55,8 @@ class Rollouts : public PlacementOwner {
     std::map<std::string, Refusal> refusals;  ///< By node.
     std::optional<Error> obstacle;
     std::string blocked_by;
-    std::string chained;
+    std::set<std::string> chained;  ///< The obstacles that are in the chain already.
+    bool updating = false;
     bool crowded = false;
   };
 

@@ -19,6 +19,7 @@ Result<> ClusterState::transact(const std::function<Result<>()>& work) {
   const auto effects = std::exchange(effects_, {});
   const bool must_last = std::exchange(must_last_, false);
   if (outcome) each_table([&changes](auto& table) { table.collect(changes); });
+  if (head_.index != head.index) changes.push_back(note_head(head_));
   if (outcome && !changes.empty()) {
     if (must_last) {
       outcome = env.store.commit(std::move(changes));

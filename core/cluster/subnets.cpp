@@ -22,19 +22,18 @@ class Allotment {
     }
   }
 
+  /// One that holds a node's own address would cut that node off.
   [[nodiscard]] bool is_free(const Subnet& subnet, const std::string& for_id) const {
     return std::none_of(kept_.begin(), kept_.end(),
-                        [&](const auto& it) { return it.first != for_id && it.second.overlaps(subnet); });
+                        [&](const auto& it) { return it.first != for_id && it.second.overlaps(subnet); }) &&
+           std::none_of(hosts_.begin(), hosts_.end(), [&subnet](Address it) { return subnet.contains(it); });
   }
 
-  /// One that holds a node's own address would cut that node off.
   std::optional<Subnet> next_of(const SubnetPool& pool) {
     const Subnet first{pool.range.base, pool.node_prefix};
     for (; cursor_ < pool.range.size(); cursor_ += first.size()) {
       const Subnet block{{static_cast<uint32_t>(first.base.value + cursor_)}, first.prefix};
-      if (is_free(block, {}) &&
-          std::none_of(hosts_.begin(), hosts_.end(), [&block](Address it) { return block.contains(it); }))
-        return block;
+      if (is_free(block, {})) return block;
     }
     return std::nullopt;
   }
@@ -81,10 +80,12 @@ StringMap allot_subnets(const TargetMap& targets, const SubnetPool& pool) {
 
 std::string subnet_rival(const TargetMap& targets, const Target& target) {
   const NetworkFacts* network = network_of(target);
+  if (network == nullptr) return {};
+  const Subnet own = *subnet_in(network->subnet);
   for (const auto& [id, other] : targets) {
     const auto kept = subnet_in(other.subnet);
-    if (network != nullptr && id != target.id && kept && kept->overlaps(*subnet_in(network->subnet)))
-      return cat(other.subnet, " of node ", id);
+    if (id != target.id && kept && kept->overlaps(own)) return cat(other.subnet, " of node ", id);
+    if (own.contains(Address::parse(other.host).value_or({}))) return cat("the address ", other.host, " of node ", id);
   }
   return {};
 }

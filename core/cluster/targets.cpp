@@ -16,10 +16,10 @@ Contact& Targets::contact_of(const std::string& id) {
   return contacts_.try_emplace(id, Contact{.heard_ms = state_.steady_ms()}).first->second;
 }
 
-bool Targets::is_lost(const std::string& id) const {
+bool Targets::is_overdue(const std::string& id) const {
   const auto found = contacts_.find(id);
   return found != contacts_.end() && !found->second.answering &&
-         state_.steady_ms() - found->second.heard_ms > state_.env.dead_after_ms && !state_.env.is_member(id);
+         state_.steady_ms() - found->second.heard_ms > state_.env.dead_after_ms;
 }
 
 bool Targets::is_fresh(const Target& target) const {

@@ -59,7 +59,9 @@ class Targets {
   void forgive_silence();
 
   [[nodiscard]] const Contact& contact(const std::string& id) const;
-  [[nodiscard]] bool is_lost(const std::string& id) const;
+  /// It has been silent past dead_after.
+  [[nodiscard]] bool is_overdue(const std::string& id) const;
+  [[nodiscard]] bool is_lost(const std::string& id) const { return is_overdue(id) && !state_.env.is_member(id); }
   [[nodiscard]] bool is_fresh(const Target& target) const;
   /// Why it does not count as alive. Empty if it does.
   [[nodiscard]] std::string silence_of(const std::string& id) const;

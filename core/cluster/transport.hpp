@@ -16,8 +16,9 @@ struct Answer {
 
   Reach reach = Reach::unsent;
   Result<Json> body = Error{};
-  std::string key;      ///< Of whoever was at the address.
-  std::string address;  ///< What the peer's host name led to.
+  std::string key;         ///< Of whoever was at the address.
+  std::string address;     ///< What the peer's host name led to.
+  bool outranked = false;  ///< The peer has heard from a later leader.
 
   [[nodiscard]] bool refused() const { return reach == Reach::answered && !body; }
 };

@@ -3,21 +3,57 @@
 #include "core/node/volumes.hpp"
 
 namespace berth {
+namespace {
 
 using namespace std::chrono_literals;
+
+/// For a backend that is away when the node next starts.
+struct KnownVolumes {
+  static constexpr std::string_view kind = "known_volumes";
+  std::string backend;
+  Strings names;
+
+  void fields(auto& field) {
+    field.required("backend", backend);
+    field.required("names", names);
+  }
+};
+
+}  // namespace
+
+Result<> VolumeCensus::recover() {
+  const auto stored = BERTH_TRY(node_.parts().store.load<KnownVolumes>());
+  for (const KnownVolumes& known : stored) known_[known.backend] = {known.names.begin(), known.names.end()};
+  return {};
+}
 
 std::optional<Strings> VolumeCensus::names() {
   if (!begun()) recount();
   if (!counted_) return std::nullopt;
-  for (const InstanceRecord* instance : node_.instances().unended())
-    suspected_.insert(instance->volumes.begin(), instance->volumes.end());
-  std::set<std::string> all = suspected_;
-  for (const auto& [backend, names] : listed_) all.insert(names.begin(), names.end());
+  for (const InstanceRecord* instance : node_.instances().unended()) note(instance->backend, instance->volumes);
+  NameSet all;
+  for (const auto& [backend, names] : known_) all.insert(names.begin(), names.end());
   return Strings(all.begin(), all.end());
 }
 
-void VolumeCensus::suspect(const Strings& names) {
-  suspected_.insert(names.begin(), names.end());
+void VolumeCensus::keep(const std::string& backend, NameSet names) {
+  if (names == known_[backend]) return;
+  node_.parts().store.write_lazily({Change::put(backend, KnownVolumes{backend, {names.begin(), names.end()}})});
+  known_[backend] = std::move(names);
+}
+
+void VolumeCensus::note(const std::string& backend, const Strings& names) {
+  for (const std::string& name : names) {
+    recent_[backend].insert(name);
+    if (known_[backend].contains(name)) continue;
+    NameSet more = known_[backend];
+    more.insert(name);
+    keep(backend, std::move(more));
+  }
+}
+
+void VolumeCensus::suspect(const std::string& backend, const Strings& names) {
+  note(backend, names);
   if (!names.empty()) recount();
 }
 
@@ -28,28 +64,26 @@ void VolumeCensus::recount(std::function<void()> done) {
 
 void VolumeCensus::begin() {
   counting_ = true;
-  const auto explained = std::make_shared<std::set<std::string>>(suspected_);
+  recent_.clear();
   // It runs when the last call lets go of it.
-  const std::shared_ptr<void> last(nullptr,
-                                   [this, explained, waiting = std::exchange(waiting_, {})](void* /*nothing*/) {
-                                     node_.loop().post([=, this] { finish(*explained, waiting); });
-                                   });
+  const std::shared_ptr<void> last(nullptr, [this, waiting = std::exchange(waiting_, {})](void* /*nothing*/) {
+    node_.loop().post([=, this] { finish(waiting); });
+  });
   for (const BackendStatus& backend : node_.registry().statuses()) {
     if (!backend.loaded() || !contains(backend.operations, operations::volume_list.name)) continue;
-    const auto listed = [this, last, explained, name = backend.name](const Result<VolumeListReply>& reply) {
-      if (!reply && !listed_[name].empty()) explained->clear();
+    const auto listed = [this, last, name = backend.name](const Result<VolumeListReply>& reply) {
       if (!reply) return;
-      listed_[name].clear();
-      for (const ListedVolume& volume : reply->volumes) listed_[name].push_back(volume_key(volume));
+      NameSet names = recent_[name];
+      for (const ListedVolume& volume : reply->volumes) names.insert(volume_key(volume));
+      keep(name, std::move(names));
     };
     node_.registry().find(backend.name)->dispatcher->call(operations::volume_list, " census", {}, 10s, listed);
   }
 }
 
-void VolumeCensus::finish(const std::set<std::string>& explained, const std::vector<std::function<void()>>& waiting) {
+void VolumeCensus::finish(const std::vector<std::function<void()>>& waiting) {
   counting_ = false;
   counted_ = true;
-  for (const std::string& name : explained) suspected_.erase(name);
   changed_();
   for (const auto& waiter : waiting) waiter();
   if (!waiting_.empty()) return begin();

@@ -21,7 +21,7 @@ Result<> validate(const MeshView& view) {
   }
   for (const NameEntry& entry : view.names) BERTH_TRY(check_addresses(entry.addresses));
   for (const auto& [network, addresses] : view.members) BERTH_TRY(check_addresses(addresses));
-  return {};
+  return check_addresses(view.claimed);
 }
 
 }  // namespace berth

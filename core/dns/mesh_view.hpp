@@ -28,6 +28,7 @@ struct MeshView {
   std::vector<MeshPeer> peers;
   std::vector<NameEntry> names;            ///< With the addresses that are on other nodes.
   std::map<std::string, Strings> members;  ///< By network: every address on another node, healthy or not.
+  Strings claimed;  ///< Its own addresses that other nodes are told of. None of them goes to a new instance.
 
   void fields(auto& field) {
     field.optional("subnet", subnet);
@@ -36,6 +37,7 @@ struct MeshView {
     field.optional("peers", peers);
     field.optional("names", names);
     field.optional("members", members);
+    field.optional("claimed", claimed);
   }
 };
 

@@ -54,6 +54,7 @@ struct Facts : NodeName {
   Demand capacity;
   Demand local_use;                     ///< By the work that no controller placed.
   std::vector<BackendStatus> backends;  ///< The ready ones that it offers.
+  Strings away;                         ///< Others that it offers, which have been ready and are not now.
   std::string default_backend;
   Strings images;   ///< Digests.
   Strings volumes;  ///< PROJECT/NAME.
@@ -70,6 +71,7 @@ struct Facts : NodeName {
     field.required("capacity", capacity);
     field.always("local_use", local_use);
     field.optional("backends", backends);
+    field.optional("away", away);
     field.optional("default_backend", default_backend);
     field.optional("images", images);
     field.optional("volumes", volumes);

@@ -31,6 +31,11 @@ MeshLink::MeshLink(const std::string& node_id, std::string secret, uint16_t port
 
 Result<> MeshLink::apply(const std::vector<WireguardPeer>& peers, Address gateway) {
   Netlink node = BERTH_TRY(Netlink::open());
+  // These stand when the link or the peer has gone, so that no flow to it takes the default route in the clear.
+  for (const WireguardPeer& peer : peers) {
+    if (!fenced_.contains(peer.subnet)) BERTH_TRY(node.add_route({peer.subnet}));
+    fenced_.insert(peer.subnet);
+  }
   const bool made = node.index_of(name_) == 0;
   if (made) BERTH_TRY(make_wireguard_link(node, name_));
   const int link = node.index_of(name_);
@@ -43,9 +48,7 @@ Result<> MeshLink::apply(const std::vector<WireguardPeer>& peers, Address gatewa
                          [&](const WireguardPeer& peer) { return peer.*member == old.*member; });
     };
     if (!has(&WireguardPeer::key)) change.removed.push_back(old.key);
-    if (has(&WireguardPeer::subnet)) continue;
-    (void)node.remove_route({old.subnet, link});
-    (void)node.remove_route({old.subnet});
+    if (!has(&WireguardPeer::subnet)) (void)node.remove_route({old.subnet, link});
   }
   auto applied = configure_wireguard(name_, change);
   if (applied) applied = node.set_mtu(link, mtu_for(peers));
@@ -54,18 +57,22 @@ Result<> MeshLink::apply(const std::vector<WireguardPeer>& peers, Address gatewa
   if (!applied && made) (void)node.remove_link(link);
   BERTH_TRY(applied);
   for (const WireguardPeer& peer : peers) {
-    // The first stands when the link has gone, so that nothing for a peer takes the default route in the clear.
-    BERTH_TRY(node.add_route({peer.subnet}));
     BERTH_TRY(node.add_route({.destination = peer.subnet, .link = link, .source = gateway}));
   }
   std::tie(link_, peers_, gateway_) = std::tie(link, peers, gateway);
   return {};
 }
 
+void MeshLink::remove_fences() {
+  auto node = Netlink::open();
+  for (const Subnet& subnet : node ? std::exchange(fenced_, {}) : std::set<Subnet>())
+    (void)node->remove_route({subnet});
+}
+
 void MeshLink::remove() {
   auto node = Netlink::open();
   if (!node) return;
-  for (const WireguardPeer& peer : std::exchange(peers_, {})) (void)node->remove_route({peer.subnet});
+  peers_.clear();
   if (const int link = node->index_of(name_); link != 0) (void)node->remove_link(link);
   link_ = 0;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "core/network/wireguard.hpp"
 
 namespace berth {
@@ -13,6 +15,8 @@ class MeshLink {
   /// Makes the link again if it has gone. A peer that has not changed keeps its session.
   Result<> apply(const std::vector<WireguardPeer>& peers, Address gateway);
   void remove();
+  /// The unreachable routes to all that have been peers. Only once no instance is left.
+  void remove_fences();
 
  private:
   std::string name_;
@@ -21,6 +25,7 @@ class MeshLink {
   int link_ = 0;
   Address gateway_;
   std::vector<WireguardPeer> peers_;
+  std::set<Subnet> fenced_;
 };
 
 }  // namespace berth

@@ -135,6 +135,11 @@ Result<> Network::move_to(Subnet subnet) {
   return node_ ? raise_gateway(*node_) : Result<>();
 }
 
+void Network::avoid(std::set<Address> addresses) {
+  const std::lock_guard lock(mutex_);
+  avoided_ = std::move(addresses);
+}
+
 void Network::reserve(const std::string& id, Address address) {
   const std::lock_guard lock(mutex_);
   pool_.reserve(id, address);
@@ -144,8 +149,10 @@ Result<Attachment> Network::lease(const std::string& id, uint32_t group) {
   const std::lock_guard lock(mutex_);
   if (!node_) return node_.error();
   // Asking netlink would wait behind the kernel's removal of dead namespaces; this lookup takes no lock.
-  const auto has_link = [](Address address) { return exists(cat("/proc/sys/net/ipv4/conf/", link_name(address))); };
-  const Address address = BERTH_TRY(pool_.lease(id, has_link));
+  const auto lingers = [this](Address address) {
+    return avoided_.contains(address) || exists(cat("/proc/sys/net/ipv4/conf/", link_name(address)));
+  };
+  const Address address = BERTH_TRY(pool_.lease(id, lingers));
   if (group != 0) groups_[id] = group;
   return Attachment{address.text(), subnet_.gateway().text()};
 }

@@ -32,6 +32,8 @@ class Network {
   /// Only while it is not in use. The firewall follows at the next apply().
   Result<> move_to(Subnet subnet);
 
+  /// These are not leased, in place of any that were named before.
+  void avoid(std::set<Address> addresses);
   void reserve(const std::string& id, Address address);
   /// `group` is what the firewall knows the instance's link by.
   Result<Attachment> lease(const std::string& id, uint32_t group = 0);
@@ -60,6 +62,7 @@ class Network {
   Subnet subnet_;
   std::mutex mutex_;
   AddressPool pool_;
+  std::set<Address> avoided_;
   std::map<std::string, uint32_t> groups_;
   Firewall firewall_;
   Restrictions restrictions_;

@@ -12,7 +12,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto start_time = 120s;
-constexpr auto destroy_time = 120s;
 constexpr auto call_time = 10s;
 constexpr auto retry_delay = 500ms;
 
@@ -136,8 +135,7 @@ void Instances::report_end(const std::string& id, const ExitRecord& exit) {
     Tracked* still = find(id);
     if (still == nullptr || still->stage != Stage::ended) return;
     // The log would go with the instance, so a backend that is away is waited for.
-    if (!copied &&
-        contains(std::array{Status::unavailable, Status::timed_out, Status::cancelled}, copied.error().status)) {
+    if (!copied && (is_outage(copied.error()) || copied.error().status == Status::cancelled)) {
       still->retry = loop_.after(retry_delay, [this, id, exit] { report_end(id, exit); });
       return;
     }

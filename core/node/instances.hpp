@@ -8,6 +8,8 @@
 
 namespace berth {
 
+inline constexpr std::chrono::seconds destroy_time{120};
+
 /// Whether a failure is the infrastructure's, and so may pass.
 inline bool is_outage(const Error& error) {
   return error.status == Status::unavailable || error.status == Status::timed_out;

@@ -51,6 +51,7 @@ class Node : public LoopCalls {
   NodeName& name() { return name_; }
   /// `handler` runs whenever the state of a replica or a job may have changed.
   void on_changed(std::function<void()> handler) { changed_ = std::move(handler); }
+  [[nodiscard]] bool has_been_ready(const std::string& backend) const { return reaper_->has_been_ready(backend); }
   /// Stops all that runs from an image that is revoked.
   void take_down_revoked();
 

@@ -121,7 +121,7 @@ class Planner {
       has_other = has_other || replica->revision != service_.current.revision;
       other_kept = other_kept || (replica->revision != service_.current.revision && worth_keeping(*replica));
     }
-    return service_.previous && has_other && (current != nullptr ? !current->proven : !other_kept);
+    return has_other && (current != nullptr ? !current->proven : !other_kept);
   }
 
   void empty(int number, const Slot& slot) {

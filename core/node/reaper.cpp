@@ -9,7 +9,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto list_time = 30s;
-constexpr auto destroy_time = 120s;
 constexpr auto retry_delay = 2s;
 
 }  // namespace

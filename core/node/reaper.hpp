@@ -20,6 +20,8 @@ class Reaper {
   /// `clean` runs after the next pass that begins from now and finds the node clean.
   void when_clean(std::function<void()> clean);
 
+  [[nodiscard]] bool has_been_ready(const std::string& backend) const { return ever_ready_.contains(backend); }
+
  private:
   struct Pass {
     std::vector<std::function<void()>> waiting;

@@ -76,7 +76,9 @@ Result<> Wiring::publish(FirewallState firewall, NameTable names) {
 void Wiring::close() {
   if (!network_.take_down_if_unused()) return;
   resolver_.end();
-  if (mesh_) mesh_->remove();
+  if (!mesh_) return;
+  mesh_->remove();
+  mesh_->remove_fences();
 }
 
 }  // namespace berth

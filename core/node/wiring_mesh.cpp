@@ -64,6 +64,9 @@ Result<> Wiring::take_view(MeshView view) {
 // wireguard-go takes its link with it if it dies, so that is looked for now and then.
 Result<> Wiring::apply_mesh() {
   mesh_check_.reset();
+  std::set<Address> claimed;
+  for (const std::string& address : view_.claimed) claimed.insert(*Address::parse(address));
+  network_.avoid(std::move(claimed));
   if (mesh_ && !view_.meshed) mesh_->remove();
   if (!mesh_ || !view_.meshed) return {};
   std::vector<WireguardPeer> peers;

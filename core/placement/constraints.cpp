@@ -57,7 +57,10 @@ class Examination {
                                                : choose_backend(facts.backends, facts.default_backend, order_.wish);
     if (!chosen || !*chosen) {
       const std::string reason = chosen ? "its backend is not ready" : chosen.error().message;
-      // Only ready backends are advertised, so one that is missing from a node that is starting may yet come.
+      // Only a ready backend says what it can do, so one that is away or starting may yet fit.
+      const bool awaited =
+          order_.wish.backend.empty() ? !facts.away.empty() : contains(facts.away, order_.wish.backend);
+      if (awaited) return for_now(cat("backend ", join(facts.away), " is away"));
       return facts.settling ? for_now(reason) : for_good(reason);
     }
     verdict_.backend = **chosen;

@@ -52,6 +52,8 @@ class Engine {
  public:
   Engine(std::span<const Site> sites, Order order, const TrustConfig& trust, const Weights& weights)
       : sites_(sites.begin(), sites.end()), order_(std::move(order)), trust_(trust), weights_(weights) {
+    // It must go on holding once the first replica has given the backend a name.
+    if (order_.wish.backend.empty() && !order_.wish.isolation) order_.wish.isolation = Isolation::container;
     std::sort(sites_.begin(), sites_.end(), [](const Site& a, const Site& b) { return a.id < b.id; });
     verdicts_.resize(sites_.size());
     judge_all();

@@ -16,6 +16,12 @@ std::string key_of(int64_t index) {
   return std::string(19 - digits.size(), '0') + digits;
 }
 
+struct HeadHint {
+  static constexpr std::string_view kind = "audit_head";
+  int64_t index = 0;
+  void fields(auto& field) { field.required("index", index); }
+};
+
 bool is_genuine(const ChainLink& link, const Strings& keys) {
   return contains(keys, link.signer) && is_signed_by(link.signer, Purpose::audit, link.signed_text(), link.signature);
 }
@@ -62,7 +68,10 @@ class Verifier {
 
 // Damage is for verify_chain() to report. It must not keep a controller from going on after it.
 Result<ChainLink> load_chain_head(Store& store) {
-  const auto last = BERTH_TRY(store.read(ChainLink::kind, {.limit = 1, .backwards = true}));
+  const auto hints = BERTH_TRY(store.load<HeadHint>());
+  Rows last = BERTH_TRY(
+      store.read(ChainLink::kind, {key_of(hints.empty() ? 0 : std::max<int64_t>(hints[0].index, 0)), 1, true}));
+  if (last.empty()) last = BERTH_TRY(store.read(ChainLink::kind, {.limit = 1, .backwards = true}));
   if (last.empty()) return ChainLink{};
   ChainLink head = parse_as<ChainLink>(last[0].second).value_or({});
   const auto index = parse_integer<int64_t>(last[0].first);
@@ -81,6 +90,8 @@ Change append_entry(ChainLink& head, AuditEvent event, int64_t time_ms, const Au
   link.text = text;
   return Change::put(key_of(link.index), link);
 }
+
+Change note_head(const ChainLink& head) { return Change::put("self", HeadHint{head.index}); }
 
 Result<std::vector<AuditEntry>> read_entries(Store& store, int64_t from, size_t limit) {
   std::vector<AuditEntry> entries;

@@ -72,6 +72,8 @@ struct AuditSigner {
 Result<ChainLink> load_chain_head(Store& store);
 /// Moves `head` on, and returns the change that stores the entry.
 Change append_entry(ChainLink& head, AuditEvent event, int64_t time_ms, const AuditSigner& signer);
+/// Tells load_chain_head() where to look. Without it a store may have to sort the whole chain.
+Change note_head(const ChainLink& head);
 /// Up to `limit` entries, from this index on.
 Result<std::vector<AuditEntry>> read_entries(Store& store, int64_t from, size_t limit);
 

@@ -113,6 +113,8 @@ Exit revoke(const Client& client, const Strings& subjects) {
     return show_rows(BERTH_TRY(client.call("GET", "/api/revocations")), false, {column("REVOKED", "subject")});
   return for_each(subjects, [&client](const std::string& subject) -> Exit {
     const Json revoked = BERTH_TRY(client.call("POST", "/api/revocations", {}, to_json(RevocationRequest{subject})));
+    if (!revoked["known"].boolean())
+      complain("warning: no image here has that digest; what runs is known by the one in `berth image ls`");
     return print(cat("revoked ", revoked["subject"].string(), '\n'));
   });
 }

@@ -34,7 +34,12 @@ Result<> fill_etcd(const ControllerConfig& config, const Changes& records) {
     return election.view().outage.value_or(
         fail(Status::conflict, "a controller is running on that store; stop them all first"));
   BERTH_TRY(expect_empty(config));
-  return BERTH_TRY(open_etcd_store(etcd, tenure.get()))->commit(records);
+  BERTH_TRY(BERTH_TRY(open_etcd_store(etcd, tenure.get()))->commit(records));
+  for (const char* suffix : {"-wal", "-shm", ""}) {
+    if (exists(database_of(config) + suffix))
+      BERTH_TRY(rename_file(database_of(config) + suffix, cat(database_of(config), ".old", suffix)));
+  }
+  return {};
 }
 
 }  // namespace
@@ -59,7 +64,7 @@ Result<> restore(const std::string& path, const std::string& file) {
                      contains(config.cluster.controllers, restored.key);
   return write_all(
       STDOUT_FILENO,
-      cat("restored ", file, '\n',
+      cat("restored ", file, "; repeat any `berth token rm` or `berth revoke` since it was made\n",
           known ? ""
                 : cat("its audit chain verifies once this key is under cluster.controllers: ", restored.key, '\n')));
 }

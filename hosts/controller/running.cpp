@@ -2,7 +2,6 @@
 
 #include "core/api/controller/controller_daemon.hpp"
 #include "core/api/routes.hpp"
-#include "core/cluster/epoch.hpp"
 #include "core/cluster/fellowship.hpp"
 #include "core/config/controller_file.hpp"
 #include "core/log/log.hpp"
@@ -26,7 +25,12 @@ class ControllerProcess {
       reloaded ? log::info("reloaded peers and trust") : log::error("nothing was reloaded: ", reloaded.error().message);
     });
     lock_ = BERTH_TRY(lock_data_dir(config_.data_dir, program_name));
-    if (config_.etcd.endpoints.empty()) store_ = BERTH_TRY(open_sqlite_store(database_of(config_)));
+    if (config_.etcd.endpoints.empty()) {
+      store_ = BERTH_TRY(open_sqlite_store(database_of(config_)));
+    } else if (exists(database_of(config_))) {
+      return invalid("the store is etcd, and ", database_of(config_),
+                     " would be left behind; move its state with --backup and --restore, or delete it");
+    }
     identity_ = BERTH_TRY(Identity::of_daemon(config_.data_dir));
     if (store_) BERTH_TRY(lead());
     BERTH_TRY(server_.listen(config_));
@@ -66,10 +70,6 @@ class ControllerProcess {
 
   Result<> take_over(const Tenure& tenure) {
     store_ = BERTH_TRY(open_etcd_store(etcd_, tenure));
-    if (exists(database_of(config_)) && BERTH_TRY(store_->load<Epoch>()).empty()) {
-      return invalid("etcd is empty, and ", database_of(config_),
-                     " is not; move that state with --backup and --restore, or delete it to start empty");
-    }
     BERTH_TRY(lead());
     fellowship_->lead(controller_->images(), [this](Connection& client, bool remote) {
       while (serve_here(client, remote)) continue;
@@ -86,8 +86,13 @@ class ControllerProcess {
 
   Result<> lead() {
     BERTH_TRY(tokens_.emplace(*store_).load());
+    // While etcd answers, it is the judge. One that is cut off from it would otherwise go on showing what is long past.
+    const auto outranked = [this] {
+      if (election_ && election_->view().outage && !deposed_) depose("a node has heard from a later leader");
+    };
     // A standby may have been told of changes to its file.
-    BERTH_TRY(controller_.emplace(latest_.value_or(config_), Mandate{*identity_, *store_}, loop_).start(process_));
+    BERTH_TRY(
+        controller_.emplace(latest_.value_or(config_), Mandate{*identity_, *store_, outranked}, loop_).start(process_));
     routes_ = daemon_routes(daemon_.emplace(*controller_), *tokens_, &*controller_);
     return {};
   }

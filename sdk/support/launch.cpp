@@ -17,10 +17,6 @@
 namespace berth {
 namespace {
 
-void report(int fd, std::string_view text) {
-  if (::send(fd, text.data(), text.size(), MSG_NOSIGNAL) < 0 && errno == ENOTSOCK) (void)write_all(fd, cat(text, '\n'));
-}
-
 // Raw calls, because glibc refuses to touch the two signals that it keeps for itself, and posix_spawn() ignores them.
 void reset_signals() {
   const std::array<uint64_t, 4> zeroed{};
@@ -81,6 +77,10 @@ std::optional<std::string_view> env_value(const Strings& env, std::string_view n
     if (const auto [key, value] = cut(entry, '='); key == name) return value;
   }
   return std::nullopt;
+}
+
+void report(int fd, std::string_view text) {
+  if (::send(fd, text.data(), text.size(), MSG_NOSIGNAL) < 0 && errno == ENOTSOCK) (void)write_all(fd, cat(text, '\n'));
 }
 
 void fail_launch(int code, std::string_view message, int witness) {

@@ -6,8 +6,9 @@
 //   executing            just before exec. If nothing follows, the workload started.
 //   failed CODE MESSAGE  it never started
 // On descriptor 4:
-//   exited CODE SIGNAL   how it ended, where the launcher's own exit status cannot say. A last word "oom" gives the
-//   cause. lost MESSAGE         it is gone, and how it ended is unknown
+//   exited CODE SIGNAL   how it ended, where the launcher's own exit status cannot say
+//   exited CODE SIGNAL oom   the same, when it ran out of memory
+//   lost MESSAGE         it is gone, and how it ended is unknown
 #pragma once
 
 #include <berth/operations.hpp>
@@ -31,6 +32,9 @@ struct Launch {
   int witness = -1;           ///< A close-on-exec socket that is also sent the message of a failure.
   bool private_init = false;  ///< The init's memory has held something that the workload may not read.
 };
+
+/// Sends one report. A keeper that has gone is no error.
+void report(int fd, std::string_view text);
 
 /// Reports that the workload never started, and exits.
 [[noreturn]] void fail_launch(int code, std::string_view message, int witness = -1);

@@ -152,7 +152,7 @@ class Schedule : NodeTransport {
     };
     world_.after(delay(), [=, &machine, call = std::move(call)] {
       if (machine.agent() == nullptr || is_lost()) return;
-      if (const auto current = machine.agent()->check_epoch(call.epoch); !current)
+      if (const auto current = machine.agent()->check_epoch(call.epoch, "key"); !current)
         return answer(Reach::unsent, current.error());
       if (call.method == methods::fetch) return answer(Reach::answered, Json::object());
       machine.agent()->handle(call, std::bind_front(answer, Reach::answered));

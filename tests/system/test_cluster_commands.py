@@ -222,6 +222,21 @@ def test_a_nodes_own_project_is_adopted_with_its_instances_and_volumes(cluster):
     shop.await_rows("db", state="running", instance=before["db", 1])
 
 
+def test_a_node_that_joins_later_is_adopted_by_applying_again_and_updated_in_turn(cluster):
+    node = cluster.add_node(compute={"capacity": {"memory": "60m"}}).start()
+    node.berth("image", "import", cluster.busybox, "busybox")
+    Project(node, "shop").apply({"web": service(scale=3, mem_limit="20m")})
+    node.stop()
+    shop = cluster.start().shop
+    web = {"web": service(scale=3, mem_limit="20m", healthcheck=check("true"))}
+    assert shop.apply(web, wait=False).stdout == "web: create\n"
+    node.start()
+    wait_until(lambda: "of its own" in shop.ps()[0]["reason"], "the node to be heard")
+    assert shop.apply(web).stdout == "web: adopt\n"
+    steps = [entry["event"] for entry in cluster.controller.json("audit") if entry["event"] in ("stop", "place")]
+    assert steps == ["stop", "place"] * 3
+
+
 def test_a_dry_run_shows_each_nodes_score_or_reasons_and_dispatches_nothing(cluster):
     near, far = (
         cluster.add_node(labels={"zone": "a", "disk": "ssd"}),

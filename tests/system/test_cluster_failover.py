@@ -106,6 +106,17 @@ def test_losing_one_member_changes_nothing_and_losing_two_stops_no_workload_and_
     shop.node.berth("audit", "verify")
 
 
+def test_a_leader_that_is_cut_off_from_etcd_stands_down_and_forwards(cluster, etcd, start):
+    leader, shop = start(nodes=1)
+    for address in etcd.addresses:
+        leader.namespace.run("ip", "route", "add", "unreachable", address)
+    wait_until(lambda: "a later leader" in leader.log.read_text(), "it to stand down")
+    shop.apply({"web": service()})
+    for address in etcd.addresses:
+        leader.namespace.run("ip", "route", "delete", "unreachable", address)
+    wait_until(lambda: "running" in leader.berth("ps", check=False).stdout, "it to show the new leader's work")
+
+
 def test_scopes_tokens_and_images_outlast_the_leader_and_compaction(cluster, etcd, start, folder):
     leader, shop = start(nodes=2, jobs={"scopes": {"ci": {"concurrency": 1, "daily_budget": 2}}})
     standby = shop.node
@@ -177,6 +188,18 @@ def test_a_backup_from_sqlite_restored_into_etcd_gives_the_same_cluster(cluster,
     new.configure(peers=old.config["peers"])
     assert new.berthd("--restore", backup).returncode == 0
     assert everything(new.start())[0] == before[0]
+
+    # A node can be handed to a cluster that is older.
+    node = cluster.nodes[0]
+    new.stop()
+    elder = cluster.add_controller()
+    node.controllers = [elder.key]
+    node.change()
+    node.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: "reloaded" in node.log.read_text(), "the node to reload")
+    caller = Caller(elder, node)
+    caller.call()
+    assert caller.call(epoch=1)["admitted"]
 
 
 def test_an_old_backup_runs_no_job_again_and_no_second_copy(cluster, folder):

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from harness.checks import assert_one_line
+from harness.engine import Engine
 from harness.envelopes import Tap
 from harness.processes import wait_until
 from harness.projects import service
@@ -228,3 +229,55 @@ def test_a_malformed_store_is_refused_and_not_overwritten(cluster, damage):
     before = path.read_bytes()
     assert_one_line(controller.berthd(), "damaged")
     assert path.read_bytes() == before
+
+
+def test_down_does_not_wait_for_ever_for_a_replica_that_was_stopped_on_a_lost_node(cluster):
+    shop, (node,) = cluster.start(1, dead_after="1s").shop, cluster.nodes
+    shop.apply({"db": service(volumes=["/data"])})
+    node.stop()
+    shop.berth("stop", "db")
+    assert_one_line(shop.berth("down", check=False), "will be removed when node")
+    node.start()
+    wait_until(lambda: not shop.ps(), "it to be removed")
+    cluster.await_instances(0)
+
+
+def test_work_that_stays_refused_does_not_fill_the_chain(cluster):
+    shop, controller = cluster.start(2).shop, cluster.controller
+    shop.apply({"db": service(volumes=["/data"], scale=2)})
+    shop.berth("stop", "db")
+    for node in cluster.nodes:
+        controller.berth("nodes", "tier", node.id, "discovered")
+    shop.berth("start", "db")
+    wait_until(lambda: len(controller.events("refused")) >= 2, "both replicas to be refused")
+    for _ in range(5):
+        controller.json("nodes", "--refresh")
+    assert len(controller.events("refused")) == 2
+
+
+def test_a_node_is_not_removed_while_a_service_names_its_volume(cluster):
+    shop, controller, (node,) = cluster.start(1).shop, cluster.controller, cluster.nodes
+    shop.apply({"db": service(volumes=["/data"]), "once": service("true")})
+    shop.apply({"db": service(volumes=["/data"], scale=0), "once": service("true")})
+    assert_one_line(controller.berth("nodes", "rm", node.id, check=False), "holds a volume of shop/db")
+    shop.berth("rm", "db")
+    controller.berth("nodes", "rm", node.id)
+
+
+def test_a_volume_keeps_its_home_while_its_backend_is_away(cluster, folder, closing):
+    engine = closing(Engine(folder / "engine")).start()
+    home = cluster.add_node()
+    home.docker_host = engine.host
+    home.change(compute={"allow": ["docker"]})
+    shop, controller = cluster.start(1).shop, cluster.controller
+    shop.apply({"db": service(volumes=["data:/data"], **{"x-berth": {"node": home.id}})}, volumes={"data": {}})
+    shop.berth("down")
+    home.stop()
+    engine.stop()
+    home.start()
+    controller.await_node(home, alive=True, backends=[])
+    shop.apply({"db": service(volumes=["data:/data"])}, volumes={"data": {}}, wait=False)
+    wait_until(lambda: "backend docker is away" in shop.one("db")["reason"], "it to wait for its home")
+    engine.start()
+    shop.await_rows("db", state="running", node=home.id)
+    shop.berth("down")

@@ -170,6 +170,32 @@ def test_a_node_lets_in_only_nodes_that_have_work_on_that_network(cluster):
     assert not near.namespace.answers(secret.one("db")["ip"], 80)
 
 
+def test_an_address_that_other_nodes_know_goes_to_no_other_project(cluster):
+    shop, (near, far) = cluster.start(2).shop, cluster.nodes
+    shop.apply({"db": service(WEB, **on(far)), "client": service(**on(near))})
+    Project(cluster.controller, "other").apply({"web": service(WEB, scale=2, restart="always")})
+    address = shop.one("db")["ip"]
+    cluster.controller.stop()
+    Project(far, "shop").sh("db", "killall httpd", check=False)
+    wait_until(lambda: len(far.kept_instances()) == 1 and address not in far.namespace.run("ip", "route").stdout, "it")
+    far.stop()
+    other = Project(far.start(), "other")
+    other.await_rows("web", state="running")
+    other.sh("web", "killall httpd", check=False)
+    assert other.await_rows("web", state="running", restarts=1)[0]["ip"] != address
+    assert not Project(near, "shop").reaches("client", "db")
+
+
+def test_a_former_peers_subnet_never_takes_the_default_route(cluster):
+    shop, (near, far) = cluster.start(2).shop, cluster.nodes
+    near.namespace.run("ip", "route", "add", "default", "via", cluster.controller.address)
+    shop.apply({"db": service(**on(far)), "client": service(**on(near))})
+    address = shop.one("db")["ip"]
+    assert near.mesh_link() in near.namespace.run("ip", "route", "get", address).stdout
+    shop.berth("rm", "db")
+    wait_until(lambda: near.namespace.run("ip", "route", "get", address, check=False).returncode != 0, "no route")
+
+
 def test_subnets_never_overlap_and_a_busy_node_keeps_its_own(cluster):
     idle, busy, late = (cluster.add_node() for _ in range(3))
     given, clashing = (cluster.add_node(compute={"subnet": subnet}) for subnet in ("10.112.0.0/16", "10.112.8.0/24"))

@@ -44,8 +44,8 @@ Result<Json> NodeDaemon::administer(AdminAction action, const std::function<Resu
     const NodeConfig config = BERTH_TRY(reread());
     log::set_level(config.log_level);
     trust().configure(config.trust);
-    member_.set_controllers(config.cluster.controllers);
     node_.ask([&] {
+      member_.set_controllers(config.cluster.controllers);
       node_.name().labels = config.labels;
       member_.agent().changed();
       return true;

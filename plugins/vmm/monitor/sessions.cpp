@@ -17,8 +17,6 @@ constexpr size_t max_guest_message_bytes = 16 << 10;
 constexpr size_t max_sessions = 256;
 constexpr uint32_t session_numbers = 1U << 30;
 
-void report(int fd, std::string_view text) { ::send(fd, text.data(), text.size(), MSG_NOSIGNAL); }
-
 }  // namespace
 
 Sessions::Sessions(const Machine& machine, SharedFd channel, const MonitorOrder& order, SharedFd terminal, Fd signals)
