@@ -17,7 +17,7 @@ class JobQueue : public PlacementOwner {
   void recount();
 
   /// `attach` has the node keep its streams for a client.
-  Result<Job> submit(const std::string& project, const JobSpec& spec, const ImageTraits& image, bool attach);
+  Result<Job> submit(const std::string& project, const JobSpec& asked, const ImageTraits& image, bool attach);
   Result<> abort(const std::string& id, std::optional<int> signal);
   /// Inside a transaction.
   void stop(const Job& job, std::optional<int> signal, const std::string& reason);

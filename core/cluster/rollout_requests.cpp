@@ -241,7 +241,7 @@ Result<> Rollouts::carry_out(Command what, const std::string& key, std::optional
 }
 
 Result<> Rollouts::command(Command what, const std::string& key, std::optional<int> replica) {
-  const auto done = state_.transact([&] { return carry_out(what, key, replica); });
+  auto done = state_.transact([&] { return carry_out(what, key, replica); });
   if (done) hindrances_.erase(key);
   if (done || done.error().status != Status::invalid) return done;
   return state_.refuse(state_.services.at(key).project, state_.services.at(key).name, done.error());

@@ -41,8 +41,11 @@ class Table {
   void keep() { before_.clear(); }
   void undo() {
     for (auto& [key, old] : std::exchange(before_, {})) {
-      if (old) rows_[key] = *std::move(old);
-      if (!old) rows_.erase(key);
+      if (old) {
+        rows_[key] = *std::move(old);
+      } else {
+        rows_.erase(key);
+      }
     }
   }
 

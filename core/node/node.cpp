@@ -11,7 +11,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// What backends know this node by. It never changes, since they label what they own with it.
+/// What backends know this node by: its first id, or a random one where the operator chose that. It never changes,
+/// since they label what they own with it.
 struct Owner {
   static constexpr std::string_view kind = "owner";
   std::string id;
@@ -20,10 +21,10 @@ struct Owner {
 
 std::string database_in(const std::string& data_dir) { return data_dir + "/state.db"; }
 
-Result<std::string> owner_of(Store& store) {
+Result<std::string> owner_of(Store& store, const std::string& first) {
   const auto stored = BERTH_TRY(store.load<Owner>());
   if (!stored.empty()) return stored.front().id;
-  const Owner owner{new_id()};
+  const Owner owner{first};
   BERTH_TRY(store.commit({Change::put("self", owner)}));
   return owner.id;
 }
@@ -59,7 +60,7 @@ Result<Lodging> Node::open_own_state() {
   lock_ = BERTH_TRY(lock_data_dir(folder, "berthd"));
   store_ = BERTH_TRY(open_sqlite_store(database_in(folder)));
   BERTH_TRY(trust_.emplace(*store_, config_.trust).load().within(database_in(folder)));
-  images_ = BERTH_TRY(Images::open(folder + "/images", *store_));
+  images_ = BERTH_TRY(Images::open(folder + "/images", *store_).within(database_in(folder)));
   identity_ = BERTH_TRY(Identity::of_daemon(folder));
   return Lodging{identity_->id(), *store_, *images_, *trust_};
 }
@@ -79,7 +80,7 @@ Result<> Node::start(const NodeProcess& process, const std::optional<Lodging>& l
   utsname machine{};
   ::uname(&machine);
   name_ = {id, lodging ? id : machine.nodename, config_.labels};
-  const std::string owner = BERTH_TRY(owner_of(store));
+  const std::string owner = BERTH_TRY(owner_of(store, lodging ? new_id() : id));
   if (config_.compute) {
     BERTH_TRY(
         registry_.load(*config_.compute, {owner, folder, process.helper_dir, process.open_files, &images, &network_}));

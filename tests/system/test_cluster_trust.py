@@ -209,7 +209,7 @@ def test_each_kind_of_damage_to_the_chain_is_found(cluster, folder):
     saved = shutil.copytree(controller.data, folder / "saved")
     entry = "kind = 'audit' AND CAST(key AS INTEGER)"
     damages = {
-        "entry 4 was edited": [f"UPDATE records SET value = replace(value, 'native', 'docker') WHERE {entry} = 4"],
+        "entry 4 was edited": [f"UPDATE records SET value = replace(value, 'node', 'NODE') WHERE {entry} = 4"],
         "entry 4 was removed": [f"DELETE FROM records WHERE {entry} = 4"],
         "entry 4 is out of order": [
             f"CREATE TABLE swap AS SELECT key AS old, value FROM records WHERE {entry} IN (4, 5)",
