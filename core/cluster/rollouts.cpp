@@ -11,6 +11,7 @@ constexpr int64_t first_back_off_ms = 500;
 constexpr int64_t longest_back_off_ms = 30'000;
 /// After a refusal that is no outage. Each try is chained, and an `apply` or a `start` brings one at once.
 constexpr int64_t longest_hopeless_back_off_ms = 3'600'000;
+constexpr int64_t first_answer_ms = 1000;
 constexpr size_t most_chained_obstacles = 32;
 
 Replica replica_from(const Placement& placement) {
@@ -30,9 +31,8 @@ Replica replica_from(const Placement& placement) {
   if (report.round < placement.round) return replica;
   if (report.row->state == ReplicaState::running) replica.life = Replica::Life::running;
   replica.started_ms = report.serving ? 1 : 0;
-  // The node restarts what fails, so the planner would never see a version's first exit.
-  const bool has_failed = (report.exit && report.exit->code) || (report.row->restarts > 0 && report.round == 0) ||
-                          report.rollout == Rollout::failed;
+  // The node restarts what fails, so the planner would never see it end.
+  const bool has_failed = (report.exit && report.exit->code) || report.rollout == Rollout::failed;
   replica.health = has_failed && !report.proven && !report.over ? Health::unhealthy : report.row->health;
   return replica;
 }
@@ -117,7 +117,14 @@ void Rollouts::reconcile(const ServiceRecord& record, const Groups& all) {
     step.kind == Step::Kind::launch ? launches.push_back(std::move(step)) : take(record, step);
   }
   if (!updating) hindrances_[key].crowded = false;
-  launch(record, group, launches);
+  // Just after a start, they would all go to whichever node had answered first.
+  const auto is_about_to_answer = [this](const auto& entry) {
+    const Contact& contact = targets_.contact(entry.first);
+    return !contact.tried && state_.steady_ms() - contact.heard_ms < first_answer_ms;
+  };
+  const auto& targets = state_.targets.all();
+  if (launches.empty() || std::none_of(targets.begin(), targets.end(), is_about_to_answer))
+    launch(record, group, launches);
   see_off(record, group);
   // What is leaving a node that answers is waited for. A lost node's goes when that returns.
   const auto at_hand = [this](const Placement* it) { return targets_.contact(it->node).answering; };

@@ -133,11 +133,11 @@ Result<std::vector<BackendStatus>> check_node(const NodeConfig& config, const No
   if (!config.compute) return std::vector<BackendStatus>();
   const std::string folder = BERTH_TRY(make_trial_folder(config.data_dir));
   // Never freed, since a probe that hangs goes on using them.
-  static auto& loop = *new EventLoop();
-  static auto& registry = *new Registry(loop);
+  auto& loop = *new EventLoop();
+  auto& registry = *new Registry(loop);
   const auto loaded = registry.load(*config.compute, {new_id(), folder, process.helper_dir});
 
-  const auto any_is = [](BackendState state) {
+  const auto any_is = [&registry](BackendState state) {
     const auto& all = registry.statuses();
     return std::any_of(all.begin(), all.end(), [state](const BackendStatus& it) { return it.state == state; });
   };

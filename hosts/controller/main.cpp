@@ -1,4 +1,5 @@
 #include "core/config/controller_file.hpp"
+#include "core/log/log.hpp"
 #include "core/store/etcd_store.hpp"
 #include "hosts/controller/commands.hpp"
 #include "support/dial.hpp"
@@ -8,7 +9,7 @@ namespace {
 
 Result<DaemonConfig> load(const std::string& path) { return DaemonConfig(BERTH_TRY(load_controller_config(path))); }
 
-Result<> check(const std::string& path, const NodeProcess& /*process*/) {
+Result<> check(const std::string& path, const NodeProcess& process) {
   const ControllerConfig config = BERTH_TRY(load_controller_config(path));
   if (config.listen) BERTH_TRY(make_tls_acceptor(config.tls_certificate, config.tls_key));
   if (Etcd etcd(config.etcd); !config.etcd.endpoints.empty()) {
@@ -16,7 +17,18 @@ Result<> check(const std::string& path, const NodeProcess& /*process*/) {
   } else if (::access(database_of(config).c_str(), R_OK) == 0) {
     BERTH_TRY(check_sqlite_store(database_of(config)));
   }
-  return write_all(STDOUT_FILENO, cat(path, " is valid.\n"));
+  log::set_level(LogLevel::error);
+  std::string verdict = path + " is valid.\n";
+  for (const AgentlessConfig& target : config.agentless) {
+    const NodeConfig lodger{{config.data_dir}, {}, target.compute};
+    const auto backends = BERTH_TRY(check_node(lodger, process).within("agentless target ", target.id));
+    for (const BackendStatus& backend : backends) {
+      if (backend.loaded())
+        verdict +=
+            cat(target.id, " is ", name_of(backend.state), backend.reason.empty() ? "" : ": ", backend.reason, '\n');
+    }
+  }
+  return write_all(STDOUT_FILENO, verdict);
 }
 
 }  // namespace
@@ -30,7 +42,7 @@ int main(int argc, char** argv) {
        "Places workloads on berth nodes. It stays in the foreground.",
        "/etc/berth/controller.yaml",
        "peers: []",
-       "Validate the file and the store, and exit",
+       "Validate the file and the store, probe any agentless target, and exit",
        load,
        check,
        run_controller,

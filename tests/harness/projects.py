@@ -27,6 +27,11 @@ def check(script, **keys):
     return {"test": script, "interval": ms(50), "timeout": ms(5000), "retries": 2, **keys}
 
 
+def web_server(**keys):
+    """It counts as up only once it answers."""
+    return service(WEB, healthcheck=check("wget -qO- 127.0.0.1", retries=999, interval=ms(500)), **keys)
+
+
 class Project:
     def __init__(self, node, name):
         self.node, self.name = node, name

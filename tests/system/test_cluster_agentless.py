@@ -17,6 +17,7 @@ def test_pinned_work_runs_on_an_engine_through_the_gate_and_survives_a_restart(c
     settings = {"host": f"tcp://{far}:2376", "tls": {"ca": server[0], "cert": client[0], "key": client[1]}}
     nas = {"id": "nas", "tier": "paired", "backend": "docker", "settings": settings, "allow_compute_exec": True}
     shop, controller = cluster.start(agentless=[nas], trust={"rules": [{"tier": "trusted"}]}).shop, cluster.controller
+    assert "nas is ready" in controller.berthd("--check").stdout
     controller.berth("image", "import", cluster.busybox, "app:1")
     pinned = {"x-berth": {"node": "nas"}}
     web = {"web": service(f"echo up; {WEB}", image="app:1", ports=["8080:80"], restart="always", **pinned)}

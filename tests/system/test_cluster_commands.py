@@ -1,12 +1,14 @@
 """The same commands and Compose files, against a controller."""
 
 import json
+import shutil
 import signal
+import subprocess
 
 from harness.checks import assert_one_line
 from harness.images import Image
 from harness.processes import wait_until
-from harness.projects import WEB, Project, check, service
+from harness.projects import WEB, Project, check, service, web_server
 
 DATA = {"volumes": {"data": {}, "more": {}}}
 
@@ -66,7 +68,7 @@ def test_services_have_logs_exec_secrets_and_a_port_on_each_node(cluster):
     (shop.folder / "token").write_text("hush")
     (shop.folder / "web.env").write_text("VERSION=1\n")
     web = service(f"echo up $$(hostname); {WEB}", ports=["8080:80"], secrets=["token"], env_file="web.env", scale=2)
-    shop.apply({"web": web}, secrets={"token": {"file": "token"}})
+    shop.apply({"web": {**web_server(), **web}}, secrets={"token": {"file": "token"}})
     rows = shop.ps()
     hosts = [cluster.node_of(row) for row in rows]
     for node in cluster.nodes:
@@ -246,6 +248,7 @@ def test_a_dry_run_shows_each_nodes_score_or_reasons_and_dispatches_nothing(clus
     shop = cluster.start(peers=[near.peer(), far.peer(), small.peer(tier="discovered")]).shop
     deploy = {"placement": {"constraints": ["node.labels.disk == ssd"]}}
     web = {"web": service(mem_limit="20m", deploy=deploy, **{"x-berth": {"prefer": {"zone": "b"}}})}
+    shop.apply(web, "--dry-run", wait=False)  # It waits for the nodes to have joined.
     chain = cluster.controller.json("audit")
     ranking = json.loads(shop.apply(web, "--dry-run", "--json", wait=False).stdout)["placements"]["web"]
     assert [row["node"] for row in ranking] == [far.id, near.id, small.id]
@@ -279,3 +282,14 @@ def test_a_backend_that_is_not_advertised_is_hidden(cluster):
     controller = cluster.start().controller
     assert_one_line(controller.sh("true", check=False), "offers no ready backend", code=125)
     assert controller.json("backends") == []
+
+
+def test_the_controller_needs_no_root(cluster, folder):
+    node, controller = cluster.add_node().start(), cluster.controller
+    controller.configure(peers=[node.peer()])
+    program = shutil.copy(controller.program, controller.folder)
+    folder.chmod(0o755)
+    subprocess.run(["chown", "-R", "65534", controller.folder], check=True)
+    controller.start("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", program=program)
+    controller.berth("image", "import", cluster.busybox, "busybox")
+    assert controller.sh("id -u").stdout == "0\n"

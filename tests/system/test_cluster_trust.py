@@ -178,7 +178,7 @@ def test_a_revoked_image_is_taken_down_also_on_a_node_that_was_away(cluster, fol
     away.start()
     cluster.await_instances(1)
     assert controller.wait(job)["outcome"] == "aborted"
-    assert all("is revoked" in row["reason"] for row in shop.await_rows("bad", state="pending"))
+    wait_until(lambda: all("is revoked" in row["reason"] for row in shop.await_rows("bad", state="pending")), "why")
     shop.await_rows("good", state="running")
     for row in doomed:
         assert_one_line(controller.berth("instance", "status", row["instance"], check=False), "no instance")
