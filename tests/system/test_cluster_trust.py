@@ -205,11 +205,12 @@ def test_each_kind_of_damage_to_the_chain_is_found(cluster, folder):
     cluster.await_instances(0)
     whole = controller.json("audit", "verify")
     assert (whole["problems"], whole["heads"]) == ([], 1)
+    time_ms = controller.json("audit")[3]["time_ms"]
     controller.stop()
     saved = shutil.copytree(controller.data, folder / "saved")
     entry = "kind = 'audit' AND CAST(key AS INTEGER)"
     damages = {
-        "entry 4 was edited": [f"UPDATE records SET value = replace(value, 'node', 'NODE') WHERE {entry} = 4"],
+        "entry 4 was edited": [f"UPDATE records SET value = replace(value, '{time_ms}', '1') WHERE {entry} = 4"],
         "entry 4 was removed": [f"DELETE FROM records WHERE {entry} = 4"],
         "entry 4 is out of order": [
             f"CREATE TABLE swap AS SELECT key AS old, value FROM records WHERE {entry} IN (4, 5)",
@@ -226,7 +227,7 @@ def test_each_kind_of_damage_to_the_chain_is_found(cluster, folder):
                 database.execute(statement)
         database.close()
         done = controller.start().berth("audit", "verify", check=False)
-        assert (done.returncode, phrase in done.stderr) == (1, True), done.stderr
+        assert (done.returncode, phrase in done.stderr) == (1, True), phrase + done.stderr
         controller.stop()
 
     controller.start().sh("true")
