@@ -1,5 +1,6 @@
-// simulation COUNT [FIRST_SEED]: the real control plane and agents, under schedules of loss, delay, partition and
-// crash. With a count of 1 it shows the controller's log and its audit chain.
+// simulation COUNT [FIRST_SEED [INVARIANT]]: the real control plane and agents, under schedules of loss, delay,
+// partition and crash. With a count of 1 it shows the controller's log and its audit chain. With an invariant, a
+// schedule that breaks another first is passed over.
 #include <cstdio>
 #include <deque>
 
@@ -277,7 +278,7 @@ class Schedule : NodeTransport {
   std::map<std::string, int> runs_;
 };
 
-int simulate(uint64_t count, uint64_t first) {
+int simulate(uint64_t count, uint64_t first, std::string_view only) {
   if (count > 1) ::dup2(open_file("/dev/null", O_WRONLY)->get(), STDERR_FILENO);
   Counts counts;
   for (uint64_t seed = first; seed < first + count; ++seed) {
@@ -289,7 +290,7 @@ int simulate(uint64_t count, uint64_t first) {
       violation = found;
     }
     if (count == 1) schedule.print_chain();
-    if (!violation) continue;
+    if (!violation || (!only.empty() && violation->invariant != only)) continue;
     std::printf("%s\n", cat("seed ", seed, " breaks \"", violation->invariant, "\": ", violation->detail).c_str());
     return 1;
   }
@@ -307,5 +308,5 @@ int main(int argc, char** argv) {
   const auto number = [&](int index) {
     return berth::parse_integer<uint64_t>(argc > index ? argv[index] : "").value_or(1);
   };
-  return berth::simulation::simulate(number(1), number(2));
+  return berth::simulation::simulate(number(1), number(2), argc > 3 ? argv[3] : "");
 }

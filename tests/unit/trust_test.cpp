@@ -83,19 +83,18 @@ TEST(ControllerFile, NamesWhatIsWrongAndWhere) {
     return read_controller_config(ok(Yaml::parse(text, "c.yaml")), "/");
   };
   EXPECT_EQ(ok(read("peers: [{address: Node-1}]")).peers.at(0).address, "node-1:7420");
-  for (const auto& [text, phrase] :
-       StringMap{{"peer: []", "c.yaml:1:1: unknown key \"peer\" (did you mean \"peers\"?)"},
-                 {"peers: [{address: a, key: abc}]", "not a public key"},
-                 {"peers: [{address: a}, {address: 'a:7420'}]", "same address"},
-                 {"peers: [{address: a, tier: root}]", "discovered, paired, trusted"},
-                 {"agentless: [{id: nas}]", "an id and a backend"},
-                 {"lifecycle: {dead_after: 10ms}", "at least 1s"},
-                 {"trust: {rules: [{project: []}]}", "leave the key out"},
-                 {"trust: {rules: [{kind: jobs}]}", "not service or job"},
-                 {"store: {lease: 5s}", "only for etcd"},
-                 {"store: {etcd: ['http://a'], tls: {ca: f}}", "https"},
-                 {"cluster: {listen: 192.0.2.1}", "only on store.etcd"},
-                 {"cluster: {pool: 10.0.0.0/24}", "node_prefix"}}) {
+  for (const auto& [text, phrase] : StringMap{{"peer: []", R"(c.yaml:1:1: unknown key "peer" (did you mean "peers"?))"},
+                                              {"peers: [{address: a, key: abc}]", "not a public key"},
+                                              {"peers: [{address: a}, {address: 'a:7420'}]", "same address"},
+                                              {"peers: [{address: a, tier: root}]", "discovered, paired, trusted"},
+                                              {"agentless: [{id: nas}]", "an id and a backend"},
+                                              {"lifecycle: {dead_after: 10ms}", "at least 1s"},
+                                              {"trust: {rules: [{project: []}]}", "leave the key out"},
+                                              {"trust: {rules: [{kind: jobs}]}", "not service or job"},
+                                              {"store: {lease: 5s}", "only for etcd"},
+                                              {"store: {etcd: ['http://a'], tls: {ca: f}}", "https"},
+                                              {"cluster: {listen: 192.0.2.1}", "only on store.etcd"},
+                                              {"cluster: {pool: 10.0.0.0/24}", "node_prefix"}}) {
     EXPECT_TRUE(fails_with(read(text), phrase)) << text;
   }
 }
