@@ -1,8 +1,16 @@
 cmake_minimum_required(VERSION 3.25)
 project(berth VERSION 0.1.0 LANGUAGES C CXX)
 
-option(BERTH_WERROR "Treat warnings as errors" OFF)
+include(GNUInstallDirs)
+
+option(BERTH_BACKEND_NATIVE "Build the native backend" ON)
+option(BERTH_BACKEND_DOCKER "Build the Docker backend" ON)
+option(BERTH_BACKEND_VMM "Build the microVM backend" ON)
+option(BERTH_STATIC_CLI "Link the CLI's libraries statically, so that it starts sooner" ON)
+option(BERTH_UNITY "Compile the files of large libraries in batches, which halves a full build" ON)
 option(BERTH_TESTS "Build the tests" ON)
+set(BERTH_SYSTEMD_UNIT_DIR lib/systemd/system CACHE STRING "Where to install systemd units")
+set(BERTH_ZSH_COMPLETION_DIR ${CMAKE_INSTALL_DATADIR}/zsh/site-functions CACHE STRING "Where zsh finds completions")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -17,7 +25,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # With relative paths, a second checkout or a package build finds the first one's objects.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
 endif()
 
 # Structs are often initialised in part, on purpose.
@@ -26,13 +35,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
   # GCC 12 reports overlapping copies inside std::string that cannot happen.
   add_compile_options(-Wno-restrict)
 endif()
-if(BERTH_WERROR)
-  add_compile_options(-Werror)
-endif()
 add_link_options(LINKER:--gc-sections LINKER:--as-needed)
 
-# Programs find plugins and helpers relative to themselves, so the build tree has the shape of an installed one.
-set(BERTH_PRIVATE_DIR lib/berth)
+# Programs find plugins and helpers relative to themselves: from bin in the build tree, or from where they are installed.
+set(BERTH_BUILT_HELPERS ${PROJECT_BINARY_DIR}/lib/berth)
+set(BERTH_INSTALLED_HELPERS ${CMAKE_INSTALL_LIBDIR}/berth)
+file(RELATIVE_PATH BERTH_BIN_TO_HELPERS ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/berth)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 find_package(PkgConfig REQUIRED)
@@ -43,22 +51,50 @@ find_package(OpenSSL 3 REQUIRED)
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 
 # A program that berth runs itself. STATIC suits those that run once per instance: no loader, and few pages.
-function(berth_add_helper name)
-  cmake_parse_arguments(PARSE_ARGV 1 helper STATIC "" "")
+# Each install component is one package of a distribution.
+function(berth_add_helper name component)
+  cmake_parse_arguments(PARSE_ARGV 2 helper STATIC "" "")
   add_executable(${name} ${helper_UNPARSED_ARGUMENTS})
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${BERTH_PRIVATE_DIR})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${BERTH_BUILT_HELPERS})
   if(helper_STATIC)
     target_link_options(${name} PRIVATE -static)
   endif()
-  install(TARGETS ${name} DESTINATION ${BERTH_PRIVATE_DIR})
+  install(TARGETS ${name} DESTINATION ${BERTH_INSTALLED_HELPERS} COMPONENT ${component})
 endfunction()
+
+# One of the backends that berth ships.
+function(berth_add_own_backend name)
+  berth_add_backend(${name} NO_INSTALL ${ARGN})
+  set_target_properties(backend_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${BERTH_BUILT_HELPERS}/backends)
+  install(TARGETS backend_${name} DESTINATION ${BERTH_INSTALLED_HELPERS}/backends COMPONENT berth-backend-${name})
+endfunction()
+
+# Most of a file's time goes on headers and templates that its neighbours need too. This is not for libraries that small
+# programs link, which must be able to take one file and leave the rest.
+function(berth_compile_in_batches)
+  set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ${BERTH_UNITY} UNITY_BUILD_BATCH_SIZE 8)
+endfunction()
+
+# Sets CLI_NAME to a library that the CLI links. The CLI starts once per job, and loading shared libraries would be a
+# third of that job's time.
+macro(berth_find_cli_library name)
+  if(BERTH_STATIC_CLI)
+    find_library(CLI_${name} NAMES lib${name}.a ${name} NO_CACHE REQUIRED)
+  else()
+    find_library(CLI_${name} ${name} NO_CACHE REQUIRED)
+  endif()
+endmacro()
 
 add_subdirectory(sdk)
 add_subdirectory(core)
 add_subdirectory(hosts)
-add_subdirectory(plugins/native)
-add_subdirectory(plugins/docker)
-add_subdirectory(plugins/vmm)
+foreach(backend native docker vmm)
+  string(TOUPPER ${backend} switch)
+  if(BERTH_BACKEND_${switch})
+    add_subdirectory(plugins/${backend})
+  endif()
+endforeach()
+add_subdirectory(packaging)
 if(BERTH_TESTS)
   enable_testing()
   add_subdirectory(tests)

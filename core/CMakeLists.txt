@@ -1,6 +1,6 @@
 find_package(spdlog REQUIRED)
 find_package(SQLite3 REQUIRED)
-find_library(STATIC_YAML libyaml-cpp.a REQUIRED)
+berth_find_cli_library(yaml-cpp)
 pkg_check_modules(DECOMPRESS REQUIRED IMPORTED_TARGET libisal libzstd)
 pkg_check_modules(NETFILTER REQUIRED IMPORTED_TARGET libmnl libnftables libnetfilter_conntrack)
 
@@ -14,7 +14,7 @@ endfunction()
 
 berth_add_core(model PUBLIC berth_support)
 berth_add_core(log PUBLIC berth_support PRIVATE spdlog::spdlog)
-berth_add_core(config PUBLIC berth_model PRIVATE ${STATIC_YAML})
+berth_add_core(config PUBLIC berth_model PRIVATE ${CLI_yaml-cpp})
 berth_add_core(store PUBLIC berth_model PRIVATE berth_dial OpenSSL::SSL SQLite::SQLite3)
 berth_add_core(trust PUBLIC berth_store PRIVATE OpenSSL::Crypto)
 berth_add_core(images PUBLIC berth_trust
@@ -27,3 +27,5 @@ berth_add_core(placement PUBLIC berth_backends)
 berth_add_core(node PUBLIC berth_backends)
 berth_add_core(cluster PUBLIC berth_node berth_placement PRIVATE berth_tar_writer berth_dial OpenSSL::SSL)
 berth_add_core(api PUBLIC berth_cluster PRIVATE berth_dial OpenSSL::SSL)
+
+berth_compile_in_batches(berth_config berth_images berth_network berth_placement berth_node berth_cluster berth_api)

@@ -1,16 +1,26 @@
-berth_add_helper(berth-keeper STATIC keeper/keeper.cpp keeper/main.cpp keeper/relay.cpp)
+berth_add_helper(berth-keeper berth STATIC keeper/keeper.cpp keeper/main.cpp keeper/relay.cpp)
 target_link_libraries(berth-keeper PRIVATE berth_keeper)
 
-berth_add_helper(berth-resolver STATIC resolver/main.cpp resolver/forwarding.cpp resolver/grants.cpp)
+berth_add_helper(berth-resolver berth-node STATIC resolver/main.cpp resolver/forwarding.cpp resolver/grants.cpp)
 target_link_libraries(berth-resolver PRIVATE berth_dns)
 
-berth_add_helper(berth-plugin-runner runner/main.cpp)
+berth_add_helper(berth-plugin-runner berth runner/main.cpp)
 target_link_libraries(berth-plugin-runner PRIVATE berth_backends)
+
+file(GLOB checker_sources CONFIGURE_DEPENDS checker/*.cpp)
+berth_add_helper(berth-plugin-check berth ${checker_sources})
+target_link_libraries(berth-plugin-check PRIVATE berth_backends berth_config berth_tar_writer LibArchive::LibArchive)
+file(RELATIVE_PATH manual ${CMAKE_INSTALL_FULL_LIBDIR}/berth ${CMAKE_INSTALL_FULL_DOCDIR})
+set_source_files_properties(checker/main.cpp PROPERTIES COMPILE_DEFINITIONS BERTH_HELPERS_TO_MANUAL="${manual}")
+berth_add_helper(berth-check-workload berth STATIC ${PROJECT_SOURCE_DIR}/sdk/conformance/workload.c)
+add_dependencies(berth-plugin-check berth-check-workload berth-keeper berth-plugin-runner)
+
+berth_add_helper(berth-doctor berth-node doctor/forwarding.cpp doctor/machine.cpp doctor/main.cpp)
+target_link_libraries(berth-doctor PRIVATE berth_node berth_config)
 
 find_package(CLI11 REQUIRED)
 
 add_library(berth_daemon STATIC daemon/daemon_main.cpp)
-target_compile_definitions(berth_daemon PRIVATE BERTH_PRIVATE_DIR="${BERTH_PRIVATE_DIR}")
 target_link_libraries(berth_daemon PUBLIC berth_api berth_config berth_dial OpenSSL::SSL PRIVATE CLI11::CLI11)
 
 add_executable(berthd berthd/main.cpp)
@@ -20,18 +30,22 @@ file(GLOB controller_sources CONFIGURE_DEPENDS controller/*.cpp)
 add_executable(berth-controller ${controller_sources})
 target_link_libraries(berth-controller PRIVATE berth_daemon)
 
-# The CLI starts once per job, and loading shared libraries would be a third of that job's time.
 file(GLOB cli_sources CONFIGURE_DEPENDS berth/*.cpp)
 list(FILTER cli_sources EXCLUDE REGEX "/main.cpp$")
 add_library(berth_cli STATIC ${cli_sources})
 foreach(library archive ssl crypto)
-  find_library(STATIC_${library} lib${library}.a REQUIRED)
+  berth_find_cli_library(${library})
 endforeach()
 target_link_libraries(berth_cli PUBLIC berth_config PRIVATE berth_dial berth_tar_writer berth_trust)
 add_executable(berth berth/main.cpp)
-# libc stays shared, since looking up a host's name needs it to be.
-target_link_libraries(berth PRIVATE berth_cli berth_trust berth_dial berth_tar_writer CLI11::CLI11 ${STATIC_archive} ${STATIC_ssl}
-                      ${STATIC_crypto})
-target_link_options(berth PRIVATE -static-libstdc++ -static-libgcc -no-pie)
+target_link_libraries(berth PRIVATE berth_cli berth_trust berth_dial berth_tar_writer CLI11::CLI11 ${CLI_archive} ${CLI_ssl}
+                      ${CLI_crypto})
+if(BERTH_STATIC_CLI)
+  # libc stays shared, since looking up a host's name needs it to be.
+  target_link_options(berth PRIVATE -static-libstdc++ -static-libgcc -no-pie)
+endif()
 
-install(TARGETS berth berthd berth-controller)
+berth_compile_in_batches(berth-controller berth_cli berth-plugin-check berth-doctor)
+install(TARGETS berth COMPONENT berth)
+install(TARGETS berthd COMPONENT berth-node)
+install(TARGETS berth-controller COMPONENT berth-controller)

@@ -3,14 +3,23 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
-add_executable(unit-tests ${unit_sources} fuzz/hostile_guest.cpp)
-target_link_libraries(unit-tests PRIVATE berth_api berth_cli berth_docker berth_vmm_channel berth_vmm_devices berth_vmm_host
-                      LibArchive::LibArchive OpenSSL::SSL GTest::gtest_main)
-target_compile_definitions(unit-tests PRIVATE BERTH_HELPERS="${PROJECT_BINARY_DIR}/${BERTH_PRIVATE_DIR}")
+list(FILTER unit_sources EXCLUDE REGEX "/(docker|vmm)_test.cpp$")
+add_executable(unit-tests ${unit_sources})
+if(BERTH_BACKEND_DOCKER)
+  target_sources(unit-tests PRIVATE unit/docker_test.cpp)
+  target_link_libraries(unit-tests PRIVATE berth_docker)
+endif()
+if(BERTH_BACKEND_VMM)
+  target_sources(unit-tests PRIVATE unit/vmm_test.cpp fuzz/hostile_guest.cpp)
+  target_link_libraries(unit-tests PRIVATE berth_vmm_channel berth_vmm_devices berth_vmm_host)
+endif()
+target_link_libraries(unit-tests PRIVATE berth_api berth_cli LibArchive::LibArchive OpenSSL::SSL GTest::gtest_main)
+berth_compile_in_batches(unit-tests)
+target_compile_definitions(unit-tests PRIVATE BERTH_HELPERS="${BERTH_BUILT_HELPERS}")
 target_link_options(unit-tests PRIVATE LINKER:--no-as-needed)  # berth_dial may come after OpenSSL.
-target_compile_options(unit-tests PRIVATE -O0)
+target_compile_options(unit-tests PRIVATE -O0 -U_FORTIFY_SOURCE)
 set_target_properties(unit-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-add_dependencies(unit-tests berth-keeper)
+add_dependencies(unit-tests berth-keeper write-schemas)
 gtest_discover_tests(unit-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 60)
 
 add_test(NAME Schemas.MatchTheirStructs
@@ -19,13 +28,14 @@ add_test(NAME Schemas.MatchTheirStructs
 
 add_subdirectory(simulation)
 
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/plugins)
 foreach(fault no_entry wrong_abi future_host no_name bad_codes no_destroy crash_on_load hang_on_load unresolved)
-  berth_add_backend(${fault} tests/plugins plugins/faulty.c)
+  berth_add_backend(${fault} NO_INSTALL plugins/faulty.c)
   target_compile_definitions(backend_${fault} PRIVATE FAULT_${fault} NAME="${fault}")
 endforeach()
 set_target_properties(backend_no_entry backend_unresolved PROPERTIES LINK_OPTIONS "")
 
-berth_add_backend(scripted tests/plugins plugins/scripted.cpp)
+berth_add_backend(scripted NO_INSTALL plugins/scripted.cpp)
 target_link_libraries(backend_scripted PRIVATE berth_support)
 
 # Programs that run inside workloads.

@@ -15,13 +15,13 @@ Json describe(Daemon& daemon, const ImageRecord& record) {
   return row;
 }
 
-Result<> list(Daemon& daemon, Exchange& exchange) {
+Result<> list_images(Daemon& daemon, Exchange& exchange) {
   Json rows = Json::array();
   for (const ImageRecord& record : daemon.images().list()) rows.append(describe(daemon, record));
   return exchange.reply(200, rows);
 }
 
-Result<> show(Daemon& daemon, Exchange& exchange) {
+Result<> show_image(Daemon& daemon, Exchange& exchange) {
   return exchange.reply(200, describe(daemon, BERTH_TRY(daemon.images().find(exchange.subject)).first));
 }
 
@@ -130,14 +130,14 @@ Result<> prune(Daemon& daemon, Exchange& exchange) {
 }  // namespace
 
 HttpRoutes image_routes(Daemon& daemon) {
-  return {{"GET", "/api/images", Access::read_node, {}, on(daemon, list)},
+  return {{"GET", "/api/images", Access::read_node, {}, on(daemon, list_images)},
           {"POST", "/api/images/import", Access::admin, {"name"}, on(daemon, import_archive)},
           {"POST", "/api/images/pull", Access::write, {}, on(daemon, pull)},
           {"POST", "/api/images/prune", Access::admin, {"all"}, on(daemon, prune)},
           {"POST", "/api/images/sign", Access::admin, {}, on(daemon, sign)},
           {"GET", "/api/revocations", Access::read_node, {}, on(daemon, list_revocations)},
           {"POST", "/api/revocations", Access::admin, {}, on(daemon, revoke)},
-          {"GET", "/api/images/*", Access::read_node, {}, on(daemon, show)},
+          {"GET", "/api/images/*", Access::read_node, {}, on(daemon, show_image)},
           {"DELETE", "/api/images/*", Access::admin, {}, on(daemon, remove)}};
 }
 

@@ -16,7 +16,6 @@ std::string job_frame(const Job& job) {
 
 Result<Feed> new_feed() { return std::make_shared<JobFeed>(BERTH_TRY(Flag::create())); }
 
-bool has_ended(const Job& job) { return job.ended(); }
 /// Or has a reason to wait.
 bool has_begun(const Job& job) { return job.outcome != Outcome::queued || !job.reason.empty(); }
 
@@ -41,11 +40,11 @@ Result<> submit(Daemon& daemon, Exchange& exchange) {
   return exchange.connection().write(job_frame(feed->latest()));
 }
 
-Result<> list(Daemon& daemon, Exchange& exchange) {
+Result<> list_jobs(Daemon& daemon, Exchange& exchange) {
   return exchange.reply(200, to_json(daemon.jobs(exchange.parameter("project"))));
 }
 
-Result<> show(Daemon& daemon, Exchange& exchange) {
+Result<> show_job(Daemon& daemon, Exchange& exchange) {
   const bool wait = BERTH_TRY(exchange.flag("wait"));
   const Feed feed = BERTH_TRY(watch_named_job(daemon, exchange));
   return exchange.reply(200, to_json(wait ? BERTH_TRY(wait_for_job(exchange, *feed, has_ended)) : feed->latest()));
@@ -113,14 +112,14 @@ Result<Job> wait_for_job(Exchange& exchange, JobFeed& feed, bool (*wanted)(const
 HttpRoutes job_routes(Daemon& daemon) {
   return {{"POST", "/api/jobs", Access::write, {"wait"}, on(daemon, submit)},
           {"GET", "/api/scopes", Access::read_node, {}, on(daemon, list_scopes)},
-          {"GET", "/api/jobs", Access::read, {}, on(daemon, list)},
+          {"GET", "/api/jobs", Access::read, {}, on(daemon, list_jobs)},
           {"POST", "/api/jobs/*/abort", Access::write, {}, on(daemon, abort)},
           {"GET",
            "/api/jobs/*/logs",
            Access::read,
            {"follow", "tail", "since_ms", "stdout_offset", "stderr_offset"},
            on(daemon, logs)},
-          {"GET", "/api/jobs/*", Access::read, {"wait"}, on(daemon, show)}};
+          {"GET", "/api/jobs/*", Access::read, {"wait"}, on(daemon, show_job)}};
 }
 
 }  // namespace berth

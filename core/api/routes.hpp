@@ -22,5 +22,6 @@ std::string metrics_text(Daemon& daemon);
 Result<Feed> watch_named_job(Daemon& daemon, const Exchange& exchange);
 /// Fails if the client leaves first.
 Result<Job> wait_for_job(Exchange& exchange, JobFeed& feed, bool (*wanted)(const Job&));
+inline bool has_ended(const Job& job) { return job.ended(); }
 
 }  // namespace berth

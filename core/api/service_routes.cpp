@@ -26,12 +26,12 @@ Result<Statuses> await(Daemon& daemon, Exchange& exchange, const std::string& pr
   }
 }
 
-Result<> list(Daemon& daemon, Exchange& exchange) {
+Result<> list_services(Daemon& daemon, Exchange& exchange) {
   return exchange.reply(200, to_json(daemon.statuses(exchange.parameter("project"))));
 }
 
 /// With ?wait=true, once it is no longer working towards its record.
-Result<> show(Daemon& daemon, Exchange& exchange) {
+Result<> show_service(Daemon& daemon, Exchange& exchange) {
   const bool wait = BERTH_TRY(exchange.flag("wait"));
   const ServiceRecord record = BERTH_TRY(daemon.find_service(exchange.parameter("project"), exchange.subject));
   const auto done = [wait](const Statuses& it) { return !wait || it.empty() || it[0].rollout != Rollout::working; };
@@ -187,7 +187,7 @@ HttpRoutes service_routes(Daemon& daemon) {
       {"POST", "/api/instances/*/stop", Access::write, {}, on(daemon, instance_command<Command::stop>)},
       {"POST", "/api/instances/*/unload", Access::write, {}, on(daemon, instance_command<Command::unload>)},
       {"POST", "/api/compute/maintenance/restart", Access::admin, {}, on(daemon, maintenance_restart)},
-      {"GET", "/api/compute", Access::read, {}, on(daemon, list)},
+      {"GET", "/api/compute", Access::read, {}, on(daemon, list_services)},
       {"GET",
        "/api/compute/*/logs",
        Access::read,
@@ -199,7 +199,7 @@ HttpRoutes service_routes(Daemon& daemon) {
       {"POST", "/api/compute/*/exec", Access::write, {"replica"}, on(daemon, &Daemon::serve_exec)},
       {"POST", "/api/compute/*/attach", Access::write, {"replica", "stdin"}, on(daemon, &Daemon::serve_attach)},
       {"GET", "/api/compute/*/stats", Access::read, {}, on(daemon, &Daemon::serve_stats)},
-      {"GET", "/api/compute/*", Access::read, {"wait"}, on(daemon, show)},
+      {"GET", "/api/compute/*", Access::read, {"wait"}, on(daemon, show_service)},
       {"PUT", "/api/compute/*", Access::write, {"dry_run"}, on(daemon, put_service)},
       {"DELETE", "/api/compute/*", Access::write, {}, on(daemon, remove_service)},
       {"GET", "/api/projects/*", Access::read, {"wait"}, in_own_project(daemon, show_project)},

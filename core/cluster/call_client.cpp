@@ -14,7 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 using Reach = Answer::Reach;
 
-constexpr auto idle_time = 60s;
+constexpr auto spare_line_time = 60s;
 constexpr std::chrono::milliseconds longest_dial = 10s;
 
 }  // namespace
@@ -97,7 +97,7 @@ Answer CallClient::call(const Peer& peer, const NodeCall& call, int64_t timeout_
   if (::getpeername(line->connection->fd(), reinterpret_cast<sockaddr*>(&far), &size) == 0 && far.sin_family == AF_INET)
     answer.address = Address{ntohl(far.sin_addr.s_addr)}.text();
   line->connection->set_deadline({});
-  line->idle_until = Deadline::in(idle_time);
+  line->idle_until = Deadline::in(spare_line_time);
   if (stream != nullptr && receipt->code.empty()) {
     *stream = std::move(line->connection);
   } else if (call.method != methods::fetch || receipt->code.empty()) {

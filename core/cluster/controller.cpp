@@ -1,7 +1,6 @@
 #include "core/cluster/controller.hpp"
 
 #include "core/cluster/epoch.hpp"
-#include "core/log/log.hpp"
 
 namespace berth {
 

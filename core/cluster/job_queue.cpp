@@ -1,15 +1,10 @@
 #include "core/cluster/job_queue.hpp"
 
+#include "core/model/back_off.hpp"
 #include "core/node/instances.hpp"
 #include "support/launch.hpp"
 
 namespace berth {
-namespace {
-
-constexpr int64_t first_back_off_ms = 500;
-constexpr int64_t longest_back_off_ms = 30'000;
-
-}  // namespace
 
 Result<> JobQueue::load() {
   keys_ = JobKeys(BERTH_TRY(state_.env.store.load<JobKey>()));
@@ -257,8 +252,7 @@ void JobQueue::came_to_nothing(const Placement& placement, const std::optional<E
   job.reason = refusal->message;
   job.retried += answered ? 1 : 0;
   Attention& attention = attention_[job.id];
-  attention.not_before_ms =
-      state_.steady_ms() + std::min(first_back_off_ms << std::min(attention.setbacks++, 10), longest_back_off_ms);
+  attention.not_before_ms = state_.steady_ms() + outage_back_off.ms_after(attention.setbacks++);
 }
 
 }  // namespace berth

@@ -2,13 +2,13 @@
 // fills its place. It is given up only once that has worked.
 #include "core/cluster/rollouts.hpp"
 #include "core/log/log.hpp"
+#include "core/model/back_off.hpp"
 #include "support/text.hpp"
 
 namespace berth {
 namespace {
 
-constexpr int64_t first_back_off_ms = 2000;
-constexpr int64_t longest_back_off_ms = 300'000;
+constexpr BackOff move_back_off{2000, 300'000};
 /// This long in one place clears the count.
 constexpr int64_t calm_ms = 3'600'000;
 
@@ -44,8 +44,7 @@ bool Rollouts::is_leaving(const ServiceRecord& record, const Placement& placemen
   if (!lost) return placement.want == Want::run;
   const int count = recent_reschedules(placement);
   const int64_t age_ms = state_.env.clock.wall_ms() - placement.decided_ms;
-  return count == 0 || age_ms < 0 ||
-         age_ms >= std::min(first_back_off_ms << std::min(count - 1, 10), longest_back_off_ms);
+  return count == 0 || age_ms < 0 || age_ms >= move_back_off.ms_after(count - 1);
 }
 
 void Rollouts::see_off(const ServiceRecord& record, const Group& group) {

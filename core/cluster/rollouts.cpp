@@ -2,15 +2,14 @@
 #include "core/cluster/rollouts.hpp"
 
 #include "core/log/log.hpp"
+#include "core/model/back_off.hpp"
 #include "support/text.hpp"
 
 namespace berth {
 namespace {
 
-constexpr int64_t first_back_off_ms = 500;
-constexpr int64_t longest_back_off_ms = 30'000;
 /// After a refusal that is no outage. Each try is chained, and an `apply` or a `start` brings one at once.
-constexpr int64_t longest_hopeless_back_off_ms = 3'600'000;
+constexpr BackOff hopeless_back_off{500, 3'600'000};
 constexpr int64_t first_answer_ms = 1000;
 constexpr size_t most_chained_obstacles = 32;
 
@@ -224,8 +223,7 @@ void Rollouts::came_to_nothing(const Placement& placement, const std::optional<E
   if (last.until_ms > state_.steady_ms()) return;  // Another replica has had the same answer.
   if (last.error.message != refusal->message)
     log::warning("node ", placement.node, " did not take service ", placement.key(), ": ", refusal->message);
-  const int64_t pause = std::min(first_back_off_ms << std::min(last.count, 16),
-                                 may_pass(*refusal) ? longest_back_off_ms : longest_hopeless_back_off_ms);
+  const int64_t pause = (may_pass(*refusal) ? outage_back_off : hopeless_back_off).ms_after(last.count);
   last = {*refusal, last.count + 1, state_.steady_ms() + pause};
 }
 

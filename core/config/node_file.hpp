@@ -5,6 +5,8 @@
 
 namespace berth {
 
+inline constexpr const char* default_node_file = "/etc/berth/berthd.yaml";
+
 /// Reads berthd's file. Relative paths in it are taken from `folder`.
 Result<NodeConfig> read_node_config(const Yaml& document, const std::string& folder);
 Result<NodeConfig> load_node_config(const std::string& path);

@@ -7,6 +7,7 @@
 #include "support/files.hpp"
 #include "support/launch.hpp"
 #include "support/process.hpp"
+#include "support/service_unit.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"
 
@@ -79,6 +80,7 @@ Result<SharedFd> Keepers::start_keeper(const SpawnRequest& request, bool recorde
   if (request.argv.empty()) return invalid("argv is empty");
   KeeperOrder order{.spawn = request, .open_files = settings_.open_files};
   if (recorded) {
+    if (refuges()) order.refuges = *refuges();
     order.folder = folder_of(request.id);
     order.log_folder = cat(settings_.log_root, '/', request.id);
     order.listener = BERTH_TRY(listen_unix(cat(order.folder, '/', keeper_socket_file), 0600));

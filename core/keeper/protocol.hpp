@@ -25,6 +25,7 @@ struct KeeperOrder {
   std::string log_folder;
   SharedFd listener;
   int64_t open_files = 0;  ///< The soft limit that the daemon had before it raised its own.
+  Strings refuges;         ///< The cgroups in which it outlives the daemon's service.
 
   void fields(auto& field) {
     field.required("spawn", spawn);
@@ -32,6 +33,7 @@ struct KeeperOrder {
     field.optional("log_folder", log_folder);
     field.optional("listener", listener);
     field.optional("open_files", open_files);
+    field.optional("refuges", refuges);
   }
 };
 

@@ -2,7 +2,8 @@
 #pragma once
 
 #include <array>
-#include <berth/result.hpp>
+
+#include "support/json.hpp"
 
 namespace berth {
 
@@ -17,6 +18,11 @@ inline Status status_of_code(std::string_view code) {
     if (code_of(status_from(status)) == code) return status_from(status);
   }
   return Status::failed;
+}
+
+/// The error that a reply holds.
+inline Error error_in(const Json& reply) {
+  return fail(status_of_code(reply["error"]["code"].string()), reply["error"]["message"].string());
 }
 
 }  // namespace berth

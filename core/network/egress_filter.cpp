@@ -13,7 +13,7 @@ constexpr std::string_view set_prefix = "resolved_";
 
 // Traffic between services is for the other table to judge, but that to a published port is judged here as well, by the
 // address that it was sent to.
-constexpr std::string_view fixed_rules = R"(
+constexpr std::string_view egress_rules = R"(
 add table inet berth_egress
 add chain inet berth_egress judge { type filter hook forward priority filter - 2; }
 add chain inet berth_egress grant { type filter hook output priority raw; }
@@ -45,7 +45,7 @@ std::string rules_for(const std::string& id, const Restriction& restriction) {
 Result<> EgressFilter::apply(const Restrictions& restrictions) {
   const auto sets = run_nftables({cat("list sets table", table)});
   std::string script =
-      cat("define links = \"", instance_link_prefix, "*\"\ndefine mesh = \"", mesh_link_prefix, "*\"", fixed_rules);
+      cat("define links = \"", instance_link_prefix, "*\"\ndefine mesh = \"", mesh_link_prefix, "*\"", egress_rules);
   for (const std::string& word : words(sets ? *sets : "")) {
     if (word.starts_with(set_prefix) && !restrictions.contains(word.substr(set_prefix.size())))
       script += cat("delete set", table, word, '\n');

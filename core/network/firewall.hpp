@@ -8,6 +8,8 @@
 
 namespace berth {
 
+inline constexpr const char* gateway_link = "berth0";
+
 /// Every instance's link has a name that begins so.
 inline constexpr std::string_view instance_link_prefix = "bth";
 

@@ -15,7 +15,6 @@
 namespace berth {
 namespace {
 
-constexpr const char* gateway_link = "berth0";
 constexpr const char* inner_link = "eth0";
 
 std::string link_name(Address address) {

@@ -3,6 +3,7 @@
 #include "core/log/log.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
+#include "support/service_unit.hpp"
 #include "support/sockets.hpp"
 
 namespace berth {
@@ -19,8 +20,10 @@ Result<> ResolverLink::spawn(Address gateway) {
   BERTH_TRY(remove_tree(folder_ + "/socket"));
   const Fd listener = BERTH_TRY(listen_unix(folder_ + "/socket", 0600));
   const Fd folder = BERTH_TRY(open_file(folder_, O_PATH | O_DIRECTORY));
-  const SharedFd ended =
-      BERTH_TRY(Child::spawn({program_, gateway.text()}, {-1, -1, -1, listener.get(), folder.get()}, false)).release();
+  Child resolver =
+      BERTH_TRY(Child::spawn({program_, gateway.text()}, {-1, -1, -1, listener.get(), folder.get()}, false));
+  BERTH_TRY(move_to_refuges(resolver.pid()));
+  const SharedFd ended = resolver.release();
   loop_.while_readable(ended, [ended] {
     Child::reap(ended.get());
     return false;

@@ -4,11 +4,13 @@
 #include <linux/wireguard.h>
 
 #include <functional>
+#include <thread>
 
 #include "core/network/netlink_request.hpp"
 #include "support/base64.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
+#include "support/service_unit.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"
 
@@ -99,13 +101,19 @@ Result<> configure_in_kernel(const std::string& name, const WireguardChange& cha
 Result<> make_wireguard_link(Netlink& node, const std::string& name) {
   ::unlink(socket_of(name).c_str());
   if (node.add_link(name, "wireguard")) return {};
-  // It returns once the link and the socket are there, leaving a copy of itself behind.
-  auto started = Child::spawn({"wireguard-go", name}, {-1, -1, -1});
+  auto started = Child::spawn({"wireguard-go", "--foreground", name}, {-1, -1, -1});
   if (!started)
     return fail(Status::unavailable, "the kernel has no WireGuard; install wireguard-go (", started.error().message,
                 ')');
-  const int status = BERTH_TRY(started->wait(Deadline::in(10s)).within("wireguard-go"));
-  return status == 0 ? Result<>() : fail(Status::unavailable, "wireguard-go ", describe_wait_status(status));
+  BERTH_TRY(move_to_refuges(started->pid()));
+  for (const Deadline patience = Deadline::in(10s); !connect_unix(socket_of(name));) {
+    if (const auto status = started->wait(Deadline::in(2ms)))
+      return fail(Status::unavailable, "wireguard-go ", describe_wait_status(*status));
+    if (patience.passed()) return fail(Status::timed_out, "wireguard-go made no link");
+  }
+  // It ends when its link is removed.
+  std::thread([ended = started->release()] { Child::reap(ended.get()); }).detach();
+  return {};
 }
 
 Result<> configure_wireguard(const std::string& name, const WireguardChange& change) {

@@ -1,4 +1,5 @@
 // Jobs: from a submission, through the gates and the queue, to its start.
+#include "core/model/back_off.hpp"
 #include "core/model/identity.hpp"
 #include "core/node/jobs.hpp"
 #include "support/launch.hpp"
@@ -7,9 +8,6 @@ namespace berth {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr auto first_back_off = 500ms;
-constexpr auto longest_back_off = 30'000ms;
 
 bool may_retry(const Job& job, const PendingJob& pending, const Error& error) {
   return is_outage(error) && job.retried < pending.spec.retries;
@@ -171,8 +169,7 @@ void Jobs::wait_turn(Entry& entry, bool back_off) {
     start_waiting();
   };
   if (!back_off) return join_queue();
-  const auto delay = first_back_off * (1 << std::clamp(entry.job.retried - 1, 0, 10));
-  entry.timer = parts_.loop.after(std::min(delay, longest_back_off), join_queue);
+  entry.timer = parts_.loop.after(1ms * outage_back_off.ms_after(entry.job.retried - 1), join_queue);
 }
 
 // A job that waits for its own scope does not hold up another scope's.

@@ -1,5 +1,6 @@
 #include "core/node/planner.hpp"
 
+#include "core/model/back_off.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -12,8 +13,7 @@ using Slot = std::vector<const Replica*>;
 constexpr int64_t time_to_prove_ms = 2000;
 /// A life this long clears the back-off.
 constexpr int64_t long_life_ms = 10'000;
-constexpr int64_t first_delay_ms = 100;
-constexpr int64_t longest_delay_ms = 60'000;
+constexpr BackOff restart_back_off{100, 60'000};
 
 bool succeeded(const Replica& replica) { return replica.exit && replica.exit->started && replica.exit->code == 0; }
 bool worth_keeping(const Replica& replica) {
@@ -191,7 +191,7 @@ int failures_through(const Replica& ended) {
 std::optional<int64_t> restart_time(const RestartPolicy& policy, const Replica& ended) {
   if (policy.when == RestartWhen::no || (policy.when == RestartWhen::on_failure && succeeded(ended))) return {};
   if (policy.max_attempts > 0 && ended.restarts >= policy.max_attempts && ended.exit->code) return {};
-  const int64_t delay = std::min(first_delay_ms << std::clamp(failures_through(ended) - 1, 0, 16), longest_delay_ms);
+  const int64_t delay = restart_back_off.ms_after(failures_through(ended) - 1);
   return ended.exit->time_ms + std::max(delay, policy.delay_ms);
 }
 

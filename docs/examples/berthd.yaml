@@ -1,5 +1,56 @@
-# A node with every default. The keys are listed in docs/node.md.
-data_dir: /var/lib/berth
-api:
-  socket: /run/berth/berth.sock
-compute: {}
+# A berth node. A line that begins with one # and no space is a setting, shown with its default or an example.
+# node.md in the manual has more. After a change, run `berthd --check` and restart berthd, which stops no workload.
+
+# All that the node stores: its state, images, logs and volumes.
+#data_dir: /var/lib/berth
+#log_level: info
+
+# For placement in a cluster.
+#labels: {zone: a}
+
+#api:
+#  # Whoever can use the socket is in effect root.
+#  socket: /run/berth/berth.sock
+#  # Also answer over TLS, to those who hold a token from `berth token create`.
+#  listen: 192.0.2.5:7410
+#  tls: {cert: /etc/berth/cert.pem, key: /etc/berth/key.pem}
+
+# Without this section the node runs nothing.
+compute:
+  # Whether `berth exec` works. Health checks do not need it.
+  allow_compute_exec: false
+  # Folders to search for backends, besides the one that packages install into.
+  #plugin_dirs: [/opt/backends]
+  # By default every backend that loads is allowed, and work that names none goes to the best that fits.
+  #allow: [native, docker]
+  #default_backend: native
+  # Features that every allowed backend must have.
+  #require: [memory_bytes, network_none]
+  # Instances' addresses. `berth doctor` says if they clash with the machine's.
+  #subnet: 10.77.0.0/20
+  # Services find each other by name. Other names go to the servers in resolv.conf, or to this one.
+  #dns: true
+  #dns_upstream: 192.0.2.53:53
+  # What work may reserve. By default, all that the machine has.
+  #capacity: {memory: 8g, cpus: 4}
+  # Each backend's own settings. With `hosting: process`, its crash cannot take berthd down.
+  #backends:
+  #  docker: {host: "unix:///var/run/docker.sock", hosting: process}
+  #  vmm: {kernel: /boot/vmlinuz}
+
+#images:
+#  registries:
+#    registry.example: {mirrors: ["https://mirror.example"], ca: /etc/berth/registry-ca.pem}
+
+#jobs:
+#  # How many ended jobs to keep, with their logs.
+#  history: 1000
+#  scopes: {ci: {concurrency: 2, daily_budget: 100}}
+
+# With signers, only images that one of them has signed may run. trust.md explains rules.
+#trust: {signers: [], rules: []}
+
+# To join a cluster, list the key that `berth-controller --identity` prints.
+#cluster:
+#  listen: 192.0.2.5:7420
+#  controllers: [CONTROLLER_KEY]

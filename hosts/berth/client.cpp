@@ -27,10 +27,6 @@ Error unreachable(const Error& cause) {
 
 }  // namespace
 
-Error error_in(const Json& reply) {
-  return fail(status_of_code(reply["error"]["code"].string()), reply["error"]["message"].string());
-}
-
 Result<Json> Response::json() const {
   const std::string text = BERTH_TRY(message->rest(max_reply_bytes).within("the node's reply"));
   return text.empty() ? Json() : Json::parse(text).within("the node's reply");

@@ -42,7 +42,4 @@ class Client {
   std::string project_;
 };
 
-/// The error in a reply of the form {"error": {"code", "message"}}.
-Error error_in(const Json& reply);
-
 }  // namespace berth

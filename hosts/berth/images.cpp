@@ -1,3 +1,4 @@
+#include "core/model/error_codes.hpp"
 #include "core/model/requests.hpp"
 #include "core/model/units.hpp"
 #include "core/trust/keys.hpp"

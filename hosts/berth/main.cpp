@@ -2,7 +2,7 @@
 #include <cstdlib>
 
 #include "core/model/controller_config.hpp"
-#include "hosts/berth/cluster_table.hpp"
+#include "hosts/berth/local_table.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
 #include "support/process.hpp"
@@ -13,7 +13,7 @@ namespace {
 
 constexpr int exit_usage = 2;
 
-class CommandLine : ClusterTable {
+class CommandLine : LocalTable {
  public:
   CommandLine() {
     app_.set_version_flag("--version", "berth " BERTH_VERSION);
@@ -36,9 +36,11 @@ class CommandLine : ClusterTable {
     add_instance_commands();
     add_audit_commands();
     add_listing(app_, "backends", "List the node's backends, and say why any is not ready", "backends", list_backends);
+    add_local_commands();
   }
 
   int run(int argc, char** argv) {
+    if (const auto text = describe_self({argv + 1, argv + argc})) return print(*text).value_or(1);
     try {
       app_.parse(argc, argv);
     } catch (const CLI::Success& asked) {
@@ -46,20 +48,23 @@ class CommandLine : ClusterTable {
     } catch (const CLI::ParseError& error) {
       return refuse(error);
     }
-    compose_.project = project_;
-    if (host_.empty()) {
-      const bool only_controller =
-          !exists(std::string(default_socket)) && exists(std::string(default_controller_socket));
-      host_ = cat("unix://", only_controller ? default_controller_socket : default_socket);
-    }
-    const auto client = Client::at(host_, project_);
-    const Exit exit = client ? action_(*client) : client.error();
+    const Exit exit = local_action_ ? local_action_() : act_through_daemon();
     if (exit) return *exit;
     complain(exit.error().message);
     return run_->parsed() || exec_->parsed() ? exit_launch_failed : 1;
   }
 
  private:
+  Exit act_through_daemon() {
+    compose_.project = project_;
+    if (host_.empty()) {
+      const bool only_controller =
+          !exists(std::string(default_socket)) && exists(std::string(default_controller_socket));
+      host_ = cat("unix://", only_controller ? default_controller_socket : default_socket);
+    }
+    return action_(BERTH_TRY(Client::at(host_, project_)));
+  }
+
   int refuse(const CLI::ParseError& error) {
     const CLI::App* deepest = &app_;
     std::string path = "berth";

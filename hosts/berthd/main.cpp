@@ -6,6 +6,7 @@
 #include "core/log/log.hpp"
 #include "core/model/table.hpp"
 #include "hosts/daemon/daemon_main.hpp"
+#include "support/service_unit.hpp"
 
 namespace berth {
 namespace {
@@ -52,7 +53,9 @@ Result<> serve_node(Node& node, const std::string& path) {
     });
   });
   log::info("berthd " BERTH_VERSION " is listening on ", node.config().socket);
+  notify_service_manager("READY=1");
   node.loop().run();
+  notify_service_manager("STOPPING=1");
   server.remove_socket();
   log::info("stopping; workloads go on running");
   return {};
@@ -64,6 +67,7 @@ Result<> serve(const std::string& path, const NodeProcess& process) {
   static Node* node = nullptr;
   for (const int signal : {SIGTERM, SIGINT}) loop.on_signal(signal, [] { node->begin_shutdown(); });
   log::set_level(config.log_level);
+  if (!refuges()) log::warning("workloads will end with this service: ", refuges().error().message);
   // Only probes can show that the floor is met, and nothing may change before that is known.
   if (config.compute && !config.compute->require.empty()) BERTH_TRY(check_node(config, process));
   node = BERTH_TRY(Node::open(config, process, loop)).release();
@@ -77,7 +81,7 @@ Result<> serve(const std::string& path, const NodeProcess& process) {
 
 int main(int argc, char** argv) {
   return berth::daemon_main(argc, argv,
-                            {"berthd", "Runs a berth node, in the foreground.", "/etc/berth/berthd.yaml", "compute: {}",
+                            {"berthd", "Runs a berth node, in the foreground.", berth::default_node_file, "compute: {}",
                              "Validate the file, load and probe the backends, print them, and exit", berth::load,
                              berth::check, berth::serve});
 }

@@ -7,6 +7,7 @@
 #include "core/log/log.hpp"
 #include "core/node/data_folder.hpp"
 #include "hosts/controller/commands.hpp"
+#include "support/service_unit.hpp"
 
 namespace berth {
 namespace {
@@ -36,8 +37,11 @@ class ControllerProcess {
     BERTH_TRY(server_.listen(config_));
     if (!store_) outcome_ = stand_by();
     server_.serve(loop_, std::bind_front(&ControllerProcess::serve, this));
-    if (outcome_) log::info(program_name, " " BERTH_VERSION " is listening on ", config_.socket);
-    if (outcome_) loop_.run();
+    if (outcome_) {
+      log::info(program_name, " " BERTH_VERSION " is listening on ", config_.socket);
+      notify_service_manager("READY=1");
+      loop_.run();
+    }
     if (controller_ && outcome_) controller_->close();
     if (election_) election_->resign();
     if (deposed_) return start_afresh();

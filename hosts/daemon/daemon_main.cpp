@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "support/helper_programs.hpp"
 #include "support/process.hpp"
 
 namespace berth {
@@ -35,7 +36,7 @@ Result<> run(const DaemonProgram& program, const Flags& flags) {
     const Identity identity = BERTH_TRY(Identity::of_daemon(BERTH_TRY(program.load(flags.path)).data_dir));
     return write_all(STDOUT_FILENO, Json::object({{"id", identity.id()}, {"key", identity.key()}}).text() + '\n');
   }
-  const NodeProcess process{cat(parent_of(BERTH_TRY(program_folder())), "/" BERTH_PRIVATE_DIR), raise_open_files()};
+  const NodeProcess process{BERTH_TRY(helper_folder()), raise_open_files()};
   return (flags.check ? program.check : program.serve)(flags.path, process);
 }
 

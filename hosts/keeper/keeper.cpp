@@ -7,6 +7,8 @@
 #include "core/model/identity.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
+#include "support/process.hpp"
+#include "support/service_unit.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"
 
@@ -27,7 +29,8 @@ Keeper::Keeper(const KeeperOrder& order, Fd first_connection)
 }
 
 void Keeper::start(const KeeperOrder& order) {
-  const auto marked = is_exec() ? Result<>() : write_file(cat(folder_, '/', keeper_exit_file), {});
+  auto marked = enter_refuges(order.refuges);
+  if (marked && !is_exec()) marked = write_file(cat(folder_, '/', keeper_exit_file), {});
   if (order.spawn.streams) attach(*order.spawn.streams);
   // A launcher for an exec stays, to see descriptor 4 close and end the command's process group.
   auto started = marked ? start_workload(order.spawn, !is_exec() || !is_launcher_, order.open_files) : marked.error();
@@ -90,8 +93,8 @@ void Keeper::accept() {
 }
 
 void Keeper::send_status(int connection) const {
-  (void)send_as(connection, KeeperStatus{.pid = workload_.pid, .exit = exit_, .process = workload_.ended},
-                Deadline::in(1s));
+  const SharedFd& process = workload_.inner ? workload_.inner : workload_.ended;
+  (void)send_as(connection, KeeperStatus{.pid = workload_.pid, .exit = exit_, .process = process}, Deadline::in(1s));
 }
 
 bool Keeper::serve(int connection) {
@@ -137,7 +140,9 @@ void Keeper::end_input() {
 }
 
 void Keeper::signal(int number) const {
-  if (!exit_) ::kill(workload_.pid, number);  // Not yet reaped, so the pid is still its own.
+  if (exit_) return;
+  if (workload_.inner) signal_pidfd(workload_.inner.get(), number);
+  if (!workload_.inner || number == SIGKILL) ::kill(workload_.pid, number);  // Not yet reaped, so the pid is its own.
 }
 
 void Keeper::finish() {

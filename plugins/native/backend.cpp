@@ -54,7 +54,7 @@ class Native : public Backend {
     folder_ = request.folder;
     volumes_.emplace(folder_ + "/volumes");
     // Here rather than in the probe, so that old instances can be listed and destroyed whatever that finds.
-    cgroups_ = Cgroups::find(settings_.cgroup_parent);
+    cgroups_ = Cgroups::find(settings_.cgroup_parent, request.owner);
     return Nothing{};
   }
 

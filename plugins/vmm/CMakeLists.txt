@@ -7,28 +7,29 @@ function(berth_add_vmm_library name folder)
   add_library(berth_vmm_${name} STATIC ${sources})
   target_include_directories(berth_vmm_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(berth_vmm_${name} ${ARGN})
+  berth_compile_in_batches(berth_vmm_${name})
 endfunction()
 
 berth_add_vmm_library(channel channel PUBLIC berth_container)
 berth_add_vmm_library(devices devices PUBLIC berth_support)
 berth_add_vmm_library(host . PUBLIC berth_container PRIVATE PkgConfig::GUEST_FILES LibArchive::LibArchive OpenSSL::Crypto)
 
-berth_add_backend(vmm ${BERTH_PRIVATE_DIR}/backends backend.cpp)
+berth_add_own_backend(vmm backend.cpp)
 target_link_libraries(backend_vmm PRIVATE berth_vmm_host PkgConfig::SECCOMP)
-install(TARGETS backend_vmm DESTINATION ${BERTH_PRIVATE_DIR}/backends)
 
 # Elsewhere the backend still loads, and its probe says why it cannot work.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   find_library(STATIC_seccomp libseccomp.a REQUIRED)
   find_library(STATIC_archive libarchive.a REQUIRED)
   berth_add_vmm_library(monitor monitor PUBLIC berth_vmm_channel berth_vmm_devices)
-  berth_add_helper(berth-vmm STATIC monitor/main.cpp)
+  berth_add_helper(berth-vmm berth-backend-vmm STATIC monitor/main.cpp)
   target_link_libraries(berth-vmm PRIVATE berth_vmm_monitor ${STATIC_seccomp})
 
   file(GLOB agent_sources CONFIGURE_DEPENDS agent/*.cpp)
-  berth_add_helper(berth-guest STATIC ${agent_sources})
+  berth_add_helper(berth-guest berth-backend-vmm STATIC ${agent_sources})
   target_link_libraries(berth-guest PRIVATE berth_vmm_channel berth_tar_writer ${STATIC_archive})
   # It is copied into every guest's memory.
   target_link_options(berth-guest PRIVATE -s)
+  berth_compile_in_batches(berth-guest)
   add_dependencies(backend_vmm berth-vmm berth-guest)
 endif()

@@ -43,7 +43,7 @@ class Vmm : public Backend {
 
   Result<Nothing> open(const Call& /*call*/, const OpenRequest& request) {
     settings_ = BERTH_TRY(host().parse<Settings>(request.settings));
-    guests_.emplace(host(), settings_, request.folder);
+    guests_.emplace(host(), settings_, request);
     return Nothing{};
   }
 

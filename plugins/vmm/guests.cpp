@@ -41,13 +41,13 @@ Result<Shape> shape_for(const Sandbox& sandbox, const Settings& settings) {
   return Shape{static_cast<int>(cpus), usable + usable / 32 + guest_overhead_bytes + cpus * 2 * mebibyte};
 }
 
-Guests::Guests(Host host, Settings settings, const std::string& folder)
+Guests::Guests(Host host, Settings settings, const OpenRequest& open)
     : host_(host),
       settings_(std::move(settings)),
-      kernel_(settings_, folder + "/kernel"),
-      images_(folder + "/images"),
-      volumes_(folder + "/volumes", settings_.volume_gib << 30),
-      cgroups_(container::Cgroups::find(settings_.cgroup_parent)) {}
+      kernel_(settings_, open.folder + "/kernel"),
+      images_(open.folder + "/images"),
+      volumes_(open.folder + "/volumes", settings_.volume_gib << 30),
+      cgroups_(container::Cgroups::find(settings_.cgroup_parent, open.owner)) {}
 
 Result<> Guests::warm_up() {
   BERTH_TRY(filters_.for_capabilities(BERTH_TRY(container::resolve_capabilities({}, {}))));

@@ -21,7 +21,7 @@ Result<Shape> shape_for(const Sandbox& sandbox, const Settings& settings);
 /// Makes what a guest boots from, and starts its monitor. Any thread.
 class Guests {
  public:
-  Guests(Host host, Settings settings, const std::string& folder);
+  Guests(Host host, Settings settings, const OpenRequest& open);
 
   Kernel& kernel() { return kernel_; }
   [[nodiscard]] const Volumes& volumes() const { return volumes_; }

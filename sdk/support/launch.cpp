@@ -12,6 +12,7 @@
 #include "support/files.hpp"
 #include "support/process.hpp"
 #include "support/rooted.hpp"
+#include "support/sockets.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -81,6 +82,13 @@ std::optional<std::string_view> env_value(const Strings& env, std::string_view n
 
 void report(int fd, std::string_view text) {
   if (::send(fd, text.data(), text.size(), MSG_NOSIGNAL) < 0 && errno == ENOTSOCK) (void)write_all(fd, cat(text, '\n'));
+}
+
+Result<> report_process() {
+  const Fd self = open_pidfd(::getpid());
+  if (!self) return cannot("open a pidfd");
+  BERTH_TRY(send_with_descriptors(start_report_fd, "process", std::array{self.get()}));
+  return {};
 }
 
 void fail_launch(int code, std::string_view message, int witness) {

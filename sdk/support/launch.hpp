@@ -3,6 +3,7 @@
 // Reports are single packets of text, or lines where the descriptor is not a socket. On descriptor 3, which must close
 // when the workload's program is executed:
 //   terminal             with the master side of its terminal attached
+//   process              with a pidfd attached: signals go there, and not to the program that the keeper started
 //   executing            just before exec. If nothing follows, the workload started.
 //   failed CODE MESSAGE  it never started
 // On descriptor 4:
@@ -35,6 +36,9 @@ struct Launch {
 
 /// Sends one report. A keeper that has gone is no error.
 void report(int fd, std::string_view text);
+
+/// Has the keeper send signals to this process. For a launcher that runs under a tool which would not pass them on.
+Result<> report_process();
 
 /// Reports that the workload never started, and exits.
 [[noreturn]] void fail_launch(int code, std::string_view message, int witness = -1);

@@ -56,7 +56,8 @@ Result<Fd> make_folders_in_root(int root, const std::string& path, const std::fu
       here = clean_path(cat(here, '/', step));
       if (target.error().system_code == ENOENT) {
         if (::mkdirat(folder.get(), step.c_str(), 0755) != 0) return cannot("make the folder /", printable(here));
-        ::fchmodat(folder.get(), step.c_str(), 0755, 0);  // Whatever the umask.
+        if (::fchmodat(folder.get(), step.c_str(), 0755, 0) != 0)
+          return cannot("set the mode of /", printable(here));  // Whatever the umask.
         if (made) made(here);
       }
     }
@@ -79,6 +80,16 @@ Result<std::string> read_file_in_root(int root, const std::string& path, size_t 
   if (::fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode)) return invalid(path, " is not a regular file");
   const Fd file = BERTH_TRY(open_in_root(root, path, O_RDONLY | O_NONBLOCK));
   return read_all(file.get(), limit).within(path);
+}
+
+Result<> write_file_in_root(int root, const std::string& path, std::string_view data, mode_t mode) {
+  const Fd found = BERTH_TRY(make_file_in_root(root, path));
+  struct stat status {};
+  if (::fstat(found.get(), &status) != 0 || !S_ISREG(status.st_mode))
+    return invalid(printable(path), " is not a regular file");
+  const Fd file = BERTH_TRY(open_file(cat("/proc/self/fd/", found.get()), O_WRONLY | O_TRUNC));
+  if (::fchmod(file.get(), mode) != 0) return cannot("set the mode of ", printable(path));
+  return write_all(file.get(), data).within(printable(path));
 }
 
 }  // namespace berth

@@ -26,4 +26,7 @@ Result<Fd> make_file_in_root(int root, const std::string& path);
 /// Fails on anything but a regular file, which a reader could wait on for ever.
 Result<std::string> read_file_in_root(int root, const std::string& path, size_t limit);
 
+/// Makes the file and its parents if they are missing, and likewise refuses anything but a regular file.
+Result<> write_file_in_root(int root, const std::string& path, std::string_view data, mode_t mode);
+
 }  // namespace berth

@@ -10,6 +10,7 @@
 
 #include "support/files.hpp"
 #include "support/launch.hpp"
+#include "support/process.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"
 
@@ -115,6 +116,7 @@ void Workload::read_start_report() {
   if (report.empty()) start_reports.reset();
   if (kind == "executing") executing = true;
   if (kind == "terminal" && !descriptors.empty()) terminal = descriptors.front();
+  if (kind == "process" && !descriptors.empty()) inner = descriptors.front();
   if (kind == "failed") failure = parse_failure(rest.value_or(""));
 }
 
@@ -124,6 +126,7 @@ ExitRecord Workload::reap() {
   ::waitpid(pid, &wait_status, 0);
   ended = {};
   while (start_reports) read_start_report();
+  if (inner) signal_pidfd(std::exchange(inner, {}).get(), SIGKILL);
   std::vector<SharedFd> unwanted;
   ExitRecord exit = failure.value_or(exit_from(wait_status, read_report(exit_reports.get(), unwanted)));
   if (!executing && !failure) {

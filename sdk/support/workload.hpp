@@ -8,6 +8,7 @@ namespace berth {
 struct Workload {
   pid_t pid = 0;
   SharedFd ended;  ///< Readable once it has exited.
+  SharedFd inner;  ///< The pidfd of the process that takes its signals, if a launcher named one.
   Fd input;
   Fd output;
   Fd errors;

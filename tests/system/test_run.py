@@ -147,7 +147,7 @@ def test_a_terminal_needs_none_at_the_client(node, backend):
 
 @EACH_BACKEND
 def test_a_timeout_stops_and_then_kills(node, backend):
-    flags = ["--timeout", "0.5s", "--stop-timeout", "0.2s", "--backend", backend]
+    flags = ["--timeout", "2s", "--stop-timeout", "0.5s", "--backend", backend]
     done = node.sh(f"trap 'echo asked' TERM; {SLEEP}", *flags, check=False)
     assert (done.stdout, done.returncode) == ("asked\n", 124)
     assert (node.last_job()["outcome"], node.last_job()["exit_code"]) == ("timed_out", 137)

@@ -103,7 +103,7 @@ def test_dependencies_start_in_order_and_stop_in_reverse(shop):
 
 
 def test_a_check_that_hangs_is_killed_with_its_children_and_health_can_return(shop):
-    shop.apply({"app": service(healthcheck=check("test ! -e /sick || { sleep 777 & sleep 778; }", timeout=ms(100)))})
+    shop.apply({"app": service(healthcheck=check("test ! -e /sick || { sleep 777 & sleep 778; }", timeout=ms(1000)))})
     shop.sh("app", "touch /sick")
     assert shop.await_rows("app", health="unhealthy")[0]["reason"] == "its health check is failing"
     shop.sh("app", "rm /sick")

@@ -15,7 +15,7 @@ Result<Json> NodeResponse::json() const {
   const std::string text = BERTH_TRY(message->rest(max_reply_bytes));
   Json body = text.empty() ? Json() : BERTH_TRY(Json::parse(text));
   if (message->status < 300) return body;
-  return fail(status_of_code(body["error"]["code"].string()), body["error"]["message"].string());
+  return error_in(body);
 }
 
 Result<> NodeResponse::drain_output(const std::function<Result<>(const Frame&)>& take) const {

@@ -97,7 +97,6 @@ class MergedLogs {
 };
 
 bool has_left_the_queue(const Job& job) { return job.outcome != Outcome::queued; }
-bool has_ended(const Job& job) { return job.ended(); }
 bool may_have_output(const Job& job) { return !job.instance.empty() && job.outcome != Outcome::refused; }
 
 }  // namespace

@@ -54,7 +54,7 @@ Result<GuestContainer> GuestContainer::prepare(const GuestOrder& order) {
   BERTH_TRY(configure_network(plan.start.network, order.gateway_mac));
   plan.devices = BERTH_TRY(container::resolve_devices({}));
   if (order.confinement.filtered) plan.seccomp = BERTH_TRY(as_file(BERTH_TRY(base64_decode(order.seccomp_b64))));
-  made.cgroups_ = BERTH_TRY(container::Cgroups::find("berth"));
+  made.cgroups_ = BERTH_TRY(container::Cgroups::find("berth", "guest"));
   const container::CgroupLimits limits{plan.start.memory_bytes, plan.start.cpu_millis, plan.start.pids_limit,
                                        plan.devices};
   made.cgroup_ = BERTH_TRY(made.cgroups_.create(cgroup_name, limits)).folder;

@@ -55,6 +55,16 @@ struct SpawnRequest {
   std::optional<TerminalSize> tty;
   std::optional<LogLimit> log_limit;
 
+  /// With every field that the two share.
+  static SpawnRequest from(const StartRequest& start) {
+    SpawnRequest spawn;
+    std::tie(spawn.id, spawn.argv, spawn.env, spawn.working_dir) =
+        std::tie(start.id, start.argv, start.env, start.working_dir);
+    std::tie(spawn.streams, spawn.open_stdin, spawn.tty, spawn.log_limit) =
+        std::tie(start.streams, start.open_stdin, start.tty, start.log_limit);
+    return spawn;
+  }
+
   void fields(auto& field) {
     field.required("id", id, "Already claimed.");
     field.required("argv", argv, "The first is looked up in env's PATH.");

@@ -46,10 +46,11 @@ void kill_members(const std::string& cgroup) {
 
 }  // namespace
 
-Result<Cgroups> Cgroups::find(std::string parent) {
+Result<Cgroups> Cgroups::find(std::string parent, std::string owner) {
   if (parent.find("..") != std::string::npos) return invalid("cgroup_parent must not hold \"..\"");
   Cgroups cgroups;
   cgroups.parent_ = std::move(parent);
+  cgroups.owner_ = std::move(owner);
   BERTH_TRY(cgroups.find_v1());
   if (!cgroups.has("pids")) BERTH_TRY(cgroups.find_v2());
   if (!cgroups.has("pids") || !(cgroups.unified_ || cgroups.has("devices"))) {
@@ -99,7 +100,7 @@ Result<> Cgroups::find_v2() {
 }
 
 std::string Cgroups::path_of(std::string_view controller, const std::string& id) const {
-  return cat(roots_.find(controller)->second, '/', parent_, '/', id);
+  return under(roots_.find(controller)->second, id);
 }
 
 Strings Cgroups::distinct_roots() const {
@@ -111,7 +112,7 @@ Strings Cgroups::distinct_roots() const {
 }
 
 Result<> Cgroups::make(const std::string& root, const std::string& id) const {
-  const std::string path = cat(root, '/', parent_, '/', id);
+  const std::string path = under(root, id);
   auto made = make_folders(path, 0755);
   if (!made) made = make_folders(path, 0755);  // Another node may have tidied the parent away in between.
   BERTH_TRY(made);
@@ -156,7 +157,7 @@ Result<CgroupEntry> Cgroups::entry_to(const std::string& id) const {
   CgroupEntry entry;
   if (unified_) return CgroupEntry{BERTH_TRY(open_file(path_of("pids", id), O_RDONLY | O_DIRECTORY)), {}};
   for (const std::string& root : distinct_roots()) {
-    entry.tasks.emplace_back(BERTH_TRY(open_file(cat(root, '/', parent_, '/', id, "/tasks"), O_WRONLY)));
+    entry.tasks.emplace_back(BERTH_TRY(open_file(under(root, id) + "/tasks", O_WRONLY)));
   }
   return entry;
 }
@@ -192,7 +193,7 @@ Result<StatsReply> Cgroups::usage_of(const std::string& id) const {
 
 Result<> Cgroups::remove(const std::string& id, const Deadline& deadline) const {
   for (const std::string& root : distinct_roots()) {
-    const std::string path = cat(root, '/', parent_, '/', id);
+    const std::string path = under(root, id);
     while (::rmdir(path.c_str()) != 0 && errno != ENOENT) {
       if (errno != EBUSY) return cannot("remove the cgroup ", path);
       kill_members(path);

@@ -19,10 +19,10 @@ struct CgroupEntry {
   std::vector<SharedFd> tasks;  ///< On v1.
 };
 
-/// The machine's cgroups, of either version. An instance's is PARENT/ID under each hierarchy's root. Any thread.
+/// The machine's cgroups, of either version. An instance's is PARENT/ID.OWNER under each hierarchy's root. Any thread.
 class Cgroups {
  public:
-  static Result<Cgroups> find(std::string parent);
+  static Result<Cgroups> find(std::string parent, std::string owner);
 
   [[nodiscard]] bool has(std::string_view controller) const { return roots_.contains(controller); }
   /// The v1 hierarchies that programs read their limits from, such as "cpu,cpuacct". None on v2.
@@ -41,6 +41,9 @@ class Cgroups {
   Result<> find_v1();
   Result<> find_v2();
   Result<std::string> mount_detached(const char* type, const Strings& options);
+  [[nodiscard]] std::string under(const std::string& root, const std::string& id) const {
+    return cat(root, '/', parent_, '/', id, '.', owner_);
+  }
   [[nodiscard]] std::string path_of(std::string_view controller, const std::string& id) const;
   /// The number that a file holds, or holds after `key`. Zero if there is none.
   [[nodiscard]] int64_t figure(std::string_view controller, const std::string& id, std::string_view file,
@@ -51,6 +54,7 @@ class Cgroups {
   Result<> limit_v2(const std::string& id, const CgroupLimits& limits) const;
 
   std::string parent_;
+  std::string owner_;
   bool unified_ = false;
   std::map<std::string, std::string, std::less<>> roots_;  ///< By controller.
   Strings shown_;

@@ -1,0 +1,94 @@
+#include "hosts/berth/local_commands.hpp"
+
+#include <cstdlib>
+#include <ctime>
+
+#include "core/model/identity.hpp"
+#include "hosts/berth/commands.hpp"
+#include "support/files.hpp"
+#include "support/helper_programs.hpp"
+#include "support/process.hpp"
+#include "support/text.hpp"
+
+namespace berth {
+namespace {
+
+Error become_helper(Strings argv, std::string_view package) {
+  const auto folder = helper_folder();
+  if (!folder) return folder.error();
+  argv[0] = cat(*folder, '/', argv[0]);
+  ::execv(argv[0].c_str(), exec_list(argv).data());
+  return errno == ENOENT ? invalid(argv[0], " is missing; install ", package) : cannot("run ", argv[0]);
+}
+
+std::string filled_in(std::string text, const StringMap& blanks) {
+  for (const auto& [blank, value] : blanks) {
+    for (size_t at = text.find(blank); at != std::string::npos; at = text.find(blank, at + value.size()))
+      text.replace(at, blank.size(), value);
+  }
+  return text;
+}
+
+Result<> copy_template(const std::string& from, const std::string& to, const StringMap& blanks) {
+  BERTH_TRY(make_folders(to, 0777));
+  for (const std::string& name : BERTH_TRY(list_folder(from))) {
+    const std::string source = cat(from, '/', name);
+    if (exists(source + "/.")) {
+      BERTH_TRY(copy_template(source, cat(to, '/', name), blanks));
+      continue;
+    }
+    const std::string text = filled_in(BERTH_TRY(read_file(source)), blanks);
+    BERTH_TRY(write_file(cat(to, '/', name), text, text.starts_with("#!") ? 0777 : 0666));
+  }
+  return {};
+}
+
+StringMap blanks_for(const std::string& name, const std::string& language) {
+  const auto variable = [](const char* key, const std::string& fallback) {
+    const char* value = std::getenv(key);
+    return value != nullptr ? value : fallback;
+  };
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  std::array<char, 64> date{};
+  (void)std::strftime(date.data(), date.size(), "%a, %d %b %Y %H:%M:%S +0000", ::gmtime_r(&now, &parts));
+  return {
+      {"@NAME@", name},
+      {"@PACKAGE@", "berth-backend-" + filled_in(name, {{"_", "-"}})},
+      {"@SOURCE@", "backend." + language},
+      {"@LANGUAGE@", language == "c" ? "C" : "CXX"},
+      {"@MAINTAINER@", cat(variable("DEBFULLNAME", "Your Name"), " <", variable("DEBEMAIL", "you@example.org"), '>')},
+      {"@DATE@", date.data()}};
+}
+
+}  // namespace
+
+Result<int> new_plugin(const std::string& name, const std::string& language) {
+  if (!is_backend_name(name))
+    return invalid("the name ", quote(name), " is not up to 32 of a-z, 0-9, '-' and '_', led by a letter");
+  const std::string templates = BERTH_TRY(helper_folder()) + "/templates";
+  if (!exists(templates)) return invalid(templates, " is missing; reinstall berth");
+  if (::mkdir(name.c_str(), 0777) != 0) return cannot("make the folder ", name);
+  const StringMap blanks = blanks_for(name, language);
+  auto written = copy_template(templates + "/any", name, blanks);
+  if (written) written = copy_template(cat(templates, '/', language), name, blanks);
+  if (!written) (void)remove_tree(name);
+  BERTH_TRY(written);
+
+  const std::string prefix = parent_of(BERTH_TRY(program_folder()));
+  const bool searched = prefix == "/usr" || prefix == "/usr/local";
+  return print(cat("Wrote ", name, "/. To build and check it:\n  cd ", name, "\n  cmake -B build",
+                   searched ? "" : " -DCMAKE_PREFIX_PATH=" + quote(prefix),
+                   " && cmake --build build\n  sudo berth plugin check build/libbackend_", name, ".so\n"));
+}
+
+Result<int> check_plugin(const CheckOrder& order) {
+  return become_helper({"berth-plugin-check", to_json(order).text()}, "berth again");
+}
+
+Result<int> run_doctor(const std::string& config_path, bool json) {
+  return become_helper({"berth-doctor", json ? "json" : "table", config_path},
+                       "berth-node, since doctor examines a node");
+}
+
+}  // namespace berth

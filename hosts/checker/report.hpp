@@ -1,0 +1,45 @@
+#pragma once
+
+#include "hosts/checker/subject.hpp"
+
+namespace berth::checker {
+
+enum class Verdict { passed, failed, skipped };
+constexpr std::array<std::string_view, 3> names(Verdict /*tag*/) { return {"passed", "failed", "skipped"}; }
+
+/// What came of one case in one hosting mode.
+struct Finding {
+  std::string name;
+  std::optional<Hosting> hosting;
+  std::string rule;
+  std::string documented;
+  Verdict result = Verdict::skipped;
+  std::string message;
+  std::string output;  ///< What the backend logged, if it failed.
+  double seconds = 0;
+  bool applies = true;  ///< False for a feature or an operation that the backend does not claim.
+
+  void fields(auto& field) {
+    field.required("name", name);
+    field.always("hosting", hosting);
+    field.required("result", result);
+    field.always("message", message);
+    field.required("rule", rule);
+    field.required("documented", documented);
+    field.always("output", output);
+    field.always("seconds", seconds);
+    field.always("applies", applies);
+  }
+};
+using Findings = std::vector<Finding>;
+
+size_t count(const Findings& findings, Verdict verdict);
+
+/// The table comes a row at a time, since a run can be long.
+std::string table_heading();
+std::string table_row(const Finding& finding);
+std::string table_ending(const Findings& findings);
+
+std::string as_junit(const std::string& suite, const Findings& findings);
+
+}  // namespace berth::checker

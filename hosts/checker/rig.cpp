@@ -1,0 +1,77 @@
+#include "hosts/checker/rig.hpp"
+
+#include "core/backends/host_services.hpp"
+#include "core/backends/library.hpp"
+#include "core/backends/runner.hpp"
+#include "hosts/checker/case_process.hpp"
+#include "support/files.hpp"
+
+namespace berth::checker {
+namespace {
+
+/// Not to maps, where every key means something.
+Json with_unknown_fields(const Json& value) {
+  const Strings maps{"labels", "options", "sysctls", "ulimits"};
+  if (value.type() != BERTH_JSON_OBJECT || contains(maps, value.key())) return value;
+  Json grown = Json::object({{"from_a_later_host", Json::object({{"weight", 1.5}, {"parts", Json::array()}})}});
+  for (const Json& member : value) grown.put(member.key(), with_unknown_fields(member));
+  return grown;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Rig>> Rig::open(const Subject& subject, Premises& premises, const std::string& lodger) {
+  auto rig = std::make_unique<Rig>(subject, premises);
+  rig->open_ = {subject.settings, lodger + subject.owner, cat(subject.folder, "/backend", lodger)};
+  BERTH_TRY(make_folders(rig->open_.folder));
+  BERTH_TRY(make_folders(subject.folder + "/logs"));
+  if (rig->uses("keeper")) {
+    const KeeperSettings settings{subject.helper_dir + "/berth-keeper", cat(subject.folder, "/keepers", lodger),
+                                  subject.folder + "/logs"};
+    rig->keepers_ = std::make_unique<Keepers>(settings, rig->loop_, [](const std::string&) {});
+    BERTH_TRY(rig->keepers_->recover());
+  }
+  rig->loop_thread_ = std::thread([&loop = rig->loop_] { loop.run(); });
+  BERTH_TRY(rig->reopen());
+  return rig;
+}
+
+Rig::~Rig() {
+  close();
+  loop_.stop();
+  if (loop_thread_.joinable()) loop_thread_.join();
+}
+
+Result<> Rig::host() {
+  const ServiceProviders providers{keepers_.get(), &premises.images(), &premises.network(), [](const std::string&) {}};
+  const NamedCall services = [this, serve = host_services(subject.description.manifest, providers)](
+                                 const std::string& name, const Json& request,
+                                 const Deadline& deadline) -> Result<Json> {
+    if (!name.starts_with("network.") || !uses("network")) return serve(name, request, deadline);
+    const NetworkVisit visit = BERTH_TRY(premises.visit_network());
+    return serve(name, request, deadline);
+  };
+  plugin_ = subject.hosting == Hosting::process
+                ? host_in_runner(subject.helper_dir + "/berth-plugin-runner", subject.library, open_, services, [] {})
+                : host_locally(*BERTH_TRY(load_library(subject.library)), open_, services);
+  return {};
+}
+
+Result<> Rig::reopen() {
+  close();
+  BERTH_TRY(host());
+  probed = BERTH_TRY(call(operations::probe, {}));
+  return {};
+}
+
+Result<Json> Rig::call(const std::string& operation, Json request, const Deadline& deadline) {
+  if (adds_unknown_fields) request = with_unknown_fields(request);
+  const auto watchdog = loop_.after(deadline.at - Deadline::Clock::now() + std::chrono::seconds(2),
+                                    [operation] { end_case(broken(operation, " did not return by its deadline")); });
+  // A node always lends one.
+  const Flag never = BERTH_TRY(Flag::create());
+  return plugin_->call(operation, request, {deadline.at, deadline.cancel_fd >= 0 ? deadline.cancel_fd : never.fd()})
+      .within(operation, " failed");
+}
+
+}  // namespace berth::checker

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "core/backends/plugin.hpp"
+#include "core/model/backend_status.hpp"
+
+namespace berth::checker {
+
+/// The backend under test, and what every case of one run shares.
+struct Subject {
+  std::string library;
+  PluginDescription description;
+  RawJson settings;
+  std::string helper_dir;
+  std::string manual;  ///< The folder of the pages that state the rules.
+  std::string folder;  ///< Stands for a node's data folder.
+  /// The owner's id. Every instance and volume of the run begins with it, and no other is ever removed.
+  std::string owner;
+  std::chrono::seconds patience{};
+
+  // These differ from case to case.
+  Hosting hosting = Hosting::daemon;
+  int round = 0;
+};
+
+/// The system code of an error which says that a case cannot run, and nothing about the backend.
+inline constexpr int skip_code = -1;
+
+Error skip(const auto&... why) { return {Status::unsupported, cat(why...), skip_code}; }
+Error broken(const auto&... what) { return fail(Status::failed, what...); }
+
+Result<> expect(bool holds, const auto&... otherwise) { return holds ? Result<>() : broken(otherwise...); }
+
+}  // namespace berth::checker

@@ -1,0 +1,231 @@
+#include "hosts/checker/suite.hpp"
+
+#include <csignal>
+
+#include "core/config/schema_reader.hpp"
+#include "hosts/checker/case_process.hpp"
+#include "hosts/checker/cases.hpp"
+#include "support/files.hpp"
+
+namespace berth::checker {
+namespace {
+
+using namespace std::chrono_literals;
+using Work = std::function<Result<Json>()>;
+
+const Case exports_case{"exports", "the-library", "berth_backend_v1 is the library's only export."};
+const Case manifest_case{"manifest", "the-manifest", "It loads, and has a valid manifest and the required operations."};
+const Case probe_case{"probe", "probe", "It opens, and its probe gives the same, consistent answer each time."};
+
+Cases workload_cases() {
+  Cases all;
+  for (const Cases& group : {lifecycle_cases(), recovery_cases(), leak_cases(), operation_cases(), process_features(),
+                             mount_features(), limit_features(), network_features()})
+    all.insert(all.end(), group.begin(), group.end());
+  return all;
+}
+
+bool is_named(const std::string& name, const std::string& pattern) {
+  return name == pattern || name.starts_with(pattern + '.');
+}
+
+Result<> check_patterns(const Strings& patterns) {
+  Strings known{exports_case.name, manifest_case.name, probe_case.name};
+  for (const Case& it : workload_cases()) known.push_back(it.name);
+  for (const std::string& pattern : patterns) {
+    if (std::none_of(known.begin(), known.end(), [&](const std::string& name) { return is_named(name, pattern); }))
+      return invalid("there is no case ", quote(pattern), suggestion(pattern, known));
+  }
+  return {};
+}
+
+bool interrupted() {
+  sigset_t pending;
+  ::sigpending(&pending);
+  return ::sigismember(&pending, SIGINT) == 1 || ::sigismember(&pending, SIGTERM) == 1;
+}
+
+Result<Json> as_json(const Result<>& outcome) { return outcome ? Result<Json>(Json()) : outcome.error(); }
+
+class Suite {
+ public:
+  Suite(const CheckOrder& order, Subject subject, const std::function<void(const Finding&)>& found)
+      : order_(order), subject_(std::move(subject)), found_(found) {}
+
+  Result<SuiteOutcome> run() {
+    BERTH_TRY(check_patterns(order_.cases));
+    (void)judge(exports_case, {},
+                [this] { return apart([this] { return as_json(check_exports(subject_.library)); }); });
+    const auto described = judge(manifest_case, {}, [this] {
+      return apart([this]() -> Result<Json> { return to_json(BERTH_TRY(check_manifest(subject_.library))); }, 5s);
+    });
+    if (described) BERTH_TRY(prepare(*described));
+    if (!described) obstacle_ = skip("its manifest is not valid");
+    for (const Hosting hosting : {Hosting::daemon, Hosting::process}) {
+      subject_.hosting = hosting;
+      if (order_.hosting.empty() || order_.hosting == name_of(hosting)) run_hosted();
+    }
+    if (obstacle_) let_go_of_the_image();
+    return outcome_;
+  }
+
+ private:
+  Result<> prepare(const Json& description) {
+    subject_.description = BERTH_TRY(from_json<PluginDescription>(description));
+    const Json schema = Json::parse(subject_.description.manifest.settings_schema.text).value_or({});
+    subject_.settings = {
+        BERTH_TRY(read_with_schema(BERTH_TRY(Yaml::parse(order_.settings, "--settings")), schema)).text()};
+    const auto added = apart([this]() -> Result<Json> {
+      return as_json(BERTH_TRY(Premises::open(subject_))->add_workload(subject_, order_.image));
+    });
+    if (!added && !order_.image.empty() && ::geteuid() == 0) return added.error().within("--image");
+    if (!added)
+      no_image_ = skip("the test image cannot be unpacked", ::geteuid() == 0 ? "" : " without root", ": ",
+                       added.error().message);
+    return {};
+  }
+
+  void run_hosted() {
+    const auto probed = judge(probe_case, subject_.hosting, [this]() -> Result<Json> {
+      BERTH_TRY(obstacle_);
+      return hosted([](Rig& rig) -> Result<Json> {
+        BERTH_TRY(check_probe(rig));
+        return to_json(rig.probed);
+      });
+    });
+    const auto probe = probed ? from_json<ProbeReply>(*probed) : probed.error();
+    Result<> obstacle = no_image_;
+    if (!probe) obstacle = obstacle_ ? skip("its probe failed") : obstacle_;
+    if (probe && !probe->ready)
+      obstacle = skip("it is not ready: ", probe->reason, probe->remedy.empty() ? "" : "; ", probe->remedy);
+    if (!obstacle) outcome_.unproven = obstacle.error().message;
+
+    const Cases cases = workload_cases();
+    for (const Case& it : cases) {
+      if (!is_picked(it) || (it.in_daemon_only && subject_.hosting != Hosting::daemon)) continue;
+      if (obstacle && !is_claimed(it, *probe)) {
+        record({.name = it.name, .hosting = subject_.hosting, .message = "it does not claim this", .applies = false},
+               it);
+        continue;
+      }
+      const auto passed = judge(it, subject_.hosting, [&] { return obstacle ? run_case(it) : obstacle.error(); });
+      if (obstacle && !passed && &it == &cases.front()) {
+        obstacle = skip("no workload runs; see the case ", it.name);
+        outcome_.unproven = passed.error().message;
+      }
+    }
+    if (probe) report_unknown(probe->features);
+  }
+
+  void report_unknown(const Strings& features) {
+    for (const std::string& name : features) {
+      const Case it = feature(name, "", nullptr);
+      if (!contains(known_features(), name) && is_picked(it))
+        record({.name = it.name, .hosting = subject_.hosting, .message = "this checker does not know it"}, it);
+    }
+  }
+
+  [[nodiscard]] bool is_picked(const Case& it) const {
+    return order_.cases.empty() ||
+           std::any_of(order_.cases.begin(), order_.cases.end(),
+                       [&it](const std::string& pattern) { return is_named(it.name, pattern); });
+  }
+
+  [[nodiscard]] bool is_claimed(const Case& it, const ProbeReply& probe) const {
+    const auto [group, name] = cut(it.name, '.');
+    if (group == "operation") return contains(subject_.description.operations, *name);
+    if (name == "options" && !subject_.description.manifest.options_schema.empty()) return true;
+    return group != "feature" || contains(probe.features, *name);
+  }
+
+  Result<Json> run_case(const Case& it) {
+    ++subject_.round;
+    Result<Json> outcome = Json();
+    if (it.before_a_crash != nullptr) {
+      outcome = hosted([&it](Rig& rig) { return as_json(it.before_a_crash(rig)); });
+      (void)Deadline{}.pause(500ms);
+    }
+    if (outcome) {
+      outcome = hosted([&it](Rig& rig) -> Result<Json> {
+        BERTH_TRY(it.run(rig));
+        clear_away(rig);
+        rig.close();
+        return Json();
+      });
+    }
+    if (!outcome) tidy([](Rig& /*rig*/) {});
+    return outcome;
+  }
+
+  /// A backend with images of its own drops them once the host's store has, when it is next probed.
+  void let_go_of_the_image() {
+    tidy([](Rig& rig) {
+      if (rig.offers("prepare") && rig.premises.images().remove(workload_name) && rig.reopen())
+        (void)Deadline{}.pause(1s);
+    });
+  }
+
+  void tidy(const std::function<void(Rig&)>& more) {
+    std::string kept = noise_;
+    (void)hosted([&more](Rig& rig) {
+      clear_away(rig);
+      more(rig);
+      rig.close();
+      return Json();
+    });
+    noise_ = std::move(kept);
+  }
+
+  Result<Json> apart(const Work& work, std::optional<std::chrono::seconds> time = {}) {
+    return in_own_process(work, Deadline::in(time.value_or(15 * subject_.patience)), noise_);
+  }
+
+  /// The process is killed with its host still open, unless `work` has closed that.
+  Result<Json> hosted(const std::function<Result<Json>(Rig&)>& work) {
+    return apart([&]() -> Result<Json> {
+      const auto premises = Premises::open(subject_);
+      if (!premises) return skip(premises.error().message);
+      const auto rig = BERTH_TRY(Rig::open(subject_, **premises));
+      end_case(work(*rig));
+    });
+  }
+
+  Result<Json> judge(const Case& it, std::optional<Hosting> hosting, const Work& work) {
+    noise_.clear();
+    const auto began = Deadline::Clock::now();
+    if (interrupted()) outcome_.unproven = "it was interrupted";
+    auto outcome = interrupted() ? skip(outcome_.unproven) : work();
+    Finding finding{.name = it.name, .hosting = hosting, .result = Verdict::passed};
+    finding.seconds = std::chrono::duration<double>(Deadline::Clock::now() - began).count();
+    if (!outcome) {
+      finding.result = outcome.error().system_code == skip_code ? Verdict::skipped : Verdict::failed;
+      finding.message = outcome.error().message;
+    }
+    if (finding.result == Verdict::failed) finding.output = noise_;
+    record(std::move(finding), it);
+    return outcome;
+  }
+
+  void record(Finding finding, const Case& it) {
+    finding.rule = it.rule;
+    finding.documented = cat(subject_.manual, "/abi.md#", it.section);
+    found_(outcome_.findings.emplace_back(std::move(finding)));
+  }
+
+  const CheckOrder& order_;
+  Subject subject_;
+  const std::function<void(const Finding&)>& found_;
+  Result<> obstacle_;  ///< To opening it at all.
+  Result<> no_image_;
+  std::string noise_;
+  SuiteOutcome outcome_;
+};
+
+}  // namespace
+
+Result<SuiteOutcome> run_suite(const CheckOrder& order, Subject subject,
+                               const std::function<void(const Finding&)>& found) {
+  return Suite(order, std::move(subject), found).run();
+}
+
+}  // namespace berth::checker
