@@ -29,12 +29,14 @@ add_test(NAME Schemas.MatchTheirStructs
 add_subdirectory(simulation)
 
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/plugins)
-foreach(fault no_entry wrong_abi future_host no_name bad_codes no_destroy crash_on_load hang_on_load unresolved)
+foreach(fault no_entry wrong_abi future_host no_name bad_codes no_destroy crash_on_load hang_on_load unresolved
+              second_export misspelt)
   berth_add_backend(${fault} NO_INSTALL plugins/faulty.c)
   target_compile_definitions(backend_${fault} PRIVATE FAULT_${fault} NAME="${fault}")
 endforeach()
-set_target_properties(backend_no_entry backend_unresolved PROPERTIES LINK_OPTIONS "")
+set_target_properties(backend_no_entry backend_unresolved backend_second_export PROPERTIES LINK_OPTIONS "")
 
+berth_add_backend(flawed NO_INSTALL plugins/flawed.c)
 berth_add_backend(scripted NO_INSTALL plugins/scripted.cpp)
 target_link_libraries(backend_scripted PRIVATE berth_support)
 
@@ -42,3 +44,8 @@ target_link_libraries(backend_scripted PRIVATE berth_support)
 add_executable(syscalls plugins/syscalls.c)
 add_executable(udp-echo plugins/udp_echo.c)
 set_target_properties(syscalls udp-echo PROPERTIES LINK_OPTIONS -static RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# These are built against an installed SDK by the system tests. Here they only give the linter their flags.
+file(GLOB outside_sources CONFIGURE_DEPENDS ../sdk/examples/bubblewrap/*.cpp ../sdk/templates/cpp/*.cpp)
+add_library(out-of-tree OBJECT EXCLUDE_FROM_ALL ${outside_sources})
+target_link_libraries(out-of-tree PRIVATE berth_support)

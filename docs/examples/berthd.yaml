@@ -40,7 +40,7 @@ compute:
 
 #images:
 #  registries:
-#    registry.example: {mirrors: ["https://mirror.example"], ca: /etc/berth/registry-ca.pem}
+#    registry.example: {mirrors: ["https://mirror.example"]}
 
 #jobs:
 #  # How many ended jobs to keep, with their logs.

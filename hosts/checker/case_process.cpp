@@ -1,6 +1,5 @@
 #include "hosts/checker/case_process.hpp"
 
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -43,8 +42,8 @@ void end_case(const Result<Json>& outcome) {
 
 Result<Json> in_own_process(const std::function<Result<Json>()>& work, const Deadline& deadline, std::string& noise) {
   SocketPair channel = BERTH_TRY(make_socket_pair());
-  const Fd written(::memfd_create("noise", MFD_CLOEXEC));
-  const pid_t child = written ? ::fork() : -1;
+  const Fd written = BERTH_TRY(memory_file({}));
+  const pid_t child = ::fork();
   if (child < 0) return skip(cannot("start a process").message);
   outcome_fd = channel.far.get();
   if (child == 0) become_case(work, written.get());

@@ -26,6 +26,7 @@ Result<> check_probe(Rig& rig);
 /// The first of these shows that the workload runs at all.
 Cases lifecycle_cases();
 Cases recovery_cases();
+Cases isolation_cases();
 Cases leak_cases();
 Cases operation_cases();
 Cases process_features();

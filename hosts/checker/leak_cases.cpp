@@ -69,6 +69,7 @@ Result<> leaked_memory(Rig& rig) {
   constexpr int calls = 200;
   const auto heap_after_calls = [&rig]() -> Result<int64_t> {
     for (int call = 0; call < calls; ++call) BERTH_TRY(rig.call(operations::list, {}));
+    rig.settle();
     const struct mallinfo2 heap = ::mallinfo2();
     return static_cast<int64_t>(heap.uordblks + heap.hblkhd);
   };

@@ -34,7 +34,8 @@ Result<> arguments(Rig& rig) {
 
 Result<> private_root(Rig& rig) {
   const auto as_it_is = [](StartRequest&) {};
-  Instance writer = BERTH_TRY(Instance::of(rig, {"read /seeded/file", "write /seeded/file changed"}));
+  Instance writer = BERTH_TRY(
+      Instance::of(rig, {"read /seeded/file", cat("write /seeded/file changed in round ", rig.subject.round)}));
   const Answers first = BERTH_TRY(writer.run());
   if (!first.worked(0)) return skip("the workload sees no /seeded/file");
   return expect_inside(rig, as_it_is, {"read /seeded/file"}, {BERTH_TRY(first.value(0))});

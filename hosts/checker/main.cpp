@@ -49,15 +49,15 @@ Result<ExitCode> check(const CheckOrder& order) {
   Subject subject{.library = cat(BERTH_TRY(real_path(parent_of(order.library))), '/', base_name(order.library)),
                   .helper_dir = BERTH_TRY(helper_folder()),
                   .owner = new_id(),
-                  .patience = std::chrono::seconds(order.patience_seconds)};
+                  .patience = std::chrono::seconds(order.patience_seconds),
+                  .has_built_in_image = order.image.empty()};
   subject.manual = real_path(subject.helper_dir + "/" BERTH_HELPERS_TO_MANUAL).value_or("docs");
   const std::string suite = base_name(order.library);
   if (!order.junit_file.empty()) BERTH_TRY(write_file(order.junit_file, "", 0644));
   prepare_process();
   subject.folder = BERTH_TRY(make_scratch_folder());
-  std::string heading = table_heading();
-  auto ran = run_suite(order, subject, [&](const Finding& finding) {
-    if (order.format == "table") say(STDOUT_FILENO, std::exchange(heading, "") + table_row(finding));
+  auto ran = run_suite(order, subject, [&](const Findings& so_far) {
+    if (order.format == "table") say(STDOUT_FILENO, table_rows(so_far));
   });
   end_descendants();
   remove_scratch_folder(subject.folder);

@@ -17,6 +17,11 @@ Result<std::string> built_in_image(const Subject& subject) {
   BERTH_TRY(write_file(root + "/etc/passwd", "root:x:0:0::/root:/\ntester:x:1234:4321::/home/tester:/\n", 0644));
   BERTH_TRY(write_file(root + "/etc/group", "root:x:0:\ntester:x:4321:\n", 0644));
   BERTH_TRY(write_file(root + "/seeded/file", "from the image", 0644));
+  const StringMap links{
+      {"/linked", "/seeded"}, {"/escape", subject.outside()}, {"/etc/hosts", subject.outside() + "/hosts"}};
+  for (const auto& [path, target] : links) {
+    if (::symlink(target.c_str(), (root + path).c_str()) != 0) return cannot("make the link ", root, path);
+  }
   std::string tar;
   BERTH_TRY(write_folder_tar(root, [&tar](std::string_view piece) {
     tar += piece;
@@ -36,10 +41,10 @@ Result<std::unique_ptr<Premises>> Premises::open(const Subject& subject) {
 }
 
 Result<Fd> Premises::make_network() {
-  const NetworkVisit visit = BERTH_TRY(NetworkVisit::enter_new());
-  BERTH_TRY(prepare_network_namespace());
+  Fd made = BERTH_TRY(make_network_namespace());
+  const NetworkVisit visit = BERTH_TRY(NetworkVisit::enter(made.get()));
   BERTH_TRY(network_.set_up());
-  return NetworkVisit::current();
+  return made;
 }
 
 Result<NetworkVisit> Premises::visit_network() {

@@ -30,13 +30,19 @@ size_t count(const Findings& findings, Verdict verdict) {
   return std::count_if(findings.begin(), findings.end(), [verdict](const Finding& it) { return it.result == verdict; });
 }
 
-std::string table_heading() { return row("CASE", "HOSTING", "RESULT", "DETAIL"); }
-
-std::string table_row(const Finding& finding) {
+std::string table_rows(const Findings& findings) {
+  const Finding& finding = findings.back();
   if (!finding.applies) return {};
+  const auto repeats = [&findings](size_t back) {
+    if (findings.size() <= back + 1) return false;
+    const auto it = findings.rbegin() + static_cast<ptrdiff_t>(back);
+    return it[0].result == Verdict::skipped && it[1].result == Verdict::skipped && it[0].message == it[1].message;
+  };
+  if (repeats(0))
+    return repeats(1) ? "" : row("...", hosting_of(finding), "skipped", "and those that follow, likewise");
   const bool failed = finding.result == Verdict::failed;
-  std::string text =
-      row(finding.name, hosting_of(finding), failed ? "FAILED" : cat(name_of(finding.result)), finding.message);
+  std::string text = findings.size() == 1 ? row("CASE", "HOSTING", "RESULT", "DETAIL") : "";
+  text += row(finding.name, hosting_of(finding), failed ? "FAILED" : cat(name_of(finding.result)), finding.message);
   if (failed) text += cat("    rule: ", finding.rule, "\n    see:  ", finding.documented, '\n');
   for (const std::string& line : split(trim(finding.output), '\n')) text += cat("    log:  ", printable(line), '\n');
   return text;
@@ -45,7 +51,8 @@ std::string table_row(const Finding& finding) {
 std::string table_ending(const Findings& findings) {
   Strings unclaimed;
   for (const Finding& finding : findings) {
-    const std::string name(cut(finding.name, '.').second.value_or(""));
+    const std::string name(finding.name.starts_with("isolation") ? finding.name
+                                                                 : cut(finding.name, '.').second.value_or(""));
     if (!finding.applies && !contains(unclaimed, name)) unclaimed.push_back(name);
   }
   return cat(unclaimed.empty() ? "" : cat("\nSkipped, since it does not claim them: ", join(unclaimed), '\n'), '\n',

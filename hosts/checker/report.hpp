@@ -35,9 +35,8 @@ using Findings = std::vector<Finding>;
 
 size_t count(const Findings& findings, Verdict verdict);
 
-/// The table comes a row at a time, since a run can be long.
-std::string table_heading();
-std::string table_row(const Finding& finding);
+/// What the last of them adds to the table, which comes a row at a time since a run can be long.
+std::string table_rows(const Findings& findings);
 std::string table_ending(const Findings& findings);
 
 std::string as_junit(const std::string& suite, const Findings& findings);

@@ -1,5 +1,7 @@
 #include "hosts/checker/rig.hpp"
 
+#include <future>
+
 #include "core/backends/host_services.hpp"
 #include "core/backends/library.hpp"
 #include "core/backends/runner.hpp"
@@ -55,6 +57,16 @@ Result<> Rig::host() {
                 ? host_in_runner(subject.helper_dir + "/berth-plugin-runner", subject.library, open_, services, [] {})
                 : host_locally(*BERTH_TRY(load_library(subject.library)), open_, services);
   return {};
+}
+
+void Rig::settle() {
+  // Cancelling a timer, and then its handler, each take a turn of the loop.
+  for (int turn = 0; turn < 3; ++turn) {
+    std::packaged_task<void()> passed([] {});
+    const auto done = passed.get_future();
+    loop_.post([task = std::make_shared<decltype(passed)>(std::move(passed))] { (*task)(); });
+    done.wait();
+  }
 }
 
 Result<> Rig::reopen() {

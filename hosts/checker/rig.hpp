@@ -18,6 +18,8 @@ class Rig {
 
   /// Closes the backend, and opens it again.
   Result<> reopen();
+  /// Waits until the host has freed what earlier calls took.
+  void settle();
   void close() { plugin_.reset(); }
 
   /// A reply that does not fit its schema is a failure. A call that outlasts its deadline ends the case.

@@ -16,16 +16,22 @@ struct Subject {
   /// The owner's id. Every instance and volume of the run begins with it, and no other is ever removed.
   std::string owner;
   std::chrono::seconds patience{};
+  bool has_built_in_image = true;
 
   // These differ from case to case.
   Hosting hosting = Hosting::daemon;
   int round = 0;
+
+  /// An empty folder of the node's, to which links in the built-in image lead.
+  [[nodiscard]] std::string outside() const { return folder + "/outside"; }
 };
 
-/// The system code of an error which says that a case cannot run, and nothing about the backend.
+/// The system codes of errors which say only that a case cannot run, or is not for this backend.
 inline constexpr int skip_code = -1;
+inline constexpr int unclaimed_code = -2;
 
 Error skip(const auto&... why) { return {Status::unsupported, cat(why...), skip_code}; }
+inline Error unclaimed() { return {Status::unsupported, "it does not claim this", unclaimed_code}; }
 Error broken(const auto&... what) { return fail(Status::failed, what...); }
 
 Result<> expect(bool holds, const auto&... otherwise) { return holds ? Result<>() : broken(otherwise...); }

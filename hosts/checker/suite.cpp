@@ -19,8 +19,8 @@ const Case probe_case{"probe", "probe", "It opens, and its probe gives the same,
 
 Cases workload_cases() {
   Cases all;
-  for (const Cases& group : {lifecycle_cases(), recovery_cases(), leak_cases(), operation_cases(), process_features(),
-                             mount_features(), limit_features(), network_features()})
+  for (const Cases& group : {lifecycle_cases(), recovery_cases(), isolation_cases(), leak_cases(), operation_cases(),
+                             process_features(), mount_features(), limit_features(), network_features()})
     all.insert(all.end(), group.begin(), group.end());
   return all;
 }
@@ -49,7 +49,7 @@ Result<Json> as_json(const Result<>& outcome) { return outcome ? Result<Json>(Js
 
 class Suite {
  public:
-  Suite(const CheckOrder& order, Subject subject, const std::function<void(const Finding&)>& found)
+  Suite(const CheckOrder& order, Subject subject, const std::function<void(const Findings&)>& found)
       : order_(order), subject_(std::move(subject)), found_(found) {}
 
   Result<SuiteOutcome> run() {
@@ -103,12 +103,10 @@ class Suite {
     const Cases cases = workload_cases();
     for (const Case& it : cases) {
       if (!is_picked(it) || (it.in_daemon_only && subject_.hosting != Hosting::daemon)) continue;
-      if (obstacle && !is_claimed(it, *probe)) {
-        record({.name = it.name, .hosting = subject_.hosting, .message = "it does not claim this", .applies = false},
-               it);
-        continue;
-      }
-      const auto passed = judge(it, subject_.hosting, [&] { return obstacle ? run_case(it) : obstacle.error(); });
+      const auto passed = judge(it, subject_.hosting, [&]() -> Result<Json> {
+        BERTH_TRY(obstacle);
+        return is_claimed(it, *probe) ? run_case(it) : unclaimed();
+      });
       if (obstacle && !passed && &it == &cases.front()) {
         obstacle = skip("no workload runs; see the case ", it.name);
         outcome_.unproven = passed.error().message;
@@ -153,7 +151,7 @@ class Suite {
         return Json();
       });
     }
-    if (!outcome) tidy([](Rig& /*rig*/) {});
+    if (!outcome && outcome.error().system_code != unclaimed_code) tidy([](Rig& /*rig*/) {});
     return outcome;
   }
 
@@ -198,7 +196,8 @@ class Suite {
     Finding finding{.name = it.name, .hosting = hosting, .result = Verdict::passed};
     finding.seconds = std::chrono::duration<double>(Deadline::Clock::now() - began).count();
     if (!outcome) {
-      finding.result = outcome.error().system_code == skip_code ? Verdict::skipped : Verdict::failed;
+      finding.result = outcome.error().system_code < 0 ? Verdict::skipped : Verdict::failed;
+      finding.applies = outcome.error().system_code != unclaimed_code;
       finding.message = outcome.error().message;
     }
     if (finding.result == Verdict::failed) finding.output = noise_;
@@ -209,12 +208,13 @@ class Suite {
   void record(Finding finding, const Case& it) {
     finding.rule = it.rule;
     finding.documented = cat(subject_.manual, "/abi.md#", it.section);
-    found_(outcome_.findings.emplace_back(std::move(finding)));
+    outcome_.findings.push_back(std::move(finding));
+    found_(outcome_.findings);
   }
 
   const CheckOrder& order_;
   Subject subject_;
-  const std::function<void(const Finding&)>& found_;
+  const std::function<void(const Findings&)>& found_;
   Result<> obstacle_;  ///< To opening it at all.
   Result<> no_image_;
   std::string noise_;
@@ -224,7 +224,7 @@ class Suite {
 }  // namespace
 
 Result<SuiteOutcome> run_suite(const CheckOrder& order, Subject subject,
-                               const std::function<void(const Finding&)>& found) {
+                               const std::function<void(const Findings&)>& found) {
   return Suite(order, std::move(subject), found).run();
 }
 

@@ -11,9 +11,9 @@ struct SuiteOutcome {
   std::string unproven;
 };
 
-/// Runs the cases that the order picks, in `subject`'s folder, and tells `found` of each. Fails on a wrong order.
-/// This process must have one thread. A pending SIGINT or SIGTERM skips what is left.
+/// Runs the cases that the order picks, in `subject`'s folder, and shows `found` all findings after each. Fails on a
+/// wrong order. This process must have one thread. A pending SIGINT or SIGTERM skips what is left.
 Result<SuiteOutcome> run_suite(const CheckOrder& order, Subject subject,
-                               const std::function<void(const Finding&)>& found);
+                               const std::function<void(const Findings&)>& found);
 
 }  // namespace berth::checker

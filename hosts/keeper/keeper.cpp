@@ -40,13 +40,12 @@ void Keeper::start(const KeeperOrder& order) {
   output_.set_source(std::move(workload_.output));
   errors_.set_source(std::move(workload_.errors));
   take_terminal();
+  // A launcher may be waiting for its backend, which is waiting for us.
+  if (is_launcher_ && !order.spawn.await_start) announce();
+}
 
-  // A launcher may be waiting for its backend, which is waiting for us. For any other program exec is moments away.
-  while (!order.spawn.reports && workload_.start_reports && Deadline{}.wait(workload_.start_reports.get())) {
-    workload_.read_start_report();
-  }
-  if (workload_.failure) return finish();
-  send_status(connections_.front().get());
+void Keeper::announce() {
+  if (!std::exchange(announced_, true) && !connections_.empty()) send_status(connections_.front().get());
 }
 
 void Keeper::run() {
@@ -69,6 +68,7 @@ void Keeper::poll_once() {
   auto next = watched.begin();
   const auto ready = [&next] { return next++->revents != 0; };
   if (ready()) workload_.read_start_report();
+  if (!workload_.start_reports && workload_.executing && !workload_.failure) announce();
   take_terminal();
   if (ready() && !input_.step()) end_input();
   if (ready()) output_.step();
@@ -147,6 +147,7 @@ void Keeper::signal(int number) const {
 
 void Keeper::finish() {
   ExitRecord exit = workload_.reap();
+  if (exit.started) announce();
   take_terminal();
   output_.drain();
   errors_.drain();

@@ -19,6 +19,8 @@ class Keeper {
 
  private:
   [[nodiscard]] bool is_exec() const { return folder_.empty(); }
+  /// Tells the daemon that started this keeper that the start has succeeded.
+  void announce();
   void poll_once();
   void accept();
   bool serve(int connection);
@@ -45,6 +47,7 @@ class Keeper {
   Relay output_;
   Relay errors_;
   std::optional<ExitRecord> exit_;
+  bool announced_ = false;
   bool saved_ = false;
 };
 

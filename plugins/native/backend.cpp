@@ -29,13 +29,7 @@ struct Settings {
   }
 };
 
-Result<Fd> make_network_namespace() {
-  const NetworkVisit visit = BERTH_TRY(NetworkVisit::enter_new());
-  BERTH_TRY(prepare_network_namespace());
-  return NetworkVisit::current();
-}
-
-class Native : public Backend {
+class Native : public KeptBackend {
  public:
   static constexpr const char* manifest = R"({
     "name": "native", "version": ")" BERTH_VERSION R"(", "isolation": "container", "priority": 100,
@@ -44,7 +38,7 @@ class Native : public Backend {
       "cgroup_parent": {"type": "string", "pattern": "^[A-Za-z0-9_][A-Za-z0-9_./-]*$"},
       "default_pids_limit": {"type": "integer", "minimum": 0, "maximum": 4194304}}}})";
 
-  using Backend::Backend;
+  using KeptBackend::KeptBackend;
   ~Native() {
     if (cgroups_) cgroups_->tidy();
   }
@@ -107,14 +101,6 @@ class Native : public Backend {
     BERTH_TRY(hear_witness(launcher.get(), call.deadline()));
     BERTH_TRY(briefed);
     return StartReply{request.id};
-  }
-
-  Result<Nothing> stop(const Call& call, const StopRequest& request) {
-    return host().call(services::keeper_stop, request, call);
-  }
-
-  Result<Nothing> attach(const Call& call, const AttachRequest& request) {
-    return host().call(services::keeper_attach, request, call);
   }
 
   Result<Nothing> destroy(const Call& call, const InstanceRef& instance) {
@@ -217,17 +203,11 @@ class Native : public Backend {
 
   Result<Fd> spawn_launcher(const Call& call, const StartRequest& request, const SharedFd& cgroup) {
     SocketPair sockets = BERTH_TRY(make_socket_pair());
-    const SpawnRequest spawn{.id = request.id,
-                             .argv = {"berth-init"},
-                             .program = launcher_,
-                             .namespaces = {Namespace::mount, Namespace::pid, Namespace::ipc, Namespace::uts},
-                             .cgroup = cgroup,
-                             .descriptors = {SharedFd(std::move(sockets.far))},
-                             .reports = true,
-                             .streams = request.streams,
-                             .open_stdin = request.open_stdin,
-                             .tty = request.tty,
-                             .log_limit = request.log_limit};
+    SpawnRequest spawn = SpawnRequest::for_launcher(request, {"berth-init"});
+    spawn.program = launcher_;
+    spawn.namespaces = {Namespace::mount, Namespace::pid, Namespace::ipc, Namespace::uts};
+    spawn.cgroup = cgroup;
+    spawn.descriptors.emplace_back(std::move(sockets.far));
     BERTH_TRY(host().call(services::keeper_spawn, spawn, call));
     return std::move(sockets.near);
   }

@@ -17,7 +17,7 @@ Result<> test_kvm(const Deadline& deadline) {
   return run_trial({BERTH_TRY(find_helper("berth-vmm")), std::string(self_test_command)}, deadline);
 }
 
-class Vmm : public Backend {
+class Vmm : public KeptBackend {
  public:
   static constexpr const char* manifest = R"({
     "name": "vmm", "version": ")" BERTH_VERSION R"(", "isolation": "vm", "priority": 10,
@@ -36,7 +36,7 @@ class Vmm : public Backend {
       "user": {"type": "integer", "minimum": 1, "maximum": 4294967294},
       "cgroup_parent": {"type": "string", "pattern": "^[A-Za-z0-9_][A-Za-z0-9_./-]*$"}}}})";
 
-  using Backend::Backend;
+  using KeptBackend::KeptBackend;
   ~Vmm() {
     if (guests_ && guests_->cgroups()) guests_->cgroups()->tidy();
   }
@@ -107,14 +107,6 @@ class Vmm : public Backend {
     BERTH_TRY(host().call(services::keeper_destroy, instance, call));
     if (guests_->cgroups()) BERTH_TRY(guests_->cgroups()->remove(instance.id, call.deadline()));
     return Nothing{};
-  }
-
-  Result<ListReply> list(const Call& call, const ListRequest& request) {
-    return host().call(services::keeper_list, request, call);
-  }
-
-  Result<Nothing> attach(const Call& call, const AttachRequest& request) {
-    return host().call(services::keeper_attach, request, call);
   }
 
   Result<Nothing> exec(const Call& call, const ExecRequest& request) {

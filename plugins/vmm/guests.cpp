@@ -144,12 +144,8 @@ Result<> Guests::start(const Call& call, const StartRequest& request, const std:
     std::tie(order.tap, order.mac, guest.gateway_mac) = std::tie(tap.tap, tap.mac, tap.gateway_mac);
   }
   order.listener = BERTH_TRY(listen_unix(folder + monitor_socket, 0600));
-  const SpawnRequest spawn{.id = request.id,
-                           .streams = request.streams,
-                           .open_stdin = request.open_stdin,
-                           .tty = request.tty,
-                           .log_limit = request.log_limit};
-  return boot(call, services::keeper_spawn, spawn, std::move(order), request.cpu_millis);
+  return boot(call, services::keeper_spawn, SpawnRequest::for_launcher(request, {}), std::move(order),
+              request.cpu_millis);
 }
 
 Result<Message> Guests::ask(const Call& call, const std::string& id, const Message& request) const {

@@ -15,3 +15,15 @@ function(berth_add_backend name)
     install(TARGETS backend_${name} DESTINATION ${BERTH_BACKEND_DIR})
   endif()
 endfunction()
+
+# berth_add_backend_program(NAME [STATIC] SOURCE...)
+#
+# Makes a program that a backend starts, linked with berth::support, and installs it where find_helper() looks. One that
+# runs among an image's files must be STATIC.
+function(berth_add_backend_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 program STATIC "" "")
+  add_executable(${name} ${program_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE berth::support)
+  target_link_options(${name} PRIVATE LINKER:--gc-sections $<$<BOOL:${program_STATIC}>:-static>)
+  install(TARGETS ${name} DESTINATION ${BERTH_BACKEND_DIR})
+endfunction()

@@ -22,6 +22,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #endif
@@ -204,6 +205,11 @@ static void step_capability(char* index) {
   answer(worked, "%u", sets[number(index) / 32 % 2].effective >> number(index) % 32 & 1);
 }
 
+static void step_ceiling(char* index) { answer(1, "%d", prctl(PR_CAPBSET_READ, number(index))); }
+static void step_process(char* pid) { done(kill((pid_t)number(pid), 0) == 0 || errno == EPERM); }
+static void step_segment(char* key) { done(shmget((key_t)number(key), 0, 0) >= 0); }
+static void step_writable(char* path) { done(open(path, O_WRONLY) >= 0); }
+
 static void step_space(char* path) {
   struct statvfs system = {0};
   const int worked = statvfs(path, &system) == 0;
@@ -265,15 +271,17 @@ static const struct {
   const char* name;
   void (*run)(char* argument);
 } steps[] = {
-    {"echo", step_echo},       {"complain", step_complain}, {"exit", step_exit},
-    {"sleep", step_sleep},     {"wait", step_wait},         {"env", step_env},
-    {"cwd", step_cwd},         {"input", step_input},       {"read", step_read},
-    {"write", step_write},     {"fill", step_fill},         {"stat", step_stat},
-    {"spin", step_spin},       {"allocate", step_allocate}, {"chatter", step_chatter},
+    {"echo", step_echo},         {"complain", step_complain}, {"exit", step_exit},
+    {"sleep", step_sleep},       {"wait", step_wait},         {"env", step_env},
+    {"cwd", step_cwd},           {"input", step_input},       {"read", step_read},
+    {"write", step_write},       {"fill", step_fill},         {"stat", step_stat},
+    {"spin", step_spin},         {"allocate", step_allocate}, {"chatter", step_chatter},
 #ifdef __linux__
-    {"crash", step_crash},     {"self", step_self},         {"capability", step_capability},
-    {"space", step_space},     {"fork", step_fork},         {"addresses", step_addresses},
-    {"connect", step_connect}, {"listen", step_listen},     {"resolve", step_resolve},
+    {"crash", step_crash},       {"self", step_self},         {"capability", step_capability},
+    {"space", step_space},       {"fork", step_fork},         {"addresses", step_addresses},
+    {"connect", step_connect},   {"listen", step_listen},     {"resolve", step_resolve},
+    {"ceiling", step_ceiling},   {"process", step_process},   {"segment", step_segment},
+    {"writable", step_writable},
 #endif
 };
 

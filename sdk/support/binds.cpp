@@ -1,5 +1,7 @@
 #include "support/binds.hpp"
 
+#include "support/files.hpp"
+
 namespace berth {
 
 Result<> check_bind_sources(const Sandbox& sandbox) {
@@ -10,6 +12,10 @@ Result<> check_bind_sources(const Sandbox& sandbox) {
     }
   }
   return {};
+}
+
+Result<> make_bind_source(const Bind& bind) {
+  return bind.create && !exists(bind.source) ? make_folders(bind.source, 0755) : Result<>();
 }
 
 }  // namespace berth

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -201,6 +202,14 @@ void Flag::lower() const {
 bool Flag::raised() const {
   pollfd watched{fd(), POLLIN, 0};
   return ::poll(&watched, 1, 0) > 0;
+}
+
+Result<Fd> memory_file(std::string_view data) {
+  Fd file(::memfd_create("berth", MFD_CLOEXEC));
+  if (!file) return cannot("make a file in memory");
+  BERTH_TRY(write_all(file.get(), data));
+  ::lseek(file.get(), 0, SEEK_SET);
+  return file;
 }
 
 }  // namespace berth

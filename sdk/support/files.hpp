@@ -24,6 +24,9 @@ Result<> write_file(const std::string& path, std::string_view data, mode_t mode 
 /// Writes to an existing file of the kernel's, as under /proc or /sys.
 Result<> write_setting(const std::string& path, std::string_view value);
 
+/// A nameless file that never reaches the disk, positioned at its start.
+Result<Fd> memory_file(std::string_view data);
+
 bool exists(const std::string& path);
 /// Succeeds if it is there already. Makes its parents too.
 Result<> make_folders(const std::string& path, mode_t mode = 0700);

@@ -191,7 +191,15 @@ Result<Terminal> open_terminal(const TerminalSize& size) {
   return terminal;
 }
 
+Result<Fd> report_terminal(const TerminalSize& size, uid_t user) {
+  Terminal terminal = BERTH_TRY(open_terminal(size));
+  if (::fchown(terminal.slave.get(), user, -1) != 0) return cannot("give the terminal to its user");
+  BERTH_TRY(send_with_descriptors(start_report_fd, "terminal", std::array{terminal.master.get()}));
+  return std::move(terminal.slave);
+}
+
 Result<> take_terminal(int slave) {
+  ::setsid();  // Fails, harmlessly, if it leads one already.
   if (::ioctl(slave, TIOCSCTTY, 0) != 0) return cannot("take a controlling terminal");
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::dup2(slave, stream);
   return {};

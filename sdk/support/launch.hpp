@@ -56,7 +56,9 @@ Result<> hear_witness(int socket, const Deadline& deadline);
 [[noreturn]] void execute_alone(const Launch& launch);
 
 /// Runs the workload as a child, as PID 1 should: forwards signals, reaps orphans, and exits with its code.
-/// Descriptors above 4 are closed in this process, and the workload cannot reach descriptor 3 through it.
+/// It makes the reports "executing", "failed" and "exited". Descriptors above 4 are closed in this process, and the
+/// workload cannot reach descriptor 3 through it. Unless `private_init`, a root workload can reach 4, and this
+/// program's own file through /proc/1/exe; so run it from a read-only mount or a sealed copy.
 [[noreturn]] void run_as_init(const Launch& launch);
 
 /// Runs a command as a child, for a launcher that has joined a container's namespaces and so stays outside its PID
@@ -69,7 +71,9 @@ struct Terminal {
 };
 /// A new terminal from /dev/ptmx.
 Result<Terminal> open_terminal(const TerminalSize& size);
-/// Makes `slave` the controlling terminal and the standard streams of this process, which leads a session.
+/// Makes one for this user, and gives its master side to the keeper. Returns the workload's side.
+Result<Fd> report_terminal(const TerminalSize& size, uid_t user);
+/// Makes `slave` the controlling terminal and the standard streams of this process, in a session that it leads.
 Result<> take_terminal(int slave);
 
 /// The value of NAME in a list of NAME=VALUE.

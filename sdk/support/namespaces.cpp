@@ -38,4 +38,10 @@ Result<> prepare_network_namespace() {
   return write_setting("/proc/sys/net/ipv4/ping_group_range", "0 2147483647");
 }
 
+Result<Fd> make_network_namespace() {
+  const NetworkVisit visit = BERTH_TRY(NetworkVisit::enter_new());
+  BERTH_TRY(prepare_network_namespace());
+  return NetworkVisit::current();
+}
+
 }  // namespace berth

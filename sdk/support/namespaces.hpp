@@ -25,4 +25,7 @@ class NetworkVisit {
 /// Brings loopback up in the calling thread's namespace, and lets any user bind low ports and ping, as Docker does.
 Result<> prepare_network_namespace();
 
+/// A new one, prepared so. It lasts while the descriptor or a process holds it.
+Result<Fd> make_network_namespace();
+
 }  // namespace berth

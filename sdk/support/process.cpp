@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "support/files.hpp"
+#include "support/text.hpp"
 
 namespace berth {
 
@@ -90,14 +91,19 @@ Result<int> Child::wait(const Deadline& deadline) {
   return status;
 }
 
+Result<std::string> output_of(const std::vector<std::string>& argv, const Deadline& deadline) {
+  Pipe output = BERTH_TRY(make_pipe());
+  Child child = BERTH_TRY(Child::spawn(argv, {-1, output.write.get(), output.write.get()}));
+  output.write.reset();
+  const int status = BERTH_TRY(child.wait(deadline));
+  std::string text(trim(read_all(output.read.get(), 4096).value_or("")));
+  if (status == 0) return text;
+  return fail(Status::unavailable, text.empty() ? cat(argv.front(), ' ', describe_wait_status(status)) : text);
+}
+
 Result<> run_trial(const std::vector<std::string>& argv, const Deadline& deadline) {
-  Pipe complaint = BERTH_TRY(make_pipe());
-  Child trial = BERTH_TRY(Child::spawn(argv, {-1, complaint.write.get(), -1}));
-  complaint.write.reset();
-  const int status = BERTH_TRY(trial.wait(deadline));
-  if (status == 0) return {};
-  const std::string message = read_all(complaint.read.get(), 4096).value_or("");
-  return fail(Status::unavailable, message.empty() ? cat(argv.front(), ' ', describe_wait_status(status)) : message);
+  BERTH_TRY(output_of(argv, deadline));
+  return {};
 }
 
 std::string describe_wait_status(int status) {

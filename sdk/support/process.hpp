@@ -33,7 +33,10 @@ class Child {
   Fd pidfd_;
 };
 
-/// Runs a program that prints what is wrong, if anything, and fails with that as Status::unavailable.
+/// Runs a program, and returns what it printed on both streams, which must be brief. If its exit code is not 0, that
+/// text is the message of a Status::unavailable.
+Result<std::string> output_of(const std::vector<std::string>& argv, const Deadline& deadline);
+/// The same, for a program that prints only what is wrong.
 Result<> run_trial(const std::vector<std::string>& argv, const Deadline& deadline);
 
 /// Such as "exited with code 3" or "was killed by SIGSEGV".

@@ -92,4 +92,10 @@ Result<> write_file_in_root(int root, const std::string& path, std::string_view 
   return write_all(file.get(), data).within(printable(path));
 }
 
+Result<std::string> resolve_in_root(int root, const std::string& path) {
+  const auto path_of = [](int fd) { return read_link(AT_FDCWD, cat("/proc/self/fd/", fd)); };
+  const std::string whole = BERTH_TRY(path_of(BERTH_TRY(open_in_root(root, path, O_PATH)).get()));
+  return cat('/', clean_path(std::string_view(whole).substr(std::min(BERTH_TRY(path_of(root)).size(), whole.size()))));
+}
+
 }  // namespace berth

@@ -14,6 +14,9 @@ std::string clean_path(std::string_view path);
 
 Result<Fd> open_in_root(int root, const std::string& path, int flags, mode_t mode = 0);
 
+/// Where an existing path leads, from the root and with no link in it.
+Result<std::string> resolve_in_root(int root, const std::string& path);
+
 /// Opens a folder as O_PATH, making whatever is missing with mode 0755, also behind a dangling link.
 /// `made` is told each new folder's path with links resolved, and `resolved` is set to the last one's.
 Result<Fd> make_folders_in_root(int root, const std::string& path,

@@ -131,7 +131,9 @@ ExitRecord Workload::reap() {
   ExitRecord exit = failure.value_or(exit_from(wait_status, read_report(exit_reports.get(), unwanted)));
   if (!executing && !failure) {
     exit.started = false;
-    exit.message = "it was ended before its program started";
+    exit.message = exit.signal != 0 ? "it was ended before its program started"
+                                    : cat("its launcher ", describe_wait_status(wait_status),
+                                          " before its program started; see its log");
   }
   return exit;
 }

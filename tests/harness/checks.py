@@ -1,9 +1,10 @@
 """Assertions that several test files share."""
 
 import os
+import re
 from pathlib import Path
 
-from .processes import children_of
+from .processes import SOURCE, children_of
 
 
 def assert_one_line(done, *phrases, code=None):
@@ -25,7 +26,7 @@ def footprint(node, cgroup_parent="berth"):
     pid = node.process.pid
     return {
         "mounts": Path(f"/proc/{pid}/mountinfo").read_text(),
-        "cgroups": cgroups_of(cgroup_parent),
+        "cgroups": [path for path in cgroups_of(cgroup_parent) if node.id in path],
         "links": [line.split(":")[0].strip() for line in Path(f"/proc/{pid}/net/dev").read_text().splitlines()[2:]],
         "routes": Path(f"/proc/{pid}/net/route").read_text(),
         "processes": sorted(set(children_of(pid)) - {node.resolver()}),
@@ -37,3 +38,12 @@ def footprint(node, cgroup_parent="berth"):
 
 def stored_content(node):
     return sorted(str(path.relative_to(node.data)) for path in node.data.glob("images/*/*"))
+
+
+def assert_manual_lists_features(backend, column):
+    """In that column of the table of Compose keys by backend."""
+    table = (SOURCE / "docs/compose.md").read_text().split("## Keys by backend")[1]
+    rows = [[cell.strip() for cell in line.split("|")[1:]] for line in table.splitlines() if line.startswith("| ")][1:]
+    said = {name: row[column] == "yes" for row in rows for name in re.findall(r"`(\w+)`", row[1])}
+    assert len(said) > 30
+    assert said == {name: name in backend["features"] for name in said}

@@ -1,6 +1,7 @@
 """A real berthd, and the CLI aimed at it."""
 
 import contextlib
+import functools
 import http.client
 import json
 import os
@@ -55,6 +56,10 @@ class Node:
 
     def identity(self):
         return json.loads(self.berthd("--identity").stdout)
+
+    @functools.cached_property
+    def id(self):
+        return self.identity()["id"]
 
     def start(self, *wrapper, program=None):
         self.process = self.namespace.start(*wrapper, program or self.program, "--config", self.file, log=self.log)

@@ -1,10 +1,12 @@
 """Processes, network namespaces, and waiting."""
 
+import contextlib
 import ctypes
 import os
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +18,13 @@ PATIENCE = float(os.environ.get("BERTH_TEST_PATIENCE", "20"))
 # And a guest inside it needs this many times a workload's own short time limits.
 SLOWNESS = int(os.environ.get("BERTH_TEST_SLOWNESS", "1"))
 CLONE_NEWNET = 0x40000000
+
+
+@contextlib.contextmanager
+def scratch_folder():
+    # /tmp may be a tmpfs, which older kernels cannot use as an overlay's upper layer.
+    with tempfile.TemporaryDirectory(prefix="berth-test-", dir=os.environ.get("TMPDIR", "/var/tmp")) as path:
+        yield Path(path)
 
 
 def wait_until(condition, what, seconds=PATIENCE):

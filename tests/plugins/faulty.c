@@ -1,4 +1,4 @@
-/* A backend with one fault, chosen by a FAULT_ macro, for which the registry must reject it. */
+/* A backend with one fault, chosen by a FAULT_ macro, for the registry or the checker to find. */
 #include <berth/backend.h>
 #include <signal.h>
 #include <unistd.h>
@@ -7,12 +7,18 @@
 #define MANIFEST "{\"version\": \"1\", \"isolation\": \"none\"}"
 #elif defined(FAULT_bad_codes)
 #define MANIFEST "{\"name\": \"x\", \"version\": \"1\", \"isolation\": \"none\", \"never_started_codes\": [\"125\"]}"
+#elif defined(FAULT_misspelt)
+#define MANIFEST "{\"name\": \"misspelt\", \"version\": \"1\", \"isolation\": \"none\", \"priorty\": 1}"
 #else
 #define MANIFEST "{\"name\": \"" NAME "\", \"version\": \"1\", \"isolation\": \"none\"}"
 #endif
 
 #if defined(FAULT_no_entry)
 #define berth_backend_v1 berth_backend_v0
+#endif
+
+#if defined(FAULT_second_export)
+int a_second_export;
 #endif
 
 __attribute__((constructor)) static void on_load(void) {

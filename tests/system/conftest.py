@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -15,7 +14,7 @@ from harness.cluster import Cluster  # noqa: E402
 from harness.engine import Engine  # noqa: E402
 from harness.images import Image  # noqa: E402
 from harness.node import GUESTS, Node  # noqa: E402
-from harness.processes import BUILD, SOURCE, Namespace  # noqa: E402
+from harness.processes import BUILD, SOURCE, Namespace, scratch_folder  # noqa: E402
 from harness.projects import Project  # noqa: E402
 from harness.registries import ScriptedServer  # noqa: E402
 
@@ -27,13 +26,6 @@ collect_ignore = [] if "vmm" in BACKENDS else ["test_vmm.py"]
 def pytest_configure():
     if os.geteuid() != 0:
         pytest.exit("the system tests need root; run sudo tests/run", 1)
-
-
-@contextlib.contextmanager
-def scratch_folder():
-    # /tmp may be a tmpfs, which older kernels cannot use as an overlay's upper layer.
-    with tempfile.TemporaryDirectory(prefix="berth-test-", dir=os.environ.get("TMPDIR", "/var/tmp")) as path:
-        yield Path(path)
 
 
 @pytest.fixture

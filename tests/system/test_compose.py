@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.checks import assert_one_line
+from harness.checks import assert_manual_lists_features, assert_one_line
 from harness.node import BERTH
 from harness.processes import SOURCE
 from harness.projects import service
@@ -124,3 +124,11 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_line_before_anything_cha
         done = shop.apply({"fine": service(), "odd": {**service(), **keys}}, check=False)
         assert_one_line(done, "compose.yaml:", message)
         assert shop.ps() == []
+
+
+@pytest.mark.parametrize(
+    ("column", "backend_name", "local"), [(2, "native", True), (3, "docker", True), (4, "docker", False)]
+)
+def test_the_manual_says_which_keys_each_backend_honours(make_node, engine, column, backend_name, local):
+    node = make_node(compute={"backends": {"docker": {"host": engine.host, "local": local}}}).start()
+    assert_manual_lists_features(node.await_backend(backend_name, "ready"), column)

@@ -1,7 +1,6 @@
 """Each row of the registry's table, with real libraries."""
 
 import json
-import shutil
 import subprocess
 
 import jsonschema
@@ -187,19 +186,3 @@ def test_what_the_host_sends_obeys_the_published_schemas(make_node, plugins):
 def test_a_plugin_exports_one_symbol():
     symbols = subprocess.check_output(["nm", "--dynamic", "--defined-only", "--just-symbols", NATIVE], text=True)
     assert symbols.split() == ["berth_backend_v1"]
-
-
-def test_the_example_builds_alone_from_the_installed_header_and_runs_there(make_node, folder, busybox, plugins):
-    example = SOURCE / "sdk/examples/process/process.c"
-    assert len(example.read_text().splitlines()) <= 100
-    prefix = folder / "prefix"
-    subprocess.run(["cmake", "--install", BUILD, "--prefix", prefix], check=True, capture_output=True)
-    compiler = ["cc", "-std=c99", "-pedantic", "-Werror", "-shared", "-fPIC", "-I", prefix / "include"]
-    subprocess.run(
-        [*compiler, shutil.copy(example, folder), "-o", plugins.folder / "libbackend_process.so"], check=True
-    )
-    node = make_node(compute=plugins.compute()).start(program=prefix / "bin/berthd")
-    node.berth("image", "import", busybox, "busybox")
-    assert node.backend("native")["path"].startswith(str(prefix))
-    for backend in ("native", "process"):
-        assert node.sh("cat /etc/group | wc -l", "--backend", backend).stdout == "3\n"

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.checks import assert_one_line, footprint
+from harness import checker
+from harness.checks import assert_manual_lists_features, assert_one_line, footprint
+from harness.node import GUESTS
 from harness.processes import PATIENCE, children_of, wait_until
 from harness.projects import Project, check, service
 from harness.terminal import Terminal
@@ -239,3 +241,10 @@ def test_an_untrusted_job_is_limited_in_every_way(make_node, busybox, peer, serv
     assert (done.returncode, node.last_job()["backend"], server.requests) == (124, "vmm", [])
     assert "wget: " in done.stderr
     assert len(node.berth("logs", node.last_job()["id"]).stdout) < 250_000
+
+
+def test_the_vmm_backend_conforms(make_node, peer):
+    assert_manual_lists_features(make_node().start().await_backend("vmm", "ready"), 5)
+    flags = ["--json", "--patience", GUESTS["patience_seconds"], "--settings", json.dumps(GUESTS)]
+    done = checker.check(peer, checker.BACKENDS / "libbackend_vmm.so", *flags)
+    checker.assert_conforms(done, "feature.disk_bytes", "isolation.view")

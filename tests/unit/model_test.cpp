@@ -1,5 +1,6 @@
 #include <csignal>
 
+#include "core/model/back_off.hpp"
 #include "core/model/identity.hpp"
 #include "core/model/image_name.hpp"
 #include "core/model/job.hpp"
@@ -148,6 +149,13 @@ TEST(AddressPool, NeverGivesOutAHeldLingeringOrSpecialAddress) {
 TEST(NameFiles, LeaveOutServersThatAnInstanceCannotReach) {
   EXPECT_EQ(reachable_resolv_conf("nameserver 127.0.0.53\nnameserver\t192.0.2.1\nnameserver ::1\n# x y\nsearch a b"),
             "# Written by berth.\nnameserver 192.0.2.1\nsearch a b\n");
+}
+
+TEST(BackOff, DoublesUpToItsLimitHoweverManyFailuresThereAre) {
+  const BackOff pause{500, 30'000};
+  EXPECT_EQ((std::array{pause.ms_after(-1), pause.ms_after(0), pause.ms_after(3), pause.ms_after(6),
+                        pause.ms_after(INT_MAX)}),
+            (std::array<int64_t, 5>{500, 500, 4000, 30'000, 30'000}));
 }
 
 }  // namespace

@@ -175,6 +175,21 @@ TEST(Multiplexer, AStreamThatIsNotReadHoldsUpNoOther) {
   EXPECT_EQ(std::pair(host.has_output(0), host.has_output(1)), std::pair(true, false));
 }
 
+TEST(Multiplexer, InputThatArrivesWithTheMessageThatOpensItsStreamIsKept) {
+  SocketPair line = ok(make_socket_pair());
+  Multiplexer host(std::move(line.near), 1024);
+  Multiplexer guest(std::move(line.far), 1024);
+  const TemporaryFolder folder;
+  host.send({.release = true});
+  host.add_source(stream_of(0, 0), ok(memory_file("typed early")));
+  std::vector<pollfd> nothing;
+  for (int steps = 0; steps < 4; ++steps) ok(host.step(nothing, 0));
+  ASSERT_EQ(ok(guest.step(nothing, 0)).size(), 1U);
+  guest.open_sink(stream_of(0, 0), ok(open_file(folder / "in", O_WRONLY | O_CREAT)));
+  ok(guest.step(nothing, 1000));
+  EXPECT_EQ(ok(read_file(folder / "in")), "typed early");
+}
+
 TEST(Ext4, ADiskOfAnyTreePassesTheFileSystemsOwnCheck) {
   const TemporaryFolder folder;
   ok(make_folders(folder / "tree/a/b"));

@@ -112,17 +112,26 @@ Result<> Multiplexer::take(const Head& head, std::string_view data, std::vector<
   return invalid("a frame is of no known kind");
 }
 
-Result<> Multiplexer::receive(std::vector<Message>& messages) {
+Result<> Multiplexer::receive() {
   std::array<char, piece_bytes> buffer;
   const ssize_t count = ::read(line_.get(), buffer.data(), buffer.size());
   if (count < 0 && errno == EAGAIN) return {};
   if (count <= 0) return fail(Status::unavailable, "the channel was closed");
-  std::string_view left = incoming_.append(buffer.data(), count);
+  incoming_.append(buffer.data(), count);
+  return {};
+}
+
+Result<> Multiplexer::take_frames(std::vector<Message>& messages) {
+  std::string_view left = incoming_;
+  held_back_ = false;
   for (Head head{}; left.size() >= sizeof head;) {
     std::memcpy(&head, left.data(), sizeof head);
     const size_t length = head.kind == Kind::credit ? 0 : head.length;
     if (length > (head.kind == Kind::message ? max_message_bytes_ : piece_bytes)) return invalid("a frame is too long");
     if (left.size() < sizeof head + length) break;
+    // A message may open the stream that the next frame is for, so the caller must act on it first.
+    held_back_ = head.kind != Kind::message && !messages.empty();
+    if (held_back_) break;
     BERTH_TRY(take(head, left.substr(sizeof head, length), messages));
     left.remove_prefix(sizeof head + length);
   }
@@ -148,7 +157,7 @@ Result<std::vector<Message>> Multiplexer::step(std::vector<pollfd>& others, int 
     if (!sink.pending.empty()) watched.push_back({sink.fd.get(), POLLOUT, 0});
     if (sink.delivered >= window_bytes / 4 && outgoing_.size() < max_outgoing_bytes) timeout_ms = 0;
   }
-  ::poll(watched.data(), watched.size(), timeout_ms);
+  ::poll(watched.data(), watched.size(), held_back_ ? 0 : timeout_ms);
   std::copy_n(watched.begin(), others.size(), others.begin());
 
   auto state = watched.begin() + std::ssize(others);
@@ -158,7 +167,8 @@ Result<std::vector<Message>> Multiplexer::step(std::vector<pollfd>& others, int 
     source = due && pump(source->first, source->second) ? sources_.erase(source) : std::next(source);
   }
   std::vector<Message> messages;
-  if (line_ready) BERTH_TRY(receive(messages));
+  if (line_ready && !held_back_) BERTH_TRY(receive());
+  BERTH_TRY(take_frames(messages));
   for (auto sink = sinks_.begin(); sink != sinks_.end();)
     sink = flush(sink->first, sink->second) ? sinks_.erase(sink) : std::next(sink);
   return messages;

@@ -57,13 +57,15 @@ class Multiplexer {
   /// Each returns whether its stream is over.
   bool pump(uint32_t stream, Source& source);
   bool flush(uint32_t stream, Sink& sink);
-  Result<> receive(std::vector<Message>& messages);
+  Result<> receive();
+  Result<> take_frames(std::vector<Message>& messages);
   Result<> take(const Head& head, std::string_view data, std::vector<Message>& messages);
   void transmit();
 
   SharedFd line_;
   size_t max_message_bytes_;
   std::string incoming_;
+  bool held_back_ = false;  ///< Whole frames are waiting in `incoming_`.
   std::string outgoing_;
   std::map<uint32_t, Source> sources_;
   std::map<uint32_t, Sink> sinks_;

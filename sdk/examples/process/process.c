@@ -15,7 +15,8 @@ static berth_status ask(const berth_call* call, const char* service, const berth
 static berth_status probe(void* handle, const berth_call* call) {
   (void)handle;
   /* The features are the optional fields of `start` that we honour. The host refuses work that needs others. */
-  const char* ready = "{\"ready\": true, \"features\": [\"working_dir\", \"streams\", \"stdin\", \"tty\"]}";
+  const char* ready =
+      "{\"ready\": true, \"features\": [\"working_dir\", \"streams\", \"stdin\", \"tty\", \"log_limit\"]}";
   const char* not_root = "{\"ready\": false, \"reason\": \"chroot needs root\", \"remedy\": \"run berthd as root\"}";
   return call->host->json->set_parsed(call->reply, geteuid() == 0 ? ready : not_root);
 }

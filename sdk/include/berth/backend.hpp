@@ -72,6 +72,26 @@ class Backend {
   Host host_;
 };
 
+/// For a backend whose workloads run under the host's keepers, which can answer these four. Its manifest lists
+/// "keeper".
+class KeptBackend : public Backend {
+ public:
+  using Backend::Backend;
+
+  Result<Nothing> stop(const Call& call, const StopRequest& request) {
+    return host().call(services::keeper_stop, request, call);
+  }
+  Result<Nothing> destroy(const Call& call, const InstanceRef& instance) {
+    return host().call(services::keeper_destroy, instance, call);
+  }
+  Result<ListReply> list(const Call& call, const ListRequest& request) {
+    return host().call(services::keeper_list, request, call);
+  }
+  Result<Nothing> attach(const Call& call, const AttachRequest& request) {
+    return host().call(services::keeper_attach, request, call);
+  }
+};
+
 namespace binding {
 
 template <class Request, class Reply, class Run>

@@ -50,18 +50,29 @@ struct SpawnRequest {
   SharedFd cgroup;
   std::vector<SharedFd> descriptors;
   bool reports = false;
+  bool await_start = false;
   std::optional<Streams> streams;
   bool open_stdin = false;
   std::optional<TerminalSize> tty;
   std::optional<LogLimit> log_limit;
 
-  /// With every field that the two share.
-  static SpawnRequest from(const StartRequest& start) {
-    SpawnRequest spawn;
-    std::tie(spawn.id, spawn.argv, spawn.env, spawn.working_dir) =
-        std::tie(start.id, start.argv, start.env, start.working_dir);
-    std::tie(spawn.streams, spawn.open_stdin, spawn.tty, spawn.log_limit) =
-        std::tie(start.streams, start.open_stdin, start.tty, start.log_limit);
+  /// For a launcher that runs on the node. It gets the workload's streams, and not its environment or working folder:
+  /// an image must not choose a root process's LD_PRELOAD.
+  static SpawnRequest for_launcher(const StartRequest& start, Strings launcher_argv) {
+    return {.id = start.id,
+            .argv = std::move(launcher_argv),
+            .reports = true,
+            .streams = start.streams,
+            .open_stdin = start.open_stdin,
+            .tty = start.tty,
+            .log_limit = start.log_limit};
+  }
+
+  /// For the workload itself, in this root.
+  static SpawnRequest for_workload(const StartRequest& start, const std::string& root_folder) {
+    SpawnRequest spawn = for_launcher(start, start.argv);
+    std::tie(spawn.env, spawn.root, spawn.working_dir) = std::tie(start.env, root_folder, start.working_dir);
+    spawn.reports = false;
     return spawn;
   }
 
@@ -78,6 +89,8 @@ struct SpawnRequest {
     field.optional("reports", reports,
                    "The program is a launcher. It says on descriptor 3 whether the workload started, and may say on 4 "
                    "how it ended.");
+    field.optional("await_start", await_start,
+                   "With reports: return only once the workload runs, and fail if it never will.");
     field.optional("streams", streams);
     field.optional("stdin", open_stdin);
     field.optional("tty", tty, "A launcher makes its own terminal and hands it over; other programs are given one.");

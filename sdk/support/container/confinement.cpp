@@ -21,24 +21,6 @@ Result<> set_limits(const std::vector<ResourceLimit>& limits) {
   return {};
 }
 
-Result<> drop_privileges(const User& user, uint64_t capabilities) {
-  for (int bit = 0; bit < 64; ++bit) {
-    if ((capabilities >> bit & 1) != 0 || ::prctl(PR_CAPBSET_DROP, bit) == 0) continue;
-    if (errno == EINVAL) break;  // Past the last that this kernel has.
-    return cannot("drop capability ", bit);
-  }
-  if (::setgroups(user.groups.size(), user.groups.data()) != 0 || ::setgid(user.gid) != 0 || ::setuid(user.uid) != 0) {
-    return cannot("become user ", user.uid);
-  }
-  const uint64_t held = user.uid == 0 ? capabilities : 0;
-  const auto low = static_cast<uint32_t>(held);
-  const auto high = static_cast<uint32_t>(held >> 32);
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  const std::array<__user_cap_data_struct, 2> sets{{{low, low, 0}, {high, high, 0}}};
-  if (::syscall(SYS_capset, &header, sets.data()) != 0) return cannot("set capabilities");
-  return {};
-}
-
 Result<> install_seccomp(int program) {
   struct stat status {};
   ::fstat(program, &status);
@@ -56,11 +38,29 @@ Result<> install_seccomp(int program) {
 
 }  // namespace
 
+Result<> become(const User& user, uint64_t capabilities) {
+  for (int bit = 0; bit < 64; ++bit) {
+    if ((capabilities >> bit & 1) != 0 || ::prctl(PR_CAPBSET_DROP, bit) == 0) continue;
+    if (errno == EINVAL) break;  // Past the last that this kernel has.
+    return cannot("drop capability ", bit);
+  }
+  if (::setgroups(user.groups.size(), user.groups.data()) != 0 || ::setgid(user.gid) != 0 || ::setuid(user.uid) != 0) {
+    return cannot("become user ", user.uid);
+  }
+  const uint64_t held = user.uid == 0 ? capabilities : 0;
+  const auto low = static_cast<uint32_t>(held);
+  const auto high = static_cast<uint32_t>(held >> 32);
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  const std::array<__user_cap_data_struct, 2> sets{{{low, low, 0}, {high, high, 0}}};
+  if (::syscall(SYS_capset, &header, sets.data()) != 0) return cannot("set capabilities");
+  return {};
+}
+
 Result<> confine(const Plan& plan, const User& user) {
   BERTH_TRY(set_limits(plan.confinement.limits));
   // While still privileged, which lets a filter in where new privileges are allowed.
   if (plan.confinement.filtered) BERTH_TRY(install_seccomp(plan.seccomp.get()));
-  BERTH_TRY(drop_privileges(user, plan.confinement.capabilities));
+  BERTH_TRY(become(user, plan.confinement.capabilities));
   if (!plan.confinement.new_privileges && ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
     return cannot("forbid new privileges");
   return {};

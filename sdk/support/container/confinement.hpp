@@ -5,8 +5,10 @@
 
 namespace berth::container {
 
-/// Takes on the plan's limits, filter and capabilities, and becomes the user. As in Docker, only root holds the
-/// capabilities; for others they are a ceiling.
+/// Becomes the user, with these capabilities. As in Docker, only root holds them; for others they are a ceiling.
+Result<> become(const User& user, uint64_t capabilities);
+
+/// Takes on the plan's limits and filter too.
 Result<> confine(const Plan& plan, const User& user);
 
 }  // namespace berth::container

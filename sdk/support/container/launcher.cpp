@@ -61,14 +61,6 @@ Result<Fd> join_container(const Plan& plan) {
   return root;
 }
 
-/// From the container's own devpts, so that the workload can find and reopen it. Returns the workload's side.
-Result<Fd> hand_over_terminal(const TerminalSize& size, const User& user) {
-  Terminal terminal = BERTH_TRY(open_terminal(size));
-  if (::fchown(terminal.slave.get(), user.uid, -1) != 0) return cannot("give the terminal to its user");
-  BERTH_TRY(send_with_descriptors(start_report_fd, "terminal", std::array{terminal.master.get()}));
-  return std::move(terminal.slave);
-}
-
 /// A change of user cancels the keeper's request for this.
 Result<> die_with_keeper() {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -99,7 +91,7 @@ Result<Prepared> prepare(bool visiting) {
     return file.uid != user.uid && (file.mode & S_IROTH) == 0;
   });
   if (!env_value(start.env, "HOME")) prepared.launch.env.push_back("HOME=" + user.home);
-  if (start.tty) prepared.terminal = BERTH_TRY(hand_over_terminal(*start.tty, user));
+  if (start.tty) prepared.terminal = BERTH_TRY(report_terminal(*start.tty, user.uid));
   if (start.tty && !visiting) BERTH_TRY(take_terminal(prepared.terminal.get()));
   BERTH_TRY(confine(plan, user));
   if (!visiting) BERTH_TRY(die_with_keeper());

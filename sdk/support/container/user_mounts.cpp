@@ -5,6 +5,7 @@
 #include <sys/vfs.h>
 
 #include "support/base64.hpp"
+#include "support/binds.hpp"
 #include "support/container/volume_seed.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
@@ -46,7 +47,7 @@ Result<Fd> make_tmpfs(const Tmpfs& tmpfs) {
 }
 
 Result<Fd> clone_bind(const Bind& bind, bool read_only) {
-  if (bind.create && !exists(bind.source)) BERTH_TRY(make_folders(bind.source, 0755));
+  BERTH_TRY(make_bind_source(bind));
   return clone_tree(bind.source, read_only);
 }
 

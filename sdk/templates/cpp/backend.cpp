@@ -6,18 +6,20 @@ namespace {
 
 using namespace berth;
 
-class Plugin : public Backend {
+// The host's keeper parents the process, writes its log and records its exit, so KeptBackend has stop, destroy and
+// list.
+class Plugin : public KeptBackend {
  public:
   static constexpr const char* manifest = R"({
     "name": "@NAME@", "version": "0.1.0", "isolation": "none",
     "services": ["keeper", "images"]})";
 
-  using Backend::Backend;
+  using KeptBackend::KeptBackend;
 
   static Result<ProbeReply> probe(const Call& /*call*/, const Nothing& /*request*/) {
     if (::geteuid() != 0) return ProbeReply{.reason = "chroot needs root", .remedy = "run berthd as root"};
     // The features are the optional fields of `start` that we honour. The host refuses work that needs others.
-    return ProbeReply{.ready = true, .features = {"working_dir", "streams", "stdin", "tty"}};
+    return ProbeReply{.ready = true, .features = {"working_dir", "streams", "stdin", "tty", "log_limit"}};
   }
 
   Result<StartReply> start(const Call& call, const StartRequest& request) {
@@ -26,23 +28,9 @@ class Plugin : public Backend {
     if (!claim.fresh) return StartReply{request.id};
 
     BERTH_TRY(host().call(services::image_copy, {request.image.digest, claim.folder}, call));
-    SpawnRequest spawn = SpawnRequest::from(request);
-    spawn.root = claim.folder;
+    SpawnRequest spawn = SpawnRequest::for_workload(request, claim.folder);
     BERTH_TRY(host().call(services::keeper_spawn, spawn, call));
     return StartReply{request.id};
-  }
-
-  // The keeper parents the process, writes its log and records its exit, so it can answer the rest.
-  Result<Nothing> stop(const Call& call, const StopRequest& request) {
-    return host().call(services::keeper_stop, request, call);
-  }
-
-  Result<Nothing> destroy(const Call& call, const InstanceRef& instance) {
-    return host().call(services::keeper_destroy, instance, call);
-  }
-
-  Result<ListReply> list(const Call& call, const ListRequest& request) {
-    return host().call(services::keeper_list, request, call);
   }
 };
 

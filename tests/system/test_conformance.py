@@ -1,0 +1,206 @@
+"""`berth plugin check`: real backends pass, and each flaw fails the case that is meant for it."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from harness.checker import BACKENDS, assert_conforms, check, results
+from harness.checks import assert_one_line
+from harness.node import BERTH
+from harness.processes import BUILD, SOURCE, end, wait_until
+from oci_cases import entry, tar
+
+PROCESS = BUILD / "examples/libbackend_process.so"
+FLAWED = BUILD / "tests/plugins/libbackend_flawed.so"
+FEATURES = json.loads((SOURCE / "sdk/schemas/operations/start.json").read_text())["properties"]["request"]
+FEATURES = sorted(set(FEATURES["properties"]) - set(FEATURES["required"]))
+# A plain process is already unconfined and on the node's network, and a workload cannot see the last two.
+TRUE_OF_ANY_PROCESS = {"network_host", "privileged", "no_seccomp", "new_privileges", "labels", "options"}
+
+FLAWS = [
+    ("no-reason", "probe", "gives no reason"),
+    ("memory_byte", "probe", 'did you mean "memory_bytes"'),
+    ("bad-reply", "replies", "name: expected a string"),
+    ("crash-in-start", "replies", r"SIGSEGV|its process ended"),
+    ("hang-in-start", "replies", "start did not return by its deadline"),
+    ("drop-env", "arguments", "env GIVEN"),
+    ("shared-root", "private-root", "changed in round"),
+    ("clamp-code", "exit-codes", "code 125"),
+    ("guess-unstarted", "exit-codes", '"started":false'),
+    ("guess-oom", "exit-codes", "out_of_memory"),
+    ("always-started", "missing-command", "does not exist"),
+    ("crash-is-kill", "abort-or-crash", "code 139"),
+    ("always-kill", "signals", "SIGUSR1"),
+    ("drop-exited", "instant-exit", "lacks an instance"),
+    ("forget-ids", "repeated-start", "ran again when started after destroy"),
+    ("destroy-once", "repeated-ends", "a second time"),
+    ("deaf", "cancel-during-start", "after it was cancelled"),
+    ("one-at-a-time", "concurrent-starts", "busy"),
+    ("strict-fields", "unknown-fields", "unknown field"),
+    ("clean-slate", "recovery", "after the host was killed"),
+    ("close-kills", "close", "after close and open"),
+    ("one-host", "two-owners", "another owner's"),
+    ("node-root", "isolation.view", "state.db"),
+    ("no-flaw", "isolation.view", "segment"),
+    ("no-flaw", "isolation.powers", "capability 21"),
+    ("follow-links", "isolation.links", "outside/made"),
+    ("no-root", "isolation.environment", "outside/loader"),
+    ("leak-descriptor", "leaks.descriptors", "2 descriptors"),
+    ("leak-process", "leaks.processes", "still run"),
+    ("leak-file", "leaks.files", "bytes behind"),
+    ("leak-mount", "leaks.mounts", "2 mounts"),
+    ("leak-memory", "leaks.memory", "bytes behind"),
+    ("stray-thread", "leaks.threads", "outlives close"),
+    ("no-flaw", "operation.exec", "no exit came"),
+    ("no-flaw", "operation.stats", "a busy instance"),
+    ("volumes", "operation.volume.remove", "write /data/file"),
+    ("memory_bytes", "feature.memory_bytes", "the workload used 128"),
+    ("read_only_root", "feature.read_only_root", "was not refused"),
+    ("network_none", "feature.network_none", "was not refused"),
+]
+
+
+def flawed(peer, flaw, *flags):
+    return check(peer, FLAWED, "--settings", f"flaw: {flaw}", *flags)
+
+
+def assert_documented(finding):
+    page, section = finding["documented"].rsplit("/", 1)[1].split("#")
+    headings = re.findall(r"^#+ (.*)", (SOURCE / "docs" / page).read_text(), re.MULTILINE)
+    assert section in [heading.lower().replace(" ", "-") for heading in headings]
+    assert finding["rule"].endswith(".")
+
+
+def test_the_process_example_conforms_and_every_feature_has_a_case(peer, folder):
+    done = check(peer, PROCESS, "--json", "--junit", folder / "report.xml", scratch=folder)
+    findings = assert_conforms(done)
+    assert sorted(it["name"][8:] for it in findings if it["name"].startswith("feature.")) == sorted(FEATURES * 2)
+    for finding in findings:
+        assert_documented(finding)
+        assert finding["applies"] == (finding["result"] == "passed")
+    report = ElementTree.parse(folder / "report.xml").getroot()
+    assert (len(report), len(report.findall("*/skipped"))) == (len(findings), int(report.get("skipped")))
+    assert [path.name for path in folder.iterdir()] == ["report.xml"]
+
+
+def test_the_native_backend_conforms(peer):
+    assert_conforms(check(peer, BACKENDS / "libbackend_native.so", "--json"), "feature.memory_bytes", "operation.exec")
+
+
+def test_the_docker_backend_conforms_and_leaves_the_engine_without_containers(engine):
+    before = engine.containers()
+    done = check(engine.namespace, BACKENDS / "libbackend_docker.so", "--json", "--settings", f"host: {engine.host}")
+    assert_conforms(done, "feature.network", "operation.logs")
+    assert set(engine.containers()) <= set(before)
+
+
+@pytest.mark.parametrize(("flaw", "case", "message"), FLAWS)
+def test_a_flaw_fails_the_case_that_is_meant_for_it(peer, folder, flaw, case, message):
+    slow = flaw.startswith(("leak-", "stray-", "hang-", "deaf"))
+    flags = ["--json", "--case", case, *(["--hosting", "daemon"] if slow else [])]
+    done = flawed(peer, flaw, *flags, "--patience", 1 if flaw == "hang-in-start" else 10)
+    failed = [it for it in json.loads(done.stdout) if it["result"] == "failed"]
+    assert done.returncode == 1
+    # Each opening has a runner of its own, and one that is closing has no services.
+    assert [it["name"] for it in failed] == [case] * (1 if slow or flaw in ("one-host", "close-kills") else 2), (
+        done.stdout
+    )
+    for finding in failed:
+        assert re.search(message, finding["message"])
+
+
+def test_without_a_flaw_those_cases_pass(peer):
+    cases = {
+        case for _, case, _ in FLAWS if not case.startswith(("feature.", "operation.", "isolation.view", "isolation.p"))
+    }
+    assert_conforms(flawed(peer, "no-flaw", "--json", *(f"--case={case}" for case in cases)), *cases)
+
+
+@pytest.mark.parametrize("feature", sorted(set(FEATURES) - TRUE_OF_ANY_PROCESS))
+def test_a_feature_that_is_declared_and_ignored_fails(peer, feature):
+    done = flawed(peer, feature, "--json", "--hosting", "daemon", "--case", f"feature.{feature}", "--patience", 3)
+    assert (results(done)["probe"], results(done)[f"feature.{feature}"]) == ("passed", "failed"), done.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "case", "message"),
+    [
+        ("no_entry", "exports", "does not export berth_backend_v1"),
+        ("second_export", "exports", "also exports a_second_export"),
+        ("wrong_abi", "manifest", "ABI 2"),
+        ("no_destroy", "manifest", '"destroy"'),
+        ("misspelt", "manifest", 'did you mean "priority"'),
+        ("crash_on_load", "manifest", "SIGSEGV"),
+    ],
+)
+def test_a_library_of_the_wrong_shape_fails_and_says_which_rule(peer, name, case, message):
+    done = check(peer, BUILD / f"tests/plugins/libbackend_{name}.so")
+    assert done.returncode == 1
+    assert re.search(rf"^{case} +- +FAILED .*{message}.*\n +rule: .+\n +see: +\S*abi.md#", done.stdout, re.MULTILINE)
+    assert not re.search(r"^replies .*passed", done.stdout, re.MULTILINE)
+
+
+def test_what_cannot_run_is_skipped_and_proves_nothing(peer):
+    done = flawed(peer, "unready", "--format", "junit")
+    report = ElementTree.fromstring(done.stdout)
+    assert {case.get("name") for case in report if len(case) == 0} == {"exports", "manifest", "probe"}
+    assert {skipped.get("message") for skipped in report.iter("skipped")} == {"it is not ready: it is <told> so"}
+    assert (done.returncode, done.stderr) == (3, "berth: nothing is proven, since it is not ready: it is <told> so\n")
+
+
+def test_another_workload_runs_the_cases_whose_steps_it_has(peer, folder):
+    script = b'#!/busybox sh\nfor step; do case $step in "exit "*) $step;; *) echo unknown; exit;; esac; done\n'
+    files = {"busybox": Path("/bin/busybox").read_bytes(), "workload": script}
+    (folder / "own.tar").write_bytes(tar([entry(name, b"0", 0o755, data) for name, data in files.items()]))
+    done = check(peer, PROCESS, "--json", "--image", folder / "own.tar", "--hosting", "process")
+    found = results(done)
+    assert done.returncode == 0, done.stdout
+    assert [found[case] for case in ("exit-codes", "instant-exit")] == ["passed"] * 2
+    assert [found[case] for case in ("signals", "feature.tty", "recovery")] == ["skipped"] * 3
+    assert "the workload lacks the step wait" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--case", "recovry"], 'did you mean "recovery"'),
+        (["--settings", "{flwa: x}"], '--settings:1:2: unknown key "flwa"'),
+        (["--image", "/etc/passwd"], "--image: "),
+        (["--junit", "/absent/report.xml"], "/absent/report.xml"),
+    ],
+)
+def test_bad_usage_is_refused_with_its_cause(peer, flags, message):
+    done = check(peer, FLAWED, "--json", *flags)
+    assert_one_line(done, message, code=2)
+
+
+def test_a_file_that_is_missing_or_misnamed_or_no_library(peer, folder):
+    assert_one_line(check(peer, folder / "absent.so"), "absent.so", code=2)
+    assert "its file must be libbackend_process.so" in check(peer, shutil.copy(PROCESS, folder / "other.so")).stdout
+    (folder / "libbackend_text.so").write_text("words " * 100)
+    assert "not an ELF file" in check(peer, folder / "libbackend_text.so").stdout
+
+
+def test_an_interrupted_run_cleans_up(peer, folder):
+    (scratch := folder / "scratch").mkdir()
+    command = ["env", f"TMPDIR={scratch}", BERTH, "plugin", "check", BACKENDS / "libbackend_native.so"]
+    running = peer.start(*command, log=folder / "log")
+    wait_until(lambda: "exit-codes" in (folder / "log").read_text(), "a few cases")
+    assert end(running, signal.SIGINT) == 3
+    assert "it was interrupted" in (folder / "log").read_text()
+    assert not list(scratch.iterdir())
+
+
+def test_without_root_the_library_is_still_checked(folder):
+    folder.chmod(0o755)
+    subprocess.run(["cmake", "--install", BUILD, "--component", "berth", "--prefix", folder], capture_output=True)
+    command = [folder / "bin/berth", "plugin", "check", "--json", shutil.copy(PROCESS, folder)]
+    done = subprocess.run(command, user=65534, group=65534, cwd="/", env={}, capture_output=True, text=True)
+    assert (done.returncode, results(done)["manifest"], results(done)["replies"]) == (3, "passed", "skipped")
+    assert "chroot needs root" in done.stderr

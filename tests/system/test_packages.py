@@ -1,0 +1,172 @@
+"""The Debian packages: built offline by an ordinary user, and installed in a clean root under systemd."""
+
+import contextlib
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness.builds import copy_source, flags_of_the_build, run
+from harness.debian import Debian
+from harness.node import BERTH
+from harness.processes import scratch_folder, wait_until
+
+CORE = ["berth", "berth-node", "berth-controller"]
+BACKENDS = [f"berth-backend-{name}" for name in ("native", "docker", "vmm")]
+
+
+def as_nobody_offline(folder, *command, **env):
+    run("chown", "-R", "65534:65534", folder)
+    settings = {"PATH": "/usr/bin:/bin", "HOME": folder, "TMPDIR": folder, **env}
+    nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "env", "-i"]
+    return run(
+        "unshare", "--net", *nobody, *(f"{name}={value}" for name, value in settings.items()), *command, cwd=folder
+    )
+
+
+@pytest.fixture(scope="module")
+def packages():
+    """Each one's file, by its name."""
+    with scratch_folder() as path:
+        copy_source(path / "source")
+        shutil.copytree(run("ccache", "--get-config", "cache_dir").strip(), path / "cache")
+        flags = {f"DEB_{kind}FLAGS_SET": flags_of_the_build(kind) for kind in ("C", "CXX")}
+        options = {"CCACHE_DIR": path / "cache", "DEB_CPPFLAGS_SET": "", "DEB_BUILD_OPTIONS": "nocheck noautodbgsym"}
+        as_nobody_offline(path, "source/packaging/build-packages", "out", **flags, **options)
+        yield {file.name.split("_")[0]: file for file in path.glob("out/*.deb")}
+
+
+def needs(package):
+    """The first choice of each of its dependencies."""
+    return {part.split()[0] for part in run("dpkg-deb", "--field", package, "Depends").split(",") if part.strip()}
+
+
+@pytest.fixture(scope="module")
+def debian(packages, busybox):
+    """It has what the packages depend on, and none of them."""
+    theirs = {name for package in packages.values() for name in needs(package) if not name.startswith("berth")}
+    with scratch_folder() as path, contextlib.closing(Debian(path, theirs)) as machine:
+        machine.files = {name: machine.give(file) for name, file in packages.items()}
+        machine.give(busybox)
+        yield machine.boot()
+
+
+@pytest.fixture
+def machine(debian):
+    yield debian
+    debian.sh("berth -p shop down; berth jobs | awk '/ running / {print $1}' | xargs -r berth abort", check=False)
+    debian.sh("dpkg --purge $(dpkg-query -W -f '${Package} ' '*berth*'); rm -rf /var/lib/berth*")
+
+
+def install(machine, *names):
+    machine.sh(f"apt-get install -y --no-install-recommends {' '.join(machine.files[name] for name in names)}")
+
+
+def listing(machine, command):
+    return json.loads(machine.sh(f"berth {command} --json").stdout)
+
+
+def backends(machine):
+    return [row["name"] for row in listing(machine, "backends")]
+
+
+def test_there_is_a_package_for_each_part_and_lintian_finds_no_error(packages):
+    assert sorted(packages) == sorted([*CORE, *BACKENDS, "libberth-backend-dev"])
+    changes = next(packages["berth"].parent.glob("*.changes"))
+    assert "E: " not in run("lintian", "--allow-root", "--fail-on", "error", changes)
+
+
+def test_backends_carry_their_own_dependencies_and_the_core_none_of_them(packages):
+    theirs = {"berth-backend-native": {"libseccomp2"}, "berth-backend-vmm": {"libseccomp2", "libext2fs2", "libkmod2"}}
+    for name in BACKENDS:
+        assert needs(packages[name]) >= {"berth-backend-abi-1", *theirs.get(name, ())}
+        assert not needs(packages[name]) & set(CORE)
+    for name in CORE:
+        assert not [it for it in needs(packages[name]) if re.search("seccomp|ext2|kmod|docker|backend", it)]
+        assert "libbackend_" not in run("dpkg-deb", "--contents", packages[name])
+
+
+def test_with_only_the_docker_backends_package_that_is_the_only_backend(machine):
+    install(machine, "berth", "berth-node", "berth-backend-docker")
+    assert backends(machine) == ["docker"]
+    assert machine.sh("systemctl is-active berthd").stdout == "active\n"
+
+
+def test_a_backend_appears_when_it_is_installed_even_on_a_node_that_had_none(machine):
+    install(machine, "berth", "berth-node")
+    assert "no libbackend_*.so was found" in machine.sh("journalctl --sync; journalctl -u berthd").stdout
+    install(machine, "berth-backend-native")
+    assert backends(machine) == ["native"]
+    assert (
+        machine.sh("berth image import /given/busybox.tar busybox >&2; berth run busybox echo packaged").stdout
+        == "packaged\n"
+    )
+    install(machine, "berth-backend-vmm")
+    assert backends(machine) == ["native", "vmm"]
+    machine.sh("dpkg --remove berth-backend-vmm")
+    assert backends(machine) == ["native"]
+    machine.sh("systemctl stop berthd")
+    install(machine, "berth-backend-docker")
+    assert machine.sh("systemctl is-active berthd", check=False).stdout == "inactive\n"
+
+
+def test_workloads_outlive_the_unit_and_volumes_outlive_the_packages(machine):
+    install(machine, "berth", "berth-node", "berth-backend-native")
+    script = "echo kept >/data/file; while nslookup app >/dev/null; do echo alive; sleep 0.1; done"
+    app = {"image": "busybox", "command": ["sh", "-c", script], "volumes": ["data:/data"]}
+    (machine.given / "shop.yaml").write_text(
+        json.dumps({"name": "shop", "services": {"app": app}, "volumes": {"data": {}}})
+    )
+    machine.sh("berth image import /given/busybox.tar busybox; berth apply -f /given/shop.yaml --wait")
+    (before,) = listing(machine, "ps")
+    ours = machine.sh("grep -lxE 'berth-(keeper|resolver|init)' /proc/[0-9]*/comm").stdout.split()
+    assert len(ours) == 3
+    assert "berthd.service" not in machine.sh(f"cat {' '.join(ours).replace('comm', 'cgroup')}").stdout
+
+    for change in ("systemctl restart berthd", "systemctl stop berthd; sleep 0.5; systemctl start berthd"):
+        machine.sh(change)
+    machine.sh(
+        f"systemctl reload berthd; dpkg --install {' '.join(machine.files[name] for name in CORE[:2] + BACKENDS[:1])}"
+    )
+    wait_until(lambda: listing(machine, "ps") == [before], "the same instance to be adopted")
+    lines = len(machine.sh("berth logs app").stdout)
+    wait_until(lambda: len(machine.sh("berth logs app").stdout) > lines, "more output")
+    machine.sh(f"cat {' '.join(ours)}")
+
+    machine.sh("berth -p shop down; dpkg --purge berth-backend-native berth-node berth")
+    install(machine, "berth", "berth-node", "berth-backend-native")
+    assert machine.sh("berth -p shop run -v data:/data busybox cat /data/file").stdout == "kept\n"
+
+
+def test_the_controller_starts_confined_and_answers(machine):
+    install(machine, "berth", "berth-controller")
+    assert listing(machine, "nodes") == []
+    status = machine.sh("cat /proc/$(systemctl show --property MainPID --value berth-controller)/status").stdout
+    assert re.search(r"CapEff:\s+0+\n", status)
+    machine.sh(
+        "berth image import /given/busybox.tar busybox; berth-controller --identity; systemctl restart berth-controller"
+    )
+    assert len(listing(machine, "image ls")) == 1
+    assert "install berth-node" in machine.sh("berth doctor", check=False).stderr
+
+
+def test_a_new_plugins_own_package_builds_installs_and_appears(machine, packages, folder):
+    run("dpkg-deb", "--extract", packages["libberth-backend-dev"], folder / "sdk")
+    subprocess.run([BERTH, "plugin", "new", "my_own"], cwd=folder, check=True, capture_output=True)
+    # The SDK is only unpacked here, so its folder of backends has to be told where it would be.
+    (backends_dir,) = (f"/{path.relative_to(folder / 'sdk')}/berth/backends" for path in folder.glob("sdk/usr/lib/*"))
+    rules = folder / "my_own/debian/rules"
+    rules.write_text(
+        f"{rules.read_text()}\noverride_dh_auto_configure:\n\tdh_auto_configure -- -DBERTH_BACKEND_DIR={backends_dir}\n"
+    )
+    as_nobody_offline(
+        folder, "sh", "-c", "cd my_own && dpkg-buildpackage -b -us -uc -d", CMAKE_PREFIX_PATH=folder / "sdk/usr"
+    )
+    machine.files["own"] = machine.give(next(folder.glob("berth-backend-my-own_*.deb")))
+    install(machine, "berth", "berth-node", "berth-backend-docker")
+    install(machine, "own")
+    machine.sh("berth image import /given/busybox.tar busybox")
+    assert machine.sh("berth run --backend my_own busybox echo shipped").stdout == "shipped\n"
+    assert " 0 failed" in machine.sh(f"berth plugin check {backends_dir}/libbackend_my_own.so").stdout
