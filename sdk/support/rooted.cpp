@@ -68,8 +68,12 @@ Result<Fd> make_folders_in_root(int root, const std::string& path, const std::fu
 }
 
 Result<Fd> make_file_in_root(int root, const std::string& path) {
-  if (auto found = open_in_root(root, path, O_PATH)) return found;
-  BERTH_TRY(make_folders_in_root(root, parent_of(path)));
+  auto found = open_in_root(root, path, O_PATH);
+  if (found || found.error().system_code != ENOENT) return found;
+  const Fd parent = BERTH_TRY(make_folders_in_root(root, parent_of(path)));
+  // A dangling link, as /etc/resolv.conf often is, may lead into a folder that is missing too.
+  if (const auto target = read_link(parent.get(), base_name(path)))
+    return make_file_in_root(root, target->starts_with('/') ? *target : cat(parent_of(path), '/', *target));
   BERTH_TRY(open_in_root(root, path, O_WRONLY | O_CREAT | O_NONBLOCK, 0644));
   return open_in_root(root, path, O_PATH);
 }

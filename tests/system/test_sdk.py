@@ -86,7 +86,17 @@ def test_the_process_example_builds_with_pkg_config_alone(prefix, installed, plu
     assert len(example.read_text().splitlines()) <= 100
     env = {**os.environ, "PKG_CONFIG_PATH": str(prefix / LIBDIR / "pkgconfig")}
     flags = run("pkg-config", "--cflags", "--libs", "berth-backend", env=env).split()
-    run("cc", "-std=c99", "-pedantic", "-Werror", example, *flags, "-o", plugins.folder / "libbackend_process.so")
+    run(
+        "cc",
+        "-std=c99",
+        "-pedantic",
+        "-Werror",
+        "-fPIC",
+        example,
+        *flags,
+        "-o",
+        plugins.folder / "libbackend_process.so",
+    )
     assert installed(**plugins.compute()).sh("wc -l </etc/group", "--backend", "process").stdout == "3\n"
     folder = run("pkg-config", "--variable=backenddir", "berth-backend", env=env).strip()
     assert "libbackend_native.so" in os.listdir(folder)

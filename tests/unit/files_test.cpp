@@ -91,5 +91,20 @@ TEST(Users, NoNumberWrapsRoundToRoot) {
   for (const char* spec : {"4294967295", "4294967296", "-1", "0:4294967296"}) EXPECT_FALSE(user(spec)) << spec;
 }
 
+TEST(Rooted, AFileIsWrittenBehindADanglingLinkAndNeverOutsideOrRoundALoop) {
+  const TemporaryFolder folder;
+  ok(make_folders(folder / "root/etc"));
+  const Fd root = ok(open_file(folder / "root", O_PATH));
+  const StringMap links{{"up", "../../outside/file"}, {"loop", "missing/../loop"}, {"self", "self"}};
+  for (const auto& [name, target] : links)
+    ASSERT_EQ(::symlink(target.c_str(), (folder / ("root/etc/" + name)).c_str()), 0);
+  ok(write_file_in_root(root.get(), "/etc/up", "text", 0644));
+  EXPECT_EQ(ok(read_file(folder / "root/outside/file")), "text");
+  EXPECT_EQ(ok(resolve_in_root(root.get(), "/etc/up")), "/outside/file");
+  EXPECT_FALSE(exists(folder / "outside"));
+  for (const char* path : {"/etc/loop", "/etc/self", "/etc"})
+    EXPECT_FALSE(write_file_in_root(root.get(), path, "", 0644));
+}
+
 }  // namespace
 }  // namespace berth

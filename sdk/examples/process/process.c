@@ -1,7 +1,7 @@
 /* A whole backend in C. It runs a workload as a plain process, chrooted into a private copy of its image.
  * That confines nothing, so its isolation is "none":
  *
- *   cc process.c $(pkg-config --cflags --libs berth-backend) -o libbackend_process.so
+ *   cc -fPIC process.c $(pkg-config --cflags --libs berth-backend) -o libbackend_process.so
  *   berth run --backend process IMAGE COMMAND
  */
 #include <berth/backend.h>
