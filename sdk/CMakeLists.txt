@@ -57,7 +57,7 @@ file(READ examples/process/process.c example)
 string(REGEX REPLACE "(libbackend_|--backend |\")process" "\\1@NAME@" example "${example}")
 string(REPLACE process.c backend.c example "${example}")
 file(WRITE ${BERTH_BUILT_HELPERS}/templates/c/backend.c "${example}")
-install(DIRECTORY ${BERTH_BUILT_HELPERS}/templates DESTINATION ${BERTH_INSTALLED_HELPERS} USE_SOURCE_PERMISSIONS COMPONENT berth)
+install(DIRECTORY ${BERTH_BUILT_HELPERS}/templates DESTINATION ${BERTH_INSTALLED_HELPERS} COMPONENT berth)
 
 # The schemas are committed, for readers and for packagers. After changing a struct, build the target `schemas`.
 add_executable(write-schemas EXCLUDE_FROM_ALL tools/write_schemas.cpp)
