@@ -1,7 +1,7 @@
 berth_add_helper(berth-keeper berth STATIC keeper/keeper.cpp keeper/main.cpp keeper/relay.cpp)
 target_link_libraries(berth-keeper PRIVATE berth_keeper)
 
-berth_add_helper(berth-resolver berth-node STATIC resolver/main.cpp resolver/forwarding.cpp resolver/grants.cpp)
+berth_add_helper(berth-resolver berth-node STATIC resolver/main.cpp resolver/datagrams.cpp resolver/forwarding.cpp resolver/grants.cpp)
 target_link_libraries(berth-resolver PRIVATE berth_dns)
 
 berth_add_helper(berth-plugin-runner berth runner/main.cpp)

@@ -26,6 +26,7 @@ add_test(NAME Schemas.MatchTheirStructs
          COMMAND sh -c "rm -rf schemas && \"$0\" schemas && diff -r schemas \"$1\""
                  $<TARGET_FILE:write-schemas> ${PROJECT_SOURCE_DIR}/sdk/schemas)
 
+add_subdirectory(bench)
 add_subdirectory(simulation)
 
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/plugins)

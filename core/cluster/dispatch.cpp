@@ -6,7 +6,7 @@
 namespace berth {
 namespace {
 
-constexpr int max_calls_per_node = 8;
+constexpr int max_calls_per_node = 16;
 constexpr int64_t retry_ms = 250;
 /// A fetch that is getting anywhere takes as long as it needs. This is how long it may stall, as when the node syncs.
 constexpr int64_t fetch_patience_ms = 120'000;
@@ -131,6 +131,7 @@ std::vector<AssignmentReport> Dispatch::take_inventory(const std::string& node,
 
 void Dispatch::pump() {
   std::erase_if(motions_, [this](const auto& entry) { return state_.placements.find(entry.first) == nullptr; });
+  backlog_.clear();
   Strings abandoned;
   for (const auto& [decision, placement] : state_.placements.all()) advance(placement, abandoned);
   if (abandoned.empty()) return;
@@ -147,7 +148,10 @@ void Dispatch::advance(const Placement& placement, Strings& abandoned) {
   const bool unwired = motion.unsent && !targets_.network_problem(state_.targets.at(placement.node)).empty();
   if (motion.unsent && (!answering || unwired || placement.want != Want::run))
     return abandoned.push_back(placement.decision);
-  if (!answering || motion.not_before_ms > state_.steady_ms() || calls_[placement.node] >= max_calls_per_node) return;
+  if (!answering || motion.not_before_ms > state_.steady_ms()) return;
+  const bool due = motion.unsent || !placement.settled || motion.missing || motion.acknowledged < placement.generation;
+  if (!due) return;
+  if (calls_[placement.node] >= max_calls_per_node) return backlog_[placement.node].push_back(placement.decision);
   const auto by = [this](auto take) { return std::bind_front(take, this); };
   if (motion.unsent) {
     if (!has_image(placement) || !mesh_.has_announced(placement)) return;
@@ -159,7 +163,7 @@ void Dispatch::advance(const Placement& placement, Strings& abandoned) {
     send({placement.decision}, {methods::place, placement.decision, to_json(request)}, by(&Dispatch::take_placed));
   } else if (!placement.settled || motion.missing) {
     send({placement.decision}, {methods::settle, placement.decision, Json::object()}, by(&Dispatch::take_settlement));
-  } else if (motion.acknowledged < placement.generation) {
+  } else {
     send_directive(placement);
   }
 }
@@ -204,8 +208,19 @@ void Dispatch::send(const Strings& decisions, NodeCall call, const Heard& heard)
       motions_[decision].busy = false;
       if (!taken || !answer.body) motions_[decision].not_before_ms = state_.steady_ms() + retry_ms;
     }
+    take_up_backlog(node);
     state_.wake();
   });
+}
+
+// Without waiting for a pass, which looks at every placement. That also finds any that are abandoned here.
+void Dispatch::take_up_backlog(const std::string& node) {
+  Strings abandoned;
+  for (auto& waiting = backlog_[node]; !waiting.empty() && calls_[node] < max_calls_per_node;) {
+    const Placement* placement = state_.placements.find(waiting.front());
+    waiting.pop_front();
+    if (placement != nullptr) advance(*placement, abandoned);
+  }
 }
 
 Result<> Dispatch::take_placed(const Placement& placement, const Answer& answer) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <set>
 
 #include "core/cluster/mesh.hpp"
@@ -62,6 +63,7 @@ class Dispatch {
   PlacementOwner& owner_of(const Placement& placement) { return placement.is_job() ? *jobs_ : *services_; }
   Placement& record(Placement placement);
   [[nodiscard]] Assignment assignment_for(const Placement& placement) const;
+  void take_up_backlog(const std::string& node);
   void advance(const Placement& placement, Strings& abandoned);
   bool has_image(const Placement& placement);
   void send(const Strings& decisions, NodeCall call, const Heard& heard);
@@ -76,6 +78,7 @@ class Dispatch {
   PlacementOwner* jobs_ = nullptr;
   std::map<std::string, Motion> motions_;
   std::map<std::string, int> calls_;                        ///< Outstanding, by node.
+  std::map<std::string, std::deque<std::string>> backlog_;  ///< By node, the decisions that wait for a free call.
   std::set<std::pair<std::string, std::string>> fetching_;  ///< Nodes and digests.
   std::set<std::pair<std::string, std::string>> fetched_;   ///< Until the node's next inventory.
 };

@@ -129,7 +129,7 @@ void NodeRuntime::begin_service(Assignment assignment, const Done& done) {
     if (const Version& tried = known->second.version(assignment.version.revision);
         tried.revision == assignment.version.revision) {
       assignment.version.own_networking = tried.own_networking;
-      return done(record(std::move(assignment)));
+      return record_beside_others(std::move(assignment), done);
     }
   }
   trials_.submit([this, assignment = std::move(assignment), done]() mutable {
@@ -150,6 +150,26 @@ Result<Assignment> NodeRuntime::record(Assignment assignment) {
   BERTH_TRY(node_.parts().store.commit({Change::put(assignment.decision, assignment)}));
   node_.services().follow(assignment);
   return assignment;
+}
+
+// It shares its commit with the replicas that come with it. Ports must be chosen and stored in one step, so not with
+// those.
+void NodeRuntime::record_beside_others(Assignment assignment, const Done& done) {
+  if (!assignment.policy.ports.empty()) return done(record(std::move(assignment)));
+  if (const auto permitted = permit(assignment); !permitted) return done(permitted.error());
+  assignment.published.clear();
+  node_.parts().write({Change::put(assignment.decision, assignment)},
+                      [this, assignment, done](const Result<>& stored) mutable {
+                        if (!stored) return done(stored.error());
+                        // The service may have gone meanwhile, and the node have been given one of its own by that
+                        // name.
+                        if (const auto room = node_.services().make_room(assignment); !room) {
+                          (void)node_.parts().store.commit({Change::erase<Assignment>(assignment.decision)});
+                          return done(room.error());
+                        }
+                        node_.services().follow(assignment);
+                        done(assignment);
+                      });
 }
 
 Result<> NodeRuntime::begin_job(PlaceRequest request, const Done& done) {

@@ -40,6 +40,7 @@ class NodeRuntime : public Runtime {
   Result<> check(const PlaceRequest& request);
   Result<> permit(const Assignment& assignment);
   void begin_service(Assignment assignment, const Done& done);
+  void record_beside_others(Assignment assignment, const Done& done);
   Result<Assignment> record(Assignment assignment);
   Result<> begin_job(PlaceRequest request, const Done& done);
   void expire_streams(const std::string& job);

@@ -26,8 +26,7 @@ void derive_record(Service& service) {
 
 Result<> Services::take_view(MeshView view) {
   const auto taken = wiring_.take_view(std::move(view));
-  unpublished_ = true;
-  const auto published = publish();
+  const auto published = publish(++changes_);
   return taken ? published : taken;
 }
 

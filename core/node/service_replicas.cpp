@@ -139,11 +139,11 @@ void Services::record_and_start(const std::string& key, const std::string& id, c
                       OwnNetworking{request.ports}.has_fixed_port();
   InstanceRecord record = plan->record;
   record.demand = launching_.at(id);
-  unpublished_ = true;
+  const uint64_t change = ++changes_;
 
   parts_.write({Change::put(id, record), Change::put<ReplicaRecord>(id, replica)}, [=, this](const Result<>& written) {
     // Its first packet and its first query must already find their rules.
-    if (const auto ready = written ? publish() : written; !ready) {
+    if (const auto ready = written ? publish(change) : written; !ready) {
       parts_.store.write_lazily({Change::erase<InstanceRecord>(id), Change::erase<ReplicaRecord>(id)});
       return abandon_launch(key, id, ready.error());
     }
@@ -221,9 +221,9 @@ void Services::dismiss(Service& service, Replica& replica) {
   note(service, replica, "stopping");
   if (launching_.contains(id) && replica.exec.id.empty()) return;  // It is about to be stored, as dismissed.
   parts_.write({Change::put<ReplicaRecord>(id, replica)},
-               [this, id, delay, key = replica.service](const Result<>& /*written*/) {
+               [this, id, delay, key = replica.service, change = changes_](const Result<>& /*written*/) {
                  if (const Replica* still = replica_of(key, id); still == nullptr || !still->live()) return;
-                 (void)publish();
+                 (void)publish(change);
                  timers_[id] = parts_.loop.after(delay, [this, id] { (void)parts_.instances.stop(id); });
                });
 }

@@ -14,6 +14,10 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto periodic_pass = 10s;
+/// A pass looks at every replica, so one for each event would make a large rollout quadratic. On a node with many, each
+/// pass is followed by a rest of several times its own length, in which events gather.
+constexpr size_t replicas_without_rest = 50;
+constexpr auto rest_per_replica = 30us;
 
 Demand detect_capacity(const Demand& given) {
   struct sysinfo memory {};
@@ -65,7 +69,7 @@ void Services::recover(const std::vector<ServiceRecord>& services, const std::ve
     if (replica_of(key, instance.id)->dismissed) (void)parts_.instances.stop(instance.id);
     return true;
   });
-  (void)publish();
+  (void)publish(changes_);
   wake({});
 }
 
@@ -136,8 +140,12 @@ void Services::erase(const std::string& key) {
 }
 
 void Services::wake(const std::string& project) {
-  unpublished_ = true;
-  if (woken_.empty()) parts_.loop.post([this] { reconcile(); });
+  ++changes_;
+  if (woken_.empty() && rested_.passed()) {
+    parts_.loop.post([this] { reconcile(); });
+  } else if (woken_.empty()) {
+    rest_ = parts_.loop.after(rested_.at - Deadline::Clock::now(), [this] { reconcile(); });
+  }
   woken_.insert(project);
 }
 
@@ -177,8 +185,11 @@ void Services::reconcile() {
       for (const Step& step : next.steps) take(service, step);
     });
   }
-  (void)publish();
+  (void)publish(changes_);
   parts_.changed();
+  size_t replicas = 0;
+  for (const auto& [key, service] : services_) replicas += service.replicas.size();
+  if (replicas > replicas_without_rest) rested_ = Deadline::in(rest_per_replica * replicas);
   timers_[""] = parts_.loop.after(periodic_pass, [this] { wake({}); });
 }
 
@@ -205,11 +216,11 @@ void Services::take(Service& service, const Step& step) {
   parts_.store.write_lazily({Change::put(key, record)});
 }
 
-Result<> Services::publish() {
-  if (!unpublished_) return {};
+Result<> Services::publish(uint64_t through) {
+  if (published_ >= through) return {};
   auto published = wiring_.publish(firewall_for(services_, wiring_.view()), names_for(services_, wiring_.view()));
   if (!published) log::error(published.error().message);
-  unpublished_ = !published;
+  if (published) published_ = changes_;
   return published;
 }
 

@@ -51,7 +51,8 @@ class Services {
   void reconcile();
   [[nodiscard]] Surroundings surroundings_of(const Service& service) const;
   void take(Service& service, const Step& step);
-  Result<> publish();
+  /// Unless the rules and names already show every change up to that one.
+  Result<> publish(uint64_t through);
 
   void launch(Service& service, const Step& step);
   void record_and_start(const std::string& key, const std::string& id, const std::string& replaced,
@@ -73,7 +74,10 @@ class Services {
   Demand capacity_;
   ServiceMap services_;
   std::set<std::string> woken_;  ///< Projects.
-  bool unpublished_ = true;
+  uint64_t changes_ = 1;         ///< Counts all that could change the rules or the names.
+  uint64_t published_ = 0;
+  Deadline rested_ = Deadline::in({});
+  EventLoop::Ticket rest_;
   std::map<std::string, Demand> launching_;                         ///< By instance, until Instances has it.
   std::map<std::string, std::shared_ptr<HealthMonitor>> monitors_;  ///< By instance.
   std::map<std::string, EventLoop::Ticket> timers_;  ///< By service, instance, or "" for the periodic pass.

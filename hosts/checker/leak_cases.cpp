@@ -91,8 +91,8 @@ Result<> leaked_threads(Rig& rig) {
   BERTH_TRY(rig.reopen());
   BERTH_TRY(one_life(rig));
   rig.close();
-  const auto ended = eventually(time_to_settle(rig), "a thread of its own outlives close",
-                                [before] { return count_of(::getpid(), "task") <= before; });
+  auto ended = eventually(time_to_settle(rig), "a thread of its own outlives close",
+                          [before] { return count_of(::getpid(), "task") <= before; });
   BERTH_TRY(rig.reopen());
   return ended;
 }

@@ -18,7 +18,7 @@ std::string hosting_of(const Finding& finding) { return finding.hosting ? cat(na
 std::string xml(std::string_view text) {
   std::string escaped;
   for (const unsigned char byte : printable(text)) {
-    const bool plain = byte < 0x7F && !contains(std::string_view("<>&\""), byte);
+    const bool plain = byte < 0x7F && !contains(std::string_view("<>&\""), static_cast<char>(byte));
     escaped += plain ? cat(static_cast<char>(byte)) : cat("&#", static_cast<int>(byte), ';');
   }
   return escaped;

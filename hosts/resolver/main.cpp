@@ -6,6 +6,7 @@
 #include <csignal>
 #include <mutex>
 
+#include "hosts/resolver/datagrams.hpp"
 #include "hosts/resolver/forwarding.hpp"
 #include "hosts/resolver/grants.hpp"
 #include "support/files.hpp"
@@ -46,13 +47,15 @@ class Resolver {
       struct stat folder {};
       if (::poll(watched.data(), watched.size(), 5000) == 0 && ::fstat(folder_fd, &folder) == 0 && folder.st_nlink == 0)
         return;
+      const size_t queries = watched[2].revents != 0 ? batch_.receive(udp_.get()) : 0;
       // A new table comes before any query that was sent after it.
-      if (watched[0].revents != 0) {
+      while (daemon_ && Deadline::in(0s).wait(daemon_.get())) {
         if (!take_table()) return;
-        continue;
       }
       if (watched[1].revents != 0 && !greet()) return;
-      if (watched[2].revents != 0) serve_udp();
+      for (size_t index = 0; index < queries; ++index)
+        batch_.reply(index, serve_udp(batch_.source(index), batch_.packet(index)));
+      if (queries > 0) batch_.send_replies(udp_.get());
       if (watched[3].revents != 0) accept_tcp();
     }
   }
@@ -125,20 +128,14 @@ class Resolver {
     ::sendto(udp_.get(), reply.data(), reply.size(), 0, reinterpret_cast<const sockaddr*>(&to), sizeof to);
   }
 
-  void serve_udp() {
-    std::array<char, 4096> buffer;
-    sockaddr_in source{};
-    socklen_t size = sizeof source;
-    const ssize_t count =
-        ::recvfrom(udp_.get(), buffer.data(), buffer.size(), 0, reinterpret_cast<sockaddr*>(&source), &size);
-    const std::string_view packet(buffer.data(), std::max<ssize_t>(count, 0));
-    const Handling handling = handle(source, packet, Transport::udp);
-    if (!handling.reply.empty()) return send_udp(source, handling.reply);
-    if (handling.upstreams.empty()) return;
+  /// Returns the reply, unless there is none yet.
+  std::string serve_udp(const sockaddr_in& source, std::string_view packet) {
+    Handling handling = handle(source, packet, Transport::udp);
+    if (!handling.reply.empty() || handling.upstreams.empty()) return std::move(handling.reply);
     const auto pass_on = [=, this, query = std::string(packet)] {
       send_udp(source, forward(source, query, handling, Transport::udp));
     };
-    if (!defer(source, pass_on)) send_udp(source, server_failure(packet));
+    return defer(source, pass_on) ? "" : server_failure(packet);
   }
 
   void accept_tcp() {
@@ -163,6 +160,7 @@ class Resolver {
   ResolverGreeting greeting_;
   Grants grants_;
   Fd udp_;
+  Datagrams batch_;
   Fd tcp_;
   Fd daemon_;
   std::mutex mutex_;

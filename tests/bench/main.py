@@ -1,0 +1,48 @@
+"""Measures berth and its peers side by side, and fails if a target is missed."""
+
+import argparse
+import contextlib
+import sys
+
+import clusters
+import commands
+import names
+import pulls
+import replicas
+from measuring import Bench
+
+from harness.processes import scratch_folder
+
+BENCHMARKS = {
+    "run": commands.one_job,
+    "row": commands.jobs_in_a_row,
+    "exec": commands.one_exec,
+    "replicas": replicas.a_hundred,
+    "idle": replicas.idle_memory,
+    "pull": pulls.one_image,
+    "dns": names.answers,
+    "cluster": clusters.a_thousand_instances,
+    "growth": replicas.growth,
+    "engine": clusters.engine_growth,
+    "nodes": clusters.a_thousand_nodes,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", metavar="NAME", help=f"some of {', '.join(BENCHMARKS)} (default: all)")
+    parser.add_argument("--alone", action="store_true", help="leave the slow peers out, as when tuning")
+    options = parser.parse_args()
+    if unknown := set(options.only) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark {unknown.pop()}")
+    missed = []
+    for name in options.only or BENCHMARKS:
+        with scratch_folder() as folder, contextlib.ExitStack() as stack:
+            for figure in BENCHMARKS[name](Bench(folder, stack, options.alone)):
+                print(f"{name:9}{figure}", flush=True)
+                missed += [figure.what] if figure.missed else []
+    return f"missed: {'; '.join(missed)}" if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
