@@ -1,5 +1,6 @@
 #include "core/cluster/agent.hpp"
 
+#include "core/model/error_codes.hpp"
 #include "core/model/identity.hpp"
 #include "core/trust/digest.hpp"
 #include "support/text.hpp"
@@ -54,6 +55,7 @@ Result<> Agent::route(const NodeCall& call, const Reply& reply) {
   }
   if (!is_plain_name(call.decision)) return invalid("the call names no decision");
   if (call.method == methods::place) return place(call.decision, BERTH_TRY(from_json<PlaceRequest>(call.body)), reply);
+  if (call.method == methods::place_many) return place_many(BERTH_TRY(from_json<PlaceManyRequest>(call.body)), reply);
   Json answer = Json::object();
   if (call.method == methods::adopt) {
     BERTH_TRY(adopt(BERTH_TRY(from_json<AdoptRequest>(call.body))));
@@ -149,6 +151,22 @@ Result<> Agent::place(const std::string& decision, PlaceRequest request, const R
     changed();
     reply(begun ? Result<Json>(to_json(Settlement{Fate::produced})) : begun.error());
   });
+  return {};
+}
+
+Result<> Agent::place_many(PlaceManyRequest many, const Reply& reply) {
+  if (many.requests.empty()) return invalid("there is nothing to place");
+  const auto gathered = std::make_shared<std::pair<PlaceManyReply, size_t>>(PlaceManyReply{}, many.requests.size());
+  for (PlaceRequest& request : many.requests) {
+    const std::string decision = request.assignment.decision;
+    const auto note = [gathered, decision, reply](const Result<Json>& answer) {
+      auto& [all, left] = *gathered;
+      all.outcomes[decision] = answer ? PlaceOutcome{*from_json<Settlement>(*answer)}
+                                      : PlaceOutcome{{}, cat(code_of(answer.error().status)), answer.error().message};
+      if (--left == 0) reply(to_json(all));
+    };
+    if (const auto placed = place(decision, std::move(request), note); !placed) note(placed.error());
+  }
   return {};
 }
 

@@ -87,6 +87,7 @@ class Agent {
   void look_again();
   [[nodiscard]] Result<> check_new(const std::string& decision) const;
   Result<> place(const std::string& decision, PlaceRequest request, const Reply& reply);
+  Result<> place_many(PlaceManyRequest many, const Reply& reply);
   Result<> adopt(AdoptRequest request);
   Result<> direct(const std::string& decision, const DirectRequest& request);
   Result<Fate> settle(const std::string& decision);

@@ -1,17 +1,29 @@
 #include "core/cluster/dispatch.hpp"
 
 #include "core/log/log.hpp"
+#include "core/model/error_codes.hpp"
 #include "support/text.hpp"
 
 namespace berth {
 namespace {
 
 constexpr int max_calls_per_node = 16;
+constexpr size_t max_parcel_placements = 128;
+constexpr size_t max_parcel_bytes = 1 << 20;
 constexpr int64_t retry_ms = 250;
 /// A fetch that is getting anywhere takes as long as it needs. This is how long it may stall, as when the node syncs.
 constexpr int64_t fetch_patience_ms = 120'000;
 
 using Reach = Answer::Reach;
+
+/// What the answer to a `place.many` says of one decision.
+Answer answer_for(const std::string& decision, const Answer& whole) {
+  if (!whole.body) return whole;
+  const auto outcome = from_json<PlaceOutcome>((*whole.body)["outcomes"][decision]);
+  if (outcome && outcome->settlement) return {Reach::answered, to_json(*outcome->settlement)};
+  if (!outcome || outcome->code.empty()) return {Reach::unanswered, invalid("its answer leaves this decision out")};
+  return {Reach::answered, fail(status_of_code(outcome->code), printable(outcome->error))};
+}
 
 }  // namespace
 
@@ -134,6 +146,7 @@ void Dispatch::pump() {
   backlog_.clear();
   Strings abandoned;
   for (const auto& [decision, placement] : state_.placements.all()) advance(placement, abandoned);
+  send_parcels();
   if (abandoned.empty()) return;
   (void)state_.transact([&] {
     for (const std::string& decision : abandoned) give_up(decision, "forgotten", "it was never sent");
@@ -152,7 +165,6 @@ void Dispatch::advance(const Placement& placement, Strings& abandoned) {
   const bool due = motion.unsent || !placement.settled || motion.missing || motion.acknowledged < placement.generation;
   if (!due) return;
   if (calls_[placement.node] >= max_calls_per_node) return backlog_[placement.node].push_back(placement.decision);
-  const auto by = [this](auto take) { return std::bind_front(take, this); };
   if (motion.unsent) {
     if (!has_image(placement) || !mesh_.has_announced(placement)) return;
     PlaceRequest request{.assignment = assignment_for(placement),
@@ -160,12 +172,44 @@ void Dispatch::advance(const Placement& placement, Strings& abandoned) {
     if (!owner_of(placement).fill_request(placement, request)) return abandoned.push_back(placement.decision);
     motion.unsent = false;
     motion.acknowledged = placement.generation;
-    send({placement.decision}, {methods::place, placement.decision, to_json(request)}, by(&Dispatch::take_placed));
+    add_to_parcel(placement, std::move(request));
   } else if (!placement.settled || motion.missing) {
-    send({placement.decision}, {methods::settle, placement.decision, Json::object()}, by(&Dispatch::take_settlement));
+    send({placement.decision}, {methods::settle, placement.decision, Json::object()},
+         std::bind_front(&Dispatch::take_settlement, this));
   } else {
     send_directive(placement);
   }
+}
+
+// Replicas of one version go to a node together. Not those with ports, each of which the node commits by itself.
+void Dispatch::add_to_parcel(const Placement& placement, PlaceRequest request) {
+  const std::string key = cat(placement.node, ' ', placement.key(), ' ', placement.revision);
+  Parcel& parcel = parcels_[key];
+  if (parcel.requests.empty()) {
+    ++calls_[parcel.node = placement.node];
+    const bool alone = placement.is_job() || !request.assignment.policy.ports.empty();
+    parcel.room = alone ? 1 : std::min(max_parcel_bytes / to_json(request).text().size(), max_parcel_placements);
+  }
+  parcel.requests.push_back(std::move(request));
+  if (parcel.requests.size() >= parcel.room) send_parcel(std::move(parcels_.extract(key).mapped()));
+}
+
+void Dispatch::send_parcels() {
+  for (auto& [key, parcel] : std::exchange(parcels_, {})) send_parcel(std::move(parcel));
+}
+
+void Dispatch::send_parcel(Parcel parcel) {
+  --calls_[parcel.node];  // It was only held for this.
+  Strings decisions;
+  for (const PlaceRequest& request : parcel.requests) decisions.push_back(request.assignment.decision);
+  if (decisions.size() == 1) {
+    return send(decisions, {methods::place, decisions.front(), to_json(parcel.requests.front())},
+                std::bind_front(&Dispatch::take_placed, this));
+  }
+  send(decisions, {methods::place_many, decisions.front(), to_json(PlaceManyRequest{std::move(parcel.requests)})},
+       [this](const Placement& placement, const Answer& whole) {
+         return take_placed(placement, answer_for(placement.decision, whole));
+       });
 }
 
 bool Dispatch::has_image(const Placement& placement) {
@@ -221,6 +265,7 @@ void Dispatch::take_up_backlog(const std::string& node) {
     waiting.pop_front();
     if (placement != nullptr) advance(*placement, abandoned);
   }
+  send_parcels();
 }
 
 Result<> Dispatch::take_placed(const Placement& placement, const Answer& answer) {

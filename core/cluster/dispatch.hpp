@@ -58,6 +58,11 @@ class Dispatch {
     int64_t not_before_ms = 0;
     std::string objection;
   };
+  struct Parcel {
+    std::string node;
+    std::vector<PlaceRequest> requests;
+    size_t room = 0;
+  };
   using Heard = std::function<Result<>(const Placement&, const Answer&)>;
 
   PlacementOwner& owner_of(const Placement& placement) { return placement.is_job() ? *jobs_ : *services_; }
@@ -65,6 +70,9 @@ class Dispatch {
   [[nodiscard]] Assignment assignment_for(const Placement& placement) const;
   void take_up_backlog(const std::string& node);
   void advance(const Placement& placement, Strings& abandoned);
+  void add_to_parcel(const Placement& placement, PlaceRequest request);
+  void send_parcels();
+  void send_parcel(Parcel parcel);
   bool has_image(const Placement& placement);
   void send(const Strings& decisions, NodeCall call, const Heard& heard);
   Result<> take_placed(const Placement& placement, const Answer& answer);
@@ -79,6 +87,7 @@ class Dispatch {
   std::map<std::string, Motion> motions_;
   std::map<std::string, int> calls_;                        ///< Outstanding, by node.
   std::map<std::string, std::deque<std::string>> backlog_;  ///< By node, the decisions that wait for a free call.
+  std::map<std::string, Parcel> parcels_;                   ///< Those that are being filled.
   std::set<std::pair<std::string, std::string>> fetching_;  ///< Nodes and digests.
   std::set<std::pair<std::string, std::string>> fetched_;   ///< Until the node's next inventory.
 };

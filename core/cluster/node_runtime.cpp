@@ -132,7 +132,10 @@ void NodeRuntime::begin_service(Assignment assignment, const Done& done) {
       return record_beside_others(std::move(assignment), done);
     }
   }
-  trials_.submit([this, assignment = std::move(assignment), done]() mutable {
+  const std::string version = cat(assignment.key(), ' ', assignment.version.revision);
+  if (const auto [trial, first] = awaiting_trial_.try_emplace(version); !first)
+    return trial->second.push_back({std::move(assignment), done});
+  trials_.submit([this, version, assignment = std::move(assignment), done]() mutable {
     const ServiceSpec spec = spec_of(assignment);
     LaunchOrder order = trial_order(assignment.project, assignment.name, spec);
     order.spec.backend = assignment.version.backend;
@@ -140,7 +143,11 @@ void NodeRuntime::begin_service(Assignment assignment, const Done& done) {
     order.tier = assignment.tier;
     const auto trial = order.image ? try_service(node_, spec, order) : order.image.error();
     if (trial) assignment.version.own_networking = trial->version.own_networking;
-    node_.loop().post([=, this] { done(trial ? record(assignment) : trial.error()); });
+    node_.loop().post([=, this] {
+      auto others = std::move(awaiting_trial_.extract(version).mapped());
+      done(trial ? record(assignment) : trial.error());
+      for (auto& [other, tell] : others) trial ? begin_service(std::move(other), tell) : tell(trial.error());
+    });
   });
 }
 

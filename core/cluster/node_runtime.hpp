@@ -49,6 +49,8 @@ class NodeRuntime : public Runtime {
   VolumeCensus volumes_;
   std::map<std::string, Assignment> jobs_;
   std::map<std::string, KeptStreams> kept_streams_;
+  /// By the version that is on trial, the other replicas of it that have come meanwhile.
+  std::map<std::string, std::vector<std::pair<Assignment, Done>>> awaiting_trial_;
   WorkerPool trials_{8};
 };
 

@@ -9,16 +9,17 @@
 namespace berth {
 
 namespace methods {
-inline constexpr const char* describe = "describe";  ///< DescribeRequest to Description.
-inline constexpr const char* fetch = "fetch";        ///< ImageId. The node then asks the caller for each blob.
-inline constexpr const char* place = "place";        ///< PlaceRequest. A refusal means that nothing was produced.
-inline constexpr const char* adopt = "adopt";        ///< AdoptRequest. Likewise.
-inline constexpr const char* direct = "direct";      ///< DirectRequest.
-inline constexpr const char* settle = "settle";      ///< To Settlement.
-inline constexpr const char* revoke = "revoke";      ///< RevokeRequest.
-inline constexpr const char* admin = "admin";        ///< AdminRequest.
-inline constexpr const char* tunnel = "tunnel";      ///< TunnelRequest. The connection then carries that HTTP exchange.
-inline constexpr const char* network = "network";    ///< MeshView.
+inline constexpr const char* describe = "describe";      ///< DescribeRequest to Description.
+inline constexpr const char* fetch = "fetch";            ///< ImageId. The node then asks the caller for each blob.
+inline constexpr const char* place = "place";            ///< PlaceRequest. A refusal means that nothing was produced.
+inline constexpr const char* place_many = "place.many";  ///< PlaceManyRequest to PlaceManyReply. Likewise.
+inline constexpr const char* adopt = "adopt";            ///< AdoptRequest. Likewise.
+inline constexpr const char* direct = "direct";          ///< DirectRequest.
+inline constexpr const char* settle = "settle";          ///< To Settlement.
+inline constexpr const char* revoke = "revoke";          ///< RevokeRequest.
+inline constexpr const char* admin = "admin";            ///< AdminRequest.
+inline constexpr const char* tunnel = "tunnel";    ///< TunnelRequest. The connection then carries that HTTP exchange.
+inline constexpr const char* network = "network";  ///< MeshView.
 // Between controllers, besides `fetch`.
 inline constexpr const char* forward = "forward";  ///< {remote}. The connection then carries a client's HTTP.
 inline constexpr const char* offer = "offer";      ///< ImageId. The caller then asks for each blob.
@@ -110,6 +111,30 @@ constexpr std::array<std::string_view, 3> names(Fate /*tag*/) { return {"nothing
 struct Settlement {
   Fate fate = Fate::in_flight;
   void fields(auto& field) { field.required("fate", fate); }
+};
+
+/// Each is taken as a `place` of its own would be. They share one signature, which is most of what a call costs.
+struct PlaceManyRequest {
+  std::vector<PlaceRequest> requests;
+  void fields(auto& field) { field.required("requests", requests); }
+};
+
+/// A settlement, or else a refusal.
+struct PlaceOutcome {
+  std::optional<Settlement> settlement;
+  std::string code;
+  std::string error;
+
+  void fields(auto& field) {
+    field.optional("settlement", settlement);
+    field.optional("code", code);
+    field.optional("error", error);
+  }
+};
+
+struct PlaceManyReply {
+  std::map<std::string, PlaceOutcome> outcomes;  ///< By decision.
+  void fields(auto& field) { field.required("outcomes", outcomes); }
 };
 
 struct RevokeRequest {

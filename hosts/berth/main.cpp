@@ -15,7 +15,8 @@ constexpr int exit_usage = 2;
 
 class CommandLine : LocalTable {
  public:
-  CommandLine() {
+  /// Describing every command takes longer than many a request, so the two that are run most have a table alone.
+  explicit CommandLine(std::string_view command) {
     app_.set_version_flag("--version", "berth " BERTH_VERSION);
     app_.add_option("-H,--host", host_,
                     "The node or controller: unix://PATH, or https://HOST:PORT with BERTH_TOKEN and BERTH_CA")
@@ -25,9 +26,10 @@ class CommandLine : LocalTable {
     app_.require_subcommand(1);
     app_.footer(examples({"apply -f compose.yaml --wait", "ps", "image import redis.tar redis",
                           "run redis redis-server --version", "run --help"}));
-    add_run();
+    if (command != "exec") add_run();
+    if (command != "run") add_exec();
+    if (command == "run" || command == "exec") return;
     add_service_commands();
-    add_exec();
     add_volume_commands();
     add_token_commands();
     add_job_commands();
@@ -51,10 +53,12 @@ class CommandLine : LocalTable {
     const Exit exit = local_action_ ? local_action_() : act_through_daemon();
     if (exit) return *exit;
     complain(exit.error().message);
-    return run_->parsed() || exec_->parsed() ? exit_launch_failed : 1;
+    return is_parsed(run_) || is_parsed(exec_) ? exit_launch_failed : 1;
   }
 
  private:
+  static bool is_parsed(const CLI::App* command) { return command != nullptr && command->parsed(); }
+
   Exit act_through_daemon() {
     compose_.project = project_;
     if (host_.empty()) {
@@ -83,7 +87,7 @@ class CommandLine : LocalTable {
                               : cat("unknown command ", quote(extra[0]), suggestion(extra[0], commands));
     }
     complain(cat(problem, "; see `", path, " --help`"));
-    return run_->parsed() ? exit_launch_failed : exit_usage;
+    return is_parsed(run_) ? exit_launch_failed : exit_usage;
   }
 
   CLI::App& add_listing(CLI::App& parent, const std::string& name, const std::string& purpose, const std::string& use,
@@ -357,12 +361,21 @@ class CommandLine : LocalTable {
   LogFlags log_flags_;
 };
 
+/// The first word after the usual spellings of the options that may come before a command.
+std::string_view command_in(std::span<char*> arguments) {
+  size_t index = 1;
+  while (index < arguments.size() &&
+         contains(std::array<std::string_view, 4>{"-H", "--host", "-p", "--project"}, arguments[index]))
+    index += 2;
+  return index < arguments.size() ? arguments[index] : "";
+}
+
 }  // namespace
 }  // namespace berth
 
 int main(int argc, char** argv) try {
   berth::fill_standard_streams();
-  berth::CommandLine command_line;
+  berth::CommandLine command_line(berth::command_in({argv, argv + argc}));
   const int code = command_line.run(argc, argv);
   std::cout.flush();
   std::quick_exit(code);  // A thread may still be waiting for input or a signal.

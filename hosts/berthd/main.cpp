@@ -53,6 +53,7 @@ Result<> serve_node(Node& node, const std::string& path) {
     });
   });
   log::info("berthd " BERTH_VERSION " is listening on ", node.config().socket);
+  keep_heap_small(node.loop());
   notify_service_manager("READY=1");
   node.loop().run();
   notify_service_manager("STOPPING=1");

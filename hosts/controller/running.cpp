@@ -39,6 +39,7 @@ class ControllerProcess {
     server_.serve(loop_, std::bind_front(&ControllerProcess::serve, this));
     if (outcome_) {
       log::info(program_name, " " BERTH_VERSION " is listening on ", config_.socket);
+      keep_heap_small(loop_);
       notify_service_manager("READY=1");
       loop_.run();
     }

@@ -7,13 +7,12 @@ import subprocess
 import time
 
 import yaml
-from measuring import LONG, Figure, percent_of_a_core, pss, seconds, sleepers
-from nomad import Nomad
 
 from harness.cluster import Controller
 from harness.node import BERTHD
 from harness.processes import BUILD, wait_until
-from harness.projects import Project
+from measuring import LONG, Figure, percent_of_a_core, pss, seconds, start
+from nomad import Nomad
 
 
 def start_cluster(bench, count, **config):
@@ -38,8 +37,7 @@ def start_cluster(bench, count, **config):
 
 
 def place(controller, count):
-    """It includes the 250 ms for which `apply --wait` watches a new instance."""
-    taken = seconds(lambda: Project(controller, "bench").apply({"app": sleepers(count)}))
+    taken = seconds(lambda: start(controller, count))
     assert [row["state"] for row in controller.json("ps")] == ["running"] * count
     return taken
 

@@ -6,10 +6,9 @@ import statistics
 import subprocess
 import time
 
-from measuring import Figure, berth, milliseconds, seconds, sleepers
-
 from harness.processes import wait_until
 from harness.projects import Project
+from measuring import Figure, berth, milliseconds, seconds, sleepers
 
 # Each runtime leaves the kernel some work, which the next one must not be charged for.
 SETTLE_SECONDS = 0.05

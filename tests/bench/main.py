@@ -9,9 +9,8 @@ import commands
 import names
 import pulls
 import replicas
-from measuring import Bench
-
 from harness.processes import scratch_folder
+from measuring import Bench
 
 BENCHMARKS = {
     "run": commands.one_job,

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shutil
+import socket
 import sys
 import tarfile
 import time
@@ -13,6 +14,7 @@ from pathlib import Path
 from harness.engine import Engine
 from harness.node import BERTH, Node
 from harness.processes import children_of
+from harness.projects import Project
 
 LONG = 900
 
@@ -73,6 +75,19 @@ class Bench:
 
 def sleepers(count, **keys):
     return {"image": "bench", "command": ["sleep", "3600"], "deploy": {"replicas": count}, **keys}
+
+
+def start(node, count):
+    """Returns when the node has said of each replica that it runs. `apply --wait` would then watch them for 250 ms."""
+    with socket.socket(socket.AF_UNIX) as events:
+        events.settimeout(LONG)
+        events.connect(str(node.socket))
+        events.sendall(b"GET /api/events HTTP/1.1\r\nHost: berth\r\n\r\n")
+        lines = events.makefile("rb")
+        lines.readline()
+        Project(node, "bench").apply({"app": sleepers(count)}, wait=False)
+        while count:
+            count -= b"replica.running" in lines.readline()
 
 
 def berth(node, *arguments):

@@ -4,10 +4,9 @@ import re
 import statistics
 import subprocess
 
-from measuring import Figure, family_of, name_of, sleepers
-
 from harness.processes import Namespace, wait_until
 from harness.projects import Project
+from measuring import Figure, family_of, name_of, sleepers
 
 NAMES = [f"name-{number}" for number in range(1000)]
 

@@ -4,9 +4,8 @@ import http.client
 import json
 import time
 
-from measuring import LONG
-
 from harness.processes import Namespace, wait_until
+from measuring import LONG
 
 SETTINGS = {
     "bind_addr": "127.0.0.1",

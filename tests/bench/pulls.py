@@ -4,10 +4,9 @@ import os
 import statistics
 import subprocess
 
-from measuring import Figure, berth, milliseconds
-
 from harness.processes import SOURCE
 from harness.registries import Registry
+from measuring import Figure, berth, milliseconds
 
 
 def one_image(bench):
@@ -28,5 +27,6 @@ def one_image(bench):
         os.sync()
         theirs.append(milliseconds([*engine.client, "pull", "--quiet", name]) / 1000)
         engine.docker("rmi", name)
-    what = f"pull of {size / 1e6:.0f} MB, {(bench.folder / 'shop.tar').stat().st_size / 1e6:.0f} unpacked, over docker pull"
+    unpacked = (bench.folder / "shop.tar").stat().st_size
+    what = f"pull of {size / 1e6:.0f} MB, {unpacked / 1e6:.0f} unpacked, over docker pull"
     yield Figure(what, "s", statistics.mean(ours), statistics.mean(theirs), most=0.5)

@@ -2,34 +2,18 @@
 
 import contextlib
 import signal
-import socket
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measuring import LONG, Figure, family_of, kernel_memory, name_of, percent_of_a_core, pss, seconds, sleepers
-from nomad import Nomad
-
 from harness.processes import wait_until
-from harness.projects import Project
+from measuring import LONG, Figure, family_of, kernel_memory, name_of, percent_of_a_core, pss, seconds, start
+from nomad import Nomad
 
 
 def own_processes(node):
     return [pid for pid in family_of(node.process.pid) if name_of(pid) != "sleep"]
-
-
-def start(node, count):
-    """Returns when the node has said of each replica that it runs. `apply --wait` would then watch them for 250 ms."""
-    with socket.socket(socket.AF_UNIX) as events:
-        events.settimeout(LONG)
-        events.connect(str(node.socket))
-        events.sendall(b"GET /api/events HTTP/1.1\r\nHost: berth\r\n\r\n")
-        lines = events.makefile("rb")
-        lines.readline()
-        Project(node, "bench").apply({"app": sleepers(count)}, wait=False)
-        while count:
-            count -= b"replica.running" in lines.readline()
 
 
 def remove(node):

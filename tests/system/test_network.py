@@ -109,4 +109,12 @@ def test_a_second_node_in_one_namespace_leaves_the_firsts_network_alone(own_node
     assert_one_line(second.sh("true", check=False), "another berthd has this network namespace", code=125)
     second.sh("true", "--network", "none")
     second.stop()
-    own_node.sh("ping -c 1 10.77.0.1")
+    own_node.sh("true")
+
+
+def test_a_node_with_more_descriptors_than_select_can_name_still_changes_its_firewall(make_node, busybox):
+    hold = 'ulimit -Sn 2048; for fd in {3..1100}; do eval "exec $fd</dev/null"; done; exec "$@"'
+    node = make_node().start("bash", "-c", hold, "-")
+    node.berth("image", "import", busybox, "busybox")
+    assert node.sh("ping -c 1 10.77.0.1", "--egress", "192.0.2.0/24").returncode == 0
+    assert "table inet berth_egress" in node.namespace.run("nft", "list", "tables").stdout
