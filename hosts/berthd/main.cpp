@@ -6,6 +6,7 @@
 #include "core/log/log.hpp"
 #include "core/model/table.hpp"
 #include "hosts/daemon/daemon_main.hpp"
+#include "hosts/daemon/memory.hpp"
 #include "support/service_unit.hpp"
 
 namespace berth {
@@ -53,7 +54,7 @@ Result<> serve_node(Node& node, const std::string& path) {
     });
   });
   log::info("berthd " BERTH_VERSION " is listening on ", node.config().socket);
-  keep_heap_small(node.loop());
+  keep_memory_small(node.loop());
   notify_service_manager("READY=1");
   node.loop().run();
   notify_service_manager("STOPPING=1");

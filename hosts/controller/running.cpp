@@ -7,6 +7,7 @@
 #include "core/log/log.hpp"
 #include "core/node/data_folder.hpp"
 #include "hosts/controller/commands.hpp"
+#include "hosts/daemon/memory.hpp"
 #include "support/service_unit.hpp"
 
 namespace berth {
@@ -39,7 +40,7 @@ class ControllerProcess {
     server_.serve(loop_, std::bind_front(&ControllerProcess::serve, this));
     if (outcome_) {
       log::info(program_name, " " BERTH_VERSION " is listening on ", config_.socket);
-      keep_heap_small(loop_);
+      keep_memory_small(loop_);
       notify_service_manager("READY=1");
       loop_.run();
     }

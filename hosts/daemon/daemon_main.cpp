@@ -1,11 +1,11 @@
 #include "hosts/daemon/daemon_main.hpp"
 
-#include <malloc.h>
 #include <sys/resource.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "hosts/daemon/memory.hpp"
 #include "support/helper_programs.hpp"
 #include "support/process.hpp"
 
@@ -43,14 +43,6 @@ Result<> run(const DaemonProgram& program, const Flags& flags) {
 
 }  // namespace
 
-void keep_heap_small(EventLoop& loop) {
-  static auto& timer = *new EventLoop::Ticket();
-  timer = loop.after(std::chrono::seconds(10), [&loop] {
-    ::malloc_trim(0);
-    keep_heap_small(loop);
-  });
-}
-
 // By its path, since the kernel names a process after the file that it is asked to run.
 Error start_afresh() {
   Strings arguments = split(read_file("/proc/self/cmdline").value_or(""), '\0');
@@ -83,9 +75,7 @@ int daemon_main(int argc, char** argv, const DaemonProgram& program) try {
 
   fill_standard_streams();
   ::umask(022);
-  // Set, so that it does not grow with the largest block ever freed: a thread's heap is cut back only at this mark.
-  ::mallopt(M_TRIM_THRESHOLD, 512 << 10);
-  ::mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  bound_heaps();
   for (const int signal : {SIGPIPE, SIGHUP, SIGXFSZ}) (void)std::signal(signal, SIG_IGN);
   (void)std::signal(SIGCHLD, SIG_DFL);
   const auto outcome = run(program, flags);

@@ -25,9 +25,6 @@ struct DaemonProgram {
   std::vector<FileCommand> commands;
 };
 
-/// Gives freed memory back to the system now and then. Start-up and large rollouts leave megabytes of it.
-void keep_heap_small(EventLoop& loop);
-
 /// Runs this program again from its start, in this process. It returns only if it cannot.
 Error start_afresh();
 

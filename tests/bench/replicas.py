@@ -1,6 +1,7 @@
 """Many instances on one node: their time and their memory."""
 
 import contextlib
+import os
 import signal
 import statistics
 import time
@@ -8,7 +9,19 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness.processes import wait_until
-from measuring import LONG, Figure, family_of, kernel_memory, name_of, percent_of_a_core, pss, seconds, start
+from measuring import (
+    LONG,
+    Figure,
+    berth,
+    family_of,
+    kernel_memory,
+    milliseconds,
+    name_of,
+    percent_of_a_core,
+    pss,
+    seconds,
+    start,
+)
 from nomad import Nomad
 
 
@@ -60,9 +73,13 @@ def idle_memory(bench):
     node.await_backend("docker", "ready")
     assert len([row for row in node.json("backends") if row["hosting"]]) == 3
     agent = None if bench.alone else bench.closing(Nomad(bench.folder))
-    time.sleep(15)
+    os.sync()  # A program that was built just now cannot be paged out until it has been written.
+    time.sleep(45)  # Past a round of probes.
     theirs = agent and pss(family_of(agent.process.pid)) / 1024
     yield Figure("PSS of an idle node, over Nomad's agent", "MiB", pss(own_processes(node)) / 1024, theirs, most=0.1)
+    yield Figure("its first job after that", "ms", milliseconds(berth(node, "run", "bench", "true")))
+    time.sleep(15)
+    yield Figure("its PSS once it is idle again", "MiB", pss(own_processes(node)) / 1024, theirs)
 
 
 def adopt(node, count):

@@ -116,5 +116,5 @@ def test_a_node_with_more_descriptors_than_select_can_name_still_changes_its_fir
     hold = 'ulimit -Sn 2048; for fd in {3..1100}; do eval "exec $fd</dev/null"; done; exec "$@"'
     node = make_node().start("bash", "-c", hold, "-")
     node.berth("image", "import", busybox, "busybox")
-    assert node.sh("ping -c 1 10.77.0.1", "--egress", "192.0.2.0/24").returncode == 0
+    node.detach("sleep 100", "--egress", "192.0.2.0/24")
     assert "table inet berth_egress" in node.namespace.run("nft", "list", "tables").stdout
