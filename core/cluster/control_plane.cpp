@@ -130,7 +130,7 @@ Result<> ControlPlane::remove_node(const std::string& id, bool force) {
   for (const auto& [key, service] : state.services.all()) {
     Strings volumes = named_volumes(service.project, service.current.spec);
     volumes.push_back(key + '@');
-    if (force || service.removing || !contains(*homes_of(state, volumes, {.node = id}), id)) continue;
+    if (force || service.removing || !contains(holders_of(state, volumes), id)) continue;
     return fail(Status::conflict, "node ", id, " holds a volume of ", key,
                 ", which would start elsewhere with an empty one; remove that first, or force it");
   }

@@ -16,6 +16,8 @@ constexpr int64_t fetch_patience_ms = 120'000;
 
 using Reach = Answer::Reach;
 
+std::string parcel_key(const Placement& it) { return cat(it.node, ' ', it.key(), ' ', it.revision); }
+
 /// What the answer to a `place.many` says of one decision.
 Answer answer_for(const std::string& decision, const Answer& whole) {
   if (!whole.body) return whole;
@@ -164,7 +166,9 @@ void Dispatch::advance(const Placement& placement, Strings& abandoned) {
   if (!answering || motion.not_before_ms > state_.steady_ms()) return;
   const bool due = motion.unsent || !placement.settled || motion.missing || motion.acknowledged < placement.generation;
   if (!due) return;
-  if (calls_[placement.node] >= max_calls_per_node) return backlog_[placement.node].push_back(placement.decision);
+  const bool joins_a_parcel = motion.unsent && parcels_.contains(parcel_key(placement));
+  if (!joins_a_parcel && calls_[placement.node] >= max_calls_per_node)
+    return backlog_[placement.node].push_back(placement.decision);
   if (motion.unsent) {
     if (!has_image(placement) || !mesh_.has_announced(placement)) return;
     PlaceRequest request{.assignment = assignment_for(placement),
@@ -183,7 +187,7 @@ void Dispatch::advance(const Placement& placement, Strings& abandoned) {
 
 // Replicas of one version go to a node together. Not those with ports, each of which the node commits by itself.
 void Dispatch::add_to_parcel(const Placement& placement, PlaceRequest request) {
-  const std::string key = cat(placement.node, ' ', placement.key(), ' ', placement.revision);
+  const std::string key = parcel_key(placement);
   Parcel& parcel = parcels_[key];
   if (parcel.requests.empty()) {
     ++calls_[parcel.node = placement.node];
@@ -260,7 +264,8 @@ void Dispatch::send(const Strings& decisions, NodeCall call, const Heard& heard)
 // Without waiting for a pass, which looks at every placement. That also finds any that are abandoned here.
 void Dispatch::take_up_backlog(const std::string& node) {
   Strings abandoned;
-  for (auto& waiting = backlog_[node]; !waiting.empty() && calls_[node] < max_calls_per_node;) {
+  auto& waiting = backlog_[node];
+  for (size_t left = waiting.size(); left > 0 && (calls_[node] < max_calls_per_node || !parcels_.empty()); --left) {
     const Placement* placement = state_.placements.find(waiting.front());
     waiting.pop_front();
     if (placement != nullptr) advance(*placement, abandoned);

@@ -145,8 +145,9 @@ void NodeRuntime::begin_service(Assignment assignment, const Done& done) {
     if (trial) assignment.version.own_networking = trial->version.own_networking;
     node_.loop().post([=, this] {
       auto others = std::move(awaiting_trial_.extract(version).mapped());
-      done(trial ? record(assignment) : trial.error());
-      for (auto& [other, tell] : others) trial ? begin_service(std::move(other), tell) : tell(trial.error());
+      const auto recorded = trial ? record(assignment) : trial.error();
+      done(recorded);
+      for (auto& [other, tell] : others) recorded ? begin_service(std::move(other), tell) : tell(recorded.error());
     });
   });
 }

@@ -106,7 +106,7 @@ Strings named_volumes(const std::string& project, const WorkloadSpec& spec) {
   return names;
 }
 
-Result<Strings> homes_of(const ClusterState& state, const Strings& volumes, const Siting& siting) {
+Strings holders_of(const ClusterState& state, const Strings& volumes) {
   if (volumes.empty()) return Strings{};
   std::set<std::string> used;
   std::set<std::string> holding;
@@ -117,11 +117,13 @@ Result<Strings> homes_of(const ClusterState& state, const Strings& volumes, cons
     if (target.facts && shares_any(target.facts->volumes, volumes)) holding.insert(id);
   }
   const std::set<std::string>& homes = used.empty() ? holding : used;
-  if (homes.size() > 1 && siting.node.empty()) {
-    return invalid("its volumes are on several nodes, ", join({homes.begin(), homes.end()}),
-                   "; say which is meant with x-berth.node or --node");
-  }
-  return Strings(homes.begin(), homes.end());
+  return {homes.begin(), homes.end()};
+}
+
+Result<Strings> homes_of(const ClusterState& state, const Strings& volumes, const Siting& siting) {
+  Strings homes = holders_of(state, volumes);
+  if (homes.size() <= 1 || !siting.node.empty()) return homes;
+  return invalid("its volumes are on several nodes, ", join(homes), "; say which is meant with x-berth.node or --node");
 }
 
 Decision choose_sites(const ClusterState& state, const Targets& targets, const Order& order, const std::string& image,

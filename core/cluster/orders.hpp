@@ -13,8 +13,9 @@ Order order_for(const ClusterState& state, const std::string& kind, const std::s
 /// PROJECT/NAME of each volume that it names.
 Strings named_volumes(const std::string& project, const WorkloadSpec& spec);
 
-/// The node that has these volumes, in a list that is empty if none has any. A name that ends in @ stands for all that
-/// begin with it. Where several nodes have one, a pin or an earlier placement must say which is meant.
+/// The nodes that have any of these volumes. A name that ends in @ stands for all that begin with it.
+Strings holders_of(const ClusterState& state, const Strings& volumes);
+/// The same, for placing work. Where several nodes have one, a pin or an earlier placement must say which is meant.
 Result<Strings> homes_of(const ClusterState& state, const Strings& volumes, const Siting& siting);
 
 /// Asks the engine, unless the order is pinned to an agentless target. `refusals` are by node.

@@ -51,7 +51,7 @@ Result<Order> Rollouts::order_for(const ServiceRecord& record, const Version& ve
   if (order.siting.node.empty() && !order.has_bind) order.siting.node = pin;
   order.together = !shared.empty();
   order.homes = BERTH_TRY(homes_of(state_, placement_for(record, version, replica).volumes, order.siting));
-  if (order.homes.empty()) order.homes = homes_of(state_, tied, {.node = "any"}).value_or({});
+  if (order.homes.empty()) order.homes = holders_of(state_, tied);
   return order;
 }
 

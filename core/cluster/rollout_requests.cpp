@@ -126,7 +126,7 @@ Result<> Rollouts::revise(const Deployment& deployment, const std::string& name,
 Result<> Rollouts::try_out(const Deployment& deployment, const std::string& name, DeploymentReport& report) {
   const ServiceRecord& record = state_.services.at(cat(deployment.project, '/', name));
   for (const std::string& volume : record.policy.external_volumes) {
-    if (homes_of(state_, {cat(record.project, '/', volume)}, {.node = "any"})->empty())
+    if (holders_of(state_, {cat(record.project, '/', volume)}).empty())
       return invalid("the external volume ", volume, " is on no node; make it with `berth volume import`");
   }
   Order order = BERTH_TRY(order_for(record, record.current, 1));
@@ -155,7 +155,11 @@ Result<DeploymentReport> Rollouts::deploy(const Deployment& deployment, const Se
         continue;
       const bool orphan = is_orphan(deployment, record);
       if (orphan) report.actions[record.name] = deployment.remove_orphans ? "remove" : "orphan";
-      orphan&& deployment.remove_orphans ? begin_removal(key) : staying.push_back(&record);
+      if (orphan && deployment.remove_orphans) {
+        begin_removal(key);
+      } else {
+        staying.push_back(&record);
+      }
     }
     const Strings order = BERTH_TRY(order_of(deployment, staying));
     for (const std::string& name : order) {

@@ -37,7 +37,7 @@ Result<> private_root(Rig& rig) {
   Instance writer = BERTH_TRY(
       Instance::of(rig, {"read /seeded/file", cat("write /seeded/file changed in round ", rig.subject.round)}));
   const Answers first = BERTH_TRY(writer.run());
-  if (!first.worked(0)) return skip("the workload sees no /seeded/file");
+  if (!first.worked(0) && !rig.subject.has_built_in_image) return skip("the workload sees no /seeded/file");
   return expect_inside(rig, as_it_is, {"read /seeded/file"}, {BERTH_TRY(first.value(0))});
 }
 

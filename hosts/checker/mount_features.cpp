@@ -8,7 +8,7 @@ namespace {
 
 Result<> read_only_root(Rig& rig) {
   return expect_inside(rig, [](auto& it) { it.read_only_root = true; },
-                       {"read /seeded/file", "write /new x", "write /seeded/file x"},
+                       {"read /seeded/file", "write /tmp/berth-check-new x", "write /seeded/file x"},
                        {Answers::anything, Answers::refusal, Answers::refusal});
 }
 

@@ -46,7 +46,8 @@ Result<> berths_network(Rig& rig) {
 
 Result<> network_none(Rig& rig) {
   const Listener machine = BERTH_TRY(listen_on_loopback());
-  Instance instance = BERTH_TRY(Instance::of(rig, {"addresses", machine.step, "listen 7", "connect 127.0.0.1 7"}));
+  Instance instance =
+      BERTH_TRY(Instance::of(rig, {"addresses", machine.step, "listen 7007", "connect 127.0.0.1 7007"}));
   instance.leave_berths_network();
   instance.request.network_none = true;
   return BERTH_TRY(instance.run()).are({"", Answers::refusal, "", ""});

@@ -6,6 +6,8 @@
 
 #include "hosts/checker/cases.hpp"
 
+#include "support/files.hpp"
+
 namespace berth::checker {
 namespace {
 
@@ -14,13 +16,24 @@ Result<> working_dir(Rig& rig) {
 }
 
 Result<> user(Rig& rig) {
-  BERTH_TRY(expect_inside(rig, [](auto& it) { it.user = "tester"; }, {"self user", "env HOME", "write /etc/passwd x"},
+  BERTH_TRY(expect_inside(rig, [](auto& it) { it.user = "tester"; }, {"self user", "env HOME", "write /seeded/file x"},
                           {"1234 4321", "/home/tester", Answers::refusal}));
   return expect_inside(rig, [](auto& it) { it.user = "77:88"; }, {"self user"}, {"77 88"});
 }
 
+/// A backend with no namespace for a setting would change the node's own, which is then put back.
+Result<> leaves_alone(const std::string& setting, const std::function<Result<>()>& run) {
+  const std::string before = read_file(setting).value_or("");
+  auto outcome = run();
+  if (read_file(setting).value_or("") == before) return outcome;
+  (void)write_setting(setting, before);
+  return broken("it changed the node's own ", setting);
+}
+
 Result<> hostname(Rig& rig) {
-  return expect_inside(rig, [](auto& it) { it.hostname = "given-name"; }, {"self hostname"}, {"given-name"});
+  return leaves_alone("/proc/sys/kernel/hostname", [&rig] {
+    return expect_inside(rig, [](auto& it) { it.hostname = "given-name"; }, {"self hostname"}, {"given-name"});
+  });
 }
 
 Result<> streams(Rig& rig) {
@@ -81,11 +94,14 @@ Result<> no_init(Rig& rig) {
 }
 
 Result<> sysctls(Rig& rig) {
-  return expect_inside(rig,
-                       [](auto& it) {
-                         it.sysctls = {{"kernel.shmmni", "1234"}};
-                       },
-                       {"read /proc/sys/kernel/shmmni"}, {"1234|"});
+  const std::string setting = "/proc/sys/kernel/shmmni";
+  return leaves_alone(setting, [&] {
+    return expect_inside(rig,
+                         [](auto& it) {
+                           it.sysctls = {{"kernel.shmmni", "4321"}};
+                         },
+                         {"read " + setting}, {"4321|"});
+  });
 }
 
 Result<> unseen(Rig& /*rig*/) { return skip("a workload cannot see it"); }

@@ -221,7 +221,6 @@ static void step_fork(char* count) {
   long made = 0;
   for (pid_t child = 0; made < number(count) && (child = fork()) >= 0; ++made) {
     if (child != 0) continue;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     rest(longest_life_seconds * 1000L);
     _exit(0);
   }

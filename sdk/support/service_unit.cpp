@@ -43,7 +43,10 @@ const Result<Strings>& refuges() {
     Strings folders =
         refuges_for(read_file("/proc/self/cgroup").value_or(""), exists("/sys/fs/cgroup/cgroup.controllers"));
     std::erase_if(folders, [](const std::string& folder) { return !exists(parent_of(folder) + "/cgroup.procs"); });
-    for (const std::string& folder : folders) BERTH_TRY(make_folders(folder, 0755));
+    for (const std::string& folder : folders) {
+      BERTH_TRY(make_folders(folder, 0755));
+      BERTH_TRY(open_file(folder + "/cgroup.procs", O_WRONLY));
+    }
     return folders;
   }());
   return found;

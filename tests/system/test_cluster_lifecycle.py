@@ -281,3 +281,9 @@ def test_a_volume_keeps_its_home_while_its_backend_is_away(cluster, folder, clos
     engine.start()
     shop.await_rows("db", state="running", node=home.id)
     shop.berth("down")
+
+
+def test_more_services_than_a_node_takes_calls_all_run_once_with_every_replica(cluster):
+    cluster.start(1).shop.apply({f"app{number}": service(deploy={"replicas": 3}) for number in range(20)})
+    assert cluster.instances() == [60]
+    assert len({row["instance"] for row in cluster.nodes[0].running()}) == len(cluster.controller.events("place")) == 60

@@ -31,6 +31,7 @@ FLAWS = [
     ("hang-in-start", "replies", "start did not return by its deadline"),
     ("drop-env", "arguments", "env GIVEN"),
     ("shared-root", "private-root", "changed in round"),
+    ("node-root", "private-root", "read /seeded/file"),
     ("clamp-code", "exit-codes", "code 125"),
     ("guess-unstarted", "exit-codes", '"started":false'),
     ("guess-oom", "exit-codes", "out_of_memory"),
