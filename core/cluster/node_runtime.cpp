@@ -134,7 +134,7 @@ void NodeRuntime::begin_service(Assignment assignment, const Done& done) {
   }
   const std::string version = cat(assignment.key(), ' ', assignment.version.revision);
   if (const auto [trial, first] = awaiting_trial_.try_emplace(version); !first)
-    return trial->second.push_back({std::move(assignment), done});
+    return (void)trial->second.emplace_back(std::move(assignment), done);
   trials_.submit([this, version, assignment = std::move(assignment), done]() mutable {
     const ServiceSpec spec = spec_of(assignment);
     LaunchOrder order = trial_order(assignment.project, assignment.name, spec);

@@ -37,6 +37,8 @@ Result<> MeshLink::apply(const std::vector<WireguardPeer>& peers, Address gatewa
     fenced_.insert(peer.subnet);
   }
   const bool made = node.index_of(name_) == 0;
+  // wireguard-go binds only once it has noticed that its link is up, and then tells nobody if it cannot.
+  if (made) BERTH_TRY((Endpoint{{}, port_}.bind(SOCK_DGRAM)));
   if (made) BERTH_TRY(make_wireguard_link(node, name_));
   const int link = node.index_of(name_);
   if (link == link_ && peers == peers_ && gateway == gateway_) return {};

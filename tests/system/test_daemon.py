@@ -20,6 +20,8 @@ WAIT = "until [ -e /in/go ]; do sleep 0.01; done"
 
 def test_every_program_has_a_version():
     for program in (BERTH, BERTHD, *(BUILD / "lib/berth").glob("berth-*")):
+        if program.name == "berth-check-workload":  # It is an image's content, and takes only steps.
+            continue
         assert subprocess.check_output([program, "--version"], text=True) == f"{program.name} 0.1.0\n"
 
 
