@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import os
 import sys
 
 import clusters
@@ -36,6 +37,7 @@ def main():
         parser.error(f"there is no benchmark {unknown.pop()}")
     missed = []
     for name in options.only or BENCHMARKS:
+        os.sync()  # Or the first sync of this benchmark would pay for the writes of the last.
         with scratch_folder() as folder, contextlib.ExitStack() as stack:
             for figure in BENCHMARKS[name](Bench(folder, stack, options.alone)):
                 print(f"{name:9}{figure}", flush=True)
