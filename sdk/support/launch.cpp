@@ -33,6 +33,13 @@ Strings candidates_for(const Launch& launch) {
   return paths;
 }
 
+// A program that the host has just copied can still be open for writing, in a child that another of its threads was
+// spawning meanwhile.
+void execute_file(const std::string& path, char* const* argv, char* const* env) {
+  const Deadline patience = Deadline::in(std::chrono::seconds(2));
+  while (::execve(path.c_str(), argv, env) != 0 && errno == ETXTBSY && !patience.passed()) ::usleep(2000);
+}
+
 [[noreturn]] void supervise(pid_t workload, const sigset_t& signals) {
   const Fd pending(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
   std::array<pollfd, 2> watched{{{pending.get(), POLLIN, 0}, {exit_report_fd, 0, 0}}};
@@ -125,7 +132,7 @@ void execute(const Launch& launch) {
   }
   int refusal = 0;
   for (const std::string& path : candidates_for(launch)) {
-    ::execve(path.c_str(), argv.data(), env.data());
+    execute_file(path, argv.data(), env.data());
     if (errno != ENOENT && errno != ENOTDIR) {
       refusal = errno;
     } else if (::access(path.c_str(), X_OK) == 0) {
