@@ -1,7 +1,5 @@
 #include "core/cluster/backup.hpp"
 
-#include <sys/mman.h>
-
 #include "core/cluster/epoch.hpp"
 #include "core/cluster/records.hpp"
 #include "core/images/images.hpp"
@@ -31,9 +29,7 @@ Result<std::set<std::string>> images_in(const Changes& records) {
 }
 
 Result<> add_text(TarWriter& tar, const std::string& name, const std::string& text) {
-  const Fd file(::memfd_create("backup", MFD_CLOEXEC));
-  BERTH_TRY(write_all(file.get(), text));
-  ::lseek(file.get(), 0, SEEK_SET);
+  const Fd file = BERTH_TRY(memory_file(text));
   return tar.add(name, {.mode = S_IFREG | 0600}, file.get());
 }
 

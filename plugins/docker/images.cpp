@@ -1,7 +1,5 @@
 #include "plugins/docker/images.hpp"
 
-#include <sys/mman.h>
-
 #include "support/base64.hpp"
 #include "support/files.hpp"
 #include "support/image_config.hpp"
@@ -104,8 +102,7 @@ Result<> Images::write_archive(const Call& call, const BlobsReply& blobs, const 
   BERTH_TRY(tar.add("config.json", plain, BERTH_TRY(open_file(blobs.config.path, O_RDONLY)).get()));
   const Json image =
       Json::object({{"Config", "config.json"}, {"RepoTags", to_json(Strings{tag})}, {"Layers", to_json(layers)}});
-  const Fd manifest(::memfd_create("manifest", MFD_CLOEXEC));
-  BERTH_TRY(write_all(manifest.get(), cat('[', image.text(), ']')));
+  const Fd manifest = BERTH_TRY(memory_file(cat('[', image.text(), ']')));
   BERTH_TRY(tar.add("manifest.json", plain, manifest.get()));
   return tar.finish();
 }
