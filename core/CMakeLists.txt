@@ -1,6 +1,6 @@
 find_package(spdlog REQUIRED)
 find_package(SQLite3 REQUIRED)
-berth_find_cli_library(yaml-cpp)
+find_package(yaml-cpp REQUIRED)
 pkg_check_modules(DECOMPRESS REQUIRED IMPORTED_TARGET libisal libzstd)
 pkg_check_modules(NETFILTER REQUIRED IMPORTED_TARGET libmnl libnftables libnetfilter_conntrack)
 
@@ -14,7 +14,7 @@ endfunction()
 
 berth_add_core(model PUBLIC berth_support)
 berth_add_core(log PUBLIC berth_support PRIVATE spdlog::spdlog)
-berth_add_core(config PUBLIC berth_model PRIVATE ${CLI_yaml-cpp})
+berth_add_core(config PUBLIC berth_model PRIVATE yaml-cpp)
 berth_add_core(store PUBLIC berth_model PRIVATE berth_dial OpenSSL::SSL SQLite::SQLite3)
 berth_add_core(trust PUBLIC berth_store PRIVATE OpenSSL::Crypto)
 berth_add_core(images PUBLIC berth_trust

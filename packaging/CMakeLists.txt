@@ -7,7 +7,7 @@ install(FILES completions/berth.fish DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/v
 install(FILES completions/_berth DESTINATION ${BERTH_ZSH_COMPLETION_DIR})
 
 if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
-  add_custom_command(OUTPUT berth.1 COMMAND berth __man > berth.1 DEPENDS berth)
+  add_custom_command(OUTPUT berth.1 COMMAND berth __man > berth.1 DEPENDS berth berth-cli)
   add_custom_target(man-page ALL DEPENDS berth.1)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/berth.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endif()

@@ -13,7 +13,7 @@ if(BERTH_BACKEND_VMM)
   target_sources(unit-tests PRIVATE unit/vmm_test.cpp fuzz/hostile_guest.cpp)
   target_link_libraries(unit-tests PRIVATE berth_vmm_channel berth_vmm_devices berth_vmm_host)
 endif()
-target_link_libraries(unit-tests PRIVATE berth_api berth_cli LibArchive::LibArchive OpenSSL::SSL GTest::gtest_main)
+target_link_libraries(unit-tests PRIVATE berth_api berth_front berth_config LibArchive::LibArchive OpenSSL::SSL GTest::gtest_main)
 berth_compile_in_batches(unit-tests)
 target_compile_definitions(unit-tests PRIVATE BERTH_HELPERS="${BERTH_BUILT_HELPERS}")
 target_link_options(unit-tests PRIVATE LINKER:--no-as-needed)  # berth_dial may come after OpenSSL.

@@ -35,16 +35,16 @@ Result<CallClient::Line> CallClient::line_to(const Peer& peer, const Deadline& d
 }
 
 Result<Receipt> CallClient::exchange(const Line& line, const NodeCall& call, const std::string& session) {
-  const Envelope envelope{.sender = identity_.key(),
-                          .addressee = id_of_key(line.key),
-                          .session = session,
-                          .method = call.method,
-                          .nonce = new_id() + new_id(),
-                          .expires_ms = now_ms() + call_lifetime_ms,
-                          .decision = call.decision,
-                          .epoch = call.epoch,
-                          .body = {call.body.text()}};
-  const std::string sealed = seal(identity_, Purpose::call, to_json(envelope).text());
+  Envelope envelope{.sender = identity_.key(),
+                    .addressee = id_of_key(line.key),
+                    .session = session,
+                    .method = call.method,
+                    .nonce = new_id() + new_id(),
+                    .expires_ms = now_ms() + call_lifetime_ms,
+                    .decision = call.decision,
+                    .epoch = call.epoch,
+                    .body = call.body};
+  const std::string sealed = seal(identity_, std::move(envelope));
   BERTH_TRY(line.connection->write(encode_frame(Channel::event, sealed)));
   for (;;) {
     const auto frame = BERTH_TRY(read_frame(*line.connection, max_sealed_bytes));
@@ -104,9 +104,7 @@ Answer CallClient::call(const Peer& peer, const NodeCall& call, int64_t timeout_
     known.idle.push_back(line.take());
   }
   lock.unlock();
-  if (!receipt->code.empty()) return answer;
-  answer.body = Json::parse(receipt->body.text);
-  if (!answer.body) answer.reach = Reach::unanswered;
+  if (receipt->code.empty()) answer.body = std::move(receipt->body);
   return answer;
 }
 

@@ -71,23 +71,20 @@ void CallServer::converse(Fd socket) {
     connection.set_deadline(listed ? Deadline{} : Deadline::in(stranger_time));
     const auto frame = read_frame(connection, listed ? max_sealed_bytes : max_stranger_bytes).value_or({});
     if (!frame) return;
-    const auto envelope = admit(key, frame->data);
-    const auto reply = [&](const Result<Json>& outcome) {
+    auto envelope = admit(key, frame->data);
+    const auto reply = [&](Result<Json> outcome) {
       Receipt receipt{digest_of(frame->data), doorman_.session(), static_cast<bool>(envelope)};
-      if (outcome) receipt.body = {outcome->text()};
+      if (outcome) receipt.body = std::move(*outcome);
       if (!outcome)
         std::tie(receipt.code, receipt.error) = std::pair(code_of(outcome.error().status), outcome.error().message);
-      return connection.write(encode_frame(Channel::event, seal(identity_, Purpose::reply, to_json(receipt).text())));
+      return connection.write(encode_frame(Channel::event, seal(identity_, std::move(receipt))));
     };
     if (!envelope) {
       if (!reply(envelope.error()) || !listed) return;
       continue;
     }
-    AdmittedCall call{{envelope->method, envelope->decision, Json::parse(envelope->body.text).value_or(Json::object()),
-                       envelope->epoch},
-                      key,
-                      connection,
-                      reply};
+    AdmittedCall call{
+        {envelope->method, envelope->decision, std::move(envelope->body), envelope->epoch}, key, connection, reply};
     if (!handlers_.serve(call)) return;
   }
 }

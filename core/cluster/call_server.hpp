@@ -17,7 +17,7 @@ inline constexpr uint32_t max_sealed_bytes = 64 << 20;
 struct AdmittedCall : NodeCall {
   std::string caller;
   Connection& connection;
-  std::function<Result<>(const Result<Json>& outcome)> reply;
+  std::function<Result<>(Result<Json> outcome)> reply;
 };
 
 /// It must outlive the loop's run.

@@ -131,6 +131,9 @@ std::vector<AssignmentReport> Dispatch::take_inventory(const std::string& node,
   for (const auto& [decision, placement] : state_.placements.all()) {
     if (placement.node != node || !placement.settled || present.contains(decision)) continue;
     Motion& motion = motions_[decision];
+    // The inventory may have crossed the placement, and then the next one will list it.
+    if (!motion.listed && !motion.missing && placement.want == Want::run)
+      motion.overdue_ms = state_.steady_ms() + retry_ms;
     motion.missing = true;
     if (motion.listed && placement.want == Want::unload) gone.push_back(decision);
   }
@@ -156,6 +159,13 @@ void Dispatch::pump() {
   });
 }
 
+Dispatch::Errand Dispatch::errand_for(const Placement& placement, const Motion& motion) const {
+  if (motion.not_before_ms > state_.steady_ms()) return Errand::none;
+  if (motion.unsent) return Errand::place;
+  if (!placement.settled || (motion.missing && motion.overdue_ms <= state_.steady_ms())) return Errand::settle;
+  return motion.acknowledged < placement.generation ? Errand::direct : Errand::none;
+}
+
 void Dispatch::advance(const Placement& placement, Strings& abandoned) {
   Motion& motion = motions_[placement.decision];
   if (motion.busy) return;
@@ -163,13 +173,12 @@ void Dispatch::advance(const Placement& placement, Strings& abandoned) {
   const bool unwired = motion.unsent && !targets_.network_problem(state_.targets.at(placement.node)).empty();
   if (motion.unsent && (!answering || unwired || placement.want != Want::run))
     return abandoned.push_back(placement.decision);
-  if (!answering || motion.not_before_ms > state_.steady_ms()) return;
-  const bool due = motion.unsent || !placement.settled || motion.missing || motion.acknowledged < placement.generation;
-  if (!due) return;
+  const Errand errand = answering ? errand_for(placement, motion) : Errand::none;
+  if (errand == Errand::none) return;
   const bool joins_a_parcel = motion.unsent && parcels_.contains(parcel_key(placement));
   if (!joins_a_parcel && calls_[placement.node] >= max_calls_per_node)
     return backlog_[placement.node].push_back(placement.decision);
-  if (motion.unsent) {
+  if (errand == Errand::place) {
     if (!has_image(placement) || !mesh_.has_announced(placement)) return;
     PlaceRequest request{.assignment = assignment_for(placement),
                          .signatures = state_.env.trust.signatures(placement.image.digest)};
@@ -177,7 +186,7 @@ void Dispatch::advance(const Placement& placement, Strings& abandoned) {
     motion.unsent = false;
     motion.acknowledged = placement.generation;
     add_to_parcel(placement, std::move(request));
-  } else if (!placement.settled || motion.missing) {
+  } else if (errand == Errand::settle) {
     send({placement.decision}, {methods::settle, placement.decision, Json::object()},
          std::bind_front(&Dispatch::take_settlement, this));
   } else {

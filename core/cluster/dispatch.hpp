@@ -52,12 +52,14 @@ class Dispatch {
   struct Motion {
     bool unsent = false;  ///< This very process decided it, and has not sent it.
     bool busy = false;
-    bool listed = false;   ///< It has been in its node's inventory.
-    bool missing = false;  ///< And is not in the latest.
+    bool listed = false;     ///< It has been in its node's inventory.
+    bool missing = false;    ///< And is not in the latest.
+    int64_t overdue_ms = 0;  ///< When to ask after one that its node took and has never listed.
     int64_t acknowledged = 0;
     int64_t not_before_ms = 0;
     std::string objection;
   };
+  enum class Errand { none, place, settle, direct };
   struct Parcel {
     std::string node;
     std::vector<PlaceRequest> requests;
@@ -69,6 +71,7 @@ class Dispatch {
   Placement& record(Placement placement);
   [[nodiscard]] Assignment assignment_for(const Placement& placement) const;
   void take_up_backlog(const std::string& node);
+  [[nodiscard]] Errand errand_for(const Placement& placement, const Motion& motion) const;
   void advance(const Placement& placement, Strings& abandoned);
   void add_to_parcel(const Placement& placement, PlaceRequest request);
   void send_parcels();

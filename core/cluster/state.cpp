@@ -18,6 +18,8 @@ Result<> ClusterState::transact(const std::function<Result<>()>& work) {
   Changes changes = std::exchange(extra_, {});
   const auto effects = std::exchange(effects_, {});
   const bool must_last = std::exchange(must_last_, false);
+  for (Change& entry : sign_entries(std::exchange(unsigned_, {}), head_, env.signer))
+    changes.push_back(std::move(entry));
   if (outcome) each_table([&changes](auto& table) { table.collect(changes); });
   if (head_.index != head.index) changes.push_back(note_head(head_));
   if (outcome && !changes.empty()) {
@@ -42,7 +44,7 @@ Result<> ClusterState::transact(const std::function<Result<>()>& work) {
 void ClusterState::chain(AuditEvent event) {
   must_last();
   then([this, event] { env.events.emit("audit", event.project, to_json(event)); });
-  also_store(append_entry(head_, std::move(event), env.clock.wall_ms(), env.signer));
+  unsigned_.push_back(append_entry(head_, std::move(event), env.clock.wall_ms(), env.signer.key));
 }
 
 void ClusterState::chain(const std::string& event, const Placement& placement, std::string detail) {

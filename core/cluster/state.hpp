@@ -73,6 +73,7 @@ class ClusterState {
   }
 
   ChainLink head_;
+  std::vector<ChainLink> unsigned_;
   Changes extra_;
   std::vector<std::function<void()>> effects_;
   bool must_last_ = false;

@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "core/config/text_file.hpp"
 #include "core/config/variables.hpp"
+#include "core/model/text_file.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 

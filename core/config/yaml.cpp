@@ -1,6 +1,6 @@
 #include "core/config/yaml.hpp"
 
-#include "core/config/text_file.hpp"
+#include "core/model/text_file.hpp"
 #include "support/text.hpp"
 
 namespace berth {

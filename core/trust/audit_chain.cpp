@@ -1,5 +1,8 @@
 #include "core/trust/audit_chain.hpp"
 
+#include <atomic>
+#include <thread>
+
 #include "core/trust/digest.hpp"
 #include "core/trust/keys.hpp"
 #include "support/text.hpp"
@@ -81,14 +84,33 @@ Result<ChainLink> load_chain_head(Store& store) {
   return head;
 }
 
-Change append_entry(ChainLink& head, AuditEvent event, int64_t time_ms, const AuditSigner& signer) {
-  const std::string text =
-      to_json(AuditEntry{std::move(event), head.index + 1, time_ms, head.digest, signer.key}).text();
-  head = {head.index + 1, digest_of(text), signer.key};
-  head.signature = signer.sign(head.signed_text());
+ChainLink append_entry(ChainLink& head, AuditEvent event, int64_t time_ms, const std::string& signer) {
+  std::string text = to_json(AuditEntry{std::move(event), head.index + 1, time_ms, head.digest, signer}).text();
+  head = {head.index + 1, digest_of(text), signer};
   ChainLink link = head;
-  link.text = text;
-  return Change::put(key_of(link.index), link);
+  link.text = std::move(text);
+  return link;
+}
+
+// Signing is most of what a decision costs, and no entry's digest covers another's signature.
+Changes sign_entries(std::vector<ChainLink> entries, ChainLink& head, const AuditSigner& signer) {
+  constexpr size_t entries_worth_a_thread = 32;
+  static const size_t cores = std::thread::hardware_concurrency();
+  const size_t shares = std::min(entries.size() / entries_worth_a_thread, cores);
+  Changes changes(entries.size());
+  std::atomic<size_t> next = 0;
+  const auto sign_some = [&] {
+    for (size_t index = 0; (index = next++) < entries.size();) {
+      entries[index].signature = signer.sign(entries[index].signed_text());
+      changes[index] = Change::put(key_of(entries[index].index), entries[index]);
+    }
+  };
+  std::vector<std::jthread> others;
+  while (others.size() + 1 < shares) others.emplace_back(sign_some);
+  sign_some();
+  others.clear();
+  if (!entries.empty()) head.signature = entries.back().signature;
+  return changes;
 }
 
 Change note_head(const ChainLink& head) { return Change::put("self", HeadHint{head.index}); }

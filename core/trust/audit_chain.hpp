@@ -65,13 +65,15 @@ struct ChainLink {
 
 struct AuditSigner {
   std::string key;
-  std::function<std::string(std::string_view text)> sign;
+  std::function<std::string(std::string_view text)> sign;  ///< From several threads at once.
 };
 
 /// With an index of zero when the chain is empty.
 Result<ChainLink> load_chain_head(Store& store);
-/// Moves `head` on, and returns the change that stores the entry.
-Change append_entry(ChainLink& head, AuditEvent event, int64_t time_ms, const AuditSigner& signer);
+/// Moves `head` on, and returns the entry. Neither is signed yet.
+ChainLink append_entry(ChainLink& head, AuditEvent event, int64_t time_ms, const std::string& signer);
+/// Signs the entries that lead up to `head`, and it, and returns the changes that store them.
+Changes sign_entries(std::vector<ChainLink> entries, ChainLink& head, const AuditSigner& signer);
 /// Tells load_chain_head() where to look. Without it a store may have to sort the whole chain.
 Change note_head(const ChainLink& head);
 /// Up to `limit` entries, from this index on.

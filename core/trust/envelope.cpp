@@ -6,10 +6,32 @@
 #include "support/text.hpp"
 
 namespace berth {
+namespace {
+
+template <class Message>
+std::string text_of(Message& message) {
+  Json json = to_json(message);
+  if (!message.body.is_null()) json.put("body", std::move(message.body));
+  return json.text();
+}
+
+template <class Message>
+Result<Message> message_in(std::string_view text) {
+  Json json = BERTH_TRY(Json::parse(text));
+  Message message = BERTH_TRY(from_json<Message>(json));
+  message.body = json.take("body");
+  if (message.body.is_null()) message.body = Json::object();
+  return message;
+}
+
+}  // namespace
 
 std::string seal(const Identity& signer, Purpose purpose, const std::string& text) {
   return cat(signer.sign(purpose, text), '\n', text);
 }
+
+std::string seal(const Identity& signer, Envelope call) { return seal(signer, Purpose::call, text_of(call)); }
+std::string seal(const Identity& signer, Receipt reply) { return seal(signer, Purpose::reply, text_of(reply)); }
 
 Result<std::string_view> unseal(const std::string& key, Purpose purpose, std::string_view sealed) {
   const auto [signature, text] = cut(sealed, '\n');
@@ -18,7 +40,7 @@ Result<std::string_view> unseal(const std::string& key, Purpose purpose, std::st
 }
 
 Result<Receipt> open_receipt(const std::string& key, std::string_view sealed_call, std::string_view sealed_receipt) {
-  Receipt receipt = BERTH_TRY(parse_as<Receipt>(BERTH_TRY(unseal(key, Purpose::reply, sealed_receipt))));
+  Receipt receipt = BERTH_TRY(message_in<Receipt>(BERTH_TRY(unseal(key, Purpose::reply, sealed_receipt))));
   if (receipt.call != digest_of(sealed_call)) return invalid("it answers another call");
   return receipt;
 }
@@ -27,7 +49,7 @@ Doorman::Doorman(std::string own_id) : id_(std::move(own_id)), session_(new_id()
 
 Result<Envelope> Doorman::admit(const std::string& caller, std::string_view sealed, int64_t now_ms) {
   constexpr size_t longest_nonce = 64;
-  Envelope call = BERTH_TRY(parse_as<Envelope>(BERTH_TRY(unseal(caller, Purpose::call, sealed))));
+  Envelope call = BERTH_TRY(message_in<Envelope>(BERTH_TRY(unseal(caller, Purpose::call, sealed))));
   if (call.version != node_protocol_version)
     return fail(Status::unsupported, "it is of protocol ", call.version, ", not ", node_protocol_version);
   if (call.sender != caller) return invalid("its sender is not the key that connected");

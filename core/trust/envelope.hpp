@@ -12,6 +12,7 @@ inline constexpr int node_protocol_version = 1;
 /// Also how far apart two clocks may be.
 inline constexpr int64_t call_lifetime_ms = 60'000;
 
+/// Its body, like a receipt's, can be large, and so is moved in and out of the text apart from the other fields.
 struct Envelope {
   int version = node_protocol_version;
   std::string sender;     ///< A public key.
@@ -22,7 +23,7 @@ struct Envelope {
   int64_t expires_ms = 0;
   std::string decision;
   int64_t epoch = 0;
-  RawJson body;
+  Json body;
 
   void fields(auto& field) {
     field.required("version", version);
@@ -34,7 +35,6 @@ struct Envelope {
     field.required("expires_ms", expires_ms);
     field.optional("decision", decision);
     field.optional("epoch", epoch);
-    field.optional("body", body);
   }
 };
 
@@ -44,7 +44,7 @@ struct Receipt {
   bool admitted = false;  ///< The envelope was in order, so an error is the method's own.
   std::string code;
   std::string error;
-  RawJson body;
+  Json body;
 
   void fields(auto& field) {
     field.required("call", call);
@@ -52,11 +52,12 @@ struct Receipt {
     field.always("admitted", admitted);
     field.optional("code", code);
     field.optional("error", error);
-    field.optional("body", body);
   }
 };
 
 std::string seal(const Identity& signer, Purpose purpose, const std::string& text);
+std::string seal(const Identity& signer, Envelope call);
+std::string seal(const Identity& signer, Receipt reply);
 /// The text, if that key signed it.
 Result<std::string_view> unseal(const std::string& key, Purpose purpose, std::string_view sealed);
 /// Also checks that it answers this very call.

@@ -1,15 +1,12 @@
-// The commands. Each returns the program's exit code.
+// The commands that only berth-cli has.
 #pragma once
 
 #include "core/config/compose.hpp"
 #include "core/model/requests.hpp"
 #include "core/model/table.hpp"
-#include "hosts/berth/client.hpp"
-#include "hosts/berth/run_flags.hpp"
+#include "hosts/berth/front/commands.hpp"
 
 namespace berth {
-
-using Exit = Result<int>;
 
 Exit list_backends(const Client& client, bool json);
 Exit list_images(const Client& client, bool json);
@@ -25,20 +22,6 @@ Exit import_image(const Client& client, const std::string& path, const std::stri
 Exit pull_image(const Client& client, const std::string& name, bool quiet);
 Exit remove_images(const Client& client, const Strings& names);
 Exit prune_images(const Client& client, bool all);
-/// Progress goes to standard error.
-Result<Json> pull(const Client& client, const std::string& name, bool quiet, const std::optional<ImageUse>& use = {});
-
-struct LogFlags {
-  std::string id;
-  bool follow = false;
-  std::string tail = "all";
-  std::string since;
-  std::string replica;
-};
-
-Exit run_job(const Client& client, const RunFlags& flags);
-Exit show_logs(const Client& client, const LogFlags& flags);
-Exit abort_jobs(const Client& client, const Strings& ids, const std::string& signal);
 
 struct ApplyFlags {
   bool wait = false;
@@ -54,17 +37,6 @@ Exit apply_project(const Client& client, const ComposeOptions& options, const Ap
 Exit take_down(const Client& client, const ComposeOptions& options);
 Exit command_services(const Client& client, std::string_view method, std::string_view action, const Strings& names,
                       const std::string& replica);
-/// The flags are those that `run` shares with it, with the service in the image's place.
-Exit exec_in_service(const Client& client, const RunFlags& flags, const std::string& replica);
-Exit attach_to_service(const Client& client, const std::string& name, const RunFlags& flags,
-                       const std::string& replica);
-
-inline std::string service_path(const std::string& name, std::string_view rest) {
-  return cat("/api/compute/", percent_encode(name), rest);
-}
-inline Query replica_query(const std::string& replica) {
-  return replica.empty() ? Query{} : Query{{"replica", replica}};
-}
 
 /// An empty `node` is whichever has it.
 Exit remove_volumes(const Client& client, const Strings& names, bool force, const std::string& node);
@@ -91,15 +63,10 @@ Exit command_instances(const Client& client, const Strings& ids, const std::stri
 Exit list_audit(const Client& client, bool json, int64_t tail);
 Exit verify_audit(const Client& client, bool json, int64_t since);
 
-Exit print(std::string_view text);
 Exit show_rows(const Json& rows, bool json, const std::vector<Column>& columns);
 /// How long ago a time in milliseconds was.
 Column age(std::string heading, std::string key);
 /// DELETE for each of the names under this path.
 Exit remove_each(const Client& client, const std::string& folder, const Strings& names, const Query& query);
-/// Goes on after a failure, which it reports, and then returns 1.
-Exit for_each(const Strings& names, const std::function<Exit(const std::string&)>& act);
-/// One line on standard error.
-void complain(std::string_view message);
 
 }  // namespace berth

@@ -1,9 +1,6 @@
-#include "core/model/error_codes.hpp"
 #include "core/model/requests.hpp"
-#include "core/model/units.hpp"
 #include "core/trust/keys.hpp"
 #include "hosts/berth/commands.hpp"
-#include "hosts/berth/credentials.hpp"
 #include "hosts/berth/folder_tar.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -11,39 +8,6 @@
 
 namespace berth {
 namespace {
-
-/// One line on a terminal, redrawn in place. Elsewhere it shows nothing.
-class ProgressLine {
- public:
-  explicit ProgressLine(bool wanted) : shown_(wanted && ::isatty(STDERR_FILENO) == 1) {}
-  ProgressLine(const ProgressLine&) = delete;
-  ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine() { draw({}); }
-
-  void update(const Json& progress) {
-    constexpr int64_t width = 30;
-    layers_[progress["layer"].integer()] = progress;
-    int64_t bytes = 0;
-    int64_t total = 0;
-    int done = 0;
-    for (const auto& [index, layer] : layers_) {
-      bytes += layer["bytes"].integer();
-      total += layer["total"].integer();
-      done += layer["done"].boolean() ? 1 : 0;
-    }
-    const int64_t filled = std::clamp<int64_t>(bytes / std::max<int64_t>(total / width, 1), 0, width);
-    draw(cat('[', std::string(filled, '='), std::string(width - filled, ' '), "] ", format_bytes(bytes), " of ",
-             format_bytes(total), ", ", done, " of ", layers_.size(), " layers"));
-  }
-
- private:
-  void draw(const std::string& text) const {
-    if (shown_) (void)write_all(STDERR_FILENO, cat('\r', text, "\x1b[K"));
-  }
-
-  bool shown_;
-  std::map<int64_t, Json> layers_;
-};
 
 Exit print_image(const Json& image) { return print(cat(image["name"].string(), ' ', image["digest"].string(), '\n')); }
 
@@ -65,26 +29,6 @@ Exit import_image(const Client& client, const std::string& path, const std::stri
   };
   return print_image(
       BERTH_TRY(client.upload("POST", "/api/images/import", {{"name", name}}, upload).within("cannot import ", path)));
-}
-
-Result<Json> pull(const Client& client, const std::string& name, bool quiet, const std::optional<ImageUse>& use) {
-  const PullRequest request{name, BERTH_TRY(docker_credentials(BERTH_TRY(ImageName::parse(name)).registry)), use};
-  const Response response = BERTH_TRY(client.request("POST", "/api/images/pull", {}, to_json(request)));
-  ProgressLine progress(!quiet);
-  std::string buffered;
-  Json image;
-  BERTH_TRY(response.message->drain([&](std::string_view piece) -> Result<> {
-    buffered += piece;
-    for (size_t end = 0; (end = buffered.find('\n')) != std::string::npos; buffered.erase(0, end + 1)) {
-      const Json line = BERTH_TRY(Json::parse(buffered.substr(0, end)));
-      if (line.find("error") != nullptr) return error_in(line);
-      if (line.find("progress") != nullptr) progress.update(line["progress"]);
-      if (line.find("image") != nullptr) image = line["image"];
-    }
-    return {};
-  }));
-  if (image.is_null()) return fail(Status::failed, "the node ended the pull of ", name, " without a result");
-  return image;
 }
 
 Exit pull_image(const Client& client, const std::string& name, bool quiet) {

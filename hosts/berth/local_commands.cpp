@@ -75,7 +75,8 @@ Result<int> new_plugin(const std::string& name, const std::string& language) {
   if (!written) (void)remove_tree(name);
   BERTH_TRY(written);
 
-  const std::string prefix = parent_of(BERTH_TRY(program_folder()));
+  std::string prefix = BERTH_TRY(program_folder());
+  while (prefix != "/" && !exists(prefix + "/bin/berth")) prefix = parent_of(prefix);
   const bool searched = prefix == "/usr" || prefix == "/usr/local";
   return print(cat("Wrote ", name, "/. To build and check it:\n  cd ", name, "\n  cmake -B build",
                    searched ? "" : " -DCMAKE_PREFIX_PATH=" + quote(prefix),

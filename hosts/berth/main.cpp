@@ -1,11 +1,9 @@
-// The command line.
+// berth-cli: the whole command line. berth hands over to it.
 #include <cstdlib>
 
-#include "core/model/controller_config.hpp"
+#include "hosts/berth/front/flag_table.hpp"
 #include "hosts/berth/local_table.hpp"
-#include "support/files.hpp"
 #include "support/launch.hpp"
-#include "support/process.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -15,8 +13,7 @@ constexpr int exit_usage = 2;
 
 class CommandLine : LocalTable {
  public:
-  /// Describing every command takes longer than many a request, so the two that are run most have a table alone.
-  explicit CommandLine(std::string_view command) {
+  CommandLine() {
     app_.set_version_flag("--version", "berth " BERTH_VERSION);
     app_.add_option("-H,--host", host_,
                     "The node or controller: unix://PATH, or https://HOST:PORT with BERTH_TOKEN and BERTH_CA")
@@ -26,9 +23,8 @@ class CommandLine : LocalTable {
     app_.require_subcommand(1);
     app_.footer(examples({"apply -f compose.yaml --wait", "ps", "image import redis.tar redis",
                           "run redis redis-server --version", "run --help"}));
-    if (command != "exec") add_run();
-    if (command != "run") add_exec();
-    if (command == "run" || command == "exec") return;
+    add_run();
+    add_exec();
     add_service_commands();
     add_volume_commands();
     add_token_commands();
@@ -53,20 +49,13 @@ class CommandLine : LocalTable {
     const Exit exit = local_action_ ? local_action_() : act_through_daemon();
     if (exit) return *exit;
     complain(exit.error().message);
-    return is_parsed(run_) || is_parsed(exec_) ? exit_launch_failed : 1;
+    return run_->parsed() || exec_->parsed() ? exit_launch_failed : 1;
   }
 
  private:
-  static bool is_parsed(const CLI::App* command) { return command != nullptr && command->parsed(); }
-
   Exit act_through_daemon() {
     compose_.project = project_;
-    if (host_.empty()) {
-      const bool only_controller =
-          !exists(std::string(default_socket)) && exists(std::string(default_controller_socket));
-      host_ = cat("unix://", only_controller ? default_controller_socket : default_socket);
-    }
-    return action_(BERTH_TRY(Client::at(host_, project_)));
+    return action_(BERTH_TRY(Client::at(host_, project_, dial)));
   }
 
   int refuse(const CLI::ParseError& error) {
@@ -87,7 +76,7 @@ class CommandLine : LocalTable {
                               : cat("unknown command ", quote(extra[0]), suggestion(extra[0], commands));
     }
     complain(cat(problem, "; see `", path, " --help`"));
-    return is_parsed(run_) ? exit_launch_failed : exit_usage;
+    return run_->parsed() ? exit_launch_failed : exit_usage;
   }
 
   CLI::App& add_listing(CLI::App& parent, const std::string& name, const std::string& purpose, const std::string& use,
@@ -98,8 +87,29 @@ class CommandLine : LocalTable {
     return command;
   }
 
+  void add_flags(CLI::App& command, std::span<const RunFlag> table) {
+    for (const RunFlag& flag : table) {
+      const std::string names(flag.names);
+      const std::string meaning(flag.meaning);
+      const auto add_one = [&]<class Value>(Value RunFlags::*member) {
+        Value& value = run_flags_.*member;
+        if constexpr (std::is_same_v<Value, bool>) {
+          command.add_flag(names, value, meaning);
+        } else if constexpr (std::is_same_v<Value, std::optional<std::string>>) {
+          // CLI11 would take an empty value for none.
+          command
+              .add_option_function<std::string>(
+                  names, [&value](const std::string& text) { value = text; }, meaning)
+              ->type_name(std::string(flag.type));
+        } else {
+          command.add_option(names, value, meaning)->type_name(std::string(flag.type))->allow_extra_args(false);
+        }
+      };
+      std::visit(add_one, flag.member);
+    }
+  }
+
   void add_run() {
-    RunFlags& flags = run_flags_;
     run_ = &add(
         app_, "run", "Run an image once, as a job, and exit with its code",
         {"run busybox echo hello", "run -it busybox sh", "run -m 256m --network none -v ./src:/src:ro -w /src gcc make",
@@ -113,50 +123,7 @@ class CommandLine : LocalTable {
                  "such command.");
     // The image and command are taken raw: as a positional option, CLI11 would split an argument like [a,b].
     run_->prefix_command()->set_help_flag("--help", "Print this help message and exit");
-    const auto value = [this](const char* name, auto& target, const char* type, const char* meaning) {
-      return run_->add_option(name, target, meaning)->type_name(type)->allow_extra_args(false);
-    };
-    run_->add_flag("-d,--detach", flags.detach, "Print the job's id once it has started, and leave it running");
-    run_->add_flag("-i,--interactive", flags.interactive, "Pass standard input to the job");
-    run_->add_flag("-t,--tty", flags.tty, "Give the job a terminal");
-    run_->add_flag("-q,--quiet", flags.quiet, "Show no progress while pulling");
-    run_->add_flag("--rm")->description("Remove the job's files when it ends, which is always done");
-    run_->add_flag("--read-only", flags.read_only, "Make the root file system read-only");
-    value("--backend", flags.backend, "NAME", "Run on this backend");
-    value("--node", flags.node, "NODE", "Run on the node with this id or host name");
-    value("--isolation", flags.isolation, "CLASS", "At least none, container, sandbox or vm");
-    value("--options", flags.options, "JSON", "Settings of the backend's own");
-    value("--network", flags.network, "MODE", "default, none or host");
-    value("--egress", flags.egress, "none|all|LIST", "What it may reach: names, *.names, addresses and CIDRs");
-    value("--scope", flags.scope, "NAME", "Count it against this scope's slots and budgets");
-    value("--retries", flags.retries, "N", "Try this many more times if its backend is away and it has not started");
-    value("--idempotency-key", flags.idempotency_key, "KEY", "If a job has this key, follow that one instead");
-    run_->add_flag("--untrusted", flags.untrusted, "Run it in a VM, with no egress unless listed, and default limits");
-    value("--timeout", flags.timeout, "TIME", "Stop the job after this long, such as 90s");
-    value("--pull", flags.pull, "WHEN", "When to pull the image")->check(CLI::IsMember({"missing", "always", "never"}));
-    value("-e,--env", flags.env, "NAME[=VALUE]", "Set a variable, or pass yours on");
-    value("--env-file", flags.env_files, "FILE", "Read variables from a file");
-    value("-v,--volume", flags.volumes, "SOURCE:TARGET[:ro]", "Mount a volume, or a file or folder of the node");
-    value("--tmpfs", flags.tmpfs, "TARGET[:OPTIONS]", "Mount an empty folder in memory");
-    value("--device", flags.devices, "SOURCE[:TARGET][:rwm]", "Allow a device of the node");
-    value("-u,--user", flags.user, "USER[:GROUP]", "Run as this user, by name or number");
-    value("-w,--workdir", flags.working_dir, "FOLDER", "Start in this folder");
-    value("-h,--hostname", flags.hostname, "NAME", "The job's host name");
-    value("-m,--memory", flags.memory, "SIZE", "Limit memory, such as 256m");
-    value("--cpus", flags.cpus, "CORES", "Limit processor time, such as 0.5");
-    value("--pids-limit", flags.pids_limit, "N", "Limit processes and threads; -1 for none");
-    value("--disk", flags.disk, "SIZE", "Limit what it writes outside its mounts");
-    value("--log-size", flags.log_size, "SIZE", "Keep about this much of its log");
-    value("--shm-size", flags.shm_size, "SIZE", "The size of /dev/shm");
-    value("--ulimit", flags.ulimits, "NAME=SOFT[:HARD]", "Set a resource limit, such as nofile");
-    value("--cap-add", flags.cap_add, "NAME", "Add a capability");
-    value("--cap-drop", flags.cap_drop, "NAME", "Drop a capability, or ALL");
-    value("--stop-signal", flags.stop_signal, "SIGNAL", "The signal that asks the job to stop");
-    value("--stop-timeout", flags.stop_timeout, "TIME", "How long it may take to stop (default 10s)");
-    run_->add_option_function<std::string>(
-            "--entrypoint", [&flags](const std::string& program) { flags.entrypoint = program; },
-            "Replace the image's entrypoint, and drop its command")
-        ->type_name("PROGRAM");
+    add_flags(*run_, flags_of_run());
   }
 
   void add_job_commands() {
@@ -242,17 +209,10 @@ class CommandLine : LocalTable {
         &add(app_, "exec", "Run a command in a service's replica, and exit with its code",
              {"exec db pg_dump shop > shop.sql", "exec -it --replica 2 web sh"}, [this](const Client& client) -> Exit {
                run_flags_.image_and_command = exec_->remaining();
-               if (exec_->remaining_size() < 2)
-                 return invalid("exec needs a service and a command, as in `berth exec web sh`");
-               return exec_in_service(client, run_flags_, replica_);
+               return exec_in_service(client, run_flags_);
              });
     exec_->prefix_command()->footer("After the options come NAME COMMAND [ARGUMENT...].\n\n" + exec_->get_footer());
-    exec_->add_flag("-i,--interactive", flags.interactive, "Pass standard input to the command");
-    exec_->add_flag("-t,--tty", flags.tty, "Give the command a terminal");
-    exec_->add_option("-e,--env", flags.env, "Set a variable")->type_name("NAME[=VALUE]")->allow_extra_args(false);
-    exec_->add_option("-u,--user", flags.user, "Run as this user")->type_name("USER[:GROUP]");
-    exec_->add_option("-w,--workdir", flags.working_dir, "Start in this folder")->type_name("FOLDER");
-    add_replica(*exec_, replica_);
+    add_flags(*exec_, flags_of_exec());
 
     CLI::App& attach =
         add(app_, "attach", "Connect to the streams of a service's replica", {"attach -i console"},
@@ -361,21 +321,11 @@ class CommandLine : LocalTable {
   LogFlags log_flags_;
 };
 
-/// The first word after the usual spellings of the options that may come before a command.
-std::string_view command_in(std::span<char*> arguments) {
-  size_t index = 1;
-  while (index < arguments.size() &&
-         contains(std::array<std::string_view, 4>{"-H", "--host", "-p", "--project"}, arguments[index]))
-    index += 2;
-  return index < arguments.size() ? arguments[index] : "";
-}
-
 }  // namespace
 }  // namespace berth
 
 int main(int argc, char** argv) try {
-  berth::fill_standard_streams();
-  berth::CommandLine command_line(berth::command_in({argv, argv + argc}));
+  berth::CommandLine command_line;
   const int code = command_line.run(argc, argv);
   std::cout.flush();
   std::quick_exit(code);  // A thread may still be waiting for input or a signal.

@@ -13,24 +13,33 @@ const Json& null_value() {
 Json::Json(const Json& other)
     : type_(other.type_), integer_(other.integer_), real_(other.real_), text_(other.text_), fd_(other.fd_) {
   children_.reserve(other.size());
-  for (const Json& child : other) add(child.key_, child);
+  for (const Json& child : other) add(child.key_, Json(child));
 }
 
 Json::~Json() = default;
 
-void Json::swap(Json& other) noexcept {
-  std::swap(type_, other.type_);
-  std::swap(integer_, other.integer_);
-  std::swap(real_, other.real_);
-  std::swap(fd_, other.fd_);
-  text_.swap(other.text_);
-  children_.swap(other.children_);
+Json::Json(Json&& other) noexcept
+    : type_(std::exchange(other.type_, BERTH_JSON_NULL)),
+      integer_(other.integer_),
+      real_(other.real_),
+      text_(std::move(other.text_)),
+      fd_(std::move(other.fd_)),
+      children_(std::move(other.children_)) {}
+
+Json& Json::operator=(Json other) noexcept {
+  type_ = other.type_;
+  integer_ = other.integer_;
+  real_ = other.real_;
+  text_ = std::move(other.text_);
+  fd_ = std::move(other.fd_);
+  children_ = std::move(other.children_);
+  return *this;
 }
 
 Json Json::object(std::initializer_list<std::pair<std::string_view, Json>> members) {
   Json json;
   json.type_ = BERTH_JSON_OBJECT;
-  for (const auto& [key, value] : members) json.add(key, value);
+  for (const auto& [key, value] : members) json.add(key, Json(value));
   return json;
 }
 
@@ -56,7 +65,9 @@ const Json& Json::operator[](std::string_view key) const {
   return found != nullptr ? *found : null_value();
 }
 
-Json& Json::add(std::string_view key, Json value) {
+Json& Json::add(std::string_view key, Json&& value) {
+  constexpr size_t usual_size = 8;
+  if (children_.capacity() == 0) children_.reserve(usual_size);
   Json& child = *children_.emplace_back(std::make_unique<Json>(std::move(value)));
   child.key_ = key;
   return child;
@@ -71,6 +82,11 @@ Json& Json::put(std::string_view key, Json value) {
 Json& Json::append(Json value) {
   if (type_ != BERTH_JSON_ARRAY) *this = array();
   return add({}, std::move(value));
+}
+
+Json Json::take(std::string_view key) {
+  const Json* found = find(key);
+  return found != nullptr ? std::move(const_cast<Json&>(*found)) : Json();
 }
 
 const Json& borrowed(const berth_json* json) {

@@ -39,13 +39,10 @@ class Json {
   Json(const char* text) : Json(std::string(text)) {}
   Json(SharedFd fd) : type_(BERTH_JSON_DESCRIPTOR), fd_(std::move(fd)) {}
   Json(const Json& other);
-  Json(Json&& other) noexcept { swap(other); }
+  Json(Json&& other) noexcept;
   ~Json();
   /// Keeps this value's key.
-  Json& operator=(Json other) noexcept {
-    swap(other);
-    return *this;
-  }
+  Json& operator=(Json other) noexcept;
 
   static Json object(std::initializer_list<std::pair<std::string_view, Json>> members = {});
   static Json array();
@@ -77,11 +74,12 @@ class Json {
   Json& put(std::string_view key, Json value);
   /// Adds an item, making this an array.
   Json& append(Json value);
+  /// Moves a member out, and leaves null in its place.
+  Json take(std::string_view key);
 
  private:
   friend class JsonBuilder;
-  void swap(Json& other) noexcept;
-  Json& add(std::string_view key, Json value);
+  Json& add(std::string_view key, Json&& value);
 
   berth_json_type type_ = BERTH_JSON_NULL;
   int64_t integer_ = 0;

@@ -3,6 +3,7 @@
 #include <rapidjson/memorystream.h>
 #include <rapidjson/prettywriter.h>
 #include <rapidjson/reader.h>
+#include <rapidjson/stringbuffer.h>
 
 #include <cmath>
 
@@ -50,15 +51,16 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   Json take() { return std::move(root_); }
 
  private:
-  Json& place(Json value) {
+  Json& place(Json&& value) {
     if (open_.empty()) return root_ = std::move(value);
-    return open_.back()->add(std::exchange(key_, {}), std::move(value));
+    Json& parent = *open_.back();
+    return parent.add(parent.type() == BERTH_JSON_OBJECT ? key_ : std::string_view(), std::move(value));
   }
-  bool leaf(Json value) {
+  bool leaf(Json&& value) {
     place(std::move(value));
     return true;
   }
-  bool enter(Json container) {
+  bool enter(Json&& container) {
     open_.push_back(&place(std::move(container)));
     return open_.size() <= max_depth;
   }
@@ -70,13 +72,6 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
 };
 
 namespace {
-
-struct StringSink {
-  using Ch = char;
-  std::string text;
-  void Put(char character) { text += character; }
-  void Flush() {}
-};
 
 rapidjson::SizeType length_of(const std::string& text) { return static_cast<rapidjson::SizeType>(text.size()); }
 
@@ -126,19 +121,19 @@ Result<Json> Json::parse(std::string_view text, const std::vector<SharedFd>* des
 
 std::string Json::text(std::vector<int>* descriptors) const {
   std::vector<int> unwanted;
-  StringSink sink;
-  rapidjson::Writer<StringSink> writer(sink);
+  rapidjson::StringBuffer sink;
+  rapidjson::Writer<rapidjson::StringBuffer> writer(sink);
   emit(*this, writer, descriptors != nullptr ? *descriptors : unwanted);
-  return std::move(sink.text);
+  return {sink.GetString(), sink.GetSize()};
 }
 
 std::string Json::indented() const {
   std::vector<int> unwanted;
-  StringSink sink;
-  rapidjson::PrettyWriter<StringSink> writer(sink);
+  rapidjson::StringBuffer sink;
+  rapidjson::PrettyWriter<rapidjson::StringBuffer> writer(sink);
   writer.SetIndent(' ', 2);
   emit(*this, writer, unwanted);
-  return sink.text + '\n';
+  return std::string(sink.GetString(), sink.GetSize()) + '\n';
 }
 
 }  // namespace berth

@@ -1,6 +1,6 @@
 #include "core/config/node_file.hpp"
 #include "core/config/schema_reader.hpp"
-#include "core/config/text_file.hpp"
+#include "core/model/text_file.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace berth {

@@ -7,7 +7,7 @@
 #include "core/model/units.hpp"
 #include "core/network/address_pool.hpp"
 #include "core/network/name_files.hpp"
-#include "hosts/berth/run_flags.hpp"
+#include "hosts/berth/front/run_flags.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace berth {

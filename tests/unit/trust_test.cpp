@@ -60,12 +60,9 @@ TEST(AuditChain, AnEntryThatIsSignedAfreshOrTakenFromAnotherChainIsFound) {
   const Identity intruder = ok(Identity::generate());
   const auto chain = [](const Identity& signer, const std::string& event) {
     ChainLink head;
-    Changes entries;
-    for (int count = 0; count < 1500; ++count) {
-      entries.push_back(
-          append_entry(head, {event}, 0, {signer.key(), std::bind_front(&Identity::sign, &signer, Purpose::audit)}));
-    }
-    return entries;
+    std::vector<ChainLink> entries(1500);
+    for (ChainLink& entry : entries) entry = append_entry(head, {event}, 0, signer.key());
+    return sign_entries(entries, head, {signer.key(), std::bind_front(&Identity::sign, &signer, Purpose::audit)});
   };
   const TemporaryFolder folder;
   const auto store = ok(open_sqlite_store(folder / "state.db"));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "support/dial.hpp"
 #include "support/http.hpp"
 #include "support/json.hpp"
 #include "support/url.hpp"
@@ -19,8 +20,11 @@ using Upload = std::function<Result<>(const std::function<Result<>(std::string_v
 /// Talks to a node's API. An error reply becomes an Error.
 class Client {
  public:
-  /// `host` is unix://PATH, or https://HOST:PORT with $BERTH_TOKEN and, for a private authority, $BERTH_CA.
-  static Result<Client> at(const std::string& host, std::string project);
+  using Dial = Result<std::unique_ptr<Connection>> (*)(const Url&, const TlsFiles&, const Deadline&);
+
+  /// `host` is unix://PATH; or empty, for this machine's daemon; or, given `dial`, https://HOST:PORT with $BERTH_TOKEN
+  /// and, for a private authority, $BERTH_CA.
+  static Result<Client> at(const std::string& host, std::string project, Dial dial = nullptr);
 
   Result<Response> request(std::string_view method, const std::string& path, const Query& query = {},
                            const Json& body = {}, Headers headers = {}) const;
@@ -39,6 +43,7 @@ class Client {
 
   std::string socket_;
   Url url_;
+  Dial dial_ = nullptr;
   std::string project_;
 };
 

@@ -1,11 +1,12 @@
-#include "hosts/berth/client.hpp"
+#include "hosts/berth/front/client.hpp"
 
 #include <csignal>
 #include <cstdlib>
 
+#include "core/model/controller_config.hpp"
 #include "core/model/error_codes.hpp"
 #include "core/model/frames.hpp"
-#include "support/dial.hpp"
+#include "support/files.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"
 
@@ -32,12 +33,16 @@ Result<Json> Response::json() const {
   return text.empty() ? Json() : Json::parse(text).within("the node's reply");
 }
 
-Result<Client> Client::at(const std::string& host, std::string project) {
+Result<Client> Client::at(const std::string& host, std::string project, Dial dial) {
   constexpr std::string_view scheme = "unix://";
   Client client;
-  if (host.starts_with(scheme)) {
+  if (host.empty()) {
+    const bool only_controller = !exists(std::string(default_socket)) && exists(std::string(default_controller_socket));
+    client.socket_ = only_controller ? default_controller_socket : default_socket;
+  } else if (host.starts_with(scheme)) {
     client.socket_ = host.substr(scheme.size());
-  } else if (host.starts_with("https://")) {
+  } else if (host.starts_with("https://") && dial != nullptr) {
+    client.dial_ = dial;
     client.url_ = BERTH_TRY(Url::parse(host));
     (void)std::signal(SIGPIPE, SIG_IGN);  // OpenSSL writes with plain write().
   } else {
@@ -49,7 +54,7 @@ Result<Client> Client::at(const std::string& host, std::string project) {
 
 Result<std::unique_ptr<Connection>> Client::connect() const {
   if (!url_.authority.empty()) {
-    auto connection = dial(url_, {from_environment("BERTH_CA")}, Deadline::in(std::chrono::seconds(30)));
+    auto connection = dial_(url_, {from_environment("BERTH_CA")}, Deadline::in(std::chrono::seconds(30)));
     if (connection || connection.error().status != Status::invalid) return connection;
     return invalid(connection.error().message, "; name its authority's file in BERTH_CA");
   }

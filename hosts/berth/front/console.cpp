@@ -1,4 +1,4 @@
-#include "hosts/berth/console.hpp"
+#include "hosts/berth/front/console.hpp"
 
 #include <sys/ioctl.h>
 

@@ -1,4 +1,4 @@
-#include "hosts/berth/commands.hpp"
+#include "hosts/berth/front/commands.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 

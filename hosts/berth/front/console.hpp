@@ -6,7 +6,7 @@
 #include <berth/start.hpp>
 #include <mutex>
 
-#include "hosts/berth/client.hpp"
+#include "hosts/berth/front/client.hpp"
 
 namespace berth {
 

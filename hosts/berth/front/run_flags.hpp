@@ -4,7 +4,7 @@
 
 namespace berth {
 
-/// The flags of `berth run`, as they were typed.
+/// The flags of `berth run` and `berth exec`, as they were typed.
 struct RunFlags {
   Strings image_and_command;
   bool detach = false;
@@ -13,11 +13,12 @@ struct RunFlags {
   bool read_only = false;
   bool quiet = false;
   bool untrusted = false;
-  int retries = 0;
+  bool remove = false;
   std::optional<std::string> entrypoint;
   std::string backend, isolation, network, timeout, pull = "missing";
   std::string user, working_dir, hostname, stop_signal, stop_timeout;
-  std::string memory, cpus, pids_limit, shm_size, disk, log_size, options, scope, idempotency_key, node;
+  std::string memory, cpus, pids_limit, shm_size, disk, log_size, options, scope, idempotency_key, node, retries,
+      replica;
   Strings env, env_files, volumes, tmpfs, devices, cap_add, cap_drop, ulimits, egress;
 };
 

@@ -2,8 +2,8 @@
 #include <thread>
 
 #include "core/model/requests.hpp"
-#include "hosts/berth/commands.hpp"
-#include "hosts/berth/console.hpp"
+#include "hosts/berth/front/commands.hpp"
+#include "hosts/berth/front/console.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -29,14 +29,16 @@ Result<Json> converse(Response response, const RunFlags& flags) {
 
 }  // namespace
 
-Exit exec_in_service(const Client& client, const RunFlags& flags, const std::string& replica) {
+Exit exec_in_service(const Client& client, const RunFlags& flags) {
+  if (flags.image_and_command.size() < 2)
+    return invalid("exec needs a service and a command, as in `berth exec web sh`");
   const JobSpec spec = BERTH_TRY(job_spec_from(flags));
   ServiceExec request{
       spec.command.value_or(Strings{}), spec.env, spec.user, spec.working_dir, spec.open_stdin, {}, spec.tty};
   if (!request.argv.empty() && request.argv.front() == "--") request.argv.erase(request.argv.begin());
   if (request.tty) request.tty = terminal_size().value_or(*request.tty);
   Response response = BERTH_TRY(
-      client.open_frames("POST", service_path(spec.image, "/exec"), replica_query(replica), to_json(request)));
+      client.open_frames("POST", service_path(spec.image, "/exec"), replica_query(flags.replica), to_json(request)));
   const Json end = BERTH_TRY(converse(std::move(response), flags));
   if (end["exit_code"].is_null()) return fail(Status::failed, "the backend lost the command's exit code");
   return static_cast<int>(end["exit_code"].integer());

@@ -1,4 +1,4 @@
-#include "core/config/text_file.hpp"
+#include "core/model/text_file.hpp"
 
 #include <algorithm>
 

@@ -1,9 +1,9 @@
-#include "hosts/berth/credentials.hpp"
+#include "hosts/berth/front/credentials.hpp"
 
 #include <cstdlib>
 
-#include "core/config/text_file.hpp"
-#include "hosts/berth/commands.hpp"
+#include "core/model/text_file.hpp"
+#include "hosts/berth/front/commands.hpp"
 #include "support/base64.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"

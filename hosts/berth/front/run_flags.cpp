@@ -1,10 +1,10 @@
-#include "hosts/berth/run_flags.hpp"
+#include "hosts/berth/front/run_flags.hpp"
 
 #include <cstdlib>
 
-#include "core/config/text_file.hpp"
 #include "core/model/egress.hpp"
 #include "core/model/short_syntax.hpp"
+#include "core/model/text_file.hpp"
 #include "core/model/units.hpp"
 #include "support/files.hpp"
 #include "support/json.hpp"
@@ -96,7 +96,11 @@ Result<> read_placement(const RunFlags& flags, JobSpec& spec) {
   spec.backend = flags.backend;
   spec.scope = flags.scope;
   spec.siting.node = flags.node;
-  spec.retries = flags.retries;
+  if (!contains(Strings{"missing", "always", "never"}, flags.pull))
+    return invalid("--pull: ", quote(flags.pull), " is not one of missing, always, never");
+  const auto retries = flags.retries.empty() ? 0 : parse_integer<int>(flags.retries);
+  if (!retries) return invalid("--retries: ", quote(flags.retries), " is not a whole number");
+  spec.retries = *retries;
   spec.idempotency_key = flags.idempotency_key;
   spec.untrusted = flags.untrusted;
   if (!flags.egress.empty()) spec.egress = BERTH_TRY(parse_egress(flags.egress).within("--egress"));
