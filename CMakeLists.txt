@@ -7,6 +7,7 @@ option(BERTH_BACKEND_NATIVE "Build the native backend" ON)
 option(BERTH_BACKEND_DOCKER "Build the Docker backend" ON)
 option(BERTH_BACKEND_VMM "Build the microVM backend" ON)
 option(BERTH_UNITY "Compile the files of large libraries in batches, which halves a full build" ON)
+option(BERTH_STATIC_PROGRAMS "Link statically the programs that run for each job. Off is only for sanitizers." ON)
 option(BERTH_TESTS "Build the tests" ON)
 set(BERTH_SYSTEMD_UNIT_DIR lib/systemd/system CACHE STRING "Where to install systemd units")
 set(BERTH_ZSH_COMPLETION_DIR ${CMAKE_INSTALL_DATADIR}/zsh/site-functions CACHE STRING "Where zsh finds completions")
@@ -50,7 +51,9 @@ find_package(OpenSSL 3 REQUIRED)
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 
 function(berth_link_statically name)
-  target_link_options(${name} PRIVATE -static)
+  if(BERTH_STATIC_PROGRAMS)
+    target_link_options(${name} PRIVATE -static)
+  endif()
 endfunction()
 
 # A program that berth runs itself. STATIC suits those that run once per instance: no loader, and few pages.

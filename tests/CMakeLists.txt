@@ -9,9 +9,10 @@ if(BERTH_BACKEND_DOCKER)
   target_sources(unit-tests PRIVATE unit/docker_test.cpp)
   target_link_libraries(unit-tests PRIVATE berth_docker)
 endif()
-if(BERTH_BACKEND_VMM)
-  target_sources(unit-tests PRIVATE unit/vmm_test.cpp fuzz/hostile_guest.cpp)
-  target_link_libraries(unit-tests PRIVATE berth_vmm_channel berth_vmm_devices berth_vmm_host)
+if(BERTH_BACKEND_DOCKER AND BERTH_BACKEND_VMM)
+  target_sources(unit-tests PRIVATE unit/vmm_test.cpp)
+  target_link_libraries(unit-tests PRIVATE berth_vmm_host)
+  add_subdirectory(fuzz)
 endif()
 target_link_libraries(unit-tests PRIVATE berth_api berth_front berth_config LibArchive::LibArchive OpenSSL::SSL GTest::gtest_main)
 berth_compile_in_batches(unit-tests)
@@ -28,6 +29,13 @@ add_test(NAME Schemas.MatchTheirStructs
 
 add_subdirectory(bench)
 add_subdirectory(simulation)
+
+if(BERTH_BACKEND_DOCKER AND BERTH_BACKEND_VMM)
+  add_executable(write-formats frozen/write_formats.cpp)
+  target_link_libraries(write-formats PRIVATE berth_model)
+  target_compile_options(write-formats PRIVATE -O0 -U_FORTIFY_SOURCE)
+  set_target_properties(write-formats PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endif()
 
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/plugins)
 foreach(fault no_entry wrong_abi future_host no_name bad_codes no_destroy crash_on_load hang_on_load unresolved

@@ -10,6 +10,7 @@ namespace {
 
 /// Twice the longest command line and environment that Linux takes by default.
 constexpr size_t max_json_bytes = size_t{4} << 20;
+constexpr size_t max_json_values = 200'000;
 
 int http_status(Status status) {
   switch (status) {
@@ -77,7 +78,7 @@ Result<Reader*> Exchange::body() {
 
 Result<Json> Exchange::json_body() {
   const std::string text = BERTH_TRY(BERTH_TRY(body())->rest(max_json_bytes).within("the request"));
-  return text.empty() ? Json::object() : Json::parse(text).within("the request");
+  return text.empty() ? Json::object() : Json::parse(text, nullptr, max_json_values).within("the request");
 }
 
 Result<> Exchange::send_head(int status, Headers headers, std::string_view rest) {

@@ -5,6 +5,7 @@
 #include "core/model/requests.hpp"
 #include "core/model/units.hpp"
 #include "core/node/attachment.hpp"
+#include "core/store/disk.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -30,6 +31,7 @@ Result<> submit(Daemon& daemon, Exchange& exchange) {
   if (const auto reach = reach_beyond_project(spec); reach && exchange.caller.scope == Scope::project) {
     return exchange.forbid("a project's token cannot ask for " + *reach);
   }
+  BERTH_TRY(check_disk(daemon.config().data_dir));
   const Feed feed = BERTH_TRY(new_feed());
   const auto [job, attend] = BERTH_TRY(daemon.submit(project, std::move(spec), exchange.wants_frames(), feed));
   if (!exchange.wants_frames()) {

@@ -1,4 +1,5 @@
 #include "core/api/routes.hpp"
+#include "core/store/disk.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -43,6 +44,7 @@ Result<> show_service(Daemon& daemon, Exchange& exchange) {
 Result<> deploy_for(Daemon& daemon, Exchange& exchange, Deployment deployment) {
   deployment.dry_run = BERTH_TRY(exchange.flag("dry_run"));
   deployment.remove_orphans = BERTH_TRY(exchange.flag("remove_orphans"));
+  if (!deployment.dry_run) BERTH_TRY(check_disk(daemon.config().data_dir));
   for (const auto& [name, spec] : deployment.spec.services) {
     const auto reach = exchange.caller.scope == Scope::project ? reach_beyond_project(spec) : std::nullopt;
     if (reach) return exchange.forbid(cat("service ", quote(name), ": a project's token cannot ask for ", *reach));

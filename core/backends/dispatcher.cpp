@@ -14,6 +14,11 @@ bool ends_instance(std::string_view operation) {
   return operation == operations::stop.name || operation == operations::destroy.name;
 }
 
+bool is_transfer(std::string_view operation, const Json& request) {
+  return operation == operations::volume_import.name || operation == operations::volume_export.name ||
+         (operation == operations::prepare.name && request["pull"].boolean());
+}
+
 }  // namespace
 
 void Dispatcher::call(const std::string& operation, const std::string& key, Result<Json> request,
@@ -26,6 +31,7 @@ void Dispatcher::call(const std::string& operation, const std::string& key, Resu
   }
   const auto call =
       std::make_shared<Pending>(Pending{operation, key, request.take(), Deadline::in(time), std::move(done)});
+  call->is_transfer = is_transfer(operation, call->request);
   call->timer = loop_.after(time, [this, time, weak = std::weak_ptr(call)] {
     const Call late = weak.lock();
     abandon(late,
@@ -34,7 +40,7 @@ void Dispatcher::call(const std::string& operation, const std::string& key, Resu
   });
   std::deque<Call>& line = lines_[key];
   line.push_back(call);
-  if (line.size() == 1) ready_.push_back(call);
+  if (line.size() == 1) lane_of(call).ready.push_back(call);
   start_ready();
 }
 
@@ -50,16 +56,18 @@ void Dispatcher::abandon(const Call& call, const Error& why) {
   if (call->cancel) {
     call->cancel->raise();
   } else {
-    std::erase(ready_, call);
+    std::erase(lane_of(call).ready, call);
     retire(call);
   }
 }
 
 void Dispatcher::start_ready() {
-  while (running_ < max_concurrent_calls && !ready_.empty()) {
-    const Call call = ready_.front();
-    ready_.pop_front();
-    run(call);
+  for (Lane* lane : {&calls_, &transfers_}) {
+    while (lane->running < lane->width && !lane->ready.empty()) {
+      const Call call = lane->ready.front();
+      lane->ready.pop_front();
+      run(call);
+    }
   }
 }
 
@@ -68,12 +76,12 @@ void Dispatcher::run(const Call& call) {
   if (!cancel) return abandon(call, cancel.error());
   call->cancel = cancel.take();
   call->deadline.cancel_fd = call->cancel->fd();
-  ++running_;
+  ++lane_of(call).running;
   workers_.submit([this, call] {
     // Moved out, so that the request's descriptors are closed by the time the caller hears.
     auto reply = plugin_->call(call->operation, std::exchange(call->request, {}), call->deadline);
     loop_.post([this, call, reply = std::move(reply)]() mutable {
-      --running_;
+      --lane_of(call).running;
       retire(call);
       start_ready();
       if (call->done) std::exchange(call->done, nullptr)(std::move(reply));
@@ -89,7 +97,7 @@ void Dispatcher::retire(const Call& call) {
   if (line.empty()) {
     lines_.erase(call->key);
   } else if (was_first) {
-    ready_.push_back(line.front());
+    lane_of(line.front()).ready.push_back(line.front());
   }
 }
 

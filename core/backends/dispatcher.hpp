@@ -18,6 +18,8 @@ class Dispatcher {
  public:
   using Done = std::function<void(Result<Json>)>;
   static constexpr size_t max_concurrent_calls = 16;
+  /// Besides those. A pull or a volume's tar goes at the pace of a registry or a client, which may stall.
+  static constexpr size_t max_concurrent_transfers = 16;
 
   Dispatcher(std::unique_ptr<Plugin> plugin, EventLoop& loop) : plugin_(std::move(plugin)), loop_(loop) {}
 
@@ -45,9 +47,16 @@ class Dispatcher {
     Done done;                   ///< Empty once the caller has heard.
     std::optional<Flag> cancel;  ///< Set once it runs.
     EventLoop::Ticket timer;
+    bool is_transfer = false;
   };
   using Call = std::shared_ptr<Pending>;
+  struct Lane {
+    size_t width = 0;
+    size_t running = 0;
+    std::deque<Call> ready;
+  };
 
+  Lane& lane_of(const Call& call) { return call->is_transfer ? transfers_ : calls_; }
   void start_ready();
   void run(const Call& call);
   void retire(const Call& call);
@@ -57,9 +66,9 @@ class Dispatcher {
   std::unique_ptr<Plugin> plugin_;
   EventLoop& loop_;
   std::map<std::string, std::deque<Call>> lines_;  ///< The first of each is running or ready.
-  std::deque<Call> ready_;
-  size_t running_ = 0;
-  WorkerPool workers_{max_concurrent_calls};
+  Lane calls_{max_concurrent_calls};
+  Lane transfers_{max_concurrent_transfers};
+  WorkerPool workers_{max_concurrent_calls + max_concurrent_transfers};
 };
 
 }  // namespace berth

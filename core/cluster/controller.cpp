@@ -16,7 +16,7 @@ Controller::Controller(ControllerConfig config, Mandate mandate, EventLoop& loop
 
 Result<> Controller::start(const NodeProcess& process) {
   BERTH_TRY(trust_.load());
-  images_ = BERTH_TRY(Images::open(config_.data_dir + "/images", store(), Keep::blobs_only));
+  images_ = BERTH_TRY(Images::open(config_.data_dir + "/images", store(), Keep::blobs_only, config_.max_layer_bytes));
   client_.emplace(identity(), BERTH_TRY(KeyedTls::create(identity().pem())), images_->content());
   Environment environment{
       store(),

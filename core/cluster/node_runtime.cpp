@@ -2,6 +2,7 @@
 
 #include "core/cluster/orders.hpp"
 #include "core/node/service_trial.hpp"
+#include "core/store/disk.hpp"
 
 namespace berth {
 namespace {
@@ -103,6 +104,7 @@ Result<> NodeRuntime::check(const PlaceRequest& request) {
     if (!contains(known_features(), feature))
       return invalid("this node is too old to know the feature ", quote(feature));
   }
+  BERTH_TRY(check_disk(node_.config().data_dir));
   BERTH_TRY(request.job ? validate(*request.job) : validate(assignment.name, spec_of(assignment)));
   return node_.parts().trust.add_signatures(assignment.version.image.digest, request.signatures);
 }

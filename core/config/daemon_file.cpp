@@ -167,7 +167,8 @@ Result<> read_daemon_file(const Yaml& document, const std::string& folder, Daemo
                        {"tls", section({{"cert", path_into(config.tls_certificate, folder)},
                                         {"key", path_into(config.tls_key, folder)}})}})},
       {"images",
-       section({{"registries", [&](const Yaml& node) { return read_registries(node, folder, config.registries); }}})},
+       section({{"registries", [&](const Yaml& node) { return read_registries(node, folder, config.registries); }},
+                {"max_layer_size", amount_into(config.max_layer_bytes, parse_bytes)}})},
       {"jobs", [&](const Yaml& node) { return read_jobs(node, config.jobs); }},
       {"trust", [&](const Yaml& node) { return read_trust(node, config.trust); }},
       {"cluster", section(std::move(own_cluster))}};

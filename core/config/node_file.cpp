@@ -22,6 +22,22 @@ Result<> read_labels(const Yaml& node, StringMap& labels) {
   });
 }
 
+Result<> read_threshold(const Yaml& node, DiskConfig& disk) {
+  const std::string text = BERTH_TRY(node.as_string());
+  const int percent = text.ends_with('%') ? parse_integer<int>(trim(cut(text, '%').first)).value_or(-1) : -1;
+  const auto bytes = parse_bytes(text);
+  if (!bytes && (percent < 0 || percent > 100))
+    return node.error(quote(text), " is neither a size, such as 10g, nor a whole percentage, such as 5%");
+  disk.below_bytes = bytes ? *bytes : 0;
+  disk.below_percent = std::max(percent, 0);
+  return {};
+}
+
+Result<> read_disk(const Yaml& node, DiskConfig& disk) {
+  return node.read_members({{"collect_below", [&disk](const Yaml& value) { return read_threshold(value, disk); }},
+                            {"keep_for", amount_into(disk.keep_for_ms, parse_duration_ms)}});
+}
+
 Result<> read_compute(const Yaml& node, const std::string& folder, ComputeConfig& compute) {
   const auto add_folder = [&](const Yaml& item) { return path_into(compute.plugin_dirs.emplace_back(), folder)(item); };
   compute.subnet_is_given = node.find("subnet") != nullptr;
@@ -52,6 +68,7 @@ Result<NodeConfig> read_node_config(const Yaml& document, const std::string& fol
   BERTH_TRY(read_daemon_file(
       document, folder, config,
       {{"labels", [&](const Yaml& node) { return read_labels(node, config.labels); }},
+       {"disk", [&](const Yaml& node) { return read_disk(node, config.disk); }},
        {"compute", [&](const Yaml& node) { return read_compute(node, folder, config.compute.emplace()); }}},
       {{"advertise", into(config.cluster.advertise, &Yaml::as_strings)}}));
   if (!config.cluster.listen && !config.cluster.controllers.empty())

@@ -3,6 +3,7 @@
 #include "core/images/decompress.hpp"
 #include "core/images/tar_reader.hpp"
 #include "core/model/identity.hpp"
+#include "core/store/disk.hpp"
 #include "core/trust/digest.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
@@ -13,6 +14,8 @@ namespace {
 
 /// Image archives keep everything this near the top, so a root tar's many files need no indexing.
 constexpr ptrdiff_t max_indexed_slashes = 2;
+constexpr size_t max_indexed_entries = 100'000;
+constexpr size_t max_indexed_path = 512;
 
 bool names_image(const std::string& written, const ImageName& name) {
   const auto parsed = ImageName::parse(written);
@@ -46,6 +49,7 @@ class ArchiveSource : public ImageSource {
   }
 
   Result<std::string> root() override { return root_; }
+  [[nodiscard]] bool lasts() const override { return false; }
 
   Result<std::unique_ptr<Reader>> open_blob(const Descriptor& blob) override {
     if (const auto made = made_up_.find(blob.digest); made != made_up_.end()) {
@@ -75,6 +79,9 @@ class ArchiveSource : public ImageSource {
       if (!entry) return first ? invalid("it is empty") : Result<>();
       if (tar.offset() + entry->size > size_ && entry->path.starts_with("blobs/")) return invalid("it is cut short");
       if (std::count(entry->path.begin(), entry->path.end(), '/') > max_indexed_slashes) continue;
+      if (members_.size() >= max_indexed_entries ||
+          entry->path.size() + entry->symlink.size() + entry->hardlink.value_or("").size() > max_indexed_path)
+        continue;
       has_blobs_ = has_blobs_ || entry->path.starts_with("blobs/sha256/");
       Extent& extent = members_[entry->path] = {tar.offset(), entry->size, entry->hardlink};
       // docker save writes a repeated layer as a link.
@@ -170,10 +177,15 @@ class ArchiveSource : public ImageSource {
 
 Result<std::unique_ptr<ImageSource>> open_archive(Reader& upload, const std::string& scratch_folder,
                                                   const ImageName& name) {
+  BERTH_TRY(check_disk(scratch_folder));
   const std::string path = cat(scratch_folder, '/', new_id());
   Fd file = BERTH_TRY(open_file(path, O_RDWR | O_CREAT | O_EXCL));
   ::unlink(path.c_str());
-  BERTH_TRY(spool_unpacked(upload, file.get()));
+  DiskWatch disk(scratch_folder);
+  BERTH_TRY(read_unpacked(upload, [&](std::string_view piece) -> Result<> {
+    BERTH_TRY(disk.before_writing(piece.size()));
+    return write_all(file.get(), piece);
+  }));
   auto source = std::make_unique<ArchiveSource>(std::move(file));
   BERTH_TRY(source->load(name));
   return source;

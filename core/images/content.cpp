@@ -8,11 +8,14 @@
 
 namespace berth {
 
-Result<Content> Content::open(const std::string& folder, Keep keep) {
+Result<Content> Content::open(const std::string& folder, Keep keep, int64_t max_layer_bytes) {
   Content content(folder, keep);
-  BERTH_TRY(remove_tree(content.scratch()));
+  content.max_layer_bytes_ = max_layer_bytes;
   BERTH_TRY(make_folders(folder));
   for (const char* part : {"/blobs", "/layers", "/scratch"}) BERTH_TRY(make_folders(folder + part));
+  // The folder itself stays, since a full disk would not give it back.
+  const Strings drafts = BERTH_TRY(list_folder(content.scratch()));
+  for (const std::string& draft : drafts) BERTH_TRY(remove_tree(cat(content.scratch(), '/', draft)));
   return content;
 }
 
@@ -33,23 +36,28 @@ Result<Image> Content::load(const std::string& manifest_digest) const {
   return parse_image(manifest, BERTH_TRY(read(BERTH_TRY(config_of(manifest)).digest)));
 }
 
-Result<Strings> Content::set_aside_all_but(const std::vector<const Image*>& images) const {
+Result<Content::Garbage> Content::discard_all_but(const std::vector<const Image*>& images) const {
   std::set<std::string> needed;
   for (const Image* image : images) {
     needed.insert({blob_path(image->manifest.digest), blob_path(image->config_blob.digest)});
     for (const Layer& layer : image->layers) needed.insert({blob_path(layer.digest), layer_path(layer)});
   }
-  Strings set_aside;
-  for (const char* part : {"/blobs/", "/layers/"}) {
-    const Strings names = BERTH_TRY(list_folder(folder_ + part));
-    for (const std::string& name : names) {
-      if (needed.contains(cat(folder_, part, name))) continue;
-      BERTH_TRY(rename_file(cat(folder_, part, name), set_aside.emplace_back(cat(scratch(), '/', new_id()))));
-    }
-    // A power cut must not bring back the name of a layer that is half deleted.
-    if (!set_aside.empty()) BERTH_TRY(sync_folder(folder_ + part));
-  }
-  return set_aside;
+  const auto unneeded = [&](const char* part) -> Result<Strings> {
+    Strings paths = BERTH_TRY(list_folder(folder_ + part));
+    for (std::string& path : paths) path = cat(folder_, part, path);
+    std::erase_if(paths, [&needed](const std::string& path) { return needed.contains(path); });
+    return paths;
+  };
+  // Blobs go first, since on a full disk even renaming may need their room.
+  const Strings blobs = BERTH_TRY(unneeded("/blobs/"));
+  for (const std::string& path : blobs) BERTH_TRY(remove_tree(path));
+  Garbage garbage{blobs.size()};
+  const Strings layers = BERTH_TRY(unneeded("/layers/"));
+  for (const std::string& path : layers)
+    BERTH_TRY(rename_file(path, garbage.layers.emplace_back(cat(scratch(), '/', new_id()))));
+  // A power cut must not bring back the name of a layer that is half deleted.
+  if (!layers.empty()) BERTH_TRY(sync_folder(folder_ + "/layers"));
+  return garbage;
 }
 
 }  // namespace berth

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/images/manifest.hpp"
+#include "core/model/node_config.hpp"
 
 namespace berth {
 
@@ -33,12 +34,13 @@ enum class Keep { unpacked, blobs_only };
 class Content {
  public:
   /// Empties the scratch folder.
-  static Result<Content> open(const std::string& folder, Keep keep);
+  static Result<Content> open(const std::string& folder, Keep keep, int64_t max_layer_bytes = usual_max_layer_bytes);
 
   /// For reading beside a daemon that has it open.
   static Content at(std::string folder, Keep keep) { return {std::move(folder), keep}; }
 
   [[nodiscard]] bool unpacks() const { return keep_ == Keep::unpacked; }
+  [[nodiscard]] int64_t max_layer_bytes() const { return max_layer_bytes_; }
   [[nodiscard]] std::string blob_path(const std::string& digest) const;
   [[nodiscard]] std::string layer_path(const Layer& layer) const;
   [[nodiscard]] std::string scratch() const { return folder_ + "/scratch"; }
@@ -47,13 +49,18 @@ class Content {
   /// Fetches and unpacks whatever the image lacks here.
   Result<> add(const ResolvedImage& resolved, ImageSource& source, const Progress& progress) const;
 
-  /// Renames all that none of `images` needs into the scratch folder, and returns the new paths.
-  Result<Strings> set_aside_all_but(const std::vector<const Image*>& images) const;
+  struct Garbage {
+    size_t blobs = 0;
+    Strings layers;  ///< Their paths in the scratch folder.
+  };
+  /// Deletes the blobs that none of `images` needs, and sets such layers aside, since deleting those takes long.
+  Result<Garbage> discard_all_but(const std::vector<const Image*>& images) const;
 
  private:
   Content(std::string folder, Keep keep) : folder_(std::move(folder)), keep_(keep) {}
   std::string folder_;
   Keep keep_;
+  int64_t max_layer_bytes_ = usual_max_layer_bytes;
 };
 
 }  // namespace berth

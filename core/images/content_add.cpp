@@ -5,6 +5,7 @@
 #include "core/images/decompress.hpp"
 #include "core/images/layer.hpp"
 #include "core/model/identity.hpp"
+#include "core/store/disk.hpp"
 #include "core/trust/digest.hpp"
 #include "support/files.hpp"
 #include "support/worker_pool.hpp"
@@ -26,6 +27,8 @@ class Addition {
   ~Addition() { (void)remove_tree(folder_); }
 
   Result<> run(const ResolvedImage& resolved) {
+    BERTH_TRY(check_disk(content_.scratch()));
+    for (const Layer& layer : image_.layers) BERTH_TRY(check_layer_size(layer.size, content_.max_layer_bytes()));
     BERTH_TRY(make_folders(folder_));
     BERTH_TRY(take_layers());
     Strings lowers;
@@ -86,7 +89,11 @@ class Addition {
     if (draft.has_blob) {
       const auto blob = BERTH_TRY(source_.open_blob(layer));
       const Fd copy = BERTH_TRY(open_file(draft_of("blob", index), O_WRONLY | O_CREAT | O_EXCL));
-      WatchedReader copying(*blob, [&copy](std::string_view piece) { return write_all(copy.get(), piece); });
+      DiskWatch disk(folder_);
+      WatchedReader copying(*blob, [&](std::string_view piece) -> Result<> {
+        BERTH_TRY(disk.before_writing(piece.size()));
+        return write_all(copy.get(), piece);
+      });
       BERTH_TRY(read_blob(index, copying, unpack));
     } else if (unpack) {
       const Fd file = BERTH_TRY(open_file(content_.blob_path(layer.digest), O_RDONLY));
@@ -119,14 +126,17 @@ class Addition {
   Result<> read_tar(size_t index, Reader& blob, bool unpack) {
     const auto decoded = BERTH_TRY(decompress(blob));
     Digester digester;
-    WatchedReader tar(*decoded, [&digester](std::string_view piece) {
+    DiskWatch disk(folder_);
+    int64_t bytes = 0;
+    WatchedReader tar(*decoded, [&](std::string_view piece) -> Result<> {
       digester.add(piece);
-      return Result<>();
+      BERTH_TRY(check_layer_size(bytes += std::ssize(piece), content_.max_layer_bytes()));
+      return disk.before_writing(piece.size());
     });
     if (unpack) {
       BERTH_TRY(make_folders(draft_of("layer", index)));
       const Fd root = BERTH_TRY(open_file(draft_of("layer", index), O_PATH | O_DIRECTORY));
-      drafts_[index].notes = BERTH_TRY(unpack_layer(tar, root.get()));
+      drafts_[index].notes = BERTH_TRY(unpack_layer(tar, root.get(), content_.max_layer_bytes()));
     }
     BERTH_TRY(tar.drain(discard));
     return expect_digest(digester.finish(), image_.layers[index].diff_id).within("once decompressed");
@@ -139,18 +149,16 @@ class Addition {
   }
 
   Result<> publish() {
-    if (moves_.empty()) return {};
     const Fd folder = BERTH_TRY(open_file(folder_, O_RDONLY | O_DIRECTORY));
-    if (::syncfs(folder.get()) != 0) return cannot("sync ", folder_);
-    std::set<std::string> changed;
+    if (!moves_.empty() && ::syncfs(folder.get()) != 0) return cannot("sync ", folder_);
     for (const auto& [from, to] : moves_) {
       // Another pull may have got there first, and an instance may be using its copy.
       if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) != 0 && errno != EEXIST) {
         return cannot("rename ", from, " to ", to);
       }
-      changed.insert(parent_of(to));
     }
-    for (const std::string& path : changed) BERTH_TRY(sync_folder(path));
+    // Even with nothing to move: whoever put the content there may have been killed before syncing its names.
+    for (const char* part : {"/blobs", "/layers"}) BERTH_TRY(sync_folder(parent_of(content_.scratch()) + part));
     return {};
   }
 

@@ -16,7 +16,7 @@ Result<> unpack_folder(const ArchiveRequest& request) {
   const Fd root = BERTH_TRY(open_file(request.folder, O_PATH | O_DIRECTORY));
   FileReader file(request.tar.get());
   const auto tar = BERTH_TRY(decompress(file));
-  return finish_layer(root.get(), BERTH_TRY(unpack_layer(*tar, root.get(), false)), {});
+  return finish_layer(root.get(), BERTH_TRY(unpack_plain_tar(*tar, root.get())), {});
 }
 
 }  // namespace berth

@@ -10,8 +10,9 @@
 
 namespace berth {
 
-Result<std::unique_ptr<Images>> Images::open(const std::string& folder, Store& store, Keep keep) {
-  auto images = std::make_unique<Images>(BERTH_TRY(Content::open(folder, keep)), store);
+Result<std::unique_ptr<Images>> Images::open(const std::string& folder, Store& store, Keep keep,
+                                             int64_t max_layer_bytes) {
+  auto images = std::make_unique<Images>(BERTH_TRY(Content::open(folder, keep, max_layer_bytes)), store);
   const auto records = BERTH_TRY(store.load<ImageRecord>());
   for (const ImageRecord& record : records) images->names_[record.name] = record;
   return images;
@@ -31,7 +32,7 @@ Result<ImageRecord> Images::add(const ImageName& name, ImageSource& source, cons
   BERTH_TRY(content_.add(resolved, source, progress));
   if (before_naming_) BERTH_TRY(before_naming_({name.full(), digest}));
 
-  ImageRecord record{name.full(), digest, resolved.root_digest, held->config_blob.size, now_ms()};
+  ImageRecord record{name.full(), digest, resolved.root_digest, held->config_blob.size, now_ms(), source.lasts()};
   for (const Layer& layer : held->layers) record.bytes += layer.size;
   lock.lock();
   BERTH_TRY(store_.commit({Change::put(record.name, record)}));
@@ -66,12 +67,15 @@ Result<ImageHandle> Images::load(const std::string& digest) {
 
 Result<ImageHandle> Images::handle_of(const std::string& digest) {
   const std::lock_guard lock(mutex_);
-  return load(digest);
+  ImageHandle image = BERTH_TRY(load(digest));
+  used_ms_[digest] = now_ms();
+  return image;
 }
 
 Result<std::pair<ImageRecord, ImageHandle>> Images::find(const std::string& name) {
   const std::lock_guard lock(mutex_);
   const ImageRecord record = BERTH_TRY(lookup(name));
+  used_ms_[record.digest] = now_ms();
   return std::pair(record, BERTH_TRY(load(record.digest)));
 }
 
@@ -115,7 +119,9 @@ Result<Pruned> Images::forget(const std::function<Result<Strings>(const std::set
   for (const std::string& name : pruned.names) names_.erase(name);
 
   for (const auto& [name, record] : names_) kept.insert(record.digest);
-  std::erase_if(loaded_, [&kept](const auto& entry) { return !kept.contains(entry.first); });
+  const auto goes = [&kept](const auto& entry) { return !kept.contains(entry.first); };
+  std::erase_if(loaded_, goes);
+  std::erase_if(used_ms_, goes);
   std::vector<const Image*> needed;
   for (const std::string& digest : kept) {
     // An instance of a backend that keeps its own images has a digest that is not ours.
@@ -123,10 +129,10 @@ Result<Pruned> Images::forget(const std::function<Result<Strings>(const std::set
     if (image) needed.push_back(image->get());
     if (!image && image.error().status != Status::not_found) return image.error();
   }
-  const Strings garbage = BERTH_TRY(content_.set_aside_all_but(needed));
+  const Content::Garbage garbage = BERTH_TRY(content_.discard_all_but(needed));
   lock.unlock();
-  for (const std::string& path : garbage) BERTH_TRY(remove_tree(path));
-  pruned.entries = garbage.size();
+  for (const std::string& path : garbage.layers) BERTH_TRY(remove_tree(path));
+  pruned.entries = garbage.blobs + garbage.layers.size();
   return pruned;
 }
 
@@ -149,6 +155,20 @@ Result<Pruned> Images::prune(bool unused_too) {
       if (unused_too && !in_use.contains(record.digest)) unused.push_back(name);
     }
     return unused;
+  });
+}
+
+Result<Pruned> Images::collect(int64_t before_ms) {
+  return forget([&](const std::set<std::string>& in_use) -> Result<Strings> {
+    Strings oldest;
+    for (const auto& [name, record] : names_) {
+      if (in_use.contains(record.digest)) used_ms_[record.digest] = now_ms();
+      const int64_t last_ms = std::max(record.added_ms, used_ms_[record.digest]);
+      if (!record.pulled || in_use.contains(record.digest) || last_ms >= before_ms) continue;
+      before_ms = last_ms;
+      oldest = {name};
+    }
+    return oldest;
   });
 }
 

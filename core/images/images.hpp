@@ -18,6 +18,7 @@ struct ImageRecord {
   std::string root_digest;  ///< Of the index or manifest that the name led to.
   int64_t bytes = 0;        ///< Of its blobs.
   int64_t added_ms = 0;
+  bool pulled = false;  ///< So it can be had again.
 
   void fields(auto& field) {
     field.required("name", name);
@@ -25,6 +26,7 @@ struct ImageRecord {
     field.required("root_digest", root_digest);
     field.required("bytes", bytes);
     field.required("added_ms", added_ms);
+    field.always("pulled", pulled);
   }
 };
 
@@ -44,7 +46,8 @@ struct Pruned {
 /// A daemon's images. Any thread.
 class Images {
  public:
-  static Result<std::unique_ptr<Images>> open(const std::string& folder, Store& store, Keep keep = Keep::unpacked);
+  static Result<std::unique_ptr<Images>> open(const std::string& folder, Store& store, Keep keep = Keep::unpacked,
+                                              int64_t max_layer_bytes = usual_max_layer_bytes);
   Images(Content content, Store& store) : content_(std::move(content)), store_(store) {}
 
   [[nodiscard]] const Content& content() const { return content_; }
@@ -63,6 +66,8 @@ class Images {
   Result<Pruned> remove(const std::string& name);
   /// Deletes content that has no name and no user. With `unused_too`, first drops the names of images with no user.
   Result<Pruned> prune(bool unused_too);
+  /// Prunes, and first drops the name of the pulled image that has been unused the longest, if that is since this time.
+  Result<Pruned> collect(int64_t before_ms);
 
   /// The digests of all that has a name or a user.
   Result<std::set<std::string>> wanted();
@@ -85,6 +90,7 @@ class Images {
   std::mutex mutex_;
   std::map<std::string, ImageRecord> names_;
   std::map<std::string, ImageHandle> loaded_;
+  std::map<std::string, int64_t> used_ms_;  ///< By digest, since the daemon started.
 };
 
 }  // namespace berth

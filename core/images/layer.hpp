@@ -20,9 +20,14 @@ struct LayerNotes {
   StringMap links_to_lower;  ///< Hard links whose targets this layer does not hold.
 };
 
+/// A whole distribution's worth of packages has about a tenth of this.
+inline constexpr size_t max_layer_entries = 5'000'000;
+Result<> check_layer_size(int64_t bytes, int64_t max_bytes);
+
 /// Reads up to the tar's end marker. Nothing is written outside `root`, whatever the tar holds.
-/// Without `whiteouts` it is a plain tar, in which a name like .wh.x is only a name.
-Result<LayerNotes> unpack_layer(Reader& tar, int root, bool whiteouts = true);
+Result<LayerNotes> unpack_layer(Reader& tar, int root, int64_t max_bytes);
+/// Likewise for an administrator's own tar, which has no limits, and in which a name like .wh.x is only a name.
+Result<LayerNotes> unpack_plain_tar(Reader& tar, int root);
 
 /// `lowers` are finished layers, lowest first.
 Result<> finish_layer(int root, const LayerNotes& notes, const Strings& lowers);

@@ -1,5 +1,6 @@
 #include "core/images/layer.hpp"
 #include "core/images/tar_reader.hpp"
+#include "core/model/units.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"
@@ -9,8 +10,9 @@ namespace {
 
 constexpr std::string_view whiteout_prefix = ".wh.";
 constexpr std::string_view opaque_marker = ".wh..wh..opq";
-/// A whole distribution's worth of packages has about a tenth of this.
-constexpr size_t max_entries = 5'000'000;
+/// Notes are held in memory. This is room for about half a million folders.
+constexpr size_t max_note_bytes = size_t{128} << 20;
+constexpr size_t bytes_per_note = 200;
 
 template <class Paths>
 void forget_tree(Paths& paths, const std::string& path) {
@@ -20,20 +22,37 @@ void forget_tree(Paths& paths, const std::string& path) {
 
 class Unpacker {
  public:
-  Unpacker(Reader& source, int root, bool whiteouts) : tar_(source), root_(root), whiteouts_(whiteouts) {
+  /// With no `max_bytes` it is a plain tar.
+  Unpacker(Reader& source, int root, std::optional<int64_t> max_bytes)
+      : tar_(source), root_(root), whiteouts_(max_bytes), max_bytes_(max_bytes) {
     notes_.unlisted_folders.insert("");
   }
 
   Result<LayerNotes> run() {
-    for (size_t count = 0; count < max_entries; ++count) {
+    for (size_t count = 1;; ++count) {
       const auto entry = BERTH_TRY(tar_.next());
       if (!entry) return std::move(notes_);
+      if (entry->path.size() >= PATH_MAX) return invalid("a path is longer than ", PATH_MAX - 1, " bytes");
+      if (max_bytes_) BERTH_TRY(check_limits(*entry, count));
       BERTH_TRY(add(*entry).within(quote(entry->path)));
     }
-    return invalid("it has more than ", max_entries, " entries");
   }
 
  private:
+  // A sparse file counts whole, since a copy of it may not be sparse.
+  Result<> check_limits(const TarEntry& entry, size_t count) {
+    if (count > max_layer_entries) return invalid("it has more than ", max_layer_entries, " entries");
+    if (note_bytes_ > max_note_bytes) return invalid("it has too many folders, whiteouts and links to lower layers");
+    if (__builtin_add_overflow(bytes_, std::max<int64_t>(entry.size, 0), &bytes_)) bytes_ = INT64_MAX;
+    return check_layer_size(bytes_, *max_bytes_);
+  }
+
+  /// Counts a note against the limit, and returns its path.
+  const std::string& noted(const std::string& path) {
+    note_bytes_ += bytes_per_note + path.size();
+    return path;
+  }
+
   Result<> add(const TarEntry& entry) {
     if (entry.path.empty()) {
       if (S_ISDIR(entry.attributes.mode)) note_folder("", entry);
@@ -60,7 +79,7 @@ class Unpacker {
   /// Neighbours in a tar mostly share a parent, which stays open.
   Result<> enter(const std::string& path) {
     if (path == parent_path_) return {};
-    const auto note = [this](const std::string& made) { notes_.unlisted_folders.insert(made); };
+    const auto note = [this](const std::string& made) { notes_.unlisted_folders.insert(noted(made)); };
     parent_ = BERTH_TRY(make_folders_in_root(root_, path, note, &parent_resolved_));
     parent_path_ = path;
     return {};
@@ -72,16 +91,18 @@ class Unpacker {
 
   void note_folder(const std::string& path, const TarEntry& entry) {
     notes_.unlisted_folders.erase(path);
-    notes_.listed_folders[path] = entry.attributes;
+    notes_.listed_folders[noted(path)] = entry.attributes;
+    for (const auto& [name, value] : entry.attributes.xattrs)
+      note_bytes_ += bytes_per_note + name.size() + value.size();
   }
 
   Result<> note_whiteout(const std::string& name) {
     const std::string hidden = name.substr(whiteout_prefix.size());
     if (clean_path(hidden).empty()) return invalid("a whiteout must name a file");
     if (name == opaque_marker) {
-      notes_.opaque_folders.insert(parent_resolved_);
+      notes_.opaque_folders.insert(noted(parent_resolved_));
     } else {
-      notes_.whiteouts.insert(resolved(hidden));
+      notes_.whiteouts.insert(noted(resolved(hidden)));
     }
     return {};
   }
@@ -103,7 +124,7 @@ class Unpacker {
       const Fd file = BERTH_TRY(open_at(parent_.get(), name, O_WRONLY | O_CREAT | O_EXCL));
       BERTH_TRY(tar_.extract(file.get(), entry.size));
     } else if (S_ISCHR(entry.attributes.mode) && entry.attributes.device == 0) {
-      notes_.whiteouts.insert(resolved(name));  // overlayfs could show it as nothing else.
+      notes_.whiteouts.insert(noted(resolved(name)));  // overlayfs could show it as nothing else.
       return {};
     } else {
       BERTH_TRY(make_node(parent_.get(), name, entry.attributes, entry.symlink));
@@ -120,13 +141,16 @@ class Unpacker {
     }
     // An empty file holds its place, so that a later entry of this name replaces it like any other.
     BERTH_TRY(open_at(parent_.get(), name, O_WRONLY | O_CREAT | O_EXCL));
-    notes_.links_to_lower[resolved(name)] = target;
+    notes_.links_to_lower[noted(resolved(name))] = noted(target);
     return {};
   }
 
   TarReader tar_;
   int root_;
   bool whiteouts_;
+  std::optional<int64_t> max_bytes_;
+  int64_t bytes_ = 0;
+  size_t note_bytes_ = 0;
   LayerNotes notes_;
   Fd parent_;
   std::string parent_path_;
@@ -135,6 +159,15 @@ class Unpacker {
 
 }  // namespace
 
-Result<LayerNotes> unpack_layer(Reader& tar, int root, bool whiteouts) { return Unpacker(tar, root, whiteouts).run(); }
+Result<> check_layer_size(int64_t bytes, int64_t max_bytes) {
+  if (bytes <= max_bytes) return {};
+  return invalid("a layer is larger than ", format_bytes(max_bytes), "; see images.max_layer_size");
+}
+
+Result<LayerNotes> unpack_layer(Reader& tar, int root, int64_t max_bytes) {
+  return Unpacker(tar, root, max_bytes).run();
+}
+
+Result<LayerNotes> unpack_plain_tar(Reader& tar, int root) { return Unpacker(tar, root, std::nullopt).run(); }
 
 }  // namespace berth

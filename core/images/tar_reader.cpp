@@ -112,7 +112,7 @@ Result<> TarReader::extract(int file, int64_t size) {
   return {};
 }
 
-Result<> spool_unpacked(Reader& source, int file) {
+Result<> read_unpacked(Reader& source, const std::function<Result<>(std::string_view)>& take) {
   ArchiveFeed feed(source);
   const std::unique_ptr<archive, decltype(&::archive_read_free)> reader(::archive_read_new(), ::archive_read_free);
   for (const auto support :
@@ -128,7 +128,7 @@ Result<> spool_unpacked(Reader& source, int file) {
     size_t count = 0;
     la_int64_t at = 0;
     status = ::archive_read_data_block(reader.get(), &data, &count, &at);
-    if (status == ARCHIVE_OK) BERTH_TRY(write_all(file, {static_cast<const char*>(data), count}));
+    if (status == ARCHIVE_OK) BERTH_TRY(take({static_cast<const char*>(data), count}));
   }
   if (feed.error()) return *feed.error();
   if (status == ARCHIVE_EOF) return {};

@@ -43,7 +43,7 @@ class TarReader {
   bool opened_;
 };
 
-/// Copies `source` to a file, undoing whichever of gzip, zstd, xz and bzip2 it is packed with.
-Result<> spool_unpacked(Reader& source, int file);
+/// Passes `source` on, undoing whichever of gzip, zstd, xz and bzip2 it is packed with.
+Result<> read_unpacked(Reader& source, const std::function<Result<>(std::string_view)>& take);
 
 }  // namespace berth

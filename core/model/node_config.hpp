@@ -14,6 +14,9 @@ namespace berth {
 
 inline constexpr std::string_view default_socket = "/run/berth/berth.sock";
 
+/// The largest in real use, which hold a model's weights, have about a third of this.
+inline constexpr int64_t usual_max_layer_bytes = int64_t{64} << 30;
+
 struct RegistryConfig {
   Strings mirrors;
   std::string ca_file;
@@ -48,6 +51,13 @@ struct JobsConfig {
   UntrustedLimits untrusted;
 };
 
+/// When to collect unused images and old jobs.
+struct DiskConfig {
+  int64_t below_bytes = 0;
+  int64_t below_percent = 5;
+  int64_t keep_for_ms = 3'600'000;
+};
+
 struct ClusterConfig {
   std::optional<Endpoint> listen;
   Strings controllers;               ///< Their public keys.
@@ -63,6 +73,7 @@ struct DaemonConfig {
   std::string tls_key;
   LogLevel log_level = LogLevel::info;
   RegistryConfigs registries;
+  int64_t max_layer_bytes = usual_max_layer_bytes;
   JobsConfig jobs;
   TrustConfig trust;
   ClusterConfig cluster;
@@ -70,6 +81,7 @@ struct DaemonConfig {
 
 struct NodeConfig : DaemonConfig {
   StringMap labels;
+  DiskConfig disk;
   std::optional<ComputeConfig> compute;
 };
 

@@ -1,5 +1,7 @@
 #include "core/node/acceptor.hpp"
 
+#include <netinet/in.h>
+
 #include "core/log/log.hpp"
 #include "support/sockets.hpp"
 
@@ -20,18 +22,30 @@ void Acceptor::start(EventLoop& loop, Serve serve, std::string refusal) {
 
 void Acceptor::watch(EventLoop& loop) {
   loop.while_readable(socket_, [this, &loop] {
-    const int socket = ::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (socket < 0 && errno != EAGAIN && errno != ECONNABORTED) {
+    sockaddr_in from{};
+    socklen_t size = sizeof from;
+    Fd socket(::accept4(socket_.get(), reinterpret_cast<sockaddr*>(&from), &size, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    if (!socket && errno != EAGAIN && errno != ECONNABORTED) {
       log::warning(cannot("accept a connection").message);
       pause_ = loop.after(1s, [this, &loop] { watch(loop); });
       return false;
     }
-    if (socket >= 0 && threads_.load() >= limit_) {
-      (void)send_with_descriptors(Fd(socket).get(), refusal_, {}, Deadline::in(0s));
-    } else if (socket >= 0) {
-      threads_.submit([this, socket] { serve_(Fd(socket)); });
-    }
+    const auto source = from.sin_family == AF_INET ? std::optional(Address{ntohl(from.sin_addr.s_addr)}) : std::nullopt;
+    if (socket) take(loop, std::move(socket), source);
     return true;
+  });
+}
+
+void Acceptor::take(EventLoop& loop, Fd socket, std::optional<Address> source) {
+  if (threads_.load() >= limit_ || (source && by_source_[*source] >= limit_ / 2))
+    return (void)send_with_descriptors(socket.get(), refusal_, {}, Deadline::in(0s));
+  if (source) ++by_source_[*source];
+  threads_.submit([this, &loop, socket = socket.release(), source] {
+    serve_(Fd(socket));
+    if (!source) return;
+    loop.post([this, source] {
+      if (--by_source_[*source] == 0) by_source_.erase(*source);
+    });
   });
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "core/model/address.hpp"
 #include "support/event_loop.hpp"
 #include "support/worker_pool.hpp"
@@ -15,16 +17,19 @@ class Acceptor {
 
   Result<> listen(const Endpoint& endpoint);
   void adopt(Fd listener) { socket_ = std::move(listener); }
-  /// Does nothing if there is no socket. One connection too many is sent `refusal`, and closed.
+  /// Does nothing if there is no socket. One connection too many is sent `refusal`, and closed. No one IP address may
+  /// have more than half of them.
   void start(EventLoop& loop, Serve serve, std::string refusal = {});
 
  private:
   void watch(EventLoop& loop);
+  void take(EventLoop& loop, Fd socket, std::optional<Address> source);
 
   size_t limit_;
   SharedFd socket_;
   Serve serve_;
   std::string refusal_;
+  std::map<Address, size_t> by_source_;
   EventLoop::Ticket pause_;
   WorkerPool threads_;
 };

@@ -186,15 +186,20 @@ void Jobs::release(const std::string& id) {
 void Jobs::add_to_history(const std::string& id) {
   if (held_.contains(id)) return parts_.changed();
   ended_.push_back(id);
-  for (; ended_.size() > config_.history; ended_.pop_front()) {
-    const auto oldest = entries_.extract(ended_.front());
-    // A client that follows a log makes its folder, even for an attempt that never starts.
-    for (const std::string& log : {oldest.key(), oldest.mapped().job.instance}) {
-      if (const auto removed = log.empty() ? Result<>() : remove_tree(cat(parts_.log_root, '/', log)); !removed)
-        log::warning(removed.error().message);
-    }
-    parts_.store.write_lazily({Change::erase<Job>(oldest.key())});
+  while (ended_.size() > config_.history) forget_oldest(INT64_MAX);
+}
+
+bool Jobs::forget_oldest(int64_t before_ms) {
+  if (ended_.empty() || entries_.at(ended_.front()).job.ended_ms >= before_ms) return false;
+  const auto oldest = entries_.extract(ended_.front());
+  ended_.pop_front();
+  // A client that follows a log makes its folder, even for an attempt that never starts.
+  for (const std::string& log : {oldest.key(), oldest.mapped().job.instance}) {
+    if (const auto removed = log.empty() ? Result<>() : remove_tree(cat(parts_.log_root, '/', log)); !removed)
+      log::warning(removed.error().message);
   }
+  parts_.store.write_lazily({Change::erase<Job>(oldest.key())});
+  return true;
 }
 
 void Jobs::publish(Entry& entry) {

@@ -51,6 +51,8 @@ class Jobs {
 
   /// An assigned job stays out of the history, where it could be dropped, until its controller has done with it.
   void release(const std::string& id);
+  /// Drops the first job of the history, with its log, if it ended before that time.
+  bool forget_oldest(int64_t before_ms);
 
   /// Oldest first. An empty project means all.
   [[nodiscard]] std::vector<Job> list(const std::string& project) const;

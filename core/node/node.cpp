@@ -5,6 +5,7 @@
 #include "core/log/log.hpp"
 #include "core/model/identity.hpp"
 #include "core/node/data_folder.hpp"
+#include "core/store/disk.hpp"
 
 namespace berth {
 namespace {
@@ -30,8 +31,8 @@ Result<std::string> owner_of(Store& store, const std::string& first) {
 }
 
 /// On the file system that data_dir is or would be on, since that is part of what a probe tries.
-Result<std::string> make_trial_folder(std::string near) {
-  while (!exists(near)) near = parent_of(near);
+Result<std::string> make_trial_folder(const std::string& data_dir) {
+  const std::string near = nearest_existing(data_dir);
   std::string path = cat(::access(near.c_str(), W_OK) == 0 ? near : "/tmp", "/.berth-check-XXXXXX");
   if (::mkdtemp(path.data()) == nullptr) return cannot("make the folder ", path);
   return path;
@@ -60,7 +61,8 @@ Result<Lodging> Node::open_own_state() {
   lock_ = BERTH_TRY(lock_data_dir(folder, "berthd"));
   store_ = BERTH_TRY(open_sqlite_store(database_in(folder)));
   BERTH_TRY(trust_.emplace(*store_, config_.trust).load().within(database_in(folder)));
-  images_ = BERTH_TRY(Images::open(folder + "/images", *store_).within(database_in(folder)));
+  images_ = BERTH_TRY(
+      Images::open(folder + "/images", *store_, Keep::unpacked, config_.max_layer_bytes).within(database_in(folder)));
   identity_ = BERTH_TRY(Identity::of_daemon(folder));
   return Lodging{identity_->id(), *store_, *images_, *trust_};
 }
@@ -99,6 +101,7 @@ Result<> Node::start(const NodeProcess& process, const std::optional<Lodging>& l
   for (const Assignment& assignment : assignments) jobs.held.insert(assignment.decision);
   jobs_.emplace(*parts_, *reaper_, config_.jobs, std::move(jobs), instances);
   take_down_revoked();
+  if (!lodging) collector_.emplace(*this, *parts_, *jobs_, config_);
   return {};
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/node/jobs.hpp"
+#include "core/node/collector.hpp"
 #include "core/node/loop_calls.hpp"
 #include "core/node/services.hpp"
 #include "core/trust/keys.hpp"
@@ -89,6 +89,7 @@ class Node : public LoopCalls {
   std::optional<Reaper> reaper_;
   std::optional<Jobs> jobs_;
   std::optional<Services> services_;
+  std::optional<Collector> collector_;
   Deadline shutdown_;
   EventLoop::Ticket shutdown_timer_;
 };

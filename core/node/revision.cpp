@@ -8,6 +8,9 @@
 namespace berth {
 namespace {
 
+constexpr size_t max_services = 1000;
+constexpr int64_t max_replicas_in_a_file = 100'000;
+
 bool is_working(const Service& service, const Version& version) {
   return std::any_of(service.replicas.begin(), service.replicas.end(), [&version](const Replica& replica) {
     return replica.revision == version.revision && replica.live() && !replica.dismissed &&
@@ -25,7 +28,15 @@ Result<> about(const Deployment& deployment, const std::string& name, Result<> o
 Result<> validate(const Deployment& deployment) {
   if (!is_project_name(deployment.project))
     return invalid(quote(deployment.project), " is not a project name: use a-z, 0-9, - and _");
-  for (const auto& [name, spec] : deployment.spec.services) BERTH_TRY(about(deployment, name, validate(name, spec)));
+  if (deployment.spec.services.size() > max_services)
+    return invalid("a file holds at most ", max_services, " services");
+  int64_t replicas = 0;
+  for (const auto& [name, spec] : deployment.spec.services) {
+    BERTH_TRY(about(deployment, name, validate(name, spec)));
+    replicas += spec.replicas;
+  }
+  if (replicas > max_replicas_in_a_file)
+    return invalid("a file holds at most ", max_replicas_in_a_file, " replicas in all");
   return {};
 }
 

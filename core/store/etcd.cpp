@@ -20,7 +20,7 @@ constexpr size_t max_reply_bytes = size_t{512} << 20;
 bool may_pass(int64_t code) { return contains(std::array{1, 2, 4, 14}, code); }
 
 Result<Json> reply_from(HttpMessage& response) {
-  Json reply = Json::parse(BERTH_TRY(response.rest(max_reply_bytes))).value_or({});
+  Json reply = Json::parse(BERTH_TRY(response.rest(max_reply_bytes)), nullptr, SIZE_MAX).value_or({});
   const Json& error = reply["error"];
   if (response.status == 200 && !reply.is_null() && error.is_null()) return reply;
   // A stream's errors have a shape of their own.

@@ -23,6 +23,8 @@ Result<Sqlite> Sqlite::open(const std::string& path, Access access) {
 Error Sqlite::last_error() const {
   const int code = ::sqlite3_errcode(database_.get());
   const int cause = code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? ::sqlite3_system_errno(database_.get()) : 0;
+  if (code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT)
+    return {Status::unavailable, "the disk is full", ENOSPC};
   return fail(
       code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR ? Status::invalid : Status::failed,
       ::sqlite3_errmsg(database_.get()), cause != 0 ? cat(" (", std::strerror(cause), ')') : "");

@@ -1,5 +1,8 @@
 // A Store on SQLite.
+#include <span>
+
 #include "core/store/batching_store.hpp"
+#include "core/store/disk.hpp"
 #include "core/store/sqlite.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -7,11 +10,12 @@
 namespace berth {
 namespace {
 
-constexpr int schema_version = 1;
 constexpr int application_id = 0x62727468;  // "brth"
 
+int schema_after(const Migrations& migrations) { return 1 + static_cast<int>(migrations.size()); }
+
 // It is made under another name, so an empty or half-made file under the real one can only be damage.
-Result<> create(const std::string& path) {
+Result<> create(const std::string& path, int schema_version) {
   const std::string draft = path + ".new";
   for (const char* suffix : {"", "-journal", "-wal", "-shm"}) BERTH_TRY(remove_tree(draft + suffix));
   BERTH_TRY(write_file(draft, ""));
@@ -29,12 +33,16 @@ Result<> create(const std::string& path) {
   return sync_folder(parent_of(path));
 }
 
+Result<int> schema_of(Sqlite& database) {
+  return parse_integer<int>(BERTH_TRY(database.value("PRAGMA user_version"))).value_or(0);
+}
+
 /// Returns the schema's version.
-Result<int> examine(const std::string& path) {
+Result<int> examine(const std::string& path, int schema_version) {
   const auto access = exists(path + "-wal") ? Sqlite::Access::read : Sqlite::Access::frozen;
   Sqlite database = BERTH_TRY(Sqlite::open(path, access));
   if (BERTH_TRY(database.value("PRAGMA application_id")) != cat(application_id)) return invalid("it is not berth's");
-  const int version = parse_integer<int>(BERTH_TRY(database.value("PRAGMA user_version"))).value_or(0);
+  const int version = BERTH_TRY(schema_of(database));
   if (version > schema_version) return version;
   if (version < 1) return invalid("it has no schema version");
   if (const std::string verdict = BERTH_TRY(database.value("PRAGMA quick_check(1)")); verdict != "ok") {
@@ -44,14 +52,78 @@ Result<int> examine(const std::string& path) {
   return version;
 }
 
+Result<Changes> all_records(Sqlite& database) {
+  auto rows = BERTH_TRY(database.run("SELECT kind, key, value FROM records ORDER BY kind, key"));
+  Changes records;
+  for (Strings& row : rows) records.push_back({std::move(row[0]), std::move(row[1]), std::move(row[2])});
+  return records;
+}
+
+Result<> write_records(Sqlite& database, const Changes& changes) {
+  for (const auto& [kind, key, value] : changes) {
+    BERTH_TRY(value ? database.run("REPLACE INTO records VALUES (?, ?, ?)", {kind, key, *value})
+                    : database.run("DELETE FROM records WHERE kind = ? AND key = ?", {kind, key}));
+  }
+  return {};
+}
+
+Result<> in_transaction(Sqlite& database, const std::function<Result<>()>& work) {
+  BERTH_TRY(database.run("BEGIN IMMEDIATE"));
+  auto outcome = work();
+  if (const auto committed = outcome ? database.run("COMMIT") : outcome.error(); !committed)
+    outcome = committed.error();
+  if (!outcome) (void)database.run("ROLLBACK");
+  return outcome;
+}
+
+Result<> copy_database(Sqlite& database, const std::string& path) {
+  const std::string draft = path + ".new";
+  const Fd file = BERTH_TRY(open_file(draft, O_WRONLY | O_CREAT | O_TRUNC));
+  const auto copied = database.run("VACUUM INTO ?", {draft});
+  const auto kept = !copied ? copied.error() : ::fsync(file.get()) == 0 ? rename_file(draft, path) : cannot("sync it");
+  ::unlink(draft.c_str());
+  return kept ? sync_folder(parent_of(path)) : kept;
+}
+
+Result<> migrate(Sqlite& database, const std::string& path, const Migrations& migrations) {
+  const int version = BERTH_TRY(schema_of(database));
+  if (version == schema_after(migrations)) return {};
+  BERTH_TRY(copy_database(database, cat(path, ".v", version)).within("cannot copy it first"));
+  return in_transaction(database, [&]() -> Result<> {
+    for (const Migration& step : std::span(migrations).subspan(version - 1))
+      BERTH_TRY(write_records(database, BERTH_TRY(step(BERTH_TRY(all_records(database))))));
+    BERTH_TRY(database.run(cat("PRAGMA user_version = ", schema_after(migrations))));
+    return {};
+  });
+}
+
+Result<Sqlite> open_for_writing(const std::string& path, const Migrations& migrations) {
+  BERTH_TRY(check_sqlite_store(path, migrations));
+  if (!exists(path)) BERTH_TRY(create(path, schema_after(migrations)).within("cannot create ", path));
+  Sqlite database = BERTH_TRY(Sqlite::open(path, Sqlite::Access::write).within(path));
+  // A short log is soon overwritten in place, and syncing that needs no commit of the file system's journal.
+  for (const char* sql :
+       {"PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", "PRAGMA wal_autocheckpoint = 128"}) {
+    BERTH_TRY(database.run(sql).within(path));
+  }
+  BERTH_TRY(schema_of(database).within(path));  // The first read makes the log's index, which takes room.
+  return database;
+}
+
 class SqliteBacking : public Backing {
  public:
-  explicit SqliteBacking(Sqlite database) : database_(std::move(database)) {}
+  SqliteBacking(Sqlite database, DiskReserve reserve) : database_(std::move(database)), reserve_(std::move(reserve)) {
+    reserve_.refill();
+  }
 
   Result<> apply(const Changes& changes) override {
-    auto outcome = try_apply(changes);
-    if (!outcome) (void)database_.run("ROLLBACK");
-    return outcome;
+    reserve_.refill();
+    bool again = false;
+    return reserve_.spend_on([&] {
+      // Once the log has been copied back, its blocks can be used again.
+      if (std::exchange(again, true)) (void)database_.run("PRAGMA wal_checkpoint");
+      return in_transaction(database_, [&] { return write_records(database_, changes); });
+    });
   }
 
   Result<Rows> fetch(std::string_view kind, const Range& range) override {
@@ -64,27 +136,19 @@ class SqliteBacking : public Backing {
   }
 
  private:
-  Result<> try_apply(const Changes& changes) {
-    BERTH_TRY(database_.run("BEGIN IMMEDIATE"));
-    for (const auto& [kind, key, value] : changes) {
-      BERTH_TRY(value ? database_.run("REPLACE INTO records VALUES (?, ?, ?)", {kind, key, *value})
-                      : database_.run("DELETE FROM records WHERE kind = ? AND key = ?", {kind, key}));
-    }
-    BERTH_TRY(database_.run("COMMIT"));
-    return {};
-  }
-
   Sqlite database_;
+  DiskReserve reserve_;
 };
 
 }  // namespace
 
-Result<> check_sqlite_store(const std::string& path) {
+Result<> check_sqlite_store(const std::string& path, const Migrations& migrations) {
+  const int schema_version = schema_after(migrations);
   if (!exists(path)) {
     if (!exists(path + "-wal")) return {};
     return invalid(path, " is missing but its -wal file is there; restore it, or remove that file to start empty");
   }
-  const auto version = examine(path);
+  const auto version = examine(path, schema_version);
   if (!version && version.error().status != Status::invalid) return version.error().within("cannot read ", path);
   if (!version) {
     return invalid(path, " is damaged (", version.error().message,
@@ -97,26 +161,18 @@ Result<> check_sqlite_store(const std::string& path) {
   return {};
 }
 
-Result<std::unique_ptr<Store>> open_sqlite_store(const std::string& path) {
-  BERTH_TRY(check_sqlite_store(path));
-  if (!exists(path)) BERTH_TRY(create(path).within("cannot create ", path));
-  Sqlite database = BERTH_TRY(Sqlite::open(path, Sqlite::Access::write).within(path));
-  // A short log is soon overwritten in place, and syncing that needs no commit of the file system's journal.
-  for (const char* sql :
-       {"PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL", "PRAGMA wal_autocheckpoint = 128"}) {
-    BERTH_TRY(database.run(sql).within(path));
-  }
-  return make_batching_store(std::make_unique<SqliteBacking>(std::move(database)));
+Result<std::unique_ptr<Store>> open_sqlite_store(const std::string& path, const Migrations& migrations) {
+  DiskReserve reserve(path + ".reserve");
+  Sqlite database = BERTH_TRY(reserve.spend_on([&] { return open_for_writing(path, migrations); }));
+  BERTH_TRY(migrate(database, path, migrations).within("cannot migrate ", path, ", which is as it was"));
+  return make_batching_store(std::make_unique<SqliteBacking>(std::move(database), std::move(reserve)));
 }
 
 Result<Changes> dump_sqlite_store(const std::string& path) {
   if (!exists(path)) return fail(Status::not_found, "there is no ", path);
   BERTH_TRY(check_sqlite_store(path));
   Sqlite database = BERTH_TRY(Sqlite::open(path, Sqlite::Access::read).within(path));
-  auto rows = BERTH_TRY(database.run("SELECT kind, key, value FROM records ORDER BY kind, key").within(path));
-  Changes records;
-  for (Strings& row : rows) records.push_back({std::move(row[0]), std::move(row[1]), std::move(row[2])});
-  return records;
+  return all_records(database).within(path);
 }
 
 }  // namespace berth

@@ -20,7 +20,7 @@ Result<> check(const std::string& path, const NodeProcess& process) {
   log::set_level(LogLevel::error);
   std::string verdict = path + " is valid.\n";
   for (const AgentlessConfig& target : config.agentless) {
-    const NodeConfig lodger{{config.data_dir}, {}, target.compute};
+    const NodeConfig lodger{{config.data_dir}, {}, {}, target.compute};
     const auto backends = BERTH_TRY(check_node(lodger, process).within("agentless target ", target.id));
     for (const BackendStatus& backend : backends) {
       if (backend.loaded())

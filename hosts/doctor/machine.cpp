@@ -1,10 +1,10 @@
 // Ports, routes and the disk.
 #include <ifaddrs.h>
-#include <sys/statvfs.h>
 
 #include "core/model/units.hpp"
 #include "core/network/firewall.hpp"
 #include "core/network/name_files.hpp"
+#include "core/store/disk.hpp"
 #include "hosts/doctor/diagnosis.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t too_little_bytes = int64_t{100} << 20;
 constexpr int64_t little_bytes = int64_t{2} << 30;
-constexpr uint64_t too_few_files = 10'000;
+constexpr int64_t too_few_files = 10'000;
 
 /// The rows of a table under /proc/net, without its heading.
 std::vector<Strings> rows_of(std::string_view table, size_t columns) {
@@ -97,16 +97,15 @@ Diagnosis examine_subnet(const ComputeConfig& config) {
 }
 
 Diagnosis examine_disk(const std::string& data_dir) {
-  std::string near = data_dir;
-  while (!exists(near)) near = parent_of(near);
-  struct statvfs disk {};
+  const std::string near = nearest_existing(data_dir);
   constexpr const char* remedy = "run `berth image prune --all`, free some space, or move data_dir";
-  if (::statvfs(near.c_str(), &disk) != 0) return {"disk", Severity::problem, cannot("examine ", near).message, remedy};
-  if ((disk.f_flag & ST_RDONLY) != 0)
+  const auto disk = disk_space(near);
+  if (!disk) return {"disk", Severity::problem, disk.error().message, remedy};
+  if (disk->read_only)
     return {"disk", Severity::problem, near + " is read-only", "mount it for writing, or move data_dir"};
-  if (disk.f_files > 0 && disk.f_favail < too_few_files)
-    return {"disk", Severity::problem, cat(data_dir, " has room for only ", disk.f_favail, " more files"), remedy};
-  const auto free = static_cast<int64_t>(disk.f_bavail * disk.f_frsize);
+  if (disk->free_files < too_few_files)
+    return {"disk", Severity::problem, cat(data_dir, " has room for only ", disk->free_files, " more files"), remedy};
+  const int64_t free = disk->free_bytes;
   const std::string detail = cat(data_dir, " has ", format_bytes(free), " free");
   if (free >= little_bytes) return {"disk", Severity::ok, detail};
   return {"disk", free < too_little_bytes ? Severity::problem : Severity::warning, detail, remedy};

@@ -127,7 +127,7 @@ Result<Json> Engine::call(const Ask& ask, const Deadline& deadline) {
   const Answer answer = BERTH_TRY(open(ask, deadline));
   const auto text = answer.body->rest(max_answer_bytes);
   if (!text) return lose_contact(text.error());
-  return trim(*text).empty() ? Json() : Json::parse(*text).within("the engine's answer");
+  return trim(*text).empty() ? Json() : Json::parse(*text, nullptr, SIZE_MAX).within("the engine's answer");
 }
 
 Result<std::shared_ptr<Connection>> Engine::hijack(Ask ask, const Deadline& deadline) {

@@ -20,6 +20,7 @@ Json::~Json() = default;
 
 Json::Json(Json&& other) noexcept
     : type_(std::exchange(other.type_, BERTH_JSON_NULL)),
+      ascending_(std::exchange(other.ascending_, true)),
       integer_(other.integer_),
       real_(other.real_),
       text_(std::move(other.text_)),
@@ -28,6 +29,7 @@ Json::Json(Json&& other) noexcept
 
 Json& Json::operator=(Json other) noexcept {
   type_ = other.type_;
+  ascending_ = other.ascending_;
   integer_ = other.integer_;
   real_ = other.real_;
   text_ = std::move(other.text_);
@@ -52,7 +54,7 @@ Json Json::array() {
 const Json& Json::at(size_t index) const { return index < size() ? *children_[index] : null_value(); }
 
 const Json* Json::find(std::string_view key) const {
-  if (type_ != BERTH_JSON_OBJECT) return nullptr;
+  if (type_ != BERTH_JSON_OBJECT || children_.empty() || (ascending_ && children_.back()->key_ < key)) return nullptr;
   // From the end: when a text repeats a key, the last one counts.
   for (auto child = children_.rbegin(); child != children_.rend(); ++child) {
     if ((*child)->key_ == key) return child->get();
@@ -68,6 +70,7 @@ const Json& Json::operator[](std::string_view key) const {
 Json& Json::add(std::string_view key, Json&& value) {
   constexpr size_t usual_size = 8;
   if (children_.capacity() == 0) children_.reserve(usual_size);
+  ascending_ = ascending_ && (children_.empty() || children_.back()->key_ < key);
   Json& child = *children_.emplace_back(std::make_unique<Json>(std::move(value)));
   child.key_ = key;
   return child;

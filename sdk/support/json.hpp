@@ -47,8 +47,11 @@ class Json {
   static Json object(std::initializer_list<std::pair<std::string_view, Json>> members = {});
   static Json array();
 
+  /// Two bytes of text can be a value, which takes some 150 in memory.
+  static constexpr size_t usual_max_values = 2'000'000;
   /// `{"$fd": N}` stands for `descriptors[N]`, when those are given.
-  static Result<Json> parse(std::string_view text, const std::vector<SharedFd>* descriptors = nullptr);
+  static Result<Json> parse(std::string_view text, const std::vector<SharedFd>* descriptors = nullptr,
+                            size_t max_values = usual_max_values);
   /// Appends the descriptors that the text refers to.
   [[nodiscard]] std::string text(std::vector<int>* descriptors = nullptr) const;
   [[nodiscard]] std::string indented() const;
@@ -82,6 +85,7 @@ class Json {
   Json& add(std::string_view key, Json&& value);
 
   berth_json_type type_ = BERTH_JSON_NULL;
+  bool ascending_ = true;  ///< So that writing a large map need not search it for each key.
   int64_t integer_ = 0;
   double real_ = 0;
   std::string key_;

@@ -18,7 +18,8 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   /// Copying, printing and destroying a document recurse, so its depth must be bounded.
   static constexpr size_t max_depth = 100;
 
-  explicit JsonBuilder(const std::vector<SharedFd>* descriptors) : descriptors_(descriptors) {}
+  JsonBuilder(const std::vector<SharedFd>* descriptors, size_t max_values)
+      : descriptors_(descriptors), max_values_(max_values) {}
 
   bool Null() { return leaf({}); }
   bool Bool(bool value) { return leaf(value); }
@@ -48,24 +49,28 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
     return true;
   }
 
+  [[nodiscard]] bool overfull() const { return values_ > max_values_; }
   Json take() { return std::move(root_); }
 
  private:
   Json& place(Json&& value) {
+    ++values_;
     if (open_.empty()) return root_ = std::move(value);
     Json& parent = *open_.back();
     return parent.add(parent.type() == BERTH_JSON_OBJECT ? key_ : std::string_view(), std::move(value));
   }
   bool leaf(Json&& value) {
     place(std::move(value));
-    return true;
+    return !overfull();
   }
   bool enter(Json&& container) {
     open_.push_back(&place(std::move(container)));
-    return open_.size() <= max_depth;
+    return open_.size() <= max_depth && !overfull();
   }
 
   const std::vector<SharedFd>* descriptors_;
+  size_t max_values_;
+  size_t values_ = 0;
   Json root_;
   std::vector<Json*> open_;
   std::string key_;
@@ -105,12 +110,13 @@ void emit(const Json& json, Writer& writer, std::vector<int>& descriptors) {
 
 }  // namespace
 
-Result<Json> Json::parse(std::string_view text, const std::vector<SharedFd>* descriptors) {
+Result<Json> Json::parse(std::string_view text, const std::vector<SharedFd>* descriptors, size_t max_values) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  JsonBuilder builder(descriptors);
+  JsonBuilder builder(descriptors, max_values);
   rapidjson::MemoryStream stream(text.data(), text.size());
   const rapidjson::ParseResult parsed =
       rapidjson::Reader().Parse<rapidjson::kParseNumbersAsStringsFlag>(stream, builder);
+  if (builder.overfull()) return invalid("JSON has more than ", max_values, " values");
   if (parsed.Code() == rapidjson::kParseErrorTermination) {
     return invalid("JSON is nested more than ", JsonBuilder::max_depth, " deep, or has a number out of range");
   }

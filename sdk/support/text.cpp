@@ -85,11 +85,14 @@ bool consists_of(std::string_view text, std::string_view characters) {
 
 std::string printable(std::string_view text) {
   std::string safe;
-  for (const char& character : text) {
-    if (static_cast<unsigned char>(character) < ' ' || character == '\x7f') {
-      safe.append("\\x").append(hex({&character, 1}));
+  const auto byte = [text](size_t at) { return at < text.size() ? static_cast<uint8_t>(text[at]) : uint8_t{0}; };
+  // U+0080 to U+009F are controls too, and one of them does the work of ESC [.
+  const auto begins_control = [&byte](size_t at) { return byte(at) == 0xC2 && (byte(at + 1) & 0xE0) == 0x80; };
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (byte(at) < ' ' || byte(at) == 0x7F || begins_control(at) || begins_control(at - 1)) {
+      safe.append("\\x").append(hex(text.substr(at, 1)));
     } else {
-      safe += character;
+      safe += text[at];
     }
   }
   return safe;
@@ -101,6 +104,7 @@ std::optional<std::string> nearest(std::string_view word, const std::vector<std:
   std::optional<std::string> best;
   size_t best_distance = std::max<size_t>(2, word.size() / 3) + 1;
   for (const std::string& candidate : candidates) {
+    if (word.size() >= candidate.size() + best_distance) continue;
     const size_t distance = edit_distance(lower(word), lower(candidate));
     if (distance < best_distance) {
       best = candidate;

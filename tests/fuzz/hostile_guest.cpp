@@ -12,6 +12,7 @@
 #include "plugins/vmm/devices/transport.hpp"
 #include "support/files.hpp"
 #include "support/sockets.hpp"
+#include "tests/fuzz/targets.hpp"
 
 namespace berth::vmm {
 namespace {
@@ -132,8 +133,26 @@ int play_hostile_guest(std::string_view script_bytes) {
 
 }  // namespace berth::vmm
 
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
-extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
-  berth::vmm::play_hostile_guest({data, size});
-  return 0;
+namespace berth::fuzz {
+namespace {
+
+/// Frames of the channel, each with a message that a guest's agent or its monitor sends.
+Strings guest_seeds() {
+  Strings seeds{"", "\1", "\2", "\3", "\4"};
+  for (const vmm::Message& message :
+       {vmm::Message{.exit = ExitRecord{}}, vmm::Message{.resize = TerminalSize{}}, vmm::Message{.exec = ExecRequest{}},
+        vmm::Message{.usage = StatsReply{}}, vmm::Message{.order = vmm::GuestOrder{}}}) {
+    const std::string text = to_json(message).text();
+    const std::array<uint32_t, 3> head{0, 0, static_cast<uint32_t>(text.size())};
+    const std::string frame = std::string(reinterpret_cast<const char*>(head.data()), sizeof head) + text;
+    std::string& seed = seeds.emplace_back("\5");
+    for (size_t at = 0; at < frame.size(); at += UINT8_MAX) seed += with_choice(UINT8_MAX, frame.substr(at, UINT8_MAX));
+  }
+  return seeds;
 }
+
+}  // namespace
+
+const Target guest{"guest", [](std::string_view input) { vmm::play_hostile_guest(input); }, guest_seeds};
+
+}  // namespace berth::fuzz

@@ -118,7 +118,7 @@ void expect_refused_and_untouched(const std::function<void(const std::string&)>&
   const std::string before = ok(read_file(path));
   EXPECT_TRUE(fails_with(open_sqlite_store(path), message));
   EXPECT_EQ(ok(read_file(path)), before);
-  EXPECT_EQ(ok(list_folder(folder / "")), Strings{"state.db"});
+  EXPECT_EQ(ok(list_folder(folder / "")), (Strings{"state.db", "state.db.reserve"}));
 }
 
 TEST(Store, ADamagedDatabaseIsRefusedAndLeftUntouched) {
@@ -137,6 +137,34 @@ TEST(Store, ANewerDatabaseIsRefusedAndLeftUntouched) {
     ok(ok(Sqlite::open(path, Sqlite::Access::write)).run("PRAGMA user_version = 2"));
   };
   expect_refused_and_untouched(upgrade, "newer berth");
+}
+
+TEST(Store, AnOlderDatabaseIsCopiedAndThenMigratedWholeOrNotAtAll) {
+  const TemporaryFolder folder;
+  const std::string path = folder / "state.db";
+  ok(ok(open_sqlite_store(path))->commit({{"k", "a", "1"}}));
+  const auto append = [&path](const Changes& records) -> Result<Changes> {
+    EXPECT_EQ(ok(dump_sqlite_store(path + ".v1")).at(0).value, "1");
+    return Changes{{"k", "a", *records.at(0).value + '+'}};
+  };
+  const auto give_up = [](const Changes& /*records*/) -> Result<Changes> { return invalid("no way"); };
+  EXPECT_TRUE(fails_with(open_sqlite_store(path, {append, give_up}), "no way"));
+  EXPECT_EQ(ok(ok(open_sqlite_store(path))->read("k", {})), (Rows{{"a", "1"}}));
+
+  for (int opening = 0; opening < 2; ++opening)
+    EXPECT_EQ(ok(ok(open_sqlite_store(path, {append, append}))->read("k", {})), (Rows{{"a", "1++"}}));
+  EXPECT_TRUE(fails_with(open_sqlite_store(path), "newer berth"));
+  EXPECT_EQ(ok(ok(open_sqlite_store(path + ".v1"))->read("k", {})), (Rows{{"a", "1"}}));
+}
+
+TEST(Store, ADatabaseThatCannotBeCopiedIsNotMigrated) {
+  const TemporaryFolder folder;
+  const std::string path = folder / "state.db";
+  ok(open_sqlite_store(path));
+  ok(make_folders(path + ".v1/in-the-way"));
+  const auto step = [](const Changes& /*records*/) -> Result<Changes> { return Changes{{"k", "a", "2"}}; };
+  EXPECT_TRUE(fails_with(open_sqlite_store(path, {step}), "cannot copy it first"));
+  EXPECT_TRUE(ok(dump_sqlite_store(path)).empty());
 }
 
 }  // namespace

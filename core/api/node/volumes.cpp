@@ -1,6 +1,7 @@
 #include "core/node/volumes.hpp"
 #include "core/api/node/node_daemon.hpp"
 #include "core/model/identity.hpp"
+#include "core/store/disk.hpp"
 
 namespace berth {
 
@@ -35,8 +36,11 @@ Result<> NodeDaemon::serve_volume_import(Exchange& exchange) {
   const std::string path = cat(node_.images().scratch(), '/', new_id());
   Fd spool = BERTH_TRY(open_file(path, O_RDWR | O_CREAT | O_EXCL));
   ::unlink(path.c_str());
-  BERTH_TRY(
-      BERTH_TRY(exchange.body())->drain([&spool](std::string_view piece) { return write_all(spool.get(), piece); }));
+  DiskWatch disk(node_.images().scratch());
+  BERTH_TRY(BERTH_TRY(exchange.body())->drain([&](std::string_view piece) -> Result<> {
+    BERTH_TRY(disk.before_writing(piece.size()));
+    return write_all(spool.get(), piece);
+  }));
   if (::lseek(spool.get(), 0, SEEK_CUR) == 0) return invalid("the tar is empty");
   ::lseek(spool.get(), 0, SEEK_SET);
   const auto existing = find_volume(node_, {exchange.parameter("project"), exchange.subject});

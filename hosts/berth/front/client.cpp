@@ -30,7 +30,7 @@ Error unreachable(const Error& cause) {
 
 Result<Json> Response::json() const {
   const std::string text = BERTH_TRY(message->rest(max_reply_bytes).within("the node's reply"));
-  return text.empty() ? Json() : Json::parse(text).within("the node's reply");
+  return text.empty() ? Json() : Json::parse(text, nullptr, SIZE_MAX).within("the node's reply");
 }
 
 Result<Client> Client::at(const std::string& host, std::string project, Dial dial) {

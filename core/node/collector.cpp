@@ -1,0 +1,47 @@
+#include "core/node/collector.hpp"
+
+#include "core/log/log.hpp"
+#include "core/model/identity.hpp"
+#include "core/store/disk.hpp"
+
+namespace berth {
+
+using namespace std::chrono_literals;
+
+Collector::Collector(LoopCalls& node, NodeParts parts, Jobs& jobs, const NodeConfig& config)
+    : node_(node), parts_(std::move(parts)), jobs_(jobs), config_(config) {
+  timer_ = parts_.loop.after(0s, [this] { look(); });
+}
+
+bool Collector::is_short() const {
+  const auto disk = disk_space(config_.data_dir);
+  const DiskConfig& wanted = config_.disk;
+  return disk && disk->free_bytes < std::max(wanted.below_bytes, disk->total_bytes / 100 * wanted.below_percent);
+}
+
+void Collector::look() {
+  constexpr auto interval = 5s;
+  timer_ = parts_.loop.after(interval, [this] { look(); });
+  if (worker_.load() > 0 || !is_short()) return;
+  worker_.submit([this] {
+    const auto collected = collect();
+    const std::string complaint = collected ? "" : collected.error().message;
+    if (std::exchange(complaint_, complaint) != complaint && !collected) log::warning("cannot make room: ", complaint);
+  });
+}
+
+Result<> Collector::collect() {
+  const int64_t before_ms = now_ms() - config_.disk.keep_for_ms;
+  while (is_short()) {
+    const Pruned pruned = BERTH_TRY(parts_.images.collect(before_ms));
+    if (pruned.names.empty()) break;
+    log::info("the disk is short of room, so the unused image ", pruned.names.front(), " was removed");
+    parts_.loop.post(parts_.changed);
+  }
+  size_t jobs = 0;
+  while (is_short() && node_.ask([&] { return jobs_.forget_oldest(before_ms); })) ++jobs;
+  if (jobs > 0) log::info("the disk is short of room, so ", jobs, " old jobs and their logs were removed");
+  return {};
+}
+
+}  // namespace berth

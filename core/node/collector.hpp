@@ -1,0 +1,30 @@
+#pragma once
+
+#include "core/node/jobs.hpp"
+#include "core/node/loop_calls.hpp"
+#include "support/worker_pool.hpp"
+
+namespace berth {
+
+/// Makes room while the disk is under its threshold: first with images that can be pulled again, then with the oldest
+/// jobs and their logs. It must outlive the loop's run.
+class Collector {
+ public:
+  Collector(LoopCalls& node, NodeParts parts, Jobs& jobs, const NodeConfig& config);
+
+ private:
+  void look();
+  [[nodiscard]] bool is_short() const;
+  /// It waits, so not on the loop's thread.
+  Result<> collect();
+
+  LoopCalls& node_;
+  NodeParts parts_;
+  Jobs& jobs_;
+  const NodeConfig& config_;
+  EventLoop::Ticket timer_;
+  std::string complaint_;
+  WorkerPool worker_{1};
+};
+
+}  // namespace berth

@@ -1,0 +1,65 @@
+#include "core/store/disk.hpp"
+
+#include <sys/statvfs.h>
+
+#include "core/model/units.hpp"
+#include "support/files.hpp"
+
+namespace berth {
+namespace {
+
+constexpr size_t bytes_between_checks = size_t{1} << 20;
+constexpr off_t reserve_bytes = off_t{4} << 20;
+/// Small, since whatever filled the disk may take what is left of each.
+constexpr off_t slice_bytes = off_t{32} << 10;
+
+}  // namespace
+
+std::string nearest_existing(std::string path) {
+  while (!exists(path)) path = parent_of(path);
+  return path;
+}
+
+Result<DiskSpace> disk_space(const std::string& path) {
+  struct statvfs disk {};
+  if (::statvfs(path.c_str(), &disk) != 0) return cannot("examine ", path);
+  const auto bytes = [&disk](fsblkcnt_t blocks) { return static_cast<int64_t>(blocks * disk.f_frsize); };
+  // Some file systems have no fixed number of files.
+  const auto files =
+      static_cast<int64_t>(disk.f_files > 0 ? std::min<fsfilcnt_t>(disk.f_favail, INT64_MAX) : INT64_MAX);
+  return DiskSpace{bytes(disk.f_blocks), bytes(disk.f_bavail), files, (disk.f_flag & ST_RDONLY) != 0};
+}
+
+Result<> check_disk(const std::string& path) {
+  const DiskSpace disk = BERTH_TRY(disk_space(path));
+  if (disk.total_bytes == 0 || (disk.free_bytes >= least_free_bytes && disk.free_files >= least_free_files)) return {};
+  return fail(Status::unavailable, "the disk of the data folder is full: it has room for only ",
+              disk.free_files < least_free_files ? cat(disk.free_files, " more files") : format_bytes(disk.free_bytes),
+              "; remove what is not needed, as with `berth image prune --all`");
+}
+
+Result<> DiskWatch::before_writing(size_t bytes) {
+  if (bytes <= allowed_) {
+    allowed_ -= bytes;
+    return {};
+  }
+  allowed_ = bytes_between_checks;
+  return check_disk(folder_);
+}
+
+void DiskReserve::refill() {
+  if (whole_ || !check_disk(parent_of(path_))) return;
+  const auto file = open_file(path_, O_WRONLY | O_CREAT);
+  // Where blocks cannot be set aside, as on ZFS, there is no reserve.
+  whole_ = file && (::fallocate(file->get(), 0, 0, reserve_bytes) == 0 || errno == EOPNOTSUPP);
+}
+
+bool DiskReserve::give_way() {
+  whole_ = false;
+  const auto file = open_file(path_, O_WRONLY);
+  const off_t size = file ? ::lseek(file->get(), 0, SEEK_END) : 0;
+  // Freed blocks can be used again only once the file system's journal says that they are free.
+  return size > 0 && ::ftruncate(file->get(), std::max<off_t>(size - slice_bytes, 0)) == 0 && ::fsync(file->get()) == 0;
+}
+
+}  // namespace berth

@@ -1,0 +1,53 @@
+// Queries from a workload, and replies from an upstream server.
+#include "core/dns/message.hpp"
+#include "support/text.hpp"
+#include "tests/fuzz/targets.hpp"
+
+namespace berth::fuzz {
+namespace {
+
+Names dns_table() {
+  Strings many;
+  for (int last = 10; last < 250; ++last) many.push_back(cat("10.0.0.", last));
+  return Names({"10.0.0.0/24",
+                {"192.0.2.1"},
+                {{"a", "db", "a/default", {"db"}, {"10.0.0.2"}}, {"b", "web", "b/default", {"web"}, many}},
+                {{"b", "web", {"b/default"}, {"10.0.0.3"}, {{"link", "web"}}}}});
+}
+
+void run_dns(std::string_view input) {
+  static const Names names = dns_table();
+  const size_t choice = take_choice(input, 4);
+  const Transport transport = choice % 2 == 0 ? Transport::udp : Transport::tcp;
+  const Address asker = *Address::parse(choice < 2 ? "10.0.0.3" : "10.0.0.4");
+  (void)addresses_in(input);
+  const Handling handling = handle_query(names, asker, input, transport, input.size());
+  const std::string reply = handling.upstreams.empty() ? handling.reply : server_failure(input);
+  if (reply.empty()) return;
+  require(reply.substr(0, 2) == input.substr(0, 2), "a reply has its query's id");
+  require(transport == Transport::tcp || reply.size() <= 4096, "a datagram fits");
+  require(!contains(addresses_in(reply), *Address::parse("10.0.0.2")), "no other project's address is told");
+  require(handle_query(names, asker, reply, transport, 0).reply.empty(), "a reply gets no reply");
+}
+
+Strings dns_seeds() {
+  using namespace std::string_literals;
+  Strings seeds;
+  for (const char* name :
+       {"web", "link", "db.a.berth.internal", "web.b.berth.internal", "2.0.0.10.in-addr.arpa", "example.test"}) {
+    std::string question;
+    for (const std::string& label : split(name, '.')) question += cat(static_cast<char>(label.size()), label);
+    question += "\0\0\x01\0\x01"s;
+    seeds.push_back(
+        with_choice(0, cat("\x12\x34\x01\0\0\x01\0\0\0\0\0\x01"s, question, "\0\0\x29\x10\0\0\0\0\0\0\0"s)));
+    seeds.push_back(with_choice(1, cat("\x12\x34\x81\0\0\x01\0\x01\0\0\0\0"s, question,
+                                       "\xC0\x0C\0\x01\0\x01\0\0\0\0\0\x04\x01\x02\x03\x04"s)));
+  }
+  return seeds;
+}
+
+}  // namespace
+
+const Target dns{"dns", run_dns, dns_seeds};
+
+}  // namespace berth::fuzz
