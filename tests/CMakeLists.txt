@@ -54,7 +54,8 @@ add_executable(syscalls plugins/syscalls.c)
 add_executable(udp-echo plugins/udp_echo.c)
 set_target_properties(syscalls udp-echo PROPERTIES LINK_OPTIONS -static RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-# These are built against an installed SDK by the system tests. Here they only give the linter their flags.
-file(GLOB outside_sources CONFIGURE_DEPENDS ../sdk/examples/bubblewrap/*.cpp ../sdk/templates/cpp/*.cpp)
+# These are built by the system tests, or by a script. Here they only give the linter their flags.
+file(GLOB outside_sources CONFIGURE_DEPENDS ../sdk/examples/bubblewrap/*.cpp ../sdk/templates/cpp/*.cpp sanitize/*.c)
 add_library(out-of-tree OBJECT EXCLUDE_FROM_ALL ${outside_sources})
 target_link_libraries(out-of-tree PRIVATE berth_support)
+target_compile_definitions(out-of-tree PRIVATE BERTH_REPORTS="reports")

@@ -96,7 +96,8 @@ Result<> pull(Daemon& daemon, Exchange& exchange) {
     return exchange.send_piece(line.text() + '\n');
   };
   if (const auto pulled = daemon.pull_in_backend(request); pulled || pulled.error().status != Status::unsupported) {
-    BERTH_TRY(send(Json::object({{"image", to_json(BERTH_TRY(pulled))}})));
+    BERTH_TRY(pulled);
+    BERTH_TRY(send(Json::object({{"image", to_json(*pulled)}})));
     return exchange.send_piece({});
   }
   // The client sends nothing more, so its socket becomes readable only when it leaves.

@@ -44,7 +44,7 @@ Result<> show_service(Daemon& daemon, Exchange& exchange) {
 Result<> deploy_for(Daemon& daemon, Exchange& exchange, Deployment deployment) {
   deployment.dry_run = BERTH_TRY(exchange.flag("dry_run"));
   deployment.remove_orphans = BERTH_TRY(exchange.flag("remove_orphans"));
-  if (!deployment.dry_run) BERTH_TRY(check_disk(daemon.config().data_dir));
+  BERTH_TRY(check_disk(daemon.config().data_dir));
   for (const auto& [name, spec] : deployment.spec.services) {
     const auto reach = exchange.caller.scope == Scope::project ? reach_beyond_project(spec) : std::nullopt;
     if (reach) return exchange.forbid(cat("service ", quote(name), ": a project's token cannot ask for ", *reach));
@@ -59,7 +59,8 @@ Result<> put_service(Daemon& daemon, Exchange& exchange) {
 }
 
 Result<> put_project(Daemon& daemon, Exchange& exchange) {
-  return deploy_for(daemon, exchange, {exchange.subject, BERTH_TRY(exchange.body_as<ProjectSpec>())});
+  auto spec = BERTH_TRY(exchange.body_as<ProjectSpec>());
+  return deploy_for(daemon, exchange, {exchange.subject, std::move(spec)});
 }
 
 Result<> show_project(Daemon& daemon, Exchange& exchange) {
@@ -105,8 +106,8 @@ Result<> carry_out(Daemon& daemon, Exchange& exchange, Command what, const Resta
 
 template <Command what>
 Result<> command(Daemon& daemon, Exchange& exchange) {
-  return carry_out(daemon, exchange, what,
-                   {exchange.parameter("project"), exchange.subject, BERTH_TRY(exchange.replica())});
+  const auto replica = BERTH_TRY(exchange.replica());
+  return carry_out(daemon, exchange, what, {exchange.parameter("project"), exchange.subject, replica});
 }
 
 Result<> maintenance_restart(Daemon& daemon, Exchange& exchange) {

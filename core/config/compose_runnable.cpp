@@ -238,8 +238,8 @@ class ServiceReader {
     for (const Yaml& grant : grants.children) {
       const std::string source = grant.text_of("source");
       const std::string target = grant.find("target") != nullptr ? grant.text_of("target") : source;
-      PlacedFile file{target.starts_with('/') ? target : folder + target,
-                      base64_encode(BERTH_TRY(content_of(project_.document[grants.key][source])))};
+      const std::string content = BERTH_TRY(content_of(project_.document[grants.key][source]));
+      PlacedFile file{target.starts_with('/') ? target : folder + target, base64_encode(content)};
       file.mode = parse_integer<uint32_t>(grant.text_of("mode"), 8).value_or(file.mode);
       BERTH_TRY(only(grant, {{"source", ignore},
                              {"target", ignore},
@@ -261,7 +261,8 @@ class ServiceReader {
   Result<> read_ulimit(const Yaml& node) {
     const bool single = node.kind == Yaml::Kind::scalar;
     const int64_t soft = BERTH_TRY(number(single ? node : node["soft"]));
-    spec_.ulimits[node.key] = {soft, BERTH_TRY(number(single ? node : node["hard"]))};
+    const auto hard = BERTH_TRY(number(single ? node : node["hard"]));
+    spec_.ulimits[node.key] = {soft, hard};
     return {};
   }
 

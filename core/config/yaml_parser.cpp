@@ -15,6 +15,8 @@ namespace {
 constexpr size_t max_nodes = 500'000;
 constexpr size_t max_text_bytes = size_t{64} << 20;
 constexpr size_t max_depth = 64;
+/// Of one map or list. Merging two is quadratic.
+constexpr size_t max_children = 10'000;
 
 class TreeBuilder : public YAML::EventHandler {
  public:
@@ -100,10 +102,15 @@ class TreeBuilder : public YAML::EventHandler {
       if (node.kind == Yaml::Kind::null) return;
       if (root_.kind != Yaml::Kind::null) throw YAML::ParserException(mark, "a file holds only one document");
       root_ = std::move(node);
-    } else if (Open& parent = open_.back(); parent.node.kind == Yaml::Kind::list) {
+    } else if (Open& parent = open_.back(); parent.node.children.size() == max_children) {
+      const bool list = parent.node.kind == Yaml::Kind::list;
+      throw YAML::ParserException(
+          mark, cat(list ? "a list" : "a map", " holds at most ", max_children, list ? " items" : " keys"));
+    } else if (parent.node.kind == Yaml::Kind::list) {
       parent.node.children.push_back(std::move(node));
     } else if (!parent.key) {
-      if (node.kind != Yaml::Kind::scalar) throw YAML::ParserException(mark, "a key must be text");
+      if (node.kind != Yaml::Kind::scalar || contains(node.text, '\0'))
+        throw YAML::ParserException(mark, "a key must be text");
       const auto [first, fresh] = parent.key_lines.emplace(node.text, mark.line + 1);
       if (!fresh) {
         throw YAML::ParserException(mark, cat("key ", quote(node.text), " is already set on line ", first->second));

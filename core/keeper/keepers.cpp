@@ -168,7 +168,8 @@ Result<ProcessReply> Keepers::process(const InstanceRef& instance, const Deadlin
 Result<SpawnReply> Keepers::exec(const SpawnRequest& request, const Deadline& deadline) {
   if (!request.streams || !request.streams->control) return invalid("an exec needs a control stream");
   const SharedFd connection = BERTH_TRY(start_keeper(request, false, deadline));
-  return SpawnReply{request.id, BERTH_TRY(receive_as<KeeperStatus>(connection.get(), deadline)).pid};
+  const auto status = BERTH_TRY(receive_as<KeeperStatus>(connection.get(), deadline));
+  return SpawnReply{request.id, status.pid};
 }
 
 Result<> Keepers::destroy(const std::string& id, const Deadline& deadline) {

@@ -7,8 +7,8 @@
 namespace berth {
 namespace {
 
-/// Hundreds of times the size of a real one.
-constexpr size_t max_file_bytes = size_t{8} << 20;
+/// A hundred times the size of a large real one. yaml-cpp can take 240 bytes of memory for each of these.
+constexpr size_t max_file_bytes = size_t{2} << 20;
 
 void append_utf8(std::string& text, uint32_t point) {
   const int following = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;

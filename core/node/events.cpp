@@ -5,7 +5,8 @@
 namespace berth {
 
 Result<std::shared_ptr<Events::Listener>> Events::listen(std::string project) {
-  auto listener = std::make_shared<Listener>(Listener{std::move(project), BERTH_TRY(Flag::create())});
+  const Flag ready = BERTH_TRY(Flag::create());
+  auto listener = std::make_shared<Listener>(Listener{std::move(project), ready});
   const std::lock_guard lock(mutex_);
   listeners_.push_back(listener);
   return listener;

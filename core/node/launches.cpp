@@ -77,8 +77,8 @@ class Gates : public std::enable_shared_from_this<Gates> {
     const Action action{is_job() ? job_kind : service_kind, order_.project, order_.tier, backend_->manifest.isolation};
     BERTH_TRY(trust_.permit(action, image.digest));
     const Strings& features = status().features;
-    LaunchPlan plan{
-        {order_.id, status().name, image.digest, {}, boot_id(), BERTH_TRY(resolve_stop(order_.spec, config))}};
+    const StopPolicy stop = BERTH_TRY(resolve_stop(order_.spec, config));
+    LaunchPlan plan{{order_.id, status().name, image.digest, {}, boot_id(), stop}};
     StartRequest& request = plan.request = BERTH_TRY(resolve_start(order_.spec, config, order_.id, features));
     request.image = image;
     if (order_.image) plan.image = order_.image->second;

@@ -108,10 +108,14 @@ void Services::launch(Service& service, const Step& step) {
 }
 
 void Services::abandon_launch(const std::string& key, const std::string& id, const Error& why) {
-  Service& service = services_.at(key);
   launching_.erase(id);
   parts_.network.release(id);
-  std::erase_if(service.replicas, [&id](const Replica& replica) { return replica.instance == id; });
+  std::erase_if(services_.at(key).replicas, [&id](const Replica& replica) { return replica.instance == id; });
+  hold_off(key, why);
+}
+
+void Services::hold_off(const std::string& key, const Error& why) {
+  Service& service = services_.at(key);
   if (!service.obstacle || service.obstacle->message != why.message)
     log::warning("service ", key, " cannot start: ", why.message);
   service.obstacle = why;
@@ -161,9 +165,11 @@ Instances::Observer Services::observer_of(const std::string& key, const std::str
     Replica& replica = *replica_of(key, id);
     monitors_.erase(id);
     replica.exit = exit;
-    // A start that an earlier daemon left unfinished is owed, whatever the restart policy.
     replica.unwatched = replica.life == Replica::Life::unknown;
-    replica.dismissed |= !exit.started && replica.unwatched;
+    // A start that a daemon or a backend dropped says nothing of the service. It is owed, whatever the restart policy.
+    const bool dropped = !exit.started && parts_.instances.met_outage(id);
+    replica.dismissed |= dropped || (!exit.started && replica.unwatched);
+    if (dropped) hold_off(key, fail(Status::unavailable, exit.message));
     // A program that is meant to end has worked if it ended well.
     replica.proven |=
         exit.code == 0 && !replica.dismissed && services_.at(key).record.policy.restart.when != RestartWhen::always;

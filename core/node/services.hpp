@@ -58,6 +58,7 @@ class Services {
   void record_and_start(const std::string& key, const std::string& id, const std::string& replaced,
                         const Result<LaunchPlan>& plan);
   void abandon_launch(const std::string& key, const std::string& id, const Error& why);
+  void hold_off(const std::string& key, const Error& why);
   [[nodiscard]] LinkGroup group_for(const std::string& project, const ReplicaSpec& spec) const;
   [[nodiscard]] Result<> check_capacity(const Demand& demand) const;
   void dismiss(Service& service, Replica& replica);

@@ -218,7 +218,8 @@ Result<Changes> dump_etcd_store(Etcd& etcd) {
     if (!name.starts_with(records)) continue;
     const std::string record = name.substr(records.size());
     const auto [kind, key] = cut(record, '/');
-    changes.push_back({std::string(kind), std::string(key.value_or("")), BERTH_TRY(value_of(record, stored, lookup))});
+    std::string value = BERTH_TRY(value_of(record, stored, lookup));
+    changes.push_back({std::string(kind), std::string(key.value_or("")), std::move(value)});
   }
   return changes;
 }

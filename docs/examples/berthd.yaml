@@ -41,6 +41,10 @@ compute:
 #images:
 #  registries:
 #    registry.example: {mirrors: ["https://mirror.example"]}
+#  max_layer_size: 64g
+
+# With less than this free, a size or a percentage, pulled images and old jobs are removed once unused for this long.
+#disk: {collect_below: 5%, keep_for: 1h}
 
 #jobs:
 #  # How many ended jobs to keep, with their logs.

@@ -192,7 +192,8 @@ Result<Answers> Instance::await_answers() {
     const auto listed = BERTH_TRY(look());
     if (listed && listed->exit && !listed->exit->started) return broken("it never started: ", listed->exit->message);
     const bool ended = listed && listed->exit;
-    answers = {steps_, BERTH_TRY(ended && client ? client->read_to_end(rig_->patience()) : output()).output};
+    const auto printed = BERTH_TRY(ended && client ? client->read_to_end(rig_->patience()) : output());
+    answers = {steps_, printed.output};
     BERTH_TRY(answers.understood());
     return ended || answers.size() >= steps_.size();
   }));

@@ -46,8 +46,9 @@ void prepare_process() {
 
 Result<ExitCode> check(const CheckOrder& order) {
   BERTH_TRY(open_file(order.library, O_RDONLY));
+  const std::string helper_dir = BERTH_TRY(helper_folder());
   Subject subject{.library = cat(BERTH_TRY(real_path(parent_of(order.library))), '/', base_name(order.library)),
-                  .helper_dir = BERTH_TRY(helper_folder()),
+                  .helper_dir = helper_dir,
                   .owner = new_id(),
                   .patience = std::chrono::seconds(order.patience_seconds),
                   .has_built_in_image = order.image.empty()};

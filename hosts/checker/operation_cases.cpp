@@ -8,7 +8,8 @@ namespace {
 
 Result<ClientStreams> exec_in(Rig& rig, const std::string& id, const Strings& steps, const std::string& mark) {
   ClientStreams client;
-  ExecRequest request{id, BERTH_TRY(argv_for(rig, steps)), {"PATH=/bin", "BERTH_CHECK=" + mark}};
+  const Strings argv = BERTH_TRY(argv_for(rig, steps));
+  ExecRequest request{id, argv, {"PATH=/bin", "BERTH_CHECK=" + mark}};
   request.streams = BERTH_TRY(client.open("typed"));
   BERTH_TRY(rig.call(operations::exec, request));
   return client;
@@ -40,8 +41,8 @@ Result<> try_attach(Rig& rig) {
   instance.request.streams.reset();
   instance.request.open_stdin = true;
   BERTH_TRY(instance.start());
-  BERTH_TRY(rig.call(operations::attach,
-                     {instance.request.id, BERTH_TRY(instance.client.emplace().open(std::string(255, 'x')))}));
+  Streams streams = BERTH_TRY(instance.client.emplace().open(std::string(255, 'x')));
+  BERTH_TRY(rig.call(operations::attach, {instance.request.id, std::move(streams)}));
   return BERTH_TRY(instance.await_answers()).are({std::string(255, 'x')});
 }
 
@@ -104,11 +105,12 @@ Result<> try_volume_remove(Rig& rig) {
 Result<> try_volume_export(Rig& rig) {
   BERTH_TRY(with_volume(rig, "first", "write /data/file carried", ""));
   const std::string path = rig.subject.folder + "/volume.tar";
-  BERTH_TRY(rig.call(operations::volume_export,
-                     {{rig.subject.owner, "first"}, BERTH_TRY(open_file(path, O_WRONLY | O_CREAT | O_TRUNC))}));
+  const SharedFd written = BERTH_TRY(open_file(path, O_WRONLY | O_CREAT | O_TRUNC));
+  BERTH_TRY(rig.call(operations::volume_export, {{rig.subject.owner, "first"}, written}));
   BERTH_TRY(expect(BERTH_TRY(read_file(path)).find("carried") != std::string::npos, "the tar lacks the volume's data"));
   if (!rig.offers("volume.import")) return {};
-  BERTH_TRY(rig.call(operations::volume_import, {{rig.subject.owner, "second"}, BERTH_TRY(open_file(path, O_RDONLY))}));
+  const SharedFd tar = BERTH_TRY(open_file(path, O_RDONLY));
+  BERTH_TRY(rig.call(operations::volume_import, {{rig.subject.owner, "second"}, tar}));
   return with_volume(rig, "second", "read /data/file", "carried");
 }
 

@@ -13,7 +13,8 @@ struct Survivors {
 Result<Survivors> survivors(Rig& rig) {
   Instance running = BERTH_TRY(Instance::of(rig, {"wait"}));
   Instance ending = BERTH_TRY(Instance::of(rig, {"sleep 300", "echo late", "exit 5"}));
-  return Survivors{std::move(running), std::move(ending), BERTH_TRY(Instance::of(rig, {"wait"}))};
+  Instance destroyed = BERTH_TRY(Instance::of(rig, {"wait"}));
+  return Survivors{std::move(running), std::move(ending), std::move(destroyed)};
 }
 
 Result<> leave_survivors(Rig& rig) {

@@ -130,7 +130,8 @@ Result<> Volumes::through_container(const VolumeRef& volume, const Deadline& dea
                               {"Source", name_of(volume)},
                               {"Target", mount_point},
                               {"VolumeOptions", Json::object({{"NoCopy", true}})}}));
-  const Json config = Json::object({{"Image", BERTH_TRY(images_.empty(deadline))},
+  const std::string image = BERTH_TRY(images_.empty(deadline));
+  const Json config = Json::object({{"Image", image},
                                     {"Cmd", to_json(Strings{"/never"})},
                                     {"NetworkDisabled", true},
                                     {"Labels", owner_.labels()},

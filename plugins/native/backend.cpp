@@ -59,8 +59,11 @@ class Native : public KeptBackend {
       const auto program = find_helper("berth-init");
       if (!program) return ProbeReply{.reason = program.error().message, .remedy = "reinstall the backend"};
       if (const auto tried = try_overlay(*program, folder_ + "/probe", call.deadline()); !tried) {
-        return ProbeReply{.reason = tried.error().message,
-                          .remedy = "run as full root on Linux 5.12 or later, with data_dir on ext4, xfs or btrfs"};
+        const bool full = tried.error().message.ends_with(std::strerror(ENOSPC));
+        return ProbeReply{
+            .reason = tried.error().message,
+            .remedy = full ? "make room on that disk"
+                           : "run as full root on Linux 5.12 or later, with data_dir on ext4, xfs or btrfs"};
       }
       BERTH_TRY(filters_.for_capabilities(BERTH_TRY(resolve_capabilities({}, {}))));
       launcher_ = BERTH_TRY(sealed_copy(*program));

@@ -131,7 +131,8 @@ Result<> Guests::boot(const Call& call, const Operation<SpawnRequest, SpawnReply
 
 Result<> Guests::start(const Call& call, const StartRequest& request, const std::string& folder) {
   MonitorOrder order = BERTH_TRY(order_for(call, BERTH_TRY(shape_for(request, settings_))));
-  GuestOrder& guest = order.guest = {request, BERTH_TRY(container::confinement_for(request))};
+  const auto confinement = BERTH_TRY(container::confinement_for(request));
+  GuestOrder& guest = order.guest = {request, confinement};
   guest.start.streams.reset();
   if (guest.confinement.filtered) {
     const SharedFd filter = BERTH_TRY(filters_.for_capabilities(guest.confinement.capabilities));

@@ -131,7 +131,8 @@ Result<BootFiles> Kernel::boot_files(const Deadline& deadline) {
     cache_.keep_only([&names](const std::string& name) { return contains(names, name); });
     return write_initramfs(path, agent, modules);
   };
-  BootFiles files{found.file, BERTH_TRY(cache_.open(names[1], deadline, make_initramfs))};
+  const SharedFd initramfs = BERTH_TRY(cache_.open(names[1], deadline, make_initramfs));
+  BootFiles files{found.file, initramfs};
   if (found.packed_bytes == 0 || settings_.kaslr) return files;
 
   // A kernel that unpacks itself spends longer on that than on the rest of its start.

@@ -32,7 +32,7 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   bool String(const char* text, rapidjson::SizeType size, bool /*copy*/) { return leaf(std::string(text, size)); }
   bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
     key_.assign(text, size);
-    return true;
+    return !contains(key_, '\0');  // The ABI passes keys as C strings, so it would be taken for a shorter one.
   }
   bool StartObject() { return enter(Json::object()); }
   bool StartArray() { return enter(Json::array()); }
@@ -118,7 +118,8 @@ Result<Json> Json::parse(std::string_view text, const std::vector<SharedFd>* des
       rapidjson::Reader().Parse<rapidjson::kParseNumbersAsStringsFlag>(stream, builder);
   if (builder.overfull()) return invalid("JSON has more than ", max_values, " values");
   if (parsed.Code() == rapidjson::kParseErrorTermination) {
-    return invalid("JSON is nested more than ", JsonBuilder::max_depth, " deep, or has a number out of range");
+    return invalid("JSON is nested more than ", JsonBuilder::max_depth,
+                   " deep, or has a number out of range or a key with a zero byte");
   }
   if (parsed.IsError()) return invalid("not JSON at byte ", parsed.Offset(), ": ", GetParseError_En(parsed.Code()));
   if (stream.Tell() != text.size()) return invalid("not JSON at byte ", stream.Tell(), ": a zero byte");

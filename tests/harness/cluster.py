@@ -81,6 +81,7 @@ class Member(Node):
         return self
 
     def change(self, compute=(), cluster=(), **config):
+        self.last_compute = compute
         usual = {"allow": ["native"], "allow_compute_exec": True, "dns_upstream": "127.0.0.1:5300"}
         cluster = {"listen": f"{self.address}:{PORT}", "controllers": self.controllers, **dict(cluster)}
         self.configure(compute={**usual, **dict(compute)}, cluster=cluster, **config)
@@ -96,7 +97,7 @@ class Member(Node):
         if self.kept_instances():
             self.stop()
             self.controllers = []
-            self.change()
+            self.change(self.last_compute)
         super().end_work()
 
     def mesh_link(self):

@@ -49,6 +49,7 @@ class Scripted : public Backend {
 
   Result<ProbeReply> probe(const Call& /*call*/, const Nothing& request) {
     if (!obey("probe", request)) return ProbeReply{.reason = "it was told to fail", .remedy = "remove fail-probe"};
+    if (exists(control_ + "/bloat-probe")) return ProbeReply{.reason = std::string(size_t{17} << 20, 'x')};
     return ProbeReply{.ready = true, .features = {"network", "volumes"}};
   }
 
@@ -97,7 +98,8 @@ class Scripted : public Backend {
  private:
   Result<Nothing> obey(const char* step, const auto& request) {
     if (control_.empty()) return Nothing{};
-    const Json entry = Json::object({{"step", step}, {"pid", ::getpid()}, {"request", BERTH_TRY(to_message(request))}});
+    const Json message = BERTH_TRY(to_message(request));
+    const Json entry = Json::object({{"step", step}, {"pid", ::getpid()}, {"request", message}});
     const Fd calls = BERTH_TRY(open_file(control_ + "/calls", O_WRONLY | O_CREAT | O_APPEND));
     BERTH_TRY(write_all(calls.get(), entry.text() + '\n'));
     const auto file = [&](const char* action) { return cat(control_, '/', action, '-', step); };

@@ -133,7 +133,10 @@ class Operator(Actor):
     def resume_halted_updates(self):
         """An update rightly halts if one of its new replicas is killed."""
         for status in self.daemon.http("GET", f"/api/compute?project={self.name}")[1]:
-            if status["rollout"] == "failed":
+            if (
+                status["rollout"] == "failed"
+                and not self.services.get(status["name"], Service(0, stopped=True)).stopped
+            ):
                 self.run("start", status["name"])
 
     def faults(self, workloads):
@@ -196,6 +199,8 @@ class Submitter(Actor):
         for _ in range(dice.randint(1, 3)):
             token, code = f"job-{next(self.numbers)}", dice.randint(0, 9)
             flags = ["--backend", dice.choices(["native", "docker"], [6, 1])[0], "--pull", "never"]
+            if self.daemon is self.world.controller:
+                flags += ["--node", dice.choice(self.world.nodes).id]  # As a bind mount demands.
             for some in (["-d"], ["--retries", "2"], ["--idempotency-key", token]):
                 flags += some if dice.random() < 0.4 else []
             script = f"echo {token} >>/runs; usleep {dice.choice([0, 0, 30_000, 150_000])}; exit {code}"

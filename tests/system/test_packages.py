@@ -5,6 +5,10 @@ import json
 import re
 import shutil
 import subprocess
+import threading
+import uuid
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -12,6 +16,7 @@ from harness.builds import copy_source, flags_of_the_build, run
 from harness.debian import Debian
 from harness.node import BERTH
 from harness.processes import scratch_folder, wait_until
+from harness.projects import service, web_server
 
 CORE = ["berth", "berth-node", "berth-controller"]
 BACKENDS = [f"berth-backend-{name}" for name in ("native", "docker", "vmm")]
@@ -170,3 +175,67 @@ def test_a_new_plugins_own_package_builds_installs_and_appears(machine, packages
     machine.sh("berth image import /given/busybox.tar busybox")
     assert machine.sh("berth run --backend my_own busybox echo shipped").stdout == "shipped\n"
     assert " 0 failed" in machine.sh(f"berth plugin check {backends_dir}/libbackend_my_own.so").stdout
+
+
+def test_reinstalling_under_load_in_either_order_restarts_no_instance_and_runs_no_job_twice(machine):
+    install(machine, *CORE, "berth-backend-native")
+    node_key, controller_key = (
+        json.loads(machine.sh(f"{it} --identity").stdout)["key"] for it in ("berthd", "berth-controller")
+    )
+    files = {
+        "berthd": {
+            "compute": {"dns_upstream": "127.0.0.1:5300"},
+            "cluster": {"listen": "127.0.0.1:7420", "controllers": [controller_key]},
+        },
+        "controller": {"peers": [{"address": "127.0.0.1:7420", "key": node_key, "tier": "trusted"}]},
+    }
+    for name, settings in files.items():
+        (machine.root / f"etc/berth/{name}.yaml").write_text(json.dumps(settings))
+    machine.sh("systemctl restart berthd berth-controller")
+    hosts = {"own": "berth", "shop": "berth -H unix:///run/berth/controller.sock"}
+    client = "sleep 0.5; while wget -qO- http://web/ >/dev/null; do echo served; usleep 20000; done"
+    services = {
+        "web": web_server(scale=2),
+        "client": service(client, depends_on={"web": {"condition": "service_healthy"}}),
+    }
+    (machine.given / "load.yaml").write_text(json.dumps({"services": services}))
+    for project, berth in hosts.items():
+        machine.sh(
+            f"{berth} image import /given/busybox.tar busybox; {berth} -p {project} apply -f /given/load.yaml --wait"
+        )
+
+    def instances():
+        return sorted((row["instance"], row["state"], row["restarts"]) for row in listing(machine, "ps"))
+
+    def run_jobs(berth):
+        answers = {}
+        while not enough.is_set():
+            token = uuid.uuid4().hex
+            job = f"{berth} run -v /given:/given busybox sh -c 'echo {token} >>/given/runs; usleep 50000; exit 7'"
+            answers[token] = machine.sh(job, check=False).returncode
+        return answers
+
+    before, enough = instances(), threading.Event()
+    node = " ".join(machine.files[name] for name in ("berth", "berth-node", "berth-backend-native"))
+    with ThreadPoolExecutor(2) as threads:
+        loads = [threads.submit(run_jobs, berth) for berth in hosts.values()]
+        try:
+            for order in ((node, machine.files["berth-controller"]), (machine.files["berth-controller"], node)):
+                daemons = machine.sh("systemctl show --property MainPID --value berthd berth-controller").stdout.split()
+                for files in order:
+                    machine.sh(f"dpkg --force-confold --install {files}")
+                assert not set(daemons) & set(
+                    machine.sh("systemctl show --property MainPID --value berthd berth-controller").stdout.split()
+                )
+                wait_until(lambda: instances() == before, "the same instances to be adopted")
+        finally:
+            enough.set()
+    answers = {token: code for load in loads for token, code in load.result().items()}
+    runs = Counter((machine.given / "runs").read_text().split())
+    assert set(runs.values()) == {1}
+    assert all(runs[token] == 1 for token, code in answers.items() if code == 7)
+    assert sum(code == 7 for code in answers.values()) > 10
+    assert len(before) == 6
+    assert all(row[1:] == ("running", 0) for row in instances())
+    for project, berth in hosts.items():
+        machine.sh(f"{berth} -p {project} down")

@@ -153,7 +153,8 @@ Result<> ControllerDaemon::serve_exec(Exchange& exchange) {
 }
 
 Result<> ControllerDaemon::serve_attach(Exchange& exchange) {
-  return enter(exchange, "attach", {{"stdin", BERTH_TRY(exchange.flag("stdin")) ? "true" : "false"}}, {});
+  const bool with_input = BERTH_TRY(exchange.flag("stdin"));
+  return enter(exchange, "attach", {{"stdin", with_input ? "true" : "false"}}, {});
 }
 
 Result<> ControllerDaemon::serve_stats(Exchange& exchange) {

@@ -44,7 +44,8 @@ class ProgressLine {
 }  // namespace
 
 Result<Json> pull(const Client& client, const std::string& name, bool quiet, const std::optional<ImageUse>& use) {
-  const PullRequest request{name, BERTH_TRY(docker_credentials(BERTH_TRY(ImageName::parse(name)).registry)), use};
+  const CredentialMap credentials = BERTH_TRY(docker_credentials(BERTH_TRY(ImageName::parse(name)).registry));
+  const PullRequest request{name, credentials, use};
   const Response response = BERTH_TRY(client.request("POST", "/api/images/pull", {}, to_json(request)));
   ProgressLine progress(!quiet);
   std::string buffered;

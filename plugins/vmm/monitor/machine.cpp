@@ -62,8 +62,10 @@ Result<> Machine::catch_writes(uint64_t address, const Flag& flag) const {
 Result<> Machine::add(std::unique_ptr<Device> device) {
   const uint64_t address = layout::address_of_device(slots_.size());
   const uint32_t pin = layout::interrupt_of_device(slots_.size());
-  const Slot& slot = slots_.emplace_back(Slot{std::make_unique<Transport>(memory_, std::move(device)),
-                                              BERTH_TRY(Flag::create()), BERTH_TRY(Flag::create())});
+  const Flag notified = BERTH_TRY(Flag::create());
+  const Flag interrupt = BERTH_TRY(Flag::create());
+  const Slot& slot =
+      slots_.emplace_back(Slot{std::make_unique<Transport>(memory_, std::move(device)), notified, interrupt});
   BERTH_TRY(map(address, slot.transport->page(), Transport::page_bytes, KVM_MEM_READONLY));
   BERTH_TRY(catch_writes(address + Transport::notify_register, slot.notified));
   BERTH_TRY(catch_writes(address + Transport::acknowledge_register, unheard_));

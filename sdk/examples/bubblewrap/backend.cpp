@@ -54,7 +54,8 @@ class Plugin : public KeptBackend {
     const ClaimReply claim = BERTH_TRY(host().call(services::keeper_claim, {request.id}, call));
     if (!claim.fresh) return StartReply{request.id};
 
-    Plan plan{request, claim.folder, settings_.bwrap, BERTH_TRY(find_helper(init_name))};
+    const std::string init = BERTH_TRY(find_helper(init_name));
+    Plan plan{request, claim.folder, settings_.bwrap, init};
     plan.start.streams.reset();
     BERTH_TRY(make_folders(plan.root(), 0755));
     BERTH_TRY(host().call(services::image_copy, {request.image.digest, plan.root()}, call));

@@ -1,0 +1,25 @@
+"""The short form of tests/soak/run."""
+
+import os
+import sys
+
+from harness.builds import run
+from harness.processes import SOURCE
+
+
+def soak(*arguments):
+    return run(
+        sys.executable, "-B", *arguments, cwd=SOURCE, env={**os.environ, "PYTHONPATH": "tests:tests/tools:tests/soak"}
+    )
+
+
+def test_forty_kills_under_load_lose_and_leave_nothing():
+    assert " 40 kills, " in soak("tests/soak/crashes.py", "--kills", "40")
+
+
+def test_a_power_cut_loses_nothing_that_was_acknowledged():
+    assert "0 violations" in soak("tests/soak/power.py", "--cuts", "1")
+
+
+def test_every_bug_can_still_be_planted():
+    assert int(soak("-c", "import planted; print(len(planted.planted_sources()))")) > 0
