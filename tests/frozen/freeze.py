@@ -9,13 +9,12 @@ import sys
 from pathlib import Path
 
 import oci_cases
-from oci_cases import file, folder
-
 from harness import interfaces, keepsake
 from harness.cluster import Cluster
 from harness.etcd import Etcd
 from harness.processes import SOURCE, scratch_folder, wait_until
 from harness.projects import Project
+from oci_cases import file, folder
 
 
 def image():

@@ -1,4 +1,4 @@
-"""Inside the emulated host: checks what is on the disk against what was acknowledged, then writes until it is cut off."""
+"""In the emulated host: checks the disk against what was acknowledged, and then writes until it is cut off."""
 
 import hashlib
 import itertools
@@ -12,7 +12,6 @@ from collections import Counter
 from pathlib import Path
 
 import oci_cases
-
 from harness.images import Image
 from harness.node import Node
 from harness.processes import wait_until

@@ -6,9 +6,9 @@ import re
 import subprocess
 from urllib.parse import quote
 
-import oci_cases
 import pytest
 
+import oci_cases
 from harness.images import Image
 from harness.projects import service
 

@@ -4,9 +4,9 @@ import os
 import signal
 import threading
 
-import oci_cases
 import pytest
 
+import oci_cases
 from harness.checks import assert_one_line
 from harness.disks import MIB, Disk
 from harness.images import Image

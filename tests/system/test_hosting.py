@@ -2,12 +2,14 @@
 
 import os
 import signal
+import time
 
 import pytest
 
 from harness.checks import assert_one_line
 from harness.images import Image
 from harness.processes import command_line, wait_until
+from harness.projects import Project, service
 
 BOTH_MODES = pytest.mark.parametrize("hosting", ["daemon", "process"])
 
@@ -128,3 +130,19 @@ def test_an_instance_whose_backend_is_gone_is_left_alone_until_it_returns(make_n
     node.stop()
     plugins.add("scripted")
     assert node.start().wait(job)["exit_code"] == 7
+
+
+@pytest.mark.parametrize("order", ["crash-start", "fail-start"])
+def test_a_start_that_the_backend_drops_is_tried_again_and_halts_no_update(make_node, plugins, busybox, order):
+    node = make_node(compute=plugins.scripted("process")).start()
+    node.berth("image", "import", busybox, "busybox")
+    shop = Project(node, "shop")
+    shop.apply({"app": service("exec sleep 601")})
+    plugins.tell(order)
+    began = time.monotonic()
+    shop.apply({"app": service("exec sleep 602")}, wait=False)
+    wait_until(lambda: len(plugins.calls("start")) >= 3, "a second attempt")
+    assert time.monotonic() - began > 0.9
+    (plugins.control / order).unlink(missing_ok=True)
+    wait_until(lambda: shop.node.http("GET", "/api/compute/app")[1]["rollout"] == "settled", "the update to end")
+    assert shop.one("app")["instance"] == plugins.calls("start")[-1]["request"]["id"]

@@ -15,9 +15,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import oci_cases
 import pytest
 
+import oci_cases
 from harness.checks import assert_one_line, stored_content
 from harness.engine import Engine
 from harness.images import Image, digest

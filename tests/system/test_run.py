@@ -12,7 +12,7 @@ import pytest
 from harness.checks import assert_one_line
 from harness.images import Image
 from harness.node import BERTH
-from harness.processes import PATIENCE, wait_until
+from harness.processes import BUILD, PATIENCE, wait_until
 from harness.terminal import Terminal
 from oci_cases import file
 
@@ -212,3 +212,25 @@ def test_every_commands_help_has_an_example(node):
 def test_closed_standard_streams_do_not_cross_with_the_connection(node):
     command = f"exec '{BERTH}' run -i busybox sh -c 'cat; echo out; exit 3' <&- >&-"
     assert subprocess.run(["sh", "-c", command], env=node.env, timeout=PATIENCE, check=False).returncode == 3
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-e A=b -e C=d,e --env=F=[g,h] -u 7:8 -w /tmp --hostname x --read-only --rm",
+        "-eA=b --entrypoint= -m=8m",
+        "--entrypoint sh -h a --hostname b",
+        "-e -x --pids-limit -1",
+        "-iq --retries x",
+        "--pull sometimes",
+        "--user",
+        "--read-only=false --",
+    ],
+)
+def test_the_static_front_reads_a_line_as_the_whole_cli_does(node, flags):
+    line = ["run", *flags.split(), "busybox", "sh", "-c", "echo $A $C $F $PWD; id -u; touch /x"]
+    front, whole = (
+        subprocess.run([program, *line], env=node.env, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        for program in (BERTH, BUILD / "lib/berth/berth-cli")
+    )
+    assert (front.returncode, front.stdout, front.stderr) == (whole.returncode, whole.stdout, whole.stderr)
