@@ -118,6 +118,12 @@ Result<> Exchange::send_piece(std::string_view data) { return connection_.write(
 
 bool Exchange::wants_frames() const { return lower(request_.header("upgrade")) == frame_protocol; }
 
+Result<> Exchange::begin_log() { return wants_frames() ? upgrade() : begin_stream("application/octet-stream"); }
+
+Result<> Exchange::end_log(const Json& event) {
+  return wants_frames() ? connection_.write(encode_frame(Channel::event, event.text())) : send_piece({});
+}
+
 Result<> Exchange::upgrade(std::string_view first) {
   taken_over_ = true;
   connection_.set_patience({});

@@ -45,6 +45,9 @@ class Exchange {
   [[nodiscard]] bool wants_frames() const;
   /// Switches the connection to the stream of frames, for good, starting with `first`.
   Result<> upgrade(std::string_view first = {});
+  /// A log goes as frames, which end with an event, to a client that asks for them. Others get plain bytes.
+  Result<> begin_log();
+  Result<> end_log(const Json& event = Json::object());
 
   Connection& connection() { return connection_; }
   [[nodiscard]] bool answered() const { return answered_; }

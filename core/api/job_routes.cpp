@@ -4,16 +4,13 @@
 #include "core/model/identity.hpp"
 #include "core/model/requests.hpp"
 #include "core/model/units.hpp"
-#include "core/node/attachment.hpp"
-#include "core/store/disk.hpp"
 #include "support/text.hpp"
 
 namespace berth {
 namespace {
 
-std::string job_frame(const Job& job) {
-  return encode_frame(Channel::event, Json::object({{"job", to_json(job)}}).text());
-}
+Json job_event(const Job& job) { return Json::object({{"job", to_json(job)}}); }
+std::string job_frame(const Job& job) { return encode_frame(Channel::event, job_event(job).text()); }
 
 Result<Feed> new_feed() { return std::make_shared<JobFeed>(BERTH_TRY(Flag::create())); }
 
@@ -31,7 +28,6 @@ Result<> submit(Daemon& daemon, Exchange& exchange) {
   if (const auto reach = reach_beyond_project(spec); reach && exchange.caller.scope == Scope::project) {
     return exchange.forbid("a project's token cannot ask for " + *reach);
   }
-  BERTH_TRY(check_disk(daemon.config().data_dir));
   const Feed feed = BERTH_TRY(new_feed());
   const auto [job, attend] = BERTH_TRY(daemon.submit(project, std::move(spec), exchange.wants_frames(), feed));
   if (!exchange.wants_frames()) {
@@ -63,9 +59,9 @@ Result<> logs(Daemon& daemon, Exchange& exchange) {
   BERTH_TRY(exchange.flag("follow"));
   BERTH_TRY(log_start_of(exchange));
   const Feed feed = BERTH_TRY(watch_named_job(daemon, exchange));
-  BERTH_TRY(exchange.wants_frames() ? exchange.upgrade() : exchange.begin_stream("application/octet-stream"));
+  BERTH_TRY(exchange.begin_log());
   BERTH_TRY(daemon.send_job_log(exchange, *feed));
-  return exchange.wants_frames() ? exchange.connection().write(job_frame(feed->latest())) : exchange.send_piece({});
+  return exchange.end_log(job_event(feed->latest()));
 }
 
 Result<> list_scopes(Daemon& daemon, Exchange& exchange) {

@@ -37,6 +37,7 @@ void Dispatcher::call(const std::string& operation, const std::string& key, Resu
     abandon(late,
             fail(Status::timed_out, "it did not answer ", late->operation, " in ", format_duration(time.count())));
     if (late->cancel) watch_overdue(late);
+    start_ready();  // The next in its line may be for the other lane.
   });
   std::deque<Call>& line = lines_[key];
   line.push_back(call);

@@ -4,7 +4,6 @@
 #include "core/model/identity.hpp"
 #include "core/model/units.hpp"
 #include "support/files.hpp"
-#include "support/text.hpp"
 #include "support/url.hpp"
 
 namespace berth {
@@ -33,12 +32,11 @@ Result<> add_agentless(const Yaml& node, const std::string& folder, std::vector<
   AgentlessConfig target{.compute = {.dns = false}};
   ComputeConfig& compute = target.compute;
   std::optional<BackendConfig> settings;
-  const auto add_folder = [&](const Yaml& item) { return path_into(compute.plugin_dirs.emplace_back(), folder)(item); };
   BERTH_TRY(node.read_members({{"id", into(target.id, &Yaml::as_string)},
                                {"tier", into(target.tier, &Yaml::as_enum<Tier>)},
                                {"backend", into(compute.default_backend, &Yaml::as_string)},
                                {"settings", into(settings, read_backend)},
-                               {"plugin_dirs", [&](const Yaml& list) { return list.each_item(add_folder); }},
+                               {"plugin_dirs", paths_into(compute.plugin_dirs, folder)},
                                {"allow_compute_exec", into(compute.allow_exec, &Yaml::as_boolean)}}));
   if (!is_project_name(target.id) || !is_backend_name(compute.default_backend))
     return node.error("an agentless target needs an id and a backend, in a-z, 0-9, - and _");

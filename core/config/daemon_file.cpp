@@ -113,6 +113,12 @@ Yaml::Visit path_into(std::string& target, const std::string& folder) {
   });
 }
 
+Yaml::Visit paths_into(Strings& target, const std::string& folder) {
+  return [&target, folder](const Yaml& list) {
+    return list.each_item([&](const Yaml& item) { return path_into(target.emplace_back(), folder)(item); });
+  };
+}
+
 Yaml::Visit endpoint_into(std::optional<Endpoint>& target, uint16_t default_port) {
   return into(target, [default_port](const Yaml& node) -> Result<Endpoint> {
     return node.here(Endpoint::parse(BERTH_TRY(node.as_string()), default_port));

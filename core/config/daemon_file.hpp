@@ -11,6 +11,7 @@ using Visitors = std::vector<std::pair<std::string, Yaml::Visit>>;
 Yaml::Visit section(Visitors visitors);
 /// A relative path starts at `folder`.
 Yaml::Visit path_into(std::string& target, const std::string& folder);
+Yaml::Visit paths_into(Strings& target, const std::string& folder);
 Yaml::Visit endpoint_into(std::optional<Endpoint>& target, uint16_t default_port);
 /// For a quantity that must be above zero.
 Yaml::Visit amount_into(int64_t& target, Result<int64_t> (*parse)(std::string_view));

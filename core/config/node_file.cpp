@@ -39,11 +39,10 @@ Result<> read_disk(const Yaml& node, DiskConfig& disk) {
 }
 
 Result<> read_compute(const Yaml& node, const std::string& folder, ComputeConfig& compute) {
-  const auto add_folder = [&](const Yaml& item) { return path_into(compute.plugin_dirs.emplace_back(), folder)(item); };
   compute.subnet_is_given = node.find("subnet") != nullptr;
   const auto add_backend = [&](const Yaml& item) { return into(compute.backends[item.key], read_backend)(item); };
   return node.read_members({
-      {"plugin_dirs", [&](const Yaml& list) { return list.each_item(add_folder); }},
+      {"plugin_dirs", paths_into(compute.plugin_dirs, folder)},
       {"allow", into(compute.allow, &Yaml::as_strings)},
       {"default_backend", into(compute.default_backend, &Yaml::as_string)},
       {"require",

@@ -49,7 +49,7 @@ class ArchiveSource : public ImageSource {
   }
 
   Result<std::string> root() override { return root_; }
-  [[nodiscard]] bool lasts() const override { return false; }
+  [[nodiscard]] bool can_be_fetched_again() const override { return false; }
 
   Result<std::unique_ptr<Reader>> open_blob(const Descriptor& blob) override {
     if (const auto made = made_up_.find(blob.digest); made != made_up_.end()) {
@@ -177,15 +177,7 @@ class ArchiveSource : public ImageSource {
 
 Result<std::unique_ptr<ImageSource>> open_archive(Reader& upload, const std::string& scratch_folder,
                                                   const ImageName& name) {
-  BERTH_TRY(check_disk(scratch_folder));
-  const std::string path = cat(scratch_folder, '/', new_id());
-  Fd file = BERTH_TRY(open_file(path, O_RDWR | O_CREAT | O_EXCL));
-  ::unlink(path.c_str());
-  DiskWatch disk(scratch_folder);
-  BERTH_TRY(read_unpacked(upload, [&](std::string_view piece) -> Result<> {
-    BERTH_TRY(disk.before_writing(piece.size()));
-    return write_all(file.get(), piece);
-  }));
+  Fd file = BERTH_TRY(spool(scratch_folder, [&upload](const PieceSink& take) { return read_unpacked(upload, take); }));
   auto source = std::make_unique<ArchiveSource>(std::move(file));
   BERTH_TRY(source->load(name));
   return source;

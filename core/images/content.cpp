@@ -36,28 +36,31 @@ Result<Image> Content::load(const std::string& manifest_digest) const {
   return parse_image(manifest, BERTH_TRY(read(BERTH_TRY(config_of(manifest)).digest)));
 }
 
-Result<Content::Garbage> Content::discard_all_but(const std::vector<const Image*>& images) const {
+Result<Strings> Content::set_aside_all_but(const std::vector<const Image*>& images) const {
   std::set<std::string> needed;
   for (const Image* image : images) {
     needed.insert({blob_path(image->manifest.digest), blob_path(image->config_blob.digest)});
     for (const Layer& layer : image->layers) needed.insert({blob_path(layer.digest), layer_path(layer)});
   }
-  const auto unneeded = [&](const char* part) -> Result<Strings> {
-    Strings paths = BERTH_TRY(list_folder(folder_ + part));
-    for (std::string& path : paths) path = cat(folder_, part, path);
-    std::erase_if(paths, [&needed](const std::string& path) { return needed.contains(path); });
-    return paths;
-  };
-  // Blobs go first, since on a full disk even renaming may need their room.
-  const Strings blobs = BERTH_TRY(unneeded("/blobs/"));
-  for (const std::string& path : blobs) BERTH_TRY(remove_tree(path));
-  Garbage garbage{blobs.size()};
-  const Strings layers = BERTH_TRY(unneeded("/layers/"));
-  for (const std::string& path : layers)
-    BERTH_TRY(rename_file(path, garbage.layers.emplace_back(cat(scratch(), '/', new_id()))));
+  Strings set_aside;
+  for (const std::string_view part : {"/blobs/", "/layers/"}) {
+    const Strings names = BERTH_TRY(list_folder(cat(folder_, part)));
+    for (const std::string& name : names) {
+      const std::string path = cat(folder_, part, name);
+      if (needed.contains(path)) continue;
+      const auto moved = rename_file(path, set_aside.emplace_back(cat(scratch(), '/', new_id())));
+      // On a full disk even that may need room. A blob goes in one step, and makes some.
+      BERTH_TRY(moved || part != "/blobs/" ? moved : remove_tree(path));
+    }
+  }
   // A power cut must not bring back the name of a layer that is half deleted.
-  if (!layers.empty()) BERTH_TRY(sync_folder(folder_ + "/layers"));
-  return garbage;
+  if (!set_aside.empty()) BERTH_TRY(sync_names());
+  return set_aside;
+}
+
+Result<> Content::sync_names() const {
+  BERTH_TRY(sync_folder(folder_ + "/layers"));
+  return sync_folder(folder_ + "/blobs");
 }
 
 }  // namespace berth

@@ -49,12 +49,9 @@ class Content {
   /// Fetches and unpacks whatever the image lacks here.
   Result<> add(const ResolvedImage& resolved, ImageSource& source, const Progress& progress) const;
 
-  struct Garbage {
-    size_t blobs = 0;
-    Strings layers;  ///< Their paths in the scratch folder.
-  };
-  /// Deletes the blobs that none of `images` needs, and sets such layers aside, since deleting those takes long.
-  Result<Garbage> discard_all_but(const std::vector<const Image*>& images) const;
+  /// Renames all that none of `images` needs into the scratch folder, and returns the new paths.
+  Result<Strings> set_aside_all_but(const std::vector<const Image*>& images) const;
+  Result<> sync_names() const;
 
  private:
   Content(std::string folder, Keep keep) : folder_(std::move(folder)), keep_(keep) {}

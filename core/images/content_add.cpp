@@ -158,8 +158,7 @@ class Addition {
       }
     }
     // Even with nothing to move: whoever put the content there may have been killed before syncing its names.
-    for (const char* part : {"/blobs", "/layers"}) BERTH_TRY(sync_folder(parent_of(content_.scratch()) + part));
-    return {};
+    return content_.sync_names();
   }
 
   const Content& content_;

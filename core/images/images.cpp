@@ -14,7 +14,10 @@ Result<std::unique_ptr<Images>> Images::open(const std::string& folder, Store& s
                                              int64_t max_layer_bytes) {
   auto images = std::make_unique<Images>(BERTH_TRY(Content::open(folder, keep, max_layer_bytes)), store);
   const auto records = BERTH_TRY(store.load<ImageRecord>());
-  for (const ImageRecord& record : records) images->names_[record.name] = record;
+  for (const ImageRecord& record : records) {
+    images->names_[record.name] = record;
+    images->note_use(record.digest);
+  }
   return images;
 }
 
@@ -32,7 +35,8 @@ Result<ImageRecord> Images::add(const ImageName& name, ImageSource& source, cons
   BERTH_TRY(content_.add(resolved, source, progress));
   if (before_naming_) BERTH_TRY(before_naming_({name.full(), digest}));
 
-  ImageRecord record{name.full(), digest, resolved.root_digest, held->config_blob.size, now_ms(), source.lasts()};
+  ImageRecord record{
+      name.full(), digest, resolved.root_digest, held->config_blob.size, now_ms(), source.can_be_fetched_again()};
   for (const Layer& layer : held->layers) record.bytes += layer.size;
   lock.lock();
   BERTH_TRY(store_.commit({Change::put(record.name, record)}));
@@ -67,9 +71,12 @@ Result<ImageHandle> Images::load(const std::string& digest) {
 
 Result<ImageHandle> Images::handle_of(const std::string& digest) {
   const std::lock_guard lock(mutex_);
-  ImageHandle image = BERTH_TRY(load(digest));
+  return load(digest);
+}
+
+void Images::note_use(const std::string& digest) {
+  const std::lock_guard lock(mutex_);
   used_ms_[digest] = now_ms();
-  return image;
 }
 
 Result<std::pair<ImageRecord, ImageHandle>> Images::find(const std::string& name) {
@@ -129,10 +136,10 @@ Result<Pruned> Images::forget(const std::function<Result<Strings>(const std::set
     if (image) needed.push_back(image->get());
     if (!image && image.error().status != Status::not_found) return image.error();
   }
-  const Content::Garbage garbage = BERTH_TRY(content_.discard_all_but(needed));
+  const Strings garbage = BERTH_TRY(content_.set_aside_all_but(needed));
   lock.unlock();
-  for (const std::string& path : garbage.layers) BERTH_TRY(remove_tree(path));
-  pruned.entries = garbage.blobs + garbage.layers.size();
+  for (const std::string& path : garbage) BERTH_TRY(remove_tree(path));
+  pruned.entries = garbage.size();
   return pruned;
 }
 
@@ -162,7 +169,6 @@ Result<Pruned> Images::collect(int64_t before_ms) {
   return forget([&](const std::set<std::string>& in_use) -> Result<Strings> {
     Strings oldest;
     for (const auto& [name, record] : names_) {
-      if (in_use.contains(record.digest)) used_ms_[record.digest] = now_ms();
       const int64_t last_ms = std::max(record.added_ms, used_ms_[record.digest]);
       if (!record.pulled || in_use.contains(record.digest) || last_ms >= before_ms) continue;
       before_ms = last_ms;

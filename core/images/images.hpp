@@ -18,7 +18,7 @@ struct ImageRecord {
   std::string root_digest;  ///< Of the index or manifest that the name led to.
   int64_t bytes = 0;        ///< Of its blobs.
   int64_t added_ms = 0;
-  bool pulled = false;  ///< So it can be had again.
+  bool pulled = false;  ///< From a registry or a controller, so it can be had again.
 
   void fields(auto& field) {
     field.required("name", name);
@@ -66,8 +66,10 @@ class Images {
   Result<Pruned> remove(const std::string& name);
   /// Deletes content that has no name and no user. With `unused_too`, first drops the names of images with no user.
   Result<Pruned> prune(bool unused_too);
-  /// Prunes, and first drops the name of the pulled image that has been unused the longest, if that is since this time.
+  /// Prunes. It first drops the name of the pulled image that was used longest ago, if that was before `before_ms`.
   Result<Pruned> collect(int64_t before_ms);
+  /// It has been in use until now.
+  void note_use(const std::string& digest);
 
   /// The digests of all that has a name or a user.
   Result<std::set<std::string>> wanted();
@@ -90,7 +92,7 @@ class Images {
   std::mutex mutex_;
   std::map<std::string, ImageRecord> names_;
   std::map<std::string, ImageHandle> loaded_;
-  std::map<std::string, int64_t> used_ms_;  ///< By digest, since the daemon started.
+  std::map<std::string, int64_t> used_ms_;  ///< By digest. The daemon's start counts as a use of each.
 };
 
 }  // namespace berth

@@ -24,7 +24,7 @@ class Unpacker {
  public:
   /// With no `max_bytes` it is a plain tar.
   Unpacker(Reader& source, int root, std::optional<int64_t> max_bytes)
-      : tar_(source), root_(root), whiteouts_(max_bytes), max_bytes_(max_bytes) {
+      : tar_(source), root_(root), max_bytes_(max_bytes) {
     notes_.unlisted_folders.insert("");
   }
 
@@ -33,12 +33,14 @@ class Unpacker {
       const auto entry = BERTH_TRY(tar_.next());
       if (!entry) return std::move(notes_);
       if (entry->path.size() >= PATH_MAX) return invalid("a path is longer than ", PATH_MAX - 1, " bytes");
-      if (max_bytes_) BERTH_TRY(check_limits(*entry, count));
+      if (is_layer()) BERTH_TRY(check_limits(*entry, count));
       BERTH_TRY(add(*entry).within(quote(entry->path)));
     }
   }
 
  private:
+  [[nodiscard]] bool is_layer() const { return max_bytes_.has_value(); }
+
   // A sparse file counts whole, since a copy of it may not be sparse.
   Result<> check_limits(const TarEntry& entry, size_t count) {
     if (count > max_layer_entries) return invalid("it has more than ", max_layer_entries, " entries");
@@ -60,9 +62,9 @@ class Unpacker {
     }
     const std::string name = base_name(entry.path);
     // The bookkeeping folders of aufs, on which old images were built.
-    if (whiteouts_ && name != opaque_marker && entry.path.starts_with(".wh..wh.")) return {};
+    if (is_layer() && name != opaque_marker && entry.path.starts_with(".wh..wh.")) return {};
     BERTH_TRY(enter(parent_of(entry.path)));
-    if (whiteouts_ && name.starts_with(whiteout_prefix)) return note_whiteout(name);
+    if (is_layer() && name.starts_with(whiteout_prefix)) return note_whiteout(name);
 
     auto made = make(entry, name);
     if (made || made.error().system_code != EEXIST) return made;
@@ -147,7 +149,6 @@ class Unpacker {
 
   TarReader tar_;
   int root_;
-  bool whiteouts_;
   std::optional<int64_t> max_bytes_;
   int64_t bytes_ = 0;
   size_t note_bytes_ = 0;

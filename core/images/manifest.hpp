@@ -58,7 +58,7 @@ class ImageSource {
   virtual Result<std::unique_ptr<Reader>> open_manifest(const Descriptor& manifest) { return open_blob(manifest); }
   virtual Result<std::unique_ptr<Reader>> open_blob(const Descriptor& blob) = 0;
   /// Whether it will still have the image afterwards, as a registry does and an upload does not.
-  [[nodiscard]] virtual bool lasts() const { return true; }
+  [[nodiscard]] virtual bool can_be_fetched_again() const { return true; }
 };
 
 struct ResolvedImage {

@@ -14,9 +14,9 @@ Collector::Collector(LoopCalls& node, NodeParts parts, Jobs& jobs, const NodeCon
 }
 
 bool Collector::is_short() const {
-  const auto disk = disk_space(config_.data_dir);
-  const DiskConfig& wanted = config_.disk;
-  return disk && disk->free_bytes < std::max(wanted.below_bytes, disk->total_bytes / 100 * wanted.below_percent);
+  const DiskSpace disk = disk_space(config_.data_dir).value_or({});
+  const int64_t wanted = std::max(config_.disk.below_bytes, disk.total_bytes / 100 * config_.disk.below_percent);
+  return disk.total_bytes > 0 && wanted > 0 && (disk.free_bytes < wanted || !check_disk(config_.data_dir));
 }
 
 void Collector::look() {
@@ -24,24 +24,28 @@ void Collector::look() {
   timer_ = parts_.loop.after(interval, [this] { look(); });
   if (worker_.load() > 0 || !is_short()) return;
   worker_.submit([this] {
-    const auto collected = collect();
+    const int64_t before_ms = now_ms() - config_.disk.keep_for_ms;
+    const auto collected = collect_images(before_ms);
+    collect_jobs(before_ms);
     const std::string complaint = collected ? "" : collected.error().message;
     if (std::exchange(complaint_, complaint) != complaint && !collected) log::warning("cannot make room: ", complaint);
   });
 }
 
-Result<> Collector::collect() {
-  const int64_t before_ms = now_ms() - config_.disk.keep_for_ms;
+Result<> Collector::collect_images(int64_t before_ms) {
   while (is_short()) {
     const Pruned pruned = BERTH_TRY(parts_.images.collect(before_ms));
     if (pruned.names.empty()) break;
     log::info("the disk is short of room, so the unused image ", pruned.names.front(), " was removed");
     parts_.loop.post(parts_.changed);
   }
+  return {};
+}
+
+void Collector::collect_jobs(int64_t before_ms) {
   size_t jobs = 0;
   while (is_short() && node_.ask([&] { return jobs_.forget_oldest(before_ms); })) ++jobs;
   if (jobs > 0) log::info("the disk is short of room, so ", jobs, " old jobs and their logs were removed");
-  return {};
 }
 
 }  // namespace berth

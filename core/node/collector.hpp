@@ -15,8 +15,9 @@ class Collector {
  private:
   void look();
   [[nodiscard]] bool is_short() const;
-  /// It waits, so not on the loop's thread.
-  Result<> collect();
+  // These wait, so not on the loop's thread.
+  Result<> collect_images(int64_t before_ms);
+  void collect_jobs(int64_t before_ms);
 
   LoopCalls& node_;
   NodeParts parts_;

@@ -193,8 +193,7 @@ void Instances::remove(const std::string& id) {
     }
     store_.write_lazily({Change::erase<InstanceRecord>(id)});
     network_.release(id);
-    tracked_.erase(id);
-    removed_();
+    removed_(tracked_.extract(id).mapped().record);
   });
 }
 

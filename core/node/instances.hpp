@@ -44,7 +44,7 @@ class Instances {
   /// Those that are, or may be, running.
   [[nodiscard]] std::vector<const InstanceRecord*> unended() const;
   /// `handler` runs after each has been removed.
-  void on_removed(std::function<void()> handler) { removed_ = std::move(handler); }
+  void on_removed(std::function<void(const InstanceRecord&)> handler) { removed_ = std::move(handler); }
   /// How many are being removed.
   [[nodiscard]] size_t removals() const;
 
@@ -80,7 +80,7 @@ class Instances {
   Store& store_;
   Network& network_;
   std::string log_root_;
-  std::function<void()> removed_ = [] {};
+  std::function<void(const InstanceRecord&)> removed_ = [](const InstanceRecord& /*record*/) {};
   std::map<std::string, Tracked> tracked_;
   std::map<std::string, EventLoop::Ticket> sweeps_;  ///< By backend, while it has instances.
 };

@@ -2,6 +2,7 @@
 #include "core/model/back_off.hpp"
 #include "core/model/identity.hpp"
 #include "core/node/jobs.hpp"
+#include "core/store/disk.hpp"
 #include "support/launch.hpp"
 
 namespace berth {
@@ -57,6 +58,7 @@ void Jobs::submit(JobOrder order, const Accepted& accepted) {
   const auto key =
       spec->idempotency_key.empty() ? std::nullopt : std::optional(JobKeys::key_for(entry.job, order.spec));
   if (key && answer_by_key(*key, order, accepted)) return;
+  if (const auto room = check_disk(parts_.log_root); !room) return accepted(room.error());
   if (key) twins_[key->key];
   entry.pending = {entry.job.id, ++last_sequence_, *spec};
   entry.streams = std::move(order.streams);

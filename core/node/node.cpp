@@ -91,7 +91,11 @@ Result<> Node::start(const NodeProcess& process, const std::optional<Lodging>& l
   }
   wiring_.emplace(loop(), network_, store, process.helper_dir + "/berth-resolver", folder + "/resolver");
   if (!lodging && registry_.any_needs("network")) BERTH_TRY(wiring_->set_up(config_, id, instances).within(where));
-  instances_.emplace(loop(), registry_, store, network_, folder + "/logs").on_removed([this] { changed_(); });
+  instances_.emplace(loop(), registry_, store, network_, folder + "/logs");
+  instances_->on_removed([this](const InstanceRecord& instance) {
+    parts_->images.note_use(instance.image_digest);
+    changed_();
+  });
   parts_.emplace(NodeParts{loop(), store, images, trust, registry_, network_, *instances_, events_, name_, changed_,
                            folder + "/logs", wiring_->has_resolver()});
   reaper_.emplace(*parts_, ever_ready).when_clean([] {});

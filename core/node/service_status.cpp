@@ -84,7 +84,7 @@ class Describer {
     row.decision = assignment.decision;
     row.revision = assignment.version.revision;
     // The end of one that is only being replaced is no news for the controller.
-    const bool has_ended = own != nullptr && !(own->dismissed && assignment.want == Want::run);
+    const bool reports_exit = own != nullptr && !(own->dismissed && assignment.want == Want::run);
     return {.decision = assignment.decision,
             .generation = assignment.generation,
             .round = assignment.round,
@@ -94,7 +94,7 @@ class Describer {
             .serving = own != nullptr && own->serving(),
             .proven = own != nullptr && own->proven,
             .over = row.state >= ReplicaState::stopped && row.state != ReplicaState::unknown,
-            .exit = has_ended ? own->exit : std::nullopt};
+            .exit = reports_exit ? own->exit : std::nullopt};
   }
 
   ReplicaStatus& add_row(int number, const Version& version, ReplicaState state, std::string reason, Rollout verdict) {

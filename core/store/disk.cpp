@@ -2,6 +2,7 @@
 
 #include <sys/statvfs.h>
 
+#include "core/model/identity.hpp"
 #include "core/model/units.hpp"
 #include "support/files.hpp"
 
@@ -45,6 +46,19 @@ Result<> DiskWatch::before_writing(size_t bytes) {
   }
   allowed_ = bytes_between_checks;
   return check_disk(folder_);
+}
+
+Result<Fd> spool(const std::string& folder, const std::function<Result<>(const PieceSink&)>& write) {
+  BERTH_TRY(check_disk(folder));
+  const std::string path = cat(folder, '/', new_id());
+  Fd file = BERTH_TRY(open_file(path, O_RDWR | O_CREAT | O_EXCL));
+  ::unlink(path.c_str());
+  DiskWatch disk(folder);
+  BERTH_TRY(write([&](std::string_view piece) -> Result<> {
+    BERTH_TRY(disk.before_writing(piece.size()));
+    return write_all(file.get(), piece);
+  }));
+  return file;
 }
 
 void DiskReserve::refill() {

@@ -1,7 +1,8 @@
 // Room on the disk that holds a daemon's data.
 #pragma once
 
-#include <berth/result.hpp>
+#include <berth/fd.hpp>
+#include <functional>
 
 namespace berth {
 
@@ -33,6 +34,10 @@ class DiskWatch {
   std::string folder_;
   size_t allowed_ = 0;
 };
+
+using PieceSink = std::function<Result<>(std::string_view)>;
+/// A nameless file in that folder, with all that `write` passes to its argument, and positioned at its end.
+Result<Fd> spool(const std::string& folder, const std::function<Result<>(const PieceSink&)>& write);
 
 /// A file that holds some blocks back. When the disk is full they pay for recording that work has ended or is removed.
 class DiskReserve {

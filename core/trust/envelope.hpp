@@ -12,7 +12,7 @@ inline constexpr int node_protocol_version = 1;
 /// Also how far apart two clocks may be.
 inline constexpr int64_t call_lifetime_ms = 60'000;
 
-/// Its body, like a receipt's, can be large, and so is moved in and out of the text apart from the other fields.
+/// Its body, like a receipt's, can be large, and so is not among the fields: seal() and Doorman::admit() move it.
 struct Envelope {
   int version = node_protocol_version;
   std::string sender;     ///< A public key.

@@ -1,5 +1,4 @@
 // Nodes, instances and the audit chain.
-#include "core/model/units.hpp"
 #include "hosts/berth/commands.hpp"
 #include "support/text.hpp"
 

@@ -3,7 +3,6 @@
 #include "hosts/berth/commands.hpp"
 #include "hosts/berth/folder_tar.hpp"
 #include "support/files.hpp"
-#include "support/text.hpp"
 #include "support/url.hpp"
 
 namespace berth {

@@ -4,7 +4,7 @@
 #include <ctime>
 
 #include "core/model/identity.hpp"
-#include "hosts/berth/commands.hpp"
+#include "hosts/berth/front/commands.hpp"
 #include "support/files.hpp"
 #include "support/helper_programs.hpp"
 #include "support/process.hpp"
@@ -12,14 +12,6 @@
 
 namespace berth {
 namespace {
-
-Error become_helper(Strings argv, std::string_view package) {
-  const auto folder = helper_folder();
-  if (!folder) return folder.error();
-  argv[0] = cat(*folder, '/', argv[0]);
-  ::execv(argv[0].c_str(), exec_list(argv).data());
-  return errno == ENOENT ? invalid(argv[0], " is missing; install ", package) : cannot("run ", argv[0]);
-}
 
 std::string filled_in(std::string text, const StringMap& blanks) {
   for (const auto& [blank, value] : blanks) {

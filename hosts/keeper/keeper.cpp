@@ -10,7 +10,6 @@
 #include "support/process.hpp"
 #include "support/service_unit.hpp"
 #include "support/sockets.hpp"
-#include "support/text.hpp"
 
 namespace berth {
 

@@ -150,20 +150,6 @@ Result<> Engine::call_with_progress(const Ask& ask, const Deadline& deadline) {
 
 std::string filters(const std::map<std::string, Strings>& wanted) { return to_json(wanted).text(); }
 
-Result<> read_json_lines(Reader& source, const std::function<Result<>(const Json&)>& take) {
-  std::string buffered;
-  const auto add = [&](std::string_view piece) -> Result<> {
-    buffered += piece;
-    for (size_t end = 0; (end = buffered.find('\n')) != std::string::npos; buffered.erase(0, end + 1)) {
-      const std::string_view line = trim({buffered.data(), end});
-      if (!line.empty()) BERTH_TRY(take(BERTH_TRY(Json::parse(line).within("the engine's answer"))));
-    }
-    return buffered.size() > max_answer_bytes ? invalid("a line of the engine's answer has no end") : Result<>();
-  };
-  BERTH_TRY(source.drain(add));
-  return add("\n");
-}
-
 Result<> forgiving(Status status, const Result<Json>& outcome) {
   return outcome || outcome.error().status == status ? Result<>() : outcome.error();
 }

@@ -7,6 +7,7 @@
 #include "support/dial.hpp"
 #include "support/http.hpp"
 #include "support/json.hpp"
+#include "support/json_lines.hpp"
 
 namespace berth::docker {
 
@@ -66,9 +67,6 @@ class Engine {
 
 /// The `filters` parameter.
 std::string filters(const std::map<std::string, Strings>& wanted);
-
-/// Passes each line of JSON to `take`, until the end or a failure.
-Result<> read_json_lines(Reader& source, const std::function<Result<>(const Json&)>& take);
 
 /// Success, if the only trouble is this status.
 Result<> forgiving(Status status, const Result<Json>& outcome);

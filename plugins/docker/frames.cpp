@@ -89,6 +89,7 @@ Result<> read_log(Reader& source, const LogFormat& format,
 
 std::optional<int64_t> parse_time_ns(std::string_view text) {
   const std::string whole(text.substr(0, longest_timestamp));
+  if (!consists_of(whole, "0123456789-:.+TZ")) return std::nullopt;  // strptime() would skip spaces and line breaks.
   std::tm parts{};
   const char* rest = ::strptime(whole.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
   if (rest == nullptr || parts.tm_year < 70 || parts.tm_year > 300) return std::nullopt;

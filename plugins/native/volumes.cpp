@@ -4,7 +4,6 @@
 
 #include "support/container/plan.hpp"
 #include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace berth::native {
 namespace {

@@ -52,7 +52,7 @@ def test_new_work_is_refused_while_services_stay_up_and_all_can_be_removed(make_
     node.berth("image", "import", bulky(1).save(node.folder / "unused.tar"), "unused")
     services = {"db": service(TICKER, volumes=["data:/data"]), "web": service(deploy={"replicas": 20})}
     shop.apply(services, volumes={"data": {}})
-    before, job = shop.ps(), node.detach("sleep 600")
+    before, job = shop.ps(), node.detach("sleep 600", "--idempotency-key", "once")
 
     # Whatever filled the disk goes on taking each block that is freed.
     enough = threading.Event()
@@ -70,6 +70,7 @@ def test_new_work_is_refused_while_services_stay_up_and_all_can_be_removed(make_
         for refused in (["image", "pull", wanted], ["image", "import", busybox, "again"], ["run", "busybox", "true"]):
             assert_one_line(node.berth(*refused, check=False), "disk", "is full")
         assert_one_line(shop.apply({"more": service()}, check=False), "disk", "is full")
+        assert node.detach("sleep 600", "--idempotency-key", "once") == job
         wait_until(lambda: shop.ps() == before, "the same instances")
         if not restart:
             assert shop.sh("db", "cat /data/file").stdout == "kept\n"

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "support/text.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace berth {
@@ -14,7 +15,7 @@ class Puppet : public Plugin {
  public:
   Result<Json> call(const std::string& operation, const Json& /*request*/, const Deadline& deadline) override {
     note(operation);
-    if (operation == "wait") BERTH_TRY(deadline.wait(-1));
+    if (operation == "wait" || operation == "volume.export") BERTH_TRY(deadline.wait(-1));
     if (operation == "stuck") BERTH_TRY(Deadline::in(30s).wait(release.fd()));
     return Json::object();
   }
@@ -84,6 +85,16 @@ TEST_F(Dispatch, CallsBeyondThePoolWaitAndThoseThatExpireNeverRun) {
   run_until([this] { return !heard.empty() && plugin->seen().size() >= Dispatcher::max_concurrent_calls; });
   EXPECT_EQ(heard, Strings{"late 7"});
   EXPECT_EQ(plugin->seen(), Strings(Dispatcher::max_concurrent_calls, "stuck"));
+}
+
+TEST_F(Dispatch, StalledTransfersHoldUpNoOtherCall) {
+  for (size_t key = 0; key < Dispatcher::max_concurrent_transfers; ++key) call("volume.export", cat(key));
+  call("volume.export", "late", 50ms);
+  call("volume.remove", "late");
+  call("start", "other");
+  run_until([this] { return heard.size() == 3; });
+  EXPECT_TRUE(contains(heard, "start 0") && contains(heard, "volume.remove 0"));
+  dispatcher.close(Deadline::in(10s));
 }
 
 TEST_F(Dispatch, AMalformedReplyIsAnError) {

@@ -1,5 +1,7 @@
 #include "core/api/controller/controller_daemon.hpp"
 
+#include "core/store/disk.hpp"
+
 #include <thread>
 
 namespace berth {
@@ -148,6 +150,7 @@ Result<> ControllerDaemon::abort_job(const std::string& id, const std::string& p
 
 Result<std::pair<Job, Daemon::Attend>> ControllerDaemon::submit(const std::string& project, JobSpec spec, bool attached,
                                                                 const Feed& feed) {
+  BERTH_TRY(check_disk(config().data_dir));
   const auto image = BERTH_TRY(traits_of(spec.image, {}));
   await_facts();
   const Job job = BERTH_TRY(controller_.ask([&] {

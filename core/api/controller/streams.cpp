@@ -117,19 +117,19 @@ Result<> ControllerDaemon::serve_logs(Exchange& exchange) {
   const bool follow = BERTH_TRY(exchange.flag("follow"));
   BERTH_TRY(log_start_of(exchange));
   auto rows = BERTH_TRY(rows_of(exchange));
-  BERTH_TRY(exchange.wants_frames() ? exchange.upgrade() : exchange.begin_stream("application/octet-stream"));
+  BERTH_TRY(exchange.begin_log());
   for (MergedLogs logs(relay_, exchange, follow);; rows = rows_of(exchange).value_or({})) {
     bool ended = true;
     for (const ReplicaStatus& row : rows) {
       if (!row.node.empty()) logs.open(row);
+      // Here a lost replica may yet return.
       ended =
           ended && contains(std::array{ReplicaState::stopped, ReplicaState::exited, ReplicaState::failed}, row.state);
     }
     if (!follow || (ended && !logs.flowing())) break;
     if (!client_stays(exchange)) return fail(Status::cancelled, "the client has gone");
   }
-  return exchange.wants_frames() ? exchange.connection().write(encode_frame(Channel::event, "{}"))
-                                 : exchange.send_piece({});
+  return exchange.end_log();
 }
 
 Result<> ControllerDaemon::enter(Exchange& exchange, const std::string& action, Query query, const std::string& body) {

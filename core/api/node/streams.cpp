@@ -53,10 +53,9 @@ Result<> NodeDaemon::serve_logs(Exchange& exchange) {
       sources.ended &= !follow || (row.state >= ReplicaState::stopped && row.state != ReplicaState::unknown);
     return sources;
   };
-  BERTH_TRY(exchange.wants_frames() ? exchange.upgrade() : exchange.begin_stream("application/octet-stream"));
+  BERTH_TRY(exchange.begin_log());
   BERTH_TRY(send_logs(node_, exchange, start, -1, [&] { return node_.ask(look); }));
-  return exchange.wants_frames() ? exchange.connection().write(encode_frame(Channel::event, "{}"))
-                                 : exchange.send_piece({});
+  return exchange.end_log();
 }
 
 Result<> NodeDaemon::serve_stats(Exchange& exchange) {

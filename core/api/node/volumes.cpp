@@ -33,20 +33,14 @@ Result<> NodeDaemon::serve_volume_removal(Exchange& exchange) {
 // The upload is spooled first. Through a pipe, a client that broke off could look like the end of the tar.
 Result<> NodeDaemon::serve_volume_import(Exchange& exchange) {
   BERTH_TRY(check_node_named(exchange));
-  const std::string path = cat(node_.images().scratch(), '/', new_id());
-  Fd spool = BERTH_TRY(open_file(path, O_RDWR | O_CREAT | O_EXCL));
-  ::unlink(path.c_str());
-  DiskWatch disk(node_.images().scratch());
-  BERTH_TRY(BERTH_TRY(exchange.body())->drain([&](std::string_view piece) -> Result<> {
-    BERTH_TRY(disk.before_writing(piece.size()));
-    return write_all(spool.get(), piece);
-  }));
-  if (::lseek(spool.get(), 0, SEEK_CUR) == 0) return invalid("the tar is empty");
-  ::lseek(spool.get(), 0, SEEK_SET);
+  Reader& upload = *BERTH_TRY(exchange.body());
+  Fd tar = BERTH_TRY(spool(node_.images().scratch(), [&upload](const PieceSink& take) { return upload.drain(take); }));
+  if (::lseek(tar.get(), 0, SEEK_CUR) == 0) return invalid("the tar is empty");
+  ::lseek(tar.get(), 0, SEEK_SET);
   const auto existing = find_volume(node_, {exchange.parameter("project"), exchange.subject});
   if (!existing && existing.error().status != Status::not_found) return existing.error();
   const VolumeRef volume{existing ? existing->project : exchange.project_or_default(), exchange.subject};
-  BERTH_TRY(import_volume(node_, {volume, std::move(spool)}, exchange.parameter("backend")));
+  BERTH_TRY(import_volume(node_, {volume, std::move(tar)}, exchange.parameter("backend")));
   recount_volumes();
   return exchange.reply_empty();
 }

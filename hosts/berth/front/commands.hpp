@@ -36,6 +36,9 @@ inline Query replica_query(const std::string& replica) {
   return replica.empty() ? Query{} : Query{{"replica", replica}};
 }
 
+/// Replaces this program with one from the helpers' folder, which that package holds.
+Error become_helper(Strings argv, std::string_view package);
+
 Exit print(std::string_view text);
 /// Goes on after a failure, which it reports, and then returns 1.
 Exit for_each(const Strings& names, const std::function<Exit(const std::string&)>& act);

@@ -4,7 +4,6 @@
 #include "core/model/requests.hpp"
 #include "hosts/berth/front/commands.hpp"
 #include "hosts/berth/front/console.hpp"
-#include "support/text.hpp"
 
 namespace berth {
 namespace {

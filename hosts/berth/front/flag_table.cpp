@@ -23,7 +23,7 @@ constexpr auto run_table = std::to_array<RunFlag>({
     {"--retries", &RunFlags::retries, "N", "Try this many more times if its backend is away and it has not started"},
     {"--idempotency-key", &RunFlags::idempotency_key, "KEY", "If a job has this key, follow that one instead"},
     {"--timeout", &RunFlags::timeout, "TIME", "Stop the job after this long, such as 90s"},
-    {"--pull", &RunFlags::pull, "WHEN", "When to pull the image: missing, always or never"},
+    {"--pull", &RunFlags::pull, "WHEN:{missing,always,never}", "When to pull the image"},
     {"-e,--env", &RunFlags::env, "NAME[=VALUE]", "Set a variable, or pass yours on"},
     {"--env-file", &RunFlags::env_files, "FILE", "Read variables from a file"},
     {"-v,--volume", &RunFlags::volumes, "SOURCE:TARGET[:ro]", "Mount a volume, or a file or folder of the node"},

@@ -4,7 +4,6 @@
 
 #include "hosts/berth/front/commands.hpp"
 #include "hosts/berth/front/flag_table.hpp"
-#include "support/helper_programs.hpp"
 #include "support/launch.hpp"
 #include "support/process.hpp"
 
@@ -29,22 +28,25 @@ std::optional<Exit> run_if_plain(std::span<char*> words) {
   return command == "run" ? run_job(*client, *flags) : exec_in_service(*client, *flags);
 }
 
-Error become_whole_cli(char** argv) {
-  const auto folder = helper_folder();
-  if (!folder) return folder.error();
-  const std::string program = *folder + "/berth-cli";
-  ::execv(program.c_str(), argv);
-  return cannot("run ", program);
+int run_or_hand_over(std::span<char*> words) {
+  fill_standard_streams();
+  if (const auto exit = run_if_plain(words)) {
+    if (!*exit) complain(exit->error().message);
+    return *exit ? **exit : exit_launch_failed;
+  }
+  Strings argv{"berth-cli"};
+  argv.insert(argv.end(), words.begin(), words.end());
+  complain(become_helper(argv, "berth again").message);
+  return 1;
 }
 
 }  // namespace
 }  // namespace berth
 
-int main(int argc, char** argv) {
-  using namespace berth;
-  fill_standard_streams();
-  auto exit = run_if_plain({argv + std::min(argc, 1), argv + argc});
-  if (!exit || !*exit) complain((exit ? exit->error() : become_whole_cli(argv)).message);
-  std::quick_exit(exit ? exit->value_or(exit_launch_failed)
-                       : 1);  // A thread may still be waiting for input or a signal.
+int main(int argc, char** argv) try {
+  // A thread may still be waiting for input or a signal.
+  std::quick_exit(berth::run_or_hand_over({argv + std::min(argc, 1), argv + argc}));
+} catch (const std::exception& exception) {
+  berth::complain(exception.what());
+  std::quick_exit(berth::exit_launch_failed);
 }

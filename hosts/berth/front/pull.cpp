@@ -3,7 +3,7 @@
 #include "hosts/berth/front/commands.hpp"
 #include "hosts/berth/front/credentials.hpp"
 #include "support/files.hpp"
-#include "support/text.hpp"
+#include "support/json_lines.hpp"
 
 namespace berth {
 namespace {
@@ -48,16 +48,11 @@ Result<Json> pull(const Client& client, const std::string& name, bool quiet, con
   const PullRequest request{name, credentials, use};
   const Response response = BERTH_TRY(client.request("POST", "/api/images/pull", {}, to_json(request)));
   ProgressLine progress(!quiet);
-  std::string buffered;
   Json image;
-  BERTH_TRY(response.message->drain([&](std::string_view piece) -> Result<> {
-    buffered += piece;
-    for (size_t end = 0; (end = buffered.find('\n')) != std::string::npos; buffered.erase(0, end + 1)) {
-      const Json line = BERTH_TRY(Json::parse(buffered.substr(0, end)));
-      if (line.find("error") != nullptr) return error_in(line);
-      if (line.find("progress") != nullptr) progress.update(line["progress"]);
-      if (line.find("image") != nullptr) image = line["image"];
-    }
+  BERTH_TRY(read_json_lines(*response.message, [&](const Json& line) -> Result<> {
+    if (line.find("error") != nullptr) return error_in(line);
+    if (line.find("progress") != nullptr) progress.update(line["progress"]);
+    if (line.find("image") != nullptr) image = line["image"];
     return {};
   }));
   if (image.is_null()) return fail(Status::failed, "the node ended the pull of ", name, " without a result");

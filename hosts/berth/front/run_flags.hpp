@@ -13,7 +13,7 @@ struct RunFlags {
   bool read_only = false;
   bool quiet = false;
   bool untrusted = false;
-  bool remove = false;
+  bool remove = false;  ///< Always done, and taken for the sake of scripts written for Docker.
   std::optional<std::string> entrypoint;
   std::string backend, isolation, network, timeout, pull = "missing";
   std::string user, working_dir, hostname, stop_signal, stop_timeout;
