@@ -25,7 +25,8 @@ Result<> read_labels(const Yaml& node, StringMap& labels) {
 Result<> read_threshold(const Yaml& node, DiskConfig& disk) {
   const std::string text = BERTH_TRY(node.as_string());
   const int percent = text.ends_with('%') ? parse_integer<int>(trim(cut(text, '%').first)).value_or(-1) : -1;
-  const auto bytes = parse_bytes(text);
+  // A bare number is most likely a percentage that lacks its sign.
+  const auto bytes = text != "0" && consists_of(text, "0123456789.") ? Error{} : parse_bytes(text);
   if (!bytes && (percent < 0 || percent > 100))
     return node.error(quote(text), " is neither a size, such as 10g, nor a whole percentage, such as 5%");
   disk.below_bytes = bytes ? *bytes : 0;

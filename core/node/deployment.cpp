@@ -90,6 +90,7 @@ class Deployer {
         std::any_of(old->replicas.begin(), old->replicas.end(), std::mem_fn(&Replica::has_volumes))) {
       return fail(Status::conflict, "its volumes would be left behind on backend ", old->record.current.backend);
     }
+    if (update) BERTH_TRY(check_room(demand_of(version.spec), node_.services().capacity()));
     ServiceRecord record = old == nullptr ? ServiceRecord{asked_.project, name, {}, version}
                            : update       ? with_version(*old, version)
                                           : old->record;

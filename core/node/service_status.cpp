@@ -41,8 +41,9 @@ class Describer {
       return std::move(status_);
     }
     if (!record_.halted.empty()) judge(Rollout::failed, halt_reason());
+    const std::string updating = service_.blocked_by.empty() ? "it is being updated" : service_.blocked_by;
     if (record_.previous || record_.removing)
-      judge(Rollout::working, record_.removing ? "it is being removed" : "it is being updated");
+      judge(Rollout::working, record_.removing ? "it is being removed" : updating);
     std::map<int, std::map<std::string, const Replica*>> newest;  // By replica and revision.
     for (int number = 1; number <= record_.policy.replicas && !record_.removing; ++number) newest[number];
     for (const Replica& replica : service_.replicas) newest[replica.replica][replica.revision] = &replica;
@@ -55,8 +56,7 @@ class Describer {
       }
       if (lacks_current && number <= record_.policy.replicas && !record_.removing && (!any_live || service_.obstacle))
         describe_absent(number);
-      if (lacks_current && any_live)
-        judge(Rollout::working, service_.blocked_by.empty() ? "it is being updated" : service_.blocked_by);
+      if (lacks_current && any_live) judge(Rollout::working, updating);
     }
     return std::move(status_);
   }

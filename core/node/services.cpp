@@ -153,6 +153,11 @@ Surroundings Services::surroundings_of(const Service& service) const {
   const ServiceRecord& record = service.record;
   Surroundings around{.now_ms = now_ms()};
   around.room_for_one_more = !record.previous || check_capacity(demand_of(record.current.spec));
+  // Stopping the old replica to make room must make enough.
+  if (!around.room_for_one_more && record.halted.empty()) {
+    const auto room = check_capacity(demand_of(record.current.spec) - demand_of(record.previous->spec));
+    if (!room) around.blocked_by = room.error().message;
+  }
   for (const auto& [name, dependency] : record.policy.depends_on) {
     const auto needed = services_.find(cat(record.project, '/', name));
     if (needed == services_.end()) continue;

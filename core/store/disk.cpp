@@ -36,7 +36,7 @@ Result<> check_disk(const std::string& path) {
   if (disk.total_bytes == 0 || (disk.free_bytes >= least_free_bytes && disk.free_files >= least_free_files)) return {};
   return fail(Status::unavailable, "the disk of the data folder is full: it has room for only ",
               disk.free_files < least_free_files ? cat(disk.free_files, " more files") : format_bytes(disk.free_bytes),
-              "; remove what is not needed, as with `berth image prune --all`");
+              "; remove what is not needed, as with `berth image rm`");
 }
 
 Result<> DiskWatch::before_writing(size_t bytes) {

@@ -40,7 +40,9 @@ class CommandLine : LocalTable {
   int run(int argc, char** argv) {
     if (const auto text = describe_self({argv + 1, argv + argc})) return print(*text).value_or(1);
     try {
-      app_.parse(argc, argv);
+      Strings words = with_empty_values({argv + 1, argv + argc});
+      std::reverse(words.begin(), words.end());
+      app_.parse(words);
     } catch (const CLI::Success& asked) {
       return app_.exit(asked);
     } catch (const CLI::ParseError& error) {
@@ -53,6 +55,27 @@ class CommandLine : LocalTable {
   }
 
  private:
+  /// CLI11 would take the word after `--flag=` as its value.
+  Strings with_empty_values(const Strings& words) {
+    Strings spelt;
+    const CLI::App* command = &app_;
+    for (auto word = words.begin(); word != words.end(); ++word) {
+      const bool is_empty = word->starts_with("--") && word->find('=') == word->size() - 1;
+      const std::string& name = spelt.emplace_back(word->substr(0, word->size() - (is_empty ? 1 : 0)));
+      const CLI::Option* option = name.starts_with('-') ? command->get_option_no_throw(name) : nullptr;
+      const auto inner = command->get_subcommands([&name](const CLI::App* it) { return it->check_name(name); });
+      if (!inner.empty()) {
+        command = inner.front();
+      } else if (!name.starts_with('-') && command->get_prefix_command()) {
+        spelt.insert(spelt.end(), word + 1, words.end());  // The rest is the workload's.
+        break;
+      } else if (option != nullptr && option->get_expected_min() > 0 && (is_empty || word + 1 != words.end())) {
+        spelt.push_back(is_empty ? "" : *++word);
+      }
+    }
+    return spelt;
+  }
+
   Exit act_through_daemon() {
     compose_.project = project_;
     return action_(BERTH_TRY(Client::at(host_, project_, dial)));
@@ -70,10 +93,12 @@ class CommandLine : LocalTable {
     const Strings extra = deepest->remaining();
     std::string problem = error.what();
     if (!extra.empty() && extra[0].starts_with('-')) {
-      problem = cat("unknown flag ", quote(extra[0]));
+      problem = cat("unknown flag ", quote(extra[0]),
+                    app_.get_option_no_throw(extra[0]) != nullptr ? " here, so put it before the command" : "");
     } else if (!commands.empty() && error.get_name() == "RequiredError") {
       problem = extra.empty() ? cat("name a command: ", join(commands))
-                              : cat("unknown command ", quote(extra[0]), suggestion(extra[0], commands));
+                              : cat("unknown command ", quote(extra[0]),
+                                    suggestion(extra[0] == "up" ? "apply" : extra[0], commands));
     }
     complain(cat(problem, "; see `", path, " --help`"));
     return run_->parsed() ? exit_launch_failed : exit_usage;

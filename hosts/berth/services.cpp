@@ -79,8 +79,9 @@ Exit wait_for(const Client& client, const std::string& path, const ProjectSpec& 
       const std::string& rollout = service["rollout"].string();
       if (rollout == name_of(Rollout::settled) || !spec.services.contains(service["name"].string())) continue;
       unsettled = cat("service ", service["name"].string(), ": ", service["reason"].string());
-      if (rollout == name_of(Rollout::failed))
-        return fail(Status::failed, unsettled, "; see `berth logs ", service["name"].string(), '`');
+      if (rollout != name_of(Rollout::failed)) continue;
+      const bool has_hint = unsettled.find("; see `") != std::string::npos;
+      return fail(Status::failed, unsettled, has_hint ? "" : cat("; see `berth logs ", service["name"].string(), '`'));
     }
     if (unsettled.empty()) return 0;
     if (!deadline.pause(pause)) return fail(Status::timed_out, "gave up waiting for ", unsettled);
@@ -102,6 +103,13 @@ Exit apply_project(const Client& client, const ComposeOptions& options, const Ap
   const Json body = to_json(project.spec);
   Query query{{"remove_orphans", flags.remove_orphans ? "true" : "false"}, {"dry_run", "true"}};
   const Json trial = BERTH_TRY(client.call("PUT", path, query, body));
+  for (const Json& name : trial["missing_images"]) {
+    if (!flags.dry_run || (flags.pull != "never" && project.pull_policies.at(name.string()) != "never")) continue;
+    const ServiceSpec& spec = project.spec.services.at(name.string());
+    return fail(Status::not_found, spec.place, ": service ", quote(name.string()), ": there is no image ",
+                printable(spec.image),
+                " here, and it may not be pulled; get it with `berth image pull` or `berth image import`");
+  }
   if (flags.dry_run) return print_trial(trial, flags.json);
   BERTH_TRY(pull_images(client, project, trial, flags.pull));
   query.pop_back();
@@ -112,7 +120,10 @@ Exit apply_project(const Client& client, const ComposeOptions& options, const Ap
 Exit take_down(const Client& client, const ComposeOptions& options) {
   const std::string name =
       options.files.empty() && !options.project.empty() ? options.project : BERTH_TRY(load(options)).name;
-  BERTH_TRY(client.call("DELETE", "/api/projects/" + percent_encode(name)));
+  const std::string path = "/api/projects/" + percent_encode(name);
+  if (BERTH_TRY(client.call("GET", path)).size() == 0)
+    complain(cat("warning: project ", quote(name), " has no services"));
+  BERTH_TRY(client.call("DELETE", path));
   return 0;
 }
 

@@ -98,7 +98,7 @@ Diagnosis examine_subnet(const ComputeConfig& config) {
 
 Diagnosis examine_disk(const std::string& data_dir) {
   const std::string near = nearest_existing(data_dir);
-  constexpr const char* remedy = "run `berth image prune --all`, free some space, or move data_dir";
+  constexpr const char* remedy = "remove images with `berth image rm`, free other space, or move data_dir";
   const auto disk = disk_space(near);
   if (!disk) return {"disk", Severity::problem, disk.error().message, remedy};
   if (disk->read_only)

@@ -39,7 +39,9 @@ Diagnoses examine(const std::string& given) {
   const std::string path = given.empty() ? std::string(default_node_file) : given;
   const bool has_file = !given.empty() || exists(path);
   const auto config = has_file ? load_node_config(path) : NodeConfig{.compute = ComputeConfig{}};
-  if (!config) return {{"file", Severity::problem, config.error().message, "correct it, and run this again"}};
+  if (!config)
+    return {{"file", Severity::problem, config.error().message,
+             "correct it, and run this again; a controller's file is for `berth-controller --check`"}};
   if (!config->compute)
     return {
         {"file", Severity::problem, path + " has no compute section, so the node runs nothing", "add `compute: {}`"}};

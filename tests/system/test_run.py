@@ -234,3 +234,8 @@ def test_the_static_front_reads_a_line_as_the_whole_cli_does(node, flags):
         for program in (BERTH, BUILD / "lib/berth/berth-cli")
     )
     assert (front.returncode, front.stdout, front.stderr) == (whole.returncode, whole.stdout, whole.stderr)
+
+
+def test_a_flag_with_an_empty_value_does_not_take_the_next_word(node):
+    line = ["--entrypoint=", "--workdir=", "--pull", "never", "busybox", "echo", "--user="]
+    assert node.berth("run", *line).stdout == "--user=\n"

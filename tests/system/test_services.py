@@ -235,6 +235,19 @@ def test_running_instances_count_against_capacity(shop):
     shop.await_rows("app", state="running")
 
 
+def test_an_update_that_cannot_fit_stops_nothing(shop):
+    whole = shop.node.http("GET", "/api/nodes")[1][0]["capacity"]["memory_bytes"]
+    shop.apply({"app": service(mem_reservation="64m")})
+    before = shop.one("app")["instance"]
+    assert "too little capacity" in shop.apply({"app": service(mem_reservation=2 * whole)}, check=False).stderr
+    job = shop.node.detach("sleep 600", "-m", whole // 2)
+    larger = {"app": service(mem_reservation=whole * 2 // 3)}
+    assert "too little capacity" in shop.apply(larger, "--wait-timeout", "1s", check=False).stderr
+    assert (before, "running") in [(row["instance"], row["state"]) for row in shop.ps()]
+    shop.node.berth("abort", job)
+    wait_until(lambda: [row["state"] for row in shop.ps() if row["instance"] != before] == ["running"], "the update")
+
+
 @pytest.mark.writable_binds
 def test_killing_the_daemon_costs_no_request_process_log_line_or_exit_code(shop):
     client = "n=0; until [ -e /m/end ]; do n=$$((n+1)); wget -qO- web >/dev/null && echo $$n || echo failed; done; "

@@ -49,7 +49,9 @@ ExecRequest request_for(const Replica& replica, const ServiceExec& asked) {
 Result<> enter(Node& node, Exchange& exchange, std::string_view operation,
                const std::function<Result<>(const Replica&)>& serve) {
   if (!node.config().compute || !node.config().compute->allow_exec) {
-    return exchange.forbid(cat(operation, " is off on this node; set compute.allow_compute_exec in its file"));
+    return exchange.forbid(cat(operation,
+                               " is off on this node; set compute.allow_compute_exec in its file and restart berthd, "
+                               "which stops no workload"));
   }
   const auto number = BERTH_TRY(exchange.replica());
   const Replica replica = BERTH_TRY(node.ask([&] { return running_replica(node, exchange, number, operation); }));

@@ -50,7 +50,7 @@ Result<Json> NodeDaemon::administer(AdminAction action, const std::function<Resu
       member_.agent().changed();
       return true;
     });
-    log::info("reloaded labels, trust, cluster.controllers and log_level");
+    log::info("reloaded labels, trust, cluster.controllers and log_level; other keys take a restart");
   }
   Json status = nodes().at(0);
   status.put("backends", backends());

@@ -42,7 +42,13 @@ Result<> NodeDaemon::serve_logs(Exchange& exchange) {
     const auto service = node_.services().find(record.project, record.name);
     if (!service) return sources;
     std::map<int, Strings> histories;
-    for (const Replica& replica : (*service)->replicas) {
+    std::vector<std::reference_wrapper<const Replica>> replicas((*service)->replicas.begin(),
+                                                                (*service)->replicas.end());
+    // The version that halted an update comes last, where a tail finds it.
+    std::stable_partition(replicas.begin(), replicas.end(), [&record = (*service)->record](const Replica& it) {
+      return record.halted.empty() || it.revision != record.current.revision;
+    });
+    for (const Replica& replica : replicas) {
       if (only.value_or(replica.replica) != replica.replica) continue;
       Strings& history = histories[replica.replica];
       history.insert(history.end(), replica.earlier.begin(), replica.earlier.end());

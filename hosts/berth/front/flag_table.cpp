@@ -35,7 +35,7 @@ constexpr auto run_table = std::to_array<RunFlag>({
     {"-m,--memory", &RunFlags::memory, "SIZE", "Limit memory, such as 256m"},
     {"--cpus", &RunFlags::cpus, "CORES", "Limit processor time, such as 0.5"},
     {"--pids-limit", &RunFlags::pids_limit, "N", "Limit processes and threads; -1 for none"},
-    {"--disk", &RunFlags::disk, "SIZE", "Limit what it writes outside its mounts"},
+    {"--disk", &RunFlags::disk, "SIZE", "Limit what it writes outside its mounts, on a backend that can"},
     {"--log-size", &RunFlags::log_size, "SIZE", "Keep about this much of its log"},
     {"--shm-size", &RunFlags::shm_size, "SIZE", "The size of /dev/shm"},
     {"--ulimit", &RunFlags::ulimits, "NAME=SOFT[:HARD]", "Set a resource limit, such as nofile"},

@@ -121,7 +121,12 @@ Result<> read_placement(const RunFlags& flags, JobSpec& spec) {
 Result<JobSpec> job_spec_from(const RunFlags& flags) {
   const Strings& words = flags.image_and_command;
   if (words.empty()) return invalid("run needs an image, as in `berth run IMAGE COMMAND`");
-  if (words.front().starts_with('-')) return invalid("unknown flag ", quote(words.front()), "; see --help");
+  if (words.front().starts_with('-')) {
+    const bool is_for_services =
+        contains(Strings{"-p", "--publish", "--name", "--restart"}, cut(words.front(), '=').first);
+    return invalid("unknown flag ", quote(words.front()),
+                   is_for_services ? "; that is for a service, in a Compose file" : "; see --help");
+  }
   JobSpec spec;
   spec.image = words.front();
   if (words.size() > 1) spec.command.emplace(words.begin() + 1, words.end());
