@@ -5,12 +5,13 @@
 namespace berth::fuzz {
 namespace {
 
-class Fuzzed : public testing::TestWithParam<const Target*> {};
+class Fuzzed : public testing::TestWithParam<size_t> {};
 
 TEST_P(Fuzzed, NoSeedOrMutationOfOneBreaksARule) {
-  const Strings seeds = GetParam()->seeds();
+  const Target& target = *targets.at(GetParam());
+  const Strings seeds = target.seeds();
   ASSERT_FALSE(seeds.empty());
-  for (const std::string& seed : seeds) GetParam()->run(seed);
+  for (const std::string& seed : seeds) target.run(seed);
   Dice dice;
   for (int round = 0; round < 1000; ++round) {
     std::string input = dice.pick(seeds);
@@ -20,12 +21,12 @@ TEST_P(Fuzzed, NoSeedOrMutationOfOneBreaksARule) {
                                                    : other.substr(dice.below(other.size() + 1), dice.below(12));
       input.replace(dice.below(input.size() + 1), dice.below(3), piece);
     }
-    GetParam()->run(input);
+    target.run(input);
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Parsers, Fuzzed, testing::ValuesIn(targets),
-                         [](const auto& given) { return std::string(given.param->name); });
+INSTANTIATE_TEST_SUITE_P(Parsers, Fuzzed, testing::Range(size_t{0}, targets.size()),
+                         [](const auto& given) { return std::string(targets.at(given.param)->name); });
 
 }  // namespace
 }  // namespace berth::fuzz

@@ -15,8 +15,8 @@ class Puppet : public Plugin {
  public:
   Result<Json> call(const std::string& operation, const Json& /*request*/, const Deadline& deadline) override {
     note(operation);
-    if (operation == "wait" || operation == "volume.export") BERTH_TRY(deadline.wait(-1));
-    if (operation == "stuck") BERTH_TRY(Deadline::in(30s).wait(release.fd()));
+    if (operation == "wait") BERTH_TRY(deadline.wait(-1));
+    if (operation == "stuck" || operation == "volume.export") BERTH_TRY(Deadline::in(30s).wait(release.fd()));
     return Json::object();
   }
   void give_up() override { release.raise(); }
@@ -94,7 +94,6 @@ TEST_F(Dispatch, StalledTransfersHoldUpNoOtherCall) {
   call("start", "other");
   run_until([this] { return heard.size() == 3; });
   EXPECT_TRUE(contains(heard, "start 0") && contains(heard, "volume.remove 0"));
-  dispatcher.close(Deadline::in(10s));
 }
 
 TEST_F(Dispatch, AMalformedReplyIsAnError) {

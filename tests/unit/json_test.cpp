@@ -23,7 +23,7 @@ Json random_json(Dice& dice, int depth) {
   Json parent = is_array ? Json::array() : Json::object();
   for (size_t count = dice.below(4); count > 0; --count) {
     is_array ? parent.append(random_json(dice, depth - 1))
-             : parent.put(dice.text(pieces, 3), random_json(dice, depth - 1));
+             : parent.put(dice.text({"a", "\"", "\n", "é"}, 3), random_json(dice, depth - 1));
   }
   return parent;
 }
@@ -42,6 +42,10 @@ TEST(Json, DeepNestingIsRefusedBeforeTheStackRunsOut) {
 }
 
 TEST(Json, TextAfterAZeroByteIsNotIgnored) { EXPECT_FALSE(Json::parse(std::string("{}\0x", 4))); }
+
+TEST(Json, AKeyCannotHideItsEndBehindAZeroByte) {
+  EXPECT_TRUE(fails_with(Json::parse(R"({"a\u0000b": 1})"), "zero byte"));
+}
 
 TEST(Json, ANumberIsExactOrRefused) {
   EXPECT_EQ(ok(Json::parse("0e60")).real(), 0);
