@@ -23,7 +23,7 @@ int a_second_export;
 
 __attribute__((constructor)) static void on_load(void) {
 #if defined(FAULT_crash_on_load)
-  (void)raise(SIGSEGV);
+  (void)raise(SIGABRT);
 #elif defined(FAULT_hang_on_load)
   for (;;) pause();
 #endif

@@ -118,7 +118,7 @@ static berth_status spawn(const berth_call* call) {
 static berth_status start(void* handle, const berth_call* call) {
   (void)handle;
   const berth_json_api* json = call->host->json;
-  if (has("crash-in-start")) (void)raise(SIGSEGV);
+  if (has("crash-in-start")) (void)raise(SIGABRT);
   if (has("hang-in-start")) idle(NULL);
   if (has("strict-fields") && json->get(call->request, "from_a_later_host") != NULL)
     return refuse(call, "unknown field");

@@ -13,7 +13,7 @@ import pytest
 from harness.checker import BACKENDS, assert_conforms, check, results
 from harness.checks import assert_one_line
 from harness.node import BERTH
-from harness.processes import BUILD, SOURCE, end, wait_until
+from harness.processes import BUILD, SANITIZED, SOURCE, end, wait_until
 from oci_cases import entry, tar
 
 PROCESS = BUILD / "examples/libbackend_process.so"
@@ -27,7 +27,7 @@ FLAWS = [
     ("no-reason", "probe", "gives no reason"),
     ("memory_byte", "probe", 'did you mean "memory_bytes"'),
     ("bad-reply", "replies", "name: expected a string"),
-    ("crash-in-start", "replies", r"SIGSEGV|its process ended"),
+    ("crash-in-start", "replies", r"SIGABRT|its process ended"),
     ("hang-in-start", "replies", "start did not return by its deadline"),
     ("drop-env", "arguments", "env GIVEN"),
     ("shared-root", "private-root", "changed in round"),
@@ -103,6 +103,8 @@ def test_the_docker_backend_conforms_and_leaves_the_engine_without_containers(en
 
 @pytest.mark.parametrize(("flaw", "case", "message"), FLAWS)
 def test_a_flaw_fails_the_case_that_is_meant_for_it(peer, folder, flaw, case, message):
+    if SANITIZED and flaw == "leak-memory":
+        pytest.skip("the checker counts with glibc's allocator, which a sanitizer replaces")
     slow = flaw.startswith(("leak-", "stray-", "hang-", "deaf"))
     flags = ["--json", "--case", case, *(["--hosting", "daemon"] if slow else [])]
     done = flawed(peer, flaw, *flags, "--patience", 1 if flaw == "hang-in-start" else 10)
@@ -137,7 +139,7 @@ def test_a_feature_that_is_declared_and_ignored_fails(peer, feature):
         ("wrong_abi", "manifest", "ABI 2"),
         ("no_destroy", "manifest", '"destroy"'),
         ("misspelt", "manifest", 'did you mean "priority"'),
-        ("crash_on_load", "manifest", "SIGSEGV"),
+        ("crash_on_load", "manifest", "SIGABRT"),
     ],
 )
 def test_a_library_of_the_wrong_shape_fails_and_says_which_rule(peer, name, case, message):

@@ -22,7 +22,9 @@ def test_every_program_has_a_version():
     for program in (BERTH, BERTHD, *(BUILD / "lib/berth").glob("berth-*")):
         if program.name == "berth-check-workload":  # It is an image's content, and takes only steps.
             continue
-        assert subprocess.check_output([program, "--version"], text=True) == f"{program.name} 0.1.0\n"
+        assert (
+            subprocess.check_output([program, "--version"], text=True) == f"{program.name.removesuffix('-cli')} 0.1.0\n"
+        )
 
 
 def test_a_bad_or_missing_file_is_one_line_and_makes_nothing(make_node):

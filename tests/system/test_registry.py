@@ -17,7 +17,7 @@ FAULTS = {
     "no_name": '"name" is missing',
     "bad_codes": "never_started_codes: item 1: expected an integer",
     "no_destroy": 'lacks the required operation "destroy"',
-    "crash_on_load": "crashed while loading: its process was killed by SIGSEGV",
+    "crash_on_load": "crashed while loading: its process was killed by SIGABRT",
     "hang_on_load": "hung while loading",
     "unresolved": "undefined symbol: a_function_that_nobody_defines",
 }
