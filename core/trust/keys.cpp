@@ -116,7 +116,9 @@ bool is_signed_by(const std::string& key, Purpose purpose, std::string_view text
   const LoadedKey loaded(::EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, nullptr, bytes_of(raw_key), raw_key.size()),
                          ::EVP_PKEY_free);
   const Context context(::EVP_MD_CTX_new(), ::EVP_MD_CTX_free);
-  return loaded && context && ::EVP_DigestVerifyInit(context.get(), nullptr, nullptr, nullptr, loaded.get()) == 1 &&
+  // Base64's last digit has spare bits, and only one spelling of a signature counts.
+  return loaded && context && base64_encode(raw_signature) == signature &&
+         ::EVP_DigestVerifyInit(context.get(), nullptr, nullptr, nullptr, loaded.get()) == 1 &&
          ::EVP_DigestVerify(context.get(), bytes_of(raw_signature), raw_signature.size(), bytes_of(message),
                             message.size()) == 1;
 }
