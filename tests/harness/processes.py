@@ -17,7 +17,7 @@ BUILD = Path(os.environ.get("BERTH_BUILD", SOURCE / "build")).resolve()
 PATIENCE = float(os.environ.get("BERTH_TEST_PATIENCE", "20"))
 # And a guest inside it needs this many times a workload's own short time limits.
 SLOWNESS = int(os.environ.get("BERTH_TEST_SLOWNESS", "1"))
-# tests/sanitize sets this, since memory is then no measure of anything.
+# tests/sanitize sets this, since time and memory are then no measure of anything.
 SANITIZED = "BERTH_TEST_SANITIZED" in os.environ
 CLONE_NEWNET = 0x40000000
 

@@ -11,7 +11,7 @@ from harness.processes import BUILD, SOURCE
 
 COPY = BUILD / "planted"
 CRASHES = ["crashes.py", "--kills", "150", "--victims", "berthd"]
-POWER = ["power.py", "--cuts", "4"]
+POWER = ["power.py", "--cuts", "1", "--first"]
 
 
 @dataclass
@@ -132,7 +132,7 @@ BUGS = {
     ),
     "unsynced_layer": Bug(
         "half-written layer",
-        POWER,
+        [*[*[*POWER, "apply"], "volume"], "image"],
         [("core/images/content_add.cpp", "if (!moves_.empty() && ::syncfs", "if (!BUG && !moves_.empty() && ::syncfs")],
     ),
     "unsynced_volume": Bug("volume", POWER, [("plugins/native/volumes.cpp", "if (::syncfs(", "if (!BUG && ::syncfs(")]),

@@ -11,15 +11,21 @@ import threading
 
 from harness.processes import SOURCE, children_of, scratch_folder
 
+KINDS = ["image", "volume", "apply", "job"]
 
-def boot(folder, told, last, dice):
-    """Adds to `told` what the host acknowledges. Returns its complaints."""
+
+def boot(folder, told, cut_after, delay):
+    """Cuts it off that long after it acknowledges a change of that kind, if one is given, once each kind is under way.
+
+    Adds to `told` what the host acknowledges, and returns its complaints.
+    """
+    last = cut_after is None
     (folder / "told.json").write_text(json.dumps({"lines": told, "last": last}))
-    inside = ["env", "BERTH_TEST_PATIENCE=120", "PYTHONPATH=tests:tests/tools", sys.executable, "-B", "-u"]
+    ours = [f"{name}={value}" for name, value in os.environ.items() if name.startswith("BERTH_")]
+    inside = ["env", *ours, "BERTH_TEST_PATIENCE=120", "PYTHONPATH=tests:tests/tools", sys.executable, "-B", "-u"]
     command = ["tests/tools/kvm-host", *inside, "tests/soak/power_guest.py", folder]
     env = {**os.environ, "KVM_HOST_DISK": str(folder / "disk"), "KVM_HOST_MIB": "1024"}
-    # It is cut off right after one of its next few acknowledgements, or a moment later.
-    steps, delay, other = dice.randint(4, 8), dice.choice([0, dice.random()]), []
+    other, begun, cutter = [], set(), None
     with subprocess.Popen(
         command, cwd=SOURCE, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
     ) as host:
@@ -33,21 +39,25 @@ def boot(folder, told, last, dice):
             if not line.endswith("\n"):
                 break
             (told if line.startswith(("asked ", "done ")) else other).append(line.strip())
-            if line.startswith("done ") and (steps := steps - 1) == 0:
-                threading.Timer(delay, cut).start()
-    ended_well = host.returncode == 0 if last else steps <= 0
+            begun |= set(line.split()[1:2]) if line.startswith("asked ") else set()
+            if line.startswith(f"done {cut_after} ") and begun == set(KINDS) and not cutter:
+                (cutter := threading.Timer(delay, cut)).start()
+    ended_well = host.returncode == 0 if last else cutter is not None
     return [] if ended_well and other == ["checked"] else other or ["it ended without a word"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cuts", type=int, default=10)
+    parser.add_argument("--first", choices=KINDS, default=KINDS[0], help="the change that the first cut follows")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     told, dice = [], random.Random(options.seed)
     with scratch_folder() as folder:
         for cuts in range(options.cuts + 1):
-            if complaints := boot(folder, told, cuts == options.cuts, dice):
+            kind = KINDS[(KINDS.index(options.first) + cuts) % len(KINDS)] if cuts < options.cuts else None
+            # At once, before any later sync can hide a missing one; and then at any moment.
+            if complaints := boot(folder, told, kind, 0 if cuts < len(KINDS) else 2 * dice.random()):
                 print(*told[-12:], f"after {cuts} power cuts:", *complaints, sep="\n")
                 return 1
     print(

@@ -13,7 +13,7 @@ import pytest
 
 from harness.checks import assert_one_line, footprint
 from harness.node import BERTH, BERTHD, UNENDED
-from harness.processes import BUILD, children_of, command_line, wait_until
+from harness.processes import BUILD, SANITIZED, children_of, command_line, wait_until
 
 WAIT = "until [ -e /in/go ]; do sleep 0.01; done"
 
@@ -186,7 +186,7 @@ def test_killing_the_daemon_at_any_moment_never_runs_a_job_twice_or_misreports_o
     for round_number in range(25):
         marks = [f"echo >>/in/{round_number}-{n}.mark" for n in range(4)]
         clients = [own_node.spawn("run", "-d", "-v", f"{folder}:/in", "busybox", "sh", "-c", mark) for mark in marks]
-        time.sleep(dice.uniform(0, 0.04))
+        time.sleep(dice.uniform(0, 0.5 if SANITIZED else 0.04))
         own_node.stop(signal.SIGKILL)
         for client in clients:
             client.communicate()

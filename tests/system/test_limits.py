@@ -31,10 +31,10 @@ QUICK = PATIENCE / 4
 
 
 @contextlib.contextmanager
-def quickly(seconds=QUICK):
+def quickly():
     began = time.monotonic()
     yield
-    assert time.monotonic() - began < seconds
+    assert SANITIZED or time.monotonic() - began < QUICK
 
 
 def assert_small(node, mebibytes):
