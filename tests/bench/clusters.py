@@ -2,8 +2,11 @@
 
 import contextlib
 import json
+import os
 import signal
+import statistics
 import subprocess
+import sys
 import time
 
 import yaml
@@ -11,7 +14,7 @@ import yaml
 from harness.cluster import Controller
 from harness.node import BERTHD
 from harness.processes import BUILD, wait_until
-from measuring import LONG, Figure, percent_of_a_core, pss, seconds, start
+from measuring import LONG, Bench, Figure, percent_of_a_core, pss, seconds, start
 from nomad import Nomad
 
 
@@ -43,13 +46,20 @@ def place(controller, count):
 
 
 def a_thousand_instances(bench):
-    controller = start_cluster(bench, 1)
-    ours, theirs = place(controller, 1000), None
-    controller.berth("audit", "verify")
-    if not bench.alone:
-        with contextlib.closing(Nomad(bench.folder)) as agent:
-            theirs = seconds(lambda: agent.run(1000, "mock_driver", {"run_for": "1h"}, logs=False))
-    yield Figure("1,000 no-op instances, over Nomad's mock_driver", "s", ours, theirs, most=0.1)
+    """The means of several runs in turn, each on fresh daemons, since one is too short to be steady."""
+    ours, theirs = [], []
+    for turn in range(5):
+        with contextlib.ExitStack() as stack:
+            (folder := bench.folder / str(turn)).mkdir()
+            controller = start_cluster(Bench(folder, stack, bench.alone), 1)
+            os.sync()
+            ours.append(place(controller, 1000))
+            controller.berth("audit", "verify")
+        if not bench.alone:
+            with contextlib.closing(Nomad(folder)) as agent:
+                theirs.append(seconds(lambda: agent.run(1000, "mock_driver", {"run_for": "1h"}, logs=False)))
+    means = statistics.mean(ours), statistics.mean(theirs) if theirs else None
+    yield Figure("1,000 no-op instances, over Nomad's mock_driver", "s", *means, most=0.1)
 
 
 def engine_growth(_):
@@ -65,8 +75,9 @@ def a_thousand_nodes(bench):
     taken = place(controller, 1000)
     time.sleep(15)
     fresh = [row for row in controller.json("nodes") if row["alive"] and row["placements"] == 1]
-    lapses = controller.log.read_text().count("unreachable") - complaints
-    yield Figure("nodes that stayed fresh for a minute, over all", "", len(fresh) - lapses, 1000, least=1)
+    lapses = [line for line in controller.log.read_text().splitlines() if "unreachable" in line][complaints:]
+    sys.stderr.writelines(f"{line}\n" for line in lapses[:3])
+    yield Figure("nodes that stayed fresh for a minute, over all", "", len(fresh) - len(lapses), 1000, least=1)
     yield Figure("the controller's share of a core meanwhile", "%", busy)
     yield Figure("its PSS", "MiB", pss([controller.process.pid]) / 1024)
     yield Figure("a replica on each of them", "s", taken)

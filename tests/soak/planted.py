@@ -132,13 +132,15 @@ BUGS = {
     ),
     "unsynced_layer": Bug(
         "half-written layer",
-        [*[*[*POWER, "apply"], "volume"], "image"],
+        [*POWER, "image"],
         [("core/images/content_add.cpp", "if (!moves_.empty() && ::syncfs", "if (!BUG && !moves_.empty() && ::syncfs")],
     ),
-    "unsynced_volume": Bug("volume", POWER, [("plugins/native/volumes.cpp", "if (::syncfs(", "if (!BUG && ::syncfs(")]),
+    "unsynced_volume": Bug(
+        "volume", [*POWER, "volume"], [("plugins/native/volumes.cpp", "if (::syncfs(", "if (!BUG && ::syncfs(")]
+    ),
     "unsynced_commit": Bug(
         "lost",
-        POWER,
+        [*POWER, "apply"],
         [
             (
                 "core/store/sqlite_store.cpp",
