@@ -76,7 +76,8 @@ def a_thousand_nodes(bench):
     time.sleep(15)
     fresh = [row for row in controller.json("nodes") if row["alive"] and row["placements"] == 1]
     lapses = [line for line in controller.log.read_text().splitlines() if "unreachable" in line][complaints:]
-    sys.stderr.writelines(f"{line}\n" for line in lapses[:3])
+    oddities = [*lapses, *(entry for name in ("refused", "forgotten", "adopted") for entry in controller.events(name))]
+    sys.stderr.writelines(f"{line}\n" for line in oddities[:3])
     yield Figure("nodes that stayed fresh for a minute, over all", "", len(fresh) - len(lapses), 1000, least=1)
     yield Figure("the controller's share of a core meanwhile", "%", busy)
     yield Figure("its PSS", "MiB", pss([controller.process.pid]) / 1024)
