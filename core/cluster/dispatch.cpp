@@ -13,6 +13,10 @@ constexpr size_t max_parcel_bytes = 1 << 20;
 constexpr int64_t retry_ms = 250;
 /// A fetch that is getting anywhere takes as long as it needs. This is how long it may stall, as when the node syncs.
 constexpr int64_t fetch_patience_ms = 120'000;
+/// Each fetch opens a connection, and a thousand handshakes at once would outlast a node's patience with a stranger.
+constexpr ptrdiff_t max_young_fetches = 32;
+/// An older one counts no longer, so that slow nodes hold up no others.
+constexpr int64_t young_fetch_ms = 5000;
 
 using Reach = Answer::Reach;
 
@@ -229,7 +233,11 @@ bool Dispatch::has_image(const Placement& placement) {
   const Target& target = state_.targets.at(placement.node);
   const std::pair key(placement.node, placement.image.digest);
   if (fetched_.contains(key) || (target.facts && contains(target.facts->images, key.second))) return true;
-  if (!fetching_.insert(key).second) return false;
+  const int64_t now_ms = state_.steady_ms();
+  const auto is_young = [now_ms](const auto& fetch) { return now_ms - fetch.second < young_fetch_ms; };
+  if (fetching_.contains(key) || std::count_if(fetching_.begin(), fetching_.end(), is_young) >= max_young_fetches)
+    return false;
+  fetching_[key] = now_ms;
   const auto heard = [this, key](const Answer& answer) {
     fetching_.erase(key);
     state_.wake();

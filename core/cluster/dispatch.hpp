@@ -65,6 +65,7 @@ class Dispatch {
     std::vector<PlaceRequest> requests;
     size_t room = 0;
   };
+  using NodeAndDigest = std::pair<std::string, std::string>;
   using Heard = std::function<Result<>(const Placement&, const Answer&)>;
 
   PlacementOwner& owner_of(const Placement& placement) { return placement.is_job() ? *jobs_ : *services_; }
@@ -91,8 +92,8 @@ class Dispatch {
   std::map<std::string, int> calls_;                        ///< Outstanding, by node.
   std::map<std::string, std::deque<std::string>> backlog_;  ///< By node, the decisions that wait for a free call.
   std::map<std::string, Parcel> parcels_;                   ///< Those that are being filled.
-  std::set<std::pair<std::string, std::string>> fetching_;  ///< Nodes and digests.
-  std::set<std::pair<std::string, std::string>> fetched_;   ///< Until the node's next inventory.
+  std::map<NodeAndDigest, int64_t> fetching_;               ///< When each began.
+  std::set<NodeAndDigest> fetched_;                         ///< Until the node's next inventory.
 };
 
 }  // namespace berth
