@@ -16,7 +16,7 @@ bool shares_any(const Strings& held, const Strings& wanted) {
 }
 
 std::vector<Site> sites_for(const ClusterState& state, const Targets& targets, const Order& order,
-                            const StringMap& refusals, bool agentless) {
+                            const StringMap& refusals, bool agentless, const Placement* without) {
   std::map<std::string_view, Site> sites;
   for (const auto& [id, target] : state.targets.all()) {
     if (agentless ? id != order.siting.node : target.origin == Origin::agentless) continue;
@@ -38,7 +38,7 @@ std::vector<Site> sites_for(const ClusterState& state, const Targets& targets, c
   }
   for (const auto& [decision, placement] : state.placements.all()) {
     const auto found = sites.find(placement.node);
-    if (found == sites.end()) continue;
+    if (found == sites.end() || &placement == without) continue;
     Site& site = found->second;
     const bool same = placement.project == order.project && placement.name == order.name;
     if (!same && !order.ports.empty() && !placement.is_job()) {
@@ -127,10 +127,10 @@ Result<Strings> homes_of(const ClusterState& state, const Strings& volumes, cons
 }
 
 Decision choose_sites(const ClusterState& state, const Targets& targets, const Order& order, const std::string& image,
-                      const StringMap& refusals) {
+                      const StringMap& refusals, const Placement* without) {
   const Target* pinned = state.targets.find(order.siting.node);
   const bool agentless = pinned != nullptr && pinned->origin == Origin::agentless;
-  const std::vector<Site> sites = sites_for(state, targets, order, refusals, agentless);
+  const std::vector<Site> sites = sites_for(state, targets, order, refusals, agentless, without);
   const auto named = [&order](const Site& site) {
     return site.facts != nullptr && selects(order.siting.node, *site.facts);
   };

@@ -19,8 +19,9 @@ Strings holders_of(const ClusterState& state, const Strings& volumes);
 Result<Strings> homes_of(const ClusterState& state, const Strings& volumes, const Siting& siting);
 
 /// Asks the engine, unless the order is pinned to an agentless target. `refusals` are by node.
+/// The placement `without` is taken to have ended.
 Decision choose_sites(const ClusterState& state, const Targets& targets, const Order& order, const std::string& image,
-                      const StringMap& refusals = {});
+                      const StringMap& refusals = {}, const Placement* without = nullptr);
 
 /// Asks the gate about running it again where it is.
 Result<> permit_again(const ClusterState& state, const Placement& placement);

@@ -64,6 +64,29 @@ StringMap Rollouts::refusals_of(const std::string& key) const {
   return recent;
 }
 
+Result<> Rollouts::check_room_for_update(const ServiceRecord& record, const Group& group) const {
+  if (!record.previous || !record.halted.empty()) return {};
+  const Placement* next = nullptr;
+  std::set<int> filled(record.stopped.begin(), record.stopped.end());
+  for (const Placement* placement : group) {
+    if (placement->replica > record.policy.replicas || is_leaving(record, *placement)) continue;
+    if (placement->want != Want::run) continue;
+    filled.insert(placement->replica);
+    const bool outdated = placement->revision != record.current.revision && !placement->ended();
+    if (outdated && (next == nullptr || placement->replica < next->replica)) next = placement;
+  }
+  // A replica that is missing must not wait for this one.
+  if (next == nullptr || std::ssize(filled) < record.policy.replicas) return {};
+  if (check_room(demand_of(record.current.spec), next->demand)) return {};
+  auto order = order_for(record, record.current, next->replica);
+  if (!order) return {};
+  order->replicas = {next->node};
+  if (!next->movable && order->siting.node.empty() && order->homes.empty()) order->siting.node = next->node;
+  order->ports.clear();  // Two services that swap their ports must both stop.
+  const Decision trial = choose_sites(state_, targets_, *order, record.current.spec.image, {}, next);
+  return trial.crowded && trial.refusal ? *trial.refusal : Result<>();
+}
+
 // Replicas that may go anywhere share one order. One that is tied to a node needs its own.
 void Rollouts::launch(const ServiceRecord& record, const Group& group, std::span<const Step> steps) {
   std::map<int, Group> slots;

@@ -68,6 +68,8 @@ Service Rollouts::view_of(const ServiceRecord& record, const Group& group) const
 Surroundings Rollouts::surroundings_of(const ServiceRecord& record, const Groups& all) const {
   Surroundings around;
   around.room_for_one_more = !hindrances_.contains(record.key()) || !hindrances_.at(record.key()).crowded;
+  if (const auto room = check_room_for_update(record, all.at(record.key())); !room)
+    around.blocked_by = room.error().message;
   for (const auto& [name, dependency] : record.policy.depends_on) {
     const ServiceRecord* needed = state_.services.find(cat(record.project, '/', name));
     if (needed == nullptr) continue;

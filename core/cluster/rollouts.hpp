@@ -72,6 +72,8 @@ class Rollouts : public PlacementOwner {
   // Where replicas go, in rollout_placing.cpp.
   [[nodiscard]] Result<Order> order_for(const ServiceRecord& record, const Version& version, int replica) const;
   [[nodiscard]] Placement placement_for(const ServiceRecord& record, const Version& version, int replica) const;
+  /// Fails if the next replica to be updated would lack room even once its old copy had stopped.
+  [[nodiscard]] Result<> check_room_for_update(const ServiceRecord& record, const Group& group) const;
   [[nodiscard]] StringMap refusals_of(const std::string& key) const;
   void launch(const ServiceRecord& record, const Group& group, std::span<const Step> steps);
   void place(const ServiceRecord& record, const Group& slot, const Step& step, const Choice& choice);

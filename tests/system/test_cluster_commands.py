@@ -5,6 +5,8 @@ import shutil
 import signal
 import subprocess
 
+import pytest
+
 from harness.checks import assert_one_line
 from harness.images import Image
 from harness.processes import wait_until
@@ -61,6 +63,19 @@ def test_a_job_waits_for_room(cluster):
     assert_one_line(controller.sh("true", "-m", "200m", check=False), "too little capacity", code=125)
     controller.berth("abort", first)
     assert controller.wait(second)["exit_code"] == 0
+
+
+@pytest.mark.parametrize("volumes", [[], ["/data"]])
+def test_an_update_that_cannot_fit_stops_nothing(cluster, volumes):
+    cluster.add_node(compute={"capacity": {"memory": "100m"}})
+    controller, shop = cluster.start().controller, cluster.shop
+    shop.apply({"app": service(mem_reservation="30m", volumes=volumes)})
+    before, job = shop.one("app")["instance"], controller.detach("sleep 600", "-m", "50m")
+    larger = {"app": service(mem_reservation="80m", volumes=volumes)}
+    assert "too little capacity" in shop.apply(larger, "--wait-timeout", "1s", check=False).stderr
+    assert [(row["instance"], row["state"]) for row in shop.ps()] == [(before, "running")]
+    controller.berth("abort", job)
+    wait_until(lambda: [row["state"] for row in shop.ps() if row["instance"] != before] == ["running"], "the update")
 
 
 def test_services_have_logs_exec_secrets_and_a_port_on_each_node(cluster):
