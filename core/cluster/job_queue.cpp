@@ -83,7 +83,8 @@ Decision JobQueue::choose(const std::string& project, const PendingJob& pending)
   return choose_sites(state_, targets_, order, spec.image);
 }
 
-Result<Job> JobQueue::submit(const std::string& project, const JobSpec& asked, const ImageTraits& image, bool attach) {
+Result<Job> JobQueue::submit(const std::string& project, const JobSpec& asked, const ImageTraits& image, bool attach,
+                             const Result<>& room) {
   PendingJob pending{.spec = BERTH_TRY(with_distrust(asked, state_.env.jobs.untrusted))};
   pending.image = image.id;
   pending.platform = image.platform;
@@ -101,6 +102,7 @@ Result<Job> JobQueue::submit(const std::string& project, const JobSpec& asked, c
     return fail(Status::conflict, "that idempotency key belongs to job ", *earlier,
                 ", which has ended and left the history");
   }
+  BERTH_TRY(room);
   pending.id = job.id;
   pending.sequence = state_.head().index + 1;
   Result<> admitted;

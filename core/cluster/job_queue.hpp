@@ -16,8 +16,9 @@ class JobQueue : public PlacementOwner {
   /// Works the slots, the budgets and the history out from the tables.
   void recount();
 
-  /// `attach` has the node keep its streams for a client.
-  Result<Job> submit(const std::string& project, const JobSpec& asked, const ImageTraits& image, bool attach);
+  /// `attach` has the node keep its streams for a client. Without `room` only a repeat of an earlier job is answered.
+  Result<Job> submit(const std::string& project, const JobSpec& asked, const ImageTraits& image, bool attach,
+                     const Result<>& room = {});
   Result<> abort(const std::string& id, std::optional<int> signal);
   /// Inside a transaction.
   void stop(const Job& job, std::optional<int> signal, const std::string& reason);

@@ -155,11 +155,15 @@ def test_a_full_controller_still_takes_work_down_and_a_full_node_says_why_it_tak
     disks = [closing(Disk(folder / f"{name}/data", 100)) for name in ("controller0", "node1")]
     cluster = request.getfixturevalue("cluster").start(nodes=1)
     cluster.shop.apply({"web": service(deploy={"replicas": 3})})
+    once = ("exit 3", "--idempotency-key", "once")
+    job = cluster.controller.wait(cluster.controller.detach(*once))["id"]
     disks[1].fill()
     cluster.shop.apply({"more": service()}, wait=False)
     wait_until(lambda: any("is full" in row["reason"] for row in cluster.shop.ps("more")), "the cause to be shown")
     disks[0].fill()
     assert_one_line(cluster.shop.apply({"other": service()}, check=False), "disk", "is full")
+    assert cluster.controller.detach(*once) == job
+    assert_one_line(cluster.controller.sh("true", check=False), "disk", "is full")
     cluster.shop.berth("down")
     cluster.await_instances(0)
     cluster.controller.berth("audit", "verify")

@@ -150,11 +150,11 @@ Result<> ControllerDaemon::abort_job(const std::string& id, const std::string& p
 
 Result<std::pair<Job, Daemon::Attend>> ControllerDaemon::submit(const std::string& project, JobSpec spec, bool attached,
                                                                 const Feed& feed) {
-  BERTH_TRY(check_disk(config().data_dir));
+  const Result<> room = check_disk(config().data_dir);
   const auto image = BERTH_TRY(traits_of(spec.image, {}));
   await_facts();
   const Job job = BERTH_TRY(controller_.ask([&] {
-    auto submitted = plane().jobs.submit(project, spec, image.first, attached);
+    auto submitted = plane().jobs.submit(project, spec, image.first, attached, room);
     if (submitted) plane().jobs.watch(submitted->id, feed);
     return submitted;
   }));
