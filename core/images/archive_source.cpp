@@ -79,10 +79,14 @@ class ArchiveSource : public ImageSource {
       if (!entry) return first ? invalid("it is empty") : Result<>();
       if (tar.offset() + entry->size > size_ && entry->path.starts_with("blobs/")) return invalid("it is cut short");
       if (std::count(entry->path.begin(), entry->path.end(), '/') > max_indexed_slashes) continue;
-      if (members_.size() >= max_indexed_entries ||
-          entry->path.size() + entry->symlink.size() + entry->hardlink.value_or("").size() > max_indexed_path)
-        continue;
+      if (entry->path.size() + entry->symlink.size() + entry->hardlink.value_or("").size() > max_indexed_path) continue;
       has_blobs_ = has_blobs_ || entry->path.starts_with("blobs/sha256/");
+      if (members_.size() >= max_indexed_entries) {
+        // Only a root tar needs no index.
+        if (has_blobs_ || entry->path == "manifest.json" || members_.contains("manifest.json"))
+          return invalid("it has over ", max_indexed_entries, " files, which is the limit for an archive of images");
+        continue;
+      }
       Extent& extent = members_[entry->path] = {tar.offset(), entry->size, entry->hardlink};
       // docker save writes a repeated layer as a link.
       if (!entry->symlink.empty()) extent.link = clean_path(cat(parent_of(entry->path), '/', entry->symlink));

@@ -159,6 +159,12 @@ def test_a_layer_past_a_limit(make_node, busybox, limit, refusal, start, times):
     assert_small(node, 100)
 
 
+def test_an_archive_with_too_many_files(own_node):
+    archive = own_node.folder / "many.tar"
+    archive.write_bytes(headers(*(oci_cases.file(f"blobs/sha256/{n}", "") for n in range(100_001))) + bytes(1024))
+    assert_one_line(own_node.berth("image", "import", archive, "many", check=False), "over 100000 files")
+
+
 def test_a_registry_that_never_stops_sending(own_node, serve):
     def endless(request):
         request.begin(200, {"Content-Type": "application/vnd.oci.image.manifest.v1+json"})
