@@ -104,7 +104,7 @@ Result<> NodeRuntime::check(const PlaceRequest& request) {
     if (!contains(known_features(), feature))
       return invalid("this node is too old to know the feature ", quote(feature));
   }
-  BERTH_TRY(check_disk(node_.config().data_dir));
+  if (!request.job) BERTH_TRY(check_disk(node_.config().data_dir));  // A job is checked as it is admitted.
   BERTH_TRY(request.job ? validate(*request.job) : validate(assignment.name, spec_of(assignment)));
   return node_.parts().trust.add_signatures(assignment.version.image.digest, request.signatures);
 }

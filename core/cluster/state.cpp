@@ -18,9 +18,11 @@ Result<> ClusterState::transact(const std::function<Result<>()>& work) {
   Changes changes = std::exchange(extra_, {});
   const auto effects = std::exchange(effects_, {});
   const bool must_last = std::exchange(must_last_, false);
-  for (Change& entry : sign_entries(std::exchange(unsigned_, {}), head_, env.signer))
-    changes.push_back(std::move(entry));
-  if (outcome) each_table([&changes](auto& table) { table.collect(changes); });
+  auto entries = std::exchange(unsigned_, {});
+  if (outcome) {
+    for (Change& entry : sign_entries(std::move(entries), head_, env.signer)) changes.push_back(std::move(entry));
+    each_table([&changes](auto& table) { table.collect(changes); });
+  }
   if (head_.index != head.index) changes.push_back(note_head(head_));
   if (outcome && !changes.empty()) {
     if (must_last) {

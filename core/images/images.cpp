@@ -75,14 +75,14 @@ Result<ImageHandle> Images::handle_of(const std::string& digest) {
 }
 
 void Images::note_use(const std::string& digest) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(use_mutex_);
   used_ms_[digest] = now_ms();
 }
 
 Result<std::pair<ImageRecord, ImageHandle>> Images::find(const std::string& name) {
   const std::lock_guard lock(mutex_);
   const ImageRecord record = BERTH_TRY(lookup(name));
-  used_ms_[record.digest] = now_ms();
+  note_use(record.digest);
   return std::pair(record, BERTH_TRY(load(record.digest)));
 }
 
@@ -128,7 +128,10 @@ Result<Pruned> Images::forget(const std::function<Result<Strings>(const std::set
   for (const auto& [name, record] : names_) kept.insert(record.digest);
   const auto goes = [&kept](const auto& entry) { return !kept.contains(entry.first); };
   std::erase_if(loaded_, goes);
-  std::erase_if(used_ms_, goes);
+  {
+    const std::lock_guard uses(use_mutex_);
+    std::erase_if(used_ms_, goes);
+  }
   std::vector<const Image*> needed;
   for (const std::string& digest : kept) {
     // An instance of a backend that keeps its own images has a digest that is not ours.
@@ -167,6 +170,7 @@ Result<Pruned> Images::prune(bool unused_too) {
 
 Result<Pruned> Images::collect(int64_t before_ms) {
   return forget([&](const std::set<std::string>& in_use) -> Result<Strings> {
+    const std::lock_guard lock(use_mutex_);
     Strings oldest;
     for (const auto& [name, record] : names_) {
       const int64_t last_ms = std::max(record.added_ms, used_ms_[record.digest]);

@@ -92,6 +92,7 @@ class Images {
   std::mutex mutex_;
   std::map<std::string, ImageRecord> names_;
   std::map<std::string, ImageHandle> loaded_;
+  std::mutex use_mutex_;                    ///< For `used_ms_` alone, since the other is held across commits.
   std::map<std::string, int64_t> used_ms_;  ///< By digest. The daemon's start counts as a use of each.
 };
 

@@ -112,7 +112,7 @@ Result<> TarReader::extract(int file, int64_t size) {
   return {};
 }
 
-Result<> read_unpacked(Reader& source, const std::function<Result<>(std::string_view)>& take) {
+Result<> read_unpacked(Reader& source, const PieceSink& take) {
   ArchiveFeed feed(source);
   const std::unique_ptr<archive, decltype(&::archive_read_free)> reader(::archive_read_new(), ::archive_read_free);
   for (const auto support :

@@ -44,6 +44,6 @@ class TarReader {
 };
 
 /// Passes `source` on, undoing whichever of gzip, zstd, xz and bzip2 it is packed with.
-Result<> read_unpacked(Reader& source, const std::function<Result<>(std::string_view)>& take);
+Result<> read_unpacked(Reader& source, const PieceSink& take);
 
 }  // namespace berth

@@ -16,7 +16,7 @@ Collector::Collector(LoopCalls& node, NodeParts parts, Jobs& jobs, const NodeCon
 bool Collector::is_short() const {
   const DiskSpace disk = disk_space(config_.data_dir).value_or({});
   const int64_t wanted = std::max(config_.disk.below_bytes, disk.total_bytes / 100 * config_.disk.below_percent);
-  return disk.total_bytes > 0 && wanted > 0 && (disk.free_bytes < wanted || !check_disk(config_.data_dir));
+  return disk.total_bytes > 0 && wanted > 0 && (disk.free_bytes < wanted || disk.is_full());
 }
 
 void Collector::look() {

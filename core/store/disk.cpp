@@ -33,7 +33,7 @@ Result<DiskSpace> disk_space(const std::string& path) {
 
 Result<> check_disk(const std::string& path) {
   const DiskSpace disk = BERTH_TRY(disk_space(path));
-  if (disk.total_bytes == 0 || (disk.free_bytes >= least_free_bytes && disk.free_files >= least_free_files)) return {};
+  if (!disk.is_full()) return {};
   return fail(Status::unavailable, "the disk of the data folder is full: it has room for only ",
               disk.free_files < least_free_files ? cat(disk.free_files, " more files") : format_bytes(disk.free_bytes),
               "; remove what is not needed, as with `berth image rm`");
@@ -49,11 +49,11 @@ Result<> DiskWatch::before_writing(size_t bytes) {
 }
 
 Result<Fd> spool(const std::string& folder, const std::function<Result<>(const PieceSink&)>& write) {
-  BERTH_TRY(check_disk(folder));
+  DiskWatch disk(folder);
+  BERTH_TRY(disk.before_writing(1));  // Making the file needs room too.
   const std::string path = cat(folder, '/', new_id());
   Fd file = BERTH_TRY(open_file(path, O_RDWR | O_CREAT | O_EXCL));
   ::unlink(path.c_str());
-  DiskWatch disk(folder);
   BERTH_TRY(write([&](std::string_view piece) -> Result<> {
     BERTH_TRY(disk.before_writing(piece.size()));
     return write_all(file.get(), piece);

@@ -4,6 +4,8 @@
 #include <berth/fd.hpp>
 #include <functional>
 
+#include "support/reader.hpp"
+
 namespace berth {
 
 /// With less, no new work is taken, so that what runs can still write.
@@ -16,6 +18,11 @@ struct DiskSpace {
   int64_t free_bytes = 0;
   int64_t free_files = 0;
   bool read_only = false;
+
+  /// Too full for new work. A file system that states no size never is.
+  [[nodiscard]] bool is_full() const {
+    return total_bytes > 0 && (free_bytes < least_free_bytes || free_files < least_free_files);
+  }
 };
 
 /// The path itself, or the nearest folder above it that exists.
@@ -35,7 +42,6 @@ class DiskWatch {
   size_t allowed_ = 0;
 };
 
-using PieceSink = std::function<Result<>(std::string_view)>;
 /// A nameless file in that folder, with all that `write` passes to its argument, and positioned at its end.
 Result<Fd> spool(const std::string& folder, const std::function<Result<>(const PieceSink&)>& write);
 

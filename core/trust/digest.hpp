@@ -27,13 +27,12 @@ Result<> expect_digest(const std::string& actual, const std::string& expected);
 /// Shows each piece that is read through it to `watch`, which may fail the read.
 class WatchedReader : public Reader {
  public:
-  WatchedReader(Reader& source, std::function<Result<>(std::string_view)> watch)
-      : source_(source), watch_(std::move(watch)) {}
+  WatchedReader(Reader& source, PieceSink watch) : source_(source), watch_(std::move(watch)) {}
   Result<size_t> read(std::span<char> buffer) override;
 
  private:
   Reader& source_;
-  std::function<Result<>(std::string_view)> watch_;
+  PieceSink watch_;
 };
 
 }  // namespace berth

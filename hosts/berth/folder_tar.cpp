@@ -5,7 +5,7 @@
 
 namespace berth {
 
-Result<> tar_oci_folder(const std::string& folder, const TarWriter::Send& send) {
+Result<> tar_oci_folder(const std::string& folder, const PieceSink& send) {
   if (!exists(folder + "/index.json")) {
     return invalid(
         "it has no index.json, so it is not an OCI folder; for a root folder, pipe in `tar -C FOLDER -c .` as -");

@@ -21,15 +21,13 @@ struct EngineAddress {
   static Result<EngineAddress> parse(const std::string& text, const std::optional<TlsFiles>& tls);
 };
 
-using Send = std::function<Result<>(std::string_view)>;
-
 struct Ask {
   std::string_view method;
   std::string path;  ///< Without the version.
   StringMap query;
   Json body;
   Headers headers;
-  std::function<Result<>(const Send&)> upload;  ///< Writes a tar, in place of a body.
+  std::function<Result<>(const PieceSink&)> upload;  ///< Writes a tar, in place of a body.
 };
 
 struct Answer {

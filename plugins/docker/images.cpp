@@ -73,9 +73,10 @@ Result<std::string> Images::ensure_loaded(const Call& call, const BlobsReply& bl
   if (auto id = find(); id || id.error().status != Status::not_found) return id;
   const auto lock = BERTH_TRY(lock_within<std::unique_lock<std::timed_mutex>>(loading_, call.deadline()));
   if (auto id = find()) return id;
-  const Ask load{.method = "POST", .path = "/images/load", .query = {{"quiet", "1"}}, .upload = [&](const Send& send) {
-                   return write_archive(call, blobs, tag, send);
-                 }};
+  const Ask load{
+      .method = "POST", .path = "/images/load", .query = {{"quiet", "1"}}, .upload = [&](const PieceSink& send) {
+        return write_archive(call, blobs, tag, send);
+      }};
   BERTH_TRY(engine_.call_with_progress(load, call.deadline()).within("cannot load the image into the engine"));
   return find();
 }
@@ -90,7 +91,8 @@ Result<SharedFd> Images::readable_layer(const Call& call, const BlobsReply& blob
 }
 
 // In the format of `docker save`.
-Result<> Images::write_archive(const Call& call, const BlobsReply& blobs, const std::string& tag, const Send& send) {
+Result<> Images::write_archive(const Call& call, const BlobsReply& blobs, const std::string& tag,
+                               const PieceSink& send) {
   const Attributes plain{S_IFREG | 0644};
   TarWriter tar(send);
   Strings layers;
@@ -114,7 +116,7 @@ Result<std::string> Images::empty(const Deadline& deadline) {
   const Ask import{.method = "POST",
                    .path = "/images/create",
                    .query = {{"fromSrc", "-"}, {"repo", repository()}, {"tag", std::string(empty_tag)}},
-                   .upload = [](const Send& send) { return TarWriter(send).finish(); }};
+                   .upload = [](const PieceSink& send) { return TarWriter(send).finish(); }};
   BERTH_TRY(engine_.call_with_progress(import, deadline));
   return name;
 }

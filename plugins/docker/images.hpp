@@ -28,7 +28,7 @@ class Images {
   Result<Json> inspect(const std::string& name, const Deadline& deadline);
   Result<> pull(const PrepareRequest& request, const Deadline& deadline);
   Result<std::string> ensure_loaded(const Call& call, const BlobsReply& blobs);
-  Result<> write_archive(const Call& call, const BlobsReply& blobs, const std::string& tag, const Send& send);
+  Result<> write_archive(const Call& call, const BlobsReply& blobs, const std::string& tag, const PieceSink& send);
   Result<SharedFd> readable_layer(const Call& call, const BlobsReply& blobs, const Blob& layer);
 
   Host host_;

@@ -153,7 +153,7 @@ Result<> Volumes::export_tar(const VolumeTransfer& transfer, const Deadline& dea
 
 Result<> Volumes::fill(const Call& call, const VolumeRef& volume, const std::string& staged) {
   const Deadline deadline = call.deadline();
-  const auto upload = [&](const Send& send) -> Result<> {
+  const auto upload = [&](const PieceSink& send) -> Result<> {
     Pipe pipe = BERTH_TRY(make_pipe());
     auto packed = std::async(std::launch::async, [&, tar = SharedFd(std::move(pipe.write))]() mutable {
       return host_.call(services::archive_pack, {staged, std::exchange(tar, {})}, call);

@@ -6,7 +6,7 @@
 
 namespace berth::vmm {
 
-Result<> unpack(std::string_view packed, const std::function<Result<>(std::string_view)>& take) {
+Result<> unpack(std::string_view packed, const PieceSink& take) {
   const std::unique_ptr<archive, decltype(&::archive_read_free)> reader(::archive_read_new(), ::archive_read_free);
   for (const auto support :
        {::archive_read_support_filter_gzip, ::archive_read_support_filter_xz, ::archive_read_support_filter_zstd,

@@ -199,11 +199,6 @@ void Flag::lower() const {
   ::eventfd_read(fd(), &count);
 }
 
-bool Flag::raised() const {
-  pollfd watched{fd(), POLLIN, 0};
-  return ::poll(&watched, 1, 0) > 0;
-}
-
 Result<Fd> memory_file(std::string_view data) {
   Fd file(::memfd_create("berth", MFD_CLOEXEC));
   if (!file) return cannot("make a file in memory");

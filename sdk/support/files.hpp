@@ -59,7 +59,6 @@ class Flag {
   static Result<Flag> create();
   void raise() const;
   void lower() const;
-  [[nodiscard]] bool raised() const;
   [[nodiscard]] int fd() const { return fd_.get(); }
 
  private:

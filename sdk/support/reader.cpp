@@ -16,7 +16,7 @@ Result<size_t> Reader::fill(std::span<char> buffer) {
   return filled;
 }
 
-Result<> Reader::drain(const std::function<Result<>(std::string_view)>& take) {
+Result<> Reader::drain(const PieceSink& take) {
   const auto buffer = std::make_unique_for_overwrite<std::array<char, size_t{64} << 10>>();
   for (;;) {
     const size_t count = BERTH_TRY(read(*buffer));

@@ -6,6 +6,9 @@
 
 namespace berth {
 
+/// Takes a stream piece by piece.
+using PieceSink = std::function<Result<>(std::string_view)>;
+
 /// A source of bytes.
 class Reader {
  public:
@@ -17,7 +20,7 @@ class Reader {
   /// Fills `buffer`, unless the end comes first.
   Result<size_t> fill(std::span<char> buffer);
   /// Passes all that is left to `take`, piece by piece.
-  Result<> drain(const std::function<Result<>(std::string_view)>& take);
+  Result<> drain(const PieceSink& take);
   /// Fails past `limit` bytes.
   Result<std::string> rest(size_t limit);
 };

@@ -43,14 +43,14 @@ class Packer {
 
 }  // namespace
 
-Result<> write_folder_tar(const std::string& folder, TarWriter::Send send) {
+Result<> write_folder_tar(const std::string& folder, PieceSink send) {
   const Fd root = BERTH_TRY(open_file(folder, O_PATH | O_DIRECTORY));
   TarWriter tar(std::move(send));
   BERTH_TRY(Packer(tar).add(root.get(), ".", "."));
   return tar.finish();
 }
 
-TarWriter::TarWriter(Send send) : send_(std::move(send)), archive_(::archive_write_new()) {
+TarWriter::TarWriter(PieceSink send) : send_(std::move(send)), archive_(::archive_write_new()) {
   const auto write_piece = [](archive*, void* context, const void* data, size_t size) -> la_ssize_t {
     auto& self = *static_cast<TarWriter*>(context);
     if (self.sent_) self.sent_ = self.send_({static_cast<const char*>(data), size});

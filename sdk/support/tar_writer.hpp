@@ -4,6 +4,8 @@
 
 #include "support/attributes.hpp"
 
+#include "support/reader.hpp"
+
 struct archive;
 
 namespace berth {
@@ -11,9 +13,7 @@ namespace berth {
 /// Writes a tar through libarchive, piece by piece.
 class TarWriter {
  public:
-  using Send = std::function<Result<>(std::string_view)>;
-
-  explicit TarWriter(Send send);
+  explicit TarWriter(PieceSink send);
   ~TarWriter();
   TarWriter(const TarWriter&) = delete;
   TarWriter& operator=(const TarWriter&) = delete;
@@ -26,12 +26,12 @@ class TarWriter {
  private:
   Result<> check(ssize_t status);
 
-  Send send_;
+  PieceSink send_;
   Result<> sent_;
   archive* archive_;
 };
 
 /// A whole folder, following no link.
-Result<> write_folder_tar(const std::string& folder, TarWriter::Send send);
+Result<> write_folder_tar(const std::string& folder, PieceSink send);
 
 }  // namespace berth

@@ -15,7 +15,7 @@ struct Response {
 };
 
 /// Writes a request's body, piece by piece.
-using Upload = std::function<Result<>(const std::function<Result<>(std::string_view)>& send)>;
+using Upload = std::function<Result<>(const PieceSink& send)>;
 
 /// Talks to a node's API. An error reply becomes an Error.
 class Client {
