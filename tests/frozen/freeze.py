@@ -1,5 +1,6 @@
 """See tests/frozen/freeze."""
 
+import base64
 import contextlib
 import json
 import shutil
@@ -90,11 +91,17 @@ def freeze_data(target, scratch, closing):
     return answers
 
 
+def guest_volume():
+    script = ["env", "PYTHONPATH=tests:tests/tools", sys.executable, "-B", "tests/frozen/guest_volume.py"]
+    return base64.b64decode(subprocess.check_output(["tests/tools/with-kvm", *script]).split()[-1])
+
+
 def main(target):
     target.mkdir(exist_ok=True)
     for part in ("include/berth/backend.h", "examples/process/process.c"):
         shutil.copy(SOURCE / "sdk" / part, target)
     (target / "backend.cpp").write_text((SOURCE / "sdk/templates/cpp/backend.cpp").read_text().replace("@NAME@", "old"))
+    (target / "guest-volume.tar.xz").write_bytes(guest_volume())
     published = {
         **interfaces.todays(),
         "schemas": interfaces.without_prose(interfaces.schemas_in(SOURCE / "sdk/schemas")),

@@ -14,7 +14,7 @@ import pytest
 from harness import checker
 from harness.checks import assert_manual_lists_features, assert_one_line, footprint
 from harness.node import GUESTS
-from harness.processes import PATIENCE, children_of, wait_until
+from harness.processes import PATIENCE, SOURCE, children_of, wait_until
 from harness.projects import Project, check, service
 from harness.terminal import Terminal
 
@@ -88,6 +88,16 @@ def test_smoke_a_service_runs_in_a_confined_monitor_and_outlives_the_daemon(make
     (disk,) = node.data.glob("backends/vmm/volumes/*/*")
     subprocess.run(["e2fsck", "-fn", disk], check=True)
     assert subprocess.check_output(["debugfs", "-R", "cat /data/index.html", disk]) == b"2\n"
+
+
+@pytest.mark.parametrize(
+    "packed", sorted(SOURCE.glob("tests/frozen/*/guest-volume.tar.xz")), ids=lambda it: it.parent.name
+)
+def test_smoke_a_volume_of_each_release_opens_whole(make_host, packed):
+    node = make_host()
+    subprocess.run(["tar", "--numeric-owner", "-xf", packed], cwd=node.data, check=True)
+    script = "echo more >>/data/file; cat /data/file; stat -c %u:%g /data/file"
+    assert run(node, script, "-v", "old:/data").stdout == "precious\nmore\n7:8\n"
 
 
 def test_redis_is_reached_by_name_keeps_its_data_and_keeps_its_connections(make_host, root_tar):

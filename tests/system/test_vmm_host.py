@@ -22,4 +22,4 @@ def test_work_that_asks_for_a_vm_never_runs_in_a_container(make_node, busybox, f
 def test_a_vm_boots_on_real_kvm():
     done = subprocess.run([SOURCE / "tests/run-vms", "--quick"], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "1 passed" in done.stdout
+    assert done.stdout.count("PASSED") >= 2
