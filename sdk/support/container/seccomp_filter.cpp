@@ -6,6 +6,9 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include <cstring>
+
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace berth::container {
@@ -85,14 +88,19 @@ constexpr std::array<Guarded, 12> guarded_calls{{
     {CAP_PERFMON, "perf_event_open"},
 }};
 
+// ENOSYS, not EPERM: programs try new calls first, and fall back only on ENOSYS.
+constexpr uint32_t unknown_call = SCMP_ACT_ERRNO(ENOSYS);
+
 bool has(uint64_t capabilities, int capability) { return (capabilities >> capability & 1) != 0; }
 
 class Compiler {
  public:
-  Result<Fd> compile(uint64_t capabilities) {
+  Result<SeccompFilter> compile(uint64_t capabilities) {
     if (!context_) return fail(Status::failed, "cannot set up libseccomp");
-    if (::seccomp_arch_native() == SCMP_ARCH_X86_64) note(::seccomp_arch_add(context_.get(), SCMP_ARCH_X86));
-    note(::seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)));
+    std::vector<uint32_t> architectures{::seccomp_arch_native()};
+    if (architectures.front() == SCMP_ARCH_X86_64)
+      note(::seccomp_arch_add(context_.get(), architectures.emplace_back(SCMP_ARCH_X86)));
+    note(::seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, unknown_call));
     note(::seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2));
     for (const char* calls : ordinary_calls) add_each(SCMP_ACT_ALLOW, calls);
     for (const Guarded& guarded : guarded_calls) {
@@ -108,7 +116,11 @@ class Compiler {
     note(program ? ::seccomp_export_bpf(context_.get(), program.get()) : -errno);
     errno = error_;
     if (error_ != 0) return cannot("compile the seccomp filter");
-    return program;
+    ::lseek(program.get(), 0, SEEK_SET);
+    const std::string bytes = BERTH_TRY(read_all(program.get(), BPF_MAXINSNS * sizeof(sock_filter)));
+    SeccompProgram plain(bytes.size() / sizeof(sock_filter));
+    std::memcpy(plain.data(), bytes.data(), plain.size() * sizeof(sock_filter));
+    return SeccompFilter{plain, merge_call_ranges(plain, architectures, unknown_call)};
   }
 
  private:
@@ -146,20 +158,22 @@ class Compiler {
     }
   }
 
-  // ENOSYS, not EPERM: programs try new calls first, and fall back only on ENOSYS.
-  std::unique_ptr<void, decltype(&::seccomp_release)> context_{::seccomp_init(SCMP_ACT_ERRNO(ENOSYS)),
-                                                               ::seccomp_release};
+  std::unique_ptr<void, decltype(&::seccomp_release)> context_{::seccomp_init(unknown_call), ::seccomp_release};
   int error_ = 0;
 };
 
 }  // namespace
+
+Result<SeccompFilter> compile_seccomp(uint64_t capabilities) { return Compiler().compile(capabilities); }
 
 Result<SharedFd> SeccompFilters::for_capabilities(uint64_t capabilities) {
   uint64_t relevant = 0;
   for (const Guarded& guarded : guarded_calls) relevant |= capabilities & uint64_t{1} << guarded.capability;
   const std::lock_guard lock(mutex_);
   SharedFd& program = compiled_[relevant];
-  if (!program) program = BERTH_TRY(Compiler().compile(relevant));
+  if (program) return program;
+  const SeccompProgram merged = BERTH_TRY(compile_seccomp(relevant)).merged;
+  program = BERTH_TRY(memory_file({reinterpret_cast<const char*>(merged.data()), merged.size() * sizeof(sock_filter)}));
   return program;
 }
 

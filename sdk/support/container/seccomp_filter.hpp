@@ -4,7 +4,15 @@
 #include <map>
 #include <mutex>
 
+#include "support/container/seccomp_ranges.hpp"
+
 namespace berth::container {
+
+struct SeccompFilter {
+  SeccompProgram plain;   ///< As libseccomp wrote it.
+  SeccompProgram merged;  ///< The one to install.
+};
+Result<SeccompFilter> compile_seccomp(uint64_t capabilities);
 
 /// Compiled allow-lists of system calls. Compiling takes longer than a whole job, so each is made once. Any thread.
 class SeccompFilters {
