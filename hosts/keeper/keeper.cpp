@@ -48,7 +48,7 @@ void Keeper::announce() {
 }
 
 void Keeper::run() {
-  while (!saved_ || output_.interest().fd >= 0 || errors_.interest().fd >= 0) poll_once();
+  while (!saved_ || workload_.ended || output_.interest().fd >= 0 || errors_.interest().fd >= 0) poll_once();
 }
 
 void Keeper::poll_once() {
@@ -59,7 +59,9 @@ void Keeper::poll_once() {
                               errors_.interest(),
                               readable(control_),
                               readable(listener_),
-                              readable(workload_.ended)};
+                              readable(workload_.ended),
+                              // An exec's caller need not wait while the kernel takes its launcher apart.
+                              {is_exec() && is_launcher_ ? workload_.exit_reports.get() : -1, POLLIN, 0}};
   for (const Fd& connection : connections_) watched.push_back(readable(connection));
   const bool retry_saving = exit_ && !saved_;
   if (::poll(watched.data(), watched.size(), retry_saving ? 1000 : -1) < 0) return;
@@ -75,12 +77,14 @@ void Keeper::poll_once() {
   if (ready()) read_control();
   const bool caller_waiting = ready();
   const bool ended = ready();
+  const auto reported = ready() ? workload_.read_exit_report() : std::nullopt;
   for (Fd& connection : connections_) {
     if (ready() && !serve(connection.get())) connection.reset();
   }
   std::erase_if(connections_, [](const Fd& connection) { return !connection; });
   if (caller_waiting) accept();
-  if (ended) finish();
+  if (reported) finish(*reported);
+  if (ended) finish(workload_.reap());
   if (retry_saving) save_exit();
 }
 
@@ -144,8 +148,8 @@ void Keeper::signal(int number) const {
   if (!workload_.inner || number == SIGKILL) ::kill(workload_.pid, number);  // Not yet reaped, so the pid is its own.
 }
 
-void Keeper::finish() {
-  ExitRecord exit = workload_.reap();
+void Keeper::finish(ExitRecord exit) {
+  if (exit_) return;
   if (exit.started) announce();
   take_terminal();
   output_.drain();
@@ -163,6 +167,8 @@ void Keeper::conclude(ExitRecord exit) {
   ::send(control_.get(), &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);
   for (const Fd& connection : connections_) send_status(connection.get());
   saved_ = true;
+  output_.close_if_idle();
+  errors_.close_if_idle();
 }
 
 // Until the record is on disk, as it cannot be while the disk is full, the keeper stays to tell it.

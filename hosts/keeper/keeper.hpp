@@ -29,7 +29,7 @@ class Keeper {
   void take_terminal();
   void end_input();
   void signal(int number) const;
-  void finish();
+  void finish(ExitRecord exit);
   void conclude(ExitRecord exit);
   void save_exit();
   void send_status(int connection) const;

@@ -23,6 +23,10 @@ class Relay {
   bool step();
   /// Takes all that the source holds now, however full the sink is, and closes it.
   void drain();
+  /// Closes the sink, unless it has yet to take something.
+  void close_if_idle() {
+    if (pending_.empty()) sink_ = {};
+  }
   /// Text of the keeper's own, for the sink alone.
   void add(std::string_view text) { pending_ += sink_ ? text : ""; }
 

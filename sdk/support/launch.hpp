@@ -6,7 +6,7 @@
 //   process              with a pidfd attached: signals go there, and not to the program that the keeper started
 //   executing            just before exec. If nothing follows, the workload started.
 //   failed CODE MESSAGE  it never started
-// On descriptor 4:
+// On descriptor 4, after the last of the output:
 //   exited CODE SIGNAL   how it ended, where the launcher's own exit status cannot say
 //   exited CODE SIGNAL oom   the same, when it ran out of memory
 //   lost MESSAGE         it is gone, and how it ended is unknown

@@ -94,17 +94,19 @@ std::string read_report(int socket, std::vector<SharedFd>& descriptors) {
           receive_with_descriptors(socket, text, descriptors, Deadline::in(std::chrono::seconds(0))).value_or(0)};
 }
 
-ExitRecord exit_from(int wait_status, std::string_view report) {
+std::optional<ExitRecord> parse_exit(std::string_view report) {
   if (const auto [kind, message] = cut(report, ' '); kind == "lost")
-    return {.message = std::string(message.value_or(""))};
+    return ExitRecord{.message = std::string(message.value_or(""))};
+  const Strings parts = words(report);
+  const auto code = parts.size() >= 3 && parts[0] == "exited" ? parse_integer<uint8_t>(parts[1]) : std::nullopt;
+  if (!code) return std::nullopt;
+  return ExitRecord{
+      .code = *code, .signal = parse_integer<uint8_t>(parts[2]).value_or(0), .out_of_memory = contains(parts, "oom")};
+}
+
+ExitRecord exit_from(int wait_status) {
   const int cause = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
-  ExitRecord exit{.code = cause != 0 ? 128 + cause : WEXITSTATUS(wait_status), .signal = cause};
-  if (const Strings parts = words(report); parts.size() >= 3 && parts[0] == "exited") {
-    exit.code = parse_integer<uint8_t>(parts[1]).value_or(*exit.code);
-    exit.signal = parse_integer<uint8_t>(parts[2]).value_or(0);
-    exit.out_of_memory = contains(parts, "oom");
-  }
-  return exit;
+  return {.code = cause != 0 ? 128 + cause : WEXITSTATUS(wait_status), .signal = cause};
 }
 
 }  // namespace
@@ -120,6 +122,14 @@ void Workload::read_start_report() {
   if (kind == "failed") failure = parse_failure(rest.value_or(""));
 }
 
+std::optional<ExitRecord> Workload::read_exit_report() {
+  std::vector<SharedFd> unwanted;
+  if (exit_reports) reported = parse_exit(read_report(exit_reports.get(), unwanted));
+  exit_reports.reset();
+  while (reported && start_reports) read_start_report();
+  return executing && !failure ? reported : std::nullopt;
+}
+
 ExitRecord Workload::reap() {
   ::kill(-pid, SIGKILL);
   int wait_status = 0;
@@ -127,8 +137,8 @@ ExitRecord Workload::reap() {
   ended = {};
   while (start_reports) read_start_report();
   if (inner) signal_pidfd(std::exchange(inner, {}).get(), SIGKILL);
-  std::vector<SharedFd> unwanted;
-  ExitRecord exit = failure.value_or(exit_from(wait_status, read_report(exit_reports.get(), unwanted)));
+  read_exit_report();
+  ExitRecord exit = failure.value_or(reported.value_or(exit_from(wait_status)));
   if (!executing && !failure) {
     exit.started = false;
     exit.message = exit.signal != 0 ? "it was ended before its program started"

@@ -17,9 +17,12 @@ struct Workload {
   Fd exit_reports;
   bool executing = false;
   std::optional<ExitRecord> failure;
+  std::optional<ExitRecord> reported;  ///< How its launcher says that it ended.
 
   /// When `start_reports` is readable.
   void read_start_report();
+  /// When `exit_reports` is readable, which it then closes. Returns how the workload ended, if that is known now.
+  std::optional<ExitRecord> read_exit_report();
   /// Waits for it, and kills what it left in its process group.
   ExitRecord reap();
 };
