@@ -96,6 +96,16 @@ class Examination {
 
 }  // namespace
 
+// It must cover every test of `check_crowding` that a new copy can change.
+int64_t sure_room_on(const Site& site, const Order& order) {
+  if (std::any_of(order.ports.begin(), order.ports.end(), is_fixed)) return 1;
+  const Demand free = site.facts->capacity - site.facts->local_use - site.placed;
+  int64_t room = order.max_per_node > 0 ? order.max_per_node - site.copies : INT64_MAX;
+  if (order.demand.memory_bytes > 0) room = std::min(room, free.memory_bytes / order.demand.memory_bytes);
+  if (order.demand.cpu_millis > 0) room = std::min(room, free.cpu_millis / order.demand.cpu_millis);
+  return room;
+}
+
 Assessment examine_site(const Site& site, const Order& order, const TrustConfig& trust) {
   return Examination(site, order).run(trust);
 }

@@ -14,19 +14,38 @@ constexpr int64_t base_score = 1000;
 
 double share(int64_t used, int64_t all) { return all > 0 ? static_cast<double>(used) / static_cast<double>(all) : 0; }
 
-int64_t score_of(const Site& site, const Order& order, const Weights& weights) {
-  const Facts& facts = *site.facts;
-  const Demand used = facts.local_use + site.placed + order.demand;
-  const double load = std::max({share(used.memory_bytes, facts.capacity.memory_bytes),
-                                share(used.cpu_millis, facts.capacity.cpu_millis),
-                                site.placements / (site.placements + half_load_placements)});
-  int64_t score = base_score - int64_t{weights.spread} * site.copies -
-                  static_cast<int64_t>(weights.load * std::clamp(load, 0.0, 1.0));
-  if (site.copies > 0 || contains(facts.images, order.digest)) score += weights.image;
-  for (const std::string& selector : order.siting.prefer) score += selects(selector, facts) ? weights.preference : 0;
-  for (const std::string& selector : order.siting.avoid) score -= selects(selector, facts) ? weights.preference : 0;
-  return score;
-}
+/// All that a site's score depends on, kept close together: the facts of thousands of sites do not fit in a cache.
+struct Standing {
+  Demand used;
+  Demand capacity;
+  int placements = 0;
+  int copies = 0;
+  int preferences = 0;
+  bool has_image = false;
+  int64_t sure_room = 0;  ///< See `sure_room_on`.
+
+  Standing() = default;
+  Standing(const Site& site, const Order& order)
+      : used(site.facts->local_use + site.placed),
+        capacity(site.facts->capacity),
+        placements(site.placements),
+        copies(site.copies),
+        has_image(contains(site.facts->images, order.digest)),
+        sure_room(sure_room_on(site, order)) {
+    for (const std::string& selector : order.siting.prefer) preferences += selects(selector, *site.facts) ? 1 : 0;
+    for (const std::string& selector : order.siting.avoid) preferences -= selects(selector, *site.facts) ? 1 : 0;
+  }
+
+  [[nodiscard]] int64_t score(const Demand& demand, const Weights& weights) const {
+    const Demand then = used + demand;
+    const double load =
+        std::max({share(then.memory_bytes, capacity.memory_bytes), share(then.cpu_millis, capacity.cpu_millis),
+                  placements / (placements + half_load_placements)});
+    return base_score - int64_t{weights.spread} * copies -
+           static_cast<int64_t>(weights.load * std::clamp(load, 0.0, 1.0)) +
+           (copies > 0 || has_image ? weights.image : 0) + int64_t{weights.preference} * preferences;
+  }
+};
 
 /// Nodes with the same reasons are named together, and only the first few of either.
 Error refusal_from(const std::vector<Assessment>& verdicts) {
@@ -56,6 +75,7 @@ class Engine {
     if (order_.wish.backend.empty() && !order_.wish.isolation) order_.wish.isolation = Isolation::container;
     std::sort(sites_.begin(), sites_.end(), [](const Site& a, const Site& b) { return a.id < b.id; });
     verdicts_.resize(sites_.size());
+    standings_.resize(sites_.size());
     judge_all();
   }
 
@@ -63,6 +83,7 @@ class Engine {
     Decision decision{verdicts_};
     std::stable_sort(decision.ranking.begin(), decision.ranking.end(),
                      [](const Assessment& a, const Assessment& b) { return a.score > b.score; });
+    decision.choices.reserve(order_.replicas.size());
     for (const std::string& before : order_.replicas) {
       if (eligible_.empty()) {
         decision.refusal = refusal_from(verdicts_);
@@ -80,8 +101,22 @@ class Engine {
     if (verdict.score) eligible_.erase({-*verdict.score, index});
     verdict = examine_site(sites_[index], order_, trust_);
     if (!verdict.reasons.empty()) return;
-    verdict.score = score_of(sites_[index], order_, weights_);
+    standings_[index] = {sites_[index], order_};
+    verdict.score = standings_[index].score(order_.demand, weights_);
     eligible_.emplace(-*verdict.score, index);
+  }
+
+  /// After a copy that cannot have brought a reason against the site.
+  void rescore(size_t index) {
+    Standing& standing = standings_[index];
+    standing.used = standing.used + order_.demand;
+    ++standing.placements;
+    ++standing.copies;
+    std::optional<int64_t>& score = verdicts_[index].score;
+    auto entry = eligible_.extract({-score.value_or(0), index});
+    score = standing.score(order_.demand, weights_);
+    entry.value().first = -*score;
+    eligible_.insert(std::move(entry));
   }
 
   void judge_all() {
@@ -89,6 +124,7 @@ class Engine {
   }
 
   [[nodiscard]] size_t best_for(const std::string& before) const {
+    if (before.empty()) return eligible_.begin()->second;
     const auto old = std::lower_bound(sites_.begin(), sites_.end(), before,
                                       [](const Site& site, const std::string& id) { return site.id < id; });
     const size_t index = old - sites_.begin();
@@ -106,7 +142,11 @@ class Engine {
     const bool narrows = order_.wish.backend.empty() || (order_.together && order_.homes.size() != 1);
     order_.wish.backend = choice.backend;
     if (order_.together) order_.homes = {site.id};
-    narrows ? judge_all() : judge(index);
+    if (narrows) {
+      judge_all();
+    } else {
+      --standings_[index].sure_room > 0 ? rescore(index) : judge(index);
+    }
     return choice;
   }
 
@@ -115,6 +155,7 @@ class Engine {
   const TrustConfig& trust_;
   const Weights& weights_;
   std::vector<Assessment> verdicts_;
+  std::vector<Standing> standings_;                ///< Of the eligible.
   std::set<std::pair<int64_t, size_t>> eligible_;  ///< The best first.
 };
 

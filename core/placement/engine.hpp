@@ -74,6 +74,9 @@ struct Decision {
 /// Takes time in proportion to the sites, plus the replicas times the logarithm of that.
 Decision decide(std::span<const Site> sites, const Order& order, const TrustConfig& trust, const KindRegistry& kinds);
 
+/// How many more copies an eligible site can take before it has to be examined again.
+int64_t sure_room_on(const Site& site, const Order& order);
+
 /// For a target that only takes work which is pinned to it: the constraints and the gate, with no score.
 Assessment examine_site(const Site& site, const Order& order, const TrustConfig& trust);
 

@@ -127,6 +127,30 @@ TEST_F(Engine, FillsExactlyTheRoomThatThereIsInWhateverOrderItIsShownTheSites) {
   }
 }
 
+TEST_F(Engine, PlacesManyAtOnceAsItWouldOneAtATime) {
+  Dice dice;
+  order_.wish.backend = "box";
+  for (int turn = 0; turn < 300; ++turn) {
+    const auto amount = [&dice](size_t step) { return static_cast<int64_t>(step * dice.below(5)); };
+    order_.demand = {amount(70), amount(60)};
+    order_.max_per_node = static_cast<int>(amount(1));
+    order_.host_network = dice.below(2) == 0;
+    order_.ports.assign(dice.below(4) == 0 ? 1 : 0, {.target = 80, .published = 80});
+    order_.siting.prefer.assign(dice.below(2), "b");
+    for (Site& each : sites_) {
+      each.placed = {amount(200), amount(200)};
+      each.copies = each.placements = static_cast<int>(dice.below(2));
+    }
+    const std::string together = chosen(12);
+    std::string apart;
+    for (std::string next; apart.size() < 12 && !(next = chosen(1)).empty(); apart += next) {
+      site(next).placed = site(next).placed + order_.demand;
+      site(next).copies = ++site(next).placements;
+    }
+    ASSERT_EQ(together, apart);
+  }
+}
+
 TEST(Subnets, NoTwoNodesAreEverKeptOverlappingOnes) {
   Dice dice;
   const Strings usual{"10.77.0.0/20", "10.77.0.0/16", "10.112.0.0/20", "10.112.16.0/24", "10.113.0.0/16"};
