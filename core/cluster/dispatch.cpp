@@ -8,7 +8,8 @@ namespace berth {
 namespace {
 
 constexpr int max_calls_per_node = 16;
-constexpr size_t max_parcel_placements = 128;
+/// Each parcel that is in flight needs a connection, and so perhaps a handshake.
+constexpr size_t max_parcel_placements = 256;
 constexpr size_t max_parcel_bytes = 1 << 20;
 constexpr int64_t retry_ms = 250;
 /// A fetch that is getting anywhere takes as long as it needs. This is how long it may stall, as when the node syncs.
