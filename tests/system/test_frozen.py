@@ -101,6 +101,20 @@ def test_an_old_plugin_in_cpp_still_compiles(release):
     run("c++", "-std=c++20", "-fsyntax-only", "-I", SOURCE / "sdk/include", release / "backend.cpp")
 
 
+def test_old_backends_still_compile_against_the_installed_support_library(release, folder):
+    run("cmake", "--install", BUILD, "--component", "libberth-backend-dev", "--prefix", folder)
+    run("tar", "-xf", release / "backends.tar.xz", cwd=folder)
+    flags = ["-std=c++20", "-fsyntax-only", '-DBERTH_VERSION="old"', "-I.", "-Iinclude", "-Iinclude/berth"]
+    # A library at a time, which is several times quicker than a file at a time.
+    units = {}
+    for source in sorted(folder.glob("plugins/**/*.cpp")):
+        unit = source if source.name == "main.cpp" else source.parent
+        units[unit] = units.get(unit, "") + f'#include "{source}"\n'
+    assert len(units) >= 3
+    for text in units.values():
+        run("c++", *flags, "-xc++", "-", input=text, cwd=folder)
+
+
 def test_every_old_key_of_a_daemons_file_is_still_read(release, folder, peer):
     for program, file in (("berthd", "berthd.yaml"), ("berth-controller", "controller.yaml")):
         peer.run(BUILD / "bin" / program, "--config", shutil.copy(release / file, folder), "--identity")
