@@ -2,7 +2,6 @@
 
 #include <csignal>
 
-#include "core/keeper/protocol.hpp"
 #include "core/model/identity.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
@@ -76,18 +75,35 @@ Result<ClaimReply> Keepers::claim(const std::string& id) {
   return reply;
 }
 
-Result<SharedFd> Keepers::start_keeper(const SpawnRequest& request, bool recorded, const Deadline& deadline) {
+Result<KeeperOrder> Keepers::order_for(const SpawnRequest& request) const {
   if (request.argv.empty()) return invalid("argv is empty");
-  KeeperOrder order{.spawn = request, .open_files = settings_.open_files};
-  if (recorded) {
-    if (refuges()) order.refuges = *refuges();
-    order.folder = folder_of(request.id);
-    order.log_folder = cat(settings_.log_root, '/', request.id);
-    order.listener = BERTH_TRY(listen_unix(cat(order.folder, '/', keeper_socket_file), 0600));
-  }
+  return KeeperOrder{.spawn = request, .open_files = settings_.open_files};
+}
+
+Result<SharedFd> Keepers::keep_instance(const SpawnRequest& request, const Deadline& deadline) {
+  KeeperOrder order = BERTH_TRY(order_for(request));
+  if (refuges()) order.refuges = *refuges();
+  order.folder = folder_of(request.id);
+  order.log_folder = cat(settings_.log_root, '/', request.id);
+  order.listener = BERTH_TRY(listen_unix(cat(order.folder, '/', keeper_socket_file), 0600));
+  return start_keeper(request.id, order, deadline);
+}
+
+// Starting a keeper is a fifth of an exec's cost, and every health check is an exec.
+Result<SharedFd> Keepers::keep_exec(const SpawnRequest& request, const Deadline& deadline) {
+  const KeeperOrder order = BERTH_TRY(order_for(request));
+  Lock lock(mutex_);
+  const SharedFd last = std::exchange(last_exec_, {});
+  lock.unlock();
+  const bool idle = last && receive_as<KeeperStatus>(last.get(), Deadline::in(0s)).value_or({}).idle;
+  if (idle && send_as(last.get(), order, deadline)) return last;
+  return start_keeper("execs", order, deadline);
+}
+
+Result<SharedFd> Keepers::start_keeper(const std::string& title, const KeeperOrder& order, const Deadline& deadline) {
   SocketPair channel = BERTH_TRY(make_socket_pair());
   static_assert(keeper_first_connection_fd == 3);
-  Child keeper = BERTH_TRY(Child::spawn({settings_.program, request.id}, {-1, -1, -1, channel.far.get()}, false));
+  Child keeper = BERTH_TRY(Child::spawn({settings_.program, title}, {-1, -1, -1, channel.far.get()}, false));
   channel.far.reset();
   // Until it has the whole order it can have started nothing, and is killed with `keeper`.
   BERTH_TRY(send_as(channel.near.get(), order, deadline));
@@ -110,7 +126,7 @@ Result<SpawnReply> Keepers::spawn(const SpawnRequest& request, const Deadline& d
   entry.spawning = true;
   lock.unlock();
 
-  const auto connection = start_keeper(request, true, deadline);
+  const auto connection = keep_instance(request, deadline);
   const auto status = connection ? receive_as<KeeperStatus>(connection->get(), deadline) : connection.error();
   if (!connection || (status && status->exit)) {
     const ExitRecord exit = connection ? *status->exit : never_started(connection.error().message);
@@ -167,8 +183,10 @@ Result<ProcessReply> Keepers::process(const InstanceRef& instance, const Deadlin
 
 Result<SpawnReply> Keepers::exec(const SpawnRequest& request, const Deadline& deadline) {
   if (!request.streams || !request.streams->control) return invalid("an exec needs a control stream");
-  const SharedFd connection = BERTH_TRY(start_keeper(request, false, deadline));
+  const SharedFd connection = BERTH_TRY(keep_exec(request, deadline));
   const auto status = BERTH_TRY(receive_as<KeeperStatus>(connection.get(), deadline));
+  const Lock lock(mutex_);
+  last_exec_ = connection;
   return SpawnReply{request.id, status.pid};
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <mutex>
 
+#include "core/keeper/protocol.hpp"
 #include "support/event_loop.hpp"
 #include "support/instance_folders.hpp"
 
@@ -47,7 +48,11 @@ class Keepers {
 
   [[nodiscard]] std::string folder_of(const std::string& id) const { return folders_.folder_of(id); }
   [[nodiscard]] ExitRecord exit_left_behind(const std::string& id) const;
-  Result<SharedFd> start_keeper(const SpawnRequest& request, bool recorded, const Deadline& deadline);
+  [[nodiscard]] Result<KeeperOrder> order_for(const SpawnRequest& request) const;
+  /// These three return a connection to a keeper that has its order.
+  Result<SharedFd> keep_instance(const SpawnRequest& request, const Deadline& deadline);
+  Result<SharedFd> keep_exec(const SpawnRequest& request, const Deadline& deadline);
+  Result<SharedFd> start_keeper(const std::string& title, const KeeperOrder& order, const Deadline& deadline);
   void watch(const std::string& id, const SharedFd& connection);
   void record_exit(const std::string& id, const ExitRecord& exit);
   /// Waits until the instance has gone or `settled` holds. Returns it, or null.
@@ -60,6 +65,7 @@ class Keepers {
   std::mutex mutex_;
   std::condition_variable entry_changed_;
   std::map<std::string, Entry> entries_;
+  SharedFd last_exec_;  ///< Its keeper serves the next one too, if it is idle by then.
 };
 
 }  // namespace berth

@@ -18,7 +18,8 @@ inline constexpr const char* keeper_socket_file = "socket";
 /// Made, empty, before the workload is started, so its absence proves that nothing ran. At the end, an ExitRecord.
 inline constexpr const char* keeper_exit_file = "exit";
 
-/// The first message to a keeper. One for an exec has no folders and no listener.
+/// The first message to a keeper. One for an exec has no folders and no listener. After it the keeper says that it is
+/// idle, and takes another, until the connection closes.
 struct KeeperOrder {
   SpawnRequest spawn;
   std::string folder;
@@ -37,18 +38,20 @@ struct KeeperOrder {
   }
 };
 
-/// Sent on each new connection, and on all of them when the workload ends.
+/// Sent on each new connection, and on all of them when an instance ends.
 struct KeeperStatus {
   int version = keeper_protocol_version;
   int pid = 0;
   std::optional<ExitRecord> exit;
   SharedFd process;  ///< A pidfd, while it runs.
+  bool idle = false;
 
   void fields(auto& field) {
     field.required("version", version);
     field.required("pid", pid);
     field.optional("exit", exit);
     field.optional("process", process);
+    field.optional("idle", idle);
   }
 };
 

@@ -165,7 +165,7 @@ void Keeper::conclude(ExitRecord exit) {
   if (!exit_->started) errors_.add(cat("berth: ", exit_->message, '\n'));
   const berth_control message{BERTH_CONTROL_EXIT, exit_->code.value_or(exit_launch_failed), exit_->signal};
   ::send(control_.get(), &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);
-  for (const Fd& connection : connections_) send_status(connection.get());
+  announce();
   saved_ = true;
   output_.close_if_idle();
   errors_.close_if_idle();

@@ -19,7 +19,7 @@ class Keeper {
 
  private:
   [[nodiscard]] bool is_exec() const { return folder_.empty(); }
-  /// Tells the daemon that started this keeper that the start has succeeded.
+  /// Answers the order, once.
   void announce();
   void poll_once();
   void accept();

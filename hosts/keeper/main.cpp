@@ -1,9 +1,27 @@
-// berth-keeper: started by berthd, once for each instance. Its argument is only for people who read `ps`.
+// berth-keeper: started by berthd, once for each instance, and for execs. Its argument is only for people who read
+// `ps`.
 #include <csignal>
 
 #include "hosts/keeper/keeper.hpp"
 #include "support/files.hpp"
 #include "support/sockets.hpp"
+
+namespace berth {
+namespace {
+
+/// Returns false if none came. An instance's keeper takes the connection for good.
+bool carry_out_order(Fd& daemon) {
+  std::optional<Keeper> keeper;
+  if (const auto order = receive_as<KeeperOrder>(daemon.get())) {
+    Fd connection = order->folder.empty() ? Fd(::fcntl(daemon.get(), F_DUPFD_CLOEXEC, 0)) : std::exchange(daemon, {});
+    keeper.emplace(*order, std::move(connection)).start(*order);
+  }
+  if (keeper) keeper->run();
+  return keeper.has_value();
+}
+
+}  // namespace
+}  // namespace berth
 
 int main(int argc, char** argv) {
   using namespace berth;
@@ -15,11 +33,7 @@ int main(int argc, char** argv) {
   ::fcntl(keeper_first_connection_fd, F_SETFD, FD_CLOEXEC);
   if (::chdir("/") != 0) return 1;
 
-  std::optional<Keeper> keeper;
-  if (const auto order = receive_as<KeeperOrder>(keeper_first_connection_fd)) {
-    keeper.emplace(*order, Fd(keeper_first_connection_fd)).start(*order);
-  }
-  if (!keeper) return 1;
-  keeper->run();
+  Fd daemon(keeper_first_connection_fd);
+  while (carry_out_order(daemon) && daemon && send_as(daemon.get(), KeeperStatus{.idle = true})) continue;
   return 0;
 }

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from .processes import SOURCE, children_of
+from .processes import SOURCE, children_of, is_idle_keeper
 
 
 def assert_one_line(done, *phrases, code=None):
@@ -24,13 +24,18 @@ def cgroups_of(parent):
 def footprint(node, cgroup_parent="berth"):
     """All that a job could leave behind, as the kernel sees it."""
     pid = node.process.pid
+    # The last exec's keeper stays for the next, and the daemon holds two descriptors for it.
+    idle = [each for each in children_of(pid) if is_idle_keeper(each)][:1]
+    children = sorted(set(children_of(pid)) - set(idle))
+    descriptors = [len(os.listdir(f"/proc/{each}/fd")) for each in (pid, *children)]
+    descriptors[0] -= 2 * len(idle)
     return {
         "mounts": Path(f"/proc/{pid}/mountinfo").read_text(),
         "cgroups": [path for path in cgroups_of(cgroup_parent) if node.id in path],
         "links": [line.split(":")[0].strip() for line in Path(f"/proc/{pid}/net/dev").read_text().splitlines()[2:]],
         "routes": Path(f"/proc/{pid}/net/route").read_text(),
-        "processes": sorted(set(children_of(pid)) - {node.resolver()}),
-        "descriptors": [len(os.listdir(f"/proc/{each}/fd")) for each in (pid, *sorted(children_of(pid)))],
+        "processes": sorted(set(children) - {node.resolver()}),
+        "descriptors": descriptors,
         "folders": node.kept_instances(),
         "containers": node.engine.containers() if node.engine else {},
     }

@@ -49,6 +49,10 @@ def end(process, how=signal.SIGTERM):
         raise
 
 
+def is_idle_keeper(pid):
+    return "execs" in command_line(pid) and not children_of(pid)
+
+
 def children_of(pid):
     found = []
     for task in Path(f"/proc/{pid}/task").glob("*"):

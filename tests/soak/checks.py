@@ -5,6 +5,7 @@ from pathlib import Path
 
 import kernel
 from actors import SERVICES
+from harness.processes import is_idle_keeper
 
 
 def clashes(workloads):
@@ -22,7 +23,11 @@ def leaks(world, workloads):
     everyone = sorted(it.instance for it in workloads)
     native = sorted(it.instance for it in workloads if SERVICES[it.service][0] == "native")
     containers = kernel.ask_engine(world.engine, "/containers/json?all=1")
-    residents = [name for node in world.nodes for name in kernel.residents(node.namespace).values()]
+    residents = []
+    for node in world.nodes:
+        names = kernel.residents(node.namespace)
+        names.pop(next(filter(is_idle_keeper, names), None), None)
+        residents += names.values()
     for name in ["berthd", "berth-plugin-ru", "berth-resolver", "wireguard-go"] * len(world.nodes):
         if name in residents:
             residents.remove(name)

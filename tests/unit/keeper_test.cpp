@@ -5,6 +5,9 @@
 #include "core/keeper/keepers.hpp"
 #include "core/keeper/log_reader.hpp"
 #include "core/keeper/log_writer.hpp"
+#include "support/process.hpp"
+#include "support/sockets.hpp"
+#include "support/text.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace berth {
@@ -104,6 +107,63 @@ TEST(Keeper, OutlivesItsDaemonAndTakesNewStreams) {
   EXPECT_EQ(ok(read_all(output.read.get(), 100)), "got it\n");
   EXPECT_EQ(next.exit_of("a").code, 3);
   EXPECT_EQ(read_log(folder / "logs/a"), "got it\n");
+}
+
+/// An exec of a script that first prints its keeper's pid.
+struct Exec {
+  Pipe input = ok(make_pipe());
+  Pipe output = ok(make_pipe());
+  SocketPair control = ok(make_socket_pair(SOCK_SEQPACKET));
+  std::string said;
+
+  Exec(Daemon& daemon, const std::string& script, const Strings& env = {}) {
+    const Streams streams{
+        .input = std::move(input.read), .output = std::move(output.write), .control = std::move(control.far)};
+    ok(daemon.keepers.exec(
+        {.id = "a", .argv = {"sh", "-c", "echo $PPID; " + script}, .env = env, .streams = streams, .open_stdin = true},
+        Deadline::in(30s)));
+  }
+
+  /// Returns the keeper's pid, once that waits for an order or has gone.
+  pid_t finish() {
+    input.write.reset();
+    const std::string text = ok(read_all(output.read.get(), 1000));
+    const auto [pid, rest] = cut(text, '\n');
+    said = rest.value_or("");
+    ok(read_all(control.near.get(), 1000));
+    while (read_file(cat("/proc/", pid, "/stat")).value_or(") S").find(") S") == std::string::npos)
+      std::this_thread::sleep_for(1ms);
+    return parse_integer<pid_t>(pid).value_or(0);
+  }
+};
+
+void await_end_of(pid_t pid) {
+  if (const Fd process = open_pidfd(pid)) ok(Deadline::in(30s).wait(process.get()));
+}
+
+TEST(Keeper, ServesOneExecAfterAnotherAndPassesNothingOn) {
+  const TemporaryFolder folder;
+  Daemon daemon(folder);
+  const std::string script = "echo $SECRET; ls /proc/self/fd";
+  Exec first(daemon, script, {"SECRET=first"});
+  const pid_t keeper = first.finish();
+  Exec second(daemon, script);
+  EXPECT_EQ(second.finish(), keeper);
+  EXPECT_EQ(first.said, "first" + second.said);
+}
+
+TEST(Keeper, AnExecWaitsForNoKeeperThatIsBusyOrDeadAndOnlyOneStays) {
+  const TemporaryFolder folder;
+  Daemon daemon(folder);
+  Exec busy(daemon, "cat");
+  const pid_t killed = Exec(daemon, "true").finish();
+  await_end_of(busy.finish());
+  ASSERT_GT(killed, 0);
+  ASSERT_EQ(::kill(killed, SIGKILL), 0);
+  await_end_of(killed);
+  Exec next(daemon, "echo ran");
+  EXPECT_NE(next.finish(), killed);
+  EXPECT_EQ(next.said, "ran\n");
 }
 
 TEST(Log, AFollowerMissesNothingAcrossRotation) {
