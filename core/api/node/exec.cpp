@@ -54,12 +54,12 @@ Result<> enter(Node& node, Exchange& exchange, std::string_view operation,
                                "which stops no workload"));
   }
   const auto number = BERTH_TRY(exchange.replica());
-  const Replica replica = BERTH_TRY(node.ask([&] { return running_replica(node, exchange, number, operation); }));
-  const auto reach = node.ask([&] {
-    const ServiceMap& all = node.services().all();
-    return all.contains(replica.service) ? reach_beyond_project(all.at(replica.service).version(replica.revision).spec)
-                                         : std::nullopt;
-  });
+  std::optional<std::string> reach;
+  const Replica replica = BERTH_TRY(node.ask([&] {
+    auto found = running_replica(node, exchange, number, operation);
+    if (found) reach = reach_beyond_project(node.services().all().at(found->service).version(found->revision).spec);
+    return found;
+  }));
   if (reach && exchange.caller.scope == Scope::project)
     return exchange.forbid("a project's token cannot enter a service with " + *reach);
   return serve(replica);
