@@ -125,26 +125,15 @@ class Native : public KeptBackend {
 
   Result<Nothing> exec(const Call& call, const ExecRequest& request) {
     BERTH_TRY(ensure_probed(call));
+    // It loads while its plan is made, and exits if none comes.
+    const auto visitor = spawn_visitor(call, request);
     const ProcessReply running = BERTH_TRY(host().call(services::keeper_process, {request.id}, call));
     Plan plan = plan_for_exec(request, running.process);
     BERTH_TRY(confine(
         plan, BERTH_TRY(parse_as<Confinement>(BERTH_TRY(read_file(cat(running.folder, '/', confinement_file)))))));
-    const CgroupEntry cgroup = BERTH_TRY(cgroups_->entry_to(request.id));
-    plan.cgroup_tasks = cgroup.tasks;
-
-    SocketPair sockets = BERTH_TRY(make_socket_pair());
-    SpawnRequest spawn{.id = request.id,
-                       .argv = {"berth-init", exec_command},
-                       .program = launcher_,
-                       .cgroup = cgroup.folder,
-                       .reports = true,
-                       .streams = request.streams,
-                       .open_stdin = static_cast<bool>(request.streams.input),
-                       .tty = request.tty};
-    spawn.descriptors.emplace_back(std::move(sockets.far));
-    BERTH_TRY(host().call(services::keeper_exec, spawn, call));
-    spawn = {};
-    BERTH_TRY(send_as(sockets.near.get(), plan, call.deadline()));
+    plan.cgroup_tasks = BERTH_TRY(cgroups_->tasks_of(request.id));
+    if (!visitor) return visitor.error();
+    BERTH_TRY(send_as(visitor->get(), plan, call.deadline()));
     return Nothing{};
   }
 
@@ -212,6 +201,21 @@ class Native : public KeptBackend {
     spawn.cgroup = cgroup;
     spawn.descriptors.emplace_back(std::move(sockets.far));
     BERTH_TRY(host().call(services::keeper_spawn, spawn, call));
+    return std::move(sockets.near);
+  }
+
+  Result<Fd> spawn_visitor(const Call& call, const ExecRequest& request) {
+    SocketPair sockets = BERTH_TRY(make_socket_pair());
+    SpawnRequest spawn{.id = request.id,
+                       .argv = {"berth-init", exec_command},
+                       .program = launcher_,
+                       .reports = true,
+                       .streams = request.streams,
+                       .open_stdin = static_cast<bool>(request.streams.input),
+                       .tty = request.tty};
+    spawn.cgroup = BERTH_TRY(cgroups_->folder_of(request.id));
+    spawn.descriptors.emplace_back(std::move(sockets.far));
+    BERTH_TRY(host().call(services::keeper_exec, spawn, call));
     return std::move(sockets.near);
   }
 

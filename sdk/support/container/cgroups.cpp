@@ -153,20 +153,26 @@ Result<> Cgroups::limit_v2(const std::string& id, const CgroupLimits& limits) co
                                : Result<>();
 }
 
-Result<CgroupEntry> Cgroups::entry_to(const std::string& id) const {
-  CgroupEntry entry;
-  if (unified_) return CgroupEntry{BERTH_TRY(open_file(path_of("pids", id), O_RDONLY | O_DIRECTORY)), {}};
-  for (const std::string& root : distinct_roots()) {
-    entry.tasks.emplace_back(BERTH_TRY(open_file(under(root, id) + "/tasks", O_WRONLY)));
+Result<SharedFd> Cgroups::folder_of(const std::string& id) const {
+  if (!unified_) return SharedFd();
+  return SharedFd(BERTH_TRY(open_file(path_of("pids", id), O_RDONLY | O_DIRECTORY)));
+}
+
+Result<std::vector<SharedFd>> Cgroups::tasks_of(const std::string& id) const {
+  std::vector<SharedFd> tasks;
+  for (const std::string& root : unified_ ? Strings{} : distinct_roots()) {
+    tasks.emplace_back(BERTH_TRY(open_file(under(root, id) + "/tasks", O_WRONLY)));
   }
-  return entry;
+  return tasks;
 }
 
 Result<CgroupEntry> Cgroups::create(const std::string& id, const CgroupLimits& limits) const {
   for (const std::string& root : distinct_roots()) BERTH_TRY(make(root, id));
   if (limits.pids > 0) BERTH_TRY(write_setting(path_of("pids", id) + "/pids.max", cat(limits.pids)));
   BERTH_TRY(unified_ ? limit_v2(id, limits) : limit_v1(id, limits));
-  CgroupEntry entry = BERTH_TRY(entry_to(id));
+  CgroupEntry entry;
+  entry.folder = BERTH_TRY(folder_of(id));
+  entry.tasks = BERTH_TRY(tasks_of(id));
   if (unified_ && limits.devices) BERTH_TRY(attach_device_filter(entry.folder.get(), *limits.devices));
   return entry;
 }

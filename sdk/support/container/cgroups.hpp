@@ -29,7 +29,9 @@ class Cgroups {
   [[nodiscard]] const Strings& shown_hierarchies() const { return shown_; }
 
   Result<CgroupEntry> create(const std::string& id, const CgroupLimits& limits) const;
-  Result<CgroupEntry> entry_to(const std::string& id) const;
+  /// The two parts of the entry to one that exists.
+  Result<SharedFd> folder_of(const std::string& id) const;
+  Result<std::vector<SharedFd>> tasks_of(const std::string& id) const;
   [[nodiscard]] bool ran_out_of_memory(const std::string& id) const;
   Result<StatsReply> usage_of(const std::string& id) const;
   /// Kills whatever is still in it. Succeeds if there is none.
