@@ -1,7 +1,8 @@
 berth_add_helper(berth-keeper berth STATIC keeper/keeper.cpp keeper/main.cpp keeper/relay.cpp)
 target_link_libraries(berth-keeper PRIVATE berth_keeper)
 
-berth_add_helper(berth-resolver berth-node STATIC resolver/main.cpp resolver/datagrams.cpp resolver/forwarding.cpp resolver/grants.cpp)
+berth_add_helper(berth-resolver berth-node STATIC resolver/main.cpp resolver/datagrams.cpp resolver/forwarding.cpp resolver/grants.cpp
+                 daemon/page_out.cpp)
 target_link_libraries(berth-resolver PRIVATE berth_dns)
 
 berth_add_helper(berth-plugin-runner berth runner/main.cpp)
@@ -20,7 +21,7 @@ target_link_libraries(berth-doctor PRIVATE berth_node berth_config)
 
 find_package(CLI11 REQUIRED)
 
-add_library(berth_daemon STATIC daemon/daemon_main.cpp daemon/memory.cpp)
+add_library(berth_daemon STATIC daemon/daemon_main.cpp daemon/memory.cpp daemon/page_out.cpp)
 target_link_libraries(berth_daemon PUBLIC berth_api berth_config berth_dial OpenSSL::SSL PRIVATE CLI11::CLI11)
 
 add_executable(berthd berthd/main.cpp)

@@ -11,6 +11,8 @@ namespace berth {
 /// The queries that are waiting on a UDP socket, and their replies, each moved in one system call.
 class Datagrams {
  public:
+  static constexpr size_t most = 32;
+
   /// Returns how many there are, and forgets the last batch.
   size_t receive(int socket);
   [[nodiscard]] const sockaddr_in& source(size_t index) const { return sources_[index]; }
@@ -20,7 +22,9 @@ class Datagrams {
   void send_replies(int socket);
 
  private:
-  static constexpr size_t most = 32;
+  /// How many replies from this one on can travel together: they go to one client, as those for A and AAAA do, and
+  /// have one size, though the last may be shorter.
+  [[nodiscard]] size_t train_from(size_t first) const;
 
   size_t count_ = 0;
   std::array<sockaddr_in, most> sources_;

@@ -5,7 +5,9 @@
 
 #include <csignal>
 #include <mutex>
+#include <thread>
 
+#include "hosts/daemon/page_out.hpp"
 #include "hosts/resolver/datagrams.hpp"
 #include "hosts/resolver/forwarding.hpp"
 #include "hosts/resolver/grants.hpp"
@@ -23,6 +25,10 @@ constexpr int folder_fd = 4;
 constexpr uid_t nobody = 65534;
 constexpr size_t max_waiting = 512;
 constexpr size_t max_waiting_per_source = 64;
+/// Under a flood, waking up for every few queries costs the clients and us more than the answers do. So after this many
+/// at once, a moment is left for the next batch to gather.
+constexpr size_t busy_batch = 4;
+constexpr auto busy_pause = 30us;
 
 class Resolver {
  public:
@@ -35,6 +41,7 @@ class Resolver {
     auto bound = listen({address, 53});
     for (uint16_t port = 15353; !bound && port < 15363; ++port) bound = listen({address, port});
     if (bound) bound = grants_.open();
+    page_out_code();  // Only a file's owner may.
     if (bound) bound = drop_privileges();
     if (!bound) greeting_.error = bound.error().message;
   }
@@ -57,6 +64,7 @@ class Resolver {
         batch_.reply(index, serve_udp(batch_.source(index), batch_.packet(index)));
       if (queries > 0) batch_.send_replies(udp_.get());
       if (watched[3].revents != 0) accept_tcp();
+      if (queries >= busy_batch && queries < Datagrams::most) std::this_thread::sleep_for(busy_pause);
     }
   }
 

@@ -6,6 +6,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -108,6 +109,38 @@ def test_a_long_answer_is_truncated_to_its_size_and_whole_over_tcp(shop):
         == answer(asker, "many", "+bufsize=1232", "+ignore")
         == addresses_of(shop, "many")
     )
+
+
+BURST = """
+import os, random, signal, socket, sys
+dice, resolver = random.Random(1), int(sys.argv[1])
+clients = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(2)]
+for client in clients:
+    client.settimeout(20)
+    client.connect((sys.argv[2], 53))
+def query(number):
+    name = dice.choice([b"\\3web", b"\\3web", b"\\3web\\4shop\\5berth\\10internal"])
+    return bytes([0, number, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0]) + name + bytes([0, 0, dice.choice([1, 1, 28]), 0, 1])
+asked = [(clients[number // 7 % 2], query(number)) for number in range(80)]
+singly = [client.send(packet) and client.recv(4096) for client, packet in asked]
+os.kill(resolver, signal.SIGSTOP)
+for client, packet in asked:
+    client.send(packet)
+    if dice.random() < 0.1:
+        client.send(b"?")  # It gets no reply.
+os.kill(resolver, signal.SIGCONT)
+assert [client.recv(4096) for client, _ in asked] == singly
+assert len(set(map(len, singly))) == 4
+"""
+
+
+def test_a_burst_of_queries_gets_the_answers_that_each_would_alone(make_node, busybox):
+    node = make_node().start()
+    node.berth("image", "import", busybox, "busybox")
+    shop = Project(node, "shop")
+    shop.apply({"web": service()})
+    enter = ["nsenter", f"--net={process_of(shop.one('web')['instance'])}/ns/net"]
+    subprocess.run([*enter, sys.executable, "-c", BURST, str(node.resolver()), GATEWAY], check=True)
 
 
 def test_names_work_when_port_53_is_taken_and_after_the_resolver_dies(make_shop, closing):
