@@ -101,8 +101,8 @@ def life_of(node, count, idle=None):
 
 def growth(bench):
     node, idle = bench.node(), []
-    few = [statistics.median(times) for times in zip(*(life_of(node, 100) for _ in range(3)), strict=True)]
-    many = life_of(node, 1000, idle)
+    rounds = [(life_of(node, 100), life_of(node, 1000, None if idle else idle)) for _ in range(3)]
+    few, many = (map(statistics.median, zip(*lives, strict=True)) for lives in zip(*rounds, strict=True))
     for step, *times in zip(("start", "adopt", "remove"), many, few, strict=True):
         yield Figure(f"to {step} 1,000 instances, over 100", "s", *times, most=15)
     yield Figure("an idle node with 1,000, over one core", "%", idle[0], 100, most=0.01)
