@@ -178,6 +178,8 @@ class Native : public KeptBackend {
   Result<Plan> make_plan(const Call& call, const StartRequest& request, const std::string& folder) {
     Plan plan{request, folder};
     plan.start.streams.reset();
+    // The launcher sets them through its own /proc. In the node's, each namespace used slows every later lookup.
+    if (!request.network_host) plan.start.sysctls.merge(usual_network_sysctls());
     plan.layers = BERTH_TRY(host().call(services::image_layers, {request.image.digest}, call)).folders;
     plan.cgroup_hierarchies = cgroups_->shown_hierarchies();
     plan.devices = BERTH_TRY(resolve_devices(request.devices));
@@ -222,7 +224,7 @@ class Native : public KeptBackend {
   Result<> brief_launcher(const Call& call, const Plan& plan, int launcher) {
     BERTH_TRY(send_as(launcher, plan, call.deadline()));
     Go go;
-    if (!plan.start.network_host) go.network = BERTH_TRY(make_network_namespace());
+    if (!plan.start.network_host) go.network = BERTH_TRY(make_network_namespace({}));
     if (plan.start.network) BERTH_TRY(host().call(services::network_wire, {plan.start.id, go.network}, call));
     return send_as(launcher, go, call.deadline());
   }

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "support/files.hpp"
+#include "support/text.hpp"
 
 namespace berth {
 
@@ -29,18 +30,28 @@ NetworkVisit::~NetworkVisit() {
   if (home_ && ::setns(home_.get(), CLONE_NEWNET) != 0) std::abort();
 }
 
-Result<> prepare_network_namespace() {
+StringMap usual_network_sysctls() {
+  return {{"net.ipv4.ip_unprivileged_port_start", "0"}, {"net.ipv4.ping_group_range", "0 2147483647"}};
+}
+
+Result<> write_sysctls(const StringMap& sysctls) {
+  for (const auto& [name, value] : sysctls) {
+    BERTH_TRY(write_setting("/proc/sys/" + join(split(name, '.'), "/"), value).within("the sysctl ", name));
+  }
+  return {};
+}
+
+Result<> prepare_network_namespace(const StringMap& sysctls) {
   const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   ifreq loopback{{"lo"}, {}};
   loopback.ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING;
   if (::ioctl(socket.get(), SIOCSIFFLAGS, &loopback) != 0) return cannot("bring loopback up");
-  BERTH_TRY(write_setting("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"));
-  return write_setting("/proc/sys/net/ipv4/ping_group_range", "0 2147483647");
+  return write_sysctls(sysctls);
 }
 
-Result<Fd> make_network_namespace() {
+Result<Fd> make_network_namespace(const StringMap& sysctls) {
   const NetworkVisit visit = BERTH_TRY(NetworkVisit::enter_new());
-  BERTH_TRY(prepare_network_namespace());
+  BERTH_TRY(prepare_network_namespace(sysctls));
   return NetworkVisit::current();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <berth/fd.hpp>
+#include <berth/start.hpp>
 
 namespace berth {
 
@@ -22,10 +23,16 @@ class NetworkVisit {
   Fd home_;
 };
 
-/// Brings loopback up in the calling thread's namespace, and lets any user bind low ports and ping, as Docker does.
-Result<> prepare_network_namespace();
+/// They let any user bind low ports and ping, as Docker does.
+StringMap usual_network_sysctls();
+
+/// In the calling thread's namespaces, through /proc.
+Result<> write_sysctls(const StringMap& sysctls);
+
+/// Brings loopback up in the calling thread's namespace, and sets these.
+Result<> prepare_network_namespace(const StringMap& sysctls = usual_network_sysctls());
 
 /// A new one, prepared so. It lasts while the descriptor or a process holds it.
-Result<Fd> make_network_namespace();
+Result<Fd> make_network_namespace(const StringMap& sysctls = usual_network_sysctls());
 
 }  // namespace berth

@@ -56,9 +56,9 @@ EFFECTS = {
         "50 60 0",
     ),
     "sysctls": (
-        {"sysctls": {"net.core.somaxconn": 777, "kernel.msgmax": 999}},
-        "sysctl -n net.core.somaxconn kernel.msgmax",
-        "777 999",
+        {"sysctls": {"net.core.somaxconn": 777, "kernel.msgmax": 999, "net.ipv4.ip_unprivileged_port_start": 50}},
+        "sysctl -n net.core.somaxconn kernel.msgmax net.ipv4.ip_unprivileged_port_start net.ipv4.ping_group_range",
+        "777 999 50 0 2147483647",
     ),
     "caps": ({"cap_drop": ["ALL"], "cap_add": ["KILL"]}, STATUS.format("CapEff"), "0000000000000020"),
     "security_opt": (

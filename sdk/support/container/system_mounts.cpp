@@ -3,6 +3,7 @@
 #include <sys/mount.h>
 
 #include "support/files.hpp"
+#include "support/namespaces.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"
 
@@ -83,9 +84,7 @@ Result<> mount_dev(int root, const Plan& plan) {
 
 Result<> mount_proc(const Sandbox& sandbox) {
   BERTH_TRY(mount_new("proc", "/proc", inert));
-  for (const auto& [name, value] : sandbox.sysctls) {
-    BERTH_TRY(write_setting("/proc/sys/" + join(split(name, '.'), "/"), value).within("the sysctl ", name));
-  }
+  BERTH_TRY(write_sysctls(sandbox.sysctls));
   if (sandbox.privileged) return {};
   for (const char* path :
        {"/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys", "/proc/latency_stats",
