@@ -147,9 +147,12 @@ class TreeBuilder : public YAML::EventHandler {
 /// yaml-cpp's own words rarely point at what pasting and editors do to a file.
 std::string_view likely_cause(const std::string& text, int line_number) {
   const Strings lines = split(text, '\n');
-  for (int number = std::min(line_number, static_cast<int>(lines.size()) - 1); number >= std::max(line_number - 1, 0);
+  // It may notice only on the next line that holds something.
+  for (int number = std::min(line_number, static_cast<int>(lines.size()) - 1), left = 2; number >= 0 && left > 0;
        --number) {
     const std::string& line = lines[number];
+    if (trim(line).empty() || trim(line).starts_with('#')) continue;
+    --left;
     if (contains(line.substr(0, line.find_first_not_of(" \t")), '\t')) return "; indent with spaces, not tabs";
     if (line.find("\xC2\xA0") != std::string::npos) return "; replace the no-break space on or just above that line";
     if (line.starts_with("```")) return "; remove the Markdown fence";

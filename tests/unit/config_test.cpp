@@ -78,6 +78,12 @@ TEST(Yaml, AliasesCannotBlowUpOrLoop) {
   EXPECT_TRUE(fails_with(Yaml::parse(std::string(100'000, '['), "f"), "nested"));
 }
 
+TEST(Yaml, AnErrorNamesWhatPastingDidToTheFile) {
+  EXPECT_TRUE(fails_with(Yaml::parse("name:\u00A0shop\n\n# Note\nservices: {}\n", "f"), "no-break space"));
+  EXPECT_TRUE(fails_with(Yaml::parse("a:\n\tb: 1\n\tc: 2\n", "f"), "not tabs"));
+  EXPECT_TRUE(fails_with(Yaml::parse("```yaml\na: 1\n```\n", "f"), "Markdown fence"));
+}
+
 Result<Json> settings(const std::string& text) {
   return read_with_schema(ok(Yaml::parse(text, "f")), ok(Json::parse(R"({"required": ["name"], "properties": {
       "name": {"type": "string"}, "on": {"type": "boolean"}, "sizes": {"items": {"type": "integer", "minimum": 1}}}})")));
