@@ -1,10 +1,12 @@
 """Assertions that several test files share."""
 
+import contextlib
 import os
 import re
+import time
 from pathlib import Path
 
-from .processes import SOURCE, children_of, is_idle_keeper
+from .processes import SOURCE, children_of, is_idle_keeper, wait_until
 
 
 def assert_one_line(done, *phrases, code=None):
@@ -39,6 +41,26 @@ def footprint(node, cgroup_parent="berth"):
         "folders": node.kept_instances(),
         "containers": node.engine.containers() if node.engine else {},
     }
+
+
+def resting_footprint(node, cgroup_parent="berth"):
+    """Once no probe or request holds anything."""
+    wait_until(lambda: all(row["state"] != "probing" for row in node.json("backends")), "every probe")
+
+    def steady():
+        before = footprint(node, cgroup_parent)
+        time.sleep(0.2)
+        return before if footprint(node, cgroup_parent) == before else None
+
+    return wait_until(steady, "the node to rest")
+
+
+def await_footprint(node, clean, cgroup_parent="berth"):
+    with contextlib.suppress(TimeoutError):
+        wait_until(lambda: footprint(node, cgroup_parent) == clean, "nothing to be left")
+        return
+    left = footprint(node, cgroup_parent)
+    assert left == clean, {kind: (left[kind], clean[kind]) for kind in clean if left[kind] != clean[kind]}
 
 
 def stored_content(node):

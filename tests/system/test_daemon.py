@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from harness.checks import assert_one_line, footprint
+from harness.checks import assert_one_line, await_footprint, footprint, resting_footprint
 from harness.node import BERTH, BERTHD, UNENDED
 from harness.processes import BUILD, SANITIZED, children_of, command_line, wait_until
 
@@ -181,8 +181,7 @@ def test_killing_the_daemon_at_any_moment_never_runs_a_job_twice_or_misreports_o
     dice = random.Random(1)
     own_node.stop(signal.SIGKILL)
     own_node.start().await_backend("native", "ready")
-    time.sleep(0.2)
-    clean = footprint(own_node)
+    clean = resting_footprint(own_node)
     for round_number in range(25):
         marks = [f"echo >>/in/{round_number}-{n}.mark" for n in range(4)]
         clients = [own_node.spawn("run", "-d", "-v", f"{folder}:/in", "busybox", "sh", "-c", mark) for mark in marks]
@@ -197,7 +196,7 @@ def test_killing_the_daemon_at_any_moment_never_runs_a_job_twice_or_misreports_o
     ran = {path.name: path.read_text() for path in folder.glob("*.mark")}
     assert ran == {name: "\n" for name, outcome in outcomes.items() if outcome == "exited"}
     assert ran
-    wait_until(lambda: footprint(own_node) == clean, "nothing to be left")
+    await_footprint(own_node, clean)
 
 
 @pytest.mark.parametrize("hosting", ["daemon", "process"])
@@ -206,8 +205,7 @@ def test_two_hundred_runs_leave_nothing(make_node, busybox, hosting):
     node = make_node(compute={"backends": {"native": {"hosting": hosting, "cgroup_parent": parent}}}).start()
     node.berth("image", "import", busybox, "busybox")
     node.await_backend("native", "ready")
-    time.sleep(0.2)
-    clean = footprint(node, parent)
+    clean = resting_footprint(node, parent)
     job = node.detach("sleep 600")
     busy = footprint(node, parent)
     assert [kind for kind in clean if busy[kind] == clean[kind]] == ["mounts", "containers"]
@@ -215,4 +213,4 @@ def test_two_hundred_runs_leave_nothing(make_node, busybox, hosting):
     kinds = [[], ["-t"], ["-i"], ["-d"], ["-m", "32m"], ["--network", "none"], ["-u", "nobody"], ["--tmpfs", "/t"]]
     codes = [node.sh("(sleep 600 &); echo x >/f", *kinds[n % 8], check=False).returncode for n in range(200)]
     assert codes.count(0) == 175
-    wait_until(lambda: footprint(node, parent) == clean, "nothing to be left")
+    await_footprint(node, clean, parent)

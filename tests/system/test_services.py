@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from harness.checks import assert_one_line, footprint
+from harness.checks import assert_one_line, await_footprint, resting_footprint
 from harness.images import Image
 from harness.processes import SLOWNESS, children_of, command_line, wait_until
 from harness.projects import WEB, Project, check, ms, service
@@ -363,9 +363,8 @@ def test_a_service_waits_for_its_backend_and_is_not_replaced_while_unknown(make_
 
 def test_services_that_come_and_go_leave_nothing(shop, backend):
     shop.node.await_backend(backend, "ready")
-    time.sleep(0.2)
-    clean = footprint(shop.node)
+    clean = resting_footprint(shop.node)
     shop.apply(web("1", scale=20 if SLOWNESS == 1 else 3, ports=["8080:80"]))
     shop.berth("restart", "web")
     shop.berth("down")
-    wait_until(lambda: footprint(shop.node) == clean, "nothing to be left")
+    await_footprint(shop.node, clean)

@@ -1,6 +1,5 @@
 """What is particular to microVMs. It needs a KVM that works: see tests/run-vms."""
 
-import contextlib
 import hashlib
 import json
 import os
@@ -12,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import checker
-from harness.checks import assert_manual_lists_features, assert_one_line, footprint
+from harness.checks import assert_manual_lists_features, assert_one_line, await_footprint, resting_footprint
 from harness.node import GUESTS
 from harness.processes import PATIENCE, SOURCE, children_of, wait_until
 from harness.projects import Project, check, service
@@ -55,9 +54,7 @@ def monitor_of(node):
 
 def await_nothing_left(node, clean):
     wait_until(lambda: not node.kept_instances(), "the instance to go")
-    with contextlib.suppress(TimeoutError):
-        wait_until(lambda: footprint(node) == clean, "nothing to be left", 10)
-    assert footprint(node) == clean
+    await_footprint(node, clean)
 
 
 def test_smoke_a_service_runs_in_a_confined_monitor_and_outlives_the_daemon(make_host):
@@ -222,7 +219,7 @@ def test_a_missing_or_corrupt_kernel_is_named(make_host, folder):
 def test_a_guest_that_fails_to_start_shows_its_console_and_leaves_nothing(make_host, settings, phrases):
     node = make_host(**settings)
     node.await_backend("vmm", "ready")
-    clean = footprint(node)
+    clean = resting_footprint(node)
     assert_one_line(run(node, "true", check=False), *phrases, code=125)
     assert node.last_job()["outcome"] == "never_started"
     await_nothing_left(node, clean)
