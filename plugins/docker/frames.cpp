@@ -2,6 +2,7 @@
 
 #include <array>
 #include <ctime>
+#include <map>
 
 #include "support/text.hpp"
 
@@ -32,6 +33,28 @@ size_t first_entry_in(std::string_view text, bool open_ended, bool all_there) {
   return text.size() >= full + (open_ended ? stamp_bytes : 0) ? full : 0;
 }
 
+/// When the engine rotates a file, a follower may get its last entry again, and the start of the next file twice.
+class Repeats {
+ public:
+  bool is_repeat(std::string_view entry, int64_t time_ns, bool goes_on) {
+    // Only the full pieces of one long line can really be alike to the nanosecond.
+    if (entry == previous_ && !goes_on) return true;
+    previous_ = entry;
+    in_a_row_ = std::exchange(previous_ns_, time_ns) == time_ns ? in_a_row_ + 1 : 1;
+    if (counts_.size() > remembered_times) counts_.erase(counts_.begin());
+    int64_t& count = counts_[time_ns];
+    return std::exchange(count, std::max(count, in_a_row_)) >= in_a_row_;
+  }
+
+ private:
+  static constexpr size_t remembered_times = 4096;
+
+  std::string previous_;
+  int64_t previous_ns_ = -1;
+  int64_t in_a_row_ = 0;
+  std::map<int64_t, int64_t> counts_;  ///< Of the entries that were passed on, by their time.
+};
+
 }  // namespace
 
 Result<> read_frames(Reader& source, bool terminal, const std::function<Result<>(uint32_t, std::string_view)>& take) {
@@ -57,17 +80,14 @@ Result<> read_frames(Reader& source, bool terminal, const std::function<Result<>
 Result<> read_log(Reader& source, const LogFormat& format,
                   const std::function<Result<>(uint32_t, int64_t, std::string_view)>& take) {
   std::array<bool, errors_stream + 1> open_ended{};
-  std::array<std::string, errors_stream + 1> previous;
+  std::array<Repeats, errors_stream + 1> repeats;
   const auto take_entry = [&](uint32_t stream, std::string_view entry) -> Result<> {
     const auto [stamp, data] = cut(entry, ' ');
     const auto time = parse_time_ns(stamp);
     if (!time || !data)
       return invalid("an entry of the engine's log has no time: ", quote(entry.substr(0, longest_timestamp)));
     const bool goes_on = data->size() == log_entry_bytes && !data->ends_with('\n');
-    // A follower may get the last entry of a file again when the file is rotated. Only the full pieces of one long line
-    // can really be alike to the nanosecond.
-    if (entry == previous[stream] && !goes_on) return {};
-    previous[stream] = entry;
+    if (repeats[stream].is_repeat(entry, *time, goes_on)) return {};
     const bool lost_newline =
         std::exchange(open_ended[stream], goes_on && format.drops_newlines) && !goes_on && !data->ends_with('\n');
     return lost_newline ? take(stream, *time, cat(*data, '\n')) : take(stream, *time, *data);

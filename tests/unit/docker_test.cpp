@@ -59,6 +59,22 @@ TEST(DockerFrames, ALogComesBackUnchangedHoweverItIsCut) {
   }
 }
 
+TEST(DockerFrames, WhatTheEngineReplaysAfterARotationIsPassedOnOnce) {
+  const std::string full(16384, 'x');
+  const std::vector<std::pair<int, std::string>> entries{{5, full}, {5, "a\n"}, {6, "b\n"},    {7, full},
+                                                         {7, full}, {7, "c\n"}, {2, "clock\n"}};
+  std::string sent;
+  for (const int index : {0, 1, 2, 3, 1, 2, 3, 4, 5, 6})
+    sent += frame(output_stream, cat("1970-01-01T00:00:0", entries[index].first, "Z ", entries[index].second));
+  StringReader source(std::move(sent));
+  std::string read;
+  ok(read_log(source, {}, [&](uint32_t, int64_t, std::string_view data) {
+    read += data;
+    return Result<>();
+  }));
+  EXPECT_TRUE(read == cat(full, "a\nb\n", full, full, "c\nclock\n"));
+}
+
 TEST(DockerFrames, AnEngineErrorOrAShortFrameIsNotOutput) {
   const auto read = [](std::string data) {
     StringReader source(std::move(data));
