@@ -60,7 +60,7 @@ TEST(Seccomp, MergingRangesChangesNoVerdictAndMoreThanHalvesTheFilter) {
 }
 
 TEST(Seccomp, AProgramWithAnUnknownInstructionIsLeftAsItIs) {
-  SeccompProgram program(50, {BPF_ALU | BPF_ADD | BPF_K, 0, 0, 1});
+  SeccompProgram program(50, {BPF_ALU | BPF_NEG, 0, 0, 0});
   program.push_back({BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW});
   EXPECT_EQ(merge_call_ranges(program, std::array{uint32_t{AUDIT_ARCH_X86_64}}, 0).size(), program.size());
 }

@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <utility>
 
 namespace berth::container {
 namespace {
@@ -50,7 +51,7 @@ std::optional<size_t> rest_for(const SeccompProgram& program, uint32_t architect
 /// Writes the new program from its end, so that every jump's target is already there. A place counts from the end.
 class Merger {
  public:
-  explicit Merger(const SeccompProgram& old) : old_(old) {}
+  explicit Merger(SeccompProgram old) : old_(std::move(old)) {}
 
   std::optional<SeccompProgram> run(std::span<const uint32_t> architectures, uint32_t otherwise) {
     // It joins the old program, so that the last range has somewhere to go.
