@@ -90,6 +90,16 @@ Result<> Netlink::set_up(int link, const Mac* mac, uint32_t group) {
   return send(request, "bring a link up");
 }
 
+Result<> Netlink::withhold_ipv6_address(int link) {
+  Request request(RTM_SETLINK, 0, ifinfomsg{.ifi_index = link});
+  const uint8_t mode = IN6_ADDR_GEN_MODE_NONE;
+  request.nest(IFLA_AF_SPEC, [&] {
+    request.nest(AF_INET6, [&] { request.put_bytes(IFLA_INET6_ADDR_GEN_MODE, &mode, sizeof mode); });
+  });
+  auto sent = send(request, "keep IPv6 off a link");
+  return !sent && sent.error().system_code == EAFNOSUPPORT ? Result<>() : sent;
+}
+
 Result<> Netlink::set_mtu(int link, int mtu) {
   Request request(RTM_SETLINK, 0, ifinfomsg{.ifi_index = link});
   request.put(IFLA_MTU, static_cast<uint32_t>(mtu));

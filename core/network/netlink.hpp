@@ -39,6 +39,8 @@ class Netlink {
                     const Mac& mac);
   Result<> remove_link(int link);
   Result<> set_up(int link, const Mac* mac = nullptr, uint32_t group = 0);
+  /// The link will come up without a link-local address. Succeeds on a kernel without IPv6.
+  Result<> withhold_ipv6_address(int link);
   Result<> set_mtu(int link, int mtu);
   Result<> add_address(int link, Address address);
   Result<> add_neighbour(int link, Address address, const Mac& mac);

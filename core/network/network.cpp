@@ -34,7 +34,6 @@ std::string mac_text(const Mac& mac) {
   return join(bytes, ":");
 }
 
-/// In the calling thread's namespace.
 Result<> disable_ipv6(const std::string& link) {
   auto disabled = write_setting(cat("/proc/sys/net/ipv6/conf/", link, "/disable_ipv6"), "1");
   return !disabled && disabled.error().system_code == ENOENT ? Result<>() : disabled;
@@ -211,6 +210,8 @@ Result<> Network::route_to(Netlink& node, const std::string& id, const Mac* own_
 Result<> Network::route_from(Netlink& inside, Address address) const {
   const int link = inside.index_of(inner_link);
   const Address gateway = subnet_.gateway();
+  // Not disable_ipv6(): each namespace seen through the node's /proc/sys/net would slow every later lookup there.
+  BERTH_TRY(inside.withhold_ipv6_address(link));
   BERTH_TRY(inside.set_up(link));
   BERTH_TRY(inside.add_address(link, address));
   BERTH_TRY(inside.add_neighbour(link, gateway, mac_of(gateway)));
@@ -228,7 +229,6 @@ Result<> Network::wire(const std::string& id, int network_namespace) {
     BERTH_TRY(inside.set_up(inside.index_of("lo")));
     BERTH_TRY(
         node.add_veth(link_name(address), inner_link, mac_of(address), network_namespace, mac_of(subnet_.gateway())));
-    BERTH_TRY(disable_ipv6(inner_link));
     BERTH_TRY(route_from(inside, address));
   }
   return route_to(node, id, nullptr);
