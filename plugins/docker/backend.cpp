@@ -40,7 +40,7 @@ struct Parts {
   Parts(Host host, const OpenRequest& request, const Settings& settings, EngineAddress address, Flag closing)
       : local(settings.local.value_or(!address.socket.empty())),
         owner{request.owner},
-        engine(std::move(address)),
+        engine(std::move(address), local),
         files(request.folder + "/instances", cat(settings.secrets_dir, '/', owner.container(""))),
         images(host, engine, owner, request.folder),
         volumes(host, engine, images, owner, request.folder + "/volumes"),

@@ -1,5 +1,6 @@
 #include "plugins/docker/engine.hpp"
 
+#include "support/files.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"
 
@@ -146,6 +147,16 @@ Result<> Engine::call_with_progress(const Ask& ask, const Deadline& deadline) {
     const std::string& detail = line["errorDetail"]["message"].string();
     return fail(Status::failed, printable(detail.empty() ? line["error"].string() : detail));
   });
+}
+
+Result<> Engine::flush(std::string_view folder, const Deadline& deadline) {
+  if (!local_) return {};
+  const Json info = BERTH_TRY(call({"GET", "/info"}, deadline));
+  const std::string path = cat(info["DockerRootDir"].string(), '/', folder);
+  const auto opened = open_file(path, O_RDONLY | O_DIRECTORY);
+  if (opened) return ::syncfs(opened->get()) == 0 ? Result<>() : cannot("sync ", path);
+  ::sync();  // The folder is in another mount namespace.
+  return {};
 }
 
 std::string filters(const std::map<std::string, Strings>& wanted) { return to_json(wanted).text(); }

@@ -39,7 +39,7 @@ struct Answer {
 /// cannot be reached gives Status::unavailable.
 class Engine {
  public:
-  explicit Engine(EngineAddress address) : address_(std::move(address)) {}
+  Engine(EngineAddress address, bool local) : address_(std::move(address)), local_(local) {}
 
   [[nodiscard]] const EngineAddress& address() const { return address_; }
   /// Pings it, and settles on a version of the API. Other requests do so when contact has been lost.
@@ -52,12 +52,16 @@ class Engine {
   Result<std::shared_ptr<Connection>> hijack(Ask ask, const Deadline& deadline);
   /// For an answer in lines of JSON. A line that reports an error ends it with that error.
   Result<> call_with_progress(const Ask& ask, const Deadline& deadline);
+  /// The engine answers before its writes are on disk. This syncs the file system of `folder`, under its data root.
+  /// Nothing can be done for one that is not local.
+  Result<> flush(std::string_view folder, const Deadline& deadline);
 
  private:
   Result<Answer> exchange(const Ask& ask, std::string_view prefix, const Deadline& deadline);
   Error lose_contact(Error cause);
 
   const EngineAddress address_;
+  const bool local_;
   std::mutex mutex_;
   std::string version_;
   std::string refused_version_;

@@ -38,7 +38,8 @@ Result<> Images::pull(const PrepareRequest& request, const Deadline& deadline) {
   const std::string tag = end != std::string::npos && end + 1 < name.size() ? name.substr(end + 1) : "latest";
   Ask ask{"POST", "/images/create", {{"fromImage", name.substr(0, end)}, {"tag", tag}}};
   if (request.credentials) ask.headers["X-Registry-Auth"] = auth_header(*request.credentials, cut(name, '/').first);
-  return engine_.call_with_progress(ask, deadline);
+  BERTH_TRY(engine_.call_with_progress(ask, deadline));
+  return engine_.flush(".", deadline);
 }
 
 Result<PrepareReply> Images::prepare(const Call& call, const PrepareRequest& request) {
@@ -78,6 +79,7 @@ Result<std::string> Images::ensure_loaded(const Call& call, const BlobsReply& bl
         return write_archive(call, blobs, tag, send);
       }};
   BERTH_TRY(engine_.call_with_progress(load, call.deadline()).within("cannot load the image into the engine"));
+  BERTH_TRY(engine_.flush(".", call.deadline()));
   return find();
 }
 

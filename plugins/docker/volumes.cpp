@@ -118,6 +118,8 @@ Result<> Volumes::remove(const VolumeRef& volume, const Deadline& deadline) {
     if (!patience.pause(50ms))
       return removed.error().within("the engine keeps a volume that is mounted; stop its service");
   }
+  // Before the note goes, or a power cut could bring back an unfinished volume as a whole one.
+  BERTH_TRY(engine_.flush("volumes", deadline));
   BERTH_TRY(remove_tree(note_of(volume)));
   return found;
 }
@@ -174,6 +176,7 @@ Result<> Volumes::fill(const Call& call, const VolumeRef& volume, const std::str
     if (::syncfs(BERTH_TRY(open_file(note_of(volume), O_RDONLY)).get()) != 0) return cannot("sync ", note_of(volume));
     // From the folder above, since the engine leaves the owner and mode of the target itself alone.
     BERTH_TRY(engine_.call({.method = "PUT", .path = archive, .query = {{"path", "/"}}, .upload = upload}, deadline));
+    BERTH_TRY(engine_.flush("volumes", deadline));
     BERTH_TRY(write_file(note_of(volume), {}));
     // If the mark came back after a power cut, the volume would be thrown away.
     if (::fsync(BERTH_TRY(open_file(note_of(volume), O_RDONLY)).get()) != 0) return cannot("sync ", note_of(volume));

@@ -20,7 +20,7 @@ class Engine:
 
     def __init__(self, folder, namespace=None, **settings):
         self.folder = Path(folder)
-        self.folder.mkdir(parents=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         self.namespace, self.own_namespace = namespace or Namespace(), not namespace
         self.socket = self.folder / "docker.sock"
         self.host = f"unix://{self.socket}"

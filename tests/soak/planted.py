@@ -11,7 +11,10 @@ from harness.processes import BUILD, SOURCE
 
 COPY = BUILD / "planted"
 CRASHES = ["crashes.py", "--kills", "150", "--victims", "berthd"]
-POWER = ["power.py", "--cuts", "1", "--first"]
+
+
+def one_cut(backend, after):
+    return ["power.py", "--cuts", "1", "--backends", backend, "--first", after]
 
 
 @dataclass
@@ -132,15 +135,22 @@ BUGS = {
     ),
     "unsynced_layer": Bug(
         "half-written layer",
-        [*POWER, "image"],
+        one_cut("native", "image"),
         [("core/images/content_add.cpp", "if (!moves_.empty() && ::syncfs", "if (!BUG && !moves_.empty() && ::syncfs")],
     ),
     "unsynced_volume": Bug(
-        "volume", [*POWER, "volume"], [("plugins/native/volumes.cpp", "if (::syncfs(", "if (!BUG && ::syncfs(")]
+        "volume",
+        one_cut("native", "volume"),
+        [("plugins/native/volumes.cpp", "if (::syncfs(", "if (!BUG && ::syncfs(")],
+    ),
+    "unsynced_engine": Bug(
+        "volume",
+        one_cut("docker", "volume"),
+        [("plugins/docker/engine.cpp", "if (!local_) return", "if (BUG || !local_) return")],
     ),
     "unsynced_commit": Bug(
         "lost",
-        [*POWER, "apply"],
+        one_cut("native", "apply"),
         [
             (
                 "core/store/sqlite_store.cpp",

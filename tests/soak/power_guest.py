@@ -12,12 +12,14 @@ from collections import Counter
 from pathlib import Path
 
 import oci_cases
+from harness.engine import Engine
 from harness.images import Image
 from harness.node import Node
 from harness.processes import wait_until
 from harness.projects import Project, service
 
 DISK = Path(os.environ["TMPDIR"])
+VOLUMES = {"native": "node/data/backends/native/volumes/shop/{}/*", "docker": "engine/data/volumes/*.shop.{}/_data"}
 SPEAKING = threading.Lock()
 
 
@@ -33,17 +35,28 @@ def violation(check, complaint):
     sys.exit(f"violation of {check}: {complaint}")
 
 
+def start_engine():
+    # Unmounting an overlay syncs the disk beneath it, which would hide a missing sync of ours.
+    settings = {"storage-driver": "vfs", "exec-root": "/run/engine", "pidfile": "/run/engine.pid"}
+    return Engine(DISK / "engine", bridge="none", iptables=False, **settings).start()
+
+
 class Host:
-    def __init__(self, lines):
+    def __init__(self, backend, lines):
         self.asked, self.done = ({}, {})
         for word, kind, number in map(str.split, lines):
             (self.asked if word == "asked" else self.done).setdefault(kind, []).append(int(number))
         self.numbers = itertools.count(len(lines) + 1)
-        compute = {"allow": ["native"], "allow_compute_exec": True, "dns_upstream": "127.0.0.1:5300"}
-        self.node = Node(DISK / "node", compute=compute).start()
+        self.backend = backend
+        compute = {"allow": [backend], "allow_compute_exec": True, "dns_upstream": "127.0.0.1:5300"}
+        self.node = Node(DISK / "node", start_engine().host if backend == "docker" else None, compute=compute).start()
         self.shop = Project(self.node, "shop")
         if not lines:
             self.node.berth("image", "import", Image().save(DISK / "busybox.tar"), "busybox")
+
+    def in_volume(self, name, pattern):
+        folder = VOLUMES[self.backend].format(name)
+        return list(DISK.glob(f"{folder}/{pattern}"))
 
     def check_images(self):
         """Every layer on the disk counts, since a later pull would use one that has no name yet."""
@@ -59,14 +72,14 @@ class Host:
                 violation("lost", f"image {number}")
 
     def check_volumes(self):
-        for row in self.node.json("volume", "ls"):
-            folder = next(self.node.data.glob(f"backends/native/volumes/shop/{row['name']}/*/"))
-            files = {file.name: file.read_bytes() for file in folder.iterdir()}
-            if row["name"] != "data" and files and files != content(int(row["name"][1:])):
-                violation("volume", f"{row['name']} is half written")
+        names = [row["name"] for row in self.node.json("volume", "ls")]
+        for name in names:
+            files = {file.name: file.read_bytes() for file in self.in_volume(name, "*")}
+            if name != "data" and files and files != content(int(name[1:])):
+                violation("volume", f"{name} is half written")
         for number in self.done.get("volume", []):
-            if not list(self.node.data.glob(f"backends/native/volumes/shop/v{number}/*/0")):
-                violation("lost", f"volume {number}")
+            if f"v{number}" not in names or not self.in_volume(f"v{number}", "0"):
+                violation("volume", f"v{number} is gone or empty")
 
     def check_services(self):
         if "apply" not in self.done:
@@ -82,8 +95,7 @@ class Host:
             violation("lost", f"version {self.done['apply'][-1]} did not return: {self.shop.ps()}")
 
     def check_jobs(self):
-        runs = next(self.node.data.glob("backends/native/volumes/shop/data/*/runs"), None)
-        counts = Counter(runs.read_text().split() if runs else [])
+        counts = Counter(mark for runs in self.in_volume("data", "runs") for mark in runs.read_text().split())
         jobs = {job["command"][-1].split()[1]: job for job in self.node.json("jobs")}
         for number in map(str, self.asked.get("job", [])):
             job = self.node.wait(jobs[number]["id"]) if number in jobs else {"outcome": "refused"}
@@ -122,7 +134,7 @@ def say(line):
 
 def main(told):
     subprocess.run(["modprobe", "-a", "dummy", "nf_tables"], check=True)
-    host = Host(told["lines"])
+    host = Host(told["backend"], told["lines"])
     host.check_images()
     host.check_volumes()
     host.check_services()

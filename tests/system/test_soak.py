@@ -18,7 +18,7 @@ def test_forty_kills_under_load_lose_and_leave_nothing():
 
 
 def test_a_power_cut_loses_nothing_that_was_acknowledged():
-    assert "0 violations" in soak("tests/soak/power.py", "--cuts", "1")
+    assert "0 violations" in soak("tests/soak/power.py", "--cuts", "1", "--backends", "native")
 
 
 def test_every_bug_can_still_be_planted():
