@@ -1,11 +1,13 @@
 #include "core/model/identity.hpp"
 
 #include <sys/random.h>
+#include <unistd.h>
 
+#include <berth/result.hpp>
+#include <cerrno>
 #include <chrono>
 #include <cstdlib>
 
-#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -38,11 +40,6 @@ bool is_volume_name(std::string_view text) {
 }
 
 bool is_plain_name(std::string_view text) { return text.size() <= 128 && is_volume_name(text) && !contains(text, '@'); }
-
-const std::string& boot_id() {
-  static const std::string id(trim(read_file("/proc/sys/kernel/random/boot_id").value_or("")));
-  return id;
-}
 
 int64_t now_ms() {
   using namespace std::chrono;

@@ -16,9 +16,6 @@ bool is_plain_name(std::string_view text);
 /// A plain name, or one that the node made up for a replica's own volume.
 bool is_volume_name(std::string_view text);
 
-/// Differs after every boot of the machine.
-const std::string& boot_id();
-
 /// Since the Unix epoch.
 int64_t now_ms();
 

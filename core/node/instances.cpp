@@ -4,6 +4,7 @@
 
 #include "core/log/log.hpp"
 #include "core/model/identity.hpp"
+#include "support/process.hpp"
 #include "support/text.hpp"
 
 namespace berth {

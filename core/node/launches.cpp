@@ -6,6 +6,7 @@
 #include "core/model/identity.hpp"
 #include "core/trust/digest.hpp"
 #include "support/json_schema.hpp"
+#include "support/process.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"
 

@@ -9,6 +9,9 @@
 namespace berth::docker {
 namespace {
 
+/// The engine makes this up for a container that it last saw running.
+constexpr int code_when_found_dead = 255;
+
 constexpr int64_t cpu_period_us = 100'000;
 
 std::string key_of(const Port& port) { return cat(port.target, '/', name_of(port.protocol)); }
@@ -170,10 +173,11 @@ Json container_config(const Owner& owner, const StartRequest& request, const Pro
   return config;
 }
 
-StartReports StartReports::parse(std::string_view text) {
+StartReports StartReports::parse(std::string_view text, std::string_view boot) {
   StartReports reports{.kept = true};
   for (const std::string& line : split(text, '\n')) {
     const auto [kind, rest] = cut(line, ' ');
+    reports.of_this_boot |= kind == "boot" && rest == boot;
     reports.executing |= kind == "executing";
     if (kind == "failed" && !reports.failure) reports.failure = parse_failure(rest.value_or(""));
   }
@@ -187,6 +191,8 @@ ListedInstance describe(const std::string& id, const Json& inspected, const Star
   const int code = static_cast<int>(state["ExitCode"].integer());
   const std::string& error = state["Error"].string();
   const bool held_back = runs_our_init(inspected) && reports.kept && !reports.executing;
+  const bool rebooted = runs_our_init(inspected) && !reports.of_this_boot;
+  const bool started = parse_time_ns(state["StartedAt"].string()).has_value();
   ListedInstance instance{.id = id, .state = Phase::exited};
   if (state["Running"].boolean()) {
     instance.state = held_back ? Phase::starting : Phase::running;
@@ -196,9 +202,12 @@ ListedInstance describe(const std::string& id, const Json& inspected, const Star
     }
   } else if (reports.failure) {
     instance.exit = reports.failure;
-  } else if (!parse_time_ns(state["StartedAt"].string()) && error.empty()) {
+  } else if (rebooted && (code == code_when_found_dead || !started)) {
+    // A power cut can also undo the engine's record of a start.
+    instance.exit = {.message = "the machine restarted before its exit was recorded"};
+  } else if (!started && error.empty()) {
     instance.state = Phase::starting;
-  } else if (!parse_time_ns(state["StartedAt"].string())) {
+  } else if (!started) {
     instance.exit = {.started = false, .code = code, .message = printable(error)};
   } else if (held_back) {
     instance.exit = {

@@ -21,13 +21,14 @@ Json container_config(const Owner& owner, const StartRequest& request, const Pro
 /// For joining a network.
 Json endpoint_config(const OwnNetwork& network);
 
-/// What the start reports of support/launch.hpp say.
+/// What the start reports of support/launch.hpp say. Before them comes a line of our own, "boot ID".
 struct StartReports {
   bool kept = false;  ///< Without this, their silence proves nothing.
+  bool of_this_boot = false;
   bool executing = false;
   std::optional<ExitRecord> failure;
 
-  static StartReports parse(std::string_view text);
+  static StartReports parse(std::string_view text, std::string_view boot);
 };
 
 bool runs_our_init(const Json& inspected);

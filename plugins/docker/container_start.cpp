@@ -7,6 +7,7 @@
 #include "support/container/privileges.hpp"
 #include "support/helper_programs.hpp"
 #include "support/launch.hpp"
+#include "support/process.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"
 
@@ -88,7 +89,7 @@ Result<> Containers::create(Attempt& attempt) {
 Result<> Containers::launch(Attempt& attempt) {
   const StartRequest& request = attempt.request;
   const Deadline deadline = attempt.call.deadline();
-  BERTH_TRY(files.open_reports(request.id));
+  BERTH_TRY(files.report(request.id, "boot " + boot_id()));
   const auto hold = BERTH_TRY(networks.ensure(request.networks, deadline));
   BERTH_TRY(create(attempt));
   if (attempt.may_have_run) return files.report(request.id, "executing");

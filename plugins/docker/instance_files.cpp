@@ -3,6 +3,7 @@
 #include "plugins/docker/init/protocol.hpp"
 #include "support/base64.hpp"
 #include "support/files.hpp"
+#include "support/process.hpp"
 #include "support/text.hpp"
 
 namespace berth::docker {
@@ -63,7 +64,7 @@ Result<> InstanceFiles::report(const std::string& id, std::string_view line) con
 
 StartReports InstanceFiles::reports_of(const std::string& id) const {
   const auto text = read_file(folder_of(id) + "/reports");
-  return text ? StartReports::parse(*text) : StartReports{};
+  return text ? StartReports::parse(*text, boot_id()) : StartReports{};
 }
 
 Result<> InstanceFiles::remove_all(const std::string& id) {

@@ -120,6 +120,11 @@ void fill_standard_streams() {
   }
 }
 
+const std::string& boot_id() {
+  static const std::string id(trim(read_file("/proc/sys/kernel/random/boot_id").value_or("")));
+  return id;
+}
+
 Result<std::string> program_folder() { return parent_of(BERTH_TRY(read_link(AT_FDCWD, "/proc/self/exe"))); }
 
 }  // namespace berth

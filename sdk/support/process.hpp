@@ -42,6 +42,9 @@ Result<> run_trial(const std::vector<std::string>& argv, const Deadline& deadlin
 /// Such as "exited with code 3" or "was killed by SIGSEGV".
 std::string describe_wait_status(int status);
 
+/// Differs after every boot of the machine.
+const std::string& boot_id();
+
 Fd open_pidfd(pid_t pid);
 bool signal_pidfd(int pidfd, int signal);
 

@@ -46,7 +46,7 @@ void run_docker(std::string_view input) {
     const auto [answer, reports] = cut(input, '\n');
     const Json json = Json::parse(answer).value_or({});
     read_stably<ListedInstance>(
-        to_json(docker::describe("a", json, docker::StartReports::parse(reports.value_or("")))));
+        to_json(docker::describe("a", json, docker::StartReports::parse(reports.value_or(""), "b"))));
     (void)docker::judge_engine(json, input.size() % 2 == 0);
     return;
   }

@@ -148,6 +148,11 @@ BUGS = {
         one_cut("docker", "volume"),
         [("plugins/docker/engine.cpp", "if (!local_) return", "if (BUG || !local_) return")],
     ),
+    "believed_engine": Bug(
+        "untruthful",
+        one_cut("docker", "job"),
+        [("plugins/docker/container_config.cpp", "if (rebooted && ", "if (!BUG && rebooted && ")],
+    ),
     "unsynced_commit": Bug(
         "lost",
         one_cut("native", "apply"),

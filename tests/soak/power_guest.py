@@ -20,6 +20,7 @@ from harness.projects import Project, service
 
 DISK = Path(os.environ["TMPDIR"])
 VOLUMES = {"native": "node/data/backends/native/volumes/shop/{}/*", "docker": "engine/data/volumes/*.shop.{}/_data"}
+SLEEPER = ["sleep", "9000"]
 SPEAKING = threading.Lock()
 
 
@@ -96,10 +97,16 @@ class Host:
 
     def check_jobs(self):
         counts = Counter(mark for runs in self.in_volume("data", "runs") for mark in runs.read_text().split())
-        jobs = {job["command"][-1].split()[1]: job for job in self.node.json("jobs")}
+        jobs = {}
+        for job in self.node.json("jobs"):
+            if job["command"] != SLEEPER:
+                jobs[job["command"][-1].split()[1]] = job
+            elif (ended := self.node.wait(job["id"]))["outcome"] != "unknown":
+                violation("untruthful", f"a job that lost its power is {ended}")
         for number in map(str, self.asked.get("job", [])):
             job = self.node.wait(jobs[number]["id"]) if number in jobs else {"outcome": "refused"}
-            if counts[number] > 1 or (counts[number] and job["outcome"] not in ("exited", "unknown")):
+            told = (job["outcome"], job.get("exit_code"))
+            if counts[number] > 1 or (counts[number] and told not in (("exited", 0), ("unknown", None))):
                 violation("untruthful", f"job {number} ran {counts[number]} times, and is {job}")
             if int(number) in self.done.get("job", []) and (job["outcome"], counts[number]) != ("exited", 1):
                 violation("lost", f"job {number} ran {counts[number]} times, and is {job}")
@@ -141,6 +148,8 @@ def main(told):
     host.check_jobs()
     say("checked")
     if not told["last"]:
+        host.shop.berth("run", "-d", "busybox", *SLEEPER)
+        wait_until(lambda: any(job["outcome"] == "running" for job in host.node.json("jobs")), "a job to run")
         threading.Thread(target=host.write_for_ever, args=(["image", "volume"],), daemon=True).start()
         host.write_for_ever(["apply", "job"])
     os._exit(0)

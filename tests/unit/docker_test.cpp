@@ -92,20 +92,36 @@ TEST(DockerFrames, TimesKeepTheirNanosecondsAndZone) {
     EXPECT_FALSE(parse_time_ns(bad));
 }
 
+StartReports reported(std::string_view lines) { return StartReports::parse(cat("boot now\n", lines), "now"); }
+
 ListedInstance described(std::string_view path, std::string_view state, const StartReports& reports) {
   return describe("a", ok(Json::parse(cat(R"({"Path": ")", path, R"(", "State": {)", state, "}}"))), reports);
 }
 
 TEST(DockerState, NeverStartedIsAFactOfItsOwnAndNoExitCode) {
   const std::string_view ended = R"("StartedAt": "2026-01-01T00:00:00Z", "ExitCode": 127)";
-  EXPECT_TRUE(described("/.berth-init", ended, StartReports::parse("executing\n")).exit->started);
-  EXPECT_FALSE(described("/.berth-init", ended, StartReports::parse("executing\nfailed 127 no\n")).exit->started);
-  EXPECT_FALSE(described("/.berth-init", ended, StartReports::parse("")).exit->started);
+  EXPECT_TRUE(described("/.berth-init", ended, reported("executing\n")).exit->started);
+  EXPECT_FALSE(described("/.berth-init", ended, reported("executing\nfailed 127 no\n")).exit->started);
+  EXPECT_FALSE(described("/.berth-init", ended, reported("")).exit->started);
   EXPECT_TRUE(described("/.berth-init", ended, {}).exit->started);
-  EXPECT_TRUE(described("sh", ended, StartReports::parse("")).exit->started);
-  EXPECT_FALSE(
-      described("sh", R"("Error": "no such file", "ExitCode": 127)", StartReports::parse("executing")).exit->started);
+  EXPECT_TRUE(described("sh", ended, reported("")).exit->started);
+  EXPECT_FALSE(described("sh", R"("Error": "no such file", "ExitCode": 127)", reported("executing")).exit->started);
   EXPECT_EQ(described("sh", R"("Running": false)", {}).state, Phase::starting);
+}
+
+TEST(DockerState, WhatTheEngineGuessesAfterARebootIsUnknown) {
+  const std::string_view found_dead = R"("StartedAt": "2026-01-01T00:00:00Z", "ExitCode": 255)";
+  for (const char* earlier : {"boot then\nexecuting\n", ""}) {
+    for (const std::string_view state : {found_dead, std::string_view(R"("Running": false)")}) {
+      const ListedInstance instance = described("/.berth-init", state, StartReports::parse(earlier, "now"));
+      EXPECT_TRUE(instance.exit && instance.exit->started && !instance.exit->code) << earlier << state;
+    }
+  }
+  EXPECT_EQ(described("/.berth-init", found_dead, reported("executing\n")).exit->code, 255);
+  EXPECT_EQ(described("/.berth-init", R"("Running": false)", reported("")).state, Phase::starting);
+  const StartReports before = StartReports::parse("boot then\nexecuting\n", "now");
+  EXPECT_EQ(described("/.berth-init", R"("StartedAt": "2026-01-01T00:00:00Z", "ExitCode": 3)", before).exit->code, 3);
+  EXPECT_EQ(described("sh", found_dead, before).exit->code, 255);  // A remote engine's machine is another.
 }
 
 TEST(DockerState, TheAddressComesFromANetworkAndNotTheRetiredField) {
