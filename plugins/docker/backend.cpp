@@ -176,8 +176,13 @@ class Docker : public Backend {
   /// Only once there has been an engine, so that a node without one has no thread for it.
   void listen() {
     std::call_once(parts_->listening, [&parts = *parts_, host = host()] {
-      parts.background.run(
-          nullptr, [&parts, host] { relay_events(host, parts.engine, parts.owner, parts.background.until_closed()); });
+      const auto drop_if_late = [&parts](const std::string& id) {
+        if (!id.empty() && !(is_instance_id(id) && parts.files.is_spent(id))) return;
+        parts.background.run(nullptr, [&parts] { (void)parts.containers.tidy(parts.background.within(60s)); });
+      };
+      parts.background.run(nullptr, [&parts, host, drop_if_late] {
+        relay_events(host, parts.engine, parts.owner, parts.background.until_closed(), drop_if_late);
+      });
     });
   }
 

@@ -4,15 +4,21 @@ namespace berth::docker {
 
 using namespace std::chrono_literals;
 
-void relay_events(const Host& host, Engine& engine, const Owner& owner, const Deadline& until) {
+void relay_events(const Host& host, Engine& engine, const Owner& owner, const Deadline& until,
+                  const std::function<void(const std::string&)>& created) {
   const Ask ask{
       "GET",
       "/events",
-      {{"filters", filters({{"type", {"container"}}, {"event", {"die"}}, {"label", {owner.label_filter()}}})}}};
-  const auto relay = [&host](const Json& event) {
+      {{"filters",
+        filters({{"type", {"container"}}, {"event", {"create", "die"}}, {"label", {owner.label_filter()}}})}}};
+  const auto relay = [&](const Json& event) {
     // API 1.52 has no `status` or `id` beside this.
     const std::string& id = event["Actor"]["Attributes"][instance_label].string();
-    if (!id.empty()) (void)host.call(services::changed, {id});
+    if (event["Action"].string() == "create") {
+      created(id);
+    } else if (!id.empty()) {
+      (void)host.call(services::changed, {id});
+    }
     return Result<>();
   };
   for (auto pause = 0ms; until.pause(pause); pause = std::clamp(pause * 2, 100ms, 2000ms)) {
@@ -22,6 +28,7 @@ void relay_events(const Host& host, Engine& engine, const Owner& owner, const De
     if (!answer) continue;
     answer->connection->set_deadline(until);
     (void)host.call(services::changed, {});  // For what happened while nobody listened.
+    created({});
     const auto ended = read_json_lines(*answer->body, relay);
     if (!ended && ended.error().status == Status::cancelled) return;
     (void)host.call(services::changed, {});

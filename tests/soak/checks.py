@@ -55,6 +55,9 @@ def leaks(world, workloads):
     for what, (found, wanted) in found_and_wanted.items():
         if found != wanted:
             yield "leak", f"{what}: there are {found}, and should be {wanted}"
+    for container in containers:
+        if container["State"] != "running":
+            yield "leak", f"the container of {container['Labels']['berth.instance']} is {container['State']}"
 
 
 def leftovers(world):

@@ -134,8 +134,11 @@ def test_killing_the_daemon_at_each_step_of_a_start_ends_with_exactly_the_wanted
     owner = shop.node.http("GET", "/api/nodes")[1][0]["id"]
     spent = next(shop.node.data.glob("backends/docker/instances/spent/*")).name
     image = shop.node.engine.docker("images", "-q").stdout.strip()
-    shop.node.engine.docker("create", "-l", f"berth.owner={owner}", "-l", f"berth.instance={spent}", image)
+    late = ["create", "-l", f"berth.owner={owner}", "-l", f"berth.instance={spent}", image]
+    shop.node.engine.docker(*late)
+    wait_until(lambda: spent not in shop.node.engine.containers(), "it to go, before the next probe", PATIENCE / 4)
     shop.node.stop()
+    shop.node.engine.docker(*late)
     shop.node.start()
     await_exactly_the_wanted(shop)
     assert (shop.folder / "runs").read_text().split() == list(services)
