@@ -10,7 +10,7 @@ import subprocess
 import threading
 from pathlib import Path
 
-from .processes import Namespace, command_line, end, wait_until
+from .processes import PATIENCE, Namespace, command_line, end, wait_until
 
 CLIENT = "/usr/bin/docker"
 
@@ -41,7 +41,12 @@ class Engine:
         self.process = self.namespace.start(
             *enter, "dockerd", "--config-file", self.folder / "daemon.json", log=self.folder / "log"
         )
-        wait_until(lambda: self.docker("version", check=False).returncode == 0, "dockerd to answer", 60)
+
+        def answering():
+            assert self.process.poll() is None, (self.folder / "log").read_text()[-2000:]
+            return self.docker("version", check=False).returncode == 0
+
+        wait_until(answering, "dockerd to answer", max(60, 3 * PATIENCE))
         return self
 
     def stop(self, how=signal.SIGTERM):
