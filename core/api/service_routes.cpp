@@ -44,9 +44,10 @@ Result<> show_service(Daemon& daemon, Exchange& exchange) {
 Result<> deploy_for(Daemon& daemon, Exchange& exchange, Deployment deployment) {
   deployment.dry_run = BERTH_TRY(exchange.flag("dry_run"));
   deployment.remove_orphans = BERTH_TRY(exchange.flag("remove_orphans"));
+  deployment.by_token = exchange.caller.scope == Scope::project;
   BERTH_TRY(check_disk(daemon.config().data_dir));
   for (const auto& [name, spec] : deployment.spec.services) {
-    const auto reach = exchange.caller.scope == Scope::project ? reach_beyond_project(spec) : std::nullopt;
+    const auto reach = deployment.by_token ? reach_beyond_project(spec) : std::nullopt;
     if (reach) return exchange.forbid(cat("service ", quote(name), ": a project's token cannot ask for ", *reach));
   }
   return exchange.reply(200, to_json(BERTH_TRY(daemon.deploy(deployment))));

@@ -14,6 +14,17 @@ inline constexpr std::string_view internal_domain = "berth.internal";
 /// sends an empty datagram from the one to the other with this mark, which the firewall notes and drops.
 inline constexpr uint32_t grant_mark = 0x62740001;
 
+/// One running container of a service.
+struct NamedContainer {
+  std::string address;
+  Strings names;  ///< Those that lead to it alone, healthy or not. A reverse lookup gives the first.
+
+  void fields(auto& field) {
+    field.required("address", address);
+    field.required("names", names);
+  }
+};
+
 /// A service, as it is known on one network.
 struct NameEntry {
   std::string project;
@@ -21,6 +32,9 @@ struct NameEntry {
   std::string network;
   Strings names;
   Strings addresses;  ///< Of its healthy, running replicas.
+  Strings fallback;   ///< Those to give while no entry of the service, from any node, has `addresses`.
+  std::vector<NamedContainer> containers;
+  std::string network_name;  ///< As users know it. Each name, the containers' too, also has the form NAME.NETWORK.
 
   void fields(auto& field) {
     field.required("project", project);
@@ -28,6 +42,9 @@ struct NameEntry {
     field.required("network", network);
     field.required("names", names);
     field.required("addresses", addresses);
+    field.optional("fallback", fallback);
+    field.optional("containers", containers);
+    field.optional("network_name", network_name);
   }
 };
 

@@ -13,6 +13,7 @@ struct JobSpec : WorkloadSpec {
   std::string idempotency_key;
   bool untrusted = false;
   Siting siting;
+  Defaults defaults = Defaults::strict;
 
   void fields(auto& field) {
     WorkloadSpec::fields(field);
@@ -22,6 +23,7 @@ struct JobSpec : WorkloadSpec {
     field.optional("idempotency_key", idempotency_key);
     field.optional("untrusted", untrusted);
     siting.fields(field);
+    field.optional("defaults", defaults);
   }
 };
 

@@ -10,12 +10,14 @@ namespace berth {
 struct Membership {
   Strings aliases;
   bool internal = false;  ///< It gives no way out.
-  bool external = false;  ///< Every project that names it shares it.
+  bool external = false;  ///< It belongs to no project.
+  std::string project;    ///< The one that it belongs to, if that is another. The daemon fills it in.
 
   void fields(auto& field) {
     field.optional("aliases", aliases);
     field.optional("internal", internal);
     field.optional("external", external);
+    field.optional("project", project);
   }
 };
 
@@ -43,11 +45,39 @@ struct RestartPolicy {
   RestartWhen when = RestartWhen::no;
   int max_attempts = 0;  ///< Zero is no limit.
   int64_t delay_ms = 0;  ///< The least wait.
+  bool at_boot = false;  ///< A stop lasts only until the machine restarts. It tells `always` from `unless-stopped`.
 
   void fields(auto& field) {
     field.always("when", when);
     field.optional("max_attempts", max_attempts);
     field.optional("delay_ms", delay_ms);
+    field.optional("at_boot", at_boot);
+  }
+};
+
+/// A command that runs inside a replica, just after its start or before its stop.
+struct Hook {
+  Strings command;
+  std::string user;
+  std::string working_dir;
+  StringMap env;
+
+  void fields(auto& field) {
+    field.required("command", command);
+    field.optional("user", user);
+    field.optional("working_dir", working_dir);
+    field.optional("env", env);
+  }
+};
+
+/// All the volumes and binds of another service of the project.
+struct VolumesFrom {
+  std::string service;
+  std::optional<bool> read_only;  ///< Unset leaves each as that service has it.
+
+  void fields(auto& field) {
+    field.required("service", service);
+    field.optional("read_only", read_only);
   }
 };
 
@@ -59,6 +89,16 @@ struct ReplicaSpec : WorkloadSpec {
   Strings dns;
   int64_t reserved_memory_bytes = 0;
   int64_t reserved_cpu_millis = 0;
+  Strings dns_search;
+  Strings dns_options;
+  bool host_access = false;  ///< It may connect to the node.
+  // Services of the project, whose first replica's namespace it shares.
+  std::string network_service;
+  std::string pid_service;
+  std::string ipc_service;
+  std::vector<VolumesFrom> volumes_from;
+  std::vector<Hook> post_start;
+  std::vector<Hook> pre_stop;
 
   void fields(auto& field) {
     WorkloadSpec::fields(field);
@@ -68,8 +108,24 @@ struct ReplicaSpec : WorkloadSpec {
     field.optional("dns", dns);
     field.optional("reserved_memory_bytes", reserved_memory_bytes);
     field.optional("reserved_cpu_millis", reserved_cpu_millis);
+    field.optional("dns_search", dns_search);
+    field.optional("dns_options", dns_options);
+    field.optional("host_access", host_access);
+    field.optional("network_service", network_service);
+    field.optional("pid_service", pid_service);
+    field.optional("ipc_service", ipc_service);
+    field.optional("volumes_from", volumes_from);
+    field.optional("post_start", post_start);
+    field.optional("pre_stop", pre_stop);
   }
 };
+
+/// Which replicas a service's names and ports lead to.
+enum class Traffic {
+  running,  ///< The healthy ones, or with none the running ones.
+  healthy,
+};
+constexpr std::array<std::string_view, 2> names(Traffic /*tag*/) { return {"running", "healthy"}; }
 
 /// How the node looks after a service's replicas. A change to it leaves them running.
 struct ServicePolicy {
@@ -88,7 +144,12 @@ struct ServicePolicy {
   Siting siting;
   bool migratable = true;
   int max_reschedules = 10;
-  int max_per_node = 0;  ///< Zero is no limit.
+  int max_per_node = 0;      ///< Zero is no limit.
+  bool start_first = false;  ///< With neither this nor `stop_first`, versions overlap only where a caller needs it.
+  int64_t update_delay_ms = 0;
+  Traffic traffic = Traffic::running;
+  StringMap file_sources;  ///< By target, the file that a secret or config came from. Each start reads it again.
+  Defaults defaults = Defaults::strict;
 
   void fields(auto& field) {
     field.always("replicas", replicas);
@@ -107,6 +168,11 @@ struct ServicePolicy {
     field.always("migratable", migratable);
     field.always("max_reschedules", max_reschedules);
     field.optional("max_per_node", max_per_node);
+    field.optional("start_first", start_first);
+    field.optional("update_delay_ms", update_delay_ms);
+    field.optional("traffic", traffic);
+    field.optional("file_sources", file_sources);
+    field.optional("defaults", defaults);
   }
 };
 
@@ -120,13 +186,53 @@ struct ServiceSpec : ReplicaSpec, ServicePolicy {
   }
 };
 
+/// A network or a volume, as a project declares it. Its services refer to it by its key.
+struct Declaration {
+  std::string name;       ///< The one that other projects know it by. Default: PROJECT_KEY, or if external the key.
+  bool external = false;  ///< It must exist already, and it is not the project's to remove.
+  StringMap labels;
+  std::string place;  ///< Where it was written, for errors.
+
+  void fields(auto& field) {
+    field.optional("name", name);
+    field.optional("external", external);
+    field.optional("labels", labels);
+    field.optional("place", place);
+  }
+};
+
+struct NetworkSpec : Declaration {
+  bool internal = false;
+
+  void fields(auto& field) {
+    Declaration::fields(field);
+    field.optional("internal", internal);
+  }
+};
+
+struct VolumeSpec : Declaration {
+  std::string device;      ///< A folder of the node's that holds it, in place of a backend.
+  bool read_only = false;  ///< Of such a folder.
+
+  void fields(auto& field) {
+    Declaration::fields(field);
+    field.optional("device", device);
+    field.optional("read_only", read_only);
+  }
+};
+
 struct ProjectSpec {
   std::map<std::string, ServiceSpec> services;
   Strings inactive;  ///< In the file under a profile that is off, and so not orphans.
+  // By key. One that a service uses and that is not here is the project's own, with the defaults.
+  std::map<std::string, NetworkSpec> networks;
+  std::map<std::string, VolumeSpec> volumes;
 
   void fields(auto& field) {
     field.required("services", services);
     field.optional("inactive", inactive);
+    field.optional("networks", networks);
+    field.optional("volumes", volumes);
   }
 };
 
@@ -135,10 +241,8 @@ inline constexpr int max_replicas = 10'000;
 /// The checks that need nothing but the spec.
 Result<> validate(const std::string& name, const ServiceSpec& spec);
 
-/// Its reservations. Without one for memory, its limit; a limit on CPU is no claim, since time can be shared.
-inline Demand demand_of(const ReplicaSpec& spec) {
-  return {spec.reserved_memory_bytes > 0 ? spec.reserved_memory_bytes : spec.memory_bytes, spec.reserved_cpu_millis};
-}
+/// Its reservations. A limit is a ceiling, and holds nothing.
+inline Demand demand_of(const ReplicaSpec& spec) { return {spec.reserved_memory_bytes, spec.reserved_cpu_millis}; }
 
 /// Whether two instances of one replica could not safely run side by side.
 inline bool holds_exclusively(const ReplicaSpec& spec) {

@@ -136,6 +136,7 @@ StartRequest request_from(const WorkloadSpec& spec) {
   request.open_stdin = spec.open_stdin;
   request.tty = spec.tty;
   request.options = spec.options;
+  request.domain_name = spec.domain_name;
   return request;
 }
 

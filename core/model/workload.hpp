@@ -5,6 +5,14 @@
 
 namespace berth {
 
+/// What a workload gets where its spec does not say. The daemon chooses, by who asks.
+enum class Defaults {
+  strict,   ///< An init, and no new privileges.
+  project,  ///< For a project's token: a service is PID 1, but gains no privileges.
+  trusted,  ///< Docker's.
+};
+constexpr std::array<std::string_view, 3> names(Defaults /*tag*/) { return {"strict", "project", "trusted"}; }
+
 /// What every kind of workload has.
 struct WorkloadSpec : Sandbox {
   std::string image;
@@ -21,7 +29,11 @@ struct WorkloadSpec : Sandbox {
   std::string backend;
   std::optional<Isolation> isolation;
   RawJson options;
-  std::optional<Strings> egress;  ///< An AllowList. Without one, all is allowed.
+  std::optional<Strings> egress;   ///< An AllowList. Without one, all is allowed.
+  bool init = false;               ///< With neither this nor `no_init`, the Defaults decide.
+  bool no_new_privileges = false;  ///< Likewise, with `new_privileges`.
+  Strings unset_env;               ///< Variables of the image's that it does not get.
+  std::string domain_name;
 
   void fields(auto& field) {
     field.required("image", image);
@@ -40,6 +52,10 @@ struct WorkloadSpec : Sandbox {
     field.optional("options", options);
     field.optional("egress", egress);
     Sandbox::fields(field);
+    field.optional("init", init);
+    field.optional("no_new_privileges", no_new_privileges);
+    field.optional("unset_env", unset_env);
+    field.optional("domain_name", domain_name);
   }
 };
 

@@ -26,6 +26,13 @@ struct Forward {
   bool operator==(const Forward&) const = default;
 };
 
+/// Addresses that a service's names once gave, and that now lead on to its replicas, on this node or another.
+struct Redirect {
+  Strings from;
+  Strings to;  ///< Not empty.
+  bool operator==(const Redirect&) const = default;
+};
+
 /// All that the rules depend on. A link's group stands for its networks; a job's link has none.
 struct FirewallState {
   std::set<std::pair<uint32_t, uint32_t>> neighbours;  ///< Groups that share a network, in both orders.
@@ -36,6 +43,8 @@ struct FirewallState {
   // along with the name. The other node checks only that the first has work on a network of the destination's.
   std::set<std::pair<uint32_t, std::string>> remote_neighbours;  ///< A group, and an address on another node.
   std::map<std::string, std::set<uint32_t>> visitors;  ///< By another node's subnet, the groups that it may reach.
+  std::vector<Redirect> redirects;
+  std::set<uint32_t> host_access;  ///< Groups that may connect to the node.
   bool operator==(const FirewallState&) const = default;
 };
 

@@ -19,6 +19,8 @@ struct NameSettings {
   std::string search;         ///< Then with this suffix.
   Strings servers;            ///< Otherwise these, in place of the node's.
   StringMap extra_hosts;
+  Strings search_domains;  ///< In place of the node's.
+  Strings options;
 };
 
 /// Fills in the two files, to suit the request's network. One that nobody asked for is left out if the backend lacks

@@ -173,7 +173,9 @@ LaunchOrder replica_order(const ServiceRecord& service, const ReplicaSpec& spec,
           .own_volumes = cat(service.name, '@', replica, '@'),
           .names = {.search = cat(service.project, '.', internal_domain),
                     .servers = spec.dns,
-                    .extra_hosts = spec.extra_hosts},
+                    .extra_hosts = spec.extra_hosts,
+                    .search_domains = spec.dns_search,
+                    .options = spec.dns_options},
           .labels = {{"berth.service", service.name}, {"berth.replica", cat(replica)}}};
 }
 

@@ -11,6 +11,7 @@ struct Deployment {
   bool dry_run = false;
   bool remove_orphans = false;
   bool whole_file = true;  ///< Otherwise the project's other services are no orphans.
+  bool by_token = false;   ///< A project's token asks, so it may reach nothing beyond the project.
 };
 
 struct DeploymentReport {
@@ -19,6 +20,7 @@ struct DeploymentReport {
   Strings missing_images;  ///< Services that lack theirs, which only a dry run allows.
   std::map<std::string, RawJson> placements;  ///< By service, from a controller's dry run: its verdict on each node.
   StringMap refusals;                         ///< Likewise: why the real thing would be refused.
+  Strings warnings;
 
   void fields(auto& field) {
     field.always("actions", actions);
@@ -26,6 +28,7 @@ struct DeploymentReport {
     field.always("missing_images", missing_images);
     field.optional("placements", placements);
     field.optional("refusals", refusals);
+    field.optional("warnings", warnings);
   }
 };
 

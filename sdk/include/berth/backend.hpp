@@ -153,6 +153,8 @@ std::vector<berth_operation> operations_of() {
   BERTH_BIND_OPTIONAL(volume_remove);
   BERTH_BIND_OPTIONAL(volume_import);
   BERTH_BIND_OPTIONAL(volume_export);
+  BERTH_BIND_OPTIONAL(root_list);
+  BERTH_BIND_OPTIONAL(root_remove);
   table.push_back({nullptr, nullptr});
   return table;
 }

@@ -325,6 +325,17 @@ struct VolumeListReply {
   void fields(auto& field) { field.required("volumes", volumes); }
 };
 
+/// A root that outlasts its instances: see lasting_root in start.
+struct RootRef {
+  std::string root;
+  void fields(auto& field) { field.required("root", root, "Up to 64 of a-z, 0-9 and '-'."); }
+};
+
+struct RootListReply {
+  Strings roots;
+  void fields(auto& field) { field.required("roots", roots); }
+};
+
 namespace operations {
 
 inline constexpr Operation<OpenRequest, Nothing> open{"open", "Makes a handle. After a failure it is tried again."};
@@ -356,10 +367,15 @@ inline constexpr Operation<VolumeTransfer, Nothing> volume_import{
     "volume.import", "Optional. Fills a new or empty volume from a tar, wholly or not at all."};
 inline constexpr Operation<VolumeTransfer, Nothing> volume_export{
     "volume.export", "Optional. Writes a volume as a tar, and returns when that is done."};
+inline constexpr Operation<Nothing, RootListReply> root_list{
+    "root.list", "Needed with the feature lasting_root. This owner's roots."};
+inline constexpr Operation<RootRef, Nothing> root_remove{
+    "root.remove",
+    "Needed with the feature lasting_root. Deletes a root that no instance has. Succeeds when there is none."};
 
-inline constexpr std::tuple all{open,        probe,         start,         stop,         destroy,   list,
-                                exec,        attach,        logs,          prepare,      preflight, stats,
-                                volume_list, volume_remove, volume_import, volume_export};
+inline constexpr std::tuple all{open,        probe,         start,         stop,          destroy,   list,
+                                exec,        attach,        logs,          prepare,       preflight, stats,
+                                volume_list, volume_remove, volume_import, volume_export, root_list, root_remove};
 
 }  // namespace operations
 }  // namespace berth

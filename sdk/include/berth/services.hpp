@@ -55,6 +55,7 @@ struct SpawnRequest {
   bool open_stdin = false;
   std::optional<TerminalSize> tty;
   std::optional<LogLimit> log_limit;
+  bool no_log = false;
 
   /// For a launcher that runs on the node. It gets the workload's streams, and not its environment or working folder:
   /// an image must not choose a root process's LD_PRELOAD.
@@ -65,7 +66,8 @@ struct SpawnRequest {
             .streams = start.streams,
             .open_stdin = start.open_stdin,
             .tty = start.tty,
-            .log_limit = start.log_limit};
+            .log_limit = start.log_limit,
+            .no_log = start.no_log};
   }
 
   /// For the workload itself, in this root.
@@ -95,6 +97,7 @@ struct SpawnRequest {
     field.optional("stdin", open_stdin);
     field.optional("tty", tty, "A launcher makes its own terminal and hands it over; other programs are given one.");
     field.optional("log_limit", log_limit);
+    field.optional("no_log", no_log);
   }
 };
 

@@ -1,6 +1,7 @@
 // The request of the `start` operation, and the features that it implies.
 #pragma once
 
+#include <algorithm>
 #include <berth/wire.hpp>
 #include <cstdint>
 
@@ -99,15 +100,23 @@ struct OwnNetwork {
   }
 };
 
+/// Whether later mounts below a bind's source reach the workload (slave), and the workload's the node too (shared).
+enum class Propagation { none, slave, shared };
+constexpr std::array<std::string_view, 3> names(Propagation /*tag*/) { return {"rprivate", "rslave", "rshared"}; }
+
 struct Bind {
   std::string source;
   std::string target;
   bool create = false;
+  Propagation propagation = Propagation::none;
+  bool seed = false;
 
   void fields(auto& field) {
     field.required("source", source, "A file or folder on the node.");
     field.required("target", target);
     field.optional("create", create, "Make a missing source as a folder, instead of failing.");
+    field.optional("propagation", propagation, "With the feature bind_propagation.");
+    field.optional("seed", seed, "With the feature bind_seed: an empty source is first filled, as a volume would be.");
   }
 };
 
@@ -117,6 +126,7 @@ struct VolumeMount {
   std::string target;
   bool read_only = false;
   bool no_copy = false;
+  std::string subpath;
 
   void fields(auto& field) {
     field.always("project", project);
@@ -126,6 +136,9 @@ struct VolumeMount {
     field.optional("read_only", read_only);
     field.optional("no_copy", no_copy,
                    "Otherwise an empty volume takes the content, owner and mode of the image's folder.");
+    field.optional("subpath", subpath,
+                   "With the feature volume_subpath: mount only this file or folder, which must exist. No link may "
+                   "lead it out of the volume.");
   }
 };
 
@@ -135,6 +148,7 @@ struct PlacedFile {
   uint32_t mode = 0444;
   uint32_t uid = 0;
   uint32_t gid = 0;
+  std::string source;
 
   void fields(auto& field) {
     field.required("target", target);
@@ -142,6 +156,9 @@ struct PlacedFile {
     field.always("mode", mode);
     field.optional("uid", uid);
     field.optional("gid", gid);
+    field.optional("source", source,
+                   "A file on the node with this content, which anyone may read. A backend that can binds it instead, "
+                   "so that edits show at once.");
   }
 };
 
@@ -152,14 +169,20 @@ struct Tmpfs {
   uint32_t uid = 0;
   uint32_t gid = 0;
   bool executable = false;
+  int percent = 0;
+  Strings flags;
 
   void fields(auto& field) {
     field.required("target", target);
     field.optional("bytes", bytes);
-    field.optional("mode", mode, "Default 01777.");
+    field.optional("mode", mode, "Default: that of the image's folder, or with none 01777.");
     field.optional("uid", uid);
     field.optional("gid", gid);
     field.optional("executable", executable, "Whether programs may run from it.");
+    field.optional("percent", percent, "With the feature tmpfs_options: its size, as a share of the machine's memory.");
+    field.optional("flags", flags,
+                   "With the feature tmpfs_options: some of ro, suid, dev, noatime, nodiratime, strictatime, sync and "
+                   "dirsync.");
   }
 };
 
@@ -169,7 +192,7 @@ struct Device {
   std::string access = "rwm";
 
   void fields(auto& field) {
-    field.required("source", source, "A device file on the node.");
+    field.required("source", source, "A device file on the node, or a folder of them.");
     field.required("target", target);
     field.required("access", access, "Some of the letters r, w and m.");
   }
@@ -210,11 +233,20 @@ struct Sandbox {
   bool no_seccomp = false;
   bool new_privileges = false;
   std::optional<LogLimit> log_limit;
+  Strings group_add;
+  std::string cpuset;
+  int64_t cpu_shares = 0;
+  int64_t swap_bytes = 0;
+  int oom_score_adj = 0;
+  bool pid_host = false;
+  bool ipc_host = false;
+  bool uts_host = false;
+  bool no_log = false;
 
   void fields(auto& field) {
     field.optional("network_none", network_none, "Loopback and nothing else.");
     field.optional("network_host", network_host, "Share the node's network.");
-    field.optional("memory_bytes", memory_bytes, "The most memory, with no swap beyond it.");
+    field.optional("memory_bytes", memory_bytes, "The most memory, with no swap beyond it but swap_bytes.");
     field.optional("cpu_millis", cpu_millis, "The most processor time, in thousandths of a core.");
     field.optional("pids_limit", pids_limit, "The most processes and threads. -1 is unlimited.");
     field.optional("disk_bytes", disk_bytes, "About the most that it may write outside its mounts.");
@@ -235,6 +267,15 @@ struct Sandbox {
     field.optional("no_seccomp", no_seccomp);
     field.optional("new_privileges", new_privileges, "Set-id bits and file capabilities take effect.");
     field.optional("log_limit", log_limit);
+    field.optional("group_add", group_add, "More groups for the workload and its execs, by name or number.");
+    field.optional("cpuset", cpuset, "The processors that it may run on, such as 0-2,4.");
+    field.optional("cpu_shares", cpu_shares, "Its weight when processors are short, from 2 to 262144. Default 1024.");
+    field.optional("swap_bytes", swap_bytes, "The most swap beyond memory_bytes. -1 is unlimited.");
+    field.optional("oom_score_adj", oom_score_adj, "From -1000 to 1000.");
+    field.optional("pid_host", pid_host, "Share the node's processes. The workload is then not PID 1.");
+    field.optional("ipc_host", ipc_host, "Share the node's IPC objects and /dev/shm.");
+    field.optional("uts_host", uts_host, "Share the node's host name.");
+    field.optional("no_log", no_log, "Keep none of its output.");
   }
 };
 
@@ -257,6 +298,12 @@ struct StartRequest : Sandbox {
   std::string hosts_file;
   std::string resolv_conf;
   RawJson options;
+  std::string lasting_root;
+  std::string domain_name;
+  std::string network_of;
+  std::string pid_of;
+  std::string ipc_of;
+  bool no_default_limits = false;
 
   void fields(auto& field) {
     field.required("id", id, "Up to 64 of a-z, 0-9 and '-'. An id runs at most once, even after it is destroyed.");
@@ -278,11 +325,32 @@ struct StartRequest : Sandbox {
     field.optional("hosts_file", hosts_file, "The text of /etc/hosts.");
     field.optional("resolv_conf", resolv_conf, "The text of /etc/resolv.conf.");
     field.optional("options", options, "The workload's own settings, checked against the manifest's options schema.");
+    field.optional("lasting_root", lasting_root,
+                   "The id of a root that outlasts the instance, until root.remove. Its first start makes it from the "
+                   "image. A later one comes only once the instance before has been destroyed, and differs from the "
+                   "first only in id, streams, network, hosts_file, resolv_conf, the content and source of files, and "
+                   "the instances whose namespaces it shares. What a workload syncs there survives a power cut.");
+    field.optional("domain_name", domain_name, "Its NIS domain name.");
+    field.optional("network_of", network_of, "Share the network of this running instance, which has this backend too.");
+    field.optional("pid_of", pid_of, "Likewise its processes. The workload is then not PID 1.");
+    field.optional("ipc_of", ipc_of, "Likewise its IPC objects and /dev/shm.");
+    field.optional("no_default_limits", no_default_limits,
+                   "Where it sets no limit, add none that the backend's settings do not ask for.");
     Sandbox::fields(field);
   }
 };
 
-/// The names of the optional fields for which `wanted(member)` holds.
+/// The features that are not fields of the request, but of its mounts, each with whether the request needs it.
+inline std::map<std::string, bool> mount_features(const Sandbox& sandbox) {
+  const auto any = [](const auto& mounts, auto has) { return std::any_of(mounts.begin(), mounts.end(), has); };
+  const auto any_bind = [&](auto has) { return any(sandbox.binds, has) || any(sandbox.read_only_binds, has); };
+  return {{"bind_propagation", any_bind([](const Bind& it) { return it.propagation != Propagation::none; })},
+          {"bind_seed", any_bind([](const Bind& it) { return it.seed; })},
+          {"tmpfs_options", any(sandbox.tmpfs, [](const Tmpfs& it) { return it.percent != 0 || !it.flags.empty(); })},
+          {"volume_subpath", any(sandbox.volumes, [](const VolumeMount& it) { return !it.subpath.empty(); })}};
+}
+
+/// The names of the features for which `wanted(member)` holds.
 Strings features_where(const StartRequest& request, auto wanted) {
   Strings features;
   wire::each_field(request, [&](wire::Presence presence, const char* name, const auto& member, const char*) {
@@ -290,6 +358,9 @@ Strings features_where(const StartRequest& request, auto wanted) {
       if (presence == wire::Presence::optional && wanted(member)) features.emplace_back(name);
     }
   });
+  for (const auto& [name, needed] : mount_features(request)) {
+    if (wanted(needed)) features.push_back(name);
+  }
   return features;
 }
 
