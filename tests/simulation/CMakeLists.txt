@@ -6,6 +6,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(simulation)
 target_link_libraries(simulation PRIVATE simulation_main)
 add_test(NAME Simulation.KeepsItsInvariants COMMAND simulation 500)
+set_property(TEST Simulation.KeepsItsInvariants PROPERTY LABELS slow)
 
 # simulation-NAME has one line of the real source changed. tests/simulation/run expects each to be caught.
 function(plant name file right wrong)

@@ -3,7 +3,6 @@ import itertools
 import json
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -17,15 +16,21 @@ from harness.node import GUESTS, Node  # noqa: E402
 from harness.processes import BUILD, SOURCE, Namespace, scratch_folder  # noqa: E402
 from harness.projects import Project  # noqa: E402
 from harness.registries import ScriptedServer  # noqa: E402
+from harness.roots import ROOTS, debian_root  # noqa: E402
 
 # tests/run-vms names vmm, where there is a KVM that works.
 BACKENDS = os.environ.get("BERTH_TEST_BACKENDS", "native docker").split()
 collect_ignore = [] if "vmm" in BACKENDS else ["test_vmm.py"]
 
 
-def pytest_configure():
+def pytest_configure(config):
     if os.geteuid() != 0:
         pytest.exit("the system tests need root; run sudo tests/run", 1)
+    config.pluginmanager.import_plugin("harness.tiers")
+    if ROOTS not in os.environ:
+        stack = contextlib.ExitStack()
+        config.add_cleanup(stack.close)
+        os.environ[ROOTS] = str(stack.enter_context(scratch_folder()))
 
 
 @pytest.fixture
@@ -76,13 +81,8 @@ def unpacked_kernel(busybox):
 @pytest.fixture(scope="session")
 def root_tar():
     """The manual's example image, from Debian's packages. A host with no network is given it ready."""
-    if made := os.environ.get("BERTH_TEST_ROOT_TAR"):
-        yield made
-        return
     packages = (SOURCE / "docs/examples/shop/packages").read_text().split()
-    with scratch_folder() as path:
-        subprocess.run([SOURCE / "packaging/debian-root", path / "root.tar", *packages], check=True)
-        yield path / "root.tar"
+    return os.environ.get("BERTH_TEST_ROOT_TAR") or debian_root(*packages)
 
 
 @pytest.fixture

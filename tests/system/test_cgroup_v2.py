@@ -1,7 +1,11 @@
 import subprocess
 import sys
 
+import pytest
+
 from harness.processes import SOURCE
+
+pytestmark = pytest.mark.emulated
 
 
 def test_confinement_holds_on_a_host_with_only_cgroup_v2():

@@ -2,11 +2,15 @@
 
 import signal
 
+import pytest
+
 from harness.checks import assert_one_line
 from harness.engine import Engine
 from harness.processes import wait_until
 from harness.projects import WEB, service
 from harness.registries import make_certificate
+
+pytestmark = pytest.mark.other_backend
 
 
 def test_pinned_work_runs_on_an_engine_through_the_gate_and_survives_a_restart(cluster, peer, folder, closing):

@@ -15,6 +15,8 @@ from harness.images import Image
 from harness.processes import BUILD, wait_until
 from harness.projects import Project, check, service, web_server
 
+pytestmark = pytest.mark.cluster
+
 
 @pytest.fixture
 def etcd(cluster, folder, closing):

@@ -12,6 +12,8 @@ from harness.envelopes import Tap
 from harness.processes import wait_until
 from harness.projects import service
 
+pytestmark = pytest.mark.cluster
+
 
 def test_six_replicas_spread_move_off_a_lost_node_and_are_six_again_after_healing(cluster):
     shop, controller = cluster.start(3, dead_after="2s").shop, cluster.controller

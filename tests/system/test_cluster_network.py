@@ -7,8 +7,12 @@ import subprocess
 import sys
 import threading
 
+import pytest
+
 from harness.processes import SOURCE, wait_until
 from harness.projects import WEB, Project, check, service, web_server
+
+pytestmark = pytest.mark.cluster
 
 MARKER = b"attack-at-dawn"
 ALL_PROTOCOLS = 3
@@ -89,6 +93,7 @@ def test_100_mb_reach_a_service_on_another_node_by_name_encrypted_and_only_from_
     assert controller.sh(f"timeout 2 wget -qO- {address}", "--node", near.id, check=False).returncode != 0
 
 
+@pytest.mark.emulated
 def test_the_kernels_wireguard_is_used_where_there_is_one():
     inside = (
         "modprobe -a bridge dummy nf_tables wireguard && mount --bind /bin/false $(command -v wireguard-go) && "

@@ -15,6 +15,8 @@ from harness.images import Image
 from harness.processes import wait_until
 from harness.projects import Project, service
 
+pytestmark = pytest.mark.cluster
+
 
 @pytest.mark.parametrize("pinned", [True, False])
 def test_another_key_at_a_nodes_address_gets_no_tier_and_no_work(cluster, pinned):

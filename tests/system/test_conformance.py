@@ -78,6 +78,7 @@ def assert_documented(finding):
     assert finding["rule"].endswith(".")
 
 
+@pytest.mark.slow
 def test_the_process_example_conforms_and_every_feature_has_a_case(peer, folder):
     done = check(peer, PROCESS, "--json", "--junit", folder / "report.xml", scratch=folder)
     findings = assert_conforms(done)
@@ -90,6 +91,7 @@ def test_the_process_example_conforms_and_every_feature_has_a_case(peer, folder)
     assert [path.name for path in folder.iterdir()] == ["report.xml"]
 
 
+@pytest.mark.slow
 def test_the_native_backend_conforms(peer):
     assert_conforms(check(peer, BACKENDS / "libbackend_native.so", "--json"), "feature.memory_bytes", "operation.exec")
 
@@ -102,6 +104,7 @@ def test_the_docker_backend_conforms_and_leaves_the_engine_without_containers(en
 
 
 @pytest.mark.parametrize(("flaw", "case", "message"), FLAWS)
+@pytest.mark.slow
 def test_a_flaw_fails_the_case_that_is_meant_for_it(peer, folder, flaw, case, message):
     if SANITIZED and flaw == "leak-memory":
         pytest.skip("the checker counts with glibc's allocator, which a sanitizer replaces")
@@ -126,6 +129,7 @@ def test_without_a_flaw_those_cases_pass(peer):
 
 
 @pytest.mark.parametrize("feature", sorted(set(FEATURES) - TRUE_OF_ANY_PROCESS))
+@pytest.mark.slow
 def test_a_feature_that_is_declared_and_ignored_fails(peer, feature):
     done = flawed(peer, feature, "--json", "--hosting", "daemon", "--case", f"feature.{feature}", "--patience", 3)
     assert (results(done)["probe"], results(done)[f"feature.{feature}"]) == ("passed", "failed"), done.stdout

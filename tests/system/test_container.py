@@ -3,6 +3,8 @@
 import errno
 import subprocess
 
+import pytest
+
 from harness.checks import assert_one_line
 from harness.processes import BUILD, SOURCE
 
@@ -64,6 +66,7 @@ def test_the_daemons_raised_descriptor_limit_is_not_inherited(make_node, busybox
     assert node.sh("ulimit -n; ulimit -Hn", "--ulimit", "nofile=50:60").stdout == "50\n60\n"
 
 
+@pytest.mark.real_software
 def test_real_redis_serves_as_an_ordinary_user(own_node, folder):
     subprocess.run(
         [SOURCE / "packaging/debian-root", folder / "root.tar", "redis-server", "dash", "coreutils"], check=True

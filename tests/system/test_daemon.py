@@ -177,6 +177,7 @@ def test_a_job_whose_keeper_is_killed_is_unknown_and_gone(own_node):
     wait_until(lambda: not command_line(init), "the container to end")
 
 
+@pytest.mark.soak
 def test_killing_the_daemon_at_any_moment_never_runs_a_job_twice_or_misreports_one(own_node, folder):
     dice = random.Random(1)
     own_node.stop(signal.SIGKILL)
@@ -200,6 +201,7 @@ def test_killing_the_daemon_at_any_moment_never_runs_a_job_twice_or_misreports_o
 
 
 @pytest.mark.parametrize("hosting", ["daemon", "process"])
+@pytest.mark.soak
 def test_two_hundred_runs_leave_nothing(make_node, busybox, hosting):
     parent = f"berth-test-{os.getpid()}"
     node = make_node(compute={"backends": {"native": {"hosting": hosting, "cgroup_parent": parent}}}).start()

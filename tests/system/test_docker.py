@@ -15,6 +15,8 @@ from harness.projects import WEB, Project, check, service
 from harness.registries import Registry, password_auth, sign_in
 from oci_cases import file
 
+pytestmark = pytest.mark.other_backend
+
 NODE, OUTSIDE = "192.0.2.1", "192.0.2.2"
 ON_DOCKER = {"x-berth": {"backend": "docker"}}
 COUNTED = {"volumes": [".:/m"], **ON_DOCKER}

@@ -12,6 +12,8 @@ from harness.processes import wait_until
 from harness.projects import WEB, Project, check, service
 from harness.registries import make_certificate
 
+pytestmark = pytest.mark.other_backend
+
 NODE, FAR = "192.0.2.1", "192.0.2.7"
 
 

@@ -86,6 +86,7 @@ def test_a_break_in_a_schema_is_told_from_growth(change, breaks):
     assert bool(interfaces.schema_breaks(old, new)) == breaks
 
 
+@pytest.mark.slow
 def test_a_plugin_built_against_the_old_header_conforms_and_runs_a_job(release, folder, peer, make_node, busybox):
     (folder / "berth").mkdir()
     shutil.copy(release / "backend.h", folder / "berth")
@@ -97,10 +98,12 @@ def test_a_plugin_built_against_the_old_header_conforms_and_runs_a_job(release, 
     assert node.sh("echo old", "--backend", "process").stdout == "old\n"
 
 
+@pytest.mark.slow
 def test_an_old_plugin_in_cpp_still_compiles(release):
     run("c++", "-std=c++20", "-fsyntax-only", "-I", SOURCE / "sdk/include", release / "backend.cpp")
 
 
+@pytest.mark.slow
 def test_old_backends_still_compile_against_the_installed_support_library(release, folder):
     run("cmake", "--install", BUILD, "--component", "libberth-backend-dev", "--prefix", folder)
     run("tar", "-xf", release / "backends.tar.xz", cwd=folder)
@@ -187,6 +190,7 @@ def test_the_data_of_nodes_and_a_controller_opens_whole(thawed):
 
 
 @pytest.mark.parametrize("source", ["backup", "etcd"])
+@pytest.mark.slow
 def test_a_backup_and_a_store_in_etcd_open_whole(thawed, closing, source):
     cluster, _, answers = thawed
     controller = cluster.controller

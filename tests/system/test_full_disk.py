@@ -15,6 +15,8 @@ from harness.processes import wait_until
 from harness.projects import Project, service
 from harness.registries import Registry
 
+pytestmark = pytest.mark.slow
+
 TICKER = "echo kept >/data/file; while :; do echo tick; usleep 20000; done"
 
 

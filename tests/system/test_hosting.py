@@ -64,6 +64,7 @@ def test_a_crash_after_starting_runs_the_job_once_and_a_crash_before_not_at_all(
     assert (folder / "marks").read_text() == "x\n"
 
 
+@pytest.mark.slow
 def test_a_runner_that_hangs_is_replaced(make_node, plugins, folder):
     node = make_node(compute=plugins.scripted("process")).start()
     job = node.detach(f"{until(folder / 'go')}; exit 7")
@@ -75,6 +76,7 @@ def test_a_runner_that_hangs_is_replaced(make_node, plugins, folder):
 
 
 @BOTH_MODES
+@pytest.mark.slow
 def test_a_stuck_backend_stalls_only_itself(make_node, plugins, busybox, hosting):
     node = make_node(compute=plugins.scripted(hosting)).start()
     node.berth("image", "import", busybox, "busybox")

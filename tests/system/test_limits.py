@@ -26,6 +26,8 @@ from harness.processes import PATIENCE, SANITIZED, wait_until
 from harness.projects import Project, service
 from harness.registries import make_certificate
 
+pytestmark = pytest.mark.slow
+
 MIB = 1 << 20
 QUICK = PATIENCE / 4
 

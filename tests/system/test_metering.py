@@ -48,6 +48,7 @@ def forget(node, *kinds):
             database.execute("DELETE FROM records WHERE kind = ? AND key = ?", (kind, key))
 
 
+@pytest.mark.soak
 def test_two_hundred_jobs_through_twenty_kills_run_once_three_at_a_time(make_metered, folder):
     node = make_metered()
 

@@ -18,6 +18,8 @@ from harness.node import BERTH
 from harness.processes import scratch_folder, wait_until
 from harness.projects import service, web_server
 
+pytestmark = [pytest.mark.packaging, pytest.mark.xdist_group("packages")]
+
 CORE = ["berth", "berth-node", "berth-controller"]
 BACKENDS = [f"berth-backend-{name}" for name in ("native", "docker", "vmm")]
 

@@ -1,11 +1,14 @@
 import signal
 
+import pytest
 import yaml
 
 from harness.images import Image
 from harness.processes import SOURCE, end, wait_until
 from harness.projects import WEB, service
 from harness.registries import Registry
+
+pytestmark = pytest.mark.packaging
 
 
 def test_the_quickstart_runs_a_given_file_until_it_is_interrupted(peer, folder):

@@ -23,6 +23,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 def test_each_broken_library_is_rejected_with_its_reason_and_the_rest_load(make_node, plugins, busybox):
     for fault in FAULTS:
         plugins.add(fault)
@@ -121,6 +122,7 @@ def test_a_probe_that_hangs_holds_up_only_work_that_might_go_there(make_node, pl
     assert {job["backend"] for job in node.json("jobs")} == {"native", "scripted"}
 
 
+@pytest.mark.slow
 def test_a_probe_that_never_returns_ends_as_unavailable_and_does_not_block_stopping(make_node, plugins):
     plugins.tell("block-probe")
     node = make_node(compute=plugins.scripted()).start()

@@ -15,6 +15,8 @@ from harness.checks import assert_one_line
 from harness.node import BERTH
 from harness.processes import BUILD, SOURCE, scratch_folder
 
+pytestmark = [pytest.mark.packaging, pytest.mark.xdist_group("sdk")]
+
 LIBDIR = f"lib/{sysconfig.get_config_var('MULTIARCH')}"
 
 

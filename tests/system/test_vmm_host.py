@@ -3,6 +3,8 @@
 import subprocess
 import time
 
+import pytest
+
 from harness.checks import assert_one_line
 from harness.processes import BUILD, SOURCE
 
@@ -19,6 +21,7 @@ def test_work_that_asks_for_a_vm_never_runs_in_a_container(make_node, busybox, f
     assert node.last_job()["outcome"] == "refused"
 
 
+@pytest.mark.emulated
 def test_a_vm_boots_on_real_kvm():
     done = subprocess.run([SOURCE / "tests/run-vms", "--quick"], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
