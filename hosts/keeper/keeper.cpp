@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 
 Keeper::Keeper(const KeeperOrder& order, Fd first_connection)
     : folder_(order.folder),
-      log_(order.log_folder, order.spawn.log_limit.value_or(LogLimit{})),
+      log_(order.spawn.no_log ? "" : order.log_folder, order.spawn.log_limit.value_or(LogLimit{})),
       open_stdin_(order.spawn.open_stdin),
       is_launcher_(order.spawn.reports),
       listener_(order.listener),
@@ -180,6 +180,7 @@ void Keeper::save_exit() {
   for (const Fd& connection : connections_) send_status(connection.get());
   connections_.clear();
   if (saved_) listener_ = {};
+  for (SharedFd& held : workload_.held) held = {};
 }
 
 }  // namespace berth

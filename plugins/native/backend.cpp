@@ -5,6 +5,7 @@
 #include "plugins/native/volumes.hpp"
 #include "support/binds.hpp"
 #include "support/container/cgroups.hpp"
+#include "support/container/lasting_roots.hpp"
 #include "support/container/privileges.hpp"
 #include "support/container/seccomp_filter.hpp"
 #include "support/files.hpp"
@@ -19,13 +20,15 @@ namespace {
 
 using namespace container;
 
+constexpr int64_t usual_pids_limit = 4096;
+
 struct Settings {
   std::string cgroup_parent = "berth";
-  int64_t default_pids_limit = 4096;
+  std::optional<int64_t> default_pids_limit;
 
   void fields(auto& field) {
     field.always("cgroup_parent", cgroup_parent);
-    field.always("default_pids_limit", default_pids_limit);
+    field.optional("default_pids_limit", default_pids_limit);
   }
 };
 
@@ -47,6 +50,7 @@ class Native : public KeptBackend {
     settings_ = BERTH_TRY(host().parse<Settings>(request.settings));
     folder_ = request.folder;
     volumes_.emplace(folder_ + "/volumes");
+    roots_.emplace(host(), folder_ + "/roots");
     // Here rather than in the probe, so that old instances can be listed and destroyed whatever that finds.
     cgroups_ = Cgroups::find(settings_.cgroup_parent, request.owner);
     return Nothing{};
@@ -72,7 +76,7 @@ class Native : public KeptBackend {
         "working_dir user hostname streams stdin tty log_limit network network_none network_host hosts_file "
         "resolv_conf "
         "pids_limit read_only_root binds read_only_binds tmpfs shm_bytes cap_add cap_drop devices ulimits "
-        "volumes files sysctls privileged no_init no_seccomp new_privileges");
+        "volumes files sysctls privileged no_init no_seccomp new_privileges lasting_root no_log no_default_limits");
     if (cgroups_->has("memory")) features.emplace_back("memory_bytes");
     if (cgroups_->has("cpu")) features.emplace_back("cpu_millis");
     return ProbeReply{.ready = true, .features = features};
@@ -92,7 +96,8 @@ class Native : public KeptBackend {
 
     Plan plan = BERTH_TRY(make_plan(call, request, claim.folder));
     CgroupLimits limits{request.memory_bytes, request.cpu_millis, request.pids_limit};
-    if (limits.pids == 0) limits.pids = settings_.default_pids_limit;
+    if (limits.pids == 0)
+      limits.pids = settings_.default_pids_limit.value_or(request.no_default_limits ? 0 : usual_pids_limit);
     if (!request.privileged) limits.devices = plan.devices;
     CgroupEntry cgroup = BERTH_TRY(cgroups_->create(request.id, limits));
     plan.cgroup_tasks = std::move(cgroup.tasks);
@@ -162,6 +167,9 @@ class Native : public KeptBackend {
     return host().call(services::archive_pack, {BERTH_TRY(volumes_->content_of(request)), request.tar}, call);
   }
 
+  Result<RootListReply> root_list(const Call& /*call*/, const Nothing& /*request*/) { return roots_->list(); }
+  Result<Nothing> root_remove(const Call& call, const RootRef& root) { return roots_->remove(call, root); }
+
  private:
   /// The host sends work only after a probe has passed, but a runner that replaces another has not been probed yet.
   Result<> ensure_probed(const Call& call) {
@@ -181,6 +189,7 @@ class Native : public KeptBackend {
     // The launcher sets them through its own /proc. In the node's, each namespace used slows every later lookup.
     if (!request.network_host) plan.start.sysctls.merge(usual_network_sysctls());
     plan.layers = BERTH_TRY(host().call(services::image_layers, {request.image.digest}, call)).folders;
+    if (!request.lasting_root.empty()) plan.lasting_folder = BERTH_TRY(roots_->take(call, request));
     plan.cgroup_hierarchies = cgroups_->shown_hierarchies();
     plan.devices = BERTH_TRY(resolve_devices(request.devices));
     if (request.privileged) {
@@ -233,6 +242,7 @@ class Native : public KeptBackend {
   std::string folder_;
   Result<Cgroups> cgroups_ = Error{};
   std::optional<Volumes> volumes_;
+  std::optional<LastingRoots> roots_;
   SeccompFilters filters_;
   std::mutex probe_mutex_;
   SharedFd launcher_;  ///< Set by the first probe that passes.

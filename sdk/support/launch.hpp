@@ -4,6 +4,7 @@
 // when the workload's program is executed:
 //   terminal             with the master side of its terminal attached
 //   process              with a pidfd attached: signals go there, and not to the program that the keeper started
+//   hold                 with descriptors attached, which the keeper closes in order once the exit is on record
 //   executing            just before exec. If nothing follows, the workload started.
 //   failed CODE MESSAGE  it never started
 // On descriptor 4, after the last of the output:

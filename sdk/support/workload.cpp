@@ -119,6 +119,7 @@ void Workload::read_start_report() {
   if (kind == "executing") executing = true;
   if (kind == "terminal" && !descriptors.empty()) terminal = descriptors.front();
   if (kind == "process" && !descriptors.empty()) inner = descriptors.front();
+  if (kind == "hold") held.insert(held.end(), descriptors.begin(), descriptors.end());
   if (kind == "failed") failure = parse_failure(rest.value_or(""));
 }
 

@@ -18,6 +18,7 @@ struct Workload {
   bool executing = false;
   std::optional<ExitRecord> failure;
   std::optional<ExitRecord> reported;  ///< How its launcher says that it ended.
+  std::vector<SharedFd> held;          ///< What its launcher asked to have kept open until its exit is on record.
 
   /// When `start_reports` is readable.
   void read_start_report();

@@ -35,7 +35,8 @@ Result<> join_network() {
 
 /// Returns the new root.
 Result<Fd> build_file_system(const Plan& plan) {
-  BERTH_TRY(mount_overlay(plan.folder, plan.layers));
+  BERTH_TRY(plan.lasting_folder.empty() ? mount_overlay(plan.folder, plan.layers)
+                                        : mount_lasting_overlay(plan.folder, plan.layers, plan.lasting_folder));
   const auto mounts = BERTH_TRY(prepare_mounts(plan));
   Fd root = BERTH_TRY(enter_root(plan.folder));
   BERTH_TRY(write_name_files(root.get(), plan.start));

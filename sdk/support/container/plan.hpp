@@ -57,9 +57,10 @@ struct Plan {
   Strings cgroup_hierarchies;          ///< Those of cgroup v1 to show. None means cgroup v2.
   std::vector<DeviceNode> devices;
   Confinement confinement;
-  SharedFd seccomp;        ///< A BPF program.
-  Strings volume_folders;  ///< One for each of the start's volumes.
-  SharedFd container;      ///< For an exec: a pidfd of the container to join. There is then no second message.
+  SharedFd seccomp;            ///< A BPF program.
+  Strings volume_folders;      ///< One for each of the start's volumes.
+  SharedFd container;          ///< For an exec: a pidfd of the container to join. There is then no second message.
+  std::string lasting_folder;  ///< Holds the writable layer of a lasting root. Without one, `folder` does.
 
   void fields(auto& field) {
     field.required("start", start);
@@ -72,6 +73,7 @@ struct Plan {
     field.optional("seccomp", seccomp);
     field.optional("volume_folders", volume_folders);
     field.optional("container", container);
+    field.optional("lasting_folder", lasting_folder);
   }
 };
 

@@ -1,15 +1,20 @@
 #include "support/container/root.hpp"
 
+#include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 
 #include "support/files.hpp"
+#include "support/launch.hpp"
 #include "support/rooted.hpp"
+#include "support/sockets.hpp"
 #include "support/text.hpp"
 
 namespace berth::container {
+namespace {
 
-Result<> mount_overlay(const std::string& folder, const Strings& layers) {
+Result<> mount_layers(const std::string& folder, const Strings& layers, const std::string& writable_folder,
+                      std::string_view more_options) {
   if (::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) return cannot("make mounts private");
   // Folders are named by descriptor. That fits 500 layers in the page that mount() takes, needs no escaping, and keeps
   // the node's paths out of the container's /proc/mounts.
@@ -18,21 +23,38 @@ Result<> mount_overlay(const std::string& folder, const Strings& layers) {
     return cat(held.emplace_back(BERTH_TRY(open_file(path, O_PATH | O_DIRECTORY))).get());
   };
   const auto fresh = [&](const char* name) -> Result<std::string> {
-    BERTH_TRY(make_folders(cat(folder, '/', name), 0755));
-    return name_of(cat(folder, '/', name));
+    BERTH_TRY(make_folders(cat(writable_folder, '/', name), 0755));
+    return name_of(cat(writable_folder, '/', name));
   };
   Strings lower;
   for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) lower.push_back(BERTH_TRY(name_of(*layer)));
   if (lower.empty()) lower.push_back(BERTH_TRY(fresh("empty")));
   const std::string upper = BERTH_TRY(fresh("upper"));
   const std::string work = BERTH_TRY(fresh("work"));
-  // Without volatile, unmounting would sync the whole disk. Nothing in the upper layer outlasts the instance.
   const std::string options =
-      cat("lowerdir=", join(lower, ":"), ",upperdir=", upper, ",workdir=", work, ",index=off,volatile");
+      cat("lowerdir=", join(lower, ":"), ",upperdir=", upper, ",workdir=", work, ",index=off", more_options);
   if (::chdir("/proc/self/fd") != 0) return cannot("enter /proc/self/fd");
   if (::mount("overlay", folder.c_str(), "overlay", MS_NODEV, options.c_str()) != 0) {
     return cannot("mount overlayfs on ", folder);
   }
+  return {};
+}
+
+}  // namespace
+
+Result<> mount_overlay(const std::string& folder, const Strings& layers) {
+  // Without volatile, unmounting would sync the whole disk. Nothing in the upper layer outlasts the instance.
+  return mount_layers(folder, layers, folder, ",volatile");
+}
+
+// Unmounting this one does sync the whole disk, in whichever process lets go of it last. That is to be the keeper, once
+// it has reported the exit. The lock makes the root's next instance wait for it, as a layer must not be in two mounts.
+Result<> mount_lasting_overlay(const std::string& folder, const Strings& layers, const std::string& lasting_folder) {
+  const Fd lock = BERTH_TRY(open_file(lasting_folder, O_RDONLY | O_DIRECTORY));
+  if (::flock(lock.get(), LOCK_EX) != 0) return cannot("lock ", lasting_folder);
+  BERTH_TRY(mount_layers(folder, layers, lasting_folder, ""));
+  const Fd mount = BERTH_TRY(open_file(folder, O_PATH | O_DIRECTORY));
+  BERTH_TRY(send_with_descriptors(start_report_fd, "hold", std::array{mount.get(), lock.get()}));
   return {};
 }
 

@@ -7,6 +7,8 @@ namespace berth::container {
 
 /// Mounts the layers, under a fresh writable one, over `folder`. No mount spreads to the node from here on.
 Result<> mount_overlay(const std::string& folder, const Strings& layers);
+/// Likewise, under the writable layer that `lasting_folder` has or is given. Syncs there are honoured.
+Result<> mount_lasting_overlay(const std::string& folder, const Strings& layers, const std::string& lasting_folder);
 
 /// Makes `folder` the root, lets go of the node's, and returns the new one, opened.
 Result<Fd> enter_root(const std::string& folder);
