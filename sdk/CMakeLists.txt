@@ -78,7 +78,7 @@ write_basic_package_version_file(berth-config-version.cmake COMPATIBILITY AnyNew
 install(DIRECTORY include/berth TYPE INCLUDE)
 # An installed header can only grow, so those that no backend includes stay private.
 install(DIRECTORY support DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/berth FILES_MATCHING PATTERN *.hpp
-        REGEX "/(event_loop|json_schema|service_unit|tree_copy|device_rules|lasting_roots|system_mounts|user_mounts|volume_seed).hpp$" EXCLUDE)
+        REGEX "/(cgroup_members|event_loop|json_schema|service_unit|tree_copy|device_rules|lasting_roots|mount_options|system_mounts|user_mounts|volume_seed).hpp$" EXCLUDE)
 install(DIRECTORY conformance examples schemas DESTINATION ${CMAKE_INSTALL_DATADIR}/berth)
 install(EXPORT berth-targets NAMESPACE berth:: DESTINATION ${package_dir})
 install(FILES cmake/berth-functions.cmake cmake/backend.map ${CMAKE_CURRENT_BINARY_DIR}/berth-config.cmake

@@ -7,7 +7,6 @@
 #include "core/model/identity.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
-#include "support/process.hpp"
 #include "support/service_unit.hpp"
 #include "support/sockets.hpp"
 
@@ -54,6 +53,7 @@ void Keeper::run() {
 void Keeper::poll_once() {
   const auto readable = [](const auto& fd) { return pollfd{fd.get(), POLLIN, 0}; };
   std::vector<pollfd> watched{readable(workload_.start_reports),
+                              {workload_.early_signals.timer(), POLLIN, 0},
                               input_.interest(),
                               output_.interest(),
                               errors_.interest(),
@@ -68,9 +68,10 @@ void Keeper::poll_once() {
 
   auto next = watched.begin();
   const auto ready = [&next] { return next++->revents != 0; };
-  if (ready()) workload_.read_start_report();
+  if (ready()) read_start_reports();
   if (!workload_.start_reports && workload_.executing && !workload_.failure) announce();
   take_terminal();
+  if (ready()) workload_.deliver_early_signals();
   if (ready() && !input_.step()) end_input();
   if (ready()) output_.step();
   if (ready()) errors_.step();
@@ -86,6 +87,12 @@ void Keeper::poll_once() {
   if (reported) finish(*reported);
   if (ended) finish(workload_.reap());
   if (retry_saving) save_exit();
+}
+
+// All that are waiting, so that a caller who knows that the workload runs is told its process, and not the launcher's.
+void Keeper::read_start_reports() {
+  pollfd reports{workload_.start_reports.get(), POLLIN, 0};
+  while (workload_.start_reports && ::poll(&reports, 1, 0) > 0) workload_.read_start_report();
 }
 
 void Keeper::accept() {
@@ -142,10 +149,8 @@ void Keeper::end_input() {
   if (!terminal_) input_.set_sink({});
 }
 
-void Keeper::signal(int number) const {
-  if (exit_) return;
-  if (workload_.inner) signal_pidfd(workload_.inner.get(), number);
-  if (!workload_.inner || number == SIGKILL) ::kill(workload_.pid, number);  // Not yet reaped, so the pid is its own.
+void Keeper::signal(int number) {
+  if (!exit_) workload_.signal(number);
 }
 
 void Keeper::finish(ExitRecord exit) {

@@ -22,13 +22,14 @@ class Keeper {
   /// Answers the order, once.
   void announce();
   void poll_once();
+  void read_start_reports();
   void accept();
   bool serve(int connection);
   void attach(const Streams& streams);
   void read_control();
   void take_terminal();
   void end_input();
-  void signal(int number) const;
+  void signal(int number);
   void finish(ExitRecord exit);
   void conclude(ExitRecord exit);
   void save_exit();

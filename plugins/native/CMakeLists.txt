@@ -1,4 +1,4 @@
-berth_add_own_backend(native backend.cpp launcher_program.cpp volumes.cpp)
+berth_add_own_backend(native backend.cpp launcher_program.cpp shared_namespaces.cpp volumes.cpp)
 target_include_directories(backend_native PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(backend_native PRIVATE berth_container PkgConfig::SECCOMP)
 

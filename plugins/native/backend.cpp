@@ -2,10 +2,13 @@
 #include <berth/backend.hpp>
 
 #include "plugins/native/launcher_program.hpp"
+#include "plugins/native/shared_namespaces.hpp"
 #include "plugins/native/volumes.hpp"
 #include "support/binds.hpp"
+#include "support/cgroup_members.hpp"
 #include "support/container/cgroups.hpp"
 #include "support/container/lasting_roots.hpp"
+#include "support/container/mount_options.hpp"
 #include "support/container/privileges.hpp"
 #include "support/container/seccomp_filter.hpp"
 #include "support/files.hpp"
@@ -69,23 +72,29 @@ class Native : public KeptBackend {
             .remedy = full ? "make room on that disk"
                            : "run as full root on Linux 5.12 or later, with data_dir on ext4, xfs or btrfs"};
       }
-      BERTH_TRY(filters_.for_capabilities(BERTH_TRY(resolve_capabilities({}, {}))));
+      BERTH_TRY(filters_.for_capabilities(BERTH_TRY(resolve_capabilities({}, {})), true));
       launcher_ = BERTH_TRY(sealed_copy(*program));
     }
     Strings features = words(
-        "working_dir user hostname streams stdin tty log_limit network network_none network_host hosts_file "
-        "resolv_conf "
-        "pids_limit read_only_root binds read_only_binds tmpfs shm_bytes cap_add cap_drop devices ulimits "
-        "volumes files sysctls privileged no_init no_seccomp new_privileges lasting_root no_log no_default_limits");
+        "working_dir user hostname domain_name streams stdin tty log_limit no_log network network_none network_host "
+        "network_of hosts_file resolv_conf pid_of pid_host ipc_of ipc_host uts_host pids_limit no_default_limits "
+        "oom_score_adj lasting_root read_only_root binds read_only_binds bind_propagation bind_seed tmpfs "
+        "tmpfs_options shm_bytes volumes volume_subpath files cap_add cap_drop group_add devices ulimits sysctls "
+        "privileged no_init no_seccomp new_privileges");
     if (cgroups_->has("memory")) features.emplace_back("memory_bytes");
-    if (cgroups_->has("cpu")) features.emplace_back("cpu_millis");
+    if (cgroups_->limits_swap()) features.emplace_back("swap_bytes");
+    if (cgroups_->has("cpu")) features.insert(features.end(), {"cpu_millis", "cpu_shares"});
+    if (cgroups_->has_cpuset()) features.emplace_back("cpuset");
     return ProbeReply{.ready = true, .features = features};
   }
 
-  static Result<Nothing> preflight(const Call& /*call*/, const StartRequest& request) {
+  Result<Nothing> preflight(const Call& /*call*/, const StartRequest& request) {
     BERTH_TRY(confinement_for(request));
     BERTH_TRY(resolve_devices(request.devices));
     BERTH_TRY(check_bind_sources(request));
+    BERTH_TRY(check_mount_options(request));
+    BERTH_TRY(check_sharing(request));
+    if (cgroups_) BERTH_TRY(cgroups_->check(limits_of(request)));
     return Nothing{};
   }
 
@@ -95,12 +104,13 @@ class Native : public KeptBackend {
     if (!claim.fresh) return StartReply{request.id};
 
     Plan plan = BERTH_TRY(make_plan(call, request, claim.folder));
-    CgroupLimits limits{request.memory_bytes, request.cpu_millis, request.pids_limit};
-    if (limits.pids == 0)
-      limits.pids = settings_.default_pids_limit.value_or(request.no_default_limits ? 0 : usual_pids_limit);
+    CgroupLimits limits = limits_of(request);
+    const int64_t usual_pids = request.no_default_limits ? 0 : usual_pids_limit;
+    if (limits.pids == 0) limits.pids = settings_.default_pids_limit.value_or(usual_pids);
     if (!request.privileged) limits.devices = plan.devices;
     CgroupEntry cgroup = BERTH_TRY(cgroups_->create(request.id, limits));
     plan.cgroup_tasks = std::move(cgroup.tasks);
+    if (shares_processes(request)) plan.shared.cgroup = BERTH_TRY(cgroups_->members_of(request.id));
     const Fd launcher = BERTH_TRY(spawn_launcher(call, request, cgroup.folder));
 
     const auto briefed = brief_launcher(call, plan, launcher.get());
@@ -120,6 +130,10 @@ class Native : public KeptBackend {
   Result<ListReply> list(const Call& call, const ListRequest& request) {
     ListReply reply = BERTH_TRY(host().call(services::keeper_list, request, call));
     for (ListedInstance& instance : reply.instances) {
+      // Its keeper was killed. A workload with no init escapes that by changing its user.
+      if (instance.exit && !instance.exit->code && cgroups_) {
+        if (const auto members = cgroups_->members_of(instance.id)) kill_cgroup_members(members->get());
+      }
       // A workload that survived the loss of one process, and succeeded, was not killed for memory.
       if (instance.exit && instance.exit->code.value_or(0) != 0 && cgroups_) {
         instance.exit->out_of_memory = cgroups_->ran_out_of_memory(instance.id);
@@ -179,15 +193,17 @@ class Native : public KeptBackend {
 
   Result<> confine(Plan& plan, const Confinement& confinement) {
     plan.confinement = confinement;
-    if (confinement.filtered) plan.seccomp = BERTH_TRY(filters_.for_capabilities(confinement.capabilities));
+    if (confinement.filtered)
+      plan.seccomp = BERTH_TRY(filters_.for_capabilities(confinement.capabilities, confinement.rare_sockets));
     return {};
   }
 
   Result<Plan> make_plan(const Call& call, const StartRequest& request, const std::string& folder) {
     Plan plan{request, folder};
     plan.start.streams.reset();
+    BERTH_TRY(share_namespaces(host(), call, plan));
     // The launcher sets them through its own /proc. In the node's, each namespace used slows every later lookup.
-    if (!request.network_host) plan.start.sysctls.merge(usual_network_sysctls());
+    if (!request.network_host && !plan.shared.network) plan.start.sysctls.merge(usual_network_sysctls());
     plan.layers = BERTH_TRY(host().call(services::image_layers, {request.image.digest}, call)).folders;
     if (!request.lasting_root.empty()) plan.lasting_folder = BERTH_TRY(roots_->take(call, request));
     plan.cgroup_hierarchies = cgroups_->shown_hierarchies();
@@ -199,7 +215,7 @@ class Native : public KeptBackend {
     for (const VolumeMount& volume : request.volumes) {
       plan.volume_folders.push_back(BERTH_TRY(volumes_->ensure({volume.project, volume.name})));
     }
-    BERTH_TRY(confine(plan, BERTH_TRY(confinement_for(request))));
+    BERTH_TRY(confine(plan, BERTH_TRY(confinement_for(plan.start))));
     BERTH_TRY(write_file(cat(folder, '/', confinement_file), to_json(plan.confinement).text()));
     return plan;
   }
@@ -208,7 +224,8 @@ class Native : public KeptBackend {
     SocketPair sockets = BERTH_TRY(make_socket_pair());
     SpawnRequest spawn = SpawnRequest::for_launcher(request, {"berth-init"});
     spawn.program = launcher_;
-    spawn.namespaces = {Namespace::mount, Namespace::pid, Namespace::ipc, Namespace::uts};
+    spawn.namespaces = new_namespaces(request);
+    if (shares_processes(request)) spawn.argv.emplace_back(share_processes_command);
     spawn.cgroup = cgroup;
     spawn.descriptors.emplace_back(std::move(sockets.far));
     BERTH_TRY(host().call(services::keeper_spawn, spawn, call));
@@ -232,8 +249,8 @@ class Native : public KeptBackend {
 
   Result<> brief_launcher(const Call& call, const Plan& plan, int launcher) {
     BERTH_TRY(send_as(launcher, plan, call.deadline()));
-    Go go;
-    if (!plan.start.network_host) go.network = BERTH_TRY(make_network_namespace({}));
+    Go go{plan.shared.network};
+    if (!go.network && !plan.start.network_host) go.network = BERTH_TRY(make_network_namespace({}));
     if (plan.start.network) BERTH_TRY(host().call(services::network_wire, {plan.start.id, go.network}, call));
     return send_as(launcher, go, call.deadline());
   }

@@ -3,6 +3,7 @@
 
 #include "plugins/vmm/guests.hpp"
 #include "support/binds.hpp"
+#include "support/container/mount_options.hpp"
 #include "support/container/privileges.hpp"
 #include "support/files.hpp"
 #include "support/helper_programs.hpp"
@@ -66,12 +67,11 @@ class Vmm : public KeptBackend {
     BERTH_TRY(guests_->warm_up());
     guests_->tidy();
     Strings features = words(
-        "working_dir user hostname streams stdin tty log_limit network network_none hosts_file resolv_conf "
-        "memory_bytes pids_limit "
-        "disk_bytes read_only_root read_only_binds tmpfs shm_bytes cap_add cap_drop ulimits volumes files sysctls "
-        "no_init "
-        "no_seccomp new_privileges");
-    if (guests_->cgroups()->has("cpu")) features.emplace_back("cpu_millis");
+        "working_dir user hostname domain_name streams stdin tty log_limit no_log network network_none hosts_file "
+        "resolv_conf memory_bytes pids_limit no_default_limits oom_score_adj disk_bytes lasting_root read_only_root "
+        "read_only_binds tmpfs tmpfs_options shm_bytes volumes volume_subpath files cap_add cap_drop group_add ulimits "
+        "sysctls no_init no_seccomp new_privileges");
+    if (guests_->cgroups()->has("cpu")) features.insert(features.end(), {"cpu_millis", "cpu_shares"});
     return ProbeReply{.ready = true, .features = features};
   }
 
@@ -87,6 +87,8 @@ class Vmm : public KeptBackend {
     BERTH_TRY(shape_for(request, settings_));
     BERTH_TRY(container::confinement_for(request));
     BERTH_TRY(check_bind_sources(request));
+    BERTH_TRY(container::check_mount_options(request));
+    if (guests_->cgroups()) BERTH_TRY(guests_->cgroups()->check(container::limits_of(request)));
     return Nothing{};
   }
 
@@ -143,6 +145,9 @@ class Vmm : public KeptBackend {
     BERTH_TRY(guests_->export_volume(call, request));
     return Nothing{};
   }
+
+  Result<RootListReply> root_list(const Call& /*call*/, const Nothing& /*request*/) { return guests_->roots().list(); }
+  Result<Nothing> root_remove(const Call& call, const RootRef& root) { return guests_->roots().remove(call, root); }
 
  private:
   /// An unavailable backend is probed every few seconds, and each test makes a VM.

@@ -1,5 +1,7 @@
 #include "plugins/vmm/guests.hpp"
 
+#include <sys/file.h>
+
 #include "plugins/vmm/ext4.hpp"
 #include "support/base64.hpp"
 #include "support/container/privileges.hpp"
@@ -30,13 +32,13 @@ constexpr std::string_view kernel_arguments =
 
 }  // namespace
 
-Result<Shape> shape_for(const Sandbox& sandbox, const Settings& settings) {
-  const int64_t cpus = sandbox.cpu_millis > 0 ? (sandbox.cpu_millis + 999) / 1000 : settings.default_cpus;
+Result<Shape> shape_for(const StartRequest& request, const Settings& settings) {
+  const int64_t cpus = request.cpu_millis > 0 ? (request.cpu_millis + 999) / 1000 : settings.default_cpus;
   if (cpus > max_cpus) return invalid("a VM has at most ", max_cpus, " processors");
-  if (sandbox.volumes.size() > max_disks - first_volume_disk)
-    return invalid("a VM has at most ", max_disks - first_volume_disk, " volumes");
-  if (sandbox.disk_bytes > int64_t{1} << 43) return invalid("a VM has at most 8 TiB of disk");
-  const int64_t usable = sandbox.memory_bytes > 0 ? sandbox.memory_bytes : settings.default_memory_mib * mebibyte;
+  const size_t max_volumes = max_disks - first_volume_disk - (has_bind_disk(request) ? 1 : 0);
+  if (request.volumes.size() > max_volumes) return invalid("a VM has at most ", max_volumes, " volumes");
+  if (request.disk_bytes > int64_t{1} << 43) return invalid("a VM has at most 8 TiB of disk");
+  const int64_t usable = request.memory_bytes > 0 ? request.memory_bytes : settings.default_memory_mib * mebibyte;
   if (usable > int64_t{1} << 44) return invalid("a VM has at most 16 TiB of memory");
   return Shape{static_cast<int>(cpus), usable + usable / 32 + guest_overhead_bytes + cpus * 2 * mebibyte};
 }
@@ -47,10 +49,11 @@ Guests::Guests(Host host, Settings settings, const OpenRequest& open)
       kernel_(settings_, open.folder + "/kernel"),
       images_(open.folder + "/images"),
       volumes_(open.folder + "/volumes", settings_.volume_gib << 30),
+      roots_(host, open.folder + "/roots"),
       cgroups_(container::Cgroups::find(settings_.cgroup_parent, open.owner)) {}
 
 Result<> Guests::warm_up() {
-  BERTH_TRY(filters_.for_capabilities(BERTH_TRY(container::resolve_capabilities({}, {}))));
+  BERTH_TRY(filters_.for_capabilities(BERTH_TRY(container::resolve_capabilities({}, {})), true));
   return {};
 }
 
@@ -82,6 +85,20 @@ Result<MonitorOrder> Guests::order_for(const Call& call, const Shape& shape) {
                       .patience_ms = settings_.patience_seconds * 1000};
 }
 
+Result<Fd> Guests::lasting_disk(const Call& call, const StartRequest& start, int64_t free_bytes) const {
+  const std::string folder = BERTH_TRY(roots_.take(call, start));
+  const std::string path = folder + "/disk";
+  if (!exists(path)) {
+    const std::string unfinished = path + ".new";
+    BERTH_TRY(remove_tree(unfinished));
+    BERTH_TRY(write_ext4(unfinished, {free_bytes, true, {{disk_content, ""}}}, call.deadline()));
+    BERTH_TRY(Cache::publish(unfinished, path));
+  }
+  Fd disk = BERTH_TRY(open_file(path, O_RDWR));
+  if (::flock(disk.get(), LOCK_EX | LOCK_NB) != 0) return cannot("lock the disk of root ", start.lasting_root);
+  return disk;
+}
+
 Result<> Guests::add_disks(const Call& call, MonitorOrder& order, const std::string& folder) {
   StartRequest& start = order.guest.start;
   order.disks.push_back({BERTH_TRY(image_disk_of(call, start.image.digest))});
@@ -92,8 +109,16 @@ Result<> Guests::add_disks(const Call& call, MonitorOrder& order, const std::str
     const std::string name = cat("bind-", scratch.content.size());
     scratch.content[name] = std::exchange(bind.source, name);
   }
-  BERTH_TRY(write_ext4(folder + "/scratch", scratch, call.deadline()));
-  order.disks.push_back({BERTH_TRY(open_file(folder + "/scratch", O_RDWR))});
+  const auto add_scratch = [&]() -> Result<> {
+    BERTH_TRY(write_ext4(folder + "/scratch", scratch, call.deadline()));
+    order.disks.push_back({BERTH_TRY(open_file(folder + "/scratch", O_RDWR))});
+    return {};
+  };
+  if (start.lasting_root.empty()) {
+    BERTH_TRY(add_scratch());
+  } else {
+    order.disks.push_back({BERTH_TRY(lasting_disk(call, start, std::exchange(scratch.free_bytes, 0))), true});
+  }
 
   std::map<std::string, bool> writable;
   for (VolumeMount& volume : start.volumes) {
@@ -106,14 +131,13 @@ Result<> Guests::add_disks(const Call& call, MonitorOrder& order, const std::str
     }
     volume.no_copy = volume.no_copy || !writable[volume.name];
   }
-  return {};
+  return has_bind_disk(start) ? add_scratch() : Result<>();
 }
 
 Result<> Guests::boot(const Call& call, const Operation<SpawnRequest, SpawnReply>& how, SpawnRequest spawn,
-                      MonitorOrder order, int64_t cpu_millis) const {
-  const int64_t threads = order.cpus + std::ssize(order.disks) + 16;
-  const container::CgroupLimits limits{order.memory_bytes + order.memory_bytes / 128 + monitor_overhead_bytes,
-                                       cpu_millis, threads};
+                      MonitorOrder order, container::CgroupLimits limits) const {
+  limits.pids = order.cpus + std::ssize(order.disks) + 16;
+  limits.memory_bytes = order.memory_bytes + order.memory_bytes / 128 + monitor_overhead_bytes;
   if (!cgroups_) return cgroups_.error();
   const container::CgroupEntry cgroup = BERTH_TRY(cgroups_->create(spawn.id, limits));
   SocketPair sockets = BERTH_TRY(make_socket_pair());
@@ -134,8 +158,9 @@ Result<> Guests::start(const Call& call, const StartRequest& request, const std:
   const auto confinement = BERTH_TRY(container::confinement_for(request));
   GuestOrder& guest = order.guest = {request, confinement};
   guest.start.streams.reset();
+  for (PlacedFile& file : guest.start.files) file.source.clear();
   if (guest.confinement.filtered) {
-    const SharedFd filter = BERTH_TRY(filters_.for_capabilities(guest.confinement.capabilities));
+    const SharedFd filter = BERTH_TRY(filters_.for_capabilities(confinement.capabilities, confinement.rare_sockets));
     guest.seccomp_b64 =
         base64_encode(BERTH_TRY(FileReader(filter.get(), 0, ::lseek(filter.get(), 0, SEEK_END)).rest(mebibyte)));
   }
@@ -146,7 +171,7 @@ Result<> Guests::start(const Call& call, const StartRequest& request, const std:
   }
   order.listener = BERTH_TRY(listen_unix(folder + monitor_socket, 0600));
   return boot(call, services::keeper_spawn, SpawnRequest::for_launcher(request, {}), std::move(order),
-              request.cpu_millis);
+              {.cpu_millis = request.cpu_millis, .cpu_shares = request.cpu_shares});
 }
 
 Result<Message> Guests::ask(const Call& call, const std::string& id, const Message& request) const {
@@ -162,7 +187,7 @@ Result<Message> Guests::ask(const Call& call, const std::string& id, const Messa
 }
 
 Result<> Guests::export_volume(const Call& call, const VolumeTransfer& transfer) {
-  MonitorOrder order = BERTH_TRY(order_for(call, BERTH_TRY(shape_for({.memory_bytes = 256 * mebibyte}, settings_))));
+  MonitorOrder order = BERTH_TRY(order_for(call, BERTH_TRY(shape_for({{.memory_bytes = 256 * mebibyte}}, settings_))));
   order.guest.export_volume = true;
   order.disks.push_back({BERTH_TRY(volumes_.open(transfer)), true});
   struct stat disk {};
@@ -175,7 +200,7 @@ Result<> Guests::export_volume(const Call& call, const VolumeTransfer& transfer)
   auto exported = [&]() -> Result<> {
     SpawnRequest spawn{
         .id = name, .streams = Streams{{}, std::move(output.write), std::move(errors.write), std::move(control.far)}};
-    BERTH_TRY(boot(call, services::keeper_exec, std::move(spawn), std::move(order), 0));
+    BERTH_TRY(boot(call, services::keeper_exec, std::move(spawn), std::move(order), {}));
     BERTH_TRY(FileReader(output.read.get()).drain([&](std::string_view piece) {
       return write_all(transfer.tar.get(), piece, call.deadline());
     }));

@@ -6,6 +6,7 @@
 #include "plugins/vmm/kernel.hpp"
 #include "plugins/vmm/volumes.hpp"
 #include "support/container/cgroups.hpp"
+#include "support/container/lasting_roots.hpp"
 #include "support/container/seccomp_filter.hpp"
 
 namespace berth::vmm {
@@ -16,7 +17,7 @@ struct Shape {
 };
 
 /// The machine for a workload: what it may use, and room for the guest's kernel.
-Result<Shape> shape_for(const Sandbox& sandbox, const Settings& settings);
+Result<Shape> shape_for(const StartRequest& request, const Settings& settings);
 
 /// Makes what a guest boots from, and starts its monitor. Any thread.
 class Guests {
@@ -25,6 +26,7 @@ class Guests {
 
   Kernel& kernel() { return kernel_; }
   [[nodiscard]] const Volumes& volumes() const { return volumes_; }
+  [[nodiscard]] const container::LastingRoots& roots() const { return roots_; }
   [[nodiscard]] const Result<container::Cgroups>& cgroups() const { return cgroups_; }
 
   /// Compiles the usual system call filter, so that the first start need not.
@@ -42,15 +44,18 @@ class Guests {
 
  private:
   Result<MonitorOrder> order_for(const Call& call, const Shape& shape);
+  Result<Fd> lasting_disk(const Call& call, const StartRequest& start, int64_t free_bytes) const;
   Result<> add_disks(const Call& call, MonitorOrder& order, const std::string& folder);
+  /// `limits` need give only the share of the processors.
   Result<> boot(const Call& call, const Operation<SpawnRequest, SpawnReply>& how, SpawnRequest spawn,
-                MonitorOrder order, int64_t cpu_millis) const;
+                MonitorOrder order, container::CgroupLimits limits) const;
 
   Host host_;
   Settings settings_;
   Kernel kernel_;
   Cache images_;
   Volumes volumes_;
+  container::LastingRoots roots_;
   Result<container::Cgroups> cgroups_;
   container::SeccompFilters filters_;
 };

@@ -158,10 +158,14 @@ void run_as_visitor(const Launch& launch, int terminal) {
   const pid_t command = fork_or_fail(launch);
   if (command == 0) {
     ::setsid();
-    if (terminal >= 0 && !take_terminal(terminal)) fail_launch(exit_launch_failed, "cannot take a terminal");
+    if (terminal >= 0 && !take_terminal(terminal))
+      fail_launch(exit_launch_failed, "cannot take a terminal", launch.witness);
+    if (const auto named = launch.names_process ? report_process() : Result<>(); !named)
+      fail_launch(exit_launch_failed, named.error().message, launch.witness);
     execute_alone(launch);
   }
   ::close(start_report_fd);
+  if (launch.witness >= 0) ::close(launch.witness);
   supervise(command, signals);
 }
 

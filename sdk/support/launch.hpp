@@ -5,6 +5,8 @@
 //   terminal             with the master side of its terminal attached
 //   process              with a pidfd attached: signals go there, and not to the program that the keeper started
 //   hold                 with descriptors attached, which the keeper closes in order once the exit is on record
+//   cgroup               with its cgroup's folder attached: what is left in that is killed when the launcher ends
+//   signal N             it came too early for the workload, and is to be sent again once that runs
 //   executing            just before exec. If nothing follows, the workload started.
 //   failed CODE MESSAGE  it never started
 // On descriptor 4, after the last of the output:
@@ -30,9 +32,10 @@ inline constexpr int exit_no_such_command = 127;
 struct Launch {
   Strings argv;
   Strings env;
-  int program = -1;           ///< An open file to run in place of argv[0].
-  int witness = -1;           ///< A close-on-exec socket that is also sent the message of a failure.
-  bool private_init = false;  ///< The init's memory has held something that the workload may not read.
+  int program = -1;            ///< An open file to run in place of argv[0].
+  int witness = -1;            ///< A close-on-exec socket that is also sent the message of a failure.
+  bool private_init = false;   ///< The init's memory has held something that the workload may not read.
+  bool names_process = false;  ///< For run_as_visitor(): the child is reported as the instance's process.
 };
 
 /// Sends one report. A keeper that has gone is no error.

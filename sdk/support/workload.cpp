@@ -8,6 +8,7 @@
 
 #include <csignal>
 
+#include "support/cgroup_members.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
 #include "support/process.hpp"
@@ -117,6 +118,9 @@ void Workload::read_start_report() {
   const auto [kind, rest] = cut(report, ' ');
   if (report.empty()) start_reports.reset();
   if (kind == "executing") executing = true;
+  if (kind == "executing") early_signals.note_start();
+  if (kind == "signal") early_signals.add(parse_integer<int>(rest.value_or("")).value_or(0));
+  if (kind == "cgroup" && !descriptors.empty()) cgroup = descriptors.front();
   if (kind == "terminal" && !descriptors.empty()) terminal = descriptors.front();
   if (kind == "process" && !descriptors.empty()) inner = descriptors.front();
   if (kind == "hold") held.insert(held.end(), descriptors.begin(), descriptors.end());
@@ -131,6 +135,14 @@ std::optional<ExitRecord> Workload::read_exit_report() {
   return executing && !failure ? reported : std::nullopt;
 }
 
+void Workload::signal(int number) {
+  if (inner) signal_pidfd(inner.get(), number);
+  if (inner && number != SIGKILL) return;
+  const bool can_be_lost = number != SIGKILL && number != SIGSTOP && number != SIGCONT;
+  if (can_be_lost && early_signals.would_be_lost(pid, number)) return early_signals.add(number);
+  ::kill(pid, number);  // Not yet reaped, so the pid is its own.
+}
+
 ExitRecord Workload::reap() {
   ::kill(-pid, SIGKILL);
   int wait_status = 0;
@@ -138,6 +150,11 @@ ExitRecord Workload::reap() {
   ended = {};
   while (start_reports) read_start_report();
   if (inner) signal_pidfd(std::exchange(inner, {}).get(), SIGKILL);
+  early_signals = {};
+  // One that is stuck in the kernel is left for destroy.
+  for (const Deadline timeout = Deadline::in(std::chrono::seconds(2)); cgroup && kill_cgroup_members(cgroup.get());) {
+    if (!timeout.pause(std::chrono::milliseconds(1))) break;
+  }
   read_exit_report();
   ExitRecord exit = failure.value_or(reported.value_or(exit_from(wait_status)));
   if (!executing && !failure) {

@@ -2,6 +2,8 @@
 
 #include <berth/services.hpp>
 
+#include "support/early_signals.hpp"
+
 namespace berth {
 
 /// A child that runs a workload or its launcher, and the parent's ends of its descriptors. None of them blocks.
@@ -19,12 +21,18 @@ struct Workload {
   std::optional<ExitRecord> failure;
   std::optional<ExitRecord> reported;  ///< How its launcher says that it ended.
   std::vector<SharedFd> held;          ///< What its launcher asked to have kept open until its exit is on record.
+  SharedFd cgroup;                     ///< If its launcher named one.
+  EarlySignals early_signals;
 
   /// When `start_reports` is readable.
   void read_start_report();
   /// When `exit_reports` is readable, which it then closes. Returns how the workload ended, if that is known now.
   std::optional<ExitRecord> read_exit_report();
-  /// Waits for it, and kills what it left in its process group.
+  /// Not after reap().
+  void signal(int number);
+  /// When the timer of `early_signals` is readable.
+  void deliver_early_signals() { early_signals.deliver(pid, static_cast<bool>(start_reports)); }
+  /// Waits for it, and kills what it left in its process group and `cgroup`.
   ExitRecord reap();
 };
 

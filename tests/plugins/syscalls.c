@@ -17,5 +17,8 @@ int main(void) {
   show("vsock", socket(AF_VSOCK, SOCK_STREAM, 0));
   show("user-namespace", syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0));
   show("inet", socket(AF_INET, SOCK_STREAM, 0));
+  show("key-socket", socket(AF_KEY, SOCK_RAW, -1));
+  show("bpf", syscall(SYS_bpf, -1, NULL, 0));
+  show("statmount", syscall(457, NULL, NULL, 0, -1));
   return 0;
 }

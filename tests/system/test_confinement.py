@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import job_specs
 from harness.checks import cgroups_of
 from harness.processes import wait_until
 from harness.projects import service
@@ -62,6 +63,28 @@ def test_processes_are_limited_by_default_and_the_limit_cannot_be_raised(node):
 def test_the_cpu_limit_throttles(node):
     stat = "cat /sys/fs/cgroup/cpu.stat /sys/fs/cgroup/cpu/cpu.stat 2>/dev/null"
     node.sh(f"until {stat} | grep -q 'nr_throttled [1-9]'; do :; done", "--cpus", "0.2", "--timeout", "30s")
+
+
+def test_processors_weight_and_swap_are_set_and_only_a_cpuset_gets_its_cgroup(node):
+    last = max(os.sched_getaffinity(0))
+    files = "cpu/cpu.shares memory/memory.memsw.limit_in_bytes cpu.weight memory.swap.max"
+    script = f"awk '/Cpus_allowed_list/ {{print $2}}' /proc/self/status; cd /sys/fs/cgroup; cat {files}; true"
+    limits = {"cpuset": str(last), "cpu_shares": 512, "memory_bytes": 32 << 20, "swap_bytes": 16 << 20}
+    seen = [int(number) for number in job_specs.output(node, script, **limits).split()]
+    assert seen in ([last, 512, 48 << 20], [last, 50, 16 << 20])
+    assert "this node lacks" in job_specs.refusal(node, cpuset="0-9999")
+    assert "cpuset" in job_specs.refusal(node, cpuset="1-0")
+    job = node.detach("echo up; sleep 600")
+    node.await_log(job, "up")
+    assert not list(Path("/sys/fs/cgroup/cpuset").glob(f"berth/{job}.*"))
+    node.berth("abort", "-s", "KILL", job)
+
+
+def test_the_cgroups_that_a_privileged_container_makes_go_with_it(node):
+    script = "cd /sys/fs/cgroup; cd pids 2>/dev/null; mkdir -p own/deeper"
+    job_specs.output(node, script, privileged=True)
+    job = node.last_job()["id"]
+    wait_until(lambda: not any(job in cgroup for cgroup in cgroups_of("berth")), "its cgroups to go")
 
 
 def test_mounting_and_new_namespaces_are_refused(node):

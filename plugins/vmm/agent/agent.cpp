@@ -33,7 +33,7 @@ void Agent::begin(uint32_t id, Result<Workload> started) {
 void Agent::steer(Session& session, const Message& message) {
   if (session.exit) return;
   if (!session.announced) return session.early.push_back(message);
-  if (message.signal != 0) ::kill(session.workload.pid, message.signal);
+  if (message.signal != 0) session.workload.signal(message.signal);
   if (message.hang_up) session.workload.exit_reports.reset();
   if (message.resize) {
     const winsize size{message.resize->rows, message.resize->columns, 0, 0};
@@ -69,6 +69,7 @@ void Agent::end(uint32_t id, Session& session, ExitRecord exit) {
   }
   channel_.drop(stream_of(id, STDIN_FILENO));
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) channel_.wind_up(stream_of(id, stream));
+  session.workload.held.clear();
   session.exit = id == main_session && container_ ? container_->finish(std::move(exit)) : std::move(exit);
 }
 
@@ -95,13 +96,15 @@ Error Agent::run() {
     for (const auto& [id, session] : sessions_) {
       watched.push_back({session.workload.start_reports.get(), POLLIN, 0});
       watched.push_back({session.workload.ended.get(), POLLIN, 0});
+      watched.push_back({session.workload.early_signals.timer(), POLLIN, 0});
     }
     const auto messages = channel_.step(watched);
     if (!messages) return messages.error();
     auto state = watched.begin();
     for (auto& [id, session] : sessions_) {
+      if (state[2].revents != 0) session.workload.deliver_early_signals();
       advance(id, session, state[0].revents != 0, state[1].revents != 0);
-      state += 2;
+      state += 3;
     }
     for (const Message& message : *messages) obey(message);
     std::erase_if(sessions_, [this](const auto& entry) {

@@ -23,9 +23,13 @@ Result<SharedFd> as_file(const std::string& content) {
 Result<> GuestContainer::mount_disks() {
   StartRequest& start = plan_.start;
   plan_.layers = {cat(BERTH_TRY(mount_disk(image_disk, true)), '/', disk_content)};
-  const std::string scratch = BERTH_TRY(mount_disk(scratch_disk, false, "nobarrier"));
+  const bool lasting = !start.lasting_root.empty();
+  const std::string scratch = BERTH_TRY(mount_disk(scratch_disk, false, lasting ? "" : "nobarrier"));
   plan_.folder = cat(scratch, '/', disk_content);
-  for (Bind& bind : start.read_only_binds) bind.source = cat(scratch, '/', bind.source);
+  if (lasting) {
+    plan_.lasting_folder = plan_.folder;
+    writable_disks_.push_back(scratch);
+  }
   std::map<std::string, std::string> mounted;
   for (const VolumeMount& volume : start.volumes) {
     if (!mounted.contains(volume.name)) {
@@ -38,6 +42,9 @@ Result<> GuestContainer::mount_disks() {
     }
     plan_.volume_folders.push_back(mounted[volume.name]);
   }
+  const std::string binds =
+      has_bind_disk(start) ? BERTH_TRY(mount_disk(first_volume_disk + mounted.size(), true)) : scratch;
+  for (Bind& bind : start.read_only_binds) bind.source = cat(binds, '/', bind.source);
   return {};
 }
 
@@ -55,8 +62,8 @@ Result<GuestContainer> GuestContainer::prepare(const GuestOrder& order) {
   plan.devices = BERTH_TRY(container::resolve_devices({}));
   if (order.confinement.filtered) plan.seccomp = BERTH_TRY(as_file(BERTH_TRY(base64_decode(order.seccomp_b64))));
   made.cgroups_ = BERTH_TRY(container::Cgroups::find("berth", "guest"));
-  const container::CgroupLimits limits{plan.start.memory_bytes, plan.start.cpu_millis, plan.start.pids_limit,
-                                       plan.devices};
+  container::CgroupLimits limits = container::limits_of(plan.start);
+  limits.devices = plan.devices;
   made.cgroup_ = BERTH_TRY(made.cgroups_.create(cgroup_name, limits)).folder;
   return made;
 }

@@ -19,7 +19,8 @@ class GuestContainer {
   Result<Workload> start();
   Result<Workload> exec(const ExecRequest& request, bool open_stdin) const;
   [[nodiscard]] std::optional<StatsReply> usage() const;
-  /// Once the workload has ended: saves its volumes, and says what that and its cgroup add to how it ended.
+  /// Once the workload has ended: saves its volumes and any lasting root, and says what that and its cgroup add to how
+  /// it ended.
   [[nodiscard]] ExitRecord finish(ExitRecord exit) const;
 
  private:

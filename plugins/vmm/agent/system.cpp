@@ -84,7 +84,7 @@ Result<std::string> mount_disk(size_t index, bool read_only, const char* options
 
 Result<> put_away_disk(const std::string& mount_point) {
   if (::syncfs(BERTH_TRY(open_file(mount_point, O_RDONLY | O_DIRECTORY)).get()) != 0)
-    return cannot("write a volume's data");
+    return cannot("write the workload's data to its disk");
   ::mount(nullptr, mount_point.c_str(), nullptr, MS_REMOUNT | MS_RDONLY,
           nullptr);  // Failing that, its journal is replayed.
   return {};

@@ -14,16 +14,21 @@ namespace berth::vmm {
 inline constexpr int protocol_version = 1;
 
 /// Disks come in this order, and volumes after them. Each has its files in this folder, beside lost+found.
+/// A lasting root is the scratch disk. The copies of binds are made anew for each start, so they then have a last disk.
 enum : size_t { image_disk, scratch_disk, first_volume_disk };
 inline constexpr const char* disk_content = container::volume_content;
 /// The guest names disks from vda to vdz.
 inline constexpr size_t max_disks = 26;
 
+inline bool has_bind_disk(const StartRequest& start) {
+  return !start.lasting_root.empty() && !start.read_only_binds.empty();
+}
+
 /// SIGKILL would take the guest's unwritten data with it. This has a monitor kill the workload instead.
 inline constexpr int kill_workload_signal = SIGPWR;
 
 struct GuestOrder {
-  StartRequest start;  ///< Its binds' sources are on the scratch disk.
+  StartRequest start;  ///< Its binds' sources are on the scratch disk, or on their own.
   container::Confinement confinement;
   std::string seccomp_b64;
   std::string gateway_mac;

@@ -4,8 +4,9 @@
 #include <sys/mount.h>
 #include <sys/vfs.h>
 
-#include <csignal>
+#include <set>
 
+#include "support/cgroup_members.hpp"
 #include "support/container/device_rules.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -38,13 +39,28 @@ Result<> set_if_present(const std::string& path, const std::string& value) {
 
 int64_t quota_of(const CgroupLimits& limits) { return limits.cpu_millis * cpu_period_us / 1000; }
 
-void kill_members(const std::string& cgroup) {
-  for (const std::string& pid : words(read_file(cgroup + "/cgroup.procs").value_or(""))) {
-    if (const pid_t number = parse_integer<pid_t>(pid).value_or(0); number > 1) ::kill(number, SIGKILL);
+/// In proportion, so that v1's default of 1024 is v2's of 100.
+int64_t weight_of(const CgroupLimits& limits) { return std::clamp<int64_t>(limits.cpu_shares * 100 / 1024, 1, 10000); }
+
+/// From a list such as 0-2,4.
+Result<std::set<uint16_t>> parse_cpus(std::string_view list) {
+  std::set<uint16_t> cpus;
+  for (const std::string& range : split(list, ',')) {
+    const auto [from, to] = cut(range, '-');
+    const auto first = parse_integer<uint16_t>(from);
+    const auto last = parse_integer<uint16_t>(to.value_or(from));
+    if (!first || !last || *first > *last) return invalid("cpuset ", quote(list), " is not a list such as 0-2,4");
+    for (int cpu = *first; cpu <= *last; ++cpu) cpus.insert(static_cast<uint16_t>(cpu));
   }
+  return cpus;
 }
 
 }  // namespace
+
+CgroupLimits limits_of(const Sandbox& sandbox) {
+  return {sandbox.memory_bytes, sandbox.cpu_millis, sandbox.pids_limit, std::nullopt,
+          sandbox.cpuset,       sandbox.cpu_shares, sandbox.swap_bytes};
+}
 
 Result<Cgroups> Cgroups::find(std::string parent, std::string owner) {
   if (parent.find("..") != std::string::npos) return invalid("cgroup_parent must not hold \"..\"");
@@ -79,9 +95,9 @@ Result<> Cgroups::find_v1() {
       // Java gives up on finding its limits unless it sees cpuset too.
       const bool read_by_programs = controller == "cpuset" || (used && controller != "devices");
       if (read_by_programs && !contains(shown_, hierarchy)) shown_.push_back(hierarchy);
-      if (!used) continue;
+      if (!used && controller != "cpuset") continue;
       if (!is_mount_of(root, CGROUP_SUPER_MAGIC)) root = BERTH_TRY(mount_detached("cgroup", split(hierarchy, ',')));
-      roots_[controller] = root;
+      (used ? roots_[controller] : cpuset_root_) = root;
     }
   }
   return {};
@@ -91,10 +107,12 @@ Result<> Cgroups::find_v2() {
   unified_ = true;
   roots_.clear();
   shown_.clear();
+  cpuset_root_.clear();
   const bool mounted = is_mount_of(usual_place, CGROUP2_SUPER_MAGIC);
   const std::string root = mounted ? usual_place : BERTH_TRY(mount_detached("cgroup2", BERTH_TRY(options_of_v2())));
   for (const std::string& controller : words(BERTH_TRY(read_file(root + "/cgroup.controllers")))) {
     if (contains(used_controllers, controller)) roots_[controller] = root;
+    if (controller == "cpuset") cpuset_root_ = root;
   }
   return {};
 }
@@ -109,6 +127,49 @@ Strings Cgroups::distinct_roots() const {
     if (!contains(roots, root)) roots.push_back(root);
   }
   return roots;
+}
+
+Strings Cgroups::all_roots() const {
+  Strings roots = distinct_roots();
+  if (has_cpuset() && !contains(roots, cpuset_root_)) roots.push_back(cpuset_root_);
+  return roots;
+}
+
+bool Cgroups::limits_swap() const {
+  if (!has("memory")) return false;
+  if (!unified_) return exists(roots_.find("memory")->second + "/memory.memsw.limit_in_bytes");
+  // The root of v2 has no such file to look for.
+  return exists("/proc/swaps") && !contains(words(read_file("/proc/cmdline").value_or("")), "swapaccount=0");
+}
+
+Result<> Cgroups::check(const CgroupLimits& limits) const {
+  if (limits.cpu_shares != 0 && (limits.cpu_shares < 2 || limits.cpu_shares > 262144))
+    return invalid("cpu_shares must be from 2 to 262144");
+  if (limits.swap_bytes > 0 && limits.memory_bytes <= 0) return invalid("a limit on swap needs a limit on memory");
+  if (limits.cpuset.empty()) return {};
+  if (!has_cpuset()) return fail(Status::unsupported, "the cgroup controller cpuset is missing");
+  const auto wanted = BERTH_TRY(parse_cpus(limits.cpuset));
+  const std::string listed =
+      BERTH_TRY(read_file(cpuset_root_ + (unified_ ? "/cpuset.cpus.effective" : "/cpuset.effective_cpus")));
+  const auto present = BERTH_TRY(parse_cpus(trim(listed)));
+  if (std::includes(present.begin(), present.end(), wanted.begin(), wanted.end())) return {};
+  return invalid("cpuset ", quote(limits.cpuset), " names a processor that this node lacks; it has ", trim(listed));
+}
+
+Result<> Cgroups::confine_to_cpus(const std::string& id, const std::string& cpuset) const {
+  const std::string path = under(cpuset_root_, id);
+  BERTH_TRY(make(cpuset_root_, id));
+  std::string level = cpuset_root_;
+  for (const std::string& step : split(path.substr(level.size() + 1), '/')) {
+    const std::string above = std::exchange(level, cat(level, '/', step));
+    if (unified_) BERTH_TRY(write_setting(above + "/cgroup.subtree_control", "+cpuset"));
+    // On v1 a new cgroup has neither processors nor memory until it is given some of its parent's.
+    for (const char* file : {"/cpuset.cpus", "/cpuset.mems"}) {
+      if (!unified_ && trim(BERTH_TRY(read_file(level + file))).empty())
+        BERTH_TRY(write_setting(level + file, BERTH_TRY(read_file(above + file))));
+    }
+  }
+  return write_setting(path + "/cpuset.cpus", cpuset);
 }
 
 Result<> Cgroups::make(const std::string& root, const std::string& id) const {
@@ -130,9 +191,11 @@ Result<> Cgroups::make(const std::string& root, const std::string& id) const {
 Result<> Cgroups::limit_v1(const std::string& id, const CgroupLimits& limits) const {
   if (limits.memory_bytes > 0) {
     BERTH_TRY(write_setting(path_of("memory", id) + "/memory.limit_in_bytes", cat(limits.memory_bytes)));
-    BERTH_TRY(set_if_present(path_of("memory", id) + "/memory.memsw.limit_in_bytes", cat(limits.memory_bytes)));
-    BERTH_TRY(write_setting(path_of("memory", id) + "/memory.swappiness", "0"));
+    const std::string with_swap = limits.swap_bytes < 0 ? "-1" : cat(limits.memory_bytes + limits.swap_bytes);
+    BERTH_TRY(set_if_present(path_of("memory", id) + "/memory.memsw.limit_in_bytes", with_swap));
+    if (limits.swap_bytes == 0) BERTH_TRY(write_setting(path_of("memory", id) + "/memory.swappiness", "0"));
   }
+  if (limits.cpu_shares > 0) BERTH_TRY(write_setting(path_of("cpu", id) + "/cpu.shares", cat(limits.cpu_shares)));
   if (limits.cpu_millis > 0) BERTH_TRY(write_setting(path_of("cpu", id) + "/cpu.cfs_quota_us", cat(quota_of(limits))));
   if (!limits.devices) return {};
   BERTH_TRY(write_setting(path_of("devices", id) + "/devices.deny", "a"));
@@ -147,8 +210,9 @@ Result<> Cgroups::limit_v2(const std::string& id, const CgroupLimits& limits) co
   const std::string path = path_of("pids", id);
   if (limits.memory_bytes > 0) {
     BERTH_TRY(write_setting(path + "/memory.max", cat(limits.memory_bytes)));
-    BERTH_TRY(set_if_present(path + "/memory.swap.max", "0"));
+    BERTH_TRY(set_if_present(path + "/memory.swap.max", limits.swap_bytes < 0 ? "max" : cat(limits.swap_bytes)));
   }
+  if (limits.cpu_shares > 0) BERTH_TRY(write_setting(path + "/cpu.weight", cat(weight_of(limits))));
   return limits.cpu_millis > 0 ? write_setting(path + "/cpu.max", cat(quota_of(limits), ' ', cpu_period_us))
                                : Result<>();
 }
@@ -160,14 +224,21 @@ Result<SharedFd> Cgroups::folder_of(const std::string& id) const {
 
 Result<std::vector<SharedFd>> Cgroups::tasks_of(const std::string& id) const {
   std::vector<SharedFd> tasks;
-  for (const std::string& root : unified_ ? Strings{} : distinct_roots()) {
+  for (const std::string& root : unified_ ? Strings{} : all_roots()) {
+    if (root == cpuset_root_ && !exists(under(root, id))) continue;
     tasks.emplace_back(BERTH_TRY(open_file(under(root, id) + "/tasks", O_WRONLY)));
   }
   return tasks;
 }
 
+Result<Fd> Cgroups::members_of(const std::string& id) const {
+  return open_file(path_of("pids", id), O_PATH | O_DIRECTORY);
+}
+
 Result<CgroupEntry> Cgroups::create(const std::string& id, const CgroupLimits& limits) const {
+  BERTH_TRY(check(limits));
   for (const std::string& root : distinct_roots()) BERTH_TRY(make(root, id));
+  if (!limits.cpuset.empty()) BERTH_TRY(confine_to_cpus(id, limits.cpuset));
   if (limits.pids > 0) BERTH_TRY(write_setting(path_of("pids", id) + "/pids.max", cat(limits.pids)));
   BERTH_TRY(unified_ ? limit_v2(id, limits) : limit_v1(id, limits));
   CgroupEntry entry;
@@ -198,11 +269,14 @@ Result<StatsReply> Cgroups::usage_of(const std::string& id) const {
 }
 
 Result<> Cgroups::remove(const std::string& id, const Deadline& deadline) const {
-  for (const std::string& root : distinct_roots()) {
+  for (const std::string& root : all_roots()) {
     const std::string path = under(root, id);
     while (::rmdir(path.c_str()) != 0 && errno != ENOENT) {
       if (errno != EBUSY) return cannot("remove the cgroup ", path);
-      kill_members(path);
+      if (const auto cgroup = open_file(path, O_PATH | O_DIRECTORY)) {
+        kill_cgroup_members(cgroup->get());
+        remove_child_cgroups(cgroup->get());
+      }
       BERTH_TRY(deadline.pause(std::chrono::milliseconds(2)).within("the cgroup ", path, " still has processes"));
     }
   }
@@ -210,7 +284,7 @@ Result<> Cgroups::remove(const std::string& id, const Deadline& deadline) const 
 }
 
 void Cgroups::tidy() const {
-  for (const std::string& root : distinct_roots()) ::rmdir(cat(root, '/', parent_).c_str());
+  for (const std::string& root : all_roots()) ::rmdir(cat(root, '/', parent_).c_str());
 }
 
 }  // namespace berth::container

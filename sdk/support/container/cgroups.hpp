@@ -11,7 +11,13 @@ struct CgroupLimits {
   int64_t cpu_millis = 0;
   int64_t pids = 0;                                ///< Zero is no limit, for each of the three.
   std::optional<std::vector<DeviceNode>> devices;  ///< None allows all.
+  std::string cpuset;                              ///< These three are as in `start`.
+  int64_t cpu_shares = 0;
+  int64_t swap_bytes = 0;
 };
+
+/// All but the devices.
+CgroupLimits limits_of(const Sandbox& sandbox);
 
 /// How a process gets into an instance's cgroup.
 struct CgroupEntry {
@@ -27,11 +33,17 @@ class Cgroups {
   [[nodiscard]] bool has(std::string_view controller) const { return roots_.contains(controller); }
   /// The v1 hierarchies that programs read their limits from, such as "cpu,cpuacct". None on v2.
   [[nodiscard]] const Strings& shown_hierarchies() const { return shown_; }
+  [[nodiscard]] bool has_cpuset() const { return !cpuset_root_.empty(); }
+  [[nodiscard]] bool limits_swap() const;
 
+  /// Fails, naming the cause, on limits that the kernel would refuse or not hold to.
+  Result<> check(const CgroupLimits& limits) const;
   Result<CgroupEntry> create(const std::string& id, const CgroupLimits& limits) const;
   /// The two parts of the entry to one that exists.
   Result<SharedFd> folder_of(const std::string& id) const;
   Result<std::vector<SharedFd>> tasks_of(const std::string& id) const;
+  /// A folder that lists its processes, on either version.
+  Result<Fd> members_of(const std::string& id) const;
   [[nodiscard]] bool ran_out_of_memory(const std::string& id) const;
   Result<StatsReply> usage_of(const std::string& id) const;
   /// Kills whatever is still in it. Succeeds if there is none.
@@ -51,6 +63,9 @@ class Cgroups {
   [[nodiscard]] int64_t figure(std::string_view controller, const std::string& id, std::string_view file,
                                std::string_view key = {}) const;
   [[nodiscard]] Strings distinct_roots() const;
+  /// With that of cpuset, which on v1 has only the instances that ask for one.
+  [[nodiscard]] Strings all_roots() const;
+  Result<> confine_to_cpus(const std::string& id, const std::string& cpuset) const;
   Result<> make(const std::string& root, const std::string& id) const;
   Result<> limit_v1(const std::string& id, const CgroupLimits& limits) const;
   Result<> limit_v2(const std::string& id, const CgroupLimits& limits) const;
@@ -59,6 +74,7 @@ class Cgroups {
   std::string owner_;
   bool unified_ = false;
   std::map<std::string, std::string, std::less<>> roots_;  ///< By controller.
+  std::string cpuset_root_;  ///< Apart, so that an instance with no cpuset does not pay for the controller.
   Strings shown_;
   std::vector<Fd> mounts_;
 };

@@ -33,16 +33,45 @@ Result<> join_network() {
   return {};
 }
 
+Result<> share_namespaces(const Plan& plan) {
+  const Shared& shared = plan.shared;
+  if (shared.ipc && ::setns(shared.ipc.get(), CLONE_NEWIPC) != 0) return cannot("enter the IPC namespace");
+  // This moves only its children, so the processes there never see the launcher.
+  if (shared.processes && ::setns(shared.processes.get(), CLONE_NEWPID) != 0) return cannot("enter the PID namespace");
+  if (shared.cgroup) BERTH_TRY(send_with_descriptors(start_report_fd, "cgroup", std::array{shared.cgroup.get()}));
+  return {};
+}
+
+Result<> set_names(const StartRequest& start) {
+  if (start.uts_host) return {};
+  if (!start.hostname.empty() && ::sethostname(start.hostname.data(), start.hostname.size()) != 0)
+    return cannot("set the host name");
+  if (!start.domain_name.empty() && ::setdomainname(start.domain_name.data(), start.domain_name.size()) != 0)
+    return cannot("set the domain name");
+  return {};
+}
+
+Result<> set_oom_score(int adjustment) {
+  if (adjustment == 0) return {};
+  auto set = write_setting("/proc/self/oom_score_adj", cat(adjustment));
+  if (set || set.error().system_code != EACCES) return set;
+  return invalid("oom_score_adj of ", adjustment, " needs the capability SYS_RESOURCE, which berthd lacks");
+}
+
 /// Returns the new root.
-Result<Fd> build_file_system(const Plan& plan) {
+Result<Fd> build_container(const Plan& plan) {
+  BERTH_TRY(share_namespaces(plan));
+  BERTH_TRY(set_names(plan.start));
+  DetachedMounts binds = BERTH_TRY(clone_binds(plan.start));
   BERTH_TRY(plan.lasting_folder.empty() ? mount_overlay(plan.folder, plan.layers)
                                         : mount_lasting_overlay(plan.folder, plan.layers, plan.lasting_folder));
-  const auto mounts = BERTH_TRY(prepare_mounts(plan));
+  const auto mounts = BERTH_TRY(prepare_mounts(plan, std::move(binds)));
   Fd root = BERTH_TRY(enter_root(plan.folder));
   BERTH_TRY(write_name_files(root.get(), plan.start));
+  BERTH_TRY(add_container_files(root.get()));
   BERTH_TRY(mount_dev(root.get(), plan));
   BERTH_TRY(join_network());
-  BERTH_TRY(mount_proc(plan.start));
+  BERTH_TRY(mount_proc(plan));
   BERTH_TRY(mount_sys(plan));
   BERTH_TRY(attach_mounts(root.get(), mounts));
   const Fd working = BERTH_TRY(make_folders_in_root(root.get(), plan.start.working_dir).within("the working folder"));
@@ -70,33 +99,61 @@ Result<> die_with_keeper() {
   return {};
 }
 
+Result<User> user_for(int root, const Plan& plan) {
+  User user = BERTH_TRY(resolve_user_in(root, plan.start.user));
+  for (const std::string& name : plan.confinement.groups) {
+    const gid_t group = BERTH_TRY(resolve_user_in(root, "0:" + name)).gid;
+    if (!contains(user.groups, group)) user.groups.push_back(group);
+  }
+  return user;
+}
+
+/// A PID 1 loses those that it has no handler for as soon as it unblocks them, so the keeper is to send them again.
+void return_pending_signals() {
+  sigset_t pending;
+  ::sigpending(&pending);
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (::sigismember(&pending, signal) == 1) report(start_report_fd, cat("signal ", signal));
+  }
+}
+
 struct Prepared {
   Launch launch;
   Fd terminal;
   bool no_init = false;
+  bool stays_outside = false;  ///< The launcher is not in the PID namespace that the workload will be in.
 };
 
 Result<Prepared> prepare(bool visiting) {
   const Plan plan = BERTH_TRY(receive_as<Plan>(plugin_fd).within("its start was interrupted"));
   const StartRequest& start = plan.start;
   BERTH_TRY(join_cgroups(plan));
+  BERTH_TRY(set_oom_score(plan.confinement.oom_score_adj));
   ::umask(0);
-  const Fd root = BERTH_TRY(visiting ? join_container(plan) : build_file_system(plan));
+  const Fd root = BERTH_TRY(visiting ? join_container(plan) : build_container(plan));
   ::umask(022);
-  if (!start.hostname.empty() && ::sethostname(start.hostname.data(), start.hostname.size()) != 0) {
-    return cannot("set the host name");
-  }
-  const User user = BERTH_TRY(resolve_user_in(root.get(), start.user));
+  const User user = BERTH_TRY(user_for(root.get(), plan));
   Prepared prepared{{.argv = start.argv, .env = start.env, .witness = plugin_fd}, {}, start.no_init};
-  prepared.launch.private_init = std::any_of(start.files.begin(), start.files.end(), [&user](const PlacedFile& file) {
-    return file.uid != user.uid && (file.mode & S_IROTH) == 0;
-  });
+  prepared.stays_outside = visiting || plan.shared.processes;
+  prepared.launch.names_process = !visiting;
+  prepared.launch.private_init =
+      start.pid_host || std::any_of(start.files.begin(), start.files.end(), [&user](const PlacedFile& file) {
+        return file.uid != user.uid && (file.mode & S_IROTH) == 0;
+      });
   if (!env_value(start.env, "HOME")) prepared.launch.env.push_back("HOME=" + user.home);
   if (start.tty) prepared.terminal = BERTH_TRY(report_terminal(*start.tty, user.uid));
-  if (start.tty && !visiting) BERTH_TRY(take_terminal(prepared.terminal.get()));
+  if (start.tty && !visiting) BERTH_TRY(mount_console(root.get(), prepared.terminal.get()));
+  if (start.tty && !prepared.stays_outside) BERTH_TRY(take_terminal(prepared.terminal.get()));
   BERTH_TRY(confine(plan, user));
   if (!visiting) BERTH_TRY(die_with_keeper());
   return prepared;
+}
+
+/// For a launcher among the node's own processes, which other containers may see too.
+Result<> separate_from_node() {
+  ::prctl(PR_SET_DUMPABLE, 0);
+  if (::unshare(CLONE_NEWNS) != 0) return cannot("make a mount namespace");
+  return {};
 }
 
 Result<> try_overlay_in(const std::string& folder) {
@@ -104,9 +161,7 @@ Result<> try_overlay_in(const std::string& folder) {
   BERTH_TRY(mount_overlay(folder, {}));
   const Fd root = BERTH_TRY(enter_root(folder));
   BERTH_TRY(make_folders_in_root(root.get(), "written"));
-  Plan plan;
-  plan.start.read_only_binds = {{"/written", "/unused"}};
-  BERTH_TRY(prepare_mounts(plan));
+  BERTH_TRY(clone_binds({.read_only_binds = {{"/written", "/unused"}}}));
   return {};
 }
 
@@ -120,8 +175,9 @@ int run_launcher(const Strings& arguments) {
   }
   if (arguments == Strings{"--version"}) return write_all(STDOUT_FILENO, "berth-init " BERTH_VERSION "\n") ? 0 : 1;
   const bool visiting = arguments == Strings{exec_command};
+  const bool sharing = arguments == Strings{share_processes_command};
   // Outside a fresh PID namespace there is no fresh mount namespace either, and the mounts would be the node's.
-  if (!visiting && ::getpid() != 1)
+  if (!visiting && !sharing && ::getpid() != 1)
     return write_all(STDERR_FILENO, "berth-init is started by berth's native backend\n") ? 2 : 1;
 
   ::prctl(PR_SET_NAME, "berth-init");
@@ -130,11 +186,14 @@ int run_launcher(const Strings& arguments) {
   sigset_t all;
   ::sigfillset(&all);
   ::sigprocmask(SIG_SETMASK, &all, nullptr);
-  const auto prepared = prepare(visiting);
+  const auto separated = sharing ? separate_from_node() : Result<>();
+  const auto prepared = separated ? prepare(visiting) : separated.error();
   if (!prepared) fail_launch(exit_launch_failed, prepared.error().message, plugin_fd);
-  if (visiting) run_as_visitor(prepared->launch, prepared->terminal.get());
-  if (prepared->no_init) execute_alone(prepared->launch);
-  run_as_init(prepared->launch);
+  if (prepared->stays_outside) run_as_visitor(prepared->launch, prepared->terminal.get());
+  if (sharing && !prepared->no_init) ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  if (!prepared->no_init) run_as_init(prepared->launch);
+  return_pending_signals();
+  execute_alone(prepared->launch);
 }
 
 }  // namespace berth::container

@@ -39,15 +39,41 @@ struct Confinement {
   int64_t capabilities = 0;  ///< A bit for each.
   bool filtered = true;
   bool new_privileges = false;
+  Strings groups;  ///< Beyond the user's own, by name or number.
+  int oom_score_adj = 0;
+  bool rare_sockets = false;  ///< The filter allows every socket family that Docker's does.
 
   void fields(auto& field) {
     field.optional("limits", limits);
     field.required("capabilities", capabilities);
     field.required("filtered", filtered);
     field.optional("new_privileges", new_privileges);
+    field.optional("groups", groups);
+    field.optional("oom_score_adj", oom_score_adj);
+    field.optional("rare_sockets", rare_sockets);
   }
 };
 inline constexpr const char* confinement_file = "confinement.json";
+
+/// What a container has in common with another, or with the node.
+struct Shared {
+  SharedFd network;     ///< A namespace. The launcher gets it in Go.
+  SharedFd ipc;         ///< A namespace.
+  SharedFd processes;   ///< A pidfd of a process in the PID namespace to join.
+  SharedFd proc_mount;  ///< Detached, like the next.
+  SharedFd shm_mount;
+  SharedFd cgroup;  ///< Its own. Without a PID namespace to itself, only this says which processes end with it.
+
+  void fields(auto& field) {
+    field.optional("ipc", ipc);
+    field.optional("processes", processes);
+    field.optional("proc_mount", proc_mount);
+    field.optional("shm_mount", shm_mount);
+    field.optional("cgroup", cgroup);
+  }
+};
+
+inline bool shares_processes(const StartRequest& start) { return start.pid_host || !start.pid_of.empty(); }
 
 struct Plan {
   StartRequest start;
@@ -61,6 +87,7 @@ struct Plan {
   Strings volume_folders;      ///< One for each of the start's volumes.
   SharedFd container;          ///< For an exec: a pidfd of the container to join. There is then no second message.
   std::string lasting_folder;  ///< Holds the writable layer of a lasting root. Without one, `folder` does.
+  Shared shared;
 
   void fields(auto& field) {
     field.required("start", start);
@@ -74,6 +101,7 @@ struct Plan {
     field.optional("volume_folders", volume_folders);
     field.optional("container", container);
     field.optional("lasting_folder", lasting_folder);
+    field.required("shared", shared);
   }
 };
 
@@ -96,6 +124,9 @@ struct Go {
 
 /// The launcher's argument when it is to join a container.
 inline constexpr const char* exec_command = "exec";
+
+/// Its argument when it shares_processes(). It is then started in the node's mount and PID namespaces.
+inline constexpr const char* share_processes_command = "share-processes";
 
 /// The launcher's one other use: `berth-init try-overlay FOLDER` prints what is wrong, if overlayfs cannot work there.
 inline constexpr std::string_view try_overlay_command = "try-overlay";

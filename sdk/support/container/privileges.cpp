@@ -73,14 +73,33 @@ Result<std::vector<ResourceLimit>> resolve_limits(const std::map<std::string, Ul
 Result<> check_sysctls(const Sandbox& sandbox) {
   const Strings of_ipc = words(
       "kernel.msgmax kernel.msgmnb kernel.msgmni kernel.sem kernel.shmall kernel.shmmax kernel.shmmni "
-      "kernel.shm_rmid_forced kernel.domainname");
+      "kernel.shm_rmid_forced");
   for (const auto& [name, value] : sandbox.sysctls) {
-    const bool of_network = name.starts_with("net.") && !sandbox.network_host;
-    if (contains(name, '/') || !(of_network || name.starts_with("fs.mqueue.") || contains(of_ipc, name))) {
+    const bool own = (name.starts_with("net.") && !sandbox.network_host) ||
+                     ((name.starts_with("fs.mqueue.") || contains(of_ipc, name)) && !sandbox.ipc_host) ||
+                     (name == "kernel.domainname" && !sandbox.uts_host);
+    if (contains(name, '/') || !own) {
       return invalid("the sysctl ", quote(name), " belongs to the node, and not to a container");
     }
   }
   return {};
+}
+
+/// Those at or below `source`, following no link, as they would be at `target`.
+std::vector<DeviceNode> devices_in(const std::string& source, const std::string& target, const Strings& except = {}) {
+  std::vector<DeviceNode> nodes;
+  for (Strings left{""}; !left.empty();) {
+    const std::string below = left.back();
+    left.pop_back();
+    struct stat status {};
+    if (contains(except, below) || ::lstat((source + below).c_str(), &status) != 0) continue;
+    if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) {
+      nodes.push_back({target + below, status.st_mode, static_cast<int64_t>(status.st_rdev), status.st_gid});
+    } else if (S_ISDIR(status.st_mode)) {
+      for (const std::string& name : list_folder(source + below).value_or({})) left.push_back(cat(below, '/', name));
+    }
+  }
+  return nodes;
 }
 
 }  // namespace
@@ -102,8 +121,16 @@ Result<Confinement> confinement_for(const Sandbox& sandbox) {
   BERTH_TRY(check_sysctls(sandbox));
   const uint64_t capabilities = BERTH_TRY(sandbox.privileged ? resolve_capabilities({"ALL"}, {})
                                                              : resolve_capabilities(sandbox.cap_add, sandbox.cap_drop));
-  return Confinement{BERTH_TRY(resolve_limits(sandbox.ulimits)), static_cast<int64_t>(capabilities),
-                     !sandbox.privileged && !sandbox.no_seccomp, sandbox.privileged || sandbox.new_privileges};
+  if (std::abs(sandbox.oom_score_adj) > 1000) return invalid("oom_score_adj must be from -1000 to 1000");
+  if (contains(sandbox.group_add, "")) return invalid("group_add has a group with no name");
+  return Confinement{.limits = BERTH_TRY(resolve_limits(sandbox.ulimits)),
+                     .capabilities = static_cast<int64_t>(capabilities),
+                     .filtered = !sandbox.privileged && !sandbox.no_seccomp,
+                     .new_privileges = sandbox.privileged || sandbox.new_privileges,
+                     .groups = sandbox.group_add,
+                     .oom_score_adj = sandbox.oom_score_adj,
+                     // A project's token can ask for none of these, so its work keeps the shorter list.
+                     .rare_sockets = sandbox.new_privileges || sandbox.network_host || !sandbox.cap_add.empty()};
 }
 
 Strings lacking_capabilities() {
@@ -119,30 +146,19 @@ Result<std::vector<DeviceNode>> resolve_devices(const std::vector<Device>& devic
   std::vector<DeviceNode> nodes{standard("null", 1, 3),   standard("zero", 1, 5),    standard("full", 1, 7),
                                 standard("random", 1, 8), standard("urandom", 1, 9), standard("tty", 5, 0)};
   for (const Device& device : devices) {
-    struct stat status {};
-    if (::stat(device.source.c_str(), &status) != 0) return cannot("find the device ", device.source);
-    if (!S_ISCHR(status.st_mode) && !S_ISBLK(status.st_mode)) return invalid(device.source, " is not a device");
-    nodes.push_back(
-        {device.target, status.st_mode, static_cast<int64_t>(status.st_rdev), status.st_gid, device.access});
+    if (::access(device.source.c_str(), F_OK) != 0) return cannot("find the device ", device.source);
+    std::vector<DeviceNode> found = devices_in(BERTH_TRY(real_path(device.source)), device.target);
+    if (found.empty()) return invalid(device.source, " is not a device, nor a folder that holds one");
+    for (DeviceNode& node : found) {
+      node.access = device.access;
+      nodes.push_back(std::move(node));
+    }
   }
   return nodes;
 }
 
 std::vector<DeviceNode> node_devices() {
-  std::vector<DeviceNode> nodes;
-  const Strings own{"/dev/pts", "/dev/shm", "/dev/mqueue", "/dev/ptmx", "/dev/console"};
-  for (Strings left{"/dev"}; !left.empty();) {
-    const std::string path = left.back();
-    left.pop_back();
-    struct stat status {};
-    if (contains(own, path) || ::lstat(path.c_str(), &status) != 0) continue;
-    if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) {
-      nodes.push_back({path, status.st_mode, static_cast<int64_t>(status.st_rdev), status.st_gid});
-    } else if (S_ISDIR(status.st_mode)) {
-      for (const std::string& name : list_folder(path).value_or({})) left.push_back(cat(path, '/', name));
-    }
-  }
-  return nodes;
+  return devices_in("/dev", "/dev", {"/pts", "/shm", "/mqueue", "/ptmx", "/console"});
 }
 
 }  // namespace berth::container

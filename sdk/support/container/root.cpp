@@ -81,6 +81,16 @@ Result<> write_name_files(int root, const StartRequest& start) {
   return {};
 }
 
+Result<> add_container_files(int root) {
+  if (::mknodat(root, ".dockerenv", S_IFREG | 0755, 0) != 0 && errno != EEXIST) return cannot("make /.dockerenv");
+  constexpr const char* mounts = "/proc/mounts";
+  const Fd etc = BERTH_TRY(make_folders_in_root(root, "/etc"));
+  if (::symlinkat(mounts, etc.get(), "mtab") == 0 || read_link(etc.get(), "mtab").value_or("") == mounts) return {};
+  BERTH_TRY(remove_tree(etc.get(), "mtab"));
+  if (::symlinkat(mounts, etc.get(), "mtab") != 0) return cannot("make /etc/mtab");
+  return {};
+}
+
 Result<> make_root_read_only() {
   if (::mount(nullptr, "/", nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NODEV, nullptr) != 0) {
     return cannot("make the root read-only");

@@ -16,6 +16,9 @@ Result<Fd> enter_root(const std::string& folder);
 /// /etc/hostname, /etc/hosts and /etc/resolv.conf, in place of whatever the image has.
 Result<> write_name_files(int root, const StartRequest& start);
 
+/// /.dockerenv and /etc/mtab, which programs expect of a container.
+Result<> add_container_files(int root);
+
 Result<> make_root_read_only();
 
 }  // namespace berth::container

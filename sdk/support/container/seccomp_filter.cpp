@@ -18,7 +18,7 @@ constexpr std::array ordinary_calls{
     // Reading and writing
     "read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek _llseek sendfile sendfile64 splice "
     "tee vmsplice copy_file_range readahead fadvise64 fadvise64_64 fallocate fsync fdatasync sync syncfs "
-    "sync_file_range cachestat io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents io_pgetevents_time64",
+    "sync_file_range io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents io_pgetevents_time64",
     // Descriptors
     "open openat openat2 creat close close_range dup dup2 dup3 fcntl fcntl64 flock ioctl pipe pipe2 eventfd eventfd2 "
     "memfd_create memfd_secret poll ppoll ppoll_time64 select _newselect pselect6 pselect6_time64 epoll_create "
@@ -28,16 +28,16 @@ constexpr std::array ordinary_calls{
     "access faccessat faccessat2 stat stat64 lstat lstat64 fstat fstat64 newfstatat fstatat64 statx statfs statfs64 "
     "fstatfs fstatfs64 getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir mknod mknodat link linkat symlink "
     "symlinkat readlink readlinkat unlink unlinkat rename renameat renameat2 truncate truncate64 ftruncate ftruncate64 "
-    "chmod fchmod fchmodat fchmodat2 chown chown32 fchown fchown32 lchown lchown32 fchownat umask utime utimes "
+    "chmod fchmod fchmodat chown chown32 fchown fchown32 lchown lchown32 fchownat umask utime utimes "
     "futimesat utimensat utimensat_time64 name_to_handle_at getxattr lgetxattr fgetxattr setxattr lsetxattr fsetxattr "
     "listxattr llistxattr flistxattr removexattr lremovexattr fremovexattr",
     // Memory
     "brk mmap mmap2 munmap mremap mprotect madvise mincore msync mlock mlock2 munlock mlockall munlockall membarrier "
-    "remap_file_pages pkey_alloc pkey_free pkey_mprotect map_shadow_stack mseal get_mempolicy",
+    "remap_file_pages pkey_alloc pkey_free pkey_mprotect get_mempolicy",
     // Processes and threads
     "fork vfork execve execveat exit exit_group wait4 waitid waitpid getpid getppid gettid getpgid getpgrp setpgid "
     "getsid setsid prctl arch_prctl modify_ldt set_tid_address set_thread_area get_thread_area set_robust_list "
-    "get_robust_list rseq futex futex_time64 futex_waitv futex_wait futex_wake futex_requeue pidfd_open "
+    "get_robust_list rseq futex futex_time64 futex_waitv pidfd_open "
     "process_mrelease ptrace process_vm_readv process_vm_writev restart_syscall seccomp landlock_create_ruleset "
     "landlock_add_rule landlock_restrict_self",
     // Identity
@@ -67,35 +67,66 @@ constexpr std::array ordinary_calls{
     "mq_unlink mq_notify mq_getsetattr mq_timedsend mq_timedsend_time64 mq_timedreceive mq_timedreceive_time64",
 };
 
+constexpr uint64_t bit(int capability) { return uint64_t{1} << capability; }
+
 struct Guarded {
-  int capability;
+  uint64_t capabilities;  ///< Any one of them will do.
   const char* calls;
 };
-constexpr std::array<Guarded, 12> guarded_calls{{
-    {CAP_SYS_ADMIN,
+constexpr std::array<Guarded, 14> guarded_calls{{
+    {bit(CAP_SYS_ADMIN),
      "mount umount umount2 mount_setattr move_mount open_tree fsopen fsconfig fsmount fspick pivot_root setns unshare "
-     "sethostname setdomainname quotactl fanotify_init"},
-    {CAP_SYS_CHROOT, "chroot"},
-    {CAP_SYS_BOOT, "reboot"},
-    {CAP_SYS_MODULE, "init_module finit_module delete_module"},
-    {CAP_SYS_PTRACE, "kcmp pidfd_getfd process_madvise"},
-    {CAP_SYS_RAWIO, "iopl ioperm"},
-    {CAP_SYS_TIME, "settimeofday clock_settime clock_settime64"},
-    {CAP_SYS_NICE, "mbind set_mempolicy move_pages migrate_pages"},
-    {CAP_DAC_READ_SEARCH, "open_by_handle_at"},
-    {CAP_SYSLOG, "syslog"},
-    {CAP_BPF, "bpf"},
-    {CAP_PERFMON, "perf_event_open"},
+     "sethostname setdomainname quotactl quotactl_fd fanotify_init lookup_dcookie"},
+    {bit(CAP_SYS_CHROOT), "chroot"},
+    {bit(CAP_SYS_BOOT), "reboot"},
+    {bit(CAP_SYS_MODULE), "init_module finit_module delete_module"},
+    {bit(CAP_SYS_PACCT), "acct"},
+    {bit(CAP_SYS_PTRACE), "kcmp pidfd_getfd process_madvise"},
+    {bit(CAP_SYS_RAWIO), "iopl ioperm"},
+    {bit(CAP_SYS_TIME), "settimeofday stime clock_settime clock_settime64"},
+    {bit(CAP_SYS_TTY_CONFIG), "vhangup"},
+    {bit(CAP_SYS_NICE), "mbind set_mempolicy set_mempolicy_home_node move_pages migrate_pages"},
+    {bit(CAP_DAC_READ_SEARCH), "open_by_handle_at"},
+    {bit(CAP_SYSLOG) | bit(CAP_SYS_ADMIN), "syslog"},
+    {bit(CAP_BPF) | bit(CAP_SYS_ADMIN), "bpf"},
+    {bit(CAP_PERFMON) | bit(CAP_SYS_ADMIN), "perf_event_open"},
 }};
+
+/// Calls that libseccomp may be too old to name. From 424 on, every architecture has the same numbers.
+struct RecentCalls {
+  uint32_t first, last;
+  uint64_t capabilities = 0;
+};
+constexpr std::array<RecentCalls, 3> recent_calls{{
+    {451, 458},  // cachestat, fchmodat2, map_shadow_stack, three for futexes, statmount and listmount
+    {459, 461, bit(CAP_SYS_ADMIN)},  // lsm_get_self_attr, lsm_set_self_attr and lsm_list_modules
+    {462, 466},                      // mseal, and setxattrat with its three kin
+}};
+/// The kernel makes this call on behalf of a traced program, on x86-64 alone.
+constexpr uint32_t uretprobe_call = 335;
+
+/// Instructions that allow the recent calls, and otherwise go on to whatever follows them.
+SeccompProgram allow_recent_calls(uint32_t architecture, uint64_t capabilities) {
+  std::vector<RecentCalls> allowed(recent_calls.begin(), recent_calls.end());
+  std::erase_if(allowed, [&](const RecentCalls& it) { return (it.capabilities & ~capabilities) != 0; });
+  if (architecture == SCMP_ARCH_X86_64) allowed.push_back({uretprobe_call, uretprobe_call});
+  SeccompProgram program{{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, arch)},
+                         {BPF_JMP | BPF_JEQ | BPF_K, 0, static_cast<uint8_t>(1 + 3 * allowed.size()), architecture},
+                         {BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)}};
+  for (const RecentCalls& calls : allowed) {
+    program.insert(program.end(), {{BPF_JMP | BPF_JGE | BPF_K, 0, 2, calls.first},
+                                   {BPF_JMP | BPF_JGT | BPF_K, 1, 0, calls.last},
+                                   {BPF_RET | BPF_K, 0, 0, SCMP_ACT_ALLOW}});
+  }
+  return program;
+}
 
 // ENOSYS, not EPERM: programs try new calls first, and fall back only on ENOSYS.
 constexpr uint32_t unknown_call = SCMP_ACT_ERRNO(ENOSYS);
 
-bool has(uint64_t capabilities, int capability) { return (capabilities >> capability & 1) != 0; }
-
 class Compiler {
  public:
-  Result<SeccompFilter> compile(uint64_t capabilities) {
+  Result<SeccompFilter> compile(uint64_t capabilities, bool rare_sockets) {
     if (!context_) return fail(Status::failed, "cannot set up libseccomp");
     std::vector<uint32_t> architectures{::seccomp_arch_native()};
     if (architectures.front() == SCMP_ARCH_X86_64)
@@ -104,10 +135,10 @@ class Compiler {
     note(::seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2));
     for (const char* calls : ordinary_calls) add_each(SCMP_ACT_ALLOW, calls);
     for (const Guarded& guarded : guarded_calls) {
-      add_each(has(capabilities, guarded.capability) ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EPERM), guarded.calls);
+      add_each((capabilities & guarded.capabilities) != 0 ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EPERM), guarded.calls);
     }
-    add_clone(has(capabilities, CAP_SYS_ADMIN));
-    add_socket();
+    add_clone((capabilities & bit(CAP_SYS_ADMIN)) != 0);
+    add_socket(rare_sockets);
     // Linux, Linux32, each with the old release string too, and the query.
     for (const uint64_t persona : {0x0U, 0x8U, 0x20000U, 0x20008U, 0xFFFFFFFFU}) {
       add_if(SCMP_ACT_ALLOW, SCMP_SYS(personality), {0, SCMP_CMP_EQ, persona, 0});
@@ -120,6 +151,10 @@ class Compiler {
     const std::string bytes = BERTH_TRY(read_all(program.get(), BPF_MAXINSNS * sizeof(sock_filter)));
     SeccompProgram plain(bytes.size() / sizeof(sock_filter));
     std::memcpy(plain.data(), bytes.data(), plain.size() * sizeof(sock_filter));
+    for (const uint32_t architecture : architectures) {
+      const SeccompProgram recent = allow_recent_calls(architecture, capabilities);
+      plain.insert(plain.begin(), recent.begin(), recent.end());
+    }
     return SeccompFilter{plain, merge_call_ranges(plain, architectures, unknown_call)};
   }
 
@@ -151,10 +186,14 @@ class Compiler {
     add_if(SCMP_ACT_ALLOW, SCMP_SYS(clone), {0, SCMP_CMP_MASKED_EQ, all, 0});
   }
 
-  // Other families, such as vsock and the kernel's crypto, are not confined by a network namespace.
-  void add_socket() {
-    for (const uint64_t family : {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK, AF_PACKET}) {
-      add_if(SCMP_ACT_ALLOW, SCMP_SYS(socket), {0, SCMP_CMP_EQ, family, 0});
+  void add_socket(bool rare_too) {
+    constexpr std::array usual{AF_UNIX, AF_INET, AF_INET6, AF_NETLINK, AF_PACKET};
+    // A network namespace does not confine the first two, and the rest are obsolete.
+    constexpr std::array never{AF_VSOCK, AF_ALG,     AF_DECnet, AF_ECONET, AF_ATMSVC,
+                               AF_IRDA,  AF_WANPIPE, AF_ISDN,   AF_CAIF};
+    for (int family = 0; family <= AF_MCTP; ++family) {
+      if (rare_too ? !contains(never, family) : contains(usual, family))
+        add_if(SCMP_ACT_ALLOW, SCMP_SYS(socket), {0, SCMP_CMP_EQ, static_cast<uint64_t>(family), 0});
     }
   }
 
@@ -164,15 +203,17 @@ class Compiler {
 
 }  // namespace
 
-Result<SeccompFilter> compile_seccomp(uint64_t capabilities) { return Compiler().compile(capabilities); }
+Result<SeccompFilter> compile_seccomp(uint64_t capabilities, bool rare_sockets) {
+  return Compiler().compile(capabilities, rare_sockets);
+}
 
-Result<SharedFd> SeccompFilters::for_capabilities(uint64_t capabilities) {
+Result<SharedFd> SeccompFilters::for_capabilities(uint64_t capabilities, bool rare_sockets) {
   uint64_t relevant = 0;
-  for (const Guarded& guarded : guarded_calls) relevant |= capabilities & uint64_t{1} << guarded.capability;
+  for (const Guarded& guarded : guarded_calls) relevant |= capabilities & guarded.capabilities;
   const std::lock_guard lock(mutex_);
-  SharedFd& program = compiled_[relevant];
+  SharedFd& program = compiled_[{relevant, rare_sockets}];
   if (program) return program;
-  const SeccompProgram merged = BERTH_TRY(compile_seccomp(relevant)).merged;
+  const SeccompProgram merged = BERTH_TRY(compile_seccomp(relevant, rare_sockets)).merged;
   program = BERTH_TRY(memory_file({reinterpret_cast<const char*>(merged.data()), merged.size() * sizeof(sock_filter)}));
   return program;
 }

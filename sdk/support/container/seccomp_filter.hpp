@@ -12,17 +12,18 @@ struct SeccompFilter {
   SeccompProgram plain;   ///< As libseccomp wrote it.
   SeccompProgram merged;  ///< The one to install.
 };
-Result<SeccompFilter> compile_seccomp(uint64_t capabilities);
+Result<SeccompFilter> compile_seccomp(uint64_t capabilities, bool rare_sockets = false);
 
 /// Compiled allow-lists of system calls. Compiling takes longer than a whole job, so each is made once. Any thread.
 class SeccompFilters {
  public:
   /// A file that holds the BPF program. A capability unlocks the calls that are useless without it.
-  Result<SharedFd> for_capabilities(uint64_t capabilities);
+  /// `rare_sockets` is as in Confinement.
+  Result<SharedFd> for_capabilities(uint64_t capabilities, bool rare_sockets = false);
 
  private:
   std::mutex mutex_;
-  std::map<uint64_t, SharedFd> compiled_;
+  std::map<std::pair<uint64_t, bool>, SharedFd> compiled_;
 };
 
 }  // namespace berth::container

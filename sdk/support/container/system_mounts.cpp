@@ -14,12 +14,22 @@ constexpr unsigned long inert = MS_NOSUID | MS_NODEV | MS_NOEXEC;
 constexpr int64_t default_shm_bytes = int64_t{64} << 20;
 
 /// The target's parent must be the root or a mount of ours. A link that the image has there is replaced, not followed.
-Result<> mount_new(const char* type, const std::string& target, unsigned long flags, const std::string& options = {}) {
+Result<> make_mount_point(const std::string& target) {
   struct stat status {};
-  if (::lstat(target.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) {
-    if (status.st_mode != 0) ::unlink(target.c_str());
-    BERTH_TRY(make_folders(target, 0755));
-  }
+  if (::lstat(target.c_str(), &status) == 0 && S_ISDIR(status.st_mode)) return {};
+  if (status.st_mode != 0) ::unlink(target.c_str());
+  return make_folders(target, 0755);
+}
+
+Result<> mount_shared(const SharedFd& mount, const std::string& target) {
+  BERTH_TRY(make_mount_point(target));
+  if (::move_mount(mount.get(), "", AT_FDCWD, target.c_str(), MOVE_MOUNT_F_EMPTY_PATH) != 0)
+    return cannot("mount the shared ", target);
+  return {};
+}
+
+Result<> mount_new(const char* type, const std::string& target, unsigned long flags, const std::string& options = {}) {
+  BERTH_TRY(make_mount_point(target));
   if (::mount(type, target.c_str(), type, flags, options.c_str()) != 0) return cannot("mount ", type, " on ", target);
   return {};
 }
@@ -70,7 +80,8 @@ Result<> mount_dev(int root, const Plan& plan) {
   BERTH_TRY(mount_new("tmpfs", "/dev", MS_NOSUID, "mode=755,size=65536k"));
   BERTH_TRY(mount_new("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620,gid=5"));
   const int64_t shm_bytes = plan.start.shm_bytes > 0 ? plan.start.shm_bytes : default_shm_bytes;
-  BERTH_TRY(mount_new("tmpfs", "/dev/shm", inert, cat("mode=1777,size=", shm_bytes)));
+  BERTH_TRY(plan.shared.shm_mount ? mount_shared(plan.shared.shm_mount, "/dev/shm")
+                                  : mount_new("tmpfs", "/dev/shm", inert, cat("mode=1777,size=", shm_bytes)));
   if (auto queues = mount_new("mqueue", "/dev/mqueue", inert); !queues && queues.error().system_code != ENODEV)
     return queues;
   for (const auto& [link, target] : {std::pair("/dev/fd", "/proc/self/fd"), std::pair("/dev/stdin", "/proc/self/fd/0"),
@@ -82,10 +93,12 @@ Result<> mount_dev(int root, const Plan& plan) {
   return {};
 }
 
-Result<> mount_proc(const Sandbox& sandbox) {
-  BERTH_TRY(mount_new("proc", "/proc", inert));
-  BERTH_TRY(write_sysctls(sandbox.sysctls));
-  if (sandbox.privileged) return {};
+Result<> mount_proc(const Plan& plan) {
+  BERTH_TRY(plan.shared.proc_mount ? mount_shared(plan.shared.proc_mount, "/proc") : mount_new("proc", "/proc", inert));
+  BERTH_TRY(write_sysctls(plan.start.sysctls));
+  if (exists("/proc/kcore") && ::symlink("/proc/kcore", "/dev/core") != 0 && errno != EEXIST)
+    return cannot("make /dev/core");
+  if (plan.start.privileged) return {};
   for (const char* path :
        {"/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys", "/proc/latency_stats",
         "/proc/sched_debug", "/proc/scsi", "/proc/timer_list", "/proc/timer_stats"}) {
@@ -104,6 +117,14 @@ Result<> mount_sys(const Plan& plan) {
   }
   if (plan.cgroup_hierarchies.empty()) return mount_new("cgroup2", "/sys/fs/cgroup", flags);
   return mount_cgroups_v1(plan.cgroup_hierarchies, flags);
+}
+
+Result<> mount_console(int root, int terminal) {
+  const Fd point = BERTH_TRY(make_file_in_root(root, "/dev/console"));
+  const Fd mount(::open_tree(terminal, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH));
+  if (!mount || ::move_mount(mount.get(), "", point.get(), "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) != 0)
+    return cannot("make /dev/console");
+  return {};
 }
 
 }  // namespace berth::container

@@ -8,10 +8,14 @@ namespace berth::container {
 struct DetachedMount {
   Fd mount;
   std::string target;
+  const Tmpfs* tmpfs = nullptr;  ///< In place of `mount`: it is made when the folder that it covers can be seen.
 };
+using DetachedMounts = std::vector<DetachedMount>;
 
-/// In the order in which to attach them. The image must already be mounted on the plan's folder.
-Result<std::vector<DetachedMount>> prepare_mounts(const Plan& plan);
-Result<> attach_mounts(int root, const std::vector<DetachedMount>& mounts);
+/// Call it while this process's mounts are still peers of the node's, or nothing could propagate.
+Result<DetachedMounts> clone_binds(const Sandbox& sandbox);
+/// Adds the other kinds, and gives the order in which to attach them. The image must be mounted on the plan's folder.
+Result<DetachedMounts> prepare_mounts(const Plan& plan, DetachedMounts binds);
+Result<> attach_mounts(int root, const DetachedMounts& mounts);
 
 }  // namespace berth::container

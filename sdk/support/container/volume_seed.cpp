@@ -8,25 +8,44 @@
 #include "support/tree_copy.hpp"
 
 namespace berth::container {
+namespace {
 
-Result<> seed_volume(const std::string& folder, const std::string& image_root, const std::string& target) {
+/// While the copy is unfinished, `folder` has a file named `mark`. `content` is relative to `folder`.
+Result<> seed(const std::string& folder, const char* content, const char* mark, const std::string& image_root,
+              const std::string& target) {
   const Fd image = BERTH_TRY(open_file(image_root, O_PATH | O_DIRECTORY));
   const auto source = open_in_root(image.get(), target, O_PATH | O_DIRECTORY);
   if (!source) return {};
   const Fd lock = BERTH_TRY(open_file(folder, O_RDONLY | O_DIRECTORY));
-  if (::flock(lock.get(), LOCK_EX) != 0) return cannot("lock ", folder);
-  const Fd content = BERTH_TRY(open_at(lock.get(), volume_content, O_PATH | O_DIRECTORY));
-  const std::string unfinished = folder + "/seeding";
-  if (!exists(unfinished) && !BERTH_TRY(list_folder(content.get())).empty()) return {};
-  if (BERTH_TRY(list_folder(source->get())).empty()) return copy_tree(source->get(), content.get());
+  const Fd filled = BERTH_TRY(open_at(lock.get(), content, O_PATH | O_DIRECTORY));
+  const std::string unfinished = cat(folder, '/', mark);
+  const auto has_data = [&]() -> Result<bool> {
+    return !BERTH_TRY(list_folder(filled.get())).empty() && !exists(unfinished);
+  };
+  // Before the lock too, which a workload that has this folder may hold for its own ends.
+  if (BERTH_TRY(has_data())) return {};
+  if (::flock(lock.get(), LOCK_EX) != 0) return cannot("lock it");
+  if (BERTH_TRY(has_data())) return {};
+  if (BERTH_TRY(list_folder(source->get())).empty()) return copy_tree(source->get(), filled.get());
 
-  BERTH_TRY(write_file(unfinished, {}));
+  if (::mknodat(lock.get(), mark, S_IFREG | 0600, 0) != 0 && errno != EEXIST) return cannot("write to it");
   BERTH_TRY(sync_folder(folder));
-  BERTH_TRY(copy_tree(source->get(), content.get()));
-  if (::syncfs(lock.get()) != 0) return cannot("sync ", folder);
-  BERTH_TRY(remove_tree(unfinished));
+  BERTH_TRY(copy_tree(source->get(), filled.get()));
+  if (::syncfs(lock.get()) != 0) return cannot("sync it");
+  BERTH_TRY(remove_tree(lock.get(), mark));
   // If the mark came back after a power cut, the image's files would replace the workload's.
   return sync_folder(folder);
+}
+
+}  // namespace
+
+Result<> seed_volume(const std::string& folder, const std::string& image_root, const std::string& target) {
+  return seed(folder, volume_content, "seeding", image_root, target);
+}
+
+Result<> seed_folder(const std::string& folder, const std::string& image_root, const std::string& target) {
+  if (!open_file(folder, O_PATH | O_DIRECTORY)) return {};
+  return seed(folder, ".", ".berth-seeding", image_root, target);
 }
 
 }  // namespace berth::container

@@ -8,4 +8,7 @@ namespace berth::container {
 /// A copy that was interrupted is finished, and replicas that start together take turns.
 Result<> seed_volume(const std::string& folder, const std::string& image_root, const std::string& target);
 
+/// Likewise for a folder that is not a whole volume. Does nothing to a file.
+Result<> seed_folder(const std::string& folder, const std::string& image_root, const std::string& target);
+
 }  // namespace berth::container

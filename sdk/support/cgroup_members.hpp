@@ -1,0 +1,14 @@
+// Ending what is in a cgroup of either version, and in those that a privileged workload has made below it.
+#pragma once
+
+#include <berth/fd.hpp>
+
+namespace berth {
+
+/// Sends every process SIGKILL. Returns whether there was any.
+bool kill_cgroup_members(int cgroup);
+
+/// Removes those of the cgroups below it that are empty.
+void remove_child_cgroups(int cgroup);
+
+}  // namespace berth
