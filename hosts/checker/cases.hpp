@@ -33,13 +33,22 @@ Cases process_features();
 Cases mount_features();
 Cases limit_features();
 Cases network_features();
+Cases sharing_features();
+Cases root_cases();
 
 /// Runs the steps with the request as `change` leaves it, and holds the answers to `wanted`.
 Result<> expect_inside(Rig& rig, const std::function<void(StartRequest&)>& change, const Strings& steps,
                        const Strings& wanted);
 
+/// Starts an exec of these steps, whose standard input is "typed" and whose processes_of() are those of `mark`.
+Result<ClientStreams> exec_in(Rig& rig, const std::string& id, const Strings& steps, const std::string& mark);
+
 inline Case feature(const std::string& name, std::string rule, Result<> (*run)(Rig& rig)) {
   return {"feature." + name, "features", std::move(rule), run};
+}
+
+inline Case operation(const std::string& name, std::string rule, Result<> (*run)(Rig& rig)) {
+  return {"operation." + name, "optional-operations", std::move(rule), run};
 }
 
 inline constexpr int64_t mebibyte = 1 << 20;

@@ -213,6 +213,10 @@ void clear_away(Rig& rig) {
   for (const ListedInstance& listed : rig.call(operations::list, {}).value_or({}).instances) {
     if (listed.id.starts_with(ours)) (void)rig.call(operations::destroy, {listed.id});
   }
+  for (const std::string& root :
+       rig.declares("lasting_root") ? rig.call(operations::root_list, {}).value_or({}).roots : Strings{}) {
+    if (root.starts_with(ours)) (void)rig.call(operations::root_remove, {root});
+  }
   if (!rig.declares("volumes")) return;
   for (const ListedVolume& volume : rig.call(operations::volume_list, {}).value_or({}).volumes) {
     if (volume.project == ours) (void)rig.call(operations::volume_remove, volume);

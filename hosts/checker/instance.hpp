@@ -77,7 +77,7 @@ std::string describe(const ExitRecord& exit);
 /// Asks again and again until `settled` gives true, or an error. Fails with `otherwise` at the deadline.
 Result<> eventually(const Deadline& deadline, std::string_view otherwise, const std::function<Result<bool>()>& settled);
 
-/// Destroys what the run's cases have left, and removes their volumes.
+/// Destroys what the run's cases have left, and removes their roots and volumes.
 void clear_away(Rig& rig);
 
 }  // namespace berth::checker

@@ -88,6 +88,8 @@ Result<> check_probe(Rig& rig) {
                    "it declares the feature network, and its manifest lacks that service"));
   BERTH_TRY(expect(!rig.declares("stdin") || rig.declares("streams") || rig.offers("attach"),
                    "it declares stdin, and has neither streams nor attach to carry it"));
+  BERTH_TRY(expect(!rig.declares("lasting_root") || (rig.offers("root.list") && rig.offers("root.remove")),
+                   "it declares lasting_root, and lacks root.list or root.remove"));
   return expect(!rig.declares("volumes") || (rig.offers("volume.list") && rig.offers("volume.remove")),
                 "it declares volumes, and lacks volume.list or volume.remove");
 }

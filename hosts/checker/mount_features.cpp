@@ -1,4 +1,6 @@
 // The features that shape a workload's files.
+#include <sys/mount.h>
+
 #include "hosts/checker/cases.hpp"
 #include "support/base64.hpp"
 #include "support/files.hpp"
@@ -40,6 +42,59 @@ Result<> read_only_binds(Rig& rig) {
                        {"read /mnt/a/given", "write /mnt/a/left x"}, {"from the node", Answers::refusal});
 }
 
+/// `folder` is a shared mount.
+Result<> mount_below_a_bind(Rig& rig, const std::string& folder) {
+  const std::string late = folder + "/late";
+  BERTH_TRY(make_folders(late));
+  Instance instance =
+      BERTH_TRY(Instance::of(rig, {"write /mnt/b/ready x", "await /mnt/a/late/given", "stat /mnt/b/late/given"}));
+  instance.request.binds = {{folder, "/mnt/a", false, Propagation::slave}, {folder, "/mnt/b"}};
+  BERTH_TRY(instance.start());
+  BERTH_TRY(
+      eventually(rig.patience(), "what it wrote did not reach the node", [&] { return exists(folder + "/ready"); }));
+  if (::mount("tmpfs", late.c_str(), "tmpfs", 0, nullptr) != 0) return cannot("mount ", late);
+  BERTH_TRY(write_file(late + "/given", {}));
+  return BERTH_TRY(instance.await_answers()).are({"", "", Answers::refusal});
+}
+
+Result<> bind_propagation(Rig& rig) {
+  const std::string folder = BERTH_TRY(folder_to_bind(rig));
+  if (::mount("tmpfs", folder.c_str(), "tmpfs", 0, nullptr) != 0) return skip(cannot("mount ", folder).message);
+  auto outcome = ::mount(nullptr, folder.c_str(), nullptr, MS_SHARED, nullptr) == 0
+                     ? mount_below_a_bind(rig, folder)
+                     : skip(cannot("share ", folder).message);
+  ::umount2(folder.c_str(), MNT_DETACH);
+  return outcome;
+}
+
+Result<> bind_seed(Rig& rig) {
+  const std::string full = BERTH_TRY(folder_to_bind(rig));
+  const std::string empty = full + "/empty";
+  BERTH_TRY(make_folders(empty));
+  const auto bind = [](const std::string& source) {
+    return [source](StartRequest& request) { request.binds = {{.source = source, .target = "/seeded", .seed = true}}; };
+  };
+  BERTH_TRY(expect_inside(rig, bind(empty), {"read /seeded/file"}, {"from the image"}));
+  BERTH_TRY(
+      expect(BERTH_TRY(list_folder(empty)) == Strings{"file"}, "the node's folder does not hold the image's file"));
+  return expect_inside(rig, bind(full), {"read /seeded/given", "read /seeded/file"},
+                       {"from the node", Answers::refusal});
+}
+
+Result<> tmpfs_options(Rig& rig) {
+  Instance instance =
+      BERTH_TRY(Instance::of(rig, {"space /tenth", "space /fifth", "write /tenth/new x", "write /fifth/new x"}));
+  instance.request.tmpfs = {{.target = "/tenth", .percent = 10, .flags = {"noatime"}},
+                            {.target = "/fifth", .percent = 20, .flags = {"ro"}}};
+  const Answers answers = BERTH_TRY(instance.run());
+  BERTH_TRY(answers.are({Answers::anything, Answers::anything, "", Answers::refusal}));
+  const auto bytes = [&answers](size_t step) {
+    return parse_integer<int64_t>(cut(*answers.value(step), ' ').first).value_or(0);
+  };
+  return expect(bytes(0) > 0 && std::abs(bytes(1) - 2 * bytes(0)) < mebibyte, "10% of the memory is ", bytes(0),
+                " bytes, and 20% is ", bytes(1));
+}
+
 Result<> tmpfs(Rig& rig) {
   return expect_inside(rig,
                        [](auto& it) {
@@ -70,6 +125,25 @@ Result<> volumes(Rig& rig) {
   return expect_inside(rig, mount, {"read /seeded/new", "write /seeded/new x"}, {"kept", Answers::refusal});
 }
 
+Result<> volume_subpath(Rig& rig) {
+  const auto mount = [&rig](const char* subpath) {
+    return [&rig, subpath](StartRequest& request) {
+      request.volumes = {{.project = rig.subject.owner, .name = "parts", .target = "/data", .subpath = subpath}};
+    };
+  };
+  BERTH_TRY(expect_inside(rig, mount(""), {"folder /data/part", "write /data/part/file inside", "link /data/out /"},
+                          {"", "", ""}));
+  BERTH_TRY(expect_inside(rig, mount("part"), {"read /data/file"}, {"inside"}));
+  for (const char* subpath : {"out", "absent"}) {
+    Instance instance = BERTH_TRY(Instance::of(rig, {"exit 0"}));
+    mount(subpath)(instance.request);
+    const bool ran = instance.start() && BERTH_TRY(instance.await_exit()).started;
+    BERTH_TRY(expect(!ran, "it mounted the subpath ", quote(subpath), ", which is not in the volume"));
+    BERTH_TRY(instance.destroy());
+  }
+  return {};
+}
+
 Result<> files(Rig& rig) {
   const PlacedFile secret{"/run/secrets/key", base64_encode("a secret"), 0440, 1234, 4321};
   return expect_inside(rig, [&](auto& it) { it.files = {secret}; },
@@ -95,11 +169,17 @@ Cases mount_features() {
       feature("binds", "The workload reads and writes that folder of the node's.", binds),
       feature("read_only_binds", "The workload reads that folder of the node's, and cannot write to it.",
               read_only_binds),
+      feature("bind_propagation", "A later mount below the source reaches the workload, if the bind asks for that.",
+              bind_propagation),
+      feature("bind_seed", "An empty source takes the image's files, and any other is left alone.", bind_seed),
+      feature("tmpfs_options", "The mount has that share of the memory, and those flags.", tmpfs_options),
       feature("tmpfs", "The mount has that size and mode, and runs no programs.", tmpfs),
       feature("shm_bytes", "/dev/shm holds that much and no more.", shm_bytes),
       feature("devices", "The workload can use that device.", devices),
       feature("volumes", "A volume starts as the image's folder, outlasts the instance, and can be read-only.",
               volumes),
+      feature("volume_subpath", "Only that part of the volume is mounted, and no link leads out of it.",
+              volume_subpath),
       feature("files", "The file has that content, mode and owner, and is read-only.", files),
       feature("hosts_file", "/etc/hosts has that text.", hosts_file),
       feature("resolv_conf", "/etc/resolv.conf has that text.", resolv_conf),

@@ -6,15 +6,6 @@
 namespace berth::checker {
 namespace {
 
-Result<ClientStreams> exec_in(Rig& rig, const std::string& id, const Strings& steps, const std::string& mark) {
-  ClientStreams client;
-  const Strings argv = BERTH_TRY(argv_for(rig, steps));
-  ExecRequest request{id, argv, {"PATH=/bin", "BERTH_CHECK=" + mark}};
-  request.streams = BERTH_TRY(client.open("typed"));
-  BERTH_TRY(rig.call(operations::exec, request));
-  return client;
-}
-
 Result<> try_exec(Rig& rig) {
   Instance instance = BERTH_TRY(Instance::of(rig, {"write /tmp/mark inside", "wait"}));
   BERTH_TRY(instance.start_and_settle());
@@ -114,11 +105,16 @@ Result<> try_volume_export(Rig& rig) {
   return with_volume(rig, "second", "read /data/file", "carried");
 }
 
-Case operation(const std::string& name, std::string rule, Result<> (*run)(Rig& rig)) {
-  return {"operation." + name, "optional-operations", std::move(rule), run};
-}
-
 }  // namespace
+
+Result<ClientStreams> exec_in(Rig& rig, const std::string& id, const Strings& steps, const std::string& mark) {
+  ClientStreams client;
+  const Strings argv = BERTH_TRY(argv_for(rig, steps));
+  ExecRequest request{id, argv, {"PATH=/bin", "BERTH_CHECK=" + mark}};
+  request.streams = BERTH_TRY(client.open("typed"));
+  BERTH_TRY(rig.call(operations::exec, request));
+  return client;
+}
 
 Cases operation_cases() {
   return {

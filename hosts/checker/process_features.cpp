@@ -36,6 +36,28 @@ Result<> hostname(Rig& rig) {
   });
 }
 
+Result<> domain_name(Rig& rig) {
+  return leaves_alone("/proc/sys/kernel/domainname", [&rig] {
+    return expect_inside(rig, [](auto& it) { it.domain_name = "given.test"; }, {"self domain"}, {"given.test"});
+  });
+}
+
+Result<> group_add(Rig& rig) {
+  const Strings steps{"member 4321", "member 5555", "member 5556"};
+  const Strings wanted{"1", "1", "0"};
+  Instance instance = BERTH_TRY(Instance::of(rig, {steps[0], steps[1], steps[2], "wait"}));
+  instance.request.group_add = {"tester", "5555"};
+  BERTH_TRY(instance.start_and_settle());
+  BERTH_TRY(BERTH_TRY(instance.await_answers()).are(wanted));
+  if (!rig.offers("exec")) return {};
+  ClientStreams client = BERTH_TRY(exec_in(rig, instance.request.id, steps, instance.request.id));
+  return Answers(steps, BERTH_TRY(client.read_to_end(rig.patience())).output).are(wanted).within("in an exec");
+}
+
+Result<> oom_score_adj(Rig& rig) {
+  return expect_inside(rig, [](auto& it) { it.oom_score_adj = 987; }, {"read /proc/self/oom_score_adj"}, {"987|"});
+}
+
 Result<> streams(Rig& rig) {
   Instance instance = BERTH_TRY(Instance::of(rig, {"complain apart", "wait"}));
   BERTH_TRY(instance.attach_from_start());
@@ -113,6 +135,9 @@ Cases process_features() {
       feature("working_dir", "The workload starts in that folder, which is made if it is missing.", working_dir),
       feature("user", "The workload runs as that user of the image's, with its HOME.", user),
       feature("hostname", "The workload has that host name.", hostname),
+      feature("domain_name", "The workload has that domain name.", domain_name),
+      feature("group_add", "The workload and its execs are in those groups.", group_add),
+      feature("oom_score_adj", "The workload has that adjustment.", oom_score_adj),
       feature("streams", "Output and signals travel on the streams, which are closed at the end.", streams),
       feature("stdin", "Standard input arrives whole, and then ends.", standard_input),
       feature("tty", "The workload has a terminal of that size.", tty),

@@ -19,8 +19,9 @@ const Case probe_case{"probe", "probe", "It opens, and its probe gives the same,
 
 Cases workload_cases() {
   Cases all;
-  for (const Cases& group : {lifecycle_cases(), recovery_cases(), isolation_cases(), leak_cases(), operation_cases(),
-                             process_features(), mount_features(), limit_features(), network_features()})
+  for (const Cases& group :
+       {lifecycle_cases(), recovery_cases(), isolation_cases(), leak_cases(), operation_cases(), process_features(),
+        mount_features(), limit_features(), network_features(), sharing_features(), root_cases()})
     all.insert(all.end(), group.begin(), group.end());
   return all;
 }

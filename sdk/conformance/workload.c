@@ -18,6 +18,7 @@
 #include <linux/capability.h>
 #include <net/if.h>
 #include <resolv.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -184,6 +185,8 @@ static void step_self(char* fact) {
     answer(1, "%u %u", getuid(), getgid());
   } else if (strcmp(fact, "hostname") == 0) {
     answer(gethostname(name, sizeof name - 1) == 0, "%s", name);
+  } else if (strcmp(fact, "domain") == 0) {
+    answer(getdomainname(name, sizeof name - 1) == 0, "%s", name);
   } else if (strcmp(fact, "seccomp") == 0) {
     answer(1, "%d", prctl(PR_GET_SECCOMP) > 0);
   } else if (strcmp(fact, "no-new-privileges") == 0) {
@@ -208,7 +211,49 @@ static void step_capability(char* index) {
 static void step_ceiling(char* index) { answer(1, "%d", prctl(PR_CAPBSET_READ, number(index))); }
 static void step_process(char* pid) { done(kill((pid_t)number(pid), 0) == 0 || errno == EPERM); }
 static void step_segment(char* key) { done(shmget((key_t)number(key), 0, 0) >= 0); }
+static void step_share(char* key) { done(shmget((key_t)number(key), 1, IPC_CREAT | 0666) >= 0); }
+static void step_member(char* group) { answer(1, "%d", group_member((gid_t)number(group)) != 0); }
 static void step_writable(char* path) { done(open(path, O_WRONLY) >= 0); }
+static void step_folder(char* path) { done(mkdir(path, 0755) == 0); }
+static void step_link(char* path) { done(symlink(after_word(path), path) == 0); }
+
+static void step_target(char* path) {
+  char text[256] = "";
+  answer(readlink(path, text, sizeof text - 1) >= 0, "%s", text);
+}
+
+static void step_await(char* path) {
+  for (int i = 0; i < 1000 && access(path, F_OK) != 0; ++i) rest(10);
+  done(access(path, F_OK) == 0);
+}
+
+/* It first asks for all of them, which a mere affinity would grant. */
+static void step_processors(char* unused) {
+  (void)unused;
+  char text[256] = "";
+  cpu_set_t set;
+  memset(&set, 0xFF, sizeof set);
+  const int worked = sched_setaffinity(0, sizeof set, &set) == 0 && sched_getaffinity(0, sizeof set, &set) == 0;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    const size_t used = strlen(text);
+    if (CPU_ISSET(cpu, &set)) (void)snprintf(text + used, sizeof text - used, "%d ", cpu);
+  }
+  answer(worked, "%s", text);
+}
+
+static void step_detach(char* unused) {
+  (void)unused;
+  int ready[2];
+  const pid_t child = pipe(ready) == 0 ? fork() : -1;
+  if (child == 0) {
+    setsid();
+    for (int fd = 0; fd <= ready[1]; ++fd) close(fd);
+    rest(longest_life_seconds * 1000L);
+    _exit(0);
+  }
+  char none = 0;
+  answer(child > 0 && close(ready[1]) == 0 && read(ready[0], &none, 1) == 0, "%d", child);
+}
 
 static void step_space(char* path) {
   struct statvfs system = {0};
@@ -270,17 +315,43 @@ static const struct {
   const char* name;
   void (*run)(char* argument);
 } steps[] = {
-    {"echo", step_echo},         {"complain", step_complain}, {"exit", step_exit},
-    {"sleep", step_sleep},       {"wait", step_wait},         {"env", step_env},
-    {"cwd", step_cwd},           {"input", step_input},       {"read", step_read},
-    {"write", step_write},       {"fill", step_fill},         {"stat", step_stat},
-    {"spin", step_spin},         {"allocate", step_allocate}, {"chatter", step_chatter},
+    {"echo", step_echo},
+    {"complain", step_complain},
+    {"exit", step_exit},
+    {"sleep", step_sleep},
+    {"wait", step_wait},
+    {"env", step_env},
+    {"cwd", step_cwd},
+    {"input", step_input},
+    {"read", step_read},
+    {"write", step_write},
+    {"fill", step_fill},
+    {"stat", step_stat},
+    {"spin", step_spin},
+    {"allocate", step_allocate},
+    {"chatter", step_chatter},
 #ifdef __linux__
-    {"crash", step_crash},       {"self", step_self},         {"capability", step_capability},
-    {"space", step_space},       {"fork", step_fork},         {"addresses", step_addresses},
-    {"connect", step_connect},   {"listen", step_listen},     {"resolve", step_resolve},
-    {"ceiling", step_ceiling},   {"process", step_process},   {"segment", step_segment},
+    {"crash", step_crash},
+    {"self", step_self},
+    {"capability", step_capability},
+    {"space", step_space},
+    {"fork", step_fork},
+    {"addresses", step_addresses},
+    {"connect", step_connect},
+    {"listen", step_listen},
+    {"resolve", step_resolve},
+    {"ceiling", step_ceiling},
+    {"process", step_process},
+    {"segment", step_segment},
     {"writable", step_writable},
+    {"share", step_share},
+    {"member", step_member},
+    {"folder", step_folder},
+    {"link", step_link},
+    {"target", step_target},
+    {"await", step_await},
+    {"processors", step_processors},
+    {"detach", step_detach},
 #endif
 };
 

@@ -192,13 +192,15 @@ static berth_status list(void* handle, const berth_call* call) {
 
 static berth_status pretend(void* handle, const berth_call* call) {
   (void)handle;
-  return call->host->json->set_parsed(call->reply, "{\"volumes\": []}");
+  return call->host->json->set_parsed(call->reply, "{\"volumes\": [], \"roots\": []}");
 }
 
 const berth_backend* berth_backend_v1(void) {
   static const berth_operation operations[] = {
-      {"probe", probe},  {"start", start},   {"stop", stop},           {"destroy", destroy},       {"list", list},
-      {"exec", pretend}, {"stats", pretend}, {"volume.list", pretend}, {"volume.remove", pretend}, {NULL, NULL},
+      {"probe", probe},       {"start", start},         {"stop", stop},
+      {"destroy", destroy},   {"list", list},           {"exec", pretend},
+      {"stats", pretend},     {"volume.list", pretend}, {"volume.remove", pretend},
+      {"root.list", pretend}, {"root.remove", pretend}, {NULL, NULL},
   };
   static const berth_backend backend = {
       sizeof(berth_backend),

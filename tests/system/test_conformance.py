@@ -19,9 +19,18 @@ from oci_cases import entry, tar
 PROCESS = BUILD / "examples/libbackend_process.so"
 FLAWED = BUILD / "tests/plugins/libbackend_flawed.so"
 FEATURES = json.loads((SOURCE / "sdk/schemas/operations/start.json").read_text())["properties"]["request"]
-FEATURES = sorted(set(FEATURES["properties"]) - set(FEATURES["required"]))
+MOUNT_FEATURES = {"bind_propagation", "bind_seed", "tmpfs_options", "volume_subpath"}
+FEATURES = sorted(set(FEATURES["properties"]) - set(FEATURES["required"]) | MOUNT_FEATURES)
 # A plain process is already unconfined and on the node's network, and a workload cannot see the last two.
-TRUE_OF_ANY_PROCESS = {"network_host", "privileged", "no_seccomp", "new_privileges", "labels", "options"}
+TRUE_OF_ANY_PROCESS = {
+    "network_host",
+    "privileged",
+    "no_seccomp",
+    "new_privileges",
+    "no_default_limits",
+    "labels",
+    "options",
+}
 
 FLAWS = [
     ("no-reason", "probe", "gives no reason"),
@@ -61,6 +70,7 @@ FLAWS = [
     ("no-flaw", "operation.exec", "no exit came"),
     ("no-flaw", "operation.stats", "a busy instance"),
     ("volumes", "operation.volume.remove", "write /data/file"),
+    ("lasting_root", "operation.root.list", "does not list a root"),
     ("memory_bytes", "feature.memory_bytes", "the workload used 128"),
     ("read_only_root", "feature.read_only_root", "was not refused"),
     ("network_none", "feature.network_none", "was not refused"),
@@ -93,7 +103,8 @@ def test_the_process_example_conforms_and_every_feature_has_a_case(peer, folder)
 
 @pytest.mark.slow
 def test_the_native_backend_conforms(peer):
-    assert_conforms(check(peer, BACKENDS / "libbackend_native.so", "--json"), "feature.memory_bytes", "operation.exec")
+    done = check(peer, BACKENDS / "libbackend_native.so", "--json")
+    assert_conforms(done, "feature.memory_bytes", "feature.lasting_root", "feature.pid_of", "operation.exec")
 
 
 def test_the_docker_backend_conforms_and_leaves_the_engine_without_containers(engine):
