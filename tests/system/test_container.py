@@ -11,8 +11,6 @@ from pathlib import Path
 import pytest
 
 from harness import job_specs
-import pytest
-
 from harness.checks import assert_one_line
 from harness.processes import BUILD, SOURCE
 
