@@ -36,9 +36,11 @@ std::string as_yaml(const Json& json);
 struct RunnableProject {
   ProjectSpec spec;
   StringMap pull_policies;  ///< By service: missing, always or never.
+  Strings warnings;
 };
 
-/// Refuses, by name and line, whatever berth cannot honour. Reads the files of secrets and configs.
+/// Refuses, by name and line, whatever berth cannot honour: the error has a line for each such key. Reads the files of
+/// secrets and configs.
 Result<RunnableProject> runnable(const ComposeProject& project);
 
 }  // namespace berth

@@ -33,6 +33,8 @@ Yaml::Visit selectors_into(Strings& selectors) {
 Result<> read_extension(const Yaml& node, ServiceSpec& spec) {
   const auto count = [](const Yaml& value) { return value.as_integer(0, INT32_MAX); };
   return node.read_members({{"backend", into(spec.backend, &Yaml::as_string)},
+                            {"traffic", into(spec.traffic, &Yaml::as_enum<Traffic>)},
+                            {"host_access", into(spec.host_access, &Yaml::as_boolean)},
                             {"egress", into(spec.egress, read_egress)},
                             {"isolation", into(spec.isolation, &Yaml::as_enum<Isolation>)},
                             {"options", into(spec.options, read_options)},

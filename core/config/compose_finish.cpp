@@ -77,6 +77,9 @@ void add_implied_dependencies(Yaml& service) {
 }
 
 Result<> complete_service(Yaml& service, const Context& context) {
+  for (const char* key : {"ports", "volumes", "devices", "secrets", "configs", "tmpfs"}) {
+    if (Yaml* list = member(service, key)) fold_duplicates(*list);
+  }
   fill_from_environment(member(service, "environment"), context.variables);
   BERTH_TRY(fold_in(service, "env_file", "environment", context));
   BERTH_TRY(fold_in(service, "label_file", "labels", context));

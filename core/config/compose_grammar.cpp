@@ -168,6 +168,9 @@ Shape service() {
   const Shape health =
       object(each("interval timeout start_period start_interval", duration) + each("retries", integer) +
              each("disable", flag) + each("test", short_or(shell_test, list_of(text))));
+  const Shape command = short_or(split_words, list_of(text));
+  const Shape hook = needing("command", object(each("command", command) + each("user working_dir", text) +
+                                               each("privileged", flag) + each("environment", key_values)));
   const Shape env_file =
       short_for("path", needing("path", object({{"path", path}, {"required", flag}, {"format", text}})));
   return object(
@@ -182,9 +185,8 @@ Shape service() {
            "volumes_from",
            list_of(text)) +
       each("dns dns_search tmpfs", one_or_list_of(text)) + each("annotations labels storage_opt sysctls", labels) +
-      each("command entrypoint", short_or(split_words, list_of(text))) +
-      each("blkio_config cpu_rt_period cpu_rt_runtime credential_spec develop gpus models post_start pre_start "
-           "pre_stop provider",
+      each("command entrypoint", command) + each("post_start pre_stop", list_of(hook)) +
+      each("blkio_config cpu_rt_period cpu_rt_runtime credential_spec develop gpus models pre_start provider",
            anything) +
       Members{{"build", build()},
               {"configs", file_grants(false)},

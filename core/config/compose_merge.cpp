@@ -10,8 +10,8 @@ using Kind = Yaml::Kind;
 std::string identity(const std::string& list, const Yaml& item) {
   if (item.kind == Kind::scalar) return std::string(list == "tmpfs" ? cut(item.text, ':').first : item.text);
   if (list == "ports") {
-    return cat(item.text_of("host_ip"), ' ', item.text_of("published"), ' ', item.text_of("target"),
-               item.text_of("protocol"));
+    return cat(item.text_of("host_ip") == "0.0.0.0" ? "" : item.text_of("host_ip"), ' ', item.text_of("published"), ' ',
+               item.text_of("target"), item.text_of("protocol"));
   }
   for (const char* key : {"target", "source", "path"}) {
     if (item.find(key) != nullptr && !item.text_of(key).empty()) return item.text_of(key);
@@ -25,6 +25,14 @@ void drop_resets(Yaml& node) {
 }
 
 }  // namespace
+
+void fold_duplicates(Yaml& list) {
+  std::map<std::string, size_t> positions;
+  for (Yaml& item : std::exchange(list.children, {})) {
+    const auto [known, fresh] = positions.emplace(identity(list.key, item), list.children.size());
+    (fresh ? list.children.emplace_back() : list.children[known->second]) = std::move(item);
+  }
+}
 
 void merge(Yaml& base, Yaml over) {
   const bool is_command = over.kind == Kind::list && contains(Strings{"command", "entrypoint", "test"}, over.key);

@@ -66,6 +66,8 @@ Result<> canonicalise(Yaml& document, const Context& context);
 Result<> expand_ports(Yaml& list, const Context& context);
 Result<> expand_volume(Yaml& node, const Context& context);
 
+/// Where two items of a canonical list stand for the same thing, the later takes the place of the earlier.
+void fold_duplicates(Yaml& list);
 /// Lays `over` on `base`, both canonical, by Compose's rules for several files.
 void merge(Yaml& base, Yaml over);
 

@@ -28,11 +28,52 @@ Result<> check_names(const ServiceSpec& spec) {
   for (const std::string& server : spec.dns) BERTH_TRY(Address::parse(server).within("dns"));
   for (const auto& [host, addresses] : spec.extra_hosts) {
     BERTH_TRY(check_name("a host", host));
-    if (addresses != "host-gateway" && !consists_of(lower(addresses), "0123456789abcdef.: ")) {
-      return invalid("extra_hosts: ", quote(addresses), " is not an address");
+    for (const std::string& address : addresses.empty() ? Strings{""} : split(addresses, ' ')) {
+      if (address == "host-gateway" || consists_of(lower(address), "0123456789abcdef.:")) continue;
+      return invalid("extra_hosts: ", quote(address), " is not an address");
     }
   }
+  for (const std::string& domain : spec.dns_search) {
+    if (domain != ".") BERTH_TRY(check_name("a search domain", domain));
+  }
+  for (const std::string& option : spec.dns_options) {
+    if (!consists_of(option, "abcdefghijklmnopqrstuvwxyz0123456789:-_"))
+      return invalid("dns_opt: ", quote(option), " is not a resolver's option like ndots:2");
+  }
   return {};
+}
+
+Result<> check_sharing(const std::string& name, const ServiceSpec& spec) {
+  Strings others{spec.network_service, spec.pid_service, spec.ipc_service};
+  std::erase(others, "");
+  for (const VolumesFrom& from : spec.volumes_from) others.push_back(from.service);
+  for (const std::string& other : others) BERTH_TRY(check_name("a service", other));
+  if (contains(others, name)) return invalid("a service cannot share its own namespaces or volumes");
+  if ((spec.pid_host && !spec.pid_service.empty()) || (spec.ipc_host && !spec.ipc_service.empty()))
+    return invalid("a namespace cannot be both the host's and another service's");
+  if (spec.network_service.empty()) return {};
+  const std::map<std::string, bool> own{{"networks", !spec.networks.empty() || spec.network_host || spec.network_none},
+                                        {"ports", !spec.ports.empty()},
+                                        {"hostname", !spec.hostname.empty()},
+                                        {"dns", !spec.dns.empty()},
+                                        {"extra_hosts", !spec.extra_hosts.empty()},
+                                        {"x-berth.egress", spec.egress.has_value()},
+                                        {"x-berth.host_access", spec.host_access}};
+  for (const auto& [key, set] : own) {
+    if (set)
+      return invalid("it uses the network of ", quote(spec.network_service), ", so set ", key, " on that service");
+  }
+  return {};
+}
+
+Result<> check_hook(const Hook& hook) {
+  if (hook.command.empty()) return invalid("a hook needs a command");
+  WorkloadSpec process;
+  process.command = hook.command;
+  process.user = hook.user;
+  process.working_dir = hook.working_dir;
+  process.env = hook.env;
+  return validate(process);
 }
 
 Result<> check_ports(const ServiceSpec& spec) {
@@ -70,7 +111,8 @@ Result<> validate(const std::string& name, const ServiceSpec& spec) {
     return invalid("replicas must be between 0 and ", max_replicas);
   if (spec.update_parallelism < 0 || spec.restart.max_attempts < 0 || spec.restart.delay_ms < 0 ||
       spec.restart.delay_ms > longest_ms || spec.reserved_memory_bytes < 0 || spec.reserved_cpu_millis < 0 ||
-      spec.max_reschedules < 0 || spec.max_per_node < 0) {
+      spec.max_reschedules < 0 || spec.max_per_node < 0 || spec.update_delay_ms < 0 ||
+      spec.update_delay_ms > longest_ms) {
     return invalid("a count, delay or reservation is out of range");
   }
   if ((spec.network_host || spec.network_none) && !spec.networks.empty()) {
@@ -78,7 +120,11 @@ Result<> validate(const std::string& name, const ServiceSpec& spec) {
   }
   if (spec.healthcheck) BERTH_TRY(check_health(*spec.healthcheck));
   BERTH_TRY(validate(spec.siting));
+  if (spec.start_first && spec.stop_first) return invalid("an update cannot both start first and stop first");
+  for (const Hook& hook : spec.post_start) BERTH_TRY(check_hook(hook).within("post_start"));
+  for (const Hook& hook : spec.pre_stop) BERTH_TRY(check_hook(hook).within("pre_stop"));
   BERTH_TRY(check_names(spec));
+  BERTH_TRY(check_sharing(name, spec));
   return check_ports(spec);
 }
 

@@ -25,17 +25,46 @@ Result<> check_text(const WorkloadSpec& spec) {
     if (name.empty() || contains(name, '=')) return invalid(quote(name), " is not a name for an environment variable");
     texts.push_back(name + value);
   }
-  if (contains(join(texts), '\0')) return invalid("a command, user, folder or environment variable holds a zero byte");
-  if (!spec.hostname.empty() &&
-      (spec.hostname.size() > 64 || !consists_of(lower(spec.hostname), "abcdefghijklmnopqrstuvwxyz0123456789.-_"))) {
-    return invalid(quote(spec.hostname), " is not a host name: use up to 64 letters, digits, '.' and '-'");
+  for (const std::string& name : spec.unset_env) {
+    if (name.empty() || contains(name, '=')) return invalid(quote(name), " is not a name for an environment variable");
   }
+  for (const std::string& group : spec.group_add) {
+    if (group.empty() || printable(group) != group) return invalid(quote(group), " is not a group's name or number");
+  }
+  if (contains(join(texts), '\0')) return invalid("a command, user, folder or environment variable holds a zero byte");
+  for (const std::string& name : {spec.hostname, spec.domain_name}) {
+    if (name.empty() || (name.size() <= 64 && consists_of(lower(name), "abcdefghijklmnopqrstuvwxyz0123456789.-_")))
+      continue;
+    return invalid(quote(name), " is not a host name: use up to 64 letters, digits, '.' and '-'");
+  }
+  if (spec.uts_host && !(spec.hostname + spec.domain_name).empty())
+    return invalid("uts: host cannot be combined with hostname or domainname");
   return {};
 }
 
 Result<> check_absolute(std::string_view what, const std::string& path) {
   if (path.starts_with('/') && !contains(path, '\0')) return {};
   return invalid(what, ' ', quote(path), " must be an absolute path");
+}
+
+Result<> check_tmpfs(const Tmpfs& tmpfs) {
+  if (tmpfs.bytes < 0 || tmpfs.percent < 0 || tmpfs.percent > 100 || (tmpfs.bytes != 0 && tmpfs.percent != 0))
+    return invalid("the size of a tmpfs is either bytes, or up to 100 percent");
+  for (const std::string& flag : tmpfs.flags) {
+    if (!contains(words("ro suid dev noatime nodiratime strictatime sync dirsync"), flag))
+      return invalid(quote(flag), " is not a flag for a tmpfs");
+  }
+  return {};
+}
+
+Result<> check_cpuset(const std::string& cpuset) {
+  for (const std::string& range : split(cpuset, ',')) {
+    const auto [first_text, last_text] = cut(range, '-');
+    const auto first = parse_integer<uint16_t>(first_text);
+    const auto last = last_text ? parse_integer<uint16_t>(*last_text) : first;
+    if (!first || !last || *last < *first) return invalid(quote(cpuset), " is not a cpuset like 0-2,4");
+  }
+  return {};
 }
 
 Result<> check_mounts(const Sandbox& sandbox) {
@@ -56,11 +85,16 @@ Result<> check_mounts(const Sandbox& sandbox) {
   BERTH_TRY(claim_with_sources(sandbox.binds));
   BERTH_TRY(claim_with_sources(sandbox.read_only_binds));
   BERTH_TRY(claim_with_sources(sandbox.devices));
-  for (const Tmpfs& tmpfs : sandbox.tmpfs) BERTH_TRY(claim(tmpfs.target));
+  for (const Tmpfs& tmpfs : sandbox.tmpfs) {
+    BERTH_TRY(claim(tmpfs.target));
+    BERTH_TRY(check_tmpfs(tmpfs));
+  }
   for (const VolumeMount& volume : sandbox.volumes) {
     if (!volume.name.empty() && !is_plain_name(volume.name))
       return invalid(quote(volume.name), " is not a name for a volume");
     if (!volume.project.empty()) return invalid("a volume belongs to its workload's project, and cannot name another");
+    if (volume.subpath.starts_with('/') || contains(volume.subpath, '\0') || contains(split(volume.subpath, '/'), ".."))
+      return invalid("the subpath ", quote(volume.subpath), " must be a relative path that stays inside the volume");
     BERTH_TRY(claim(volume.target));
   }
   for (const PlacedFile& file : sandbox.files) {
@@ -89,7 +123,14 @@ Result<> check_limits(const Sandbox& sandbox) {
   if (sandbox.shm_bytes < 0 || sandbox.disk_bytes < 0)
     return invalid("the size of /dev/shm or of the disk cannot be negative");
   if (sandbox.network_host && sandbox.network_none) return invalid("the network cannot be both host and none");
-  return {};
+  if (sandbox.cpu_shares != 0 && (sandbox.cpu_shares < 2 || sandbox.cpu_shares > 262'144))
+    return invalid("cpu_shares must be between 2 and 262144");
+  if (sandbox.swap_bytes < -1 || sandbox.swap_bytes > INT64_MAX - sandbox.memory_bytes ||
+      (sandbox.swap_bytes != 0 && sandbox.memory_bytes == 0))
+    return invalid("a limit on swap is a size, or -1 for none, and needs a limit on memory");
+  if (sandbox.oom_score_adj < -1000 || sandbox.oom_score_adj > 1000)
+    return invalid("oom_score_adj must be between -1000 and 1000");
+  return check_cpuset(sandbox.cpuset);
 }
 
 Strings resolve_argv(const WorkloadSpec& spec, const ImageConfig& image) {
@@ -117,6 +158,9 @@ Strings resolve_env(const WorkloadSpec& spec, const ImageConfig& image, const st
 
 Result<> validate(const WorkloadSpec& spec) {
   BERTH_TRY(check_text(spec));
+  if (spec.init && spec.no_init) return invalid("init and no_init cannot both be set");
+  if (spec.new_privileges && spec.no_new_privileges)
+    return invalid("new_privileges and no_new_privileges cannot both be set");
   if (!spec.working_dir.empty()) BERTH_TRY(check_absolute("the working folder", spec.working_dir));
   if (!spec.stop_signal.empty()) BERTH_TRY(parse_signal(spec.stop_signal));
   if (const int64_t grace = spec.stop_grace_ms.value_or(0); grace < 0 || grace > longest_grace_ms) {

@@ -1,6 +1,7 @@
 #include "core/node/revision.hpp"
 
 #include "core/model/identity.hpp"
+#include "core/model/short_syntax.hpp"
 #include "core/trust/digest.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
@@ -41,7 +42,8 @@ Result<> validate(const Deployment& deployment) {
 }
 
 Result<> check_platform(const std::string& asked, const std::string& actual, std::string_view holder) {
-  if (asked.empty() || asked == "linux" || cat(asked, '/').starts_with(actual + '/')) return {};
+  const std::string wanted = normalise_platform(asked);
+  if (wanted.empty() || wanted == "linux" || cat(wanted, '/').starts_with(actual + '/')) return {};
   return invalid("platform: it is for ", printable(asked), ", and ", holder, " is ", actual);
 }
 

@@ -20,6 +20,17 @@ Result<ComposeProject> load(ComposeOptions options) {
   return project;
 }
 
+/// Prints every refusal but the last, which is the error.
+Result<RunnableProject> make_runnable(const ComposeProject& file) {
+  auto project = runnable(file);
+  const Strings lines = project ? project->warnings : split(project.error().message, '\n');
+  for (size_t i = 0; i < lines.size(); ++i) {
+    if (!project && i + 1 == lines.size()) return invalid(lines[i]);
+    complain(project ? "warning: " + lines[i] : lines[i]);
+  }
+  return project;
+}
+
 Result<> pull_images(const Client& client, const RunnableProject& project, const Json& trial, const std::string& when) {
   const auto missing = from_json<Strings>(trial["missing_images"]).value_or({});
   std::set<std::string> pulled;
@@ -98,7 +109,7 @@ Exit show_config(const ComposeOptions& options, bool json) {
 Exit apply_project(const Client& client, const ComposeOptions& options, const ApplyFlags& flags) {
   const int64_t timeout_ms = BERTH_TRY(parse_duration_ms(flags.wait_timeout).within("--wait-timeout"));
   const ComposeProject file = BERTH_TRY(load(options));
-  const RunnableProject project = BERTH_TRY(runnable(file));
+  const RunnableProject project = BERTH_TRY(make_runnable(file));
   const std::string path = "/api/projects/" + file.name;
   const Json body = to_json(project.spec);
   Query query{{"remove_orphans", flags.remove_orphans ? "true" : "false"}, {"dry_run", "true"}};
