@@ -22,6 +22,7 @@ struct ComposeProject {
   Yaml document;
   Strings inactive;  ///< Services that were left out for their profiles.
   StringMap variables;
+  StringMap included_values;  ///< By the place of a secret's or config's `environment`, its value in an included file.
   Strings warnings;
 };
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "core/config/variables.hpp"
+#include "core/config/compose_find.hpp"
 #include "core/model/text_file.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -18,40 +18,40 @@ bool is_active(const Yaml& service, const Strings& profiles) {
          std::any_of(own.begin(), own.end(), [&](const Yaml& profile) { return contains(profiles, profile.text); });
 }
 
-Result<StringMap> read_env_file(const Yaml& entry, const std::string& path, const StringMap& variables) {
-  if (entry.text_of("required") == "false" && !exists(path)) return StringMap{};
-  const std::string text = BERTH_TRY(entry.here(read_text_file(path)));
-  if (entry.text_of("format") != "raw") return parse_env_file(text, variables).within(path);
-  StringMap found;
-  for (const std::string& line : split(text, '\n')) {
-    const auto [name, value] = cut(line, '=');
-    if (value && !trim(name).starts_with('#')) found[std::string(trim(name))] = *value;
+/// As `docker run --env-file` reads it: a value is the rest of its line.
+Result<> read_raw_env_file(const std::string& path, const StringMap& outer, StringMap& found) {
+  for (const std::string& line : split(BERTH_TRY(read_text_file(path)), '\n')) {
+    const auto [written, value] = cut(line, '=');
+    const std::string name(trim(written));
+    if (!name.starts_with('#') && (value || outer.contains(name))) found[name] = value ? *value : outer.at(name);
   }
-  return found;
+  return {};
 }
 
-/// Adds what the files under `files_key` hold to the map under `key`, whose own entries win.
-Result<> fold_in(Yaml& service, const char* files_key, const char* key, const Context& context) {
+/// Adds what the files under `files_key` hold to the map under `key`, whose own entries win. The files see `outer`.
+Result<> fold_in(Yaml& service, const char* files_key, const char* key, const StringMap& outer, Strings& warnings) {
   StringMap found;
-  for (const Yaml& entry : take(service, files_key).value_or(Yaml{}).children) {
-    StringMap visible = context.variables;
-    visible.insert(found.begin(), found.end());
-    StringMap more =
-        BERTH_TRY(read_env_file(entry, entry.kind == Kind::map ? entry.text_of("path") : entry.text, visible));
-    more.merge(found);
-    found = std::move(more);
+  const Yaml files = take(service, files_key).value_or(Yaml{});
+  for (const Yaml& entry : files.children) {
+    const std::string& path = entry.kind == Kind::map ? entry.text_of("path") : entry.text;
+    if (entry.text_of("required") == "false" && !exists(path)) continue;
+    if (entry.text_of("format") == "raw") {
+      BERTH_TRY(entry.here(read_raw_env_file(path, outer, found)));
+    } else {
+      found = BERTH_TRY(entry.here(load_env_file(path, outer, std::move(found), warnings)));
+    }
   }
   for (const auto& [name, value] : found) put_default(submap(service, key), name, value);
   return {};
 }
 
-void fill_from_environment(Yaml* map, const StringMap& variables) {
-  for (size_t i = 0; map != nullptr && i < map->children.size(); ++i) {
-    Yaml& entry = map->children[i];
-    if (entry.kind != Kind::null || !variables.contains(entry.key)) continue;
-    entry.kind = Kind::scalar;
-    entry.text = variables.at(entry.key);
+Result<> complete_environment(Yaml& service, const Context& context) {
+  fill_from_environment(member(service, "environment"), context.variables);
+  StringMap visible = context.variables;
+  for (const Yaml& own : service["environment"].children) {
+    if (own.kind != Kind::null) visible.emplace(own.key, own.text);
   }
+  return fold_in(service, "env_file", "environment", visible, context.warnings);
 }
 
 void add_implied_dependencies(Yaml& service) {
@@ -77,12 +77,9 @@ void add_implied_dependencies(Yaml& service) {
 }
 
 Result<> complete_service(Yaml& service, const Context& context) {
-  for (const char* key : {"ports", "volumes", "devices", "secrets", "configs", "tmpfs"}) {
-    if (Yaml* list = member(service, key)) fold_duplicates(*list);
-  }
-  fill_from_environment(member(service, "environment"), context.variables);
-  BERTH_TRY(fold_in(service, "env_file", "environment", context));
-  BERTH_TRY(fold_in(service, "label_file", "labels", context));
+  std::erase_if(service.children, [](const Yaml& child) { return child.kind == Kind::null; });
+  BERTH_TRY(complete_environment(service, context));
+  BERTH_TRY(fold_in(service, "label_file", "labels", {}, context.warnings));
   if (Yaml* build = member(service, "build")) {
     put_default(*build, "context", context.folder);
     if (build->find("dockerfile_inline") == nullptr) put_default(*build, "dockerfile", "Dockerfile");
@@ -93,7 +90,7 @@ Result<> complete_service(Yaml& service, const Context& context) {
     return service.error("a service needs an image");
   }
   if (service.text_of("pull_policy") == "if_not_present") member(service, "pull_policy")->text = "missing";
-  if (service.find("network_mode") != nullptr && !service["networks"].children.empty()) {
+  if (!service.text_of("network_mode").empty() && !service["networks"].children.empty()) {
     return service["network_mode"].error("it cannot be combined with networks");
   }
   if (service.find("network_mode") == nullptr && service["networks"].children.empty()) {
@@ -135,24 +132,29 @@ Result<> settle_section(ComposeProject& project, const std::string& section) {
   return {};
 }
 
-Result<> check_dependencies(const ComposeProject& project) {
-  const Yaml& services = project.document["services"];
-  std::map<std::string, std::map<std::string, Dependency>> needs;
-  for (const Yaml& service : services.children) {
-    auto& own = needs[service.key];
-    for (const Yaml& needed : service["depends_on"].children) {
-      own[needed.key] = {BERTH_TRY(needed["condition"].as_enum<Condition>()), false,
-                         needed.text_of("required") == "false"};
-      if (own[needed.key].optional || services.find(needed.key) != nullptr) continue;
-      return invalid(needed.key_place.text(), ": service ", quote(service.key), " depends on ", quote(needed.key),
-                     contains(project.inactive, needed.key) ? ", whose profile is off" : ", which is not in the file");
-    }
-  }
-  BERTH_TRY(dependency_order(needs).within(services.key_place.text()));
-  return {};
+/// Only with exactly these options does Compose take a device to be a path of the project's.
+void resolve_device(Yaml& volume, const Context& context) {
+  Yaml* options = member(volume, "driver_opts");
+  if (options == nullptr || volume.text_of("driver") != "local" || options->text_of("o") != "bind") return;
+  if (Yaml* device = member(*options, "device")) device->text = context.absolute(device->text);
 }
 
 }  // namespace
+
+void fill_from_environment(Yaml* map, const StringMap& variables) {
+  for (size_t i = 0; map != nullptr && i < map->children.size(); ++i) {
+    Yaml& entry = map->children[i];
+    if (entry.kind != Kind::null || !variables.contains(entry.key)) continue;
+    entry.kind = Kind::scalar;
+    entry.text = variables.at(entry.key);
+  }
+}
+
+void resolve_devices(Yaml& document, const Context& context) {
+  if (Yaml* volumes = member(document, "volumes")) {
+    for (Yaml& volume : volumes->children) resolve_device(volume, context);
+  }
+}
 
 Result<> finish(ComposeProject& project, const Strings& profiles, const Context& context) {
   take(project.document, "version");
@@ -164,7 +166,8 @@ Result<> finish(ComposeProject& project, const Strings& profiles, const Context&
   std::erase_if(services, [&](const Yaml& service) { return contains(project.inactive, service.key); });
   for (Yaml& service : services) BERTH_TRY(complete_service(service, context));
   for (const char* section : {"networks", "volumes", "secrets", "configs"}) BERTH_TRY(settle_section(project, section));
-  return check_dependencies(project);
+  resolve_devices(project.document, context);
+  return check_consistency(project);
 }
 
 }  // namespace berth::compose

@@ -1,4 +1,6 @@
 // Every key of the Compose specification, and its long form.
+#include <arpa/inet.h>
+
 #include "core/config/compose_shapes.hpp"
 #include "core/config/variables.hpp"
 #include "support/rooted.hpp"
@@ -38,10 +40,15 @@ Result<> labels(Yaml& node, const Context& context) {
   return {};
 }
 
-Result<> split_words(Yaml& node, const Context& /*context*/) {
-  const Strings parts = BERTH_TRY(node.here(split_command(node.text)));
+Result<> split_words(Yaml& node, const Context& context) {
+  const SplitCommand command = BERTH_TRY(node.here(split_command(node.text)));
+  if (command.cut_at != '\0') {
+    context.warnings.push_back(node.error("no shell runs this, so as in Docker Compose it ends at the first ",
+                                          command.cut_at, "; to keep the rest, write sh -c '...'")
+                                   .message);
+  }
   open_up(node, Kind::list);
-  for (const std::string& part : parts) append_text(node, part);
+  for (const std::string& part : command.words) append_text(node, part);
   return {};
 }
 
@@ -58,31 +65,63 @@ Result<> extra_hosts(Yaml& node, const Context& context) {
       for (const Yaml& address : host.children) append_text(node, cat(host.key, '=', address.text));
     }
   }
-  return list_of(then(text, [](Yaml& item, const Context&) -> Result<> {
-    const size_t at = contains(item.text, '=') ? item.text.find('=') : item.text.find(':');
-    if (at == std::string::npos) return item.error(quote(item.text), " is not HOST=ADDRESS");
-    item.text[at] = '=';
-    std::erase_if(item.text, [](char character) { return character == '[' || character == ']'; });
-    return {};
-  }))(node, context);
+  BERTH_TRY(list_of(text)(node, context));
+  for (const Yaml& item : std::exchange(node.children, {})) {
+    if (item.tag == "!reset") continue;
+    const auto [host, addresses] = cut(item.text, contains(item.text, '=') ? '=' : ':');
+    if (host.empty() || addresses.value_or("").empty()) return item.error(quote(item.text), " is not HOST=ADDRESS");
+    for (std::string& address : split(*addresses, ',')) {
+      std::erase_if(address, [](char character) { return character == '[' || character == ']'; });
+      node.children.push_back({Kind::scalar, item.place, cat(host, '=', address)});
+    }
+  }
+  return {};
 }
 
 Result<> device_parts(Yaml& node, const Context& /*context*/) {
   const Strings parts = split(open_up(node, Kind::map), ':');
   if (parts.empty() || parts.size() > 3) return node.error("expected SOURCE[:TARGET[:rwm]]");
   put_text(node, "source", parts[0]);
-  put_text(node, "target", parts[parts.size() > 1 ? 1 : 0]);
+  put_text(node, "target", parts[parts.size() > 1 && !parts[1].empty() ? 1 : 0]);
   put_text(node, "permissions", parts.size() > 2 ? parts[2] : "rwm");
   return {};
 }
 
-/// Always octal, with or without quotes.
-Result<> file_mode(Yaml& node, const Context& context) {
+Result<> host_address(Yaml& node, const Context& context) {
   BERTH_TRY(text(node, context));
-  const bool decimal = !node.text.starts_with('0') && node.text.find_first_of("89") != std::string::npos;
-  const auto mode = parse_integer<uint16_t>(node.text.substr(node.text.starts_with("0o") ? 2 : 0), decimal ? 10 : 8);
-  if (!mode || *mode > 07777) return node.error(quote(node.text), " is not a mode like 0440");
-  node.text = cat('0', *mode > 0777 ? cat(*mode >> 9) : "", *mode >> 6 & 7, *mode >> 3 & 7, *mode & 7);
+  in6_addr address{};
+  if (::inet_pton(contains(node.text, ':') ? AF_INET6 : AF_INET, node.text.c_str(), &address) == 1) return {};
+  return node.error(quote(node.text), " is not an IP address");
+}
+
+Result<> pull_policy(Yaml& node, const Context& context) {
+  if (node.text.starts_with("every_")) return text(node, context);
+  return word_of("always never missing if_not_present build refresh daily weekly")(node, context);
+}
+
+Result<> without_blanks(Yaml& list, const Context& /*context*/) {
+  std::erase_if(list.children, [](const Yaml& item) { return item.text.empty(); });
+  return {};
+}
+
+/// A top-level section.
+Shape named(Shape shape) {
+  return map_of([shape = std::move(shape)](Yaml& node, const Context& context) -> Result<> {
+    if (consists_of(lower(node.key), "abcdefghijklmnopqrstuvwxyz0123456789._-")) return shape(node, context);
+    return invalid(node.key_place.text(), ": ", quote(node.key),
+                   " is not a name: use letters, digits, '.', '_' and '-'");
+  });
+}
+
+/// The list form says all there is about each dependency, so it replaces an earlier file's condition.
+Result<> dependencies(Yaml& node, const Context& context) {
+  const bool listed = node.kind == Kind::list;
+  BERTH_TRY(names_or_map_of(object(each("condition", text) + each("restart required", flag)))(node, context));
+  if (!listed) return {};
+  for (Yaml& dependency : node.children) {
+    put_text(dependency, "condition", "service_started");
+    put_flag(dependency, "required");
+  }
   return {};
 }
 
@@ -92,18 +131,21 @@ Shape ports() {
     put_default(port, "protocol", "tcp");
     return Result<>();
   };
-  const Shape port = object(each("published host_ip protocol mode name app_protocol", text) + each("target", integer));
+  const Shape port = object(each("published protocol mode name app_protocol", text) + each("host_ip", host_address) +
+                            each("target", integer));
   return then(expand_ports, list_of(then(needing("target", port), defaults)));
 }
 
 Shape volumes() {
   const Shape mount =
-      object(each("type source target consistency", text) + each("read_only", flag) + each("image", anything) +
+      object(each("type", word_of("bind volume tmpfs image cluster npipe")) + each("source target consistency", text) +
+             each("read_only", flag) + each("image", anything) +
              Members{{"bind", object(each("propagation selinux recursive", text) + each("create_host_path", flag))},
                      {"volume", object(each("subpath", text) + each("nocopy", flag) + each("labels", labels))},
                      {"tmpfs", object({{"size", bytes}, {"mode", integer}})}});
   const auto resolve = [](Yaml& node, const Context& context) -> Result<> {
     std::string& target = member(node, "target")->text;
+    if (node.text_of("type") == "bind" && node.text_of("source").empty()) return node.error("a bind needs a source");
     if (target.starts_with('/')) target = cat('/', clean_path(target));
     if (Yaml* bind = member(node, "bind"); bind != nullptr && bind->text_of("create_host_path") == "true") {
       take(*bind, "create_host_path");
@@ -170,13 +212,13 @@ Shape service() {
              each("disable", flag) + each("test", short_or(shell_test, list_of(text))));
   const Shape command = short_or(split_words, list_of(text));
   const Shape hook = needing("command", object(each("command", command) + each("user working_dir", text) +
-                                               each("privileged", flag) + each("environment", key_values)));
+                                               each("privileged", flag) + each("environment", assignments)));
   const Shape env_file =
-      short_for("path", needing("path", object({{"path", path}, {"required", flag}, {"format", text}})));
+      short_for("path", needing("path", object({{"path", path}, {"required", flag}, {"format", word_of("raw")}})));
   return object(
       each(
           "cgroup cgroup_parent container_name cpuset domainname hostname image ipc isolation mac_address network_mode "
-          "pid platform pull_policy pull_refresh_after restart runtime stop_signal user userns_mode uts working_dir",
+          "pid platform pull_refresh_after restart runtime stop_signal user userns_mode uts working_dir",
           text) +
       each("attach init oom_kill_disable privileged read_only stdin_open tty use_api_socket", flag) +
       each("cpu_count cpu_percent cpu_period cpu_quota cpu_shares oom_score_adj pids_limit scale", integer) +
@@ -184,19 +226,21 @@ Shape service() {
       each("cap_add cap_drop device_cgroup_rules dns_opt expose external_links group_add links profiles security_opt "
            "volumes_from",
            list_of(text)) +
-      each("dns dns_search tmpfs", one_or_list_of(text)) + each("annotations labels storage_opt sysctls", labels) +
+      each("dns_search tmpfs", one_or_list_of(text)) + each("annotations labels storage_opt sysctls", labels) +
       each("command entrypoint", command) + each("post_start pre_stop", list_of(hook)) +
       each("blkio_config cpu_rt_period cpu_rt_runtime credential_spec develop gpus models pre_start provider",
            anything) +
       Members{{"build", build()},
               {"configs", file_grants(false)},
               {"cpus", cores},
-              {"depends_on", names_or_map_of(object(each("condition", text) + each("restart required", flag)))},
+              {"depends_on", dependencies},
+              {"dns", then(one_or_list_of(text), without_blanks)},
+              {"pull_policy", pull_policy},
               {"deploy", deploy()},
               {"devices",
                list_of(short_or(device_parts, needing("source", object(each("source target permissions", text)))))},
               {"env_file", one_or_list_of(env_file)},
-              {"environment", key_values},
+              {"environment", assignments},
               {"extends", short_for("service", needing("service", object({{"service", text}, {"file", path}})))},
               {"extra_hosts", extra_hosts},
               {"healthcheck", health},
@@ -212,15 +256,18 @@ Shape service() {
 
 /// A network, volume, secret or config. `external: {name: N}` is an old way to write `external: true` and `name: N`.
 Shape resource(const Members& own) {
-  const auto modernise = [](Yaml& node, const Context&) {
+  const auto modernise = [](Yaml& node, const Context&) -> Result<> {
     if (const Yaml* external = node.find("external"); external != nullptr && external->kind == Kind::map) {
-      if (const std::string name = external->text_of("name"); !name.empty()) put_text(node, "name", name);
+      const std::string name = external->text_of("name");
+      if (!name.empty() && node.find("name") != nullptr && node.text_of("name") != name)
+        return external->error("its name differs from the one beside it; write external: true");
+      if (!name.empty()) put_text(node, "name", name);
       put_flag(node, "external");
     }
     return Result<>();
   };
   const Members shared = each("name driver", text) + each("labels driver_opts", labels) + each("external", flag);
-  return map_of(then(modernise, object(shared + own)));
+  return named(then(modernise, object(shared + own)));
 }
 
 }  // namespace
@@ -228,17 +275,21 @@ Shape resource(const Members& own) {
 Result<> canonicalise(Yaml& document, const Context& context) {
   const Shape checked_service = [shape = service()](Yaml& node, const Context& inner) {
     auto checked = shape(node, inner);
-    if (checked) return checked;
+    if (checked) {
+      fold_duplicates(node);
+      return checked;
+    }
     const std::string& message = checked.error().message;
     const size_t after_place = message.find(": ", node.place.file->size()) + 2;
     return Result<>(
         invalid(message.substr(0, after_place), "service ", quote(node.key), ": ", message.substr(after_place)));
   };
-  const Members file = each("environment template_driver content", text) + each("file", path);
+  const Members file = each("environment template_driver", text) + each("file", path);
   const Shape include = short_for(
       "path", needing("path", object(each("path env_file", one_or_list_of(path)) + each("project_directory", path))));
-  return object(each("version name", text) + each("secrets configs", resource(file)) +
-                Members{{"services", map_of(checked_service)},
+  return object(each("version name", text) + each("secrets", resource(file)) +
+                each("configs", resource(file + each("content", text))) +
+                Members{{"services", named(checked_service)},
                         {"include", list_of(include)},
                         {"volumes", resource({})},
                         {"networks",

@@ -1,12 +1,14 @@
 // From files to one document: variables, include, extends and merging.
+#include <set>
+
 #include "core/config/compose.hpp"
+#include "core/config/compose_find.hpp"
 #include "core/config/compose_finish.hpp"
 #include "core/config/compose_shapes.hpp"
 #include "core/config/variables.hpp"
 #include "core/model/identity.hpp"
 #include "core/model/text_file.hpp"
 #include "support/files.hpp"
-#include "support/rooted.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -14,47 +16,13 @@ namespace {
 
 using namespace compose;
 
-/// Bounds include and extends, and so stops their cycles.
-constexpr int max_depth = 16;
-constexpr int max_files = 1000;
-
-std::string value_or_empty(const StringMap& map, const std::string& key) {
-  return map.contains(key) ? map.at(key) : "";
-}
-
-Result<Strings> usual_files(const std::string& start) {
-  for (std::string folder = start;; folder = parent_of(folder)) {
-    for (const std::string& stem : words("compose docker-compose")) {
-      for (const char* ending : {".yaml", ".yml"}) {
-        Strings files{cat(folder, '/', stem, ending)};
-        if (!exists(files[0])) continue;
-        for (const char* other : {".override.yaml", ".override.yml"}) {
-          if (files.size() == 1 && exists(cat(folder, '/', stem, other)))
-            files.push_back(cat(folder, '/', stem, other));
-        }
-        return files;
-      }
-    }
-    if (folder == "/") return invalid("there is no compose.yaml in ", start, " or above it; name a file with -f");
-  }
-}
-
-/// `outer` wins over the files, and a later file over an earlier one.
-Result<StringMap> with_env_files(const StringMap& outer, Strings files, const std::string& folder) {
-  struct stat status {};
-  if (files.empty() && ::stat((folder + "/.env").c_str(), &status) == 0 && !S_ISDIR(status.st_mode))
-    files.push_back(folder + "/.env");
-  StringMap variables = outer;
-  for (const std::string& file : files) {
-    const StringMap found = BERTH_TRY(parse_env_file(BERTH_TRY(read_text_file(file)), variables).within(file));
-    for (const auto& [name, value] : found) {
-      if (!outer.contains(name)) variables[name] = value;
-    }
-  }
-  return variables;
-}
+/// Bounds a chain of includes, or of services that extend each other.
+constexpr size_t max_chain = 64;
+/// Each file can include the next one twice.
+constexpr int max_includes = 1000;
 
 Result<> interpolate_tree(Yaml& node, const Context& context) {
+  if (node.tag == "!reset") return {};
   if (contains(node.text, '$')) {
     Strings unset;
     node.text = BERTH_TRY(node.here(interpolate(node.text, context.variables, unset)));
@@ -67,93 +35,175 @@ Result<> interpolate_tree(Yaml& node, const Context& context) {
   return {};
 }
 
+Result<> prepare(Yaml& document, const Context& context) {
+  BERTH_TRY(interpolate_tree(document, context));
+  return canonicalise(document, context);
+}
+
+/// Adds a link to a chain, unless that closes a circle.
+Result<Strings> lengthen(Strings chain, const std::string& link, const Yaml& at, std::string_view what) {
+  if (contains(chain, link)) return at.error(what, " each other in a circle: ", join(chain, " -> "), " -> ", link);
+  if (chain.size() == max_chain) return at.error("more than ", max_chain, ' ', what, " each other");
+  chain.push_back(link);
+  return chain;
+}
+
 class Loader {
  public:
-  Result<Yaml> read(const std::string& file) {
-    if (++files_read_ > max_files) return invalid("more than ", max_files, " files are included or extended");
-    if (!documents_.contains(file)) documents_[file] = BERTH_TRY(Yaml::load(file == "-" ? "/dev/stdin" : file));
-    return documents_[file];
+  explicit Loader(ComposeProject& project) : project_(project) {}
+
+  /// Those that are not empty.
+  Result<const std::vector<Yaml>*> documents_of(const std::string& file) {
+    if (!files_.contains(file)) {
+      const std::string text = BERTH_TRY(read_text_file(file == "-" ? "/dev/stdin" : file));
+      files_[file] = BERTH_TRY(Yaml::parse_all(text, file == "-" ? "/dev/stdin" : file));
+    }
+    return &files_[file];
   }
 
-  Result<Yaml> load_all(const Strings& files, const Context& context, int depth) {
+  /// `includers` are the files that led here.
+  Result<Yaml> load_all(const Strings& files, const Context& context, const Strings& includers) {
     Yaml merged;
     for (const std::string& file : files) {
-      Yaml document = BERTH_TRY(load_one(file, context));
-      const Yaml unextended = document;
-      for (Yaml& service : submap(document, "services").children) BERTH_TRY(extend(service, unextended, context, 0));
-      for (const Yaml& entry : take(document, "include").value_or(Yaml{}).children) {
-        BERTH_TRY(include(document, entry, context, depth));
+      const std::vector<Yaml>* documents = BERTH_TRY(documents_of(file));
+      for (Yaml document : *documents) {
+        BERTH_TRY(prepare(document, context));
+        // Now, since including and extending use up the tags.
+        clear_tagged(merged, document);
+        const Yaml includes = take(document, "include").value_or(Yaml{});
+        for (const Yaml& entry : includes.children) {
+          const Strings chain = BERTH_TRY(lengthen(includers, file, entry, "files include"));
+          BERTH_TRY(include(document, entry, context, chain));
+        }
+        const Yaml siblings = document["services"];
+        for (Yaml& service : submap(document, "services").children) {
+          BERTH_TRY(extend(service, {.siblings = &siblings}, context, {service.key}));
+        }
+        merge(merged, std::move(document), "");
       }
-      merge(merged, std::move(document));
     }
     return merged;
   }
 
  private:
-  Result<Yaml> load_one(const std::string& file, const Context& context) {
-    Yaml document = BERTH_TRY(read(file));
-    if (document.kind == Yaml::Kind::null) return invalid(file, " is empty");
-    BERTH_TRY(interpolate_tree(document, context));
-    BERTH_TRY(canonicalise(document, context));
-    return document;
+  /// Where an `extends` that names no file looks: among these services, or else in this file.
+  struct Origin {
+    const Yaml* siblings = nullptr;
+    std::string file;
+  };
+
+  /// Reads nothing else of the file, which need not be valid on its own.
+  Result<Yaml> service_in(const std::string& file, const std::string& name, const Context& context) {
+    Yaml service;
+    const std::vector<Yaml>* documents = BERTH_TRY(documents_of(file));
+    for (const Yaml& whole : *documents) {
+      if (whole["services"].find(name) == nullptr) continue;
+      Yaml part{Yaml::Kind::map, whole.place};
+      submap(part, "services").children.push_back(whole["services"][name]);
+      BERTH_TRY(prepare(part, context));
+      merge(service, part["services"][name], "services.*");
+    }
+    return service;
   }
 
-  Result<> extend(Yaml& service, const Yaml& document, const Context& context, int depth) {
+  Result<> extend(Yaml& service, Origin origin, const Context& context, const Strings& chain) {
     const auto extends = take(service, "extends");
     if (!extends) return {};
-    if (depth > max_depth) return extends->error("services extend each other in a circle");
-    const std::string file = extends->text_of("file");
-    const Context inner{file.empty() ? context.folder : parent_of(file), context.variables, context.warnings};
-    const Yaml source = file.empty() ? document : BERTH_TRY(load_one(file, inner));
-    const Yaml* found = source["services"].find(extends->text_of("service"));
-    if (found == nullptr) return extends->error("there is no service ", quote(extends->text_of("service")));
-    Yaml base = *found;
-    BERTH_TRY(extend(base, source, inner, depth + 1));
+    const std::string& name = extends->text_of("service");
+    if (!extends->text_of("file").empty()) origin = {.file = extends->text_of("file")};
+    const bool local = origin.siblings != nullptr;
+    const Strings longer =
+        BERTH_TRY(lengthen(chain, local ? name : cat(name, " of ", origin.file), *extends, "services extend"));
+    if (!local && !exists(origin.file)) return extends->error("there is no file ", origin.file);
+    const Context inner{local ? context.folder : parent_of(origin.file), context.variables, context.warnings};
+    Yaml base = local ? (*origin.siblings)[name] : BERTH_TRY(service_in(origin.file, name, inner));
+    if (base.kind != Yaml::Kind::map)
+      return extends->error("there is no service ", quote(name), local ? "" : " in ", origin.file);
+    BERTH_TRY(extend(base, origin, inner, longer));
     std::tie(base.key, base.key_place, base.place) = std::tie(service.key, service.key_place, service.place);
-    merge(base, std::move(service));
+    merge(base, std::move(service), "services.*");
     service = std::move(base);
     return {};
   }
 
-  Result<> include(Yaml& document, const Yaml& entry, const Context& context, int depth) {
-    if (depth > max_depth) return entry.error("files include each other in a circle");
+  /// Does what needs an included project's own folder and variables.
+  void localise(Yaml& included, const Context& context) {
+    resolve_devices(included, context);
+    for (Yaml& service : submap(included, "services").children) {
+      fill_from_environment(member(service, "environment"), context.variables);
+      if (Yaml* build = member(service, "build")) put_default(*build, "context", context.folder);
+    }
+    for (const char* section : {"secrets", "configs"}) {
+      for (const Yaml& source : included[section].children) {
+        const auto value = context.variables.find(source.text_of("environment"));
+        if (value != context.variables.end())
+          project_.included_values.emplace(source["environment"].place.text(), value->second);
+      }
+    }
+  }
+
+  Result<> include(Yaml& document, const Yaml& entry, const Context& context, const Strings& chain) {
+    if (++includes_ > max_includes) return entry.error("more than ", max_includes, " files are included");
     const Strings files = BERTH_TRY(entry["path"].as_strings());
+    const Strings env_files = BERTH_TRY(entry["env_file"].as_strings());
     if (files.empty()) return entry.error("name a file to include");
-    const std::string folder =
-        entry.find("project_directory") != nullptr ? entry.text_of("project_directory") : parent_of(files[0]);
-    const StringMap variables =
-        BERTH_TRY(with_env_files(context.variables, BERTH_TRY(entry["env_file"].as_strings()), folder));
-    Yaml included = BERTH_TRY(load_all(files, {folder, variables, context.warnings}, depth + 1));
-    // Entry by entry, so that the document's own !reset tags are still there when it is laid over earlier files.
-    for (Yaml& section : included.children) {
-      for (Yaml& brought : section.children) {
-        Yaml* own = member(submap(document, section.key), brought.key);
-        if (own != nullptr) merge(brought, std::move(*own));
-        (own != nullptr ? *own : submap(document, section.key).children.emplace_back()) = std::move(brought);
+    for (const Strings& named : {files, env_files}) {
+      for (const std::string& file : named) {
+        if (!exists(file)) return entry.error("include: there is no file ", file);
+      }
+    }
+    const std::string& given = entry.text_of("project_directory");
+    const std::string folder = given.empty() ? parent_of(files[0]) : given;
+    const StringMap variables = BERTH_TRY(with_env_files(context.variables, env_files, folder, context.warnings));
+    const Context inner{folder, variables, context.warnings};
+    Yaml included = BERTH_TRY(load_all(files, inner, chain));
+    localise(included, inner);
+    for (const std::string& section : words("services networks volumes secrets configs models")) {
+      for (const Yaml& offered : included[section].children) {
+        Yaml brought = offered;
+        Yaml* own = member(submap(document, section), brought.key);
+        if (own != nullptr && own->tag == "!reset") continue;
+        if (own != nullptr) merge(brought, std::move(*own), section + ".*");
+        (own != nullptr ? *own : submap(document, section).children.emplace_back()) = std::move(brought);
       }
     }
     return {};
   }
 
-  std::map<std::string, Yaml> documents_;
-  int files_read_ = 0;
+  ComposeProject& project_;
+  std::map<std::string, std::vector<Yaml>> files_;
+  int includes_ = 0;
 };
 
-Result<std::string> project_name(const ComposeOptions& options, const Strings& files, Loader& loader,
-                                 const Context& context) {
-  std::string name =
-      !options.project.empty() ? options.project : value_or_empty(context.variables, "COMPOSE_PROJECT_NAME");
-  if (name.empty()) {
-    name = base_name(context.folder);
-    for (const std::string& file : files) {
-      const Yaml document = BERTH_TRY(loader.read(file));
+/// The last `name:` in the files, or else the folder's name.
+Result<std::string> written_name(const Strings& files, Loader& loader, const Context& context) {
+  std::string name;
+  for (const std::string& file : files) {
+    const std::vector<Yaml>* documents = BERTH_TRY(loader.documents_of(file));
+    for (const Yaml& document : *documents) {
       Strings unset;
       const std::string written =
           BERTH_TRY(document["name"].here(interpolate(document.text_of("name"), context.variables, unset)));
       if (!written.empty()) name = written;
     }
-    const std::string given = name;
-    name = lower(name);
+  }
+  if (!name.empty()) return name;
+  name = base_name(context.folder);
+  if (const std::string real = base_name(real_path(context.folder).value_or(context.folder)); real != name) {
+    context.warnings.push_back(cat("the project is named after the link ", quote(name), ", not the folder ",
+                                   quote(real), " that it leads to; choose with name: or -p"));
+  }
+  return name;
+}
+
+Result<std::string> project_name(const ComposeOptions& options, const Strings& files, Loader& loader,
+                                 const Context& context) {
+  const auto variable = context.variables.find("COMPOSE_PROJECT_NAME");
+  std::string name =
+      options.project.empty() && variable != context.variables.end() ? variable->second : options.project;
+  if (name.empty()) {
+    const std::string given = BERTH_TRY(written_name(files, loader, context));
+    name = lower(given);
     std::erase_if(name, [](char character) { return !is_project_name(cat('a', character)); });
     name.erase(0, name.find_first_not_of("-_"));
     if (name.empty()) name = given;
@@ -169,24 +219,21 @@ Result<std::string> project_name(const ComposeOptions& options, const Strings& f
 }  // namespace
 
 Result<ComposeProject> load_compose(const ComposeOptions& options) {
-  const std::string here = BERTH_TRY(real_path(options.folder));
-  Strings files = options.files;
-  if (files.empty())
-    files = split(
-        value_or_empty(BERTH_TRY(with_env_files(options.environment, options.env_files, here)), "COMPOSE_FILE"), ':');
-  if (files.empty()) files = BERTH_TRY(usual_files(here));
-
   ComposeProject project;
-  const std::string first = files[0].starts_with('/') ? files[0] : cat(here, '/', files[0]);
-  const std::string folder = cat('/', clean_path(parent_of(first)));
-  project.variables = BERTH_TRY(with_env_files(options.environment, options.env_files, folder));
-  const Context context{folder, project.variables, project.warnings};
-  Loader loader;
-  project.name = project.variables["COMPOSE_PROJECT_NAME"] = BERTH_TRY(project_name(options, files, loader, context));
-  project.document = BERTH_TRY(loader.load_all(files, context, 0));
+  const Sources sources = BERTH_TRY(find_sources(options, project.warnings));
+  project.variables = sources.variables;
+  const Context context{sources.folder, project.variables, project.warnings};
+  Loader loader(project);
+  project.name = BERTH_TRY(project_name(options, sources.files, loader, context));
+  project.variables["COMPOSE_PROJECT_NAME"] = project.name;
+  project.document = BERTH_TRY(loader.load_all(sources.files, context, {}));
+  if (project.document.kind == Yaml::Kind::null) return invalid(sources.files[0], " is empty");
   const Strings profiles =
-      options.profiles.empty() ? split(value_or_empty(project.variables, "COMPOSE_PROFILES"), ',') : options.profiles;
+      options.profiles.empty() ? listed_in(project.variables, "COMPOSE_PROFILES") : options.profiles;
   BERTH_TRY(finish(project, profiles, context));
+  // An anchor, or a file that several services use, is read once for each.
+  std::set<std::string> seen;
+  std::erase_if(project.warnings, [&seen](const std::string& warning) { return !seen.insert(warning).second; });
   return project;
 }
 

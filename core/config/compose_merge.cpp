@@ -1,3 +1,4 @@
+// Compose's rules for laying one file, or one service, over another.
 #include "core/config/compose_shapes.hpp"
 #include "support/text.hpp"
 
@@ -6,17 +7,30 @@ namespace {
 
 using Kind = Yaml::Kind;
 
-/// What makes two items of a list the same one.
-std::string identity(const std::string& list, const Yaml& item) {
+/// What makes two items of a list the same one. Nothing does, in a list whose order and repeats matter.
+std::optional<std::string> identity(const std::string& list, const Yaml& item) {
+  static const Strings sequences = words("command entrypoint test constraints post_start pre_stop pre_start");
+  if (contains(sequences, list)) return std::nullopt;
   if (item.kind == Kind::scalar) return std::string(list == "tmpfs" ? cut(item.text, ':').first : item.text);
   if (list == "ports") {
-    return cat(item.text_of("host_ip") == "0.0.0.0" ? "" : item.text_of("host_ip"), ' ', item.text_of("published"), ' ',
-               item.text_of("target"), item.text_of("protocol"));
+    const std::string& address = item.text_of("host_ip");
+    return cat(address == "0.0.0.0" ? "" : address, ' ', item.text_of("published"), ' ', item.text_of("target"),
+               item.text_of("protocol"));
   }
-  for (const char* key : {"target", "source", "path"}) {
-    if (item.find(key) != nullptr && !item.text_of(key).empty()) return item.text_of(key);
+  if (list == "configs" && item.find("target") == nullptr) return '/' + item.text_of("source");
+  for (const char* key : {"target", "source", "path", "subnet"}) {
+    if (!item.text_of(key).empty()) return item.text_of(key);
   }
-  return item.place.text();
+  return std::nullopt;
+}
+
+/// Whether `over` takes the place of `base` whole, where it would otherwise add to it.
+bool replaces(const Yaml& base, const Yaml& over, const std::string& path) {
+  if (path == "services.*.logging") {
+    return base.find("driver") != nullptr && over.find("driver") != nullptr &&
+           base.text_of("driver") != over.text_of("driver");
+  }
+  return path == "services.*.command" || path == "services.*.entrypoint" || path == "services.*.healthcheck.test";
 }
 
 void drop_resets(Yaml& node) {
@@ -24,37 +38,54 @@ void drop_resets(Yaml& node) {
   for (Yaml& child : node.children) drop_resets(child);
 }
 
-}  // namespace
-
-void fold_duplicates(Yaml& list) {
+void fold_list(Yaml& list) {
   std::map<std::string, size_t> positions;
   for (Yaml& item : std::exchange(list.children, {})) {
-    const auto [known, fresh] = positions.emplace(identity(list.key, item), list.children.size());
-    (fresh ? list.children.emplace_back() : list.children[known->second]) = std::move(item);
+    const auto same = identity(list.key, item);
+    const size_t at = same ? positions.emplace(*same, list.children.size()).first->second : list.children.size();
+    (at == list.children.size() ? list.children.emplace_back() : list.children[at]) = std::move(item);
   }
 }
 
-void merge(Yaml& base, Yaml over) {
-  const bool is_command = over.kind == Kind::list && contains(Strings{"command", "entrypoint", "test"}, over.key);
+}  // namespace
+
+void fold_duplicates(Yaml& service) {
+  for (Yaml& list : service.children) {
+    if (list.kind != Kind::list || list.tag == "!reset" || list.key.starts_with("x-")) continue;
+    drop_resets(list);
+    fold_list(list);
+  }
+}
+
+void clear_tagged(Yaml& base, const Yaml& over) {
+  if (over.kind != Kind::map) return;
+  for (const Yaml& child : over.children) {
+    if (child.tag == "!reset" || child.tag == "!override") {
+      take(base, child.key);
+    } else if (Yaml* same = member(base, child.key)) {
+      clear_tagged(*same, child);
+    }
+  }
+}
+
+void merge(Yaml& base, Yaml over, const std::string& path) {
   if (over.kind == Kind::null && base.kind == Kind::map) return;
-  if (over.tag == "!override" || is_command || base.kind != over.kind || over.kind == Kind::scalar) {
+  if (over.tag == "!override" || base.kind != over.kind || over.kind == Kind::scalar || replaces(base, over, path)) {
     drop_resets(base = std::move(over));
     return;
   }
   for (Yaml& child : over.children) {
-    const auto same = std::find_if(base.children.begin(), base.children.end(), [&](const Yaml& old) {
-      return over.kind == Kind::map ? old.key == child.key : identity(over.key, old) == identity(over.key, child);
-    });
+    Yaml* same = member(base, child.key);
     if (child.tag == "!reset") {
-      if (same != base.children.end()) base.children.erase(same);
-    } else if (same == base.children.end()) {
+      take(base, child.key);
+    } else if (same == nullptr) {
       drop_resets(base.children.emplace_back(std::move(child)));
-    } else if (over.kind == Kind::map) {
-      merge(*same, std::move(child));
     } else {
-      *same = std::move(child);
+      const std::string inner = path.empty() ? child.key : cat(path, '.', contains(path, '.') ? child.key : "*");
+      merge(*same, std::move(child), inner);
     }
   }
+  if (base.kind == Kind::list) fold_list(base);
 }
 
 }  // namespace berth::compose

@@ -103,6 +103,9 @@ Result<std::string> content_of(const ServiceReader& reader, const Yaml& source) 
   if (const Yaml* file = source.find("file")) return file->here(read_file(file->text, max_file_bytes));
   const std::string& variable = source.text_of("environment");
   if (variable.empty()) return source.text_of("content");
+  const StringMap& included = reader.project.included_values;
+  if (const auto found = included.find(source["environment"].place.text()); found != included.end())
+    return found->second;
   if (reader.project.variables.contains(variable)) return reader.project.variables.at(variable);
   return source["environment"].error("the variable ", variable, " is not set");
 }

@@ -134,6 +134,10 @@ void declare_networks(const ComposeProject& project, ProjectSpec& spec, Strings&
                           {"driver", reader.one_of("bridge")},
                           {"driver_opts", reader.each(option)},
                           {"ipam", addresses}});
+    // As in Compose, these say how to make a network, and an external one is not made.
+    if (network.external) {
+      for (const std::string& key : words("driver driver_opts ipam enable_ipv4 enable_ipv6")) readers[key] = ignore;
+    }
     reader.read(node, readers);
   }
 }

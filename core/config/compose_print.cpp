@@ -1,4 +1,5 @@
 #include "core/config/compose.hpp"
+#include "core/config/compose_shapes.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -50,7 +51,13 @@ void write_yaml(const Json& json, const std::string& indent, std::string& out) {
 }  // namespace
 
 Json compose_json(const ComposeProject& project) {
-  Json json = convert(project.document);
+  Yaml document = project.document;
+  for (Yaml& service : compose::submap(document, "services").children) {
+    if (Yaml* hosts = compose::member(service, "extra_hosts"))
+      std::sort(hosts->children.begin(), hosts->children.end(),
+                [](const Yaml& a, const Yaml& b) { return a.text < b.text; });
+  }
+  Json json = convert(document);
   put_if_absent(json, "services", Json::object());
   for (const Json& network : json["networks"]) put_if_absent(network, "ipam", Json::object());
   for (const Json& service : json["services"]) {

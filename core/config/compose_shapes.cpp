@@ -30,9 +30,9 @@ std::optional<int64_t> yaml_integer(std::string written) {
   return digits.starts_with('-') ? std::nullopt : parse_integer<int64_t>(cat(negative ? "-" : "", digits), base);
 }
 
-/// As Go prints a float: the fewest digits, with an exponent from 21 up and below -4.
+/// As Go prints a float: the fewest digits, with an exponent from 6 up and below -4.
 std::string go_float(double number) {
-  const bool scientific = number != 0 && (std::abs(number) >= 1e21 || std::abs(number) < 1e-4);
+  const bool scientific = number != 0 && (std::abs(number) >= 1e6 || std::abs(number) < 1e-4);
   std::array<char, 64> buffer{};
   const auto format = scientific ? std::chars_format::scientific : std::chars_format::fixed;
   return {buffer.data(), std::to_chars(buffer.begin(), buffer.end(), number, format).ptr};
@@ -41,7 +41,7 @@ std::string go_float(double number) {
 /// What is left of an unquoted scalar once Docker Compose has read it as a number or boolean and printed it again.
 std::string through_yaml_types(const std::string& written) {
   if (contains(Strings{"True", "TRUE", "False", "FALSE"}, written)) return lower(written);
-  if (const auto whole = yaml_integer(written)) return cat(*whole);
+  if (const auto whole = yaml_integer(written); whole && written != "-0") return cat(*whole);
   if (!consists_of(written, "0123456789_.eE+-") || written.starts_with('_') ||
       (!written.starts_with('0') && parse_integer<uint64_t>(written)))
     return written;
@@ -76,6 +76,9 @@ Result<> list_to_map(Yaml& node, bool with_values) {
   if (node.kind != Kind::list) return {};
   node.kind = Kind::map;
   for (const Yaml& item : std::exchange(node.children, {})) {
+    if (item.tag == "!reset") continue;
+    if (item.kind == Kind::map && with_values)
+      return item.error("expected NAME=VALUE; quote an entry that holds \": \"");
     const std::string entry = BERTH_TRY(item.as_string());
     const auto [name, value] = cut(entry, with_values ? '=' : '\0');
     Yaml& added = put(node, std::string(name), value ? Kind::scalar : Kind::null, std::string(value.value_or("")));
@@ -88,8 +91,8 @@ Result<> list_to_map(Yaml& node, bool with_values) {
 
 std::string Context::absolute(const std::string& written) const {
   if (written.starts_with('/')) return written;
-  const bool at_home = (written == "~" || written.starts_with("~/")) && variables.contains("HOME");
-  return cat('/', clean_path(at_home ? variables.at("HOME") + written.substr(1) : cat(folder, '/', written)));
+  const bool at_home = written.starts_with('~') && variables.contains("HOME");
+  return cat('/', clean_path(at_home ? cat(variables.at("HOME"), '/', written.substr(1)) : cat(folder, '/', written)));
 }
 
 Result<> text(Yaml& node, const Context& /*context*/) {
@@ -98,6 +101,7 @@ Result<> text(Yaml& node, const Context& /*context*/) {
 }
 
 Result<> flag(Yaml& node, const Context& /*context*/) {
+  if (const std::string word = lower(node.text); word == "y" || word == "n") node.text = word == "y" ? "yes" : "no";
   set(node, BERTH_TRY(node.as_boolean()) ? "true" : "false", true);
   return {};
 }
@@ -123,6 +127,29 @@ Result<> bytes(Yaml& node, const Context& /*context*/) {
 Result<> duration(Yaml& node, const Context& /*context*/) {
   set(node, go_duration(BERTH_TRY(node.here(parse_duration_ms(BERTH_TRY(node.as_string()))))), false);
   return {};
+}
+
+Result<> file_mode(Yaml& node, const Context& context) {
+  const std::string written = BERTH_TRY(node.as_string());
+  const int64_t mode = (node.plain ? yaml_integer(written)
+                                   : parse_integer<int64_t>(written.substr(written.starts_with("0o") ? 2 : 0), 8))
+                           .value_or(-1);
+  if (mode < 0 || mode > 07777) return node.error(quote(written), " is not a mode like 0440");
+  const bool looks_octal = node.plain && !written.starts_with('0') && consists_of(written, "01234567");
+  set(node, cat('0', mode > 0777 ? cat(mode >> 9) : "", mode >> 6 & 7, mode >> 3 & 7, mode & 7), false);
+  if (looks_octal) {
+    context.warnings.push_back(
+        node.error(written, " is decimal, and so means ", node.text, "; for an octal mode write 0", written).message);
+  }
+  return {};
+}
+
+Shape word_of(const char* choices) {
+  return [choices](Yaml& node, const Context& context) -> Result<> {
+    BERTH_TRY(text(node, context));
+    if (contains(words(choices), node.text)) return {};
+    return node.error(quote(node.text), " is not one of ", join(words(choices)));
+  };
 }
 
 Result<> path(Yaml& node, const Context& context) {
@@ -155,7 +182,9 @@ Shape object(Members members) {
   });
   return [check](Yaml& node, const Context& context) -> Result<> {
     BERTH_TRY(check(node, context));
-    std::erase_if(node.children, [](const Yaml& child) { return child.kind == Kind::null && child.tag != "!reset"; });
+    std::erase_if(node.children, [](const Yaml& child) {
+      return child.kind == Kind::null && child.tag != "!reset" && child.key != "command" && child.key != "entrypoint";
+    });
     return {};
   };
 }
@@ -206,6 +235,18 @@ Result<> key_values(Yaml& node, const Context& context) {
     }
     return text(value, inner);
   })(node, context);
+}
+
+Result<> assignments(Yaml& node, const Context& context) {
+  const bool listed = node.kind == Kind::list;
+  BERTH_TRY(key_values(node, context));
+  for (const Yaml& variable : node.children) {
+    if (listed && (variable.key.ends_with(' ') || variable.key.ends_with('\t'))) {
+      return invalid(variable.place.text(), ": the name ", quote(variable.key),
+                     " ends with a space; write NAME=VALUE with no space around the =");
+    }
+  }
+  return {};
 }
 
 Yaml* member(Yaml& map, std::string_view key) { return const_cast<Yaml*>(map.find(key)); }

@@ -23,13 +23,17 @@ Result<> integer(Yaml& node, const Context& context);
 Result<> cores(Yaml& node, const Context& context);
 Result<> bytes(Yaml& node, const Context& context);
 Result<> duration(Yaml& node, const Context& context);
+Result<> file_mode(Yaml& node, const Context& context);
 Result<> path(Yaml& node, const Context& context);
+/// One of these words, which spaces separate.
+Shape word_of(const char* choices);
 /// For what berth only reads.
 Result<> anything(Yaml& node, const Context& context);
 
 Shape list_of(Shape item);
 Shape map_of(Shape value);
-/// Keys that begin with x- are let through. A member that is null is dropped, unless its shape takes null.
+/// Keys that begin with x- are let through. A member that is null is dropped, but for a command or entrypoint, where
+/// null clears what an earlier file gave.
 Shape object(Members members);
 /// Gives each of the space-separated names the same shape.
 Members each(std::string_view names, const Shape& shape);
@@ -43,6 +47,8 @@ Shape one_or_list_of(Shape item);
 Shape names_or_map_of(Shape value);
 /// A map, or a list of NAME=VALUE. A name alone has a null value.
 Result<> key_values(Yaml& node, const Context& context);
+/// Likewise, for environment variables.
+Result<> assignments(Yaml& node, const Context& context);
 
 /// Sets a member, at the map's own place.
 Yaml& put(Yaml& map, const std::string& key, Yaml::Kind kind, std::string value = {}, bool plain = false);
@@ -66,9 +72,12 @@ Result<> canonicalise(Yaml& document, const Context& context);
 Result<> expand_ports(Yaml& list, const Context& context);
 Result<> expand_volume(Yaml& node, const Context& context);
 
-/// Where two items of a canonical list stand for the same thing, the later takes the place of the earlier.
-void fold_duplicates(Yaml& list);
-/// Lays `over` on `base`, both canonical, by Compose's rules for several files.
-void merge(Yaml& base, Yaml over);
+/// Where two items in a list of a canonical service stand for the same thing, the later takes the earlier's place.
+void fold_duplicates(Yaml& service);
+/// Removes from `base` what `over` tags with !reset or !override.
+void clear_tagged(Yaml& base, const Yaml& over);
+/// Lays `over` on `base`, both canonical, by Compose's rules for several files. `path` says where in a file they are:
+/// "" at the top, or "services.*" for a service.
+void merge(Yaml& base, Yaml over, const std::string& path);
 
 }  // namespace berth::compose

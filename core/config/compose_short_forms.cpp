@@ -24,7 +24,9 @@ std::string_view take_last(std::string_view& text) {
 }
 
 Result<> expand_port(const Yaml& item, Yaml& list) {
-  auto [rest, protocol] = cut(item.text, '/');
+  auto [rest, suffix] = cut(item.text, '/');
+  const std::string protocol = lower(suffix.value_or(""));
+  if (!contains(Strings{"", "tcp", "udp", "sctp"}, protocol)) return item.error(quote(protocol), " is not tcp or udp");
   const auto targets = parse_range(take_last(rest));
   const std::string_view published_text = take_last(rest);
   const auto published = published_text.empty() ? Range{} : parse_range(published_text);
@@ -37,27 +39,31 @@ Result<> expand_port(const Yaml& item, Yaml& list) {
   for (int offset = 0; offset <= span; ++offset) {
     Yaml& port = list.children.emplace_back(Yaml{Kind::map, item.place});
     put_text(port, "target", cat(targets->first + offset));
+    const bool choice = span == 0 && published->second > published->first;
     if (!published_text.empty())
-      put_text(port, "published", span > 0 ? cat(published->first + offset) : std::string(published_text));
+      put_text(port, "published", cat(published->first + offset, choice ? cat('-', published->second) : ""));
     if (!rest.empty()) put_text(port, "host_ip", std::string(rest));
-    if (protocol) put_text(port, "protocol", lower(*protocol));
+    if (!protocol.empty()) put_text(port, "protocol", protocol);
   }
   return {};
 }
 
-Result<> apply_volume_option(Yaml& node, const std::string& option) {
+void apply_volume_option(Yaml& node, const std::string& option, const Context& context) {
   if (option == "ro") {
     put_flag(node, "read_only");
+  } else if (option == "rw") {
+    take(node, "read_only");
   } else if (option == "nocopy") {
     put_flag(submap(node, "volume"), "nocopy");
   } else if (option == "z" || option == "Z") {
     put_text(submap(node, "bind"), "selinux", option);
   } else if (contains(words("shared rshared slave rslave private rprivate"), option)) {
     put_text(submap(node, "bind"), "propagation", option);
-  } else if (!contains(words("rw cached delegated consistent"), option)) {
-    return node.error(quote(option), " is not an option for a volume, such as ro");
+  } else if (!contains(words("cached delegated consistent"), option)) {
+    context.warnings.push_back(
+        node.error(quote(option), " is not an option for a volume, such as ro; as in Docker Compose, it has no effect")
+            .message);
   }
-  return {};
 }
 
 }  // namespace
@@ -65,7 +71,7 @@ Result<> apply_volume_option(Yaml& node, const std::string& option) {
 Result<> expand_ports(Yaml& list, const Context& /*context*/) {
   if (list.kind != Kind::list) return list.error("expected a list, like [\"8080:80\"]");
   for (Yaml& item : std::exchange(list.children, {})) {
-    if (item.kind == Kind::scalar) {
+    if (item.kind == Kind::scalar && item.tag != "!reset") {
       BERTH_TRY(expand_port(item, list));
     } else {
       list.children.push_back(std::move(item));
@@ -74,7 +80,7 @@ Result<> expand_ports(Yaml& list, const Context& /*context*/) {
   return {};
 }
 
-Result<> expand_volume(Yaml& node, const Context& /*context*/) {
+Result<> expand_volume(Yaml& node, const Context& context) {
   const std::string written = open_up(node, Kind::map);
   const Strings parts = split(written, ':');
   if (parts.empty() || parts.size() > 3 || contains(parts, "")) {
@@ -86,7 +92,7 @@ Result<> expand_volume(Yaml& node, const Context& /*context*/) {
   put_text(node, "target", parts[parts.size() > 1 ? 1 : 0]);
   submap(node, is_bind ? "bind" : "volume");
   for (const std::string& option : split(parts.size() > 2 ? parts[2] : "", ','))
-    BERTH_TRY(apply_volume_option(node, option));
+    apply_volume_option(node, option, context);
   return {};
 }
 

@@ -13,6 +13,33 @@
 namespace berth {
 namespace {
 
+/// A daemon has no shell, and often no home, so what a shell would expand is refused rather than made as a folder.
+Result<std::string> read_path(const Yaml& node, const std::string& folder) {
+  const std::string path = BERTH_TRY(node.as_string());
+  if (path.empty() || contains(path, '\0')) return node.error("expected a path");
+  if (path.starts_with('~') || path.starts_with('$') || path.find("${") != std::string::npos ||
+      path.find("/$") != std::string::npos) {
+    return node.error(quote(path), ": ~ and variables are not expanded here; write the whole path");
+  }
+  if (const std::string_view first = cut(path, '/').first; first.ends_with(':') || contains(first, '\\')) {
+    return node.error(quote(path), " is not a path on this machine, like /var/lib/berth");
+  }
+  return cat('/', clean_path(path.starts_with('/') ? path : cat(folder, '/', path)));
+}
+
+/// A path, or the unix://PATH that clients are given.
+Result<std::string> read_socket(Yaml node, const std::string& folder) {
+  constexpr std::string_view scheme = "unix://";
+  if (node.text.starts_with(scheme)) {
+    node.text.erase(0, scheme.size());
+  } else if (node.text.find("://") != std::string::npos) {
+    return node.error("this is the path of a Unix socket; to serve on the network, set api.listen");
+  }
+  if (node.text.ends_with('/'))
+    return node.error(quote(node.text), " is a folder; add the socket's name, such as berth.sock");
+  return read_path(node, folder);
+}
+
 Result<Strings> read_mirrors(const Yaml& node) {
   BERTH_TRY(node.each_item([](const Yaml& item) -> Result<> {
     BERTH_TRY(item.here(Url::parse(BERTH_TRY(item.as_string()))));
@@ -34,10 +61,10 @@ Visitors limit_readers(ScopeLimits& limits) {
 }
 
 Result<> read_untrusted(const Yaml& node, UntrustedLimits& limits) {
-  return node.read_members({{"memory", amount_into(limits.memory_bytes, parse_bytes)},
+  return node.read_members({{"memory", size_into(limits.memory_bytes)},
                             {"cpus", amount_into(limits.cpu_millis, parse_cpu_millis)},
-                            {"disk", amount_into(limits.disk_bytes, parse_bytes)},
-                            {"log_size", amount_into(limits.log_bytes, parse_bytes)},
+                            {"disk", size_into(limits.disk_bytes)},
+                            {"log_size", size_into(limits.log_bytes, 1024)},
                             {"timeout", amount_into(limits.timeout_ms, parse_duration_ms)}});
 }
 
@@ -106,11 +133,7 @@ Yaml::Visit section(Visitors visitors) {
 }
 
 Yaml::Visit path_into(std::string& target, const std::string& folder) {
-  return into(target, [folder](const Yaml& node) -> Result<std::string> {
-    const std::string path = BERTH_TRY(node.as_string());
-    if (path.empty() || contains(path, '\0')) return node.error("expected a path");
-    return cat('/', clean_path(path.starts_with('/') ? path : cat(folder, '/', path)));
-  });
+  return into(target, [folder](const Yaml& node) { return read_path(node, folder); });
 }
 
 Yaml::Visit paths_into(Strings& target, const std::string& folder) {
@@ -130,6 +153,15 @@ Yaml::Visit amount_into(int64_t& target, Result<int64_t> (*parse)(std::string_vi
     const int64_t amount = BERTH_TRY(value.here(parse(BERTH_TRY(value.as_string()))));
     return amount > 0 ? Result<int64_t>(amount) : value.error("it must be above zero");
   });
+}
+
+Yaml::Visit size_into(int64_t& target, int64_t least_bare) {
+  return [&target, least_bare](const Yaml& value) -> Result<> {
+    BERTH_TRY(amount_into(target, parse_bytes)(value));
+    if (target >= least_bare || !consists_of(trim(value.text), "0123456789.")) return {};
+    return value.error(value.text, " with no unit is ", format_bytes(target), "; add one, as in ", value.text, "m or ",
+                       value.text, 'g');
+  };
 }
 
 Result<std::string> read_key(const Yaml& node) {
@@ -168,13 +200,13 @@ Result<> read_daemon_file(const Yaml& document, const std::string& folder, Daemo
   const Visitors shared{
       {"data_dir", path_into(config.data_dir, folder)},
       {"log_level", into(config.log_level, &Yaml::as_enum<LogLevel>)},
-      {"api", section({{"socket", path_into(config.socket, folder)},
+      {"api", section({{"socket", into(config.socket, [&](const Yaml& node) { return read_socket(node, folder); })},
                        {"listen", endpoint_into(config.listen, 0)},
                        {"tls", section({{"cert", path_into(config.tls_certificate, folder)},
                                         {"key", path_into(config.tls_key, folder)}})}})},
       {"images",
        section({{"registries", [&](const Yaml& node) { return read_registries(node, folder, config.registries); }},
-                {"max_layer_size", amount_into(config.max_layer_bytes, parse_bytes)}})},
+                {"max_layer_size", size_into(config.max_layer_bytes)}})},
       {"jobs", [&](const Yaml& node) { return read_jobs(node, config.jobs); }},
       {"trust", [&](const Yaml& node) { return read_trust(node, config.trust); }},
       {"cluster", section(std::move(own_cluster))}};

@@ -15,6 +15,8 @@ Yaml::Visit paths_into(Strings& target, const std::string& folder);
 Yaml::Visit endpoint_into(std::optional<Endpoint>& target, uint16_t default_port);
 /// For a quantity that must be above zero.
 Yaml::Visit amount_into(int64_t& target, Result<int64_t> (*parse)(std::string_view));
+/// A number with no unit is bytes. One below `least_bare` was surely meant to have a unit, and is refused.
+Yaml::Visit size_into(int64_t& target, int64_t least_bare = int64_t{1} << 20);
 
 Result<std::string> read_key(const Yaml& node);
 Result<Subnet> read_subnet(const Yaml& node);

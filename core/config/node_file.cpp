@@ -55,7 +55,7 @@ Result<> read_compute(const Yaml& node, const std::string& folder, ComputeConfig
       {"dns", into(compute.dns, &Yaml::as_boolean)},
       {"dns_upstream", endpoint_into(compute.dns_upstream, 53)},
       {"allow_compute_exec", into(compute.allow_exec, &Yaml::as_boolean)},
-      {"capacity", section({{"memory", amount_into(compute.capacity.memory_bytes, parse_bytes)},
+      {"capacity", section({{"memory", size_into(compute.capacity.memory_bytes)},
                             {"cpus", amount_into(compute.capacity.cpu_millis, parse_cpu_millis)}})},
       {"backends", [&](const Yaml& map) { return map.each_member(add_backend); }},
   });

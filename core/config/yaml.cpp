@@ -1,5 +1,7 @@
 #include "core/config/yaml.hpp"
 
+#include <array>
+
 #include "core/model/text_file.hpp"
 #include "support/text.hpp"
 
@@ -7,12 +9,31 @@ namespace berth {
 namespace {
 
 Result<> each_child(const Yaml& node, Yaml::Kind kind, std::string_view wanted, const Yaml::Visit& visit) {
-  if (node.kind != kind && node.kind != Yaml::Kind::null) return node.error("expected ", wanted);
+  if (node.kind != kind && node.kind != Yaml::Kind::null) {
+    const std::string_view blank = odd_blank(node.text);
+    return node.error("expected ", wanted,
+                      blank.empty() ? "" : cat("; replace each ", blank, " here with a plain space"));
+  }
   for (const Yaml& child : node.children) BERTH_TRY(visit(child));
   return {};
 }
 
 }  // namespace
+
+std::string_view odd_blank(std::string_view text) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> blanks{{{"\u00A0", "no-break space"},
+                                                                                 {"\u202F", "narrow no-break space"},
+                                                                                 {"\u2002", "wide space"},
+                                                                                 {"\u2003", "wide space"},
+                                                                                 {"\u3000", "wide space"},
+                                                                                 {"\u2009", "thin space"},
+                                                                                 {"\u200B", "zero-width space"},
+                                                                                 {"\uFEFF", "zero-width space"}}};
+  for (const auto& [bytes, name] : blanks) {
+    if (text.find(bytes) != std::string_view::npos) return name;
+  }
+  return {};
+}
 
 Result<Yaml> Yaml::load(const std::string& path) { return parse(BERTH_TRY(read_text_file(path)), path); }
 

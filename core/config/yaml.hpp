@@ -30,6 +30,8 @@ struct Yaml {
 
   /// Refuses duplicate keys, a second document, and nesting or aliases past all reasonable use.
   static Result<Yaml> parse(const std::string& text, const std::string& file_name);
+  /// Likewise, for a text that may hold several documents. Empty ones are left out.
+  static Result<std::vector<Yaml>> parse_all(const std::string& text, const std::string& file_name);
   static Result<Yaml> load(const std::string& path);
 
   [[nodiscard]] const Yaml* find(std::string_view name) const;
@@ -66,6 +68,9 @@ struct Yaml {
   Result<> read_members(const std::vector<std::pair<std::string, Visit>>& visitors) const;
   [[nodiscard]] Error unknown_key(const Strings& known) const;
 };
+
+/// The name of a character in `text` that looks like a space, or like nothing, and that YAML takes for a letter.
+std::string_view odd_blank(std::string_view text);
 
 /// A visitor that stores what `read` makes of the node.
 template <class Target, class Read>

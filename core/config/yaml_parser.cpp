@@ -18,24 +18,39 @@ constexpr size_t max_depth = 64;
 /// Of one map or list. Merging two is quadratic.
 constexpr size_t max_children = 10'000;
 
+/// yaml-cpp gives the escapes \N and \_ as one byte each, which is not UTF-8.
+std::string mend_escapes(const std::string& value) {
+  std::string mended;
+  int owed = 0;
+  for (const char character : value) {
+    const auto byte = static_cast<uint8_t>(character);
+    if (owed == 0 && (byte == 0x85 || byte == 0xA0)) mended += '\xC2';
+    owed = byte >= 0xF0 ? 3 : byte >= 0xE0 ? 2 : byte >= 0xC0 ? 1 : std::max(owed - 1, 0);
+    mended += character;
+  }
+  return mended;
+}
+
 class TreeBuilder : public YAML::EventHandler {
  public:
-  explicit TreeBuilder(const std::string& file) : file_(std::make_shared<std::string>(file)) {
-    root_.place.file = file_;
-  }
+  explicit TreeBuilder(const std::string& file) : file_(std::make_shared<std::string>(file)) {}
 
   [[nodiscard]] Place place_of(const YAML::Mark& mark) const { return {file_, mark.line + 1, mark.column + 1}; }
-  Yaml take() { return std::move(root_); }
+  std::vector<Yaml> take() { return std::move(documents_); }
 
   void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
-  void OnDocumentEnd() override {}
+  void OnDocumentEnd() override { anchors_.clear(); }
 
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     finish({.place = place_of(mark)}, anchor, mark);
   }
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
-    finish({.kind = Yaml::Kind::scalar, .place = place_of(mark), .text = value, .plain = tag == "?", .tag = tag},
+    finish({.kind = Yaml::Kind::scalar,
+            .place = place_of(mark),
+            .text = mend_escapes(value),
+            .plain = tag == "?",
+            .tag = tag},
            anchor, mark);
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
@@ -99,9 +114,7 @@ class TreeBuilder : public YAML::EventHandler {
 
   void attach(Yaml node, const YAML::Mark& mark) {
     if (open_.empty()) {
-      if (node.kind == Yaml::Kind::null) return;
-      if (root_.kind != Yaml::Kind::null) throw YAML::ParserException(mark, "a file holds only one document");
-      root_ = std::move(node);
+      if (node.kind != Yaml::Kind::null) documents_.push_back(std::move(node));
     } else if (Open& parent = open_.back(); parent.node.children.size() == max_children) {
       const bool list = parent.node.kind == Yaml::Kind::list;
       throw YAML::ParserException(
@@ -111,6 +124,10 @@ class TreeBuilder : public YAML::EventHandler {
     } else if (!parent.key) {
       if (node.kind != Yaml::Kind::scalar || contains(node.text, '\0'))
         throw YAML::ParserException(mark, "a key must be text");
+      if (const std::string_view blank = odd_blank(node.text); node.plain && !blank.empty()) {
+        throw YAML::ParserException(
+            mark, cat("this key holds a ", blank, "; replace each one with a plain space, or remove it"));
+      }
       const auto [first, fresh] = parent.key_lines.emplace(node.text, mark.line + 1);
       if (!fresh) {
         throw YAML::ParserException(mark, cat("key ", quote(node.text), " is already set on line ", first->second));
@@ -137,7 +154,7 @@ class TreeBuilder : public YAML::EventHandler {
   }
 
   std::shared_ptr<const std::string> file_;
-  Yaml root_;
+  std::vector<Yaml> documents_;
   std::vector<Open> open_;
   std::map<YAML::anchor_t, Yaml> anchors_;
   size_t nodes_ = 0;
@@ -145,7 +162,7 @@ class TreeBuilder : public YAML::EventHandler {
 };
 
 /// yaml-cpp's own words rarely point at what pasting and editors do to a file.
-std::string_view likely_cause(const std::string& text, int line_number) {
+std::string likely_cause(const std::string& text, int line_number) {
   const Strings lines = split(text, '\n');
   // It may notice only on the next line that holds something.
   for (int number = std::min(line_number, static_cast<int>(lines.size()) - 1), left = 2; number >= 0 && left > 0;
@@ -154,7 +171,7 @@ std::string_view likely_cause(const std::string& text, int line_number) {
     if (trim(line).empty() || trim(line).starts_with('#')) continue;
     --left;
     if (contains(line.substr(0, line.find_first_not_of(" \t")), '\t')) return "; indent with spaces, not tabs";
-    if (line.find("\xC2\xA0") != std::string::npos) return "; replace the no-break space on or just above that line";
+    if (!odd_blank(line).empty()) return cat("; replace the ", odd_blank(line), " on or just above that line");
     if (line.starts_with("```")) return "; remove the Markdown fence";
   }
   return "";
@@ -162,8 +179,8 @@ std::string_view likely_cause(const std::string& text, int line_number) {
 
 }  // namespace
 
-Result<Yaml> Yaml::parse(const std::string& text, const std::string& file_name) {
-  constexpr int max_documents = 16;  // yaml-cpp reports empty documents for ever on some stray punctuation.
+Result<std::vector<Yaml>> Yaml::parse_all(const std::string& text, const std::string& file_name) {
+  constexpr int max_documents = 1000;  // yaml-cpp reports empty documents for ever on some stray punctuation.
   TreeBuilder builder(file_name);
   try {
     std::istringstream stream(text);
@@ -176,6 +193,13 @@ Result<Yaml> Yaml::parse(const std::string& text, const std::string& file_name) 
                    likely_cause(text, exception.mark.line));
   }
   return builder.take();
+}
+
+Result<Yaml> Yaml::parse(const std::string& text, const std::string& file_name) {
+  std::vector<Yaml> documents = BERTH_TRY(parse_all(text, file_name));
+  if (documents.size() > 1) return documents[1].error("this file holds only one document");
+  if (documents.empty()) return Yaml{.place = {std::make_shared<std::string>(file_name)}};
+  return std::move(documents[0]);
 }
 
 }  // namespace berth

@@ -57,6 +57,8 @@ Result<int64_t> parse_duration_ms(std::string_view text) {
     rest.remove_prefix(name.size());
     double scale = 0;
     for (const TimeUnit& unit : time_units) scale = unit.name == name ? unit.ms : scale;
+    if (name == "w") scale = 7 * time_units[0].ms;
+    if (name == "\u00B5s" || name == "\u03BCs") scale = 1e-3;
     if (!number || scale == 0) return malformed;
     total += *number * scale;
   } while (!rest.empty());

@@ -18,7 +18,7 @@ TEST(Variables, AnyTextSurvivesBeingEscaped) {
     const std::string quoted = cat('"', replaced(replaced(text, '\\', "\\\\"), '"', "\\\""), '"');
     Strings unset;
     EXPECT_EQ(ok(interpolate(replaced(text, '$', "$$"), {{"A", "a"}}, unset)), text);
-    EXPECT_EQ(ok(split_command(cat("x ", quoted))), (Strings{"x", text}));
+    EXPECT_EQ(ok(split_command(cat("x ", quoted))).words, (Strings{"x", text}));
     EXPECT_EQ(ok(parse_env_file(cat("K=", replaced(quoted, '$', "\\$"), "\nL=1"), {})),
               (StringMap{{"K", text}, {"L", "1"}}));
   }
