@@ -14,7 +14,8 @@
 namespace berth {
 namespace {
 
-constexpr int backup_format = 1;
+// Release 0.1.0 looks only at the format, so that is 1 just for records that it can read.
+constexpr int backup_format = 2;
 constexpr size_t max_records_bytes = size_t{16} << 30;
 
 Result<std::set<std::string>> images_in(const Changes& records) {
@@ -33,11 +34,11 @@ Result<> add_text(TarWriter& tar, const std::string& name, const std::string& te
   return tar.add(name, {.mode = S_IFREG | 0600}, file.get());
 }
 
-Result<> write_tar(int out, const Changes& records, const std::string& data_dir) {
+Result<> write_tar(int out, const Snapshot& snapshot, const std::string& data_dir) {
   const Content content = Content::at(data_dir + "/images", Keep::blobs_only);
   TarWriter tar([out](std::string_view piece) { return write_all(out, piece); });
   std::set<std::string> written;
-  const auto images = BERTH_TRY(images_in(records));
+  const auto images = BERTH_TRY(images_in(BERTH_TRY(migrated_records(snapshot))));
   for (const std::string& digest : images) {
     for (const std::string& blob : BERTH_TRY(content.load(digest)).blob_digests()) {
       if (!written.insert(blob).second) continue;
@@ -46,11 +47,13 @@ Result<> write_tar(int out, const Changes& records, const std::string& data_dir)
     }
   }
   std::string lines;
-  for (const auto& [kind, key, value] : records) lines += to_json(Strings{kind, key, *value}).text() + '\n';
+  for (const auto& [kind, key, value] : snapshot.records) lines += to_json(Strings{kind, key, *value}).text() + '\n';
   BERTH_TRY(add_text(tar, "identity.pem", BERTH_TRY(read_file(Identity::file_in(data_dir)))));
   BERTH_TRY(add_text(tar, "records.jsonl", lines));
-  BERTH_TRY(
-      add_text(tar, "backup.json", Json::object({{"format", backup_format}, {"records", digest_of(lines)}}).text()));
+  const Json manifest = Json::object({{"format", snapshot.schema == 1 ? 1 : backup_format},
+                                      {"schema", snapshot.schema},
+                                      {"records", digest_of(lines)}});
+  BERTH_TRY(add_text(tar, "backup.json", manifest.text()));
   BERTH_TRY(tar.finish());
   return ::fsync(out) == 0 ? Result<>() : cannot("sync it");
 }
@@ -109,11 +112,11 @@ Result<> retire_if_unstarted(Change& record) {
 
 }  // namespace
 
-Result<> write_backup(const std::string& file, const Changes& records, const std::string& data_dir) {
+Result<> write_backup(const std::string& file, const Snapshot& snapshot, const std::string& data_dir) {
   const std::string draft = file + ".partial";
   BERTH_TRY(remove_tree(draft));
   const Fd out = BERTH_TRY(open_file(draft, O_WRONLY | O_CREAT | O_EXCL));
-  auto written = write_tar(out.get(), records, data_dir).within("cannot write ", file);
+  auto written = write_tar(out.get(), snapshot, data_dir).within("cannot write ", file);
   if (written) written = rename_file(draft, file);
   ::unlink(draft.c_str());
   return written ? sync_folder(parent_of(file)) : written;
@@ -130,12 +133,15 @@ Result<Restored> unpack_backup(const std::string& file, const std::string& data_
                 .within(file, " is damaged: its records"));
   const Identity maker = BERTH_TRY(Identity::parse(texts["identity.pem"]).within(file, " is damaged: its key"));
 
-  Restored restored{.key = maker.key()};
+  Snapshot snapshot{.schema = manifest["schema"].is_null() ? 1 : static_cast<int>(manifest["schema"].integer())};
+  BERTH_TRY(check_schema(snapshot.schema, file));
   for (const std::string& line : split(texts["records.jsonl"], '\n')) {
     Strings record = parse_as<Strings>(line).value_or({});
-    if (record.size() != 3) continue;
-    BERTH_TRY(retire_if_unstarted(restored.records.emplace_back(Change{record[0], record[1], std::move(record[2])})));
+    if (record.size() == 3) snapshot.records.push_back({record[0], record[1], std::move(record[2])});
   }
+  Restored restored{.records = BERTH_TRY(migrated_records(snapshot).within("cannot migrate ", file)),
+                    .key = maker.key()};
+  for (Change& record : restored.records) BERTH_TRY(retire_if_unstarted(record));
   const auto images = BERTH_TRY(images_in(restored.records));
   for (const std::string& digest : images) {
     for (const std::string& blob : BERTH_TRY(content.load(digest).within(file, " is damaged")).blob_digests()) {

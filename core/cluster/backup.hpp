@@ -1,16 +1,16 @@
 // A controller's backup is a tar of blobs/HEX, identity.pem, records.jsonl, and last backup.json, which has the
-// format's version and the digest of the records.
+// format's version, and the schema and the digest of the records. Without a schema they are of schema 1.
 #pragma once
 
-#include "core/store/store.hpp"
+#include "core/store/migrations.hpp"
 
 namespace berth {
 
-/// `records` are all that the store holds. The file appears whole or not at all.
-Result<> write_backup(const std::string& file, const Changes& records, const std::string& data_dir);
+/// The records keep their schema. The file appears whole or not at all.
+Result<> write_backup(const std::string& file, const Snapshot& snapshot, const std::string& data_dir);
 
 struct Restored {
-  Changes records;  ///< To be committed to an empty store. They have a new epoch.
+  Changes records;  ///< To be committed to an empty store. They have the newest schema, and a new epoch.
   std::string key;  ///< Of the controller that made the backup.
 };
 

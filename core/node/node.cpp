@@ -6,6 +6,7 @@
 #include "core/model/identity.hpp"
 #include "core/node/data_folder.hpp"
 #include "core/store/disk.hpp"
+#include "core/store/sqlite_store.hpp"
 
 namespace berth {
 namespace {

@@ -8,7 +8,6 @@
 namespace berth {
 namespace {
 
-constexpr std::string_view format = "1";
 // etcd's defaults are 128 operations and 1.5 MiB. A transaction is a third larger when it is stored in the journal.
 constexpr size_t max_operations = 120;
 constexpr size_t max_transaction_bytes = 768 << 10;
@@ -34,15 +33,69 @@ Error missing_part(const std::string& key) {
   return invalid("etcd is damaged: it lacks ", quote(key), "; it was left untouched");
 }
 
+/// By key, without the prefix, with a sealed journal played out.
+Result<std::map<std::string, std::string>> entries_of(Etcd& etcd) {
+  const std::string prefix = etcd.name({});
+  int64_t revision = 0;
+  std::map<std::string, std::string> all;
+  for (const char* part : {"format", "records/", "parts/", "sealed", "journal/"}) {
+    auto entries = BERTH_TRY(etcd.list(etcd.name(part), {}, &revision));
+    for (EtcdEntry& entry : entries) all[entry.key.substr(prefix.size())] = std::move(entry.value);
+  }
+  for (auto entry = all.lower_bound("journal/"); all.contains("sealed") && entry->first.starts_with("journal/");
+       ++entry) {
+    const Json transaction = BERTH_TRY(Json::parse(entry->second).within("etcd's journal is damaged"));
+    for (const Json& operation : transaction) {
+      const Json& request = operation.at(0);
+      const std::string key = BERTH_TRY(base64_decode(request["key"].string())).erase(0, prefix.size());
+      if (request.key() == "request_put") all[key] = BERTH_TRY(base64_decode(request["value"].string()));
+      if (request.key() != "request_put") all.erase(key);
+    }
+  }
+  return all;
+}
+
+/// An empty store is of the newest.
+Result<int> schema_in(const Etcd& etcd, const std::optional<std::string>& format, const Migrations& migrations) {
+  const int schema = format ? parse_integer<int>(*format).value_or(0) : newest_schema(migrations);
+  BERTH_TRY(check_schema(schema, cat("the store under ", etcd.config().prefix, " in etcd"), migrations));
+  return schema;
+}
+
+Result<std::optional<std::string>> format_of(Etcd& etcd) {
+  const auto found = BERTH_TRY(etcd.list(etcd.name("format")));
+  return found.empty() ? std::nullopt : std::optional(found.front().value);
+}
+
+Result<Snapshot> snapshot_of(Etcd& etcd, const Migrations& migrations) {
+  constexpr std::string_view records = "records/";
+  auto all = entries_of(etcd);
+  for (int turn = 0; turn < 5 && !all && all.error().message.ends_with("compacted"); ++turn) all = entries_of(etcd);
+  if (!all) return all.error();
+  const auto lookup = [&all](const std::string& key) {
+    return all->contains(key) ? Result<std::string>(all->at(key)) : missing_part(key);
+  };
+  const auto format = all->contains("format") ? std::optional(all->at("format")) : std::nullopt;
+  Snapshot snapshot{.schema = BERTH_TRY(schema_in(etcd, format, migrations))};
+  for (const auto& [name, stored] : *all) {
+    if (!name.starts_with(records)) continue;
+    const std::string record = name.substr(records.size());
+    const auto [kind, key] = cut(record, '/');
+    std::string value = BERTH_TRY(value_of(record, stored, lookup));
+    snapshot.records.push_back({std::string(kind), std::string(key.value_or("")), std::move(value)});
+  }
+  return snapshot;
+}
+
 class EtcdBacking : public Backing {
  public:
   EtcdBacking(Etcd& etcd, Tenure tenure) : etcd_(etcd), tenure_(std::move(tenure)) {}
 
-  Result<> open() {
-    BERTH_TRY(check_etcd_store(etcd_));
+  Result<> open(const Migrations& migrations) {
+    const int schema = BERTH_TRY(schema_in(etcd_, BERTH_TRY(format_of(etcd_)), migrations));
     const auto last = BERTH_TRY(etcd_.list(etcd_.name("last-write")));
     if (!last.empty()) last_write_ = last.front().value;
-    BERTH_TRY(transact(etcd::list_of({etcd::put(etcd_.name("format"), std::string(format))})));
+    BERTH_TRY(transact(etcd::list_of({put_format(schema)})));
     const bool sealed = !BERTH_TRY(etcd_.list(etcd_.name("sealed"))).empty();
     const auto journal = sealed ? BERTH_TRY(etcd_.list(etcd_.name("journal/"))) : std::vector<EtcdEntry>();
     for (const EtcdEntry& entry : journal)
@@ -51,7 +104,8 @@ class EtcdBacking : public Backing {
     const std::string parts = etcd_.name("parts/");
     const auto keys = BERTH_TRY(etcd_.list(parts, {}, nullptr, true));
     for (const EtcdEntry& part : keys) ++parts_[part.key.substr(parts.size(), part.key.rfind('/') - parts.size())];
-    return {};
+    if (schema == newest_schema(migrations)) return {};
+    return migrate(migrations).within("cannot migrate the store in etcd");
   }
 
   Result<> apply(const Changes& changes) override {
@@ -86,6 +140,16 @@ class EtcdBacking : public Backing {
   }
 
  private:
+  [[nodiscard]] Json put_format(int schema) const { return etcd::put(etcd_.name("format"), cat(schema)); }
+
+  // The version changes with the seal. So a controller of the older schema finds either that schema's records, with a
+  // journal to discard, or a version that it refuses.
+  Result<> migrate(const Migrations& migrations) {
+    const Changes changes = BERTH_TRY(migration_changes(BERTH_TRY(snapshot_of(etcd_, migrations)), migrations));
+    return apply_by_journal(in_transactions(writes_for(changes, parts_)),
+                            etcd::list_of({put_format(newest_schema(migrations))}));
+  }
+
   // etcd refuses a transaction that writes one key twice, so only the last write to each is kept.
   [[nodiscard]] Writes writes_for(const Changes& changes, std::map<std::string, size_t>& parts) const {
     Writes writes;
@@ -119,11 +183,12 @@ class EtcdBacking : public Backing {
     return transactions;
   }
 
-  Result<> apply_by_journal(const std::vector<Json>& transactions) {
+  Result<> apply_by_journal(const std::vector<Json>& transactions, Json with_seal = Json::array()) {
     for (size_t number = 0; number < transactions.size(); ++number)
       BERTH_TRY(
           transact(etcd::list_of({etcd::put(etcd_.name("journal/" + padded(number)), transactions[number].text())})));
-    BERTH_TRY(transact(etcd::list_of({etcd::put(etcd_.name("sealed"), "yes")})));
+    with_seal.append(etcd::put(etcd_.name("sealed"), "yes"));
+    BERTH_TRY(transact(std::move(with_seal)));
     for (const Json& transaction : transactions) BERTH_TRY(transact(transaction));
     return clear_journal();
   }
@@ -167,61 +232,22 @@ class EtcdBacking : public Backing {
   std::map<std::string, size_t> parts_;  ///< By record, for those that have any.
 };
 
-/// By key, without the prefix, with a sealed journal played out.
-Result<std::map<std::string, std::string>> snapshot_of(Etcd& etcd) {
-  const std::string prefix = etcd.name({});
-  int64_t revision = 0;
-  std::map<std::string, std::string> all;
-  for (const char* part : {"records/", "parts/", "sealed", "journal/"}) {
-    auto entries = BERTH_TRY(etcd.list(etcd.name(part), {}, &revision));
-    for (EtcdEntry& entry : entries) all[entry.key.substr(prefix.size())] = std::move(entry.value);
-  }
-  for (auto entry = all.lower_bound("journal/"); all.contains("sealed") && entry->first.starts_with("journal/");
-       ++entry) {
-    const Json transaction = BERTH_TRY(Json::parse(entry->second).within("etcd's journal is damaged"));
-    for (const Json& operation : transaction) {
-      const Json& request = operation.at(0);
-      const std::string key = BERTH_TRY(base64_decode(request["key"].string())).erase(0, prefix.size());
-      if (request.key() == "request_put") all[key] = BERTH_TRY(base64_decode(request["value"].string()));
-      if (request.key() != "request_put") all.erase(key);
-    }
-  }
-  return all;
-}
-
 }  // namespace
 
 Result<> check_etcd_store(Etcd& etcd) {
-  const auto found = BERTH_TRY(etcd.list(etcd.name("format")));
-  if (found.empty() || found.front().value == format) return {};
-  return invalid("the store under ", etcd.config().prefix, " in etcd is of format ", quote(found.front().value),
-                 ", and this berth knows ", format, "; it was left untouched: upgrade berth");
+  BERTH_TRY(schema_in(etcd, BERTH_TRY(format_of(etcd)), released_migrations()));
+  return {};
 }
 
-Result<std::unique_ptr<Store>> open_etcd_store(Etcd& etcd, Tenure tenure) {
+Result<std::unique_ptr<Store>> open_etcd_store(Etcd& etcd, Tenure tenure, const Migrations& migrations) {
   auto backing = std::make_unique<EtcdBacking>(etcd, std::move(tenure));
-  BERTH_TRY(backing->open());
+  BERTH_TRY(backing->open(migrations));
   return make_batching_store(std::move(backing));
 }
 
-Result<Changes> dump_etcd_store(Etcd& etcd) {
-  constexpr std::string_view records = "records/";
+Result<Snapshot> dump_etcd_store(Etcd& etcd) {
   BERTH_TRY(check_etcd_store(etcd));
-  auto all = snapshot_of(etcd);
-  for (int turn = 0; turn < 5 && !all && all.error().message.ends_with("compacted"); ++turn) all = snapshot_of(etcd);
-  if (!all) return all.error();
-  const auto lookup = [&all](const std::string& key) {
-    return all->contains(key) ? Result<std::string>(all->at(key)) : missing_part(key);
-  };
-  Changes changes;
-  for (const auto& [name, stored] : *all) {
-    if (!name.starts_with(records)) continue;
-    const std::string record = name.substr(records.size());
-    const auto [kind, key] = cut(record, '/');
-    std::string value = BERTH_TRY(value_of(record, stored, lookup));
-    changes.push_back({std::string(kind), std::string(key.value_or("")), std::move(value)});
-  }
-  return changes;
+  return snapshot_of(etcd, released_migrations());
 }
 
 }  // namespace berth

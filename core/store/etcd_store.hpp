@@ -1,6 +1,6 @@
 // A Store on etcd. Under the prefix it keeps:
 //
-//   format              the layout's version
+//   format              the version of this layout and of the records' schema
 //   records/KIND/KEY    "=" and the value, or "#" and how many parts the value is in
 //   parts/KIND/KEY/N    those parts
 //   last-write          a token of the latest transaction
@@ -8,6 +8,7 @@
 #pragma once
 
 #include "core/store/etcd.hpp"
+#include "core/store/migrations.hpp"
 
 namespace berth {
 
@@ -20,11 +21,13 @@ struct Tenure {
   std::function<void()> lost;
 };
 
-/// Finishes or discards what an earlier holder left half done. A layout that is newer is refused, untouched.
-Result<std::unique_ptr<Store>> open_etcd_store(Etcd& etcd, Tenure tenure);
+/// Finishes or discards what an earlier holder left half done, and then migrates an older store in one commit. One that
+/// is newer is refused, untouched.
+Result<std::unique_ptr<Store>> open_etcd_store(Etcd& etcd, Tenure tenure,
+                                               const Migrations& migrations = released_migrations());
 /// Changes nothing.
 Result<> check_etcd_store(Etcd& etcd);
-/// Every record, as it was at one moment. It is safe beside a leader.
-Result<Changes> dump_etcd_store(Etcd& etcd);
+/// It migrates nothing, and is safe beside a leader.
+Result<Snapshot> dump_etcd_store(Etcd& etcd);
 
 }  // namespace berth

@@ -1,5 +1,4 @@
-// A Store on SQLite.
-#include <span>
+#include "core/store/sqlite_store.hpp"
 
 #include "core/store/batching_store.hpp"
 #include "core/store/disk.hpp"
@@ -11,8 +10,6 @@ namespace berth {
 namespace {
 
 constexpr int application_id = 0x62727468;  // "brth"
-
-int schema_after(const Migrations& migrations) { return 1 + static_cast<int>(migrations.size()); }
 
 // It is made under another name, so an empty or half-made file under the real one can only be damage.
 Result<> create(const std::string& path, int schema_version) {
@@ -52,11 +49,12 @@ Result<int> examine(const std::string& path, int schema_version) {
   return version;
 }
 
-Result<Changes> all_records(Sqlite& database) {
+/// Inside a transaction.
+Result<Snapshot> snapshot_of(Sqlite& database) {
+  Snapshot snapshot{.schema = BERTH_TRY(schema_of(database))};
   auto rows = BERTH_TRY(database.run("SELECT kind, key, value FROM records ORDER BY kind, key"));
-  Changes records;
-  for (Strings& row : rows) records.push_back({std::move(row[0]), std::move(row[1]), std::move(row[2])});
-  return records;
+  for (Strings& row : rows) snapshot.records.push_back({std::move(row[0]), std::move(row[1]), std::move(row[2])});
+  return snapshot;
 }
 
 Result<> write_records(Sqlite& database, const Changes& changes) {
@@ -87,19 +85,18 @@ Result<> copy_database(Sqlite& database, const std::string& path) {
 
 Result<> migrate(Sqlite& database, const std::string& path, const Migrations& migrations) {
   const int version = BERTH_TRY(schema_of(database));
-  if (version == schema_after(migrations)) return {};
+  if (version == newest_schema(migrations)) return {};
   BERTH_TRY(copy_database(database, cat(path, ".v", version)).within("cannot copy it first"));
   return in_transaction(database, [&]() -> Result<> {
-    for (const Migration& step : std::span(migrations).subspan(version - 1))
-      BERTH_TRY(write_records(database, BERTH_TRY(step(BERTH_TRY(all_records(database))))));
-    BERTH_TRY(database.run(cat("PRAGMA user_version = ", schema_after(migrations))));
+    BERTH_TRY(write_records(database, BERTH_TRY(migration_changes(BERTH_TRY(snapshot_of(database)), migrations))));
+    BERTH_TRY(database.run(cat("PRAGMA user_version = ", newest_schema(migrations))));
     return {};
   });
 }
 
 Result<Sqlite> open_for_writing(const std::string& path, const Migrations& migrations) {
   BERTH_TRY(check_sqlite_store(path, migrations));
-  if (!exists(path)) BERTH_TRY(create(path, schema_after(migrations)).within("cannot create ", path));
+  if (!exists(path)) BERTH_TRY(create(path, newest_schema(migrations)).within("cannot create ", path));
   Sqlite database = BERTH_TRY(Sqlite::open(path, Sqlite::Access::write).within(path));
   // A short log is soon overwritten in place, and syncing that needs no commit of the file system's journal.
   for (const char* sql :
@@ -143,22 +140,17 @@ class SqliteBacking : public Backing {
 }  // namespace
 
 Result<> check_sqlite_store(const std::string& path, const Migrations& migrations) {
-  const int schema_version = schema_after(migrations);
   if (!exists(path)) {
     if (!exists(path + "-wal")) return {};
     return invalid(path, " is missing but its -wal file is there; restore it, or remove that file to start empty");
   }
-  const auto version = examine(path, schema_version);
+  const auto version = examine(path, newest_schema(migrations));
   if (!version && version.error().status != Status::invalid) return version.error().within("cannot read ", path);
   if (!version) {
     return invalid(path, " is damaged (", version.error().message,
                    "); it was left untouched: restore it from a backup, or move it away to start empty");
   }
-  if (*version > schema_version) {
-    return invalid(path, " is from a newer berth (schema ", *version, ", and this one knows ", schema_version,
-                   "); it was left untouched: upgrade berth");
-  }
-  return {};
+  return check_schema(*version, path, migrations);
 }
 
 Result<std::unique_ptr<Store>> open_sqlite_store(const std::string& path, const Migrations& migrations) {
@@ -168,11 +160,12 @@ Result<std::unique_ptr<Store>> open_sqlite_store(const std::string& path, const 
   return make_batching_store(std::make_unique<SqliteBacking>(std::move(database), std::move(reserve)));
 }
 
-Result<Changes> dump_sqlite_store(const std::string& path) {
+Result<Snapshot> dump_sqlite_store(const std::string& path) {
   if (!exists(path)) return fail(Status::not_found, "there is no ", path);
   BERTH_TRY(check_sqlite_store(path));
   Sqlite database = BERTH_TRY(Sqlite::open(path, Sqlite::Access::read).within(path));
-  return all_records(database).within(path);
+  BERTH_TRY(database.run("BEGIN").within(path));
+  return snapshot_of(database).within(path);
 }
 
 }  // namespace berth

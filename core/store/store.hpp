@@ -59,19 +59,4 @@ class Store {
   }
 };
 
-/// Takes every record of one schema, and returns the changes that make them records of the next.
-using Migration = std::function<Result<Changes>(const Changes& records)>;
-/// The first leads from schema 1 to 2, so there is one schema more than there are of these.
-using Migrations = std::vector<Migration>;
-inline const Migrations released_migrations;
-
-/// Makes the database if there is none. One that is damaged, foreign or from a newer version is refused, untouched. An
-/// older one is copied to PATH.vN, and then migrated in one transaction.
-Result<std::unique_ptr<Store>> open_sqlite_store(const std::string& path,
-                                                 const Migrations& migrations = released_migrations);
-/// The same checks, changing nothing.
-Result<> check_sqlite_store(const std::string& path, const Migrations& migrations = released_migrations);
-/// Every record, as it was at one moment. It is safe beside a daemon that has the database open.
-Result<Changes> dump_sqlite_store(const std::string& path);
-
 }  // namespace berth

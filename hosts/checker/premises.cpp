@@ -1,6 +1,7 @@
 #include "hosts/checker/premises.hpp"
 
 #include "core/images/archive_source.hpp"
+#include "core/store/sqlite_store.hpp"
 #include "support/files.hpp"
 #include "support/tar_writer.hpp"
 #include "support/text.hpp"

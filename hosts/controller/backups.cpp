@@ -4,20 +4,21 @@
 #include "core/model/identity.hpp"
 #include "core/node/data_folder.hpp"
 #include "core/store/election.hpp"
+#include "core/store/sqlite_store.hpp"
 #include "hosts/controller/commands.hpp"
 
 namespace berth {
 namespace {
 
-Result<Changes> dump(const ControllerConfig& config) {
+Result<Snapshot> dump(const ControllerConfig& config) {
   Etcd etcd(config.etcd);
   return config.etcd.endpoints.empty() ? dump_sqlite_store(database_of(config)) : dump_etcd_store(etcd);
 }
 
 Result<> expect_empty(const ControllerConfig& config) {
-  const auto records = dump(config);
-  if (!records) return records.error().status == Status::not_found ? Result<>() : records.error();
-  if (std::all_of(records->begin(), records->end(), [](const Change& it) { return it.kind == Epoch::kind; })) return {};
+  const auto snapshot = dump(config);
+  if (!snapshot) return snapshot.error().status == Status::not_found ? Result<>() : snapshot.error();
+  if (std::ranges::all_of(snapshot->records, [](const Change& it) { return it.kind == Epoch::kind; })) return {};
   return fail(Status::conflict, "the store is not empty, and was left untouched; ",
               config.etcd.endpoints.empty() ? "move " + database_of(config) + " away" : "choose another store.prefix");
 }
@@ -46,11 +47,11 @@ Result<> fill_etcd(const ControllerConfig& config, const Changes& records) {
 
 Result<> back_up(const std::string& path, const std::string& file) {
   const ControllerConfig config = BERTH_TRY(load_controller_config(path));
-  const Changes records = BERTH_TRY(dump(config));
-  if (records.empty()) return invalid("the store is empty, so there is nothing to back up");
-  BERTH_TRY(write_backup(file, records, config.data_dir));
+  const Snapshot snapshot = BERTH_TRY(dump(config));
+  if (snapshot.records.empty()) return invalid("the store is empty, so there is nothing to back up");
+  BERTH_TRY(write_backup(file, snapshot, config.data_dir));
   return write_all(STDOUT_FILENO,
-                   cat("wrote ", records.size(), " records to ", file, ", with the secrets and the key\n"));
+                   cat("wrote ", snapshot.records.size(), " records to ", file, ", with the secrets and the key\n"));
 }
 
 Result<> restore(const std::string& path, const std::string& file) {

@@ -1,6 +1,7 @@
 #include "core/config/controller_file.hpp"
 #include "core/log/log.hpp"
 #include "core/store/etcd_store.hpp"
+#include "core/store/sqlite_store.hpp"
 #include "hosts/controller/commands.hpp"
 #include "support/dial.hpp"
 

@@ -6,6 +6,7 @@
 #include "core/config/controller_file.hpp"
 #include "core/log/log.hpp"
 #include "core/node/data_folder.hpp"
+#include "core/store/sqlite_store.hpp"
 #include "hosts/controller/commands.hpp"
 #include "hosts/daemon/memory.hpp"
 #include "support/service_unit.hpp"

@@ -239,7 +239,7 @@ def test_etcd_is_not_started_empty_beside_sqlite_nor_overwritten_when_it_is_malf
         path.unlink()
     etcd.put(b"/berth/records/target/x", b"={")
     assert "target x is damaged" in controller.berthd().stderr
-    etcd.put(b"/berth/format", b"2")
+    etcd.put(b"/berth/format", b"99")
     assert_one_line(controller.berthd("--check"), "upgrade berth")
     controller.change(store={"etcd": etcd.store["etcd"], "tls": {"ca": etcd.certificate}, "prefix": "/other"})
     assert_one_line(controller.berthd("--check"), "cannot be reached")

@@ -3,7 +3,10 @@
 import copy
 import json
 import shutil
+import sqlite3
 import subprocess
+import tarfile
+from contextlib import closing as closed
 
 import pytest
 
@@ -16,6 +19,7 @@ from harness.processes import BUILD, SOURCE, wait_until
 from harness.projects import Project
 
 RELEASES = sorted(path for path in (SOURCE / "tests/frozen").iterdir() if path.is_dir())
+SCHEMA = 2
 HEADER = (SOURCE / "sdk/include/berth/backend.h").read_text()
 
 
@@ -178,6 +182,19 @@ def assert_whole(daemon, then, project):
     assert daemon.berth("logs", next(job["id"] for job in then["jobs"] if job["exit_code"] == 3)).stdout == "said\n"
 
 
+def schema_of(database):
+    with closed(sqlite3.connect(f"file:{database}?mode=ro", uri=True)) as connection:
+        return connection.execute("PRAGMA user_version").fetchone()[0]
+
+
+def back_up(controller, file):
+    """Returns the backup's format and schema."""
+    assert controller.berthd("--backup", file).returncode == 0
+    with tarfile.open(file) as backup:
+        manifest = json.load(backup.extractfile("backup.json"))
+    return manifest["format"], manifest["schema"]
+
+
 def test_the_data_of_nodes_and_a_controller_opens_whole(thawed):
     cluster, own, answers = thawed
     for daemon in (*cluster.nodes, cluster.controller):
@@ -185,6 +202,8 @@ def test_the_data_of_nodes_and_a_controller_opens_whole(thawed):
     assert_whole(cluster.controller, answers["controller0"], Project(cluster.controller, "placed"))
     assert_whole(own, answers["node1"], Project(own, "own"))
     cluster.controller.berth("audit", "verify")
+    for database in (own.data / "state.db", cluster.controller.data / "controller.db"):
+        assert (schema_of(f"{database}.v1"), schema_of(database)) == (1, SCHEMA)
     cut_off, queued = (job["id"] for job in answers["node1"]["jobs"] if job["outcome"] != "exited")
     assert (own.wait(cut_off)["outcome"], own.wait(queued)["exit_code"]) == ("unknown", 0)
 
@@ -204,7 +223,22 @@ def test_a_backup_and_a_store_in_etcd_open_whole(thawed, closing, source):
         for key, value in answers["etcd"].items():
             etcd.put(key.encode(), value.encode())
         controller.change(store=etcd.store)
+        assert back_up(controller, cluster.folder / "before.tar") == (1, 1)
     for daemon in (*cluster.nodes, controller):
         daemon.start()
     assert_whole(controller, answers["controller0"], Project(controller, "placed"))
     controller.berth("audit", "verify")
+    assert back_up(controller, cluster.folder / "after.tar") == (2, SCHEMA)
+
+
+def test_a_backup_of_a_newer_schema_is_refused(thawed):
+    cluster, _, _ = thawed
+    controller, backup, manifest = cluster.controller, cluster.folder / "backup.tar", cluster.folder / "backup.json"
+    shutil.rmtree(controller.data)
+    run("tar", "-xf", backup, manifest.name, cwd=cluster.folder)
+    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "schema": SCHEMA + 1}))
+    run("tar", "-rf", backup, manifest.name, cwd=cluster.folder)
+    refused = controller.berthd("--restore", backup)
+    assert refused.returncode != 0
+    assert f"is from a newer berth (schema {SCHEMA + 1}" in refused.stderr
+    assert not (controller.data / "controller.db").exists()

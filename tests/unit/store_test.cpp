@@ -1,4 +1,4 @@
-#include "core/store/store.hpp"
+#include "core/store/sqlite_store.hpp"
 
 #include "core/model/identity.hpp"
 #include "core/store/etcd_store.hpp"
@@ -20,14 +20,15 @@ class AnyStore : public testing::TestWithParam<std::string> {
   }
 
   /// On etcd it takes the place of any earlier holder.
-  std::unique_ptr<Store> open() {
-    if (!etcd_) return ok(open_sqlite_store(path_));
+  std::unique_ptr<Store> open() { return ok(open_with(released_migrations())); }
+  Result<std::unique_ptr<Store>> open_with(const Migrations& migrations) {
+    if (!etcd_) return open_sqlite_store(path_, migrations);
     const std::string key = etcd_->name("holder");
     ok(etcd_->call("kv/deleterange", etcd::key(key)));
     const Json put = ok(etcd_->call("kv/put", etcd::put(key, "x").at(0)));
-    return ok(open_etcd_store(*etcd_, {key, etcd::number(put["header"]["revision"]), [this] { ++losses_; }}));
+    return open_etcd_store(*etcd_, {key, etcd::number(put["header"]["revision"]), [this] { ++losses_; }}, migrations);
   }
-  Changes dump() { return ok(etcd_ ? dump_etcd_store(*etcd_) : dump_sqlite_store(path_)); }
+  Changes dump() { return ok(etcd_ ? dump_etcd_store(*etcd_) : dump_sqlite_store(path_)).records; }
 
   TemporaryFolder folder_;
   std::string path_ = folder_ / "odd ?#% name.db";
@@ -78,6 +79,43 @@ TEST_P(AnyStore, AgreesWithAMapWhateverTheSizeOfACommitOrAValue) {
   EXPECT_TRUE(dumped == expected);
 }
 
+Result<Changes> append_plus(const Changes& records) {
+  Changes changes;
+  for (const auto& [kind, key, value] : records) changes.push_back({kind, key, *value + '+'});
+  return changes;
+}
+
+Result<Changes> count_records(const Changes& records) { return Changes{{"count", "all", cat(records.size())}}; }
+
+Result<Changes> give_up(const Changes& /*records*/) { return invalid("no way"); }
+
+TEST_P(AnyStore, AnOlderStoreIsMigratedOnceAndWholeOrNotAtAll) {
+  Changes changes{{"k", "large", std::string(2'200'000, 'v')}};
+  for (int number = 1000; number < 1400; ++number) changes.push_back({"k", cat(number), "v"});
+  ok(ok(open_with({}))->commit(changes));
+  EXPECT_TRUE(fails_with(open_with({{append_plus}, {give_up}}), "no way"));
+  EXPECT_EQ(ok(ok(open_with({}))->read("k", {.limit = 1})), (Rows{{"1000", "v"}}));
+
+  for (int opening = 0; opening < 2; ++opening) {
+    const Rows rows = ok(ok(open_with({{append_plus, append_plus}, {append_plus}}))->read("k", {}));
+    EXPECT_EQ(std::ranges::count_if(rows, [](const auto& row) { return row.second.ends_with("v+++"); }), 401);
+  }
+  EXPECT_TRUE(fails_with(open_with({{append_plus}}), "newer berth (schema 3, and this one knows 2)"));
+}
+
+TEST_P(AnyStore, ANewStoreIsNotMigrated) {
+  ok(ok(open_with({{give_up}}))->commit({{"k", "a", "1"}}));
+  EXPECT_EQ(ok(ok(open_with({{give_up}, {append_plus}}))->read("k", {})), (Rows{{"a", "1+"}}));
+}
+
+TEST_P(AnyStore, AStoreInsideAnotherIsMigratedAsOneOfItsOwn) {
+  ok(ok(open_with({}))->commit({{"k", "a", "1"}, {"agentless.x.y.k", "a", "2"}, {"agentless.x.y.l", "b", "3"}}));
+  const auto store = ok(open_with({{count_records, append_plus}}));
+  EXPECT_EQ(ok(store->read("count", {})), (Rows{{"all", "1+"}}));
+  EXPECT_EQ(ok(store->read("agentless.x.y.count", {})), (Rows{{"all", "2+"}}));
+  EXPECT_EQ(ok(store->read("agentless.x.y.k", {})), (Rows{{"a", "2+"}}));
+}
+
 class OnlyEtcd : public AnyStore {};
 
 TEST_P(OnlyEtcd, ADeposedHolderWritesNothing) {
@@ -98,6 +136,29 @@ TEST_P(OnlyEtcd, AJournalThatWasLeftBehindIsPlayedOnlyIfItIsSealed) {
     EXPECT_EQ(dump().size(), sealed ? 1 : 0);
     EXPECT_EQ(ok(open()->read("k", {})), sealed ? (Rows{{"a", "whole"}}) : Rows{});
     EXPECT_TRUE(ok(etcd_->list(etcd_->name("journal/"))).empty());
+  }
+}
+
+TEST_P(OnlyEtcd, ADeposedHolderMigratesNothing) {
+  ok(ok(open_with({}))->commit({{"k", "a", "1"}}));
+  const auto depose = [this](const Changes& records) {
+    ok(etcd_->call("kv/deleterange", etcd::key(etcd_->name("holder"))));
+    return append_plus(records);
+  };
+  EXPECT_TRUE(fails_with(open_with({{depose}}), "no longer the leader"));
+  EXPECT_EQ(ok(ok(open_with({}))->read("k", {})), (Rows{{"a", "1"}}));
+}
+
+TEST_P(OnlyEtcd, AMigrationThatWasCutOffIsFinishedOrDoneAgain) {
+  const auto leave = [this](const std::string& key, const std::string& value) {
+    ok(etcd_->call("kv/put", etcd::put(etcd_->name(key), value).at(0)));
+  };
+  for (const bool sealed : {false, true}) {
+    leave("records/k/a", "=1");
+    leave("journal/00000000", etcd::list_of({etcd::put(etcd_->name("records/k/a"), "=1+")}).text());
+    leave("format", sealed ? "2" : "1");
+    if (sealed) leave("sealed", "yes");
+    EXPECT_EQ(ok(ok(open_with({{append_plus}}))->read("k", {})), (Rows{{"a", "1+"}}));
   }
 }
 
@@ -134,37 +195,31 @@ TEST(Store, ADamagedDatabaseIsRefusedAndLeftUntouched) {
 
 TEST(Store, ANewerDatabaseIsRefusedAndLeftUntouched) {
   const auto upgrade = [](const std::string& path) {
-    ok(ok(Sqlite::open(path, Sqlite::Access::write)).run("PRAGMA user_version = 2"));
+    ok(ok(Sqlite::open(path, Sqlite::Access::write)).run("PRAGMA user_version = 99"));
   };
   expect_refused_and_untouched(upgrade, "newer berth");
 }
 
-TEST(Store, AnOlderDatabaseIsCopiedAndThenMigratedWholeOrNotAtAll) {
+TEST(Store, AnOlderDatabaseIsCopiedBeforeItIsMigrated) {
   const TemporaryFolder folder;
   const std::string path = folder / "state.db";
-  ok(ok(open_sqlite_store(path))->commit({{"k", "a", "1"}}));
-  const auto append = [&path](const Changes& records) -> Result<Changes> {
-    EXPECT_EQ(ok(dump_sqlite_store(path + ".v1")).at(0).value, "1");
-    return Changes{{"k", "a", *records.at(0).value + '+'}};
+  ok(ok(open_sqlite_store(path, {}))->commit({{"k", "a", "1"}}));
+  const auto step = [&path](const Changes& records) {
+    EXPECT_EQ(ok(dump_sqlite_store(path + ".v1")).records.at(0).value, "1");
+    return append_plus(records);
   };
-  const auto give_up = [](const Changes& /*records*/) -> Result<Changes> { return invalid("no way"); };
-  EXPECT_TRUE(fails_with(open_sqlite_store(path, {append, give_up}), "no way"));
-  EXPECT_EQ(ok(ok(open_sqlite_store(path))->read("k", {})), (Rows{{"a", "1"}}));
-
-  for (int opening = 0; opening < 2; ++opening)
-    EXPECT_EQ(ok(ok(open_sqlite_store(path, {append, append}))->read("k", {})), (Rows{{"a", "1++"}}));
-  EXPECT_TRUE(fails_with(open_sqlite_store(path), "newer berth"));
-  EXPECT_EQ(ok(ok(open_sqlite_store(path + ".v1"))->read("k", {})), (Rows{{"a", "1"}}));
+  EXPECT_EQ(ok(ok(open_sqlite_store(path, {{step}}))->read("k", {})), (Rows{{"a", "1+"}}));
+  EXPECT_EQ(ok(ok(open_sqlite_store(path + ".v1", {}))->read("k", {})), (Rows{{"a", "1"}}));
 }
 
 TEST(Store, ADatabaseThatCannotBeCopiedIsNotMigrated) {
   const TemporaryFolder folder;
   const std::string path = folder / "state.db";
-  ok(open_sqlite_store(path));
+  ok(open_sqlite_store(path, {}));
   ok(make_folders(path + ".v1/in-the-way"));
   const auto step = [](const Changes& /*records*/) -> Result<Changes> { return Changes{{"k", "a", "2"}}; };
-  EXPECT_TRUE(fails_with(open_sqlite_store(path, {step}), "cannot copy it first"));
-  EXPECT_TRUE(ok(dump_sqlite_store(path)).empty());
+  EXPECT_TRUE(fails_with(open_sqlite_store(path, {{step}}), "cannot copy it first"));
+  EXPECT_TRUE(ok(dump_sqlite_store(path)).records.empty());
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include "core/config/controller_file.hpp"
+#include "core/store/sqlite_store.hpp"
 #include "core/trust/audit_chain.hpp"
 #include "core/trust/digest.hpp"
 #include "core/trust/envelope.hpp"
