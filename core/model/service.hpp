@@ -150,6 +150,9 @@ struct ServicePolicy {
   Traffic traffic = Traffic::running;
   StringMap file_sources;  ///< By target, the file that a secret or config came from. Each start reads it again.
   Defaults defaults = Defaults::strict;
+  // The daemon fills these in, from its records.
+  StringMap network_names;  ///< By PROJECT/NAME, for those of its networks that were given a name.
+  Strings device_volumes;   ///< PROJECT/NAME of the volumes that it mounts as binds.
 
   void fields(auto& field) {
     field.always("replicas", replicas);
@@ -173,6 +176,8 @@ struct ServicePolicy {
     field.optional("traffic", traffic);
     field.optional("file_sources", file_sources);
     field.optional("defaults", defaults);
+    field.optional("network_names", network_names);
+    field.optional("device_volumes", device_volumes);
   }
 };
 
