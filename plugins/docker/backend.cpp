@@ -41,12 +41,13 @@ struct Parts {
       : local(settings.local.value_or(!address.socket.empty())),
         owner{request.owner},
         engine(std::move(address), local),
-        files(request.folder + "/instances", cat(settings.secrets_dir, '/', owner.container(""))),
+        files(request.folder, cat(settings.secrets_dir, '/', owner.container(""))),
         images(host, engine, owner, request.folder),
         volumes(host, engine, images, owner, request.folder + "/volumes"),
         networks(engine, owner),
         sessions(host, engine, background),
-        containers({host, engine, owner, files, images, volumes, networks, sessions, local}),
+        roots(host, engine, owner, files, local),
+        containers({host, engine, owner, files, images, volumes, networks, sessions, roots, local}),
         background(std::move(closing)) {}
 
   bool local;
@@ -57,6 +58,7 @@ struct Parts {
   Volumes volumes;
   Networks networks;
   Sessions sessions;
+  Roots roots;
   Containers containers;
   std::once_flag listening;
   std::atomic<bool> tidying = false;
@@ -108,6 +110,7 @@ class Docker : public Backend {
   }
 
   Result<Nothing> preflight(const Call& /*call*/, const StartRequest& request) {
+    BERTH_TRY(check_request(request));
     if (!parts_->local) return Nothing{};
     BERTH_TRY(container::confinement_for(request));
     BERTH_TRY(container::resolve_devices(request.devices));
@@ -170,6 +173,14 @@ class Docker : public Backend {
 
   Result<Nothing> volume_export(const Call& call, const VolumeTransfer& transfer) {
     return done(parts_->volumes.export_tar(transfer, call.deadline()));
+  }
+
+  Result<RootListReply> root_list(const Call& call, const Nothing& /*request*/) {
+    return parts_->roots.list(call.deadline());
+  }
+
+  Result<Nothing> root_remove(const Call& call, const RootRef& root) {
+    return done(parts_->roots.remove(root.root, call.deadline()));
   }
 
  private:

@@ -1,6 +1,7 @@
 #include "plugins/docker/container_config.hpp"
 
-#include "plugins/docker/frames.hpp"
+#include <set>
+
 #include "plugins/docker/init/protocol.hpp"
 #include "support/container/privileges.hpp"
 #include "support/launch.hpp"
@@ -9,10 +10,9 @@
 namespace berth::docker {
 namespace {
 
-/// The engine makes this up for a container that it last saw running.
-constexpr int code_when_found_dead = 255;
-
 constexpr int64_t cpu_period_us = 100'000;
+/// Before the id of the container whose namespace is shared.
+constexpr std::string_view shared_mode = "container:";
 
 std::string key_of(const Port& port) { return cat(port.target, '/', name_of(port.protocol)); }
 
@@ -23,25 +23,50 @@ Json mounts_of(const Owner& owner, const StartRequest& request, const Provisions
     return mounts.append(
         Json::object({{"Type", type}, {"Source", source}, {"Target", target}, {"ReadOnly", read_only}}));
   };
-  for (const Bind& bind : request.binds) add("bind", bind.source, bind.target, false);
-  for (const Bind& bind : request.read_only_binds) add("bind", bind.source, bind.target, true);
-  for (const VolumeMount& volume : request.volumes) {
-    add("volume", owner.name_in(volume.project, volume.name), volume.target, volume.read_only)
-        .put("VolumeOptions", Json::object({{"NoCopy", volume.no_copy}}));
+  const auto add_bind = [&add](const Bind& bind, bool read_only) {
+    Json& mount = add("bind", bind.source, bind.target, read_only);
+    if (bind.propagation != Propagation::none)
+      mount.put("BindOptions", Json::object({{"Propagation", name_of(bind.propagation)}}));
+  };
+  for (const Bind& bind : request.binds) add_bind(bind, false);
+  for (const Bind& bind : request.read_only_binds) add_bind(bind, true);
+  Strings subpath_targets;
+  for (size_t index = 0; index < request.volumes.size(); ++index) {
+    const VolumeMount& volume = request.volumes[index];
+    const bool whole = volume.subpath.empty();
+    if (!whole) subpath_targets.push_back(volume.target);
+    add("volume", owner.name_in(volume.project, volume.name),
+        whole ? volume.target : cat(sockets_path, '/', whole_volume_name(index)), whole && volume.read_only)
+        .put("VolumeOptions", Json::object({{"NoCopy", !whole || volume.no_copy}}));
   }
-  for (const Bind& own : provisions.own_files) {
-    bool replaced = false;
+  for (const OwnFile& own : provisions.own_files) {
+    bool replaced = contains(subpath_targets, own.target);
     for (const Json& mount : mounts) replaced |= mount["Target"].string() == own.target;
-    if (!replaced) add("bind", own.source, own.target, true);
+    if (!replaced) add("bind", own.source, own.target, !own.writable);
   }
   return mounts;
 }
 
 std::string options_of(const Tmpfs& tmpfs) {
-  std::array<char, 12> mode{};
-  std::to_chars(mode.begin(), mode.end() - 1, tmpfs.mode.value_or(01777), 8);
-  return cat(tmpfs.executable ? "exec" : "noexec", ",mode=", mode.data(), ",uid=", tmpfs.uid, ",gid=", tmpfs.gid,
-             tmpfs.bytes > 0 ? cat(",size=", tmpfs.bytes) : "");
+  Strings options{tmpfs.executable ? "exec" : "noexec", cat("uid=", tmpfs.uid), cat("gid=", tmpfs.gid)};
+  if (tmpfs.mode) {
+    std::array<char, 12> mode{};
+    std::to_chars(mode.begin(), mode.end() - 1, *tmpfs.mode, 8);
+    options.push_back(cat("mode=", mode.data()));
+  }
+  if (tmpfs.bytes > 0) options.push_back(cat("size=", tmpfs.bytes));
+  if (tmpfs.percent > 0) options.push_back(cat("size=", tmpfs.percent, '%'));
+  options.insert(options.end(), tmpfs.flags.begin(), tmpfs.flags.end());
+  return join(options, ",");
+}
+
+/// The engine adds each of the image's variables that is not named. A name with no value keeps it out.
+Strings environment_of(const StartRequest& request, const EngineImage& image) {
+  Strings env = request.env;
+  for (const std::string& entry : image.env) {
+    if (const std::string_view name = cut(entry, '=').first; !env_value(request.env, name)) env.emplace_back(name);
+  }
+  return env;
 }
 
 Json devices_of(const std::vector<Device>& devices) {
@@ -58,6 +83,7 @@ void add_confinement(Json& host, const Sandbox& sandbox) {
   host.put("Privileged", sandbox.privileged);
   host.put("CapAdd", to_json(sandbox.cap_add));
   host.put("CapDrop", to_json(sandbox.cap_drop));
+  host.put("GroupAdd", to_json(sandbox.group_add));
   host.put("Sysctls", to_json(sandbox.sysctls));
   Json& security = host.put("SecurityOpt", Json::array());
   if (sandbox.no_seccomp) security.append("seccomp=unconfined");
@@ -80,12 +106,16 @@ void spell_out_privilege(Json& host, const Sandbox& sandbox, const Strings& lack
 
 void add_limits(Json& host, const Sandbox& sandbox) {
   if (sandbox.memory_bytes > 0) {
-    for (const char* key : {"Memory", "MemorySwap"}) host.put(key, sandbox.memory_bytes);
+    host.put("Memory", sandbox.memory_bytes);
+    host.put("MemorySwap", sandbox.swap_bytes < 0 ? -1 : sandbox.memory_bytes + sandbox.swap_bytes);
   }
   if (sandbox.cpu_millis > 0) {
     host.put("CpuPeriod", cpu_period_us);
     host.put("CpuQuota", sandbox.cpu_millis * cpu_period_us / 1000);
   }
+  host.put("CpuShares", sandbox.cpu_shares);
+  host.put("CpusetCpus", sandbox.cpuset);
+  host.put("OomScoreAdj", sandbox.oom_score_adj);
   if (sandbox.pids_limit != 0) host.put("PidsLimit", sandbox.pids_limit);
   if (sandbox.shm_bytes > 0) host.put("ShmSize", sandbox.shm_bytes);
   Json& ulimits = host.put("Ulimits", Json::array());
@@ -94,7 +124,27 @@ void add_limits(Json& host, const Sandbox& sandbox) {
   // The default driver mangles what is not UTF-8, and others cannot be read back at all.
   const LogLimit log = sandbox.log_limit.value_or(LogLimit{});
   const StringMap options{{"max-size", cat(log.file_bytes)}, {"max-file", cat(log.files)}, {"compress", "false"}};
-  host.put("LogConfig", Json::object({{"Type", "local"}, {"Config", to_json(options)}}));
+  host.put("LogConfig", sandbox.no_log ? Json::object({{"Type", "none"}})
+                                       : Json::object({{"Type", "local"}, {"Config", to_json(options)}}));
+}
+
+void add_namespaces(Json& config, Json& host, const StartRequest& request, const StringMap& lenders) {
+  const auto mode_of = [&lenders](const std::string& lender) { return cat(shared_mode, lenders.at(lender)); };
+  // Any instance may be asked to lend its own, and the engine must know beforehand.
+  host.put("IpcMode", request.ipc_host ? "host" : request.ipc_of.empty() ? "shareable" : mode_of(request.ipc_of));
+  host.put("PidMode", request.pid_host ? "host" : request.pid_of.empty() ? "" : mode_of(request.pid_of));
+  if (request.uts_host) host.put("UTSMode", "host");
+  if (!request.network_of.empty()) host.put("NetworkMode", mode_of(request.network_of));
+  // The engine refuses a host name beside either.
+  if (request.uts_host || !request.network_of.empty()) return;
+  config.put("Hostname", request.hostname);
+  config.put("Domainname", request.domain_name);
+}
+
+std::set<std::pair<std::string, std::string>> mounts_in(const Json& host) {
+  std::set<std::pair<std::string, std::string>> mounts;
+  for (const Json& mount : host["Mounts"]) mounts.emplace(mount["Target"].string(), mount["Source"].string());
+  return mounts;
 }
 
 void add_network(Json& config, Json& host, const Owner& owner, const StartRequest& request) {
@@ -120,40 +170,40 @@ void add_network(Json& config, Json& host, const Owner& owner, const StartReques
   host.put("PortBindings", to_json(bindings));
 }
 
-std::vector<Port> ports_in(const Json& bindings) {
-  std::vector<Port> ports;
-  for (const Json& target : bindings) {
-    const auto [number, protocol] = cut(target.key(), '/');
-    for (const Json& binding : target) {
-      const std::string& address = binding["HostIp"].string();
-      const Port port{.target = parse_integer<uint16_t>(number).value_or(0),
-                      .published = parse_integer<uint16_t>(binding["HostPort"].string()).value_or(0),
-                      .host_ip = address == "0.0.0.0" || address == "::" ? "" : address,
-                      .protocol = protocol == "udp" ? Protocol::udp : Protocol::tcp};
-      if (!contains(ports, port)) ports.push_back(port);
+}  // namespace
+
+Result<> check_request(const StartRequest& request) {
+  const Strings known = words("ro suid dev noatime nodiratime strictatime sync dirsync");
+  for (const Tmpfs& tmpfs : request.tmpfs) {
+    for (const std::string& flag : tmpfs.flags) {
+      if (!contains(known, flag)) return invalid(quote(flag), " is not a flag of a tmpfs", suggestion(flag, known));
     }
   }
-  return ports;
+  if (request.uts_host && !request.domain_name.empty())
+    return invalid("a workload that shares the node's host name cannot have a domain name of its own");
+  return {};
 }
-
-}  // namespace
 
 Json endpoint_config(const OwnNetwork& network) { return Json::object({{"Aliases", to_json(network.aliases)}}); }
 
 Json container_config(const Owner& owner, const StartRequest& request, const Provisions& provisions) {
   StringMap labels = request.labels;
-  labels[instance_label] = request.id;
+  for (const char* ours : {instance_label, root_label}) labels.erase(ours);
+  if (request.lasting_root.empty()) {
+    labels[instance_label] = request.id;
+  } else {
+    labels[root_label] = request.lasting_root;
+  }
   // With an entrypoint of ours, the engine adds nothing of the image's. The host restarts, and checks health.
   const Strings entrypoint =
       provisions.local ? Strings{init_path, std::string(start_socket)} : Strings{request.argv.front()};
   Json config =
-      Json::object({{"Image", provisions.image},
+      Json::object({{"Image", provisions.image.id},
                     {"Entrypoint", to_json(entrypoint)},
                     {"Cmd", to_json(Strings(request.argv.begin() + (provisions.local ? 0 : 1), request.argv.end()))},
-                    {"Env", to_json(request.env)},
+                    {"Env", to_json(environment_of(request, provisions.image))},
                     {"User", request.user},
                     {"WorkingDir", request.working_dir.empty() ? "/" : request.working_dir},
-                    {"Hostname", request.hostname},
                     {"Tty", request.tty.has_value()},
                     {"OpenStdin", request.open_stdin},
                     {"StdinOnce", request.open_stdin},
@@ -169,55 +219,47 @@ Json container_config(const Owner& owner, const StartRequest& request, const Pro
     spell_out_privilege(host, request, provisions.lacking_capabilities);
   add_limits(host, request);
   add_network(config, host, owner, request);
+  add_namespaces(config, host, request, provisions.lenders);
   config.put("HostConfig", std::move(host));
   return config;
 }
 
-StartReports StartReports::parse(std::string_view text, std::string_view boot) {
-  StartReports reports{.kept = true};
-  for (const std::string& line : split(text, '\n')) {
-    const auto [kind, rest] = cut(line, ' ');
-    reports.of_this_boot |= kind == "boot" && rest == boot;
-    reports.executing |= kind == "executing";
-    if (kind == "failed" && !reports.failure) reports.failure = parse_failure(rest.value_or(""));
+Json seeding_config(const Owner& owner, const std::string& id, const std::string& image,
+                    const std::vector<Bind>& binds) {
+  Json mounts = Json::array();
+  for (const Bind& bind : binds) {
+    const StringMap options{{"type", "none"}, {"o", "bind"}, {"device", bind.source}};
+    const Json driver = Json::object({{"Name", "local"}, {"Options", to_json(options)}});
+    mounts.append(Json::object(
+        {{"Type", "volume"}, {"Target", bind.target}, {"VolumeOptions", Json::object({{"DriverConfig", driver}})}}));
   }
-  return reports;
+  return Json::object({{"Image", image},
+                       {"Entrypoint", to_json(Strings{"/never"})},
+                       {"NetworkDisabled", true},
+                       {"Labels", owner.labels({{instance_label, id}})},
+                       {"HostConfig", Json::object({{"Mounts", mounts}})}});
 }
 
-bool runs_our_init(const Json& inspected) { return inspected["Path"].string() == init_path; }
+Strings mount_targets(const Json& config) {
+  Strings targets;
+  for (const Json& mount : config["HostConfig"]["Mounts"]) targets.push_back(mount["Target"].string());
+  for (const Json& tmpfs : config["HostConfig"]["Tmpfs"]) targets.push_back(tmpfs.key());
+  return targets;
+}
 
-ListedInstance describe(const std::string& id, const Json& inspected, const StartReports& reports) {
-  const Json& state = inspected["State"];
-  const int code = static_cast<int>(state["ExitCode"].integer());
-  const std::string& error = state["Error"].string();
-  const bool held_back = runs_our_init(inspected) && reports.kept && !reports.executing;
-  const bool rebooted = runs_our_init(inspected) && !reports.of_this_boot;
-  const bool started = parse_time_ns(state["StartedAt"].string()).has_value();
-  ListedInstance instance{.id = id, .state = Phase::exited};
-  if (state["Running"].boolean()) {
-    instance.state = held_back ? Phase::starting : Phase::running;
-    instance.ports = ports_in(inspected["NetworkSettings"]["Ports"]);
-    for (const Json& network : inspected["NetworkSettings"]["Networks"]) {
-      if (instance.address.empty()) instance.address = network["IPAddress"].string();
-    }
-  } else if (reports.failure) {
-    instance.exit = reports.failure;
-  } else if (rebooted && (code == code_when_found_dead || !started)) {
-    // A power cut can also undo the engine's record of a start.
-    instance.exit = {.message = "the machine restarted before its exit was recorded"};
-  } else if (!started && error.empty()) {
-    instance.state = Phase::starting;
-  } else if (!started) {
-    instance.exit = {.started = false, .code = code, .message = printable(error)};
-  } else if (held_back) {
-    instance.exit = {
-        .started = false, .code = exit_launch_failed, .message = "it was ended before its program started"};
-  } else {
-    instance.exit = {.code = code,
-                     .out_of_memory = code != 0 && state["OOMKilled"].boolean(),
-                     .time_ms = parse_time_ns(state["FinishedAt"].string()).value_or(0) / 1'000'000};
+bool can_run_as(const Json& inspected, const Json& config) {
+  const Json& has = inspected["HostConfig"];
+  const Json& wanted = config["HostConfig"];
+  for (const char* key : {"NetworkMode", "PidMode", "IpcMode"}) {
+    const bool shared = has[key].string().starts_with(shared_mode) || wanted[key].string().starts_with(shared_mode);
+    if (shared && has[key].string() != wanted[key].string()) return false;
   }
-  return instance;
+  return mounts_in(has) == mounts_in(wanted);
+}
+
+bool has_subpaths(const Sandbox& sandbox) {
+  return std::any_of(sandbox.volumes.begin(), sandbox.volumes.end(),
+                     [](const VolumeMount& volume) { return !volume.subpath.empty(); });
 }
 
 }  // namespace berth::docker

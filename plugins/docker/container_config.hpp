@@ -1,39 +1,46 @@
-// From a start request to the engine's description of a container, and from its report back. Nothing here acts.
+// From a start request to the engine's description of a container. Nothing here acts.
 #pragma once
 
 #include <berth/operations.hpp>
 
-#include "plugins/docker/owner.hpp"
+#include "plugins/docker/images.hpp"
 
 namespace berth::docker {
 
+/// A file or folder of the backend's that a container mounts.
+struct OwnFile {
+  std::string source;
+  std::string target;
+  bool writable = false;
+};
+
 /// What has been made ready for a container.
 struct Provisions {
-  std::string image;             ///< The engine's id for it.
-  bool local = false;            ///< It runs berth's init, and is off the engine's networks.
-  std::vector<Bind> own_files;   ///< The backend's, all read-only.
+  EngineImage image;
+  bool local = false;  ///< It runs berth's init, and is off the engine's networks.
+  std::vector<OwnFile> own_files;
   Strings lacking_capabilities;  ///< The machine's, as when it is itself a container.
+  StringMap lenders;             ///< The container of each instance whose namespace it shares.
 };
+
+/// Refuses what the engine would misread.
+Result<> check_request(const StartRequest& request);
 
 /// The body of POST /containers/create.
 Json container_config(const Owner& owner, const StartRequest& request, const Provisions& provisions);
+/// The same for a container whose making fills these binds' sources from the image.
+Json seeding_config(const Owner& owner, const std::string& id, const std::string& image,
+                    const std::vector<Bind>& binds);
+
+Strings mount_targets(const Json& config);
+/// Whether a root's container has the namespaces and mounts of `config`. The engine cannot change them.
+bool can_run_as(const Json& inspected, const Json& config);
+
+bool has_subpaths(const Sandbox& sandbox);
+/// Where, beside the init's sockets, the engine mounts the volume of this index when only a subpath is wanted.
+inline std::string whole_volume_name(size_t index) { return cat("volume-", index); }
 
 /// For joining a network.
 Json endpoint_config(const OwnNetwork& network);
-
-/// What the start reports of support/launch.hpp say. Before them comes a line of our own, "boot ID".
-struct StartReports {
-  bool kept = false;  ///< Without this, their silence proves nothing.
-  bool of_this_boot = false;
-  bool executing = false;
-  std::optional<ExitRecord> failure;
-
-  static StartReports parse(std::string_view text, std::string_view boot);
-};
-
-bool runs_our_init(const Json& inspected);
-
-/// From GET /containers/NAME/json.
-ListedInstance describe(const std::string& id, const Json& inspected, const StartReports& reports);
 
 }  // namespace berth::docker

@@ -1,40 +1,25 @@
 // Containers: the start of one.
-#include <linux/magic.h>
-#include <sys/vfs.h>
-
 #include "plugins/docker/containers.hpp"
 #include "plugins/docker/gate.hpp"
+#include "plugins/docker/held_container.hpp"
+#include "support/binds.hpp"
 #include "support/container/privileges.hpp"
+#include "support/files.hpp"
 #include "support/helper_programs.hpp"
 #include "support/launch.hpp"
 #include "support/process.hpp"
-#include "support/rooted.hpp"
 #include "support/text.hpp"
 
 namespace berth::docker {
 
-namespace {
-
 using namespace std::chrono_literals;
-
-/// runc before 1.1.8 gives a tmpfs the mode of the image's folder, whatever was asked for.
-Result<> set_tmpfs_modes(int root, const std::vector<Tmpfs>& mounts) {
-  for (const Tmpfs& tmpfs : mounts) {
-    const Fd folder = BERTH_TRY(open_in_root(root, tmpfs.target, O_RDONLY | O_DIRECTORY));
-    struct statfs system {};
-    if (::fstatfs(folder.get(), &system) != 0 || system.f_type != TMPFS_MAGIC) continue;
-    if (::fchmod(folder.get(), tmpfs.mode.value_or(01777)) != 0)
-      return cannot("set the mode of ", printable(tmpfs.target));
-  }
-  return {};
-}
-
-}  // namespace
 
 struct Containers::Attempt {
   const Call& call;
   const StartRequest& request;
-  std::string container;
+  Json config;
+  std::string container;  ///< As handle_of() gives it.
+  bool reused = false;    ///< The container has run before, for another instance.
   bool may_have_run = false;
 
   [[nodiscard]] std::string path() const { return "/containers/" + container; }
@@ -57,30 +42,67 @@ Result<StartReply> Containers::start(const Call& call, const StartRequest& reque
   return reply;
 }
 
+Result<Provisions> Containers::provide(const Call& call, const StartRequest& request) {
+  BERTH_TRY(check_request(request));
+  Provisions provisions{.image = BERTH_TRY(images.find(call, request.image.digest)), .local = local};
+  for (const std::string& lender : {request.network_of, request.pid_of, request.ipc_of}) {
+    if (lender.empty() || provisions.lenders.contains(lender)) continue;
+    const Json found = BERTH_TRY(inspect(lender, call.deadline()).within("cannot share a namespace"));
+    if (!found["State"]["Running"].boolean())
+      return fail(Status::conflict, "cannot share a namespace: instance ", lender, " is not running");
+    provisions.lenders[lender] = found["Id"].string();
+  }
+  if (!local) return provisions;
+  provisions.own_files = BERTH_TRY(files.provide(request, BERTH_TRY(find_helper("berth-docker-init"))));
+  if (request.privileged) provisions.lacking_capabilities = container::lacking_capabilities();
+  for (const auto* binds : {&request.binds, &request.read_only_binds}) {
+    for (const Bind& bind : *binds) BERTH_TRY(make_bind_source(bind));
+  }
+  return provisions;
+}
+
+// The engine fills only volumes, and does so when it makes a container. This one is never started. It has the
+// instance's name and label, so that `destroy` finds it after a crash.
+Result<> Containers::seed_binds(const StartRequest& request, const std::string& image, const Deadline& deadline) {
+  std::vector<Bind> empty;
+  std::unique_lock<std::timed_mutex> turn;
+  for (const auto* binds : {&request.binds, &request.read_only_binds}) {
+    for (const Bind& bind : *binds) {
+      if (!bind.seed) continue;
+      if (!turn) turn = BERTH_TRY(lock_within<std::unique_lock<std::timed_mutex>>(seeding_, deadline));
+      if (const auto names = list_folder(bind.source); names && names->empty()) empty.push_back(bind);
+    }
+  }
+  if (empty.empty()) return {};
+  const Ask ask{"POST",
+                "/containers/create",
+                {{"name", owner.container(request.id)}},
+                seeding_config(owner, request.id, image, empty)};
+  const Json made = BERTH_TRY(engine.call(ask, deadline).within("cannot fill ", printable(empty.front().source)));
+  return remove_container(engine, made["Id"].string(), deadline);
+}
+
 Result<> Containers::create(Attempt& attempt) {
   const StartRequest& request = attempt.request;
   const Deadline deadline = attempt.call.deadline();
-  Provisions provisions{.local = local};
-  if (local) provisions.own_files = BERTH_TRY(files.provide(request, BERTH_TRY(find_helper("berth-docker-init"))));
-  if (local && request.privileged) provisions.lacking_capabilities = container::lacking_capabilities();
-  const auto ask = [&]() -> Result<Json> {
-    provisions.image = BERTH_TRY(images.id_of(attempt.call, request.image.digest));
-    return engine.call({"POST",
-                        "/containers/create",
-                        {{"name", owner.container(request.id)}},
-                        container_config(owner, request, provisions)},
+  const auto ask = [&] {
+    return engine.call({"POST", "/containers/create", {{"name", owner.container(request.id)}}, attempt.config},
                        deadline);
   };
   const auto seeding = BERTH_TRY(volumes.ensure(request.volumes, deadline));
   auto made = ask();
-  if (!made && made.error().status == Status::not_found) made = ask();  // Someone has just removed the image.
+  if (!made && made.error().status == Status::not_found) {
+    // Someone has just removed the image.
+    attempt.config.put("Image", BERTH_TRY(images.find(attempt.call, request.image.digest)).id);
+    made = ask();
+  }
   if (!made && made.error().status == Status::conflict) {
     // It is ours if a crash lost this node's memory of having made it.
     if (auto found = inspect(request.id, deadline)) made = std::move(found);
     attempt.may_have_run = made && (*made)["State"]["Status"].string() != "created";
   }
   if (!made) return made.error().within("cannot create its container");
-  attempt.container = (*made)["Id"].string();
+  if (request.lasting_root.empty()) attempt.container = (*made)["Id"].string();
   for (const Json& warning : (*made)["Warnings"])
     host.log(LogLevel::warning, cat("instance ", request.id, ": ", warning.string()));
   return {};
@@ -89,20 +111,37 @@ Result<> Containers::create(Attempt& attempt) {
 Result<> Containers::launch(Attempt& attempt) {
   const StartRequest& request = attempt.request;
   const Deadline deadline = attempt.call.deadline();
+  const std::string& root = request.lasting_root;
   BERTH_TRY(files.report(request.id, "boot " + boot_id()));
+  if (!root.empty()) BERTH_TRY(roots.claim(root, request.id));
+  const Provisions provisions = BERTH_TRY(provide(attempt.call, request));
+  BERTH_TRY(seed_binds(request, provisions.image.id, deadline));
   const auto hold = BERTH_TRY(networks.ensure(request.networks, deadline));
-  BERTH_TRY(create(attempt));
+  attempt.config = container_config(owner, request, provisions);
+  attempt.container = owner.container(request.id);
+  if (!root.empty()) attempt.reused = BERTH_TRY(roots.hand_over(root, request.id, attempt.config, deadline));
+  if (!attempt.reused) BERTH_TRY(create(attempt));
   if (attempt.may_have_run) return files.report(request.id, "executing");
-  BERTH_TRY(networks.join(attempt.container, request.networks, deadline));
+  BERTH_TRY(networks.join(attempt.container, request.networks, attempt.reused, deadline));
   if (request.streams)
     BERTH_TRY(sessions.attach({attempt.container, request.tty.has_value()}, *request.streams, deadline));
-  if (local) return start_at_gate(attempt);
+  return local ? start_at_gate(attempt) : start_directly(attempt);
+}
 
+Result<> Containers::start_directly(Attempt& attempt) {
+  const StartRequest& request = attempt.request;
+  const Deadline deadline = attempt.call.deadline();
   BERTH_TRY(files.report(request.id, "executing"));
   attempt.may_have_run = true;
-  BERTH_TRY(engine.call({"POST", attempt.path() + "/start"}, deadline));
-  if (request.tty) resize(engine, attempt.path(), *request.tty, deadline);
-  return {};
+  const auto started = engine.call({"POST", attempt.path() + "/start"}, deadline);
+  if (started && request.tty) resize(engine, attempt.path(), *request.tty, deadline);
+  if (started) return {};
+  if (!attempt.reused) return started.error();
+  // Only now can the error in the engine's record be told from an earlier run's.
+  const Json found = inspect(request.id, deadline).value_or({});
+  if (const auto code = code_of_refusal(found, started.error()))
+    (void)files.report(request.id, cat("failed ", *code, ' ', started.error().message));
+  return started.error();
 }
 
 Result<> Containers::start_at_gate(Attempt& attempt) {
@@ -119,8 +158,11 @@ Result<> Containers::start_at_gate(Attempt& attempt) {
   const Hello hello = BERTH_TRY(gate->meet(deadline));
   if (request.network)
     BERTH_TRY(host.call(services::network_wire, {request.id, hello.network_namespace}, attempt.call));
-  BERTH_TRY(set_tmpfs_modes(hello.root.get(), request.tmpfs));
-  const Go go{BERTH_TRY(files.open_reports(request.id)), request.tty, request.no_init};
+  BERTH_TRY(complete({request, hello, mount_targets(attempt.config), !attempt.reused}));
+  // What the workload syncs is of no use unless the engine still has the container after a power cut.
+  if (!request.lasting_root.empty() && !attempt.reused) BERTH_TRY(engine.flush(".", deadline));
+  const Go go{BERTH_TRY(files.open_reports(request.id)), request.tty, request.no_init,
+              has_subpaths(request) ? request.working_dir : ""};
   attempt.may_have_run = true;
   BERTH_TRY(gate->release(go, deadline));
   return gate->await_execution(deadline);

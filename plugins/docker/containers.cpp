@@ -5,8 +5,6 @@
 
 namespace berth::docker {
 
-using namespace std::chrono_literals;
-
 Result<Json> Containers::inspect(const std::string& id, const Deadline& deadline) {
   const Error absent = fail(Status::not_found, "there is no instance ", printable(id));
   if (!is_instance_id(id)) return absent;
@@ -17,7 +15,7 @@ Result<Json> Containers::inspect(const std::string& id, const Deadline& deadline
 }
 
 Result<Json> Containers::list_own(const Deadline& deadline, const Strings& statuses) {
-  std::map<std::string, Strings> wanted{{"label", {owner.label_filter(), instance_label}}};
+  std::map<std::string, Strings> wanted{{"label", {owner.label_filter()}}};
   if (!statuses.empty()) wanted["status"] = statuses;
   return engine.call({"GET", "/containers/json", {{"all", "1"}, {"filters", filters(wanted)}}}, deadline);
 }
@@ -32,8 +30,9 @@ Result<std::optional<ListedInstance>> Containers::look_up(const std::string& id,
   const StartReports reports = files.reports_of(id);
   if (found) return describe(id, *found, reports);
   if (!reports.executing) return std::nullopt;
-  return ListedInstance{
-      .id = id, .state = Phase::exited, .exit = ExitRecord{.message = "its container was removed from the engine"}};
+  const char* message = reports.withdrawn ? "it was stopped while the engine may have been starting it"
+                                          : "its container was removed from the engine";
+  return ListedInstance{.id = id, .state = Phase::exited, .exit = ExitRecord{.message = message}};
 }
 
 Result<ListReply> Containers::list(const Strings& ids, const Deadline& deadline) {
@@ -43,10 +42,10 @@ Result<ListReply> Containers::list(const Strings& ids, const Deadline& deadline)
     for (const std::string& id : BERTH_TRY(files.ids())) doubtful.insert(id);
     const Json containers = BERTH_TRY(list_own(deadline));
     for (const Json& container : containers) {
-      const std::string& id = container["Labels"][instance_label].string();
+      const std::string id = owner.instance_in(container);
+      if (id.empty()) continue;
       // One request serves for those that are simply running on berth's network.
-      const bool plain =
-          local && is_instance_id(id) && container["State"].string() == "running" && files.reports_of(id).executing;
+      const bool plain = local && container["State"].string() == "running" && files.reports_of(id).executing;
       if (plain) reply.instances.push_back({.id = id, .state = Phase::running});
       if (plain) doubtful.erase(id);
       if (!plain) doubtful.insert(id);
@@ -58,6 +57,23 @@ Result<ListReply> Containers::list(const Strings& ids, const Deadline& deadline)
   return reply;
 }
 
+Result<bool> Containers::withdraw(const std::string& id, const Json& inspected, const Deadline& deadline) {
+  const std::string failure = cat("failed ", exit_launch_failed, " it was stopped before it started");
+  if (inspected["State"]["Status"].string() == "created") {
+    // Without force, the engine removes it only if the request has not come.
+    const auto removed = engine.call({"DELETE", "/containers/" + inspected["Id"].string(), {{"v", "1"}}}, deadline);
+    BERTH_TRY(forgiving(Status::conflict, removed));
+    if (removed) BERTH_TRY(files.report(id, failure));
+    return static_cast<bool>(removed);
+  }
+  const StartReports reports = files.reports_of(id);
+  if (inspected["State"]["Running"].boolean() || describe(id, inspected, reports).state != Phase::starting)
+    return false;
+  BERTH_TRY(roots.take_back(id, inspected["Id"].string(), deadline));
+  BERTH_TRY(files.report(id, reports.executing ? "withdrawn" : failure));
+  return true;
+}
+
 Result<> Containers::stop(const StopRequest& request, const Deadline& deadline) {
   const auto found = inspect(request.id, deadline);
   if (!found)
@@ -65,34 +81,22 @@ Result<> Containers::stop(const StopRequest& request, const Deadline& deadline) 
                    exists(files.folder_of(request.id))
                ? Result<>()
                : found.error();
-  const std::string path = "/containers/" + (*found)["Id"].string();
-  if ((*found)["State"]["Status"].string() == "created") {
-    // A request to start it may still be on its way. Without force, the engine removes it only if that has not come.
-    const auto removed = engine.call({"DELETE", path, {{"v", "1"}}}, deadline);
-    BERTH_TRY(forgiving(Status::conflict, removed));
-    if (removed)
-      return files.report(request.id, cat("failed ", exit_launch_failed, " it was stopped before it started"));
-  }
-  const auto killed = engine.call({"POST", path + "/kill", {{"signal", cat(request.signal)}}}, deadline);
+  if (BERTH_TRY(withdraw(request.id, *found, deadline))) return {};
+  const auto killed = engine.call(
+      {"POST", cat("/containers/", handle_of(*found), "/kill"), {{"signal", cat(request.signal)}}}, deadline);
   if (killed || contains(std::array{Status::conflict, Status::not_found}, killed.error().status)) return {};
   return killed.error();
-}
-
-Result<> Containers::remove(const Json& container, const Deadline& deadline) {
-  for (;;) {
-    // `v` takes only the unnamed volumes that the engine made for the image's VOLUME lines.
-    auto removed = forgiving(
-        Status::not_found,
-        engine.call({"DELETE", "/containers/" + container["Id"].string(), {{"force", "1"}, {"v", "1"}}}, deadline));
-    if (removed || removed.error().status != Status::conflict || !deadline.pause(50ms)) return removed;
-  }
 }
 
 Result<> Containers::destroy(const std::string& id, const Deadline& deadline) {
   if (auto spent = files.spend(id); !spent && spent.error().status == Status::invalid) return spent;
   const auto found = inspect(id, deadline);
   BERTH_TRY(forgiving(Status::not_found, found));
-  if (found) BERTH_TRY(remove(*found, deadline));
+  if (found) {
+    const std::string& container = (*found)["Id"].string();
+    const bool kept = is_root(*found) && holds_files((*found)["State"]["Status"].string());
+    BERTH_TRY(kept ? roots.take_back(id, container, deadline) : remove_container(engine, container, deadline));
+  }
   if (!local) (void)networks.tidy(deadline);
   return files.remove_all(id);
 }
@@ -101,16 +105,16 @@ Result<StreamTarget> Containers::target_of(const std::string& id, bool running, 
   const Json found = BERTH_TRY(inspect(id, deadline));
   if (running && !found["State"]["Running"].boolean())
     return fail(Status::conflict, "instance ", id, " is not running");
-  return StreamTarget{found["Id"].string(), found["Config"]["Tty"].boolean(),
-                      runs_our_init(found) ? files.sockets_of(id) : ""};
+  return StreamTarget{handle_of(found), found["Config"]["Tty"].boolean(),
+                      runs_our_init(found) ? files.sockets_of(id) : "", keeps_log(found),
+                      files.reports_of(id).earlier.value_or(EarlierRun{}).log_end_ns};
 }
 
 Result<> Containers::tidy(const Deadline& deadline) {
   const Json containers = BERTH_TRY(list_own(deadline, {"created"}));
   for (const Json& container : containers) {
-    const std::string& id = container["Labels"][instance_label].string();
-    if (owner.owns(container["Labels"]) && is_instance_id(id) && files.is_spent(id))
-      BERTH_TRY(remove(container, deadline));
+    const std::string id = owner.instance_in(container);
+    if (!id.empty() && files.is_spent(id)) BERTH_TRY(remove_container(engine, container["Id"].string(), deadline));
   }
   return {};
 }

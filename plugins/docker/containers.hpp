@@ -2,6 +2,7 @@
 
 #include "plugins/docker/instance_files.hpp"
 #include "plugins/docker/networks.hpp"
+#include "plugins/docker/roots.hpp"
 #include "plugins/docker/sessions.hpp"
 #include "plugins/docker/volumes.hpp"
 
@@ -16,6 +17,7 @@ struct ContainerParts {
   Volumes& volumes;
   Networks& networks;
   Sessions& sessions;
+  Roots& roots;
   bool local = false;
 };
 
@@ -40,11 +42,18 @@ class Containers : ContainerParts {
   Result<Json> inspect(const std::string& id, const Deadline& deadline);
   Result<Json> list_own(const Deadline& deadline, const Strings& statuses = {});
   Result<std::optional<ListedInstance>> look_up(const std::string& id, const Deadline& deadline);
-  Result<> remove(const Json& container, const Deadline& deadline);
+  /// Ends an instance whose container the engine has not started, though a request for that may be on its way.
+  /// False if it came first.
+  Result<bool> withdraw(const std::string& id, const Json& inspected, const Deadline& deadline);
 
+  Result<Provisions> provide(const Call& call, const StartRequest& request);
+  Result<> seed_binds(const StartRequest& request, const std::string& image, const Deadline& deadline);
   Result<> create(Attempt& attempt);
   Result<> launch(Attempt& attempt);
+  Result<> start_directly(Attempt& attempt);
   Result<> start_at_gate(Attempt& attempt);
+
+  std::timed_mutex seeding_;
 };
 
 }  // namespace berth::docker

@@ -53,6 +53,7 @@ Error Engine::lose_contact(Error cause) {
   if (cause.status == Status::cancelled) return cause;
   const std::lock_guard lock(mutex_);
   version_.clear();  // What comes back may be another release.
+  data_root_.clear();
   if (cause.status == Status::timed_out)
     return fail(Status::timed_out, "the Docker engine at ", address_.text, " does not answer");
   cause.status = Status::unavailable;
@@ -149,10 +150,17 @@ Result<> Engine::call_with_progress(const Ask& ask, const Deadline& deadline) {
   });
 }
 
+Result<std::string> Engine::data_root(const Deadline& deadline) {
+  if (const std::lock_guard lock(mutex_); !data_root_.empty()) return data_root_;
+  // The engine runs several programs to answer this.
+  const Json info = BERTH_TRY(call({"GET", "/info"}, deadline));
+  const std::lock_guard lock(mutex_);
+  return data_root_ = info["DockerRootDir"].string();
+}
+
 Result<> Engine::flush(std::string_view folder, const Deadline& deadline) {
   if (!local_) return {};
-  const Json info = BERTH_TRY(call({"GET", "/info"}, deadline));
-  const std::string path = cat(info["DockerRootDir"].string(), '/', folder);
+  const std::string path = cat(BERTH_TRY(data_root(deadline)), '/', folder);
   const auto opened = open_file(path, O_RDONLY | O_DIRECTORY);
   if (opened) return ::syncfs(opened->get()) == 0 ? Result<>() : cannot("sync ", path);
   ::sync();  // The folder is in another mount namespace.
@@ -163,6 +171,15 @@ std::string filters(const std::map<std::string, Strings>& wanted) { return to_js
 
 Result<> forgiving(Status status, const Result<Json>& outcome) {
   return outcome || outcome.error().status == status ? Result<>() : outcome.error();
+}
+
+Result<> remove_container(Engine& engine, const std::string& container, const Deadline& deadline) {
+  for (;;) {
+    // `v` takes only the unnamed volumes that the engine made for it, as for the image's VOLUME lines.
+    auto removed = forgiving(
+        Status::not_found, engine.call({"DELETE", "/containers/" + container, {{"force", "1"}, {"v", "1"}}}, deadline));
+    if (removed || removed.error().status != Status::conflict || !deadline.pause(50ms)) return removed;
+  }
 }
 
 }  // namespace berth::docker

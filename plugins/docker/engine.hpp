@@ -55,6 +55,8 @@ class Engine {
   /// The engine answers before its writes are on disk. This syncs the file system of `folder`, under its data root.
   /// Nothing can be done for one that is not local.
   Result<> flush(std::string_view folder, const Deadline& deadline);
+  /// The folder in which it keeps everything.
+  Result<std::string> data_root(const Deadline& deadline);
 
  private:
   Result<Answer> exchange(const Ask& ask, std::string_view prefix, const Deadline& deadline);
@@ -65,6 +67,7 @@ class Engine {
   std::mutex mutex_;
   std::string version_;
   std::string refused_version_;
+  std::string data_root_;
 };
 
 /// The `filters` parameter.
@@ -72,6 +75,9 @@ std::string filters(const std::map<std::string, Strings>& wanted);
 
 /// Success, if the only trouble is this status.
 Result<> forgiving(Status status, const Result<Json>& outcome);
+
+/// Even one that runs. Succeeds when there is none.
+Result<> remove_container(Engine& engine, const std::string& container, const Deadline& deadline);
 
 /// A lock that is not waited for past the deadline.
 template <class Lock, class Mutex>

@@ -13,7 +13,8 @@ void relay_events(const Host& host, Engine& engine, const Owner& owner, const De
         filters({{"type", {"container"}}, {"event", {"create", "die"}}, {"label", {owner.label_filter()}}})}}};
   const auto relay = [&](const Json& event) {
     // API 1.52 has no `status` or `id` beside this.
-    const std::string& id = event["Actor"]["Attributes"][instance_label].string();
+    const Json& attributes = event["Actor"]["Attributes"];
+    const std::string id = owner.instance_of(attributes, attributes["name"].string());
     if (event["Action"].string() == "create") {
       created(id);
     } else if (!id.empty()) {

@@ -107,6 +107,10 @@ Result<> read_log(Reader& source, const LogFormat& format,
   return add({});
 }
 
+bool is_damage(const Error& error) {
+  return error.system_code == 0 && (error.status == Status::failed || error.status == Status::invalid);
+}
+
 std::optional<int64_t> parse_time_ns(std::string_view text) {
   const std::string whole(text.substr(0, longest_timestamp));
   if (!consists_of(whole, "0123456789-:.+TZ")) return std::nullopt;  // strptime() would skip spaces and line breaks.

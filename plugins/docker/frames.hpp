@@ -23,6 +23,9 @@ struct LogFormat {
 Result<> read_log(Reader& source, const LogFormat& format,
                   const std::function<Result<>(uint32_t stream, int64_t time_ns, std::string_view)>& take);
 
+/// Whether a log could not be read because the engine finds it broken, which will not get better.
+bool is_damage(const Error& error);
+
 /// Such as 2026-01-02T03:04:05.678Z. The engine's time for "never" gives nothing.
 std::optional<int64_t> parse_time_ns(std::string_view text);
 

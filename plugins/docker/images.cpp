@@ -58,29 +58,30 @@ Result<PrepareReply> Images::prepare(const Call& call, const PrepareRequest& req
   return PrepareReply{(*image)["Id"].string(), read_image_config((*image)["Config"])};
 }
 
-Result<std::string> Images::id_of(const Call& call, const std::string& digest) {
+Result<EngineImage> Images::find(const Call& call, const std::string& digest) {
   const auto blobs = host_.call(services::image_blobs, {digest}, call);
-  return blobs ? ensure_loaded(call, *blobs) : digest;
+  const Json image = BERTH_TRY(blobs ? ensure_loaded(call, *blobs) : inspect(digest, call.deadline()));
+  return EngineImage{image["Id"].string(), strings_of(image["Config"]["Env"])};
 }
 
-Result<std::string> Images::ensure_loaded(const Call& call, const BlobsReply& blobs) {
+Result<Json> Images::ensure_loaded(const Call& call, const BlobsReply& blobs) {
   const std::string tag = cat(repository(), ':', digits_of(blobs.manifest.digest));
-  const auto find = [&]() -> Result<std::string> {
+  const auto look = [&] {
     auto image = inspect(blobs.config.digest, call.deadline());
     // With containerd's store, an image's id is the digest of a manifest that the engine makes up.
     if (!image && image.error().status == Status::not_found) image = inspect(tag, call.deadline());
-    return BERTH_TRY(std::move(image))["Id"].string();
+    return image;
   };
-  if (auto id = find(); id || id.error().status != Status::not_found) return id;
+  if (auto image = look(); image || image.error().status != Status::not_found) return image;
   const auto lock = BERTH_TRY(lock_within<std::unique_lock<std::timed_mutex>>(loading_, call.deadline()));
-  if (auto id = find()) return id;
+  if (auto image = look()) return image;
   const Ask load{
       .method = "POST", .path = "/images/load", .query = {{"quiet", "1"}}, .upload = [&](const PieceSink& send) {
         return write_archive(call, blobs, tag, send);
       }};
   BERTH_TRY(engine_.call_with_progress(load, call.deadline()).within("cannot load the image into the engine"));
   BERTH_TRY(engine_.flush(".", call.deadline()));
-  return find();
+  return look();
 }
 
 // Engines before 23.0 cannot read zstd, and media types are often wrong about it.

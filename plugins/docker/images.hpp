@@ -6,6 +6,11 @@
 
 namespace berth::docker {
 
+struct EngineImage {
+  std::string id;
+  Strings env;
+};
+
 /// The engine's images. Any thread.
 ///
 /// One from the host's store is known by its config's digest, never by its name, which in the engine may be another
@@ -16,8 +21,8 @@ class Images {
       : host_(host), engine_(engine), owner_(std::move(owner)), scratch_(std::move(scratch)) {}
 
   Result<PrepareReply> prepare(const Call& call, const PrepareRequest& request);
-  /// The engine's id for what prepare() returned. It is loaded again if the engine has lost it.
-  Result<std::string> id_of(const Call& call, const std::string& digest);
+  /// What prepare() returned. It is loaded again if the engine has lost it.
+  Result<EngineImage> find(const Call& call, const std::string& digest);
   /// An image with no files, for containers that are never started.
   Result<std::string> empty(const Deadline& deadline);
   /// Untags those that the host's store no longer has.
@@ -27,7 +32,7 @@ class Images {
   [[nodiscard]] std::string repository() const { return "localhost/" + owner_.prefix(); }
   Result<Json> inspect(const std::string& name, const Deadline& deadline);
   Result<> pull(const PrepareRequest& request, const Deadline& deadline);
-  Result<std::string> ensure_loaded(const Call& call, const BlobsReply& blobs);
+  Result<Json> ensure_loaded(const Call& call, const BlobsReply& blobs);
   Result<> write_archive(const Call& call, const BlobsReply& blobs, const std::string& tag, const PieceSink& send);
   Result<SharedFd> readable_layer(const Call& call, const BlobsReply& blobs, const Blob& layer);
 

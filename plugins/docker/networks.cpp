@@ -25,13 +25,20 @@ Result<Networks::Hold> Networks::ensure(const std::vector<OwnNetwork>& networks,
   return hold;
 }
 
-Result<> Networks::join(const std::string& container, const std::vector<OwnNetwork>& networks,
+Result<> Networks::join(const std::string& container, const std::vector<OwnNetwork>& networks, bool again,
                         const Deadline& deadline) {
-  for (size_t i = 1; i < networks.size(); ++i) {
-    const std::string path = cat("/networks/", owner_.name_in(networks[i].project, networks[i].name), "/connect");
-    BERTH_TRY(engine_.call(
-        {"POST", path, {}, Json::object({{"Container", container}, {"EndpointConfig", endpoint_config(networks[i])}})},
-        deadline));
+  for (size_t i = again ? 0 : 1; i < networks.size(); ++i) {
+    const std::string path = cat("/networks/", owner_.name_in(networks[i].project, networks[i].name));
+    if (again) {
+      // It fails where the container is no member.
+      (void)engine_.call({"POST", path + "/disconnect", {}, Json::object({{"Container", container}, {"Force", true}})},
+                         deadline);
+    }
+    BERTH_TRY(engine_.call({"POST",
+                            path + "/connect",
+                            {},
+                            Json::object({{"Container", container}, {"EndpointConfig", endpoint_config(networks[i])}})},
+                           deadline));
   }
   return {};
 }

@@ -16,8 +16,10 @@ class Networks {
 
   /// Makes those that are missing. The engine counts only running members, so keep the result until the container runs.
   Result<Hold> ensure(const std::vector<OwnNetwork>& networks, const Deadline& deadline);
-  /// Joins all but the first, which the container was made with.
-  Result<> join(const std::string& container, const std::vector<OwnNetwork>& networks, const Deadline& deadline);
+  /// Joins all but the first, which the container was made with. One that has run before joins all `again`, since
+  /// a network may have been made anew meanwhile.
+  Result<> join(const std::string& container, const std::vector<OwnNetwork>& networks, bool again,
+                const Deadline& deadline);
   /// Removes those that have no member, since an engine has room for only a few dozen.
   Result<> tidy(const Deadline& deadline);
 

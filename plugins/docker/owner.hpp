@@ -1,11 +1,13 @@
 #pragma once
 
 #include "plugins/docker/engine.hpp"
+#include "support/instance_folders.hpp"
 
 namespace berth::docker {
 
 inline constexpr const char* owner_label = "berth.owner";
 inline constexpr const char* instance_label = "berth.instance";
+inline constexpr const char* root_label = "berth.root";
 inline constexpr const char* project_label = "berth.project";
 inline constexpr const char* volume_label = "berth.volume";
 
@@ -28,6 +30,21 @@ struct Owner {
   }
   [[nodiscard]] std::string label_filter() const { return cat(owner_label, '=', id); }
   [[nodiscard]] bool owns(const Json& labels) const { return labels[owner_label].string() == id; }
+  /// Whose a container is, or nothing. That of a lasting root says so only by its name: see roots.hpp.
+  [[nodiscard]] std::string instance_of(const Json& labels, std::string_view name) const {
+    std::string_view instance = labels[instance_label].string();
+    if (name.starts_with('/')) name.remove_prefix(1);
+    if (labels.find(root_label) != nullptr)
+      instance = name.starts_with(container("")) ? name.substr(container("").size()) : "";
+    return std::string(owns(labels) && is_instance_id(instance) ? instance : "");
+  }
+  /// The same for an item of GET /containers/json.
+  [[nodiscard]] std::string instance_in(const Json& listed) const {
+    for (const Json& name : listed["Names"]) {
+      if (std::string instance = instance_of(listed["Labels"], name.string()); !instance.empty()) return instance;
+    }
+    return {};
+  }
 };
 
 }  // namespace berth::docker

@@ -14,14 +14,21 @@ ProbeReply judge_engine(const Json& info, bool local) {
     return {.reason = "the engine runs containers in a user namespace, so they cannot join berth's network",
             .remedy = "set compute.backends.docker.local to false"};
   }
-  Strings features = words(cat(
-      "working_dir user hostname streams stdin tty log_limit labels network_none read_only_root tmpfs shm_bytes "
-      "cap_add "
-      "cap_drop ulimits volumes sysctls privileged no_init no_seccomp new_privileges ",
-      local ? "network network_host hosts_file resolv_conf binds read_only_binds devices files" : "ports networks"));
+  Strings features = words(
+      "working_dir user group_add hostname domain_name streams stdin tty log_limit no_log labels lasting_root "
+      "network_none network_of pid_of ipc_of read_only_root tmpfs tmpfs_options shm_bytes volumes cap_add cap_drop "
+      "ulimits oom_score_adj no_default_limits sysctls privileged no_init no_seccomp new_privileges");
+  const Strings by_place = words(local ? "network network_host pid_host ipc_host uts_host hosts_file resolv_conf binds "
+                                         "read_only_binds bind_propagation bind_seed volume_subpath devices files"
+                                       : "ports networks");
+  features.insert(features.end(), by_place.begin(), by_place.end());
   // The engine drops a limit that its kernel lacks, with only a warning.
-  for (const auto& [feature, fact] :
-       StringMap{{"memory_bytes", "MemoryLimit"}, {"cpu_millis", "CpuCfsQuota"}, {"pids_limit", "PidsLimit"}}) {
+  for (const auto& [feature, fact] : StringMap{{"memory_bytes", "MemoryLimit"},
+                                               {"swap_bytes", "SwapLimit"},
+                                               {"cpu_millis", "CpuCfsQuota"},
+                                               {"cpu_shares", "CPUShares"},
+                                               {"cpuset", "CPUSet"},
+                                               {"pids_limit", "PidsLimit"}}) {
     if (info[fact].boolean()) features.push_back(feature);
   }
   const std::string& machine = info["Architecture"].string();

@@ -201,11 +201,13 @@ Result<> Sessions::exec(const StreamTarget& target, const ExecRequest& request, 
 
 Result<> Sessions::logs(const StreamTarget& target, const LogsRequest& request, const Deadline& deadline) {
   constexpr int64_t second = 1'000'000'000;
+  if (!target.has_log) return send_record(request.records, {}, {}, deadline);
+  const int64_t since = std::max(request.since_ns / second * second, target.log_start_ns);
   const StringMap query{{"stdout", "1"},
                         {"stderr", "1"},
                         {"timestamps", "1"},
                         {"follow", request.follow ? "1" : "0"},
-                        {"since", cat(request.since_ns / second)}};
+                        {"since", cat(since / second, '.', cat(second + since % second).substr(1))}};
   const Answer answer =
       BERTH_TRY(engine_.open({"GET", cat("/containers/", target.container, "/logs"), query}, deadline));
   // The host writes nothing, so its socket is readable only once it has hung up.
@@ -223,9 +225,8 @@ Result<> Sessions::logs(const StreamTarget& target, const LogsRequest& request, 
                                  }
                                  return {};
                                });
-    // A log that the engine cannot read will not get better, so what has been sent is all that there is.
-    const bool damaged = !read && read.error().system_code == 0 &&
-                         contains(std::array{Status::failed, Status::invalid}, read.error().status);
+    // Then what has been sent is all that there is.
+    const bool damaged = !read && is_damage(read.error());
     if (damaged)
       host_.log(LogLevel::warning,
                 cat("the log of container ", target.container, " is incomplete: ", read.error().message));

@@ -11,6 +11,8 @@ struct StreamTarget {
   std::string container;
   bool terminal = false;
   std::string sockets_folder;  ///< Empty unless it has berth's init.
+  bool has_log = true;
+  int64_t log_start_ns = 0;  ///< What is older is an earlier run's.
 };
 
 /// Carries streams between the engine and the host. Each operation returns once its stream is open. Any thread.

@@ -116,7 +116,7 @@ Result<> Volumes::remove(const VolumeRef& volume, const Deadline& deadline) {
     if (removed) break;
     if (removed.error().status != Status::conflict) return removed;
     if (!patience.pause(50ms))
-      return removed.error().within("the engine keeps a volume that is mounted; stop its service");
+      return removed.error().within("the engine keeps a volume that a container has; take its service down");
   }
   // Before the note goes, or a power cut could bring back an unfinished volume as a whole one.
   BERTH_TRY(engine_.flush("volumes", deadline));

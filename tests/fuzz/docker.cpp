@@ -1,6 +1,6 @@
 // What a Docker engine sends: streams, logs, and its accounts of itself and of a container.
 #include "core/model/frames.hpp"
-#include "plugins/docker/container_config.hpp"
+#include "plugins/docker/container_state.hpp"
 #include "plugins/docker/frames.hpp"
 #include "plugins/docker/probe.hpp"
 #include "support/text.hpp"

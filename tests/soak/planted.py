@@ -151,7 +151,7 @@ BUGS = {
     "believed_engine": Bug(
         "untruthful",
         one_cut("docker", "job"),
-        [("plugins/docker/container_config.cpp", "if (rebooted && ", "if (!BUG && rebooted && ")],
+        [("plugins/docker/container_state.cpp", "if (rebooted && ", "if (!BUG && rebooted && ")],
     ),
     "unsynced_commit": Bug(
         "lost",

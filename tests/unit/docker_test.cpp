@@ -1,4 +1,5 @@
 #include "plugins/docker/container_config.hpp"
+#include "plugins/docker/container_state.hpp"
 #include "plugins/docker/frames.hpp"
 #include "plugins/docker/probe.hpp"
 #include "support/text.hpp"
@@ -124,6 +125,53 @@ TEST(DockerState, WhatTheEngineGuessesAfterARebootIsUnknown) {
   EXPECT_EQ(described("sh", found_dead, before).exit->code, 255);  // A remote engine's machine is another.
 }
 
+TEST(DockerState, SilenceFromAnEarlierBootDoesNotProveThatItNeverStarted) {
+  const std::string_view ended = R"("StartedAt": "2026-01-01T00:00:00Z", "ExitCode": 0)";
+  EXPECT_TRUE(described("/.berth-init", ended, StartReports::parse("boot then\n", "now")).exit->started);
+}
+
+TEST(DockerState, AnEarlierRunsExitIsNeverThisOnes) {
+  const std::string follows = "follows 5 2026-01-01T00:00:00.5Z\n";
+  const std::string_view earlier = R"("StartedAt": "2026-01-01T00:00:00.5Z", "ExitCode": 3, "Error": "stale")";
+  const std::string_view own = R"("StartedAt": "2026-01-01T00:00:00.6Z", "ExitCode": 4)";
+  EXPECT_EQ(reported(follows).earlier->log_end_ns, 5);
+  for (const char* path : {"/.berth-init", "sh"}) {
+    EXPECT_EQ(described(path, earlier, reported(follows)).state, Phase::starting);
+    EXPECT_EQ(described(path, earlier, reported(follows + "executing\n")).state, Phase::starting);
+    EXPECT_EQ(described(path, own, reported(follows + "executing\n")).exit->code, 4);
+  }
+  const ListedInstance cut_off =
+      described("/.berth-init", earlier, StartReports::parse("boot then\n" + follows, "now"));
+  EXPECT_TRUE(cut_off.exit && cut_off.exit->started && !cut_off.exit->code);
+}
+
+TEST(DockerState, ARefusalCountsOnlyIfTheEngineRecordedThatVeryOne) {
+  const Json found = ok(Json::parse(R"({"State": {"ExitCode": 127, "Error": "no such file"}})"));
+  EXPECT_EQ(code_of_refusal(found, invalid("no such file")), 127);
+  EXPECT_EQ(code_of_refusal(found, fail(Status::failed, "no such file")), 125);
+  EXPECT_EQ(code_of_refusal(found, fail(Status::timed_out, "it does not answer")), std::nullopt);
+}
+
+TEST(DockerOwner, ARootsContainerIsThatOfTheInstanceInItsName) {
+  const Owner owner{"n"};
+  const Json of_root = owner.labels({{root_label, "r"}});
+  EXPECT_EQ(owner.instance_of(owner.labels({{instance_label, "a"}}), "/renamed"), "a");
+  EXPECT_EQ(owner.instance_of(of_root, "/berth-n-b"), "b");
+  for (const char* name : {"/berth-n-b.ended", "/berth-m-b", "/berth-n-", ""})
+    EXPECT_EQ(owner.instance_of(of_root, name), "") << name;
+  EXPECT_EQ(owner.instance_of(Owner{"m"}.labels({{root_label, "r"}}), "/berth-n-b"), "");
+}
+
+TEST(DockerConfig, SwapIsCountedWithMemoryAsTheEngineDoes) {
+  StartRequest request;
+  request.argv = {"true"};
+  request.memory_bytes = 100;
+  for (const auto& [swap, total] : std::map<int64_t, int64_t>{{0, 100}, {50, 150}, {-1, -1}}) {
+    request.swap_bytes = swap;
+    EXPECT_EQ(container_config({"n"}, request, {})["HostConfig"]["MemorySwap"].integer(), total);
+  }
+}
+
 TEST(DockerState, TheAddressComesFromANetworkAndNotTheRetiredField) {
   const Json inspected = ok(Json::parse(
       R"({"State": {"Running": true}, "NetworkSettings": {"Networks": {"n": {"IPAddress": "192.0.2.4"}}}})"));
@@ -136,7 +184,8 @@ TEST(DockerProbe, ClaimsOnlyKnownFeaturesAndOnlyLimitsThatTheEngineHas) {
     const Strings features = judge_engine(info, local).features;
     for (const std::string& feature : features) EXPECT_TRUE(contains(known_features(), feature)) << feature;
     EXPECT_TRUE(contains(features, "memory_bytes"));
-    EXPECT_FALSE(contains(features, "pids_limit"));
+    for (const char* lacking : {"pids_limit", "swap_bytes", "cpuset", "cpu_shares"})
+      EXPECT_FALSE(contains(features, lacking)) << lacking;
     EXPECT_EQ(contains(features, "binds"), local);
   }
   info.put("SecurityOptions", to_json(Strings{"name=rootless"}));

@@ -9,6 +9,7 @@
 #include "support/files.hpp"
 #include "support/launch.hpp"
 #include "support/sockets.hpp"
+#include "support/text.hpp"
 
 namespace berth::docker {
 namespace {
@@ -22,14 +23,20 @@ Result<> run(const std::string& socket_name, Launch launch) {
 
   const Fd plugin = BERTH_TRY(connect_unix(cat(sockets_path, '/', socket_name)));
   Hello hello;
-  if (!visiting) hello.network_namespace = BERTH_TRY(open_file("/proc/self/ns/net", O_RDONLY));
-  if (!visiting) hello.root = BERTH_TRY(open_file("/", O_PATH));
+  if (!visiting) {
+    hello.network_namespace = BERTH_TRY(open_file("/proc/self/ns/net", O_RDONLY));
+    hello.mount_namespace = BERTH_TRY(open_file("/proc/self/ns/mnt", O_RDONLY));
+    hello.uts_namespace = BERTH_TRY(open_file("/proc/self/ns/uts", O_RDONLY));
+    hello.root = BERTH_TRY(open_file("/", O_PATH));
+  }
   BERTH_TRY(send_as(plugin.get(), hello));
   const Go go = BERTH_TRY(receive_as<Go>(plugin.get()));
 
   if (go.reports) ::dup2(go.reports.get(), start_report_fd);
   if (visiting) ::dup2(plugin.get(), exit_report_fd);
   launch.witness = visiting ? STDERR_FILENO : plugin.get();
+  if (!go.working_dir.empty() && ::chdir(go.working_dir.c_str()) != 0)
+    fail_launch(exit_launch_failed, cannot("enter ", printable(go.working_dir)).message, launch.witness);
   if (go.tty) {
     const winsize size{go.tty->rows, go.tty->columns, 0, 0};
     ::ioctl(STDOUT_FILENO, TIOCSWINSZ, &size);

@@ -20,11 +20,15 @@ struct Hello {
   int version = init_protocol_version;
   SharedFd network_namespace;
   SharedFd root;
+  SharedFd mount_namespace;
+  SharedFd uts_namespace;
 
   void fields(auto& field) {
     field.required("version", version);
     field.optional("network_namespace", network_namespace);
     field.optional("root", root);
+    field.optional("mount_namespace", mount_namespace);
+    field.optional("uts_namespace", uts_namespace);
   }
 };
 
@@ -32,11 +36,13 @@ struct Go {
   SharedFd reports;  ///< A file for the start reports of support/launch.hpp.
   std::optional<TerminalSize> tty;
   bool no_init = false;
+  std::string working_dir;  ///< To enter again, since a mount may have covered it.
 
   void fields(auto& field) {
     field.optional("reports", reports);
     field.optional("tty", tty);
     field.optional("no_init", no_init);
+    field.optional("working_dir", working_dir);
   }
 };
 
