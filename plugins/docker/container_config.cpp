@@ -3,6 +3,7 @@
 #include <set>
 
 #include "plugins/docker/init/protocol.hpp"
+#include "support/container/mount_options.hpp"
 #include "support/container/privileges.hpp"
 #include "support/launch.hpp"
 #include "support/text.hpp"
@@ -173,12 +174,7 @@ void add_network(Json& config, Json& host, const Owner& owner, const StartReques
 }  // namespace
 
 Result<> check_request(const StartRequest& request) {
-  const Strings known = words("ro suid dev noatime nodiratime strictatime sync dirsync");
-  for (const Tmpfs& tmpfs : request.tmpfs) {
-    for (const std::string& flag : tmpfs.flags) {
-      if (!contains(known, flag)) return invalid(quote(flag), " is not a flag of a tmpfs", suggestion(flag, known));
-    }
-  }
+  for (const Tmpfs& tmpfs : request.tmpfs) BERTH_TRY(container::flags_of(tmpfs));
   if (request.uts_host && !request.domain_name.empty())
     return invalid("a workload that shares the node's host name cannot have a domain name of its own");
   return {};

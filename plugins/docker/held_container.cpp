@@ -1,16 +1,15 @@
 #include "plugins/docker/held_container.hpp"
 
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <sched.h>
 #include <sys/mount.h>
-#include <sys/syscall.h>
 #include <sys/vfs.h>
 
 #include <future>
 #include <mutex>
 
 #include "plugins/docker/container_config.hpp"
+#include "support/container/mount_options.hpp"
 #include "support/container/user_mounts.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
@@ -47,18 +46,8 @@ Result<Fd> clone_mount(int place, unsigned flags, mount_attr attributes) {
   return clone;
 }
 
-Result<Fd> open_subpath(int volume, const std::string& subpath) {
-  open_how how{O_PATH | O_CLOEXEC, 0, RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
-  for (;;) {
-    Fd found(static_cast<int>(::syscall(SYS_openat2, volume, subpath.c_str(), &how, sizeof how)));
-    if (found) return found;
-    if (errno == EXDEV) return invalid("the subpath ", quote(subpath), " leads out of the volume");
-    // EAGAIN: a rename or mount anywhere on the machine raced with a "..".
-    if (errno != EAGAIN) return cannot("open the subpath ", quote(subpath));
-  }
-}
-
-/// As Docker does, an empty folder takes the content of the image's.
+/// As Docker does, an empty folder takes the content of the image's. This takes no lock on the folder, which a workload
+/// could hold for ever.
 Result<> seed_subpath(int subpath, int bare_root, const std::string& target) {
   static std::mutex seeding;
   const auto source = open_in_root(bare_root, target, O_PATH | O_DIRECTORY);
@@ -73,7 +62,7 @@ Result<Fd> cut_out_subpath(const HeldContainer& held, size_t index, int bare_roo
   const VolumeMount& volume = held.request.volumes[index];
   const int root = held.hello.root.get();
   const Fd whole = BERTH_TRY(open_in_root(root, cat(sockets_path, '/', whole_volume_name(index)), O_PATH));
-  const Fd subpath = BERTH_TRY(open_subpath(whole.get(), volume.subpath));
+  const Fd subpath = BERTH_TRY(container::open_subpath(whole.get(), volume.subpath));
   if (held.first_run && !volume.no_copy) BERTH_TRY(seed_subpath(subpath.get(), bare_root, volume.target));
   Fd mount = BERTH_TRY(clone_mount(subpath.get(), 0, {.attr_set = volume.read_only ? MOUNT_ATTR_RDONLY : 0U}));
   if (::umount2(path_through(whole.get()).c_str(), MNT_DETACH) != 0) return cannot("hide the rest of it");

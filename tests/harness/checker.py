@@ -11,8 +11,8 @@ BACKENDS = BUILD / "lib/berth/backends"
 MAY_BE_SKIPPED = {"feature.labels", "feature.cpu_millis"}
 
 
-def check(namespace, library, *flags, berth=BERTH, scratch=None):
-    command = ["env", *([f"TMPDIR={scratch}"] if scratch else []), berth, "plugin", "check", *flags, library]
+def check(namespace, library, *flags, berth=BERTH, scratch=None, within=()):
+    command = [*within, "env", *([f"TMPDIR={scratch}"] if scratch else []), berth, "plugin", "check", *flags, library]
     return subprocess.run(namespace.argv(*command), capture_output=True, text=True, check=False)
 
 

@@ -34,12 +34,12 @@ class Engine:
             ["unshare", "--mount", "sh", "-c", "echo; exec cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         self.mounts.stdout.readline()
+        self.enter = ["nsenter", f"--mount=/proc/{self.mounts.pid}/ns/mnt"]
         self.process = None
 
     def start(self):
-        enter = ["nsenter", f"--mount=/proc/{self.mounts.pid}/ns/mnt"]
         self.process = self.namespace.start(
-            *enter, "dockerd", "--config-file", self.folder / "daemon.json", log=self.folder / "log"
+            *self.enter, "dockerd", "--config-file", self.folder / "daemon.json", log=self.folder / "log"
         )
 
         def answering():
@@ -64,8 +64,9 @@ class Engine:
 
     def containers(self):
         """The state of each, by berth's id for it or else by its name."""
-        rows = self.docker("ps", "-a", "--format", '{{or (.Label "berth.instance") .Names}} {{.State}}').stdout
-        return dict(row.split() for row in rows.splitlines())
+        rows = self.docker("ps", "-a", "--format", '{{.Label "berth.owner"}} {{.Names}} {{.State}}').stdout
+        found = (row.split(" ") for row in rows.splitlines())
+        return {name.removeprefix(f"berth-{owner}-"): state for owner, name, state in found}
 
     def close(self):
         if self.process:

@@ -38,7 +38,7 @@ def leaks(world, workloads):
     cgroups = on_nodes(lambda node: {Path(path).stem for path in kernel.cgroups(node)})
     found_and_wanted = {
         "containers": (
-            sorted(it["Labels"]["berth.instance"] for it in containers),
+            sorted(it["Names"][0].split("-", 2)[2] for it in containers),
             sorted(set(everyone) - set(native)),
         ),
         "cgroups": (cgroups, native),
@@ -57,7 +57,7 @@ def leaks(world, workloads):
             yield "leak", f"{what}: there are {found}, and should be {wanted}"
     for container in containers:
         if container["State"] != "running":
-            yield "leak", f"the container of {container['Labels']['berth.instance']} is {container['State']}"
+            yield "leak", f"the container {container['Names'][0]} is {container['State']}"
 
 
 def leftovers(world):

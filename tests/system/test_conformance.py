@@ -109,8 +109,10 @@ def test_the_native_backend_conforms(peer):
 
 def test_the_docker_backend_conforms_and_leaves_the_engine_without_containers(engine):
     before = engine.containers()
-    done = check(engine.namespace, BACKENDS / "libbackend_docker.so", "--json", "--settings", f"host: {engine.host}")
-    assert_conforms(done, "feature.network", "operation.logs")
+    flags = ["--json", "--settings", f"host: {engine.host}"]
+    # The engine must see the mounts that the checker makes.
+    done = check(engine.namespace, BACKENDS / "libbackend_docker.so", *flags, within=engine.enter)
+    assert_conforms(done, "feature.network", "feature.lasting_root", "feature.volume_subpath", "operation.logs")
     assert set(engine.containers()) <= set(before)
 
 

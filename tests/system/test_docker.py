@@ -136,7 +136,7 @@ def test_killing_the_daemon_at_each_step_of_a_start_ends_with_exactly_the_wanted
     owner = shop.node.http("GET", "/api/nodes")[1][0]["id"]
     spent = next(shop.node.data.glob("backends/docker/instances/spent/*")).name
     image = shop.node.engine.docker("images", "-q").stdout.strip()
-    late = ["create", "-l", f"berth.owner={owner}", "-l", f"berth.instance={spent}", image]
+    late = ["create", "--name", f"berth-{owner}-{spent}", "-l", f"berth.owner={owner}", "-l", "berth.root=r", image]
     shop.node.engine.docker(*late)
     wait_until(lambda: spent not in shop.node.engine.containers(), "it to go, before the next probe", PATIENCE / 4)
     shop.node.stop()
@@ -207,9 +207,7 @@ def test_two_nodes_and_a_person_share_an_engine(make_mixed, make_node, busybox):
     assert twin.sh("app", "ls /data").stdout == ""
 
     # Theirs takes the very name of one of ours.
-    ours = engine.docker(
-        "ps", "-f", f"label=berth.instance={shop.one('app')['instance']}", "--format", "{{.Names}} {{.Image}}"
-    )
+    ours = engine.docker("ps", "-f", f"name={shop.one('app')['instance']}", "--format", "{{.Names}} {{.Image}}")
     name, image = ours.stdout.split()
     shop.node.stop()
     engine.docker("rm", "-f", name)

@@ -250,7 +250,7 @@ def test_a_subpath_is_all_that_is_seen_of_its_volume_and_no_link_leads_out(drive
         done = driver.run(name, script, files=[secret("key\n", target="/new/part/key")], **fields)
         assert done == (0, "in\nkey\nin\nfrom the image\n")
 
-    for name, cause in [("far", "leads out of the volume"), ("up", "leads out of the volume"), ("none", "No such")]:
+    for name, cause in [("far", "leads out"), ("up", "leads out"), ("none", "No such")]:
         with pytest.raises(RefusalError, match=f'volume data: .*subpath "{name}".* {cause}'):
             driver.start(name, "true", volumes=[volume("/v", subpath=name)])
         assert not driver.exit_of(name)["started"]
@@ -288,5 +288,5 @@ def test_the_other_settings_show_from_inside(driver):
 
     for name in "bc":
         assert driver.run(name, "echo said", no_log=True, lasting_root="r") == (0, "")
-    with pytest.raises(RefusalError, match='"bind,ro" is not a flag of a tmpfs'):
+    with pytest.raises(RefusalError, match='unknown flag "bind,ro"'):
         driver.start("d", "true", tmpfs=[{"target": "/t", "flags": ["bind,ro"]}])

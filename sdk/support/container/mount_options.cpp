@@ -1,6 +1,8 @@
 #include "support/container/mount_options.hpp"
 
+#include <linux/openat2.h>
 #include <sys/mount.h>
+#include <sys/syscall.h>
 
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -55,6 +57,17 @@ Result<> check_mount_options(const Sandbox& sandbox) {
   for (const Bind& bind : sandbox.binds) BERTH_TRY(check_propagation(bind));
   for (const Bind& bind : sandbox.read_only_binds) BERTH_TRY(check_propagation(bind));
   return {};
+}
+
+Result<Fd> open_subpath(int volume, const std::string& subpath) {
+  open_how how{O_PATH | O_CLOEXEC, 0, RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
+  for (;;) {
+    Fd found(static_cast<int>(::syscall(SYS_openat2, volume, subpath.c_str(), &how, sizeof how)));
+    if (found) return found;
+    if (errno == EXDEV) return invalid("the subpath ", quote(subpath), " leads out of it");
+    // EAGAIN: a rename or mount anywhere on the machine raced with a "..".
+    if (errno != EAGAIN) return cannot("open the subpath ", quote(subpath));
+  }
 }
 
 }  // namespace berth::container

@@ -17,4 +17,7 @@ Result<> check_propagation(const Bind& bind);
 /// Both, for every mount. For a backend's preflight.
 Result<> check_mount_options(const Sandbox& sandbox);
 
+/// Opens a part of a volume as O_PATH. Fails if a link leads it out of the volume.
+Result<Fd> open_subpath(int volume, const std::string& subpath);
+
 }  // namespace berth::container

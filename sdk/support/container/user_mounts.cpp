@@ -1,9 +1,7 @@
 #include "support/container/user_mounts.hpp"
 
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <sys/mount.h>
-#include <sys/syscall.h>
 #include <sys/vfs.h>
 
 #include "support/base64.hpp"
@@ -65,25 +63,13 @@ Result<Fd> make_tmpfs(const Tmpfs& tmpfs, uint32_t usual_mode) {
   return mount;
 }
 
-Result<Fd> open_subpath(const std::string& content, const std::string& subpath) {
-  const Fd volume = BERTH_TRY(open_file(content, O_PATH | O_DIRECTORY));
-  open_how how{O_PATH | O_CLOEXEC, 0, RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
-  for (;;) {
-    Fd found(static_cast<int>(::syscall(SYS_openat2, volume.get(), subpath.c_str(), &how, sizeof how)));
-    if (found) return found;
-    if (errno == EXDEV) return invalid("the subpath ", quote(subpath), " leads out of it");
-    // EAGAIN: a rename or mount anywhere on the machine raced with a "..".
-    if (errno != EAGAIN) return cannot("open the subpath ", quote(subpath));
-  }
-}
-
 Result<Fd> clone_volume(const VolumeMount& volume, const std::string& folder, const std::string& image_root) {
   const std::string content = cat(folder, '/', volume_content);
   if (volume.subpath.empty()) {
     if (!volume.no_copy) BERTH_TRY(seed_volume(folder, image_root, volume.target));
     return clone_path(content, volume.read_only);
   }
-  const Fd part = BERTH_TRY(open_subpath(content, volume.subpath));
+  const Fd part = BERTH_TRY(open_subpath(BERTH_TRY(open_file(content, O_PATH | O_DIRECTORY)).get(), volume.subpath));
   if (!volume.no_copy) BERTH_TRY(seed_folder(path_through(part.get()), image_root, volume.target));
   return clone_tree(part.get(), volume.subpath, volume.read_only);
 }
