@@ -76,7 +76,7 @@ class Driver:
         self.send({"reply": message["call"], "status": 0 if known else NOT_FOUND, "body": {} if known else "none"})
         return None
 
-    def call(self, name, *descriptors, **request):
+    def call(self, name, /, *descriptors, **request):
         self.begin(name, request, *descriptors)
         while not (reply := self.serve_one()):
             pass

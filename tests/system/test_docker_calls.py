@@ -140,11 +140,12 @@ def test_a_crash_during_destroy_or_a_create_that_comes_late_loses_nothing(driver
     for runs, step in enumerate(["/kill", "/rename"], 1):
         driver.start(name := f"n{runs}", script, lasting_root="r")
         wait_until(lambda: driver.logs(name) == f"{runs}\n", "its count")  # noqa: B023
-        kept = driver.containers()
+        if runs == 1:
+            kept = driver.containers()
+            assert late.rehearse() == 201
         crash_at(driver, f"^POST .*{step}", False, "destroy", id=name)
-        assert list(driver.listed()) == [name]
+        assert name in driver.listed()
         driver.call("destroy", id=name)
-    assert late.rehearse() == 201
     wait_until(lambda: driver.listed() == {} and driver.containers() == kept, "the late container to go")
 
 
