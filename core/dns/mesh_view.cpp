@@ -10,6 +10,12 @@ Result<> check_addresses(const Strings& addresses) {
   return {};
 }
 
+Result<> check_entry(const NameEntry& entry) {
+  for (const NamedContainer& container : entry.containers) BERTH_TRY(Address::parse(container.address));
+  BERTH_TRY(check_addresses(entry.fallback));
+  return check_addresses(entry.addresses);
+}
+
 }  // namespace
 
 Result<> validate(const MeshView& view) {
@@ -19,7 +25,7 @@ Result<> validate(const MeshView& view) {
     BERTH_TRY(parse_node_subnet(peer.subnet));
     if (!peer.endpoint.empty()) BERTH_TRY(Endpoint::parse(peer.endpoint));
   }
-  for (const NameEntry& entry : view.names) BERTH_TRY(check_addresses(entry.addresses));
+  for (const NameEntry& entry : view.names) BERTH_TRY(check_entry(entry));
   for (const auto& [network, addresses] : view.members) BERTH_TRY(check_addresses(addresses));
   return check_addresses(view.claimed);
 }

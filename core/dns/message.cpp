@@ -10,7 +10,7 @@ constexpr size_t record_bytes = 16;
 constexpr size_t option_bytes = 11;
 constexpr uint16_t our_udp_bytes = 4096;
 
-enum Type : uint16_t { a = 1, ns = 2, soa = 6, opt = 41, ds = 43, dnskey = 48, any = 255 };
+enum Type : uint16_t { a = 1, cname = 5, ptr = 12, opt = 41, any = 255 };
 enum Code : uint16_t { no_error = 0, format_error = 1, failure = 2, no_name = 3, not_implemented = 4, refused = 5 };
 enum Flag : uint16_t {
   response = 0x8000,
@@ -57,18 +57,54 @@ std::optional<Question> read_question(std::string_view packet) {
   return question;
 }
 
-std::string reply_to(std::string_view packet, const Question& question, size_t flags,
-                     const std::vector<Address>& addresses = {}) {
+/// Records about the question's name. Their TTL is zero, since a replica's health may change at any moment.
+struct Answers {
+  size_t count = 0;
+  std::string bytes;
+
+  void begin_record(Type type, size_t data_bytes) {
+    add_words(bytes, {0xC000 | header_bytes, type, 1, 0, 0, data_bytes});
+    ++count;
+  }
+  void add(Address address) {
+    begin_record(a, sizeof address.value);
+    add_words(bytes, {address.value >> 16, address.value});
+  }
+  void add(Type type, std::string_view name) {
+    begin_record(type, name.size() + 2);
+    for (const std::string& label : split(name, '.')) bytes.append(1, static_cast<char>(label.size())).append(label);
+    bytes += '\0';
+  }
+};
+
+std::string reply_to(std::string_view packet, const Question& question, size_t flags, const Answers& answers = {}) {
   std::string reply;
   const size_t echoed = word_at(packet, 2) & (opcode | recursion_desired);
   add_words(reply, {word_at(packet, 0), response | recursion_available | echoed | flags,
-                    question.bytes.empty() ? 0U : 1U, addresses.size(), 0, question.udp_bytes ? 1U : 0U});
-  reply += question.bytes;
-  // The TTL is zero, since a replica's health may change at any moment.
-  for (const Address address : addresses)
-    add_words(reply, {0xC000 | header_bytes, a, 1, 0, 0, 4, address.value >> 16, address.value});
+                    question.bytes.empty() ? 0U : 1U, answers.count, 0, question.udp_bytes ? 1U : 0U});
+  reply.append(question.bytes).append(answers.bytes);
   if (question.udp_bytes) add_words(reply += '\0', {opt, our_udp_bytes, 0, 0, 0});
   return reply;
+}
+
+/// For a name of ours. A type that it lacks gets no address, but no error: NXDOMAIN for AAAA would make musl throw away
+/// the A record too.
+std::string reply_with(std::string_view packet, const Question& question, const Verdict& verdict, Transport transport,
+                       size_t turn) {
+  const size_t limit =
+      transport == Transport::tcp ? UINT16_MAX : std::clamp<size_t>(question.udp_bytes.value_or(0), 512, our_udp_bytes);
+  const size_t room = limit - header_bytes - question.bytes.size() - (question.udp_bytes ? option_bytes : 0);
+  const auto wants = [&question](Type type) { return question.type == type || question.type == any; };
+  const size_t addresses = wants(a) ? verdict.addresses.size() : 0;
+  Answers answers;
+  for (size_t i = 0; i < std::min(addresses, room / record_bytes); ++i)
+    answers.add(verdict.addresses[(turn + i) % addresses]);
+  if (wants(ptr) && !verdict.container_name.empty()) answers.add(ptr, verdict.container_name);
+  // After an empty answer glibc tries the rest of its search list, and might find a host of the LAN. An alias stops it.
+  if (answers.count == 0 && !verdict.short_name.empty()) answers.add(cname, verdict.short_name);
+  const bool cut_short = answers.count < addresses || answers.bytes.size() > room;
+  return reply_to(packet, question, authoritative | (cut_short && transport == Transport::udp ? truncated : 0),
+                  answers.bytes.size() > room ? Answers{} : answers);
 }
 
 }  // namespace
@@ -79,7 +115,7 @@ Handling handle_query(const Names& names, Address source, std::string_view packe
   const auto question = read_question(packet);
   if (!question) return {reply_to(packet, {}, format_error)};
 
-  Verdict verdict = names.decide(source, question->name, contains(std::array{ns, soa, ds, dnskey}, question->type));
+  const Verdict verdict = names.decide(source, question->name);
   switch (verdict.kind) {
     case Verdict::Kind::refused: return {reply_to(packet, *question, refused)};
     case Verdict::Kind::no_such_name:
@@ -88,21 +124,7 @@ Handling handle_query(const Names& names, Address source, std::string_view packe
       return {verdict.upstreams.empty() ? server_failure(packet) : "", verdict.upstreams, verdict.grant};
     case Verdict::Kind::found: break;
   }
-  // Any other type gets an empty answer. NXDOMAIN for AAAA would make musl throw away the A record too.
-  std::vector<Address>& addresses = verdict.addresses;
-  if (question->type != a && question->type != any) addresses.clear();
-  if (!addresses.empty())
-    std::rotate(addresses.begin(), addresses.begin() + static_cast<ptrdiff_t>(turn % addresses.size()),
-                addresses.end());
-  const size_t limit = transport == Transport::tcp
-                           ? UINT16_MAX
-                           : std::clamp<size_t>(question->udp_bytes.value_or(0), 512, our_udp_bytes);
-  const size_t room =
-      (limit - header_bytes - question->bytes.size() - (question->udp_bytes ? option_bytes : 0)) / record_bytes;
-  const bool cut_short = addresses.size() > room;
-  if (cut_short) addresses.resize(room);
-  return {reply_to(packet, *question, authoritative | (cut_short && transport == Transport::udp ? truncated : 0),
-                   addresses)};
+  return {reply_with(packet, *question, verdict, transport, turn)};
 }
 
 std::vector<Address> addresses_in(std::string_view reply) {
@@ -123,6 +145,10 @@ std::vector<Address> addresses_in(std::string_view reply) {
       addresses.push_back({uint32_t{word_at(reply, at - 4)} << 16 | word_at(reply, at - 2)});
   }
   return addresses;
+}
+
+bool declines_to_answer(std::string_view reply) {
+  return reply.size() < header_bytes || contains(std::array{failure, refused}, word_at(reply, 2) & 0xF);
 }
 
 std::string server_failure(std::string_view packet) {

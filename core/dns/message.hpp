@@ -20,6 +20,9 @@ Handling handle_query(const Names& names, Address source, std::string_view packe
 /// Those of the A records among a reply's answers.
 std::vector<Address> addresses_in(std::string_view reply);
 
+/// Whether an upstream's reply leaves the question to the next.
+bool declines_to_answer(std::string_view reply);
+
 /// For a query that handle_query() passed on, when no upstream answers.
 std::string server_failure(std::string_view packet);
 

@@ -1,66 +1,141 @@
 #include "core/dns/names.hpp"
 
+#include <set>
+
 #include "support/text.hpp"
 
 namespace berth {
+namespace {
 
 using Kind = Verdict::Kind;
+
+/// That of a name such as 4.3.2.1.in-addr.arpa.
+std::optional<Address> reversed_address(const std::string& name) {
+  if (!name.ends_with(".in-addr.arpa")) return std::nullopt;
+  const Strings labels = split(name, '.');
+  if (labels.size() != 6) return std::nullopt;
+  const auto address = Address::parse(join({labels[3], labels[2], labels[1], labels[0]}, "."));
+  return address ? std::optional(*address) : std::nullopt;
+}
+
+bool fits_in_a_message(std::string_view name) {
+  const Strings labels = split(name, '.');
+  return !labels.empty() && name.size() <= 253 &&
+         std::ranges::all_of(labels, [](const std::string& label) { return !label.empty() && label.size() <= 63; });
+}
+
+std::vector<Address> parse_addresses(const Strings& texts) {
+  std::vector<Address> addresses;
+  for (const std::string& text : texts) addresses.push_back(Address::parse(text).value_or({}));
+  return addresses;
+}
+
+}  // namespace
 
 Names::Names(NameTable table) : table_(std::move(table)), subnets_{Subnet::parse(table_.subnet).value_or({})} {
   for (const std::string& subnet : table_.peer_subnets) subnets_.push_back(Subnet::parse(subnet).value_or({}));
   for (size_t index = 0; index < table_.askers.size(); ++index) {
-    for (const std::string& address : table_.askers[index].addresses)
-      askers_[Address::parse(address).value_or({})] = index;
+    for (const Address address : parse_addresses(table_.askers[index].addresses)) askers_[address] = index;
+  }
+  std::set<std::tuple<std::string_view, std::string_view, std::string_view>> served;
+  for (const NameEntry& entry : table_.entries) {
+    if (!entry.addresses.empty()) served.emplace(entry.project, entry.service, entry.network);
   }
   for (size_t index = 0; index < table_.entries.size(); ++index) {
-    for (const std::string& name : table_.entries[index].names) entries_.emplace(lower(name), index);
+    const NameEntry& entry = table_.entries[index];
+    const bool falls_back = !served.contains({entry.project, entry.service, entry.network});
+    answers_.push_back(parse_addresses(falls_back ? entry.fallback : entry.addresses));
+    add_to_index(index);
+  }
+}
+
+void Names::add_to_index(size_t index) {
+  const NameEntry& entry = table_.entries[index];
+  if (!entry.network_name.empty()) network_suffixes_.emplace(entry.network, '.' + lower(entry.network_name));
+  for (const std::string& name : entry.names) targets_.emplace(lower(name), Target{index});
+  const auto is_the_services = [&entry](const std::string& name) {
+    return std::ranges::any_of(entry.names, [&name](const std::string& own) { return lower(own) == name; });
+  };
+  for (size_t number = 0; number < entry.containers.size(); ++number) {
+    const NamedContainer& container = entry.containers[number];
+    const Address address = Address::parse(container.address).value_or({});
+    if (!container.names.empty()) containers_.emplace(address, std::pair(index, number));
+    for (const std::string& written : container.names) {
+      // A host name that is the service's name too must not lead around the health checks.
+      if (std::string name = lower(written); !is_the_services(name))
+        targets_.emplace(std::move(name), Target{index, address});
+    }
   }
 }
 
 // DNS follows the same relation as the firewall: a name exists for those who share a network with it.
-std::optional<Verdict> Names::find(const Askers& asker, Address source, const std::string& name,
-                                   const std::string& project) const {
+std::optional<Verdict> Names::find_on(std::span<const std::string> networks, const Lookup& lookup,
+                                      std::string_view name) const {
   std::optional<Verdict> verdict;
   bool own_name = false;
-  const auto [first, last] = entries_.equal_range(asker.links.contains(name) ? asker.links.at(name) : name);
+  const auto [first, last] = targets_.equal_range(name);
   for (auto found = first; found != last; ++found) {
-    const NameEntry& entry = table_.entries[found->second];
-    if (!contains(asker.networks, entry.network) || (!project.empty() && entry.project != project)) continue;
+    const auto& [index, container] = found->second;
+    const NameEntry& entry = table_.entries[index];
+    if (!contains(networks, entry.network) || (!lookup.project.empty() && entry.project != lookup.project)) continue;
     if (!verdict) verdict = {Kind::found};
-    for (const std::string& address : entry.addresses)
-      verdict->addresses.push_back(Address::parse(address).value_or({}));
-    own_name = own_name || (entry.project == asker.project && entry.service == asker.service);
+    if (container) {
+      verdict->addresses.push_back(*container);
+    } else {
+      verdict->addresses.insert(verdict->addresses.end(), answers_[index].begin(), answers_[index].end());
+    }
+    own_name = own_name || (entry.project == lookup.asker->project && entry.service == lookup.asker->service);
   }
   if (!verdict) return verdict;
   std::vector<Address>& addresses = verdict->addresses;
   std::sort(addresses.begin(), addresses.end());
   addresses.erase(std::unique(addresses.begin(), addresses.end()), addresses.end());
   // Many programs look themselves up while they start, before they can be healthy.
-  if (own_name && addresses.empty()) addresses.push_back(source);
+  if (own_name && addresses.empty()) addresses.push_back(lookup.source);
   return verdict;
+}
+
+std::optional<Verdict> Names::find(const Lookup& lookup, const std::string& name) const {
+  const Askers& asker = *lookup.asker;
+  if (auto found = find_on(asker.networks, lookup, asker.links.contains(name) ? asker.links.at(name) : name))
+    return found;
+  for (const std::string& network : asker.networks) {
+    const auto suffix = network_suffixes_.find(network);
+    if (suffix == network_suffixes_.end() || !name.ends_with(suffix->second)) continue;
+    const std::string_view stem = std::string_view(name).substr(0, name.size() - suffix->second.size());
+    if (auto found = find_on({&network, 1}, lookup, stem)) return found;
+  }
+  return std::nullopt;
 }
 
 Verdict Names::decide_qualified(const Askers* asker, Address source, std::string_view name) const {
   if (asker == nullptr) return {Kind::refused};
   const size_t dot = name.rfind('.');
-  const std::string project(name.substr(dot + 1));
+  const std::string_view project = name.substr(dot + 1);
   const std::string label(dot == std::string_view::npos ? "" : name.substr(0, dot));
-  if (auto found = find(*asker, source, label, project)) return *found;
-  if (project != asker->project) return {Kind::refused};
+  auto found = find({asker, source, project}, label);
+  if (project != asker->project) return found.value_or(Verdict{Kind::refused});
   // The search suffix is the asker's own project, even for a name on a shared network.
-  return find(*asker, source, label, {}).value_or(Verdict{label.empty() ? Kind::found : Kind::no_such_name});
+  if (!found) found = find({asker, source}, label);
+  if (!found) return {label.empty() ? Kind::found : Kind::no_such_name};
+  if (fits_in_a_message(label)) found->short_name = label;
+  return *found;
 }
 
-bool Names::is_own_reverse_name(const std::string& name) const {
-  if (!name.ends_with(".in-addr.arpa")) return false;
-  const Strings labels = split(name, '.');
-  if (labels.size() != 6) return false;
-  const auto address = Address::parse(join({labels[3], labels[2], labels[1], labels[0]}, "."));
-  return address &&
-         std::any_of(subnets_.begin(), subnets_.end(), [&](const Subnet& it) { return it.contains(*address); });
+Verdict Names::decide_reverse(const Askers* asker, Address address) const {
+  const auto [first, last] = containers_.equal_range(address);
+  for (auto found = first; asker != nullptr && found != last; ++found) {
+    const NameEntry& entry = table_.entries[found->second.first];
+    if (!contains(asker->networks, entry.network)) continue;
+    const std::string& name = entry.containers[found->second.second].names.front();
+    for (const std::string& form : {cat(name, '.', entry.network_name), name}) {
+      if (fits_in_a_message(form)) return {.kind = Kind::found, .container_name = form};
+    }
+  }
+  return {Kind::no_such_name};
 }
 
-Verdict Names::decide(Address source, const std::string& name, bool about_zone) const {
+Verdict Names::decide(Address source, const std::string& name) const {
   const auto known = askers_.find(source);
   const Askers* asker = known != askers_.end() ? &table_.askers[known->second] : nullptr;
   if (name == internal_domain) return {Kind::refused};
@@ -68,14 +143,15 @@ Verdict Names::decide(Address source, const std::string& name, bool about_zone) 
     return decide_qualified(asker, source, std::string_view(name).substr(0, name.size() - internal_domain.size() - 1));
   }
   if (asker != nullptr) {
-    if (auto found = find(*asker, source, name, asker->project)) return *found;
-    if (auto found = find(*asker, source, name, {})) return *found;
+    if (auto found = find({asker, source, asker->project}, name)) return *found;
+    if (auto found = find({asker, source}, name)) return *found;
   }
-  // The answer is the same whether or not another project has the name. It is not REFUSED, which musl would wait out.
-  const bool bare = !name.empty() && !contains(name, '.') && (!about_zone || entries_.contains(name));
-  if (bare || is_own_reverse_name(name) || (asker != nullptr && asker->internal)) return {Kind::no_such_name};
-
-  // A query is itself a way out, so one for any other name is not passed on.
+  const auto address = reversed_address(name);
+  if (address && std::ranges::any_of(subnets_, [&address](const Subnet& it) { return it.contains(*address); }))
+    return decide_reverse(asker, *address);
+  // From here the answer is the same whether or not another project has the name. A query is itself a way out, so one
+  // that may not leave is NXDOMAIN, and not REFUSED, which musl would wait out.
+  if (asker != nullptr && asker->internal) return {Kind::no_such_name};
   const auto limited = table_.allowed_names.find(source.text());
   Verdict verdict{.kind = Kind::forward, .grant = limited != table_.allowed_names.end()};
   if (verdict.grant && !AllowList{.names = limited->second}.allows(name)) return {Kind::no_such_name};
@@ -83,7 +159,8 @@ Verdict Names::decide(Address source, const std::string& name, bool about_zone) 
        asker != nullptr && !asker->upstreams.empty() ? asker->upstreams : table_.upstreams) {
     if (const auto endpoint = Endpoint::parse(server, 53)) verdict.upstreams.push_back(*endpoint);
   }
-  return verdict;
+  // With nobody to ask, a short name can only have been a service's.
+  return verdict.upstreams.empty() && !contains(name, '.') ? Verdict{Kind::no_such_name} : verdict;
 }
 
 }  // namespace berth

@@ -2,12 +2,13 @@
 #pragma once
 
 #include <berth/start.hpp>
+#include <span>
 
 #include "core/model/egress.hpp"
 
 namespace berth {
 
-inline constexpr int resolver_protocol_version = 1;
+inline constexpr int resolver_protocol_version = 2;
 inline constexpr std::string_view internal_domain = "berth.internal";
 
 /// The resolver has no right to change the firewall. To let an instance reach an address that it has just resolved, it
@@ -112,28 +113,45 @@ struct Verdict {
   Kind kind = Kind::refused;
   std::vector<Address> addresses;
   std::vector<Endpoint> upstreams;
-  bool grant = false;  ///< The asker may reach the answer's addresses only once they are granted.
+  bool grant = false;          ///< The asker may reach the answer's addresses only once they are granted.
+  std::string container_name;  ///< The answer to a reverse lookup.
+  std::string short_name;      ///< What the client was asked for, if it added the search suffix.
 };
 
 /// A table, indexed.
 class Names {
  public:
-  Names() = default;
   explicit Names(NameTable table);
 
-  /// `name` is in lower case, with no final dot. `about_zone` is for queries such as NS, which top-level domains get.
-  [[nodiscard]] Verdict decide(Address source, const std::string& name, bool about_zone = false) const;
+  /// `name` is in lower case, with no final dot.
+  [[nodiscard]] Verdict decide(Address source, const std::string& name) const;
 
  private:
-  [[nodiscard]] std::optional<Verdict> find(const Askers& asker, Address source, const std::string& name,
-                                            const std::string& project) const;
+  /// What a name leads to: the service of an entry, or one of its containers.
+  struct Target {
+    size_t entry = 0;
+    std::optional<Address> container;
+  };
+  struct Lookup {
+    const Askers* asker = nullptr;
+    Address source;
+    std::string_view project;  ///< The only one to look in, if any.
+  };
+
+  void add_to_index(size_t index);
+  [[nodiscard]] std::optional<Verdict> find_on(std::span<const std::string> networks, const Lookup& lookup,
+                                               std::string_view name) const;
+  [[nodiscard]] std::optional<Verdict> find(const Lookup& lookup, const std::string& name) const;
   [[nodiscard]] Verdict decide_qualified(const Askers* asker, Address source, std::string_view name) const;
-  [[nodiscard]] bool is_own_reverse_name(const std::string& name) const;
+  [[nodiscard]] Verdict decide_reverse(const Askers* asker, Address address) const;
 
   NameTable table_;
   std::vector<Subnet> subnets_;
   std::map<Address, size_t> askers_;
-  std::multimap<std::string, size_t> entries_;
+  std::vector<std::vector<Address>> answers_;  ///< For each entry, its addresses or its fallback.
+  std::multimap<std::string, Target, std::less<>> targets_;
+  std::multimap<Address, std::pair<size_t, size_t>> containers_;  ///< An entry, and a place among its containers.
+  StringMap network_suffixes_;                                    ///< By a network's key, a dot and its name.
 };
 
 }  // namespace berth

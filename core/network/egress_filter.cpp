@@ -11,8 +11,8 @@ namespace {
 constexpr std::string_view table = " inet berth_egress ";
 constexpr std::string_view set_prefix = "resolved_";
 
-// Traffic between services is for the other table to judge, but that to a published port is judged here as well, by the
-// address that it was sent to.
+// Traffic between services, redirected or not, is for the other table to judge, but that to a published port is judged
+// here as well, by the address that it was sent to.
 constexpr std::string_view egress_rules = R"(
 add table inet berth_egress
 add chain inet berth_egress judge { type filter hook forward priority filter - 2; }
@@ -21,6 +21,7 @@ flush table inet berth_egress
 add rule inet berth_egress judge iifname != $links accept
 add rule inet berth_egress judge ct direction reply accept
 add rule inet berth_egress judge oifname $links ct status & dnat == 0 accept
+add rule inet berth_egress judge oifname $links ct mark & $redirected != 0 accept
 add rule inet berth_egress judge oifname $mesh accept
 )";
 
@@ -44,8 +45,8 @@ std::string rules_for(const std::string& id, const Restriction& restriction) {
 
 Result<> EgressFilter::apply(const Restrictions& restrictions) {
   const auto sets = run_nftables({cat("list sets table", table)});
-  std::string script =
-      cat("define links = \"", instance_link_prefix, "*\"\ndefine mesh = \"", mesh_link_prefix, "*\"", egress_rules);
+  std::string script = cat("define links = \"", instance_link_prefix, "*\"\ndefine mesh = \"", mesh_link_prefix,
+                           "*\"\ndefine redirected = ", redirected_mark, egress_rules);
   for (const std::string& word : words(sets ? *sets : "")) {
     if (word.starts_with(set_prefix) && !restrictions.contains(word.substr(set_prefix.size())))
       script += cat("delete set", table, word, '\n');

@@ -1,13 +1,10 @@
 #include "core/network/firewall.hpp"
 
-// The library carries an old copy of this header, which must not be the one that is seen.
 #include <linux/netfilter/nfnetlink.h>
+#include <linux/netlink.h>
 
-#include <libnetfilter_conntrack/libnetfilter_conntrack.h>
-
-#include <functional>
-#include <memory>
-
+#include "core/log/log.hpp"
+#include "core/network/connections.hpp"
 #include "core/network/nftables.hpp"
 #include "support/text.hpp"
 
@@ -33,33 +30,6 @@ Result<> claim_exemption() {
   return {};
 }
 
-/// A UDP flow has no end, so it would keep its old destination for as long as its client went on sending.
-void forget_stale_flows(const std::vector<Forward>& forwards) {
-  using Handle = std::unique_ptr<nfct_handle, decltype(&::nfct_close)>;
-  const Handle lister(::nfct_open(CONNTRACK, 0), ::nfct_close);
-  const Handle remover(::nfct_open(CONNTRACK, 0), ::nfct_close);
-  if (!lister || !remover) return;
-  std::function<void(nf_conntrack*)> examine = [&](nf_conntrack* flow) {
-    if (::nfct_get_attr_u8(flow, ATTR_ORIG_L4PROTO) != IPPROTO_UDP) return;
-    const std::string asked = Address{ntohl(::nfct_get_attr_u32(flow, ATTR_ORIG_IPV4_DST))}.text();
-    const std::string answering = Address{ntohl(::nfct_get_attr_u32(flow, ATTR_REPL_IPV4_SRC))}.text();
-    for (const Forward& forward : forwards) {
-      const bool ours = ntohs(::nfct_get_attr_u16(flow, ATTR_ORIG_PORT_DST)) == forward.port.published &&
-                        (forward.port.host_ip.empty() || forward.port.host_ip == asked);
-      const bool current = contains(forward.addresses, answering) &&
-                           ntohs(::nfct_get_attr_u16(flow, ATTR_REPL_PORT_SRC)) == forward.port.target;
-      if (ours && !current) ::nfct_query(remover.get(), NFCT_Q_DESTROY, flow);
-    }
-  };
-  const auto visit = [](nf_conntrack_msg_type, nf_conntrack* flow, void* context) -> int {
-    (*static_cast<decltype(examine)*>(context))(flow);
-    return NFCT_CB_CONTINUE;
-  };
-  ::nfct_callback_register(lister.get(), NFCT_T_ALL, visit, &examine);
-  const uint32_t family = AF_INET;
-  ::nfct_query(lister.get(), NFCT_Q_DUMP, &family);
-}
-
 /// The UDP ports whose forwarding differs. One that has gone has no addresses.
 std::vector<Forward> moved_udp_ports(const std::vector<Forward>& before, const std::vector<Forward>& after) {
   std::vector<Forward> moved;
@@ -74,12 +44,69 @@ std::vector<Forward> moved_udp_ports(const std::vector<Forward>& before, const s
   return moved;
 }
 
+/// By the address that is redirected.
+using Destinations = std::map<std::string, const Strings*>;
+
+Destinations destinations_of(const std::vector<Redirect>& redirects) {
+  Destinations destinations;
+  for (const Redirect& redirect : redirects) {
+    for (const std::string& address : redirect.from) destinations.emplace(address, &redirect.to);
+  }
+  return destinations;
+}
+
+/// One more destination for an address leaves its flows where they are.
+bool moves_flows(const Destinations& before, const Destinations& after) {
+  return !std::ranges::equal(before, after, [](const auto& old, const auto& now) {
+    const auto stays = [&now](const std::string& address) { return contains(*now.second, address); };
+    return old.first == now.first && std::ranges::all_of(*old.second, stays);
+  });
+}
+
+bool has_left_its_port(const Flow& flow, const Forward& forward) {
+  const Port& port = forward.port;
+  const bool ours = flow.udp && flow.asked.port == port.published &&
+                    (port.host_ip.empty() || port.host_ip == flow.asked.address.text());
+  return ours && !(contains(forward.addresses, flow.answering.address.text()) && flow.answering.port == port.target);
+}
+
+/// For a flow from one of this node's instances.
+bool is_misdirected(const Flow& flow, const Destinations& destinations) {
+  const auto found = destinations.find(flow.asked.address.text());
+  if (found != destinations.end()) return !contains(*found->second, flow.answering.address.text());
+  return (flow.mark & redirected_mark) != 0 && flow.asked.address != flow.answering.address;
+}
+
+/// Without `before`, flows may be left from any rules.
+Result<> move_flows(const Subnet& subnet, const std::optional<FirewallState>& before, const FirewallState& after) {
+  const auto ports = moved_udp_ports(before ? before->forwards : std::vector<Forward>(), after.forwards);
+  const Destinations destinations = destinations_of(after.redirects);
+  if (before && ports.empty() && before->resolver_port == after.resolver_port &&
+      !moves_flows(destinations_of(before->redirects), destinations)) {
+    return {};
+  }
+  return forget_flows([&](const Flow& flow) {
+    if (std::ranges::any_of(ports, [&flow](const Forward& it) { return has_left_its_port(flow, it); })) return true;
+    if (!subnet.contains(flow.source) || flow.source == subnet.gateway()) return false;
+    if (flow.asked == Endpoint{subnet.gateway(), 53} || flow.asked == Endpoint{docker_resolver, 53})
+      return flow.answering.port != after.resolver_port;
+    return is_misdirected(flow, destinations);
+  });
+}
+
 }  // namespace
 
+bool Firewall::change_in_place(const FirewallState& state) {
+  const auto listings = run_nftables({list_table, firewall_change(subnet_, *state_, state), list_table});
+  if (!listings || !listings->starts_with(listing_)) return false;
+  listing_ = listings->substr(listing_.size());
+  return true;
+}
+
 Result<> Firewall::install(const FirewallState& state) {
-  listing_ = BERTH_TRY(run_nftables({firewall_rules(subnet_, state), list_table}));
-  const auto moved = moved_udp_ports(state_ ? state_->forwards : std::vector<Forward>(), state.forwards);
-  if (!moved.empty()) forget_stale_flows(moved);
+  if (!state_ || !change_in_place(state))
+    listing_ = BERTH_TRY(run_nftables({firewall_rules(subnet_, state), list_table}));
+  if (const auto moved = move_flows(subnet_, state_, state); !moved) log::warning(moved.error().message);
   return std::exchange(state_, state) ? Result<>() : claim_exemption();
 }
 

@@ -20,6 +20,15 @@ inline constexpr std::string_view mesh_link_prefix = "bmesh";
 /// too.
 inline constexpr std::string_view judged_mark = "0x00002000";
 
+/// The connection mark, not a packet's, of one that a Redirect led elsewhere.
+inline constexpr uint32_t redirected_mark = 0x2000;
+
+/// Where Docker's resolver answers, 127.0.0.11. A service routes it to the node.
+inline constexpr Address docker_resolver{0x7F00000B};
+
+/// The NFLOG group that hears of services' refused connections to the node.
+inline constexpr uint16_t refusal_log_group = 0xBE00;
+
 struct Forward {
   Port port;
   Strings addresses;  ///< Those that take its traffic, in turn.
@@ -45,11 +54,16 @@ struct FirewallState {
   std::map<std::string, std::set<uint32_t>> visitors;  ///< By another node's subnet, the groups that it may reach.
   std::vector<Redirect> redirects;
   std::set<uint32_t> host_access;  ///< Groups that may connect to the node.
+  bool log_refusals = false;
   bool operator==(const FirewallState&) const = default;
 };
 
 /// A script that replaces the whole table in one transaction.
 std::string firewall_rules(const Subnet& subnet, const FirewallState& state);
+
+/// One that changes a table that is as `before`. While a table is replaced, a packet can pass between the old hooks and
+/// the new and meet neither. This keeps the hooks, and the elements that stay, so it is safe under traffic.
+std::string firewall_change(const Subnet& subnet, const FirewallState& before, const FirewallState& after);
 
 /// Keeps the kernel's table equal to a state.
 class Firewall {
@@ -66,6 +80,8 @@ class Firewall {
 
  private:
   Result<> install(const FirewallState& state);
+  /// Returns whether the table was as it had been left, and is now as `state`.
+  bool change_in_place(const FirewallState& state);
 
   Subnet subnet_;
   std::optional<FirewallState> state_;

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <linux/genetlink.h>
+#include <linux/ip.h>
 #include <linux/rtnetlink.h>
 #include <linux/veth.h>
 #include <net/if.h>
@@ -21,6 +22,8 @@ Result<Netlink> Netlink::open(int protocol) {
   if (socket == nullptr) return cannot("open a netlink socket");
   return Netlink({socket, ::mnl_socket_close});
 }
+
+int Netlink::fd() const { return ::mnl_socket_get_fd(socket_.get()); }
 
 Result<> Netlink::send(Request& request, std::string_view action) {
   nlmsghdr& header = request.header();
@@ -100,6 +103,15 @@ Result<> Netlink::withhold_ipv6_address(int link) {
   return !sent && sent.error().system_code == EAFNOSUPPORT ? Result<>() : sent;
 }
 
+Result<> Netlink::allow_loopback_addresses(int link) {
+  Request request(RTM_SETLINK, 0, ifinfomsg{.ifi_index = link});
+  request.nest(IFLA_AF_SPEC, [&] {
+    request.nest(AF_INET,
+                 [&] { request.nest(IFLA_INET_CONF, [&] { request.put(IPV4_DEVCONF_ROUTE_LOCALNET, uint32_t{1}); }); });
+  });
+  return send(request, "let a link carry loopback addresses");
+}
+
 Result<> Netlink::set_mtu(int link, int mtu) {
   Request request(RTM_SETLINK, 0, ifinfomsg{.ifi_index = link});
   request.put(IFLA_MTU, static_cast<uint32_t>(mtu));
@@ -144,7 +156,7 @@ Result<> Netlink::change_route(uint16_t type, uint16_t flags, const Route& route
   Request request(type, flags,
                   rtmsg{.rtm_family = AF_INET,
                         .rtm_dst_len = static_cast<uint8_t>(route.destination.prefix),
-                        .rtm_table = RT_TABLE_MAIN,
+                        .rtm_table = static_cast<uint8_t>(route.in_local_table ? RT_TABLE_LOCAL : RT_TABLE_MAIN),
                         .rtm_protocol = RTPROT_STATIC,
                         .rtm_scope = static_cast<uint8_t>(reachable && !route.via ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE),
                         .rtm_type = static_cast<uint8_t>(reachable ? RTN_UNICAST : RTN_UNREACHABLE)});

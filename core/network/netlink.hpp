@@ -18,6 +18,7 @@ struct Route {
   int link = 0;  ///< None makes the destination unreachable.
   std::optional<Address> via;
   std::optional<Address> source;
+  bool in_local_table = false;  ///< Beside the route to 127.0.0.0/8, which comes before all of the main table.
 };
 
 /// Links, addresses and routes of the network namespace in which it was opened. One thread at a time.
@@ -28,6 +29,7 @@ class Netlink {
   /// By default NETLINK_ROUTE.
   static Result<Netlink> open(int protocol = 0);
   Result<> send(Request& request, std::string_view action);
+  [[nodiscard]] int fd() const;
   /// For NETLINK_GENERIC.
   Result<uint16_t> family_of(const std::string& name);
 
@@ -41,6 +43,8 @@ class Netlink {
   Result<> set_up(int link, const Mac* mac = nullptr, uint32_t group = 0);
   /// The link will come up without a link-local address. Succeeds on a kernel without IPv6.
   Result<> withhold_ipv6_address(int link);
+  /// Sets route_localnet.
+  Result<> allow_loopback_addresses(int link);
   Result<> set_mtu(int link, int mtu);
   Result<> add_address(int link, Address address);
   Result<> add_neighbour(int link, Address address, const Mac& mac);

@@ -39,6 +39,18 @@ Result<> disable_ipv6(const std::string& link) {
   return !disabled && disabled.error().system_code == ENOENT ? Result<>() : disabled;
 }
 
+/// An address's last link outlives its instance: for a moment, or for as long as something holds its namespace or tap.
+/// `make` is tried first, so that the usual case costs nothing. An index is never used again, so the removal can hit no
+/// other link, and the kernel's own removal may win without harm.
+Result<> make_or_replace_link(Netlink& node, const std::string& name, const std::function<Result<>()>& make) {
+  auto made = make();
+  if (made || (made.error().system_code != EEXIST && made.error().system_code != EBUSY)) return made;
+  if (const int old = node.index_of(name); old != 0) {
+    if (auto removed = node.remove_link(old); !removed && removed.error().system_code != ENODEV) return removed;
+  }
+  return make();
+}
+
 /// An abstract socket's name belongs to the network namespace, and is freed when its process ends.
 Result<Fd> claim_namespace() {
   constexpr std::string_view name = "berth-network";
@@ -193,12 +205,15 @@ Result<Address> Network::address_of(const std::string& id) {
   return fail(Status::not_found, "instance ", printable(id), " has no address on berth's network");
 }
 
+uint32_t Network::group_of(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  return groups_.contains(id) ? groups_.at(id) : 0;
+}
+
 Result<> Network::route_to(Netlink& node, const std::string& id, const Mac* own_mac) {
   const Address address = BERTH_TRY(address_of(id));
-  std::unique_lock lock(mutex_);
-  const uint32_t group = groups_.contains(id) ? groups_.at(id) : 0;
-  lock.unlock();
-  // For published ports on 127.0.0.1. The firewall drops what an instance itself sends to such an address.
+  const uint32_t group = group_of(id);
+  // For published ports on 127.0.0.1, and the resolver at 127.0.0.11. The firewall drops all else to such an address.
   if (group != 0) BERTH_TRY(write_setting(cat("/proc/sys/net/ipv4/conf/", link_name(address), "/route_localnet"), "1"));
   const int link = node.index_of(link_name(address));
   BERTH_TRY(disable_ipv6(link_name(address)));
@@ -207,7 +222,7 @@ Result<> Network::route_to(Netlink& node, const std::string& id, const Mac* own_
   return node.add_route({.destination = {address}, .link = link, .source = subnet_.gateway()});
 }
 
-Result<> Network::route_from(Netlink& inside, Address address) const {
+Result<> Network::route_from(Netlink& inside, Address address, bool is_service) const {
   const int link = inside.index_of(inner_link);
   const Address gateway = subnet_.gateway();
   // Not disable_ipv6(): each namespace seen through the node's /proc/sys/net would slow every later lookup there.
@@ -216,7 +231,11 @@ Result<> Network::route_from(Netlink& inside, Address address) const {
   BERTH_TRY(inside.add_address(link, address));
   BERTH_TRY(inside.add_neighbour(link, gateway, mac_of(gateway)));
   BERTH_TRY(inside.add_route({.destination = {gateway}, .link = link}));
-  return inside.add_route({.destination = {{}, 0}, .link = link, .via = gateway});
+  BERTH_TRY(inside.add_route({.destination = {{}, 0}, .link = link, .via = gateway}));
+  if (!is_service) return {};
+  BERTH_TRY(inside.allow_loopback_addresses(link));
+  return inside.add_route(
+      {.destination = {docker_resolver}, .link = link, .via = gateway, .source = address, .in_local_table = true});
 }
 
 Result<> Network::wire(const std::string& id, int network_namespace) {
@@ -227,9 +246,11 @@ Result<> Network::wire(const std::string& id, int network_namespace) {
     Netlink inside = BERTH_TRY(Netlink::open());
     if (inside.index_of(gateway_link) != 0) return invalid("that is the node's own network namespace");
     BERTH_TRY(inside.set_up(inside.index_of("lo")));
-    BERTH_TRY(
-        node.add_veth(link_name(address), inner_link, mac_of(address), network_namespace, mac_of(subnet_.gateway())));
-    BERTH_TRY(route_from(inside, address));
+    const std::string name = link_name(address);
+    BERTH_TRY(make_or_replace_link(node, name, [&] {
+      return node.add_veth(name, inner_link, mac_of(address), network_namespace, mac_of(subnet_.gateway()));
+    }));
+    BERTH_TRY(route_from(inside, address, group_of(id) != 0));
   }
   return route_to(node, id, nullptr);
 }
@@ -237,11 +258,15 @@ Result<> Network::wire(const std::string& id, int network_namespace) {
 Result<TapReply> Network::tap(const std::string& id) {
   const Address address = BERTH_TRY(address_of(id));
   Fd tap = BERTH_TRY(open_file("/dev/net/tun", O_RDWR));
-  ifreq request{};
-  link_name(address).copy(request.ifr_name, IFNAMSIZ - 1);
-  request.ifr_flags = static_cast<short>(IFF_TAP | IFF_NO_PI | IFF_VNET_HDR | IFF_TUN_EXCL);
-  if (::ioctl(tap.get(), TUNSETIFF, &request) != 0) return cannot("make the tap ", link_name(address));
+  const std::string name = link_name(address);
   Netlink node = BERTH_TRY(Netlink::open());
+  BERTH_TRY(make_or_replace_link(node, name, [&]() -> Result<> {
+    ifreq request{};
+    name.copy(request.ifr_name, IFNAMSIZ - 1);
+    request.ifr_flags = static_cast<short>(IFF_TAP | IFF_NO_PI | IFF_VNET_HDR | IFF_TUN_EXCL);
+    if (::ioctl(tap.get(), TUNSETIFF, &request) != 0) return cannot("make the tap ", name);
+    return {};
+  }));
   const Mac gateway_mac = mac_of(subnet_.gateway());
   BERTH_TRY(route_to(node, id, &gateway_mac));
   return TapReply{std::move(tap), mac_text(mac_of(address)), mac_text(gateway_mac)};

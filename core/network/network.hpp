@@ -47,7 +47,8 @@ class Network {
   /// The address is handed out again only once its link has gone too.
   void release(const std::string& id);
 
-  /// Joins a network namespace to the node by a veth pair, which goes when the namespace does.
+  /// Joins a network namespace to the node by a veth pair, which goes when the namespace does. Like tap(), it
+  /// replaces a link that an earlier instance left at that address.
   Result<> wire(const std::string& id, int network_namespace);
   Result<TapReply> tap(const std::string& id);
 
@@ -56,8 +57,9 @@ class Network {
   Result<> raise_gateway(Netlink& node) const;
   void lower_gateway();
   Result<Address> address_of(const std::string& id);
+  uint32_t group_of(const std::string& id);
   Result<> route_to(Netlink& node, const std::string& id, const Mac* own_mac);
-  Result<> route_from(Netlink& inside, Address address) const;
+  Result<> route_from(Netlink& inside, Address address, bool is_service) const;
 
   Subnet subnet_;
   std::mutex mutex_;

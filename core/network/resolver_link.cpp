@@ -1,6 +1,7 @@
 #include "core/network/resolver_link.hpp"
 
 #include "core/log/log.hpp"
+#include "core/network/resolver_sockets.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
 #include "support/service_unit.hpp"
@@ -15,13 +16,14 @@ Result<ResolverGreeting> ResolverLink::connect() {
   return receive_as<ResolverGreeting>(connection_.get(), Deadline::in(5s));
 }
 
-Result<> ResolverLink::spawn(Address gateway) {
+Result<> ResolverLink::spawn(const std::vector<Fd>& sockets) {
   BERTH_TRY(make_folders(folder_));
   BERTH_TRY(remove_tree(folder_ + "/socket"));
   const Fd listener = BERTH_TRY(listen_unix(folder_ + "/socket", 0600));
   const Fd folder = BERTH_TRY(open_file(folder_, O_PATH | O_DIRECTORY));
-  Child resolver =
-      BERTH_TRY(Child::spawn({program_, gateway.text()}, {-1, -1, -1, listener.get(), folder.get()}, false));
+  std::vector<int> descriptors{-1, -1, -1, listener.get(), folder.get()};
+  for (const Fd& socket : sockets) descriptors.push_back(socket.get());
+  Child resolver = BERTH_TRY(Child::spawn({program_, gateway_.text()}, descriptors, false));
   BERTH_TRY(move_to_refuges(resolver.pid()));
   const SharedFd ended = resolver.release();
   loop_.while_readable(ended, [ended] {
@@ -32,33 +34,53 @@ Result<> ResolverLink::spawn(Address gateway) {
 }
 
 Result<> ResolverLink::start(Address gateway) {
+  gateway_ = gateway;
   struct stat network {};
   ::stat("/proc/self/ns/net", &network);
-  auto greeting = connect();
-  if (!greeting || greeting->version != resolver_protocol_version || greeting->address != gateway.text() ||
-      greeting->network_namespace != static_cast<int64_t>(network.st_ino)) {
-    end();
-    BERTH_TRY(spawn(gateway));
-    greeting = BERTH_TRY(connect().within("the resolver did not start"));
-  }
-  if (!greeting->error.empty()) return fail(Status::unavailable, greeting->error);
-  port_ = static_cast<uint16_t>(greeting->port);
+  const auto greeting = connect();
+  const bool in_place = greeting && greeting->address == gateway.text() &&
+                        greeting->network_namespace == static_cast<int64_t>(network.st_ino);
+  return in_place ? adopt(*greeting) : start_anew({});
+}
+
+Result<> ResolverLink::start_anew(const std::vector<Fd>& sockets) {
+  end();
+  BERTH_TRY(spawn(sockets));
+  return adopt(BERTH_TRY(connect().within("the resolver did not start")));
+}
+
+Result<> ResolverLink::adopt(const ResolverGreeting& greeting) {
+  if (!greeting.error.empty()) return fail(Status::unavailable, greeting.error);
+  port_ = static_cast<uint16_t>(greeting.port);
+  outdated_ = greeting.version != resolver_protocol_version;
   published_.clear();
   // It sends nothing more, so this is its end.
-  loop_.while_readable(connection_, [this, gateway, watched = connection_] {
+  loop_.while_readable(connection_, [this, watched = connection_] {
     if (watched.get() != connection_.get()) return false;  // It was replaced on purpose.
     log::warning("the resolver has gone; starting another");
-    retry_ = loop_.after(10ms, [this, gateway] { replace(gateway); });
+    retry_ = loop_.after(10ms, [this] { restart(); });
     return false;
   });
   return {};
 }
 
-void ResolverLink::replace(Address gateway) {
-  const auto started = start(gateway);
+void ResolverLink::restart() {
+  const auto started = start(gateway_);
   if (started) return restarted_();
   log::error("cannot start the resolver: ", started.error().message);
-  retry_ = loop_.after(2s, [this, gateway] { replace(gateway); });
+  retry_ = loop_.after(2s, [this] { restart(); });
+}
+
+// Queries wait in the sockets, which stay open throughout, until the new resolver has its table.
+void ResolverLink::upgrade() {
+  log::info("replacing the resolver, which is of another version");
+  auto sockets = copy_resolver_sockets(folder_, {gateway_, port_});
+  if (!sockets) log::warning("names will not resolve for a moment: ", sockets.error().message);
+  const auto started = start_anew(sockets ? sockets.take() : std::vector<Fd>());
+  outdated_ = false;
+  if (started) return;
+  log::error("cannot start the resolver: ", started.error().message);
+  retry_ = loop_.after(10ms, [this] { restart(); });
 }
 
 void ResolverLink::end() {
@@ -70,6 +92,7 @@ void ResolverLink::end() {
 }
 
 void ResolverLink::publish(const NameTable& table) {
+  if (outdated_) upgrade();
   const Json message = to_json(table);
   std::string text = message.text();
   if (!connection_ || text == published_) return;

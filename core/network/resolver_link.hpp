@@ -12,7 +12,8 @@ class ResolverLink {
   ResolverLink(EventLoop& loop, std::string program, std::string folder, std::function<void()> restarted)
       : loop_(loop), program_(std::move(program)), folder_(std::move(folder)), restarted_(std::move(restarted)) {}
 
-  /// Takes over a resolver that is running at this address, or else starts one.
+  /// Takes over a resolver that is running at this address, or else starts one. One of another version goes on
+  /// answering until the next publish(), which replaces it.
   Result<> start(Address gateway);
   /// Ends the resolver, even one that an earlier daemon started.
   void end();
@@ -23,15 +24,20 @@ class ResolverLink {
 
  private:
   Result<ResolverGreeting> connect();
-  Result<> spawn(Address gateway);
-  void replace(Address gateway);
+  Result<> spawn(const std::vector<Fd>& sockets);
+  Result<> start_anew(const std::vector<Fd>& sockets);
+  Result<> adopt(const ResolverGreeting& greeting);
+  void restart();
+  void upgrade();
 
   EventLoop& loop_;
   std::string program_;
   std::string folder_;
   std::function<void()> restarted_;
   SharedFd connection_;
+  Address gateway_;
   uint16_t port_ = 0;
+  bool outdated_ = false;
   std::string published_;
   EventLoop::Ticket retry_;
 };

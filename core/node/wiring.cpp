@@ -33,6 +33,7 @@ Result<> Wiring::set_up(const NodeConfig& config, const std::string& node_id,
   network_.on_restricted([this] { (void)publish(firewall_, names_); });
   start_resolver();
   guard_firewall();
+  listen_for_refusals();
   if (const auto meshed = apply_mesh(); !meshed) log::error(meshed.error().message);
   return {};
 }
@@ -60,16 +61,46 @@ void Wiring::guard_firewall() {
   });
 }
 
+void Wiring::listen_for_refusals() {
+  auto opened = open_refusal_log();
+  if (!opened) return log::warning("refused connections to the node will not be shown: ", opened.error().message);
+  hears_refusals_ = true;
+  const SharedFd socket = opened.take();
+  loop_.while_readable(socket, [this, socket] {
+    for (const RefusedConnection& refusal : read_refusals(socket.get())) note(refusal);
+    return true;
+  });
+}
+
+void Wiring::note(const RefusedConnection& refusal) {
+  constexpr auto remembered_for = 10min;
+  // A published port needs no access. It was refused because no replica serves it.
+  const auto is_its_port = [&refusal](const Forward& forward) {
+    return forward.addresses.empty() && forward.port.published == refusal.port &&
+           (forward.port.protocol == Protocol::udp) == refusal.udp;
+  };
+  if (std::ranges::any_of(firewall_.forwards, is_its_port)) return;
+  const std::string address = refusal.source.text();
+  const bool is_news = refused_.insert_or_assign(address, refusal.port).second;
+  refusal_expiries_[address] = loop_.after(remembered_for, [this, address] {
+    refused_.erase(address);
+    refusal_expiries_.erase(address);
+    if (refusals_changed_) refusals_changed_();
+  });
+  if (is_news && refusals_changed_) refusals_changed_();
+}
+
 Result<> Wiring::publish(FirewallState firewall, NameTable names) {
   firewall_ = std::move(firewall);
   names_ = std::move(names);
-  firewall_.resolver_port = resolver_.port();
   names_.subnet = network_.subnet().text();
   names_.upstreams = config_.dns_upstream ? Strings{config_.dns_upstream->text()} : node_name_servers();
   names_.allowed_names.clear();
   for (const auto& [id, limit] : network_.restrictions())
     names_.allowed_names[limit.address.text()] = limit.allowed.names;
   if (has_resolver()) resolver_.publish(names_);
+  firewall_.resolver_port = resolver_.port();
+  firewall_.log_refusals = hears_refusals_;
   return network_.apply(firewall_);
 }
 

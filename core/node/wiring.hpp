@@ -5,6 +5,7 @@
 #include "core/model/node_config.hpp"
 #include "core/network/mesh_link.hpp"
 #include "core/network/network.hpp"
+#include "core/network/refusal_log.hpp"
 #include "core/network/resolver_link.hpp"
 #include "core/store/store.hpp"
 
@@ -26,6 +27,11 @@ class Wiring {
   [[nodiscard]] bool has_resolver() const { return resolver_.port() != 0; }
   /// Why services cannot have names, although the node's file says that they should.
   [[nodiscard]] const Result<>& names_available() const { return names_available_; }
+  /// By a service's address, the port of the node that it was last refused, within ten minutes, for want of host
+  /// access.
+  [[nodiscard]] const std::map<std::string, uint16_t>& refused_by_node() const { return refused_; }
+  /// `handler` runs when an address joins or leaves those.
+  void on_refusals_changed(std::function<void()> handler) { refusals_changed_ = std::move(handler); }
 
   // Its part in a cluster, in wiring_mesh.cpp.
   [[nodiscard]] std::optional<NetworkFacts> facts() const;
@@ -36,6 +42,8 @@ class Wiring {
 
  private:
   void guard_firewall();
+  void listen_for_refusals();
+  void note(const RefusedConnection& refusal);
   void start_resolver();
   Result<> recall_mesh(const NodeConfig& config, const std::string& node_id);
   Result<> apply_mesh();
@@ -49,6 +57,10 @@ class Wiring {
   FirewallState firewall_;
   NameTable names_;
   EventLoop::Ticket repair_;
+  bool hears_refusals_ = false;
+  std::map<std::string, uint16_t> refused_;
+  std::map<std::string, EventLoop::Ticket> refusal_expiries_;
+  std::function<void()> refusals_changed_;
   MeshView view_;
   NetworkFacts facts_;
   std::optional<MeshLink> mesh_;  ///< If the node listens for controllers.

@@ -38,10 +38,12 @@ Result<> send_over_tcp(Connection& connection, std::string_view message) {
 }
 
 std::string forward_query(std::string_view packet, const std::vector<Endpoint>& upstreams, Transport transport) {
+  std::string reply = server_failure(packet);
   for (const Endpoint& upstream : upstreams) {
-    if (auto reply = ask(packet, upstream, transport)) return reply.take();
+    if (auto given = ask(packet, upstream, transport)) reply = given.take();
+    if (!declines_to_answer(reply)) break;
   }
-  return server_failure(packet);
+  return reply;
 }
 
 }  // namespace berth

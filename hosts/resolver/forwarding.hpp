@@ -5,7 +5,7 @@
 
 namespace berth {
 
-/// Asks each upstream in turn, from a fresh port, and returns the first reply or else a failure. It blocks.
+/// Asks each upstream in turn, from a fresh port, and returns the first answer or else a failure. It blocks.
 std::string forward_query(std::string_view packet, const std::vector<Endpoint>& upstreams, Transport transport);
 
 /// Over TCP a message follows its length.

@@ -1,5 +1,6 @@
 // berth-resolver ADDRESS: answers instances' DNS queries, and goes on doing so while berthd is away.
-// Descriptor 3 is the socket on which daemons connect, and 4 the open folder that holds it.
+// Descriptor 3 is the socket on which daemons connect, and 4 the open folder that holds it. 5 and 6, if they are
+// open, are the UDP and TCP sockets of the resolver that this one replaces.
 #include <grp.h>
 #include <sys/prctl.h>
 
@@ -22,6 +23,8 @@ using namespace std::chrono_literals;
 
 constexpr int listener_fd = 3;
 constexpr int folder_fd = 4;
+constexpr int inherited_udp_fd = 5;
+constexpr int inherited_tcp_fd = 6;
 constexpr uid_t nobody = 65534;
 constexpr size_t max_waiting = 512;
 constexpr size_t max_waiting_per_source = 64;
@@ -38,7 +41,7 @@ class Resolver {
     greeting_.address = address.text();
     greeting_.network_namespace = static_cast<int64_t>(network.st_ino);
     // Another resolver may hold port 53 on every address. The firewall then sends the gateway's port 53 to ours.
-    auto bound = listen({address, 53});
+    auto bound = inherit_sockets() ? Result<>() : listen({address, 53});
     for (uint16_t port = 15353; !bound && port < 15363; ++port) bound = listen({address, port});
     if (bound) bound = grants_.open();
     page_out_code();  // Only a file's owner may.
@@ -49,26 +52,40 @@ class Resolver {
   /// Returns when it is told to, or when the node's data has been deleted.
   void run() {
     for (;;) {
-      std::array<pollfd, 4> watched{
-          {{daemon_.get(), POLLIN, 0}, {listener_fd, POLLIN, 0}, {udp_.get(), POLLIN, 0}, {tcp_.get(), POLLIN, 0}}};
+      // Queries wait for the first table: without it a service's name, or one that may not leave, would go upstream.
+      const bool ready = names_ != nullptr;
+      std::array<pollfd, 4> watched{{{daemon_.get(), POLLIN, 0},
+                                     {listener_fd, POLLIN, 0},
+                                     {ready ? udp_.get() : -1, POLLIN, 0},
+                                     {ready ? tcp_.get() : -1, POLLIN, 0}}};
       struct stat folder {};
       if (::poll(watched.data(), watched.size(), 5000) == 0 && ::fstat(folder_fd, &folder) == 0 && folder.st_nlink == 0)
         return;
       const size_t queries = watched[2].revents != 0 ? batch_.receive(udp_.get()) : 0;
       // A new table comes before any query that was sent after it.
-      while (daemon_ && Deadline::in(0s).wait(daemon_.get())) {
-        if (!take_table()) return;
-      }
+      bool wanted = true;
+      while (wanted && daemon_ && Deadline::in(0s).wait(daemon_.get())) wanted = take_table();
       if (watched[1].revents != 0 && !greet()) return;
       for (size_t index = 0; index < queries; ++index)
         batch_.reply(index, serve_udp(batch_.source(index), batch_.packet(index)));
       if (queries > 0) batch_.send_replies(udp_.get());
+      if (!wanted) return;
       if (watched[3].revents != 0) accept_tcp();
       if (queries >= busy_batch && queries < Datagrams::most) std::this_thread::sleep_for(busy_pause);
     }
   }
 
  private:
+  bool inherit_sockets() {
+    sockaddr_in place{};
+    socklen_t size = sizeof place;
+    if (::getsockname(inherited_tcp_fd, reinterpret_cast<sockaddr*>(&place), &size) != 0) return false;
+    udp_.reset(inherited_udp_fd);
+    tcp_.reset(inherited_tcp_fd);
+    greeting_.port = ntohs(place.sin_port);
+    return true;
+  }
+
   Result<> listen(const Endpoint& endpoint) {
     udp_ = BERTH_TRY(endpoint.bind(SOCK_DGRAM));
     tcp_ = BERTH_TRY(endpoint.bind(SOCK_STREAM));
@@ -172,7 +189,7 @@ class Resolver {
   Fd tcp_;
   Fd daemon_;
   std::mutex mutex_;
-  std::shared_ptr<const Names> names_ = std::make_shared<const Names>();
+  std::shared_ptr<const Names> names_;
   uint64_t turn_ = 0;
   std::map<in_addr_t, size_t> waiting_;
   WorkerPool workers_{max_waiting};

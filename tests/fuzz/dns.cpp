@@ -9,9 +9,12 @@ namespace {
 Names dns_table() {
   Strings many;
   for (int last = 10; last < 250; ++last) many.push_back(cat("10.0.0.", last));
+  const std::string longest = join(Strings(4, std::string(62, 'x')), ".");
+  const std::vector<NamedContainer> webs{{"10.0.0.10", {"b-web-1"}}, {"10.0.0.11", {longest}}};
   return Names({"10.0.0.0/24",
                 {"192.0.2.1"},
-                {{"a", "db", "a/default", {"db"}, {"10.0.0.2"}}, {"b", "web", "b/default", {"web"}, many}},
+                {{"a", "db", "a/default", {"db"}, {"10.0.0.2"}, {}, {{"10.0.0.2", {"private"}}}, "a_default"},
+                 {"b", "web", "b/default", {"web"}, {}, many, webs, "b_default"}},
                 {{"b", "web", {"b/default"}, {"10.0.0.3"}, {{"link", "web"}}}}});
 }
 
@@ -27,17 +30,19 @@ void run_dns(std::string_view input) {
   require(reply.substr(0, 2) == input.substr(0, 2), "a reply has its query's id");
   require(transport == Transport::tcp || reply.size() <= 4096, "a datagram fits");
   require(!contains(addresses_in(reply), *Address::parse("10.0.0.2")), "no other project's address is told");
+  require(reply.find("private") == std::string::npos || lower(input).find("private") != std::string::npos,
+          "no other project's container is named");
   require(handle_query(names, asker, reply, transport, 0).reply.empty(), "a reply gets no reply");
 }
 
 Strings dns_seeds() {
   using namespace std::string_literals;
   Strings seeds;
-  for (const char* name :
-       {"web", "link", "db.a.berth.internal", "web.b.berth.internal", "2.0.0.10.in-addr.arpa", "example.test"}) {
+  for (const char* name : {"web", "link", "db.a.berth.internal", "web.b.berth.internal", "2.0.0.10.in-addr.arpa",
+                           "11.0.0.10.in-addr.arpa", "b-web-1.b_default", "db.a_default", "example.test"}) {
     std::string question;
     for (const std::string& label : split(name, '.')) question += cat(static_cast<char>(label.size()), label);
-    question += "\0\0\x01\0\x01"s;
+    question += std::string_view(name).ends_with(".arpa") ? "\0\0\x0C\0\x01"s : "\0\0\x01\0\x01"s;
     seeds.push_back(
         with_choice(0, cat("\x12\x34\x01\0\0\x01\0\0\0\0\0\x01"s, question, "\0\0\x29\x10\0\0\0\0\0\0\0"s)));
     seeds.push_back(with_choice(1, cat("\x12\x34\x81\0\0\x01\0\x01\0\0\0\0"s, question,

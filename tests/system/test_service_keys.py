@@ -29,7 +29,7 @@ EFFECTS = {
     "platform": ({"platform": "linux/amd64"}, "uname -m", "x86_64"),
     "extra_hosts": (
         {"extra_hosts": ["a:192.0.2.9", "g:host-gateway"]},
-        "tail -n 2 /etc/hosts",
+        "tail -n 3 /etc/hosts | head -n 2",
         "192.0.2.9 a 10.77.0.1 g",
     ),
     "tmpfs": ({"tmpfs": "/t:size=1m", "shm_size": "2m"}, "df -k /t /dev/shm | awk 'NR > 1 {print $2}'", "1024 2048"),

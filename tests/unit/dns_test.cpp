@@ -1,4 +1,6 @@
+#include "core/dns/mesh_view.hpp"
 #include "core/dns/message.hpp"
+#include "core/network/name_files.hpp"
 #include "support/text.hpp"
 #include "tests/unit/testing.hpp"
 
@@ -7,10 +9,10 @@ namespace {
 
 using namespace std::string_literals;
 
-std::string query(const std::string& name) {
+std::string query(const std::string& name, char type = 1) {
   std::string packet = "\x12\x34\x01\0\0\x01\0\0\0\0\0\0"s;
   for (const std::string& label : split(name, '.')) packet += cat(static_cast<char>(label.size()), label);
-  return packet + "\0\0\x01\0\x01"s;
+  return cat(packet, "\0\0"s, type, "\0\x01"s);
 }
 
 Names two_projects() {
@@ -40,10 +42,116 @@ TEST(Dns, NoPacketGetsAnotherProjectsAddressOrSendsAnInternalNameUpstream) {
         handle_query(names, {0x0A000003 + static_cast<uint32_t>(dice.below(2))}, packet, Transport::udp, 0);
     ASSERT_LE(handling.reply.size(), 512);
     ASSERT_FALSE(handling.reply.ends_with("\x0A\0\0\x02"s));
-    ASSERT_TRUE(damage > 0 || handling.upstreams.empty() == (name != "example.test"));
+    ASSERT_TRUE(damage > 0 || handling.upstreams.empty() == (name != "example.test" && name != "db"));
     forwarded += handling.upstreams.empty() ? 0 : 1;
   }
   EXPECT_GT(forwarded, 1000);
+}
+
+constexpr Address dns_client{0x0A000002};
+
+/// The client is on the network "front" only.
+NameTable shop_names() {
+  const std::vector<NamedContainer> webs{{"10.0.0.3", {"shop-web-1", "Mail.Example.test", "web"}},
+                                         {"10.0.0.4", {"shop-web-2"}}};
+  return {"10.0.0.0/24",
+          {"192.0.2.1"},
+          {{"shop", "web", "shop/front", {"web"}, {"10.0.0.4"}, {}, webs, "shop_front"},
+           {"shop", "web", "shop/back", {"web"}, {"10.0.0.4"}, {}, webs, "shop_back"},
+           {"shop", "db", "shop/back", {"db"}, {"10.0.0.5"}, {}, {{"10.0.0.5", {"shop-db-1"}}}, "shop_back"},
+           {"shop", "down", "shop/front", {"down"}, {}}},
+          {{"shop", "client", {"shop/front"}, {dns_client.text()}}}};
+}
+
+std::string told(const NameTable& table, const std::string& name) {
+  const Verdict verdict = Names(table).decide(dns_client, name);
+  if (verdict.kind != Verdict::Kind::found) return verdict.kind == Verdict::Kind::forward ? "upstream" : "no";
+  Strings addresses;
+  for (const Address address : verdict.addresses) addresses.push_back(address.text());
+  return join(addresses) + verdict.container_name;
+}
+
+TEST(Dns, RunningReplicasAreGivenOnlyWhileNoNodeHasAHealthyOne) {
+  NameTable table = shop_names();
+  table.entries.push_back({"shop", "web", "shop/front", {"web"}, {}, {"10.0.1.2"}});
+  EXPECT_EQ(told(table, "web"), "10.0.0.4");
+  table.entries.front().fallback = std::exchange(table.entries.front().addresses, {});
+  EXPECT_EQ(told(table, "web"), "10.0.0.4, 10.0.1.2");
+}
+
+TEST(Dns, AContainersNamesLeadToItAloneUnlessTheyAreTheServices) {
+  for (const char* name : {"shop-web-1", "mail.example.test", "shop-web-1.shop.berth.internal"})
+    EXPECT_EQ(told(shop_names(), name), "10.0.0.3") << name;
+  EXPECT_EQ(told(shop_names(), "web"), "10.0.0.4");
+  EXPECT_EQ(told(shop_names(), "shop-db-1"), "upstream");
+}
+
+TEST(Dns, ANameMayEndInThatOfANetworkThatTheClientIsOn) {
+  EXPECT_EQ(told(shop_names(), "web.shop_front"), "10.0.0.4");
+  EXPECT_EQ(told(shop_names(), "shop-web-1.shop_front"), "10.0.0.3");
+  EXPECT_EQ(told(shop_names(), "web.shop_back"), "upstream");
+  EXPECT_EQ(told(shop_names(), "db.shop_front"), "upstream");
+}
+
+TEST(Dns, AReverseLookupNamesOnlyAContainerThatSharesANetwork) {
+  NameTable table = shop_names();
+  EXPECT_EQ(told(table, "3.0.0.10.in-addr.arpa"), "shop-web-1.shop_front");
+  EXPECT_EQ(told(table, "5.0.0.10.in-addr.arpa"), "no");
+  EXPECT_EQ(told(table, "5.2.0.192.in-addr.arpa"), "upstream");
+  const std::string packet = query("3.0.0.10.in-addr.arpa", 12);
+  EXPECT_TRUE(handle_query(Names(table), dns_client, packet, Transport::udp, 0)
+                  .reply.ends_with("\0\x0C\0\x01\0\0\0\0\0\x17\x0Ashop-web-1\x0Ashop_front\0"s));
+  table.entries.front().network_name = std::string(64, 'x');
+  EXPECT_EQ(told(table, "3.0.0.10.in-addr.arpa"), "shop-web-1");
+}
+
+TEST(Dns, AShortNameGoesUpstreamOnlyIfItIsNoServicesAndMayLeave) {
+  NameTable table = shop_names();
+  EXPECT_EQ(told(table, "nas"), "upstream");
+  EXPECT_EQ(told(table, "down"), "");
+  EXPECT_EQ(told(table, "nas.shop.berth.internal"), "no");
+  table.allowed_names[dns_client.text()] = {"nas.lan.test"};
+  EXPECT_EQ(told(table, "nas"), "no");
+  EXPECT_EQ(told(table, "nas.lan.test"), "upstream");
+  table.askers.front().internal = true;
+  EXPECT_EQ(told(table, "nas.lan.test"), "no");
+}
+
+TEST(Dns, AViewOfTheMeshWithOtherTextForAnAddressIsRefused) {
+  const std::string text = "10.0.1.2; flush ruleset";
+  EXPECT_TRUE(fails_with(validate(MeshView{.names = {{.fallback = {text}}}}), "not an IPv4 address"));
+  EXPECT_TRUE(fails_with(validate(MeshView{.names = {{.containers = {{text, {"a"}}}}}}), "not an IPv4 address"));
+}
+
+StartRequest routed_request() {
+  StartRequest request;
+  request.hostname = "mail";
+  request.network = Attachment{"10.0.0.2", "10.0.0.1"};
+  return request;
+}
+
+TEST(NameFiles, HostsHasTheFullNameAndTheShortOneAfterTheExtraHosts) {
+  StartRequest request = routed_request();
+  request.domain_name = "example.test";
+  EXPECT_TRUE(hosts_file(request, {{"node", "host-gateway"}})
+                  .ends_with("ff02::2\tip6-allrouters\n10.0.0.1\tnode\n10.0.0.2\tmail.example.test mail\n"));
+}
+
+TEST(NameFiles, LeaveOutServersThatAnInstanceCannotReach) {
+  EXPECT_EQ(resolv_conf(routed_request(), {},
+                        "nameserver 127.0.0.53\nnameserver\t192.0.2.1\nnameserver ::1\n# x y\nsearch a b"),
+            "nameserver 192.0.2.1\nsearch a b\n");
+}
+
+TEST(NameFiles, TheProjectIsSearchedFirstAndThenTheNodesDomainsOrTheServices) {
+  const std::string nodes = "nameserver 192.0.2.1\nsearch old\ndomain lan.test # here\noptions edns0\n";
+  NameSettings settings{.use_resolver = true, .search = "shop"};
+  EXPECT_EQ(resolv_conf(routed_request(), settings, nodes),
+            "nameserver 10.0.0.1\nsearch shop lan.test\noptions edns0\n");
+  settings.search_domains = {"."};
+  settings.options = {"ndots:2\nnameserver"};
+  EXPECT_EQ(resolv_conf(routed_request(), settings, nodes),
+            "nameserver 10.0.0.1\nsearch shop\noptions ndots:2 nameserver\n");
 }
 
 }  // namespace

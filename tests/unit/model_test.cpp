@@ -6,7 +6,6 @@
 #include "core/model/job.hpp"
 #include "core/model/units.hpp"
 #include "core/network/address_pool.hpp"
-#include "core/network/name_files.hpp"
 #include "hosts/berth/front/run_flags.hpp"
 #include "tests/unit/testing.hpp"
 
@@ -144,11 +143,6 @@ TEST(AddressPool, NeverGivesOutAHeldLingeringOrSpecialAddress) {
     for (const auto& [other, address] : held) ASSERT_NE(address, *leased);
     held[id] = *leased;
   }
-}
-
-TEST(NameFiles, LeaveOutServersThatAnInstanceCannotReach) {
-  EXPECT_EQ(reachable_resolv_conf("nameserver 127.0.0.53\nnameserver\t192.0.2.1\nnameserver ::1\n# x y\nsearch a b"),
-            "# Written by berth.\nnameserver 192.0.2.1\nsearch a b\n");
 }
 
 TEST(BackOff, DoublesUpToItsLimitHoweverManyFailuresThereAre) {

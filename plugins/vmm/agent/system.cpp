@@ -106,14 +106,21 @@ Result<> configure_network(const std::optional<Attachment>& network, const std::
       .rt_dst = gateway, .rt_genmask = one_host, .rt_flags = RTF_UP | RTF_HOST, .rt_dev = link.data()};
   const rtentry beyond{
       .rt_dst = anywhere, .rt_gateway = gateway, .rt_genmask = anywhere, .rt_flags = RTF_UP | RTF_GATEWAY};
+  // Programs expect Docker's resolver at this address, which the node answers for.
+  BERTH_TRY(write_setting("/proc/sys/net/ipv4/conf/eth0/route_localnet", "1"));
+  const rtentry to_resolver{.rt_dst = address_of("127.0.0.11"),
+                            .rt_gateway = gateway,
+                            .rt_genmask = one_host,
+                            .rt_flags = RTF_UP | RTF_HOST | RTF_GATEWAY};
   arpreq neighbour{gateway, {ARPHRD_ETHER}, ATF_PERM | ATF_COM, {}, "eth0"};
   parse_mac(gateway_mac).copy(neighbour.arp_ha.sa_data, sizeof neighbour.arp_ha.sa_data);
-  const std::array<std::pair<unsigned long, const void*>, 6> steps{{{SIOCSIFADDR, &address},
+  const std::array<std::pair<unsigned long, const void*>, 7> steps{{{SIOCSIFADDR, &address},
                                                                     {SIOCSIFNETMASK, &mask},
                                                                     {SIOCSIFFLAGS, &up},
                                                                     {SIOCADDRT, &to_gateway},
                                                                     {SIOCSARP, &neighbour},
-                                                                    {SIOCADDRT, &beyond}}};
+                                                                    {SIOCADDRT, &beyond},
+                                                                    {SIOCADDRT, &to_resolver}}};
   for (const auto& [request, argument] : steps) {
     if (::ioctl(socket.get(), request, argument) != 0) return cannot("set up the guest's network");
   }

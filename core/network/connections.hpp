@@ -1,0 +1,27 @@
+// The kernel's table of the connections that pass through the node. Any thread; each call reads the whole table once.
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "core/model/address.hpp"
+
+namespace berth {
+
+/// Those of the addresses that have accepted, or are being asked for, a TCP connection that they have not yet closed.
+Result<std::set<Address>> addresses_with_open_connections(const std::set<Address>& addresses);
+
+/// Datagrams between two ports, or a run of pings. A flow has no end, so it keeps its first destination for as long as
+/// its client goes on sending.
+struct Flow {
+  bool udp = false;
+  Address source;
+  Endpoint asked;
+  Endpoint answering;  ///< After NAT.
+  uint32_t mark = 0;
+};
+
+/// The next packet of each flow that is `stale` meets the rules as a new one.
+Result<> forget_flows(const std::function<bool(const Flow&)>& stale);
+
+}  // namespace berth
