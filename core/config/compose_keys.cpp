@@ -9,9 +9,7 @@ namespace {
 /// Compose passes such a value on as it does an absent one.
 bool asks_for_nothing(const Yaml& node) {
   if (node.kind == Yaml::Kind::scalar) return contains(Strings{"", "false", "0", "0s"}, node.text);
-  if (node.kind == Yaml::Kind::list) return node.children.empty();
-  return std::all_of(node.children.begin(), node.children.end(),
-                     [](const Yaml& child) { return child.text.empty() && child.children.empty(); });
+  return node.children.empty();
 }
 
 }  // namespace

@@ -175,6 +175,13 @@ class Loader {
   int includes_ = 0;
 };
 
+/// With only the characters that a project's name may have.
+std::string normalised_name(const std::string& given) {
+  std::string name = lower(given);
+  std::erase_if(name, [](char character) { return !is_project_name(cat('a', character)); });
+  return name.erase(0, name.find_first_not_of("-_"));
+}
+
 /// The last `name:` in the files, or else the folder's name.
 Result<std::string> written_name(const Strings& files, Loader& loader, const Context& context) {
   std::string name;
@@ -184,7 +191,10 @@ Result<std::string> written_name(const Strings& files, Loader& loader, const Con
       Strings unset;
       const std::string written =
           BERTH_TRY(document["name"].here(interpolate(document.text_of("name"), context.variables, unset)));
-      if (!written.empty()) name = written;
+      if (written.empty()) continue;
+      if (normalised_name(written).empty())
+        return document["name"].error(quote(written), " has none of a-z and 0-9, so it cannot name a project");
+      name = written;
     }
   }
   if (!name.empty()) return name;
@@ -203,9 +213,7 @@ Result<std::string> project_name(const ComposeOptions& options, const Strings& f
       options.project.empty() && variable != context.variables.end() ? variable->second : options.project;
   if (name.empty()) {
     const std::string given = BERTH_TRY(written_name(files, loader, context));
-    name = lower(given);
-    std::erase_if(name, [](char character) { return !is_project_name(cat('a', character)); });
-    name.erase(0, name.find_first_not_of("-_"));
+    name = normalised_name(given);
     if (name.empty()) name = given;
     if (name != lower(given))
       context.warnings.push_back(

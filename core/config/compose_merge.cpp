@@ -47,6 +47,26 @@ void fold_list(Yaml& list) {
   }
 }
 
+bool same_value(const Yaml& first, const Yaml& second) {
+  if (first.kind != second.kind || first.text != second.text || first.children.size() != second.children.size())
+    return false;
+  for (size_t i = 0; i < first.children.size(); ++i) {
+    const Yaml& child = first.children[i];
+    if (!same_value(child, first.kind == Kind::map ? second[child.key] : second.children[i])) return false;
+  }
+  return true;
+}
+
+void merge_lists(Yaml& base, Yaml over) {
+  drop_resets(over);
+  std::erase_if(over.children, [&base](const Yaml& item) {
+    const auto is_item = [&item](const Yaml& old) { return same_value(old, item); };
+    return !identity(base.key, item) && std::any_of(base.children.begin(), base.children.end(), is_item);
+  });
+  std::move(over.children.begin(), over.children.end(), std::back_inserter(base.children));
+  fold_list(base);
+}
+
 }  // namespace
 
 void fold_duplicates(Yaml& service) {
@@ -74,6 +94,7 @@ void merge(Yaml& base, Yaml over, const std::string& path) {
     drop_resets(base = std::move(over));
     return;
   }
+  if (base.kind == Kind::list) return merge_lists(base, std::move(over));
   for (Yaml& child : over.children) {
     Yaml* same = member(base, child.key);
     if (child.tag == "!reset") {
@@ -85,7 +106,6 @@ void merge(Yaml& base, Yaml over, const std::string& path) {
       merge(*same, std::move(child), inner);
     }
   }
-  if (base.kind == Kind::list) fold_list(base);
 }
 
 }  // namespace berth::compose

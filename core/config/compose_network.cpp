@@ -118,7 +118,8 @@ void declare_networks(const ComposeProject& project, ProjectSpec& spec, Strings&
     // Of a bridge's options, those values that describe berth's networks too.
     const Readers options{{cat(bridge_option, "enable_icc"), reader.one_of("true 1")},
                           {cat(bridge_option, "enable_ip_masquerade"), reader.one_of("true 1")},
-                          {cat(bridge_option, "host_binding_ipv4"), reader.one_of("0.0.0.0")}};
+                          {cat(bridge_option, "host_binding_ipv4"), reader.one_of("0.0.0.0")},
+                          {"com.docker.network.enable_ipv6", reader.one_of("false 0")}};
     const auto option = [&](const Yaml& it) {
       return options.contains(it.key) ? options.at(it.key)(it) : reader.refuse(it, "berth does not support this");
     };

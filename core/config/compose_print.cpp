@@ -10,7 +10,8 @@ using Kind = Yaml::Kind;
 /// Docker Compose leaves out what is false, zero or empty, but for these.
 bool is_worth_printing(const Yaml& node, const Yaml& parent) {
   static const Strings kept = words(
-      "bind command create_host_path entrypoint init max_attempts parallelism replicas required retries scale volume");
+      "attach bind command create_host_path entrypoint init max_attempts parallelism replicas required retries scale "
+      "volume");
   static const Strings named_freely = words(
       "annotations args configs driver_opts environment labels networks options secrets services storage_opt sysctls "
       "ulimits volumes");

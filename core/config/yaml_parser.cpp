@@ -124,10 +124,8 @@ class TreeBuilder : public YAML::EventHandler {
     } else if (!parent.key) {
       if (node.kind != Yaml::Kind::scalar || contains(node.text, '\0'))
         throw YAML::ParserException(mark, "a key must be text");
-      if (const std::string_view blank = odd_blank(node.text); node.plain && !blank.empty()) {
-        throw YAML::ParserException(
-            mark, cat("this key holds a ", blank, "; replace each one with a plain space, or remove it"));
-      }
+      if (node.plain && !odd_blank(node.text).empty())
+        throw YAML::ParserException(mark, "YAML knows only plain spaces, and takes any other for part of this key");
       const auto [first, fresh] = parent.key_lines.emplace(node.text, mark.line + 1);
       if (!fresh) {
         throw YAML::ParserException(mark, cat("key ", quote(node.text), " is already set on line ", first->second));

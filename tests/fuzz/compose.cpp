@@ -36,6 +36,7 @@ void read_values(std::string_view text) {
   (void)parse_tmpfs(text);
   (void)parse_device(text);
   (void)parse_ulimit(text);
+  (void)normalise_platform(text);
   (void)split_command(text);
   (void)Endpoint::parse(text);
   if (const auto subnet = Subnet::parse(text))
@@ -79,6 +80,8 @@ Strings compose_seeds() {
         "[node.labels.a==b]}}",
         "devices: ['/dev/a:/dev/b:r'], extra_hosts: ['h=10.0.0.1'], sysctls: [a=b], dns: 10.0.0.1, networks: {default: "
         "{aliases: [x]}}",
+        "network_mode: 'service:b', pid: host, volumes_from: ['b:ro'], post_start: [{command: a b}], cpuset: 0-1",
+        "mem_limit: 9m, memswap_limit: 1g, cpu_quota: 5000, tmpfs: ['/d:size=1%,ro'], dns_opt: ['ndots:1']",
         "secrets: [{source: s, mode: 0440}], x-berth: {isolation: vm, egress: [example.test], options: {a: 1}}"})
     seeds.push_back(with_choice(
         3, cat("services:\n  b: &b {image: x}\n  a: {<<: *b, ", keys, "}\nsecrets: {s: {environment: A}}\n")));

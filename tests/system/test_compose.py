@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
+from compose import edges
 
 from harness.checks import assert_manual_lists_features, assert_one_line
 from harness.node import BERTH
@@ -14,7 +16,27 @@ from harness.projects import service
 
 OURS = Path(__file__).parent / "compose"
 # Other people's files, which the repository does not carry.
-PUBLIC = Path(os.environ.get("BERTH_COMPOSE_CORPUS", SOURCE.parent / "shared/compose"))
+SHARED = next((up / "shared" for up in SOURCE.parents if (up / "shared/compose").is_dir()), SOURCE.parent / "shared")
+PUBLIC = Path(os.environ.get("BERTH_COMPOSE_CORPUS", SHARED / "compose"))
+# The edges at which berth reads a file that Docker Compose refuses.
+LENIENT = {
+    "finding: override with no services",
+    "finding: name of nothing",
+    "finding: optional and absent",
+    "merging: null test",
+    "including: its config",
+    "interpolating: a default over two lines",
+    "value: .inf",
+    "keys: volumes:",
+}
+# Those at which Docker Compose loses or mangles what the file says, each with a service's environment in berth.
+FAITHFUL = {
+    "merging: reset a variable of a list": ("a", {"B": "2"}),
+    "including: its map of variables": ("p", {"U": "1"}),
+    "interpolating: ${S:-{{a}}}": ("a", {"V": "s"}),
+    "value: 2026-01-31": ("a", {"V": "2026-01-31"}),
+    "env file: A=1\nS": ("a", {"A": "1", "S": "s"}),
+}
 
 
 def config(folder, *flags, project=("-p", "x"), **env):
@@ -44,6 +66,64 @@ def test_public_files_read_as_in_docker_compose():
     assert cases
     for case in cases:
         assert reading(case)["services"] == json.loads((case / "expected.json").read_text()), case.name
+
+
+@pytest.mark.parametrize("group", sorted({name.split(":")[0] for name in edges.CASES}))
+def test_edge_cases_read_as_in_docker_compose(folder, group):
+    recorded = json.loads(edges.RECORD.read_text())
+    assert recorded.keys() == edges.CASES.keys(), "record edges.json again"
+    for number, (name, case) in enumerate(edges.CASES.items()):
+        if not name.startswith(group):
+            continue
+        done, ours = case.run(folder / str(number), [BERTH, "config", "--json", *case.flags])
+        if name in LENIENT:
+            assert (recorded[name], done.returncode) == (None, 0), name
+        elif name in FAITHFUL:
+            which, environment = FAITHFUL[name]
+            assert ours["services"][which]["environment"] == environment, name
+        else:
+            assert ours == recorded[name], (name, done.stderr)
+        if ours is None and group != "finding":
+            assert re.match(r"berth: \S+:\d+:\d+: .*\n$", done.stderr), (name, done.stderr)
+
+
+@pytest.mark.parametrize(
+    ("case", "warning"),
+    [
+        (edges.env_file("\nPASSWORD=p4$sw0rd"), "e: line 2: PASSWORD: a $ begins a variable that is not set"),
+        (edges.one(files={".env": "PASSWORD=p4$sw0rd"}), ".env: line 1: PASSWORD: a $ begins"),
+        (edges.env_file("URL=${HOST}/x"), "e: line 1: URL: the variable HOST is not set"),
+        (edges.command("migrate && serve"), "compose.yaml:2:26: command: no shell runs this"),
+        (edges.one("volumes: ['./a:/a:readonly']"), '"readonly" is not an option for a volume'),
+        (
+            edges.one("secrets: [{source: s, mode: 440}]", "secrets: {s: {file: s}}"),
+            "440 is decimal, and so means 0670",
+        ),
+        (edges.FINDING["yml before yaml"], "docker-compose.yml and docker-compose.yaml; only the first is read"),
+        (edges.FINDING["through a link"], 'named after the link "link"'),
+    ],
+)
+def test_a_surprising_rule_of_docker_compose_is_kept_and_warned_of(folder, case, warning):
+    done, _ = case.run(folder, [BERTH, "config", "--json"])
+    assert (done.returncode, done.stderr.count("\n")) == (0, 1), done.stderr
+    assert warning in done.stderr
+    assert "sw0rd" not in done.stderr
+
+
+def test_one_refusal_lists_every_unsupported_key(folder):
+    (folder / "compose.yaml").write_text(
+        "services:\n  a:\n    image: i\n    cgroup_parent: x\n    deploy: {mode: global}\n  b:\n    build: .\n"
+        "networks:\n  default:\n    enable_ipv6: true\n"
+    )
+    command = [BERTH, "-H", f"unix://{folder}/absent.sock", "apply", "-f", "compose.yaml"]
+    done = subprocess.run(command, cwd=folder, env={}, capture_output=True, text=True)
+    assert done.returncode != 0
+    assert done.stderr.splitlines() == [
+        'berth: compose.yaml:10:5: network "default": enable_ipv6: berth does not support this',
+        'berth: compose.yaml:4:5: service "a": cgroup_parent: berth does not support this',
+        'berth: compose.yaml:5:14: service "a": mode: "global" is not supported; use replicated',
+        'berth: compose.yaml:7:5: service "b": build: berth does not build images; build it, and name it as image',
+    ]
 
 
 def test_the_resolved_file_reads_back_the_same(folder):
@@ -96,7 +176,11 @@ def test_a_number_that_yaml_changes_is_warned_of_without_showing_it(folder):
         ("depends_on: [db]", "depend on each other: db -> db"),
         ("depends_on: [other]", 'depends on "other"'),
         ("env_file: absent.env", "absent.env: No such file"),
-        ("extends: db", "circle"),
+        ("extends: db", "in a circle: db -> db"),
+        ("environment: [MODE = production]", 'compose.yaml:4:19: service "db": the name "MODE " ends with a space'),
+        ("\u00a0\u00a0user: x", "replace the no-break space"),
+        ("environment:\n      - A: b", 'quote an entry that holds ": "'),
+        ("healthcheck:\n      test:\u00a0x", "replace each no-break space here"),
     ],
 )
 def test_an_invalid_file_is_one_line(folder, text, message):

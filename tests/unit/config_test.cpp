@@ -18,6 +18,14 @@ TEST(NodeFile, NoComputeSectionDiffersFromAnEmptyOne) {
 
 TEST(NodeFile, PathsAreRelativeToTheFile) { EXPECT_EQ(ok(config("data_dir: ../data/")).data_dir, "/etc/data"); }
 
+TEST(NodeFile, TheSocketMayBeWrittenAsClientsNameIt) {
+  EXPECT_EQ(ok(config("api: {socket: 'unix:///run/n.sock'}")).socket, "/run/n.sock");
+}
+
+TEST(NodeFile, ALargeNumberWithNoUnitIsBytes) {
+  EXPECT_EQ(ok(config("compute: {capacity: {memory: 1073741824}}")).compute->capacity.memory_bytes, 1 << 30);
+}
+
 TEST(NodeFile, EachMistakeHasItsLineColumnAndRemedy) {
   for (const auto& [text, message] : StringMap{
            {"compute:\n  alow: [a]", R"(f.yaml:2:3: unknown key "alow" (did you mean "allow"?))"},
@@ -29,6 +37,15 @@ TEST(NodeFile, EachMistakeHasItsLineColumnAndRemedy) {
            {"data_dir: a\n\ndata_dir: b", R"(f.yaml:3:1: key "data_dir" is already set on line 1)"},
            {"images: {registries: {a: {mirrors: [host]}}}", "is not a URL"},
            {"api: {}\n---\napi: {}", "only one document"},
+           {"data_dir: ~/berth", R"(f.yaml:1:11: data_dir: "~/berth": ~ and variables are not expanded)"},
+           {"compute: {plugin_dirs: ['${HOME}/lib']}", "variables are not expanded"},
+           {"api: {tls: {cert: 'file:///c.pem'}}", "is not a path on this machine"},
+           {"api: {socket: 'tcp://127.0.0.1:1'}", "set api.listen"},
+           {"api: {socket: /run/berth/}", "is a folder"},
+           {"compute: {capacity: {memory: 2048}}", "f.yaml:1:30: memory: 2048 with no unit is 2.0 KiB; add one"},
+           {"images: {max_layer_size: 10}", "with no unit"},
+           {"jobs: {untrusted: {disk: 512}}", "with no unit"},
+           {"compute:\n\u00A0\u00A0dns: no", "no-break space"},
            {"api: [", "f.yaml:1:"},
            {"# caf\xE9", "line 1 is not UTF-8"},
            {"- a", "expected keys and values"},

@@ -30,6 +30,33 @@ TEST(Variables, AMistakeGivesItsLineAndNotItsValue) {
   EXPECT_FALSE(fails_with(read, "hunter2"));
 }
 
+TEST(Variables, LaterFilesSeeEarlierOnesButTheOutsideWins) {
+  EXPECT_EQ(ok(parse_env_file("B=$A$O\nA=2\nO=mine\nC=$A$O", {{"O", "o"}}, {{"A", "1"}})),
+            (StringMap{{"A", "2"}, {"B", "1o"}, {"C", "2o"}, {"O", "mine"}}));
+}
+
+TEST(Variables, AnyTextGivesValuesOrAnErrorWithItsLine) {
+  Dice dice;
+  for (int round = 0; round < 10'000; ++round) {
+    const std::string text =
+        dice.text({"A", "=", "$", "{", "}", ":-", " ", "\u00A0", "\"", "'", "\\", "0", "1", "#", "\n"}, 12);
+    const auto read = parse_env_file(text, {});
+    EXPECT_TRUE(read || read.error().message.starts_with("line ")) << text;
+  }
+}
+
+TEST(Commands, NothingAfterAnOperatorIsKept) {
+  Dice dice;
+  for (int round = 0; round < 10'000; ++round) {
+    const std::string text = dice.text({"a", "2", " ", "\"", "'", "\\", "`", "$(", ")", ";", ">"}, 8);
+    const auto alone = split_command(text);
+    if (!alone) continue;
+    const SplitCommand longer = ok(split_command(text + " && 'b"));
+    EXPECT_EQ(longer.words, alone->words) << text;
+    EXPECT_NE(longer.cut_at, '\0') << text;
+  }
+}
+
 TEST(Variables, AFileCannotDoubleItselfWithoutEnd) {
   std::string text = "A=x\n";
   for (int line = 0; line < 64; ++line) text += "A=$A$A\n";
