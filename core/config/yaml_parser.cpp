@@ -33,12 +33,17 @@ std::string mend_escapes(const std::string& value) {
 
 class TreeBuilder : public YAML::EventHandler {
  public:
-  explicit TreeBuilder(const std::string& file) : file_(std::make_shared<std::string>(file)) {}
+  TreeBuilder(std::string_view text, const std::string& file)
+      : text_(text), file_(std::make_shared<std::string>(file)) {}
 
   [[nodiscard]] Place place_of(const YAML::Mark& mark) const { return {file_, mark.line + 1, mark.column + 1}; }
   std::vector<Yaml> take() { return std::move(documents_); }
 
-  void OnDocumentStart(const YAML::Mark& /*mark*/) override {}
+  // yaml-cpp also begins a document wherever the one before cannot go on.
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (!documents_.empty() && !text_.substr(std::min<size_t>(mark.pos, text_.size())).starts_with("---"))
+      throw YAML::ParserException(mark, "this does not continue what is above it; check the indentation");
+  }
   void OnDocumentEnd() override { anchors_.clear(); }
 
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
@@ -114,6 +119,7 @@ class TreeBuilder : public YAML::EventHandler {
 
   void attach(Yaml node, const YAML::Mark& mark) {
     if (open_.empty()) {
+      if (node.kind == Yaml::Kind::scalar) throw YAML::ParserException(mark, "expected keys and values");
       if (node.kind != Yaml::Kind::null) documents_.push_back(std::move(node));
     } else if (Open& parent = open_.back(); parent.node.children.size() == max_children) {
       const bool list = parent.node.kind == Yaml::Kind::list;
@@ -151,6 +157,7 @@ class TreeBuilder : public YAML::EventHandler {
     parent.node.children.push_back(std::move(value));
   }
 
+  std::string_view text_;
   std::shared_ptr<const std::string> file_;
   std::vector<Yaml> documents_;
   std::vector<Open> open_;
@@ -179,7 +186,7 @@ std::string likely_cause(const std::string& text, int line_number) {
 
 Result<std::vector<Yaml>> Yaml::parse_all(const std::string& text, const std::string& file_name) {
   constexpr int max_documents = 1000;  // yaml-cpp reports empty documents for ever on some stray punctuation.
-  TreeBuilder builder(file_name);
+  TreeBuilder builder(text, file_name);
   try {
     std::istringstream stream(text);
     YAML::Parser parser(stream);

@@ -125,6 +125,8 @@ FINDING = {
     "two documents": text(f"{a('user: x, dns: [1.1.1.1]')}---\nservices: {{a: {{user: y, dns: [2.2.2.2]}}}}\n"),
     "name in a later document": text(f"{user('x')}\n---\nname: two\n"),
     "marked document": text(f"---\n{user('x')}\n...\n"),
+    "an indented first line": text(f"  name: x\n{user('x')}"),
+    "documents with comments": text(f"# caf\u00e9\n{user('x')}\n...\n# more\n--- # two\n{user('y')}\n"),
     "only a name": text("name: x\n"),
     "empty": text(""),
     "a list": text("- a\n"),
