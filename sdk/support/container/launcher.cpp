@@ -58,14 +58,29 @@ Result<> set_oom_score(int adjustment) {
   return invalid("oom_score_adj of ", adjustment, " needs the capability SYS_RESOURCE, which berthd lacks");
 }
 
+/// Mounts it on the plan's folder, and returns the mounts that are to go on top.
+Result<DetachedMounts> mount_image(const Plan& plan) {
+  DetachedMounts binds = BERTH_TRY(clone_binds(plan.start));
+  if (plan.lasting_folder.empty()) {
+    BERTH_TRY(mount_overlay(plan.folder, plan.layers));
+    return prepare_mounts(plan, std::move(binds), true);
+  }
+  // As on Docker, only a container's first start fills its volumes. A later one would undo a change to an empty one.
+  constexpr const char* seeded_mark = "seeded";
+  const Fd lasting = BERTH_TRY(open_file(plan.lasting_folder, O_PATH | O_DIRECTORY));
+  const bool seed = ::faccessat(lasting.get(), seeded_mark, F_OK, 0) != 0;
+  BERTH_TRY(mount_lasting_overlay(plan.folder, plan.layers, plan.lasting_folder));
+  DetachedMounts mounts = BERTH_TRY(prepare_mounts(plan, std::move(binds), seed));
+  if (seed && ::mknodat(lasting.get(), seeded_mark, S_IFREG | 0600, 0) != 0)
+    return cannot("write to ", plan.lasting_folder);
+  return mounts;
+}
+
 /// Returns the new root.
 Result<Fd> build_container(const Plan& plan) {
   BERTH_TRY(share_namespaces(plan));
   BERTH_TRY(set_names(plan.start));
-  DetachedMounts binds = BERTH_TRY(clone_binds(plan.start));
-  BERTH_TRY(plan.lasting_folder.empty() ? mount_overlay(plan.folder, plan.layers)
-                                        : mount_lasting_overlay(plan.folder, plan.layers, plan.lasting_folder));
-  const auto mounts = BERTH_TRY(prepare_mounts(plan, std::move(binds)));
+  const DetachedMounts mounts = BERTH_TRY(mount_image(plan));
   Fd root = BERTH_TRY(enter_root(plan.folder));
   BERTH_TRY(write_name_files(root.get(), plan.start));
   BERTH_TRY(add_container_files(root.get()));

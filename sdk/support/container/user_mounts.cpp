@@ -63,14 +63,15 @@ Result<Fd> make_tmpfs(const Tmpfs& tmpfs, uint32_t usual_mode) {
   return mount;
 }
 
-Result<Fd> clone_volume(const VolumeMount& volume, const std::string& folder, const std::string& image_root) {
+Result<Fd> clone_volume(const VolumeMount& volume, const std::string& folder, const std::string& image_root,
+                        bool seed) {
   const std::string content = cat(folder, '/', volume_content);
   if (volume.subpath.empty()) {
-    if (!volume.no_copy) BERTH_TRY(seed_volume(folder, image_root, volume.target));
+    if (seed) BERTH_TRY(seed_volume(folder, image_root, volume.target));
     return clone_path(content, volume.read_only);
   }
   const Fd part = BERTH_TRY(open_subpath(BERTH_TRY(open_file(content, O_PATH | O_DIRECTORY)).get(), volume.subpath));
-  if (!volume.no_copy) BERTH_TRY(seed_folder(path_through(part.get()), image_root, volume.target));
+  if (seed) BERTH_TRY(seed_folder(path_through(part.get()), image_root, volume.target));
   return clone_tree(part.get(), volume.subpath, volume.read_only);
 }
 
@@ -166,18 +167,19 @@ Result<DetachedMounts> clone_binds(const Sandbox& sandbox) {
   return mounts;
 }
 
-Result<DetachedMounts> prepare_mounts(const Plan& plan, DetachedMounts binds) {
+Result<DetachedMounts> prepare_mounts(const Plan& plan, DetachedMounts binds, bool seed) {
   const Sandbox& sandbox = plan.start;
   DetachedMounts mounts = std::move(binds);
   for (const auto* each : {&sandbox.binds, &sandbox.read_only_binds}) {
     for (const Bind& bind : *each) {
-      if (bind.seed) BERTH_TRY(seed_folder(bind.source, plan.folder, bind.target).within(printable(bind.source)));
+      if (seed && bind.seed)
+        BERTH_TRY(seed_folder(bind.source, plan.folder, bind.target).within(printable(bind.source)));
     }
   }
   for (const Tmpfs& tmpfs : sandbox.tmpfs) mounts.push_back({{}, cat('/', clean_path(tmpfs.target)), &tmpfs});
   for (size_t i = 0; i < sandbox.volumes.size(); ++i) {
     const VolumeMount& volume = sandbox.volumes[i];
-    auto clone = clone_volume(volume, plan.volume_folders.at(i), plan.folder);
+    auto clone = clone_volume(volume, plan.volume_folders.at(i), plan.folder, seed && !volume.no_copy);
     BERTH_TRY(add(mounts, std::move(clone).within("volume ", volume.name), volume.target));
   }
   for (const PlacedFile& file : sandbox.files) {

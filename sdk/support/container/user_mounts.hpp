@@ -15,7 +15,8 @@ using DetachedMounts = std::vector<DetachedMount>;
 /// Call it while this process's mounts are still peers of the node's, or nothing could propagate.
 Result<DetachedMounts> clone_binds(const Sandbox& sandbox);
 /// Adds the other kinds, and gives the order in which to attach them. The image must be mounted on the plan's folder.
-Result<DetachedMounts> prepare_mounts(const Plan& plan, DetachedMounts binds);
+/// Empty volumes are filled from it only if `seed` is set.
+Result<DetachedMounts> prepare_mounts(const Plan& plan, DetachedMounts binds, bool seed);
 Result<> attach_mounts(int root, const DetachedMounts& mounts);
 
 }  // namespace berth::container
