@@ -77,8 +77,16 @@ paths:
               properties:
                 services: {type: object, additionalProperties: {$ref: "#/components/schemas/Spec"}}
                 inactive: {type: array, items: {type: string}}
+                networks: {type: object, additionalProperties: {$ref: "#/components/schemas/Network"}}
+                volumes: {type: object, additionalProperties: {$ref: "#/components/schemas/Volume"}}
       responses: *object
-    delete: {summary: "Removes its services, and keeps its volumes", x-access: write, responses: *done}
+    delete:
+      summary: >
+        Removes its services, and the networks that it made and nobody else is on. With volumes, it also deletes the project's own
+        volumes, and answers 200 with {removed, in_use}. A body {volumes: [FULL NAME]} limits that to these and the anonymous ones.
+      x-access: write
+      parameters: [{name: volumes, in: query, schema: {type: boolean}}]
+      responses: *done
   /api/compute:
     get: {summary: Services, x-access: read, responses: *services}
   /api/compute/{name}:
@@ -132,12 +140,28 @@ paths:
   /api/compute/maintenance/restart:
     post: {summary: "Takes {project, workload, replica}", x-access: admin, responses: *done}
   /api/compute/volumes:
-    get: {summary: Volumes, x-access: admin, responses: *array}
+    get: {summary: "Volumes: project, name, full_name, backend, device, node, bytes, labels, users, in_use and mounted", x-access: admin, responses: *array}
+    post:
+      summary: Makes a volume, unless it exists. Without a project it belongs to none.
+      x-access: admin
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Volume"}}}}
+      responses: *created
   /api/compute/volumes/{name}:
     parameters: *name
     get: {summary: Exports it as a tar, x-access: admin, parameters: [*node], responses: *stream}
     put: {summary: Imports a tar, x-access: admin, parameters: [*node, {name: backend, in: query, schema: {type: string}}], requestBody: *tar, responses: *done}
     delete: {summary: Deletes it. 409 if it is in use., x-access: admin, parameters: [*node, *force], responses: *done}
+
+  /api/networks:
+    get: {summary: "Networks: project, name, full_name, internal, labels, users and in_use", x-access: read, responses: *array}
+    post:
+      summary: Makes a network. Without a project it belongs to none. 409 if it exists.
+      x-access: admin
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Network"}}}}
+      responses: *created
+  /api/networks/{name}:
+    parameters: *name
+    delete: {summary: Removes it. 409 if a service is on it., x-access: admin, responses: *done}
 
   /api/instances/{name}:
     parameters: *name
@@ -219,6 +243,21 @@ components:
         entrypoint: {type: array, items: {type: string}}
         command: {type: array, items: {type: string}}
         env: {type: object, additionalProperties: {type: string}}
+    Network:
+      type: object
+      properties:
+        name: {type: string}
+        external: {type: boolean, description: Only in a project.}
+        labels: {type: object, additionalProperties: {type: string}}
+        internal: {type: boolean}
+    Volume:
+      type: object
+      properties:
+        name: {type: string}
+        external: {type: boolean, description: Only in a project.}
+        labels: {type: object, additionalProperties: {type: string}}
+        device: {type: string, description: A folder of the node's that holds it.}
+        read_only: {type: boolean, description: Of such a folder.}
     Service:
       type: object
       properties:

@@ -7,6 +7,7 @@
 #include "core/node/job_feed.hpp"
 #include "core/node/revision.hpp"
 #include "core/node/volumes.hpp"
+#include "core/trust/audit_chain.hpp"
 
 namespace berth {
 
@@ -54,15 +55,24 @@ class Daemon {
   /// The reply has already begun.
   virtual Result<> send_job_log(Exchange& exchange, JobFeed& feed) = 0;
 
+  using CatalogEdit = std::function<Result<>(Catalog&, const ServiceRecords&)>;
+  /// Stores what `edit` changes, if anything, and then a controller audits `event` unless that has no name.
+  virtual Result<> with_catalog(const AuditEvent& event, const CatalogEdit& edit) = 0;
+  /// What backends hold. An empty node means all.
+  virtual Result<std::vector<VolumeStatus>> held_volumes(const std::string& project, const std::string& node,
+                                                         bool sizes) = 0;
+  /// Of every project. A controller does not ask its nodes.
+  virtual Result<Strings> held_volume_keys() = 0;
+  virtual Result<> remove_volume(const VolumeStatus& volume, bool force) = 0;
+  /// From the request's body. A volume that no backend holds yet has no backend or node.
+  virtual Result<> import_volume(Exchange& exchange, const VolumeStatus& volume) = 0;
+
   // These answer the request themselves.
   virtual Result<> serve_logs(Exchange& exchange) = 0;
   virtual Result<> serve_exec(Exchange& exchange) = 0;
   virtual Result<> serve_attach(Exchange& exchange) = 0;
   virtual Result<> serve_stats(Exchange& exchange) = 0;
-  virtual Result<> serve_volumes(Exchange& exchange) = 0;
-  virtual Result<> serve_volume_removal(Exchange& exchange) = 0;
-  virtual Result<> serve_volume_import(Exchange& exchange) = 0;
-  virtual Result<> serve_volume_export(Exchange& exchange) = 0;
+  virtual Result<> serve_volume_export(Exchange& exchange, const VolumeStatus& volume) = 0;
 };
 
 }  // namespace berth

@@ -1,9 +1,10 @@
 #include "core/api/node/log_stream.hpp"
-#include "core/api/routes.hpp"
+#include "core/api/resource_routes.hpp"
 #include "core/model/frames.hpp"
 #include "core/model/identity.hpp"
 #include "core/model/requests.hpp"
 #include "core/model/units.hpp"
+#include "core/node/resolution.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -21,6 +22,7 @@ Result<> submit(Daemon& daemon, Exchange& exchange) {
   const bool wait = BERTH_TRY(exchange.flag("wait"));
   const std::string project = exchange.project_or_default();
   auto spec = BERTH_TRY(exchange.body_as<JobSpec>());
+  BERTH_TRY(check_unresolved(spec));
   BERTH_TRY(validate(spec));
   if (!is_project_name(project)) return invalid(quote(project), " is not a project name: use a-z, 0-9, - and _");
   if (const auto image = daemon.images().find(spec.image); !image && image.error().status == Status::invalid)
@@ -28,6 +30,7 @@ Result<> submit(Daemon& daemon, Exchange& exchange) {
   if (const auto reach = reach_beyond_project(spec); reach && exchange.caller.scope == Scope::project) {
     return exchange.forbid("a project's token cannot ask for " + *reach);
   }
+  BERTH_TRY(resolve_job(daemon, spec, exchange.parameter("project"), exchange.caller));
   const Feed feed = BERTH_TRY(new_feed());
   const auto [job, attend] = BERTH_TRY(daemon.submit(project, std::move(spec), exchange.wants_frames(), feed));
   if (!exchange.wants_frames()) {

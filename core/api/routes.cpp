@@ -1,5 +1,7 @@
 #include "core/api/routes.hpp"
 
+#include "core/api/resource_routes.hpp"
+
 namespace berth {
 namespace {
 
@@ -57,8 +59,9 @@ HttpRoutes daemon_routes(Daemon& daemon, Tokens& tokens, Controller* controller)
                     {"GET", "/api/backends", Access::read, {}, on(daemon, backends)},
                     {"GET", "/api/nodes", Access::read_node, {}, on(daemon, nodes)},
                     {"GET", "/api/events", Access::read, {}, on(daemon, events)}};
-  for (const HttpRoutes& more : {job_routes(daemon), image_routes(daemon), service_routes(daemon), token_routes(tokens),
-                                 cluster_routes(controller)}) {
+  for (const HttpRoutes& more :
+       {job_routes(daemon), image_routes(daemon), volume_routes(daemon), network_routes(daemon), service_routes(daemon),
+        token_routes(tokens), cluster_routes(controller)}) {
     routes.insert(routes.end(), more.begin(), more.end());
   }
   return routes;

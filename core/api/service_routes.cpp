@@ -1,4 +1,4 @@
-#include "core/api/routes.hpp"
+#include "core/api/resource_routes.hpp"
 #include "core/store/disk.hpp"
 #include "support/text.hpp"
 
@@ -73,20 +73,23 @@ Result<> show_project(Daemon& daemon, Exchange& exchange) {
       }))));
 }
 
-/// Answers when their instances have ended. With no name it takes the whole project.
+/// Returns when their instances have ended. With no name it takes the whole project.
 Result<> remove(Daemon& daemon, Exchange& exchange, const std::string& project, const std::string& name) {
   const Strings keys = BERTH_TRY(daemon.begin_removal(project, name));
   for (auto pause = 2ms; !BERTH_TRY(daemon.are_removed(keys));) BERTH_TRY(wait_a_little(exchange, pause));
   daemon.let_removals_finish();
-  return exchange.reply_empty();
+  return {};
 }
 
 Result<> remove_service(Daemon& daemon, Exchange& exchange) {
   const ServiceRecord record = BERTH_TRY(daemon.find_service(exchange.parameter("project"), exchange.subject));
-  return remove(daemon, exchange, record.project, record.name);
+  BERTH_TRY(remove(daemon, exchange, record.project, record.name));
+  return exchange.reply_empty();
 }
 
-Result<> remove_project(Daemon& daemon, Exchange& exchange) { return remove(daemon, exchange, exchange.subject, {}); }
+Result<> remove_project(Daemon& daemon, Exchange& exchange) {
+  return take_down(daemon, exchange, [&] { return remove(daemon, exchange, exchange.subject, {}); });
+}
 
 /// Answers when the replicas have stopped, or have been started or found unable to.
 Result<> carry_out(Daemon& daemon, Exchange& exchange, Command what, const RestartRequest& request) {
@@ -180,35 +183,29 @@ auto in_own_project(Daemon& daemon, Result<> (*handler)(Daemon&, Exchange&)) {
 }  // namespace
 
 HttpRoutes service_routes(Daemon& daemon) {
-  // Volumes come before services, whose names would match theirs.
-  return {
-      {"GET", "/api/compute/volumes", Access::admin, {}, on(daemon, &Daemon::serve_volumes)},
-      {"GET", "/api/compute/volumes/*", Access::admin, {"node"}, on(daemon, &Daemon::serve_volume_export)},
-      {"PUT", "/api/compute/volumes/*", Access::admin, {"backend", "node"}, on(daemon, &Daemon::serve_volume_import)},
-      {"DELETE", "/api/compute/volumes/*", Access::admin, {"force", "node"}, on(daemon, &Daemon::serve_volume_removal)},
-      {"GET", "/api/instances/*", Access::read, {}, on(daemon, instance_status)},
-      {"POST", "/api/instances/*/start", Access::write, {}, on(daemon, instance_command<Command::start>)},
-      {"POST", "/api/instances/*/stop", Access::write, {}, on(daemon, instance_command<Command::stop>)},
-      {"POST", "/api/instances/*/unload", Access::write, {}, on(daemon, instance_command<Command::unload>)},
-      {"POST", "/api/compute/maintenance/restart", Access::admin, {}, on(daemon, maintenance_restart)},
-      {"GET", "/api/compute", Access::read, {}, on(daemon, list_services)},
-      {"GET",
-       "/api/compute/*/logs",
-       Access::read,
-       {"follow", "tail", "since_ms", "replica"},
-       on(daemon, &Daemon::serve_logs)},
-      {"POST", "/api/compute/*/stop", Access::write, {"replica"}, on(daemon, command<Command::stop>)},
-      {"POST", "/api/compute/*/start", Access::write, {"replica"}, on(daemon, command<Command::start>)},
-      {"POST", "/api/compute/*/restart", Access::write, {"replica"}, on(daemon, command<Command::restart>)},
-      {"POST", "/api/compute/*/exec", Access::write, {"replica"}, on(daemon, &Daemon::serve_exec)},
-      {"POST", "/api/compute/*/attach", Access::write, {"replica", "stdin"}, on(daemon, &Daemon::serve_attach)},
-      {"GET", "/api/compute/*/stats", Access::read, {}, on(daemon, &Daemon::serve_stats)},
-      {"GET", "/api/compute/*", Access::read, {"wait"}, on(daemon, show_service)},
-      {"PUT", "/api/compute/*", Access::write, {"dry_run"}, on(daemon, put_service)},
-      {"DELETE", "/api/compute/*", Access::write, {}, on(daemon, remove_service)},
-      {"GET", "/api/projects/*", Access::read, {"wait"}, in_own_project(daemon, show_project)},
-      {"PUT", "/api/projects/*", Access::write, {"dry_run", "remove_orphans"}, in_own_project(daemon, put_project)},
-      {"DELETE", "/api/projects/*", Access::write, {}, in_own_project(daemon, remove_project)}};
+  return {{"GET", "/api/instances/*", Access::read, {}, on(daemon, instance_status)},
+          {"POST", "/api/instances/*/start", Access::write, {}, on(daemon, instance_command<Command::start>)},
+          {"POST", "/api/instances/*/stop", Access::write, {}, on(daemon, instance_command<Command::stop>)},
+          {"POST", "/api/instances/*/unload", Access::write, {}, on(daemon, instance_command<Command::unload>)},
+          {"POST", "/api/compute/maintenance/restart", Access::admin, {}, on(daemon, maintenance_restart)},
+          {"GET", "/api/compute", Access::read, {}, on(daemon, list_services)},
+          {"GET",
+           "/api/compute/*/logs",
+           Access::read,
+           {"follow", "tail", "since_ms", "replica"},
+           on(daemon, &Daemon::serve_logs)},
+          {"POST", "/api/compute/*/stop", Access::write, {"replica"}, on(daemon, command<Command::stop>)},
+          {"POST", "/api/compute/*/start", Access::write, {"replica"}, on(daemon, command<Command::start>)},
+          {"POST", "/api/compute/*/restart", Access::write, {"replica"}, on(daemon, command<Command::restart>)},
+          {"POST", "/api/compute/*/exec", Access::write, {"replica"}, on(daemon, &Daemon::serve_exec)},
+          {"POST", "/api/compute/*/attach", Access::write, {"replica", "stdin"}, on(daemon, &Daemon::serve_attach)},
+          {"GET", "/api/compute/*/stats", Access::read, {}, on(daemon, &Daemon::serve_stats)},
+          {"GET", "/api/compute/*", Access::read, {"wait"}, on(daemon, show_service)},
+          {"PUT", "/api/compute/*", Access::write, {"dry_run"}, on(daemon, put_service)},
+          {"DELETE", "/api/compute/*", Access::write, {}, on(daemon, remove_service)},
+          {"GET", "/api/projects/*", Access::read, {"wait"}, in_own_project(daemon, show_project)},
+          {"PUT", "/api/projects/*", Access::write, {"dry_run", "remove_orphans"}, in_own_project(daemon, put_project)},
+          {"DELETE", "/api/projects/*", Access::write, {"volumes"}, in_own_project(daemon, remove_project)}};
 }
 
 }  // namespace berth

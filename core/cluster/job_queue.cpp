@@ -232,7 +232,7 @@ bool JobQueue::fill_request(const Placement& placement, PlaceRequest& request) {
   spec.backend = placement.backend;
   request.attach = attention_[pending->id].attach;
   spec.open_stdin = spec.open_stdin && request.attach;
-  request.features = features_needed(request_from(spec));
+  request.features = node_features_needed(spec);
   return true;
 }
 

@@ -98,14 +98,6 @@ Order order_for(const ClusterState& state, const std::string& kind, const std::s
   return order;
 }
 
-Strings named_volumes(const std::string& project, const WorkloadSpec& spec) {
-  Strings names;
-  for (const VolumeMount& volume : spec.volumes) {
-    if (!volume.name.empty()) names.push_back(cat(project, '/', volume.name));
-  }
-  return names;
-}
-
 Strings holders_of(const ClusterState& state, const Strings& volumes) {
   if (volumes.empty()) return Strings{};
   std::set<std::string> used;

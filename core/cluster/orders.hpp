@@ -10,9 +10,6 @@ namespace berth {
 Order order_for(const ClusterState& state, const std::string& kind, const std::string& project,
                 const WorkloadSpec& spec, const Siting& siting, const std::string& digest);
 
-/// PROJECT/NAME of each volume that it names.
-Strings named_volumes(const std::string& project, const WorkloadSpec& spec);
-
 /// The nodes that have any of these volumes. A name that ends in @ stands for all that begin with it.
 Strings holders_of(const ClusterState& state, const Strings& volumes);
 /// The same, for placing work. Where several nodes have one, a pin or an earlier placement must say which is meant.

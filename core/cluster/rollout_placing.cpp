@@ -6,12 +6,11 @@ namespace berth {
 namespace {
 
 /// The volumes of every service that a chain of shared volumes ties to these, and any node that one is pinned to.
-std::pair<Strings, std::string> companions_of(const ClusterState& state, const std::string& project, Strings volumes) {
+std::pair<Strings, std::string> companions_of(const ClusterState& state, Strings volumes) {
   std::string pin;
   for (size_t index = 0; index < volumes.size(); ++index) {
     for (const auto& [key, other] : state.services.all()) {
-      const Strings theirs =
-          other.project == project && !other.removing ? named_volumes(project, other.current.spec) : Strings{};
+      const Strings theirs = other.removing ? Strings{} : named_volumes(other.project, other.current.spec);
       if (!contains(theirs, volumes[index])) continue;
       if (pin.empty()) pin = other.policy.siting.node;
       std::copy_if(theirs.begin(), theirs.end(), std::back_inserter(volumes),
@@ -47,7 +46,7 @@ Result<Order> Rollouts::order_for(const ServiceRecord& record, const Version& ve
   order.ports = record.policy.ports;
   order.max_per_node = record.policy.max_per_node;
   const Strings shared = named_volumes(record.project, version.spec);
-  const auto [tied, pin] = companions_of(state_, record.project, shared);
+  const auto [tied, pin] = companions_of(state_, shared);
   if (order.siting.node.empty() && !order.has_bind) order.siting.node = pin;
   order.together = !shared.empty();
   order.homes = BERTH_TRY(homes_of(state_, placement_for(record, version, replica).volumes, order.siting));

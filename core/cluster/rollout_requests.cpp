@@ -1,4 +1,5 @@
 // Rollouts: what users ask for.
+#include "core/cluster/cluster_catalog.hpp"
 #include "core/cluster/rollouts.hpp"
 #include "core/node/launches.hpp"
 #include "support/text.hpp"
@@ -125,10 +126,6 @@ Result<> Rollouts::revise(const Deployment& deployment, const std::string& name,
 // Refuses what no node could ever take. What only has to wait is accepted, and `ps` says why it does.
 Result<> Rollouts::try_out(const Deployment& deployment, const std::string& name, DeploymentReport& report) {
   const ServiceRecord& record = state_.services.at(cat(deployment.project, '/', name));
-  for (const std::string& volume : record.policy.external_volumes) {
-    if (holders_of(state_, {cat(record.project, '/', volume)}).empty())
-      return invalid("the external volume ", volume, " is on no node; make it with `berth volume import`");
-  }
   Order order = BERTH_TRY(order_for(record, record.current, 1));
   order.replicas.resize(record.policy.replicas > 0 ? 1 : 0);
   // Signatures come after the pull.
@@ -143,12 +140,16 @@ Result<> Rollouts::try_out(const Deployment& deployment, const std::string& name
   return {};
 }
 
-Result<DeploymentReport> Rollouts::deploy(const Deployment& deployment, const ServiceImages& images) {
-  BERTH_TRY(validate(deployment));
-  DeploymentReport report;
+Result<DeploymentReport> Rollouts::deploy(const Deployment& asked, const ServiceImages& images) {
+  BERTH_TRY(validate(asked));
+  const auto resolution = resolve_resources(asked, inventory_of(state_));
+  if (!resolution) return asked.dry_run ? resolution.error() : state_.refuse(asked.project, {}, resolution.error());
+  const Deployment& deployment = resolution->deployment;
+  DeploymentReport report{.warnings = resolution->warnings};
   const Error only_trying = fail(Status::cancelled, "a dry run");
   std::optional<Error> refusal;
   const auto work = [&]() -> Result<> {
+    store_catalog(state_, resolution->catalog);
     std::vector<const ServiceRecord*> staying;
     for (const auto& [key, record] : state_.services.all()) {
       if (record.project != deployment.project || record.removing || deployment.spec.services.contains(record.name))

@@ -210,7 +210,7 @@ bool Rollouts::fill_request(const Placement& placement, PlaceRequest& request) {
   request.assignment.version.spec = version->spec;
   request.assignment.version.own_volumes = version->own_volumes;
   request.assignment.policy = record->policy;
-  request.features = features_needed(request_from(version->spec));
+  request.features = node_features_needed(version->spec);
   return true;
 }
 

@@ -24,7 +24,7 @@ class Rollouts : public PlacementOwner {
 
   // What users ask for, in rollout_requests.cpp.
   /// Checks everything, and then changes all of the services or none.
-  Result<DeploymentReport> deploy(const Deployment& deployment, const ServiceImages& images);
+  Result<DeploymentReport> deploy(const Deployment& asked, const ServiceImages& images);
   /// With no name, the whole project. Returns their keys.
   Result<Strings> remove(const std::string& project, const std::string& name);
   /// Fails if that has to wait for a node that does not answer.

@@ -8,6 +8,7 @@ Result<> ClusterState::load() {
     if (loaded) loaded = table.load(env.store);
   });
   BERTH_TRY(loaded);
+  catalog = BERTH_TRY(Catalog::load(env.store));
   head_ = BERTH_TRY(load_chain_head(env.store));
   return {};
 }

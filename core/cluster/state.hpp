@@ -6,6 +6,7 @@
 #include "core/cluster/transport.hpp"
 #include "core/model/controller_config.hpp"
 #include "core/model/identity.hpp"
+#include "core/node/catalog.hpp"
 #include "core/node/events.hpp"
 #include "core/placement/kinds.hpp"
 #include "core/trust/trust.hpp"
@@ -62,6 +63,7 @@ class ClusterState {
   Table<Job> jobs;
   Table<PendingJob> pending_jobs;
   Table<Ledger> ledgers;
+  Catalog catalog;  ///< Changed through store_catalog().
   /// Asks for a pass of the control plane, soon.
   std::function<void()> wake = [] {};
   /// Called after a transaction was undone, for whatever is derived from the tables.

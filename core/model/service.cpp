@@ -22,7 +22,12 @@ Result<> check_names(const ServiceSpec& spec) {
   if (!spec.container_name.empty() && spec.replicas > 1) return invalid("container_name allows only one replica");
   for (const auto& [alias, service] : spec.links) BERTH_TRY(check_name("a link", alias));
   for (const auto& [name, membership] : spec.networks) {
-    BERTH_TRY(check_name("a network", name));
+    // In a resolved spec, the key of a network that is not the project's may begin with its owner.
+    const std::string owner = membership.project + '/';
+    const bool qualified = (membership.external || is_project_name(membership.project)) && name.starts_with(owner);
+    BERTH_TRY(check_name("a network", qualified ? name.substr(owner.size()) : name));
+    if (!membership.project.empty() && (!qualified || !is_project_name(membership.project)))
+      return invalid("network ", name, " cannot name its project; declare it, with its `name`");
     for (const std::string& alias : membership.aliases) BERTH_TRY(check_name("an alias", alias));
   }
   for (const std::string& server : spec.dns) BERTH_TRY(Address::parse(server).within("dns"));
@@ -168,6 +173,9 @@ std::optional<std::string> reach_beyond_project(const WorkloadSpec& spec) {
   for (const std::string& feature : features_needed(request_from(spec))) {
     if (!contains(harmless, feature)) return feature;
   }
+  for (const VolumeMount& volume : spec.volumes) {
+    if (!volume.project.empty()) return "a volume that is not the project's";
+  }
   if (spec.pids_limit < 0) return "an unlimited pids_limit";
   if (spec.isolation == Isolation::none) return "isolation none";
   if (!spec.backend.empty() && !spec.isolation) return "a backend by name, unless it also asks for an isolation";
@@ -178,6 +186,7 @@ std::optional<std::string> reach_beyond_project(const ServiceSpec& spec) {
   if (!spec.dns.empty()) return "dns";  // The node would send its queries, from the node's own network.
   for (const auto& [name, membership] : spec.networks) {
     if (membership.external) return cat("the external network ", name);
+    if (!membership.project.empty()) return "a network of another project";
   }
   for (const Port& port : spec.ports) {
     if (port.published != 0 && port.published < first_unprivileged_port) return cat("port ", port.published);

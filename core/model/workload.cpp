@@ -92,7 +92,8 @@ Result<> check_mounts(const Sandbox& sandbox) {
   for (const VolumeMount& volume : sandbox.volumes) {
     if (!volume.name.empty() && !is_plain_name(volume.name))
       return invalid(quote(volume.name), " is not a name for a volume");
-    if (!volume.project.empty()) return invalid("a volume belongs to its workload's project, and cannot name another");
+    if (!volume.project.empty() && (!is_project_name(volume.project) || volume.name.empty()))
+      return invalid("a volume of another project needs that project's name, and its own");
     if (volume.subpath.starts_with('/') || contains(volume.subpath, '\0') || contains(split(volume.subpath, '/'), ".."))
       return invalid("the subpath ", quote(volume.subpath), " must be a relative path that stays inside the volume");
     BERTH_TRY(claim(volume.target));

@@ -2,6 +2,7 @@
 
 #include "core/model/identity.hpp"
 #include "core/node/ports.hpp"
+#include "core/node/resource_claim.hpp"
 #include "core/node/service_trial.hpp"
 #include "support/text.hpp"
 
@@ -10,10 +11,11 @@ namespace {
 
 class Deployer {
  public:
-  Deployer(Node& node, const Deployment& deployment) : node_(node), asked_(deployment) {}
+  Deployer(Node& node, ResourceClaim& resources) : node_(node), resources_(resources), asked_(resources.deployment()) {}
 
   Result<DeploymentReport> run() {
-    BERTH_TRY(validate(asked_));
+    BERTH_TRY(resources_.resolve());
+    report_.warnings = resources_.warnings();
     for (const auto& [name, spec] : asked_.spec.services) BERTH_TRY(about(asked_, name, try_out(name, spec)));
     BERTH_TRY(node_.ask([this] { return commit(); }));
     return report_;
@@ -128,10 +130,12 @@ class Deployer {
   Result<> commit() {
     const Strings order = BERTH_TRY(order_of(asked_, survey()));
     for (const std::string& name : order) BERTH_TRY(about(asked_, name, revise(name)));
-    return asked_.dry_run ? Result<>() : node_.services().put(records_);
+    if (asked_.dry_run) return {};
+    return resources_.commit([this](Changes changes) { return node_.services().put(records_, std::move(changes)); });
   }
 
   Node& node_;
+  ResourceClaim& resources_;
   const Deployment& asked_;
   std::map<std::string, Version> versions_;
   std::vector<ImageHandle> held_;
@@ -142,6 +146,13 @@ class Deployer {
 
 }  // namespace
 
-Result<DeploymentReport> deploy(Node& node, const Deployment& deployment) { return Deployer(node, deployment).run(); }
+Result<DeploymentReport> deploy(Node& node, const Deployment& deployment) {
+  constexpr int most_attempts = 3;
+  for (int attempt = 1;; ++attempt) {
+    ResourceClaim resources(node, deployment);
+    auto report = Deployer(node, resources).run();
+    if (!resources.overtaken() || attempt == most_attempts) return report;
+  }
+}
 
 }  // namespace berth

@@ -134,7 +134,7 @@ class Gates : public std::enable_shared_from_this<Gates> {
     for (const std::string& path : is_job() ? Strings{} : uncovered_volumes(request, config))
       request.volumes.push_back({.target = path});
     for (VolumeMount& volume : request.volumes) {
-      volume.project = order_.project;
+      if (volume.project.empty()) volume.project = order_.project;
       if (!volume.name.empty()) continue;
       if (is_job()) return invalid("a job's volume needs a name");
       std::string readable = clean_path(volume.target).substr(0, 64);

@@ -8,7 +8,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto call_time = 10s;
+constexpr auto log_call_time = 10s;
 constexpr auto follow_again = 200ms;
 /// The two streams' records may be stored a little out of their order in time.
 constexpr int64_t overlap_ns = 1'000'000'000;
@@ -83,7 +83,7 @@ SharedFd LogMirror::copy(bool follow, std::function<void(Result<>)> done) {
   };
   const int64_t since = std::max<int64_t>(std::max(stored_[0], stored_[1]).time_ns - overlap_ns, 0);
   backend_.call(
-      operations::logs, id_, {id_, std::move(sockets->far), follow, since}, call_time,
+      operations::logs, id_, {id_, std::move(sockets->far), follow, since}, log_call_time,
       [&loop = loop_, socket, receive = std::move(receive), done = std::move(done)](const Result<Nothing>& reply) {
         if (!reply) return done(reply.error());
         loop.while_readable(socket, receive);

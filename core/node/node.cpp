@@ -76,6 +76,7 @@ Result<> Node::start(const NodeProcess& process, const std::optional<Lodging>& l
   const auto assignments = BERTH_TRY(store.load<Assignment>().within(where));
   auto replicas = BERTH_TRY(store.load<ReplicaRecord>().within(where));
   auto instances = BERTH_TRY(store.load<InstanceRecord>().within(where));
+  catalog_ = BERTH_TRY(Catalog::load(store).within(where));
   auto jobs = BERTH_TRY(StoredJobs::load(store).within(where));
   const auto ever_ready = BERTH_TRY(store.load<ReadyBackend>().within(where));
   for (const char* part : {"/logs", "/keepers", "/backends"}) BERTH_TRY(make_folders(folder + part));

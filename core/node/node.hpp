@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/node/catalog.hpp"
 #include "core/node/collector.hpp"
 #include "core/node/loop_calls.hpp"
 #include "core/node/services.hpp"
@@ -48,6 +49,8 @@ class Node : public LoopCalls {
 
   // The rest is for the loop's thread.
   Wiring& wiring() { return *wiring_; }
+  /// It is changed only once the change is stored.
+  Catalog& catalog() { return catalog_; }
   NodeName& name() { return name_; }
   /// `handler` runs whenever the state of a replica or a job may have changed.
   void on_changed(std::function<void()> handler) { changed_ = std::move(handler); }
@@ -83,6 +86,7 @@ class Node : public LoopCalls {
   Registry registry_;
   std::optional<Instances> instances_;
   std::optional<Wiring> wiring_;
+  Catalog catalog_;
   Events events_;
   std::function<void()> changed_ = [] {};
   std::optional<NodeParts> parts_;

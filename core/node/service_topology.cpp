@@ -52,13 +52,16 @@ void add_askers(NameTable& table, const Service& service) {
 std::map<std::string, Membership> networks_of(const std::string& project, const ReplicaSpec& spec) {
   std::map<std::string, Membership> networks;
   for (const auto& [name, membership] : spec.networks)
-    networks[cat(membership.external ? "" : project, '/', name)] = membership;
+    networks[contains(name, '/') ? name : cat(membership.external ? "" : project, '/', name)] = membership;
   if (networks.empty() && !spec.network_host && !spec.network_none) networks[project + "/default"];
   return networks;
 }
 
 NameEntry name_entry(const ServiceRecord& record, const std::string& network, const Membership& membership) {
   NameEntry entry{record.project, record.name, network, membership.aliases};
+  const auto [owner, own_name] = cut(network, '/');
+  entry.network_name = cat(owner, owner.empty() ? "" : "_", own_name.value_or(""));
+  if (record.policy.network_names.contains(network)) entry.network_name = record.policy.network_names.at(network);
   entry.names.push_back(record.name);
   if (!record.policy.container_name.empty()) entry.names.push_back(record.policy.container_name);
   return entry;

@@ -18,7 +18,7 @@ OwnNetworking own_networking_of(const std::string& project, const std::string& n
   return own;
 }
 
-Result<> check_plan(Node& node, const std::string& project, const ServiceSpec& spec, const LaunchPlan& plan) {
+Result<> check_plan(Node& node, const ServiceSpec& spec, const LaunchPlan& plan) {
   const std::string& backend = plan.record.backend;
   if (!plan.can_exec && resolve_health(spec.healthcheck, {}))
     return invalid("backend ", backend, " cannot run health checks");
@@ -34,17 +34,13 @@ Result<> check_plan(Node& node, const std::string& project, const ServiceSpec& s
   if (renames && on_own_network(request))
     return invalid("backend ", backend, " lacks the feature network, which an alias in links needs");
   if (plan.request.volumes.empty()) return {};
-  Strings missing = spec.external_volumes;
-  const auto volumes = BERTH_TRY(list_volumes(node, project, false));
+  const auto volumes = BERTH_TRY(list_volumes(node, {}, false));
   for (const VolumeStatus& volume : volumes) {
-    std::erase(missing, volume.name);
     if (volume.backend == backend || !contains(plan.record.volumes, volume_key(volume))) continue;
     return fail(Status::conflict, "its volume ", volume.name, " would be left behind on backend ", volume.backend,
                 "; export it, remove it, and import it on ", backend);
   }
-  if (missing.empty()) return {};
-  return invalid("the external volume ", missing.front(),
-                 " does not exist in this project; make it with `berth volume import`");
+  return {};
 }
 
 }  // namespace
@@ -60,7 +56,7 @@ LaunchOrder trial_order(const std::string& project, const std::string& name, con
 Result<Trial> try_service(Node& node, const ServiceSpec& spec, const LaunchOrder& order) {
   const LaunchPlan plan =
       BERTH_TRY(node.await<Result<LaunchPlan>>([&](const auto& done) { plan_launch(node.parts(), order, done); }));
-  if (const auto fit = check_plan(node, order.project, spec, plan); !fit)
+  if (const auto fit = check_plan(node, spec, plan); !fit)
     return fit.error().status == Status::not_found ? invalid(fit.error().message) : fit.error();
   Trial trial{{new_id(), spec, plan.request.image, plan.record.backend}, plan.image};
   if (on_own_network(plan.request)) trial.version.own_networking = order.own_networking;

@@ -85,8 +85,7 @@ std::vector<ServiceStatus> Services::statuses(const std::string& project) const 
 }
 
 // These commits hold up the loop for a moment. They are rare, and it keeps a check and its change one step.
-Result<> Services::put(const std::vector<ServiceRecord>& records) {
-  Changes changes;
+Result<> Services::put(const std::vector<ServiceRecord>& records, Changes changes) {
   for (const ServiceRecord& record : records) {
     if (services_.contains(record.key())) BERTH_TRY(check_own(services_.at(record.key())));
     changes.push_back(Change::put(record.key(), record));

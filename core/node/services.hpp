@@ -27,8 +27,8 @@ class Services {
   [[nodiscard]] std::vector<ServiceStatus> statuses(const std::string& project) const;
   [[nodiscard]] const Demand& capacity() const { return capacity_; }
 
-  /// Stores the records in one transaction, and only then acts on them.
-  Result<> put(const std::vector<ServiceRecord>& records);
+  /// Stores the records in one transaction with `changes`, and only then acts on them.
+  Result<> put(const std::vector<ServiceRecord>& records, Changes changes = {});
   /// For one replica, or with none for all.
   Result<> command(Command what, const std::string& key, std::optional<int> replica);
   void dismiss_all(const std::set<std::string>& instances);

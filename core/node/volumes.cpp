@@ -14,16 +14,12 @@ bool has_replica(const Service& service, std::optional<int> number) {
                           : number <= service.record.policy.replicas;
 }
 
+/// For an anonymous volume. The users of a named one are found from its record.
 bool names_volume(const Service& owner, const VolumeRef& volume) {
   const ServiceRecord& service = owner.record;
   if (service.removing || service.project != volume.project) return false;
   const Strings parts = split(volume.name, '@');
-  if (parts.size() > 1) return parts[0] == service.name && has_replica(owner, parse_integer<int>(parts[1]));
-  const auto mounts = [&volume](const Version& version) {
-    return std::any_of(version.spec.volumes.begin(), version.spec.volumes.end(),
-                       [&](const auto& it) { return it.name == volume.name; });
-  };
-  return mounts(service.current) || (service.previous && mounts(*service.previous));
+  return parts.size() > 1 && parts[0] == service.name && has_replica(owner, parse_integer<int>(parts[1]));
 }
 
 void mark_use(Node& node, std::vector<VolumeStatus>& volumes) {
@@ -60,30 +56,16 @@ Result<std::vector<VolumeStatus>> list_volumes(Node& node, const std::string& pr
   });
 }
 
-Result<VolumeStatus> pick_volume(std::vector<VolumeStatus> volumes, const std::string& name) {
-  std::erase_if(volumes, [&name](const VolumeStatus& other) { return other.name != name; });
-  if (volumes.empty()) return fail(Status::not_found, "there is no volume ", quote(name), "; see `berth volume ls`");
-  for (const VolumeStatus& other : volumes) {
-    if (other.project != volumes.front().project)
-      return invalid("several projects have a volume ", name, "; pick one with -p");
-    if (other.node != volumes.front().node)
-      return invalid("several nodes have a volume ", name, "; pick one with --node");
-  }
-  return volumes.front();
+Strings keys_of(const std::vector<VolumeStatus>& volumes) {
+  Strings keys;
+  for (const VolumeStatus& volume : volumes) keys.push_back(volume_key(volume));
+  return keys;
 }
 
 Result<VolumeStatus> find_volume(Node& node, const VolumeRef& volume) {
-  return pick_volume(BERTH_TRY(list_volumes(node, volume.project, false)), volume.name);
-}
-
-Result<> remove_volume(Node& node, const VolumeRef& volume, bool force) {
-  const VolumeStatus found = BERTH_TRY(find_volume(node, volume));
-  if (found.in_use && !force) {
-    return fail(Status::conflict, "volume ", found.name, " is in use; remove its service first, or force it");
-  }
-  BERTH_TRY(
-      node.call_backend(found.backend, operations::volume_remove, volume_key(found), {found.project, found.name}, 1h));
-  return {};
+  const auto volumes = BERTH_TRY(list_volumes(node, volume.project, false));
+  const auto found = std::ranges::find(volumes, volume.name, &VolumeStatus::name);
+  return found != volumes.end() ? Result<VolumeStatus>(*found) : fail(Status::not_found, "there is no such volume");
 }
 
 Result<> import_volume(Node& node, VolumeTransfer transfer, const std::string& backend) {

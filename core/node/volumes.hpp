@@ -7,7 +7,7 @@ namespace berth {
 
 struct VolumeStatus : ListedVolume {
   std::string backend;
-  bool in_use = false;   ///< A service names it, or an instance has it.
+  bool in_use = false;   ///< It is a replica's own, or an instance has it. In the API, also if a service names it.
   bool mounted = false;  ///< An instance has it.
   std::string node;
 
@@ -23,11 +23,9 @@ struct VolumeStatus : ListedVolume {
 
 /// Of the backends that are ready. An empty project means all.
 Result<std::vector<VolumeStatus>> list_volumes(Node& node, const std::string& project, bool sizes);
-/// The only one with this name.
-Result<VolumeStatus> pick_volume(std::vector<VolumeStatus> volumes, const std::string& name);
+Strings keys_of(const std::vector<VolumeStatus>& volumes);
 Result<VolumeStatus> find_volume(Node& node, const VolumeRef& volume);
 
-Result<> remove_volume(Node& node, const VolumeRef& volume, bool force);
 Result<> import_volume(Node& node, VolumeTransfer transfer, const std::string& backend);
 
 /// Calls about one volume go one at a time.

@@ -15,7 +15,6 @@ Exit list_scopes(const Client& client, bool json);
 Exit list_replicas(const Client& client, bool json);
 /// Without names, of every service.
 Exit list_stats(const Client& client, const Strings& names, bool json);
-Exit list_volumes(const Client& client, bool json);
 Exit list_tokens(const Client& client, bool json);
 
 Exit import_image(const Client& client, const std::string& path, const std::string& name);
@@ -34,15 +33,10 @@ struct ApplyFlags {
 
 Exit show_config(const ComposeOptions& options, bool json);
 Exit apply_project(const Client& client, const ComposeOptions& options, const ApplyFlags& flags);
-Exit take_down(const Client& client, const ComposeOptions& options);
+Exit take_down(const Client& client, const ComposeOptions& options, bool with_volumes);
 Exit command_services(const Client& client, std::string_view method, std::string_view action, const Strings& names,
                       const std::string& replica);
 
-/// An empty `node` is whichever has it.
-Exit remove_volumes(const Client& client, const Strings& names, bool force, const std::string& node);
-Exit import_volume(const Client& client, const std::string& name, const std::string& path, const std::string& backend,
-                   const std::string& node);
-Exit export_volume(const Client& client, const std::string& name, const std::string& path, const std::string& node);
 Exit create_token(const Client& client, const std::string& name, const std::string& scope, const std::string& project,
                   bool json);
 Exit remove_tokens(const Client& client, const Strings& names);

@@ -113,17 +113,6 @@ Exit list_stats(const Client& client, const Strings& names, bool json) {
                     column("PIDS", "pids")});
 }
 
-Exit list_volumes(const Client& client, bool json) {
-  return show_rows(
-      BERTH_TRY(client.call("GET", "/api/compute/volumes")), json,
-      {column("PROJECT", "project"),
-       column("NAME", "name"),
-       column("BACKEND", "backend"),
-       column("NODE", "node"),
-       {"SIZE", [](const Json& row) { return row["bytes"].is_null() ? "" : format_bytes(row["bytes"].integer()); }},
-       {"USE", [](const Json& row) { return row["in_use"].boolean() ? "in use" : "orphaned"; }}});
-}
-
 Exit list_tokens(const Client& client, bool json) {
   return show_rows(BERTH_TRY(client.call("GET", "/api/tokens")), json,
                    {column("ID", "id"), column("NAME", "name"), column("SCOPE", "scope"), column("PROJECT", "project"),

@@ -1,14 +1,14 @@
 // Only main.cpp includes this, since CLI11 is slow to compile.
 #pragma once
 
-#include "hosts/berth/cluster_table.hpp"
 #include "hosts/berth/local_commands.hpp"
 #include "hosts/berth/manual.hpp"
+#include "hosts/berth/resource_table.hpp"
 
 namespace berth {
 
 /// The commands that need no daemon.
-class LocalTable : protected ClusterTable {
+class LocalTable : protected ResourceTable {
  protected:
   void add_local_commands() {
     CLI::App& plugin = *app_.add_subcommand("plugin", "Write and check backends")->require_subcommand(1);

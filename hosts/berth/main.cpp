@@ -27,6 +27,7 @@ class CommandLine : LocalTable {
     add_exec();
     add_service_commands();
     add_volume_commands();
+    add_network_commands();
     add_token_commands();
     add_job_commands();
     add_image_commands();
@@ -205,9 +206,10 @@ class CommandLine : LocalTable {
         ->type_name("[WHEN]")
         ->check(CLI::IsMember({"missing", "always", "never"}));
 
-    with_files(add(app_, "down", "Remove a project's services, and keep its volumes",
-                   {"down -f compose.yaml", "-p shop down"},
-                   [this](const Client& client) { return take_down(client, compose_); }));
+    with_files(add(app_, "down", "Remove a project's services and networks",
+                   {"down -f compose.yaml", "-p shop down -v"},
+                   [this](const Client& client) { return take_down(client, compose_, all_); }))
+        .add_flag("-v,--volumes", all_, "Delete its volumes too, but for those that are external or that others use");
     add_listing(app_, "ps", "List replicas, and say why any is not running", "ps", list_replicas);
     CLI::App& stats = add(app_, "stats", "Show what running replicas use", {"stats", "stats --json web"},
                           [this](const Client& client) { return list_stats(client, names_, json_); });
@@ -246,30 +248,6 @@ class CommandLine : LocalTable {
     attach.add_flag("-i,--interactive", flags.interactive, "Pass standard input to a service that has stdin_open");
     attach.add_flag("-t,--tty", flags.tty, "Pass every key, and the window's size, to a service that has tty");
     add_replica(attach, replica_);
-  }
-
-  void add_volume_commands() {
-    CLI::App& volume = *app_.add_subcommand("volume", "List, remove, import and export volumes")->require_subcommand(1);
-    volume.footer(examples({"volume ls", "-p shop volume export data data.tar"}));
-    add_listing(volume, "ls", "List volumes, and say which are in use", "volume ls", list_volumes);
-    CLI::App& rm = add(volume, "rm", "Delete volumes and their data", {"volume rm data"},
-                       [this](const Client& client) { return remove_volumes(client, names_, all_, node_); });
-    rm.add_option("NAME", names_, "The volumes")->required();
-    rm.add_flag("-f,--force", all_, "Even if they are in use");
-    CLI::App& in =
-        add(volume, "import", "Fill a new or empty volume from a tar", {"volume import data data.tar"},
-            [this](const Client& client) { return import_volume(client, name_, file_, run_flags_.backend, node_); });
-    in.add_option("--backend", run_flags_.backend, "Make it on this backend")->type_name("NAME");
-    CLI::App& out = add(volume, "export", "Write a volume as a tar", {"volume export data > data.tar"},
-                        [this](const Client& client) { return export_volume(client, name_, file_, node_); });
-    for (CLI::App* command : {&in, &out}) {
-      command->add_option("NAME", name_, "The volume")->required();
-      command->add_option("FILE", file_, "The tar; by default a standard stream");
-    }
-    for (const char* name : {"rm", "import", "export"})
-      volume.get_subcommand(name)
-          ->add_option("--node", node_, "In a cluster, the node that has it or is to")
-          ->type_name("NODE");
   }
 
   void add_token_commands() {
@@ -334,7 +312,7 @@ class CommandLine : LocalTable {
 
   CLI::App* run_ = nullptr;
   CLI::App* exec_ = nullptr;
-  std::string host_, project_, name_, signal_, replica_, scope_, node_, key_;
+  std::string host_, project_, name_, signal_, replica_, scope_, key_;
   std::string file_ = "-";
   ComposeOptions compose_;
   ApplyFlags apply_;

@@ -128,13 +128,25 @@ Exit apply_project(const Client& client, const ComposeOptions& options, const Ap
   return flags.wait || timeout_ms > 0 ? wait_for(client, path, project.spec, timeout_ms) : 0;
 }
 
-Exit take_down(const Client& client, const ComposeOptions& options) {
-  const std::string name =
-      options.files.empty() && !options.project.empty() ? options.project : BERTH_TRY(load(options)).name;
+Exit take_down(const Client& client, const ComposeOptions& options, bool with_volumes) {
+  std::string name = options.project;
+  Json body;
+  if (!options.files.empty() || name.empty()) {
+    const ComposeProject file = BERTH_TRY(load(options));
+    name = file.name;
+    Strings own;
+    for (const Yaml& volume : file.document["volumes"].children) {
+      if (volume.text_of("external") != "true") own.push_back(volume.text_of("name"));
+    }
+    body = to_json(std::map<std::string, Strings>{{"volumes", own}});
+  }
   const std::string path = "/api/projects/" + percent_encode(name);
   if (BERTH_TRY(client.call("GET", path)).size() == 0)
     complain(cat("warning: project ", quote(name), " has no services"));
-  BERTH_TRY(client.call("DELETE", path));
+  const Json reply =
+      BERTH_TRY(with_volumes ? client.call("DELETE", path, {{"volumes", "true"}}, body) : client.call("DELETE", path));
+  for (const Json& volume : reply["in_use"])
+    complain(cat("warning: volume ", printable(volume.string()), " is still in use, and was kept"));
   return 0;
 }
 

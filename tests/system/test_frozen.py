@@ -172,6 +172,8 @@ def assert_whole(daemon, then, project):
         == "/d/kept /o/shown\nlower\nupper\nhidden\n"
     )
 
+    # Only a migration can have made this record.
+    assert f"{project.name}/web" in [user for row in daemon.json("network", "ls") for user in row["users"]]
     now = keepsake.listings_of(daemon)
     for listing, rows in then.items():
         assert {key for row in rows for key in row} <= {key for row in now[listing] for key in row}, listing
@@ -231,10 +233,9 @@ def test_a_backup_and_a_store_in_etcd_open_whole(thawed, closing, source):
     assert back_up(controller, cluster.folder / "after.tar") == (2, SCHEMA)
 
 
-def test_a_backup_of_a_newer_schema_is_refused(thawed):
-    cluster, _, _ = thawed
+def test_a_backup_of_a_newer_schema_is_refused(release, cluster):
     controller, backup, manifest = cluster.controller, cluster.folder / "backup.tar", cluster.folder / "backup.json"
-    shutil.rmtree(controller.data)
+    run("tar", "-xf", release / "data.tar.xz", backup.name, cwd=cluster.folder)
     run("tar", "-xf", backup, manifest.name, cwd=cluster.folder)
     manifest.write_text(json.dumps({**json.loads(manifest.read_text()), "schema": SCHEMA + 1}))
     run("tar", "-rf", backup, manifest.name, cwd=cluster.folder)

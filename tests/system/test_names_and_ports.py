@@ -168,6 +168,7 @@ def test_only_services_that_share_a_network_reach_each_other(shop, peer, serve):
     shop.node.namespace.connect_to(peer, NODE, OUTSIDE)
     serve(peer, 80, lambda _: (200, {}, b""), host=OUTSIDE)
     networks = {"front": None, "back": {"internal": True}, "shared": {"external": True}}
+    shop.node.berth("network", "create", "shared")
     joined = {"proxy": ["front", "shared"], "app": ["front", "back"], "db": ["back"]}
     shop.apply({name: service(WEB, networks=own) for name, own in joined.items()}, networks=networks)
     other = Project(shop.node, "other")

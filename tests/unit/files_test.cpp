@@ -1,3 +1,5 @@
+#include <berth/start.hpp>
+
 #include "support/rooted.hpp"
 #include "support/tree_copy.hpp"
 #include "support/users.hpp"

@@ -36,14 +36,18 @@ class ControllerDaemon : public Daemon {
                                         const Feed& feed) override;
   Result<> send_job_log(Exchange& exchange, JobFeed& feed) override;
 
+  Result<> with_catalog(const AuditEvent& event, const CatalogEdit& edit) override;
+  Result<std::vector<VolumeStatus>> held_volumes(const std::string& project, const std::string& node,
+                                                 bool sizes) override;
+  Result<Strings> held_volume_keys() override;
+  Result<> remove_volume(const VolumeStatus& volume, bool force) override;
+  Result<> import_volume(Exchange& exchange, const VolumeStatus& volume) override;
+
   Result<> serve_logs(Exchange& exchange) override;
   Result<> serve_exec(Exchange& exchange) override;
   Result<> serve_attach(Exchange& exchange) override;
   Result<> serve_stats(Exchange& exchange) override;
-  Result<> serve_volumes(Exchange& exchange) override;
-  Result<> serve_volume_removal(Exchange& exchange) override;
-  Result<> serve_volume_import(Exchange& exchange) override;
-  Result<> serve_volume_export(Exchange& exchange) override;
+  Result<> serve_volume_export(Exchange& exchange, const VolumeStatus& volume) override;
 
  private:
   ControlPlane& plane() { return controller_.plane(); }
@@ -54,8 +58,7 @@ class ControllerDaemon : public Daemon {
   Result<std::vector<ReplicaStatus>> rows_of(const Exchange& exchange);
   Result<> enter(Exchange& exchange, const std::string& action, Query query, const std::string& body);
   Result<> attend(Exchange& exchange, JobFeed& feed);
-  Result<std::vector<VolumeStatus>> volumes(const Exchange& exchange);
-  Result<> change_volume(Exchange& exchange, const VolumeStatus& volume, const std::string& event, Query query);
+  Result<> change_volume(const VolumeStatus& volume, const std::string& event, NodeRequest request);
 
   Controller& controller_;
   NodeRelay relay_;

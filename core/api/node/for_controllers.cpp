@@ -1,19 +1,20 @@
 // What a node's API does for a controller's signed calls.
 #include "core/api/node/node_daemon.hpp"
-#include "core/api/routes.hpp"
+#include "core/api/resource_routes.hpp"
 #include "core/log/log.hpp"
 #include "core/model/frames.hpp"
 
 namespace berth {
 
 // Nothing here starts or stops work, which takes a decision.
-NodeDaemon::NodeDaemon(Node& node, Member& member) : node_(node), member_(member) {
+NodeDaemon::NodeDaemon(Node& node, Member& member)
+    : node_(node), member_(member), tunnel_routes_(volume_routes(*this)) {
   tunnel_routes_.push_back(
       {"POST", "/api/jobs/*/streams", Access::write, {}, std::bind_front(&NodeDaemon::serve_job_streams, this)});
   for (const HttpRoutes& routes : {service_routes(*this), job_routes(*this)}) {
     for (const HttpRoute& route : routes) {
       const bool is_stream = contains(Strings{"logs", "exec", "attach", "stats"}, base_name(route.pattern));
-      if (is_stream || route.pattern.starts_with("/api/compute/volumes")) tunnel_routes_.push_back(route);
+      if (is_stream) tunnel_routes_.push_back(route);
     }
   }
 }

@@ -37,14 +37,18 @@ class NodeDaemon : public Daemon {
                                         const Feed& feed) override;
   Result<> send_job_log(Exchange& exchange, JobFeed& feed) override;
 
+  Result<> with_catalog(const AuditEvent& event, const CatalogEdit& edit) override;
+  Result<std::vector<VolumeStatus>> held_volumes(const std::string& project, const std::string& node,
+                                                 bool sizes) override;
+  Result<Strings> held_volume_keys() override;
+  Result<> remove_volume(const VolumeStatus& volume, bool force) override;
+  Result<> import_volume(Exchange& exchange, const VolumeStatus& volume) override;
+
   Result<> serve_logs(Exchange& exchange) override;
   Result<> serve_exec(Exchange& exchange) override;
   Result<> serve_attach(Exchange& exchange) override;
   Result<> serve_stats(Exchange& exchange) override;
-  Result<> serve_volumes(Exchange& exchange) override;
-  Result<> serve_volume_removal(Exchange& exchange) override;
-  Result<> serve_volume_import(Exchange& exchange) override;
-  Result<> serve_volume_export(Exchange& exchange) override;
+  Result<> serve_volume_export(Exchange& exchange, const VolumeStatus& volume) override;
 
   // For controllers, in for_controllers.cpp.
   /// Answers one request for logs, streams or volumes.
@@ -55,7 +59,6 @@ class NodeDaemon : public Daemon {
  private:
   Result<> serve_job_streams(Exchange& exchange);
   Result<> attend(Exchange& exchange, ClientStreams* streams, JobFeed& feed);
-  Result<> check_node_named(const Exchange& exchange);
   void recount_volumes();
 
   Node& node_;

@@ -1,0 +1,124 @@
+#include "hosts/berth/resources.hpp"
+
+#include <set>
+
+#include "core/model/units.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+#include "support/url.hpp"
+
+namespace berth {
+namespace {
+
+std::string volume_path(const std::string& name) { return "/api/compute/volumes/" + percent_encode(name); }
+
+StringMap pairs_in(const Strings& texts) {
+  StringMap pairs;
+  for (const std::string& text : texts) {
+    const auto [key, value] = cut(text, '=');
+    pairs[std::string(key)] = value.value_or("");
+  }
+  return pairs;
+}
+
+/// The options of Docker's local driver that make a bind.
+Result<> read_device(StringMap options, VolumeSpec& spec) {
+  if (options.empty()) return {};
+  for (const auto& [key, value] : options) {
+    if (key != "type" && key != "o" && key != "device") return invalid("--opt: there is no option ", quote(key));
+  }
+  Strings flags = split(options["o"], ',');
+  const bool binds = std::erase(flags, "bind") + std::erase(flags, "rbind") > 0;
+  spec.read_only = std::erase(flags, "ro") > 0;
+  std::erase(flags, "rw");
+  if (!binds || options["device"].empty())
+    return invalid("--opt: berth mounts no file systems; mount it on the node, and give o=bind and device=FOLDER");
+  if (!flags.empty()) return invalid("--opt: the mount option ", quote(flags.front()), " is not supported");
+  spec.device = options["device"];
+  return {};
+}
+
+Exit print_full_names(const Json& rows) {
+  std::set<std::string> names;
+  for (const Json& row : rows) names.insert(row["full_name"].string() + '\n');
+  return print(join(Strings(names.begin(), names.end()), ""));
+}
+
+}  // namespace
+
+Exit create_volume(const Client& client, const ResourceFlags& flags) {
+  VolumeSpec spec{{.name = flags.name, .labels = pairs_in(flags.labels)}};
+  BERTH_TRY(read_device(pairs_in(flags.options), spec));
+  return print(BERTH_TRY(client.call("POST", "/api/compute/volumes", {}, to_json(spec)))["full_name"].string() + '\n');
+}
+
+Exit list_volumes(const Client& client, const ResourceFlags& flags) {
+  const Json rows = BERTH_TRY(client.call("GET", "/api/compute/volumes"));
+  if (flags.quiet) return print_full_names(rows);
+  const auto holder = [](const Json& row) {
+    return printable(row[row["device"].string().empty() ? "backend" : "device"].string());
+  };
+  return show_rows(
+      rows, flags.json,
+      {column("PROJECT", "project"),
+       column("NAME", "name"),
+       column("FULL NAME", "full_name"),
+       {"BACKEND", holder},
+       column("NODE", "node"),
+       {"SIZE", [](const Json& row) { return row["bytes"].is_null() ? "" : format_bytes(row["bytes"].integer()); }},
+       {"USE", [](const Json& row) { return row["in_use"].boolean() ? "in use" : "orphaned"; }}});
+}
+
+Exit remove_volumes(const Client& client, const ResourceFlags& flags) {
+  return remove_each(client, volume_path(""), flags.names,
+                     {{"force", flags.force ? "true" : "false"}, {"node", flags.node}});
+}
+
+Exit import_volume(const Client& client, const ResourceFlags& flags) {
+  if (flags.file == "-" && ::isatty(STDIN_FILENO) == 1) return invalid("name a tar, or pipe one in");
+  const Fd file = BERTH_TRY(flags.file == "-" ? Fd::duplicate(STDIN_FILENO) : open_file(flags.file, O_RDONLY));
+  BERTH_TRY(client.upload("PUT", volume_path(flags.name), {{"backend", flags.backend}, {"node", flags.node}},
+                          [&file](const auto& send) { return FileReader(file.get()).drain(send); }));
+  return 0;
+}
+
+Exit export_volume(const Client& client, const ResourceFlags& flags) {
+  const std::string& path = flags.file;
+  if (path == "-" && ::isatty(STDOUT_FILENO) == 1) return invalid("name a file for the tar, or redirect it");
+  const Response response = BERTH_TRY(client.request("GET", volume_path(flags.name), {{"node", flags.node}}));
+  // An export that fails must not cost the backup that it would have replaced.
+  const std::string draft = path + ".partial";
+  const Fd file =
+      BERTH_TRY(path == "-" ? Fd::duplicate(STDOUT_FILENO) : open_file(draft, O_WRONLY | O_CREAT | O_TRUNC));
+  auto saved = response.message->drain([&file](std::string_view piece) { return write_all(file.get(), piece); });
+  if (path != "-") {
+    if (saved) saved = ::fsync(file.get()) == 0 ? rename_file(draft, path) : cannot("sync ", draft);
+    ::unlink(draft.c_str());
+  }
+  return saved ? Exit(0) : saved.error().within("the export is incomplete");
+}
+
+Exit create_network(const Client& client, const ResourceFlags& flags) {
+  const NetworkSpec spec{{.name = flags.name, .labels = pairs_in(flags.labels)}, flags.internal};
+  return print(BERTH_TRY(client.call("POST", "/api/networks", {}, to_json(spec)))["full_name"].string() + '\n');
+}
+
+Exit list_networks(const Client& client, const ResourceFlags& flags) {
+  const Json rows = BERTH_TRY(client.call("GET", "/api/networks"));
+  if (flags.quiet) return print_full_names(rows);
+  return show_rows(rows, flags.json,
+                   {column("PROJECT", "project"),
+                    column("NAME", "name"),
+                    column("FULL NAME", "full_name"),
+                    {"INTERNAL", [](const Json& row) { return row["internal"].boolean() ? "yes" : "no"; }},
+                    {"SERVICES", [](const Json& row) { return join(from_json<Strings>(row["users"]).value_or({})); }}});
+}
+
+Exit remove_networks(const Client& client, const ResourceFlags& flags) {
+  return for_each(flags.names, [&](const std::string& name) -> Exit {
+    const auto removed = client.call("DELETE", "/api/networks/" + percent_encode(name));
+    return removed || (flags.force && removed.error().status == Status::not_found) ? Exit(0) : removed.error();
+  });
+}
+
+}  // namespace berth
