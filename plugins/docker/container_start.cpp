@@ -120,7 +120,11 @@ Result<> Containers::launch(Attempt& attempt) {
   attempt.config = container_config(owner, request, provisions);
   attempt.container = owner.container(request.id);
   if (!root.empty()) attempt.reused = BERTH_TRY(roots.hand_over(root, request.id, attempt.config, deadline));
-  if (!attempt.reused) BERTH_TRY(create(attempt));
+  if (attempt.reused) {
+    BERTH_TRY(volumes.ensure(request.volumes, deadline));  // One may be half imported.
+  } else {
+    BERTH_TRY(create(attempt));
+  }
   if (attempt.may_have_run) return files.report(request.id, "executing");
   BERTH_TRY(networks.join(attempt.container, request.networks, attempt.reused, deadline));
   if (request.streams)

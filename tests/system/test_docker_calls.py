@@ -260,6 +260,16 @@ def test_a_subpath_is_all_that_is_seen_of_its_volume_and_no_link_leads_out(drive
     driver.call("volume.remove", project="shop", name="data")
 
 
+def test_a_root_does_not_run_again_on_a_half_imported_volume(driver, folder):
+    fields = {"lasting_root": "r", "volumes": [volume("/v")]}
+    driver.run("a", COUNT, **fields)
+    (folder / "backend/volumes/notes/shop data").write_text("unfinished")
+    with pytest.raises(RefusalError, match="take its service down"):
+        driver.run("b", COUNT, **fields)
+    driver.call("root.remove", root="r")
+    driver.call("volume.remove", project="shop", name="data")
+
+
 def test_an_empty_bind_is_seeded_once_and_leaves_no_volume(driver, folder):
     before = driver.engine.docker("volume", "ls", "-q").stdout
     binds = [{"source": str(source := folder / "a,b"), "target": "/seeded", "create": True, "seed": True}]
