@@ -78,8 +78,10 @@ Result<> Containers::seed_binds(const StartRequest& request, const std::string& 
                 "/containers/create",
                 {{"name", owner.container(request.id)}},
                 seeding_config(owner, request.id, image, empty)};
-  const Json made = BERTH_TRY(engine.call(ask, deadline).within("cannot fill ", printable(empty.front().source)));
-  return remove_container(engine, made["Id"].string(), deadline);
+  const auto made = engine.call(ask, deadline);
+  // create() finds out whose container has the name.
+  if (!made) return forgiving(Status::conflict, made).within("cannot fill ", printable(empty.front().source));
+  return remove_container(engine, (*made)["Id"].string(), deadline);
 }
 
 Result<> Containers::create(Attempt& attempt) {
@@ -115,7 +117,6 @@ Result<> Containers::launch(Attempt& attempt) {
   BERTH_TRY(files.report(request.id, "boot " + boot_id()));
   if (!root.empty()) BERTH_TRY(roots.claim(root, request.id));
   const Provisions provisions = BERTH_TRY(provide(attempt.call, request));
-  BERTH_TRY(seed_binds(request, provisions.image.id, deadline));
   const auto hold = BERTH_TRY(networks.ensure(request.networks, deadline));
   attempt.config = container_config(owner, request, provisions);
   attempt.container = owner.container(request.id);
@@ -123,6 +124,7 @@ Result<> Containers::launch(Attempt& attempt) {
   if (attempt.reused) {
     BERTH_TRY(volumes.ensure(request.volumes, deadline));  // One may be half imported.
   } else {
+    BERTH_TRY(seed_binds(request, provisions.image.id, deadline));
     BERTH_TRY(create(attempt));
   }
   if (attempt.may_have_run) return files.report(request.id, "executing");

@@ -276,7 +276,9 @@ def test_an_empty_bind_is_seeded_once_and_leaves_no_volume(driver, folder):
     assert driver.run("a", "cat /seeded/file", read_only_binds=binds) == (0, "from the image\n")
     assert (source.stat().st_uid, source.stat().st_mode & 0o777) == (7, 0o750)
     (source / "file").rename(source / "mine")
-    assert driver.run("b", "ls /seeded", binds=binds) == (0, "mine\n")
+    assert driver.run("b", "ls /seeded", binds=binds, lasting_root="r") == (0, "mine\n")
+    (source / "mine").unlink()
+    assert driver.run("c", "ls /seeded", binds=binds, lasting_root="r") == (0, "")
     assert driver.engine.docker("volume", "ls", "-q").stdout == before
 
 
