@@ -24,8 +24,10 @@ berth_add_core(network PUBLIC berth_dns berth_log PRIVATE PkgConfig::NETFILTER)
 berth_add_core(keeper PUBLIC berth_model)
 berth_add_core(backends PUBLIC berth_images berth_keeper berth_network berth_log PRIVATE Boost::headers ${CMAKE_DL_LIBS})
 berth_add_core(placement PUBLIC berth_backends)
-berth_add_core(node PUBLIC berth_backends)
+berth_add_core(runtime PUBLIC berth_backends)
+berth_add_core(node PUBLIC berth_runtime)
 berth_add_core(cluster PUBLIC berth_node berth_placement PRIVATE berth_tar_writer berth_dial OpenSSL::SSL)
 berth_add_core(api PUBLIC berth_cluster PRIVATE berth_dial OpenSSL::SSL)
 
-berth_compile_in_batches(berth_config berth_images berth_network berth_placement berth_node berth_cluster berth_api)
+berth_compile_in_batches(berth_config berth_images berth_network berth_placement berth_runtime berth_node berth_cluster
+                         berth_api)

@@ -31,6 +31,7 @@ Result<> submit(Daemon& daemon, Exchange& exchange) {
     return exchange.forbid("a project's token cannot ask for " + *reach);
   }
   BERTH_TRY(resolve_job(daemon, spec, exchange.parameter("project"), exchange.caller));
+  spec.defaults = exchange.caller.scope == Scope::project ? Defaults::strict : Defaults::trusted;
   const Feed feed = BERTH_TRY(new_feed());
   const auto [job, attend] = BERTH_TRY(daemon.submit(project, std::move(spec), exchange.wants_frames(), feed));
   if (!exchange.wants_frames()) {

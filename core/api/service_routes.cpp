@@ -41,14 +41,41 @@ Result<> show_service(Daemon& daemon, Exchange& exchange) {
                        : exchange.reply(200, to_json(found[0]));
 }
 
+/// The project's services as they would be, with the versions that may still be at work.
+std::multimap<std::string, ReplicaSpec> specs_after(Daemon& daemon, const Deployment& deployment) {
+  std::multimap<std::string, ReplicaSpec> specs(deployment.spec.services.begin(), deployment.spec.services.end());
+  for (const ServiceStatus& status : daemon.statuses(deployment.project)) {
+    const auto record = daemon.find_service(deployment.project, status.name);
+    if (!record || deployment.spec.services.contains(status.name)) continue;
+    specs.emplace(status.name, record->current.spec);
+    if (record->previous) specs.emplace(status.name, record->previous->spec);
+  }
+  return specs;
+}
+
+/// The first thing in it that a project's token may not ask for, if any.
+std::optional<std::string> overreach(Daemon& daemon, const Deployment& deployment) {
+  const auto specs = specs_after(daemon, deployment);
+  for (const auto& [name, spec] : deployment.spec.services) {
+    auto reach = reach_beyond_project(spec);
+    if (!reach) reach = reach_through_sharing(name, specs);
+    if (reach) return cat("service ", quote(name), ": a project's token cannot ask for ", *reach);
+  }
+  return std::nullopt;
+}
+
 Result<> deploy_for(Daemon& daemon, Exchange& exchange, Deployment deployment) {
   deployment.dry_run = BERTH_TRY(exchange.flag("dry_run"));
   deployment.remove_orphans = BERTH_TRY(exchange.flag("remove_orphans"));
   deployment.by_token = exchange.caller.scope == Scope::project;
   BERTH_TRY(check_disk(daemon.config().data_dir));
-  for (const auto& [name, spec] : deployment.spec.services) {
-    const auto reach = deployment.by_token ? reach_beyond_project(spec) : std::nullopt;
-    if (reach) return exchange.forbid(cat("service ", quote(name), ": a project's token cannot ask for ", *reach));
+  if (const auto refusal = deployment.by_token ? overreach(daemon, deployment) : std::nullopt)
+    return exchange.forbid(*refusal);
+  for (auto& [name, spec] : deployment.spec.services) {
+    spec.defaults = deployment.by_token ? Defaults::project : Defaults::trusted;
+    if (deployment.by_token) spec.file_sources.clear();
+    // Sharing is a dependency, whether or not the client says so.
+    for (const std::string& lender : lenders_of(spec)) spec.depends_on.try_emplace(lender);
   }
   return exchange.reply(200, to_json(BERTH_TRY(daemon.deploy(deployment))));
 }
@@ -128,7 +155,8 @@ Result<ReplicaStatus> find_instance(Daemon& daemon, const Exchange& exchange) {
   std::vector<ReplicaStatus> found;
   for (ServiceStatus& service : daemon.statuses(exchange.parameter("project"))) {
     for (ReplicaStatus& row : service.replicas) {
-      if (row.instance.starts_with(exchange.subject) || row.decision.starts_with(exchange.subject))
+      if (row.instance.starts_with(exchange.subject) || row.decision.starts_with(exchange.subject) ||
+          row.container.starts_with(exchange.subject))
         found.push_back(std::move(row));
     }
   }

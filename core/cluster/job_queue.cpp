@@ -1,7 +1,7 @@
 #include "core/cluster/job_queue.hpp"
 
 #include "core/model/back_off.hpp"
-#include "core/node/instances.hpp"
+#include "core/runtime/instances.hpp"
 #include "support/launch.hpp"
 
 namespace berth {
@@ -232,7 +232,7 @@ bool JobQueue::fill_request(const Placement& placement, PlaceRequest& request) {
   spec.backend = placement.backend;
   request.attach = attention_[pending->id].attach;
   spec.open_stdin = spec.open_stdin && request.attach;
-  request.features = node_features_needed(spec);
+  request.features = node_features({spec});
   return true;
 }
 

@@ -37,8 +37,7 @@ class Survey {
     for (const auto& [key, record] : state.services.all()) {
       auto& networks = memberships_[key] = networks_of(record.project, record.current.spec);
       if (record.previous) networks.merge(networks_of(record.project, record.previous->spec));
-      for (const auto& [network, membership] : networks)
-        networks_[network].services[key].entry = name_entry(record, network, membership);
+      for (const auto& [network, membership] : networks) networks_[network].services[key] = {&record, membership};
     }
     for (const auto& [decision, placement] : state.placements.all()) {
       if (placement.is_job() || !memberships_.contains(placement.key()) ||
@@ -57,7 +56,8 @@ class Survey {
     for (const std::string& name : nodes_.contains(target.id) ? nodes_.at(target.id) : std::set<std::string>()) {
       const Network& network = networks_.at(name);
       for (const std::string& node : network.nodes) shared[node].push_back(name);
-      for (const auto& [key, service] : network.services) show(view, service, target.id, network.nodes.size() > 1);
+      for (const auto& [key, service] : network.services)
+        show(view, name, service, target.id, network.nodes.size() > 1);
     }
     shared.erase(target.id);
     for (auto& [id, networks] : shared) {
@@ -68,14 +68,15 @@ class Survey {
   }
 
  private:
-  struct Presence {
+  struct Presence : Resident {
     std::string node;
-    std::string address;
-    bool serving = false;
+    bool resident = false;
+    bool diverted = false;
     bool heard = false;
   };
   struct Named {
-    NameEntry entry;
+    const ServiceRecord* record = nullptr;
+    Membership membership;
     std::vector<Presence> replicas;
   };
   struct Network {
@@ -86,31 +87,49 @@ class Survey {
   void add(const Placement& placement, bool heard) {
     const ServiceRecord& record = state_.services.at(placement.key());
     const bool is_previous = record.previous && record.previous->revision == placement.revision;
-    const auto& report = placement.report;
-    // A node speaks only for its own addresses.
-    const auto address = Address::parse(report && report->row ? report->row->ip : "");
-    const bool addressed = address && Subnet::parse(state_.targets.at(placement.node).subnet)->contains(*address);
+    const auto presence = presence_of(placement, heard);
     for (const auto& [name, membership] :
          networks_of(record.project, (is_previous ? *record.previous : record.current).spec)) {
       nodes_[placement.node].insert(name);
       networks_[name].nodes.insert(placement.node);
-      if (!addressed) continue;
-      networks_[name].services[record.key()].replicas.push_back(
-          {placement.node, address->text(), report->serving && placement.want == Want::run, heard});
+      if (presence) networks_[name].services[record.key()].replicas.push_back(*presence);
     }
   }
 
+  [[nodiscard]] std::optional<Presence> presence_of(const Placement& placement, bool heard) const {
+    if (!placement.report || !placement.report->row) return std::nullopt;
+    const AssignmentReport& report = *placement.report;
+    const ReplicaStatus& row = *report.row;
+    // A node speaks only for its own addresses.
+    const auto address = Address::parse(row.ip.empty() ? report.address : row.ip);
+    if (!address || !Subnet::parse(state_.targets.at(placement.node).subnet)->contains(*address)) return std::nullopt;
+    const bool runs = placement.want == Want::run && report.round >= placement.round;
+    const bool serving = runs && report.serving;
+    return Presence{
+        {placement.replica, address->text(), row.container, report.hostname, serving && !report.warming, serving},
+        placement.node,
+        runs && !row.ip.empty() && row.state != ReplicaState::stopping,
+        !runs || report.diverted,
+        heard};
+  }
+
   // It may be only the controller that cannot reach a silent node, so its replicas are named while no other serves.
-  static void show(MeshView& view, const Named& service, const std::string& viewer, bool shared) {
-    const bool any_heard = std::any_of(service.replicas.begin(), service.replicas.end(),
-                                       [](const Presence& it) { return it.serving && it.heard; });
-    NameEntry& entry = view.names.emplace_back(service.entry);
+  static void show(MeshView& view, const std::string& network, const Named& service, const std::string& viewer,
+                   bool shared) {
+    std::set<int> ready_slots;
+    for (const Presence& replica : service.replicas) {
+      if (replica.ready && replica.heard) ready_slots.insert(replica.replica);
+    }
+    std::vector<Resident> residents;
     for (const Presence& replica : service.replicas) {
       if (replica.node == viewer && shared) view.claimed.push_back(replica.address);
       if (replica.node == viewer) continue;
-      view.members[entry.network].push_back(replica.address);
-      if (replica.serving && (replica.heard || !any_heard)) entry.addresses.push_back(replica.address);
+      view.members[network].push_back(replica.address);
+      const bool passed_over = !replica.heard && !ready_slots.empty();
+      if (replica.diverted || passed_over) view.diverted.push_back(replica.address);
+      if (replica.resident && !passed_over) residents.push_back(static_cast<const Resident&>(replica));
     }
+    view.names.push_back(name_entry(*service.record, network, service.membership, residents, ready_slots));
   }
 
   const ClusterState& state_;

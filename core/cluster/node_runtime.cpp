@@ -101,8 +101,7 @@ Result<> NodeRuntime::check(const PlaceRequest& request) {
   if (!offers(assignment.version.backend))
     return invalid("this node does not offer backend ", quote(assignment.version.backend));
   for (const std::string& feature : request.features) {
-    if (!contains(known_features(), feature) && !contains(sharing_features, feature))
-      return invalid("this node is too old to know the feature ", quote(feature));
+    if (!is_known_to_node(feature)) return invalid("this node is too old to know the feature ", quote(feature));
   }
   if (!request.job) BERTH_TRY(check_disk(node_.config().data_dir));  // A job is checked as it is admitted.
   BERTH_TRY(request.job ? validate(*request.job) : validate(assignment.name, spec_of(assignment)));

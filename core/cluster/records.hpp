@@ -58,6 +58,7 @@ struct Placement : Directive {
   int reschedules = 0;
   int64_t decided_ms = 0;
   std::optional<AssignmentReport> report;
+  bool replaces = false;  ///< Its replica had another when it was decided.
 
   [[nodiscard]] std::string key() const { return cat(project, '/', name); }
   [[nodiscard]] bool is_job() const { return workload_kind == job_kind; }
@@ -84,6 +85,7 @@ struct Placement : Directive {
     field.optional("reschedules", reschedules);
     field.required("decided_ms", decided_ms);
     field.optional("report", report);
+    field.optional("replaces", replaces);
   }
 };
 

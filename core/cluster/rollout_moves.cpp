@@ -68,7 +68,7 @@ void Rollouts::see_off(const ServiceRecord& record, const Group& group) {
                         !contains(record.stopped, placement->replica);
     const bool succeeded = std::any_of(group.begin(), group.end(), [&](const Placement* other) {
       return other->replica == placement->replica && other->want == Want::run && !is_leaving(record, *other) &&
-             other->report && (other->report->serving || other->report->over);
+             other->report && ((other->report->serving && !other->report->warming) || other->report->over);
     });
     if (!wanted || succeeded)
       state_.direct(placement->decision, Want::unload, lost ? "its node is lost" : "its node is drained");

@@ -20,6 +20,28 @@ std::pair<Strings, std::string> companions_of(const ClusterState& state, Strings
   return {volumes, pin};
 }
 
+/// Whether it shares namespaces or volumes with another service, either way.
+bool is_tied(const ClusterState& state, const ServiceRecord& record, const Version& version) {
+  const auto& services = state.services.all();
+  const std::string prefix = record.project + '/';
+  for (auto other = services.lower_bound(prefix); other != services.end() && other->first.starts_with(prefix);
+       ++other) {
+    if (contains(lenders_of(other->second.current.spec), record.name)) return true;
+  }
+  return !lenders_of(version.spec).empty();
+}
+
+/// Where the first replicas are of the services that it borrows from.
+Strings nodes_of_lenders(const ClusterState& state, const ServiceRecord& record, const Version& version) {
+  const Strings lenders = lenders_of(version.spec);
+  std::set<std::string> nodes;
+  for (const auto& [decision, placement] : state.placements.all()) {
+    const bool lends = !placement.is_job() && placement.project == record.project && contains(lenders, placement.name);
+    if (lends && placement.replica == 1 && placement.want != Want::unload) nodes.insert(placement.node);
+  }
+  return {nodes.begin(), nodes.end()};
+}
+
 }  // namespace
 
 Placement Rollouts::placement_for(const ServiceRecord& record, const Version& version, int replica) const {
@@ -31,7 +53,8 @@ Placement Rollouts::placement_for(const ServiceRecord& record, const Version& ve
   if (version.own_volumes) placement.volumes.push_back(cat(record.key(), '@', replica, '@'));
   const auto kind = state_.env.kinds.find(service_kind);
   placement.movable = kind != state_.env.kinds.end() && kind->second.moves && record.policy.migratable &&
-                      record.policy.siting.node.empty() && placement.volumes.empty() && !has_bind(version.spec);
+                      record.policy.siting.node.empty() && placement.volumes.empty() && !has_bind(version.spec) &&
+                      !is_tied(state_, record, version);
   return placement;
 }
 
@@ -39,6 +62,7 @@ Result<Order> Rollouts::order_for(const ServiceRecord& record, const Version& ve
   Order order =
       berth::order_for(state_, service_kind, record.project, version.spec, record.policy.siting, version.image.digest);
   order.name = record.name;
+  order.wish.features = backend_features(version.spec);
   order.wish.platform = version.platform;
   if (order.wish.backend.empty() && !order.wish.isolation) order.wish.isolation = Isolation::container;
   if (!version.backend.empty()) order.wish.backend = version.backend;
@@ -51,6 +75,10 @@ Result<Order> Rollouts::order_for(const ServiceRecord& record, const Version& ve
   order.together = !shared.empty();
   order.homes = BERTH_TRY(homes_of(state_, placement_for(record, version, replica).volumes, order.siting));
   if (order.homes.empty()) order.homes = holders_of(state_, tied);
+  const Strings lending = lenders_of(version.spec).empty() ? Strings{} : nodes_of_lenders(state_, record, version);
+  if (lending.size() > 1)
+    return invalid("the services that it shares with are on several nodes, ", join(lending), "; pin them to one");
+  if (lending.size() == 1 && order.siting.node.empty()) order.siting.node = lending.front();
   return order;
 }
 
@@ -96,8 +124,12 @@ void Rollouts::launch(const ServiceRecord& record, const Group& group, std::span
     const Version& version = *version_in(record, first.text);
     const bool movable = placement_for(record, version, first.replica).movable;
     size_t count = 1;
-    while (movable && count < steps.size() && steps[count].text == first.text) ++count;
+    const auto is_alike = [&first](const Step& it) {
+      return it.text == first.text && it.instance.empty() == first.instance.empty();
+    };
+    while (movable && count < steps.size() && is_alike(steps[count])) ++count;
     auto order = order_for(record, version, first.replica);
+    if (order) order->returning = !first.instance.empty();
     for (size_t index = 0; order && index < count; ++index) {
       const Group& slot = slots[steps[index].replica];
       const Target* before = slot.empty() ? nullptr : state_.targets.find(slot.back()->node);
@@ -128,6 +160,7 @@ void Rollouts::place(const ServiceRecord& record, const Group& slot, const Step&
   bool revived = false;
   for (const Placement* old : slot) {
     if (old->want == Want::unload) continue;
+    placement.replaces = true;
     if (old->decision == step.instance && old->node == choice.node) {
       revived = true;
       state_.direct(old->decision, Want::run, "it had stopped");

@@ -2,6 +2,7 @@
 #include "core/cluster/cluster_catalog.hpp"
 #include "core/cluster/rollouts.hpp"
 #include "core/node/launches.hpp"
+#include "core/runtime/health.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -52,7 +53,6 @@ Result<> plan_adoption(const ClusterState& state, const ServiceSpec& spec, bool 
       BERTH_TRY(permit_again(state, taken).within("node ", id, " runs it as its own, and it cannot be adopted"));
     if (record.current.backend.empty() && isolates_enough(state, id, own->backend, spec))
       record.current.backend = own->backend;
-    if (!placed && fingerprint_of(record.current) == own->fingerprint) record.stopped = own->stopped;
     record.adopt_from.push_back(id);
     has_volumes = has_volumes || own->has_volumes;
   }
@@ -63,6 +63,20 @@ Result<> plan_adoption(const ClusterState& state, const ServiceSpec& spec, bool 
 }
 
 }  // namespace
+
+// One that has ended holds no capacity, so it is stopped, and then goes through the engine again.
+bool Rollouts::revive(const Group& group) {
+  bool any = false;
+  for (const Placement* placement : group) {
+    const auto& report = placement->report;
+    const bool backing_off = report && report->exit && report->round == placement->round && !report->over;
+    if (placement->want != Want::run || (!placement->ended() && !backing_off)) continue;
+    state_.direct(placement->decision, Want::stop, "it is applied again");
+    any = true;
+  }
+  if (any) state_.must_last();
+  return any;
+}
 
 Result<> Rollouts::revise(const Deployment& deployment, const std::string& name, const ImageTraits* image,
                           DeploymentReport& report) {
@@ -88,15 +102,12 @@ Result<> Rollouts::revise(const Deployment& deployment, const std::string& name,
   ServiceRecord record = old == nullptr ? ServiceRecord{deployment.project, name, {}, version}
                          : update       ? with_version(view_of(*old, group), version)
                                         : *old;
-  record.policy = spec;
+  bring_up(record, spec, old == nullptr, state_.env.new_id());
+  record.policy.file_sources.clear();  // They are the client's files, and no node's.
   BERTH_TRY(plan_adoption(state_, spec, !group.empty(), record));
-  std::erase_if(record.stopped, [&spec](int number) { return number > spec.replicas; });
+  const bool down = old != nullptr && !update && (revive(group) || is_down({*old}));
   const bool changed = old == nullptr || to_json(record).text() != to_json(*old).text();
-  const std::string action = !record.adopt_from.empty() ? "adopt"
-                             : old == nullptr           ? "create"
-                             : update                   ? "update"
-                             : changed                  ? "change"
-                                                        : "unchanged";
+  const std::string action = record.adopt_from.empty() ? action_for(old, record, update, down) : "adopt";
   report.actions[name] = action;
   state_.then([this, key] {
     hindrances_.erase(key);
@@ -132,8 +143,11 @@ Result<> Rollouts::try_out(const Deployment& deployment, const std::string& name
   if (order.digest.empty()) order.signers = state_.env.trust.config().signers;
   const Decision decision = choose_sites(state_, targets_, order, record.current.spec.image);
   report.backends[name] = decision.choices.empty() ? record.current.backend : decision.choices.front().backend;
+  if (const BackendStatus* backend =
+          decision.choices.empty() ? nullptr : backend_on(state_, decision.choices.front().node, report.backends[name]))
+    warn_of_missing_defaults(report, name, deployment.spec.services.at(name), *backend);
   if (deployment.dry_run) report.placements[name] = {to_json(decision.ranking).text()};
-  const bool stands = contains(Strings{"unchanged", "change"}, report.actions.at(name));
+  const bool stands = contains(Strings{"unchanged", "change", "start"}, report.actions.at(name));
   if (!decision.refusal || decision.refusal->status == Status::unavailable || stands) return {};
   if (!deployment.dry_run) return *decision.refusal;
   report.refusals[name] = about(deployment, name, *decision.refusal).error().message;
@@ -165,6 +179,11 @@ Result<DeploymentReport> Rollouts::deploy(const Deployment& asked, const Service
     const Strings order = BERTH_TRY(order_of(deployment, staying));
     for (const std::string& name : order) {
       if (!images.contains(name)) report.missing_images.push_back(name);
+      for (const auto& [other, dependency] : deployment.spec.services.at(name).depends_on) {
+        if (dependency.condition == Condition::service_healthy && images.contains(other) &&
+            !resolve_health(deployment.spec.services.at(other).healthcheck, images.at(other).config.healthcheck))
+          report.warnings.push_back(lacks_check_warning(name, other));
+      }
       BERTH_TRY(about(deployment, name,
                       revise(deployment, name, images.contains(name) ? &images.at(name) : nullptr, report)));
     }

@@ -26,6 +26,9 @@ Replica replica_from(const Placement& placement) {
   if (!placement.report || !placement.report->row) return replica;
   const AssignmentReport& report = *placement.report;
   replica.proven = report.proven;
+  replica.unconfirmed = report.unconfirmed;
+  replica.hooks_due = report.hooks_due;
+  replica.proven_ms = report.resting ? 1 : 0;  // The planner's clock stands at zero here.
   if (placement.ended()) replica.exit = report.exit.value_or(ExitRecord{.started = false});
   if (report.round < placement.round) return replica;
   if (report.row->state == ReplicaState::running) replica.life = Replica::Life::running;
@@ -76,9 +79,13 @@ Surroundings Rollouts::surroundings_of(const ServiceRecord& record, const Groups
     if (auto waiting = unmet(dependency, *needed, view_of(*needed, all.at(needed->key())).replicas))
       around.blocked_by = *std::move(waiting);
   }
-  if (!record.removing) return around;
+  const Group& group = all.at(record.key());
+  const auto is_outdated = [&record](const Placement* it) { return it->revision != record.current.revision; };
+  if (!record.removing && std::none_of(group.begin(), group.end(), is_outdated)) return around;
   for (const auto& [key, other] : state_.services.all()) {
-    if (other.project != record.project || !other.removing || !other.policy.depends_on.contains(record.name)) continue;
+    if (other.project != record.project) continue;
+    around.note_neighbour(record, other);
+    if (!other.removing || !other.policy.depends_on.contains(record.name)) continue;
     for (const Placement* placement : all.at(key))
       around.dependents_live |= !placement->ended() && targets_.contact(placement->node).answering;
   }
@@ -210,7 +217,9 @@ bool Rollouts::fill_request(const Placement& placement, PlaceRequest& request) {
   request.assignment.version.spec = version->spec;
   request.assignment.version.own_volumes = version->own_volumes;
   request.assignment.policy = record->policy;
-  request.features = node_features_needed(version->spec);
+  request.assignment.volume_tag = record->volume_tag(placement.replica);
+  request.assignment.replaces = placement.replaces;
+  request.features = node_features(version->spec);
   return true;
 }
 

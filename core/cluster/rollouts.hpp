@@ -87,6 +87,8 @@ class Rollouts : public PlacementOwner {
   [[nodiscard]] int recent_reschedules(const Placement& placement) const;
   void see_off(const ServiceRecord& record, const Group& group);
 
+  /// Has those that have ended start again. Returns whether there were any.
+  bool revive(const Group& group);
   Result<> revise(const Deployment& deployment, const std::string& name, const ImageTraits* image,
                   DeploymentReport& report);
   Result<> try_out(const Deployment& deployment, const std::string& name, DeploymentReport& report);

@@ -28,7 +28,8 @@ struct MeshView {
   std::vector<MeshPeer> peers;
   std::vector<NameEntry> names;            ///< With the addresses that are on other nodes.
   std::map<std::string, Strings> members;  ///< By network: every address on another node, healthy or not.
-  Strings claimed;  ///< Its own addresses that other nodes are told of. None of them goes to a new instance.
+  Strings claimed;   ///< Its own addresses that other nodes are told of. None of them goes to a new instance.
+  Strings diverted;  ///< Members that are leaving or not yet ready, so that their addresses should lead to others.
 
   void fields(auto& field) {
     field.optional("subnet", subnet);
@@ -38,6 +39,7 @@ struct MeshView {
     field.optional("names", names);
     field.optional("members", members);
     field.optional("claimed", claimed);
+    field.optional("diverted", diverted);
   }
 };
 

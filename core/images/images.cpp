@@ -3,6 +3,7 @@
 #include "core/images/decompress.hpp"
 #include "core/images/layer.hpp"
 #include "core/model/assignment.hpp"
+#include "core/model/container.hpp"
 #include "core/model/identity.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -98,6 +99,8 @@ Result<std::set<std::string>> Images::digests_in_use() {
   }
   const auto instances = BERTH_TRY(store_.load<InstanceRecord>());
   for (const InstanceRecord& instance : instances) digests.insert(instance.image_digest);
+  const auto containers = BERTH_TRY(store_.load<ContainerRecord>());
+  for (const ContainerRecord& container : containers) digests.insert(container.image_digest);
   const auto pending = BERTH_TRY(store_.load<PendingJob>());
   for (const PendingJob& job : pending) digests.insert(job.image.value_or(ImageId{}).digest);
   const auto assignments = BERTH_TRY(store_.load<Assignment>());

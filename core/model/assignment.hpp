@@ -40,6 +40,8 @@ struct Assignment : Directive {
   Version version;  ///< For a job, without a spec.
   ServicePolicy policy;
   std::vector<Port> published;  ///< The node's choices.
+  std::string volume_tag;
+  bool replaces = false;  ///< It comes in place of another, which may be on another node.
 
   [[nodiscard]] std::string key() const { return cat(project, '/', name); }
   [[nodiscard]] bool is_job() const { return workload_kind == job_kind; }
@@ -56,6 +58,8 @@ struct Assignment : Directive {
     field.required("version", version);
     field.always("policy", policy);
     field.optional("published", published);
+    field.optional("volume_tag", volume_tag);
+    field.optional("replaces", replaces);
   }
 };
 
@@ -71,6 +75,13 @@ struct AssignmentReport {
   bool over = false;  ///< Nothing of it runs, and the node will start nothing unless it is told to.
   std::optional<ExitRecord> exit;
   std::optional<Job> job;
+  std::string address;  ///< Its container's, even while that is not running.
+  std::string hostname;
+  bool warming = false;      ///< Though it serves, it is to get traffic only if no other does.
+  bool diverted = false;     ///< Its address is to lead to other replicas, if any serves.
+  bool unconfirmed = false;  ///< As in its ReplicaRecord, like the next.
+  bool hooks_due = false;
+  bool resting = false;  ///< The delay between the steps of an update has not yet passed.
 
   void fields(auto& field) {
     field.required("decision", decision);
@@ -84,6 +95,13 @@ struct AssignmentReport {
     field.optional("over", over);
     field.optional("exit", exit);
     field.optional("job", job);
+    field.optional("address", address);
+    field.optional("hostname", hostname);
+    field.optional("warming", warming);
+    field.optional("diverted", diverted);
+    field.optional("unconfirmed", unconfirmed);
+    field.optional("hooks_due", hooks_due);
+    field.optional("resting", resting);
   }
 };
 

@@ -22,6 +22,7 @@ Result<JobSpec> with_distrust(JobSpec spec, const UntrustedLimits& limits) {
   if (spec.isolation.value_or(Isolation::vm) != Isolation::vm)
     return invalid("an untrusted job runs in a VM, so it cannot ask for isolation ", name_of(*spec.isolation));
   spec.isolation = Isolation::vm;
+  spec.defaults = Defaults::strict;
   if (!spec.egress) spec.egress.emplace();
   if (spec.memory_bytes == 0) spec.memory_bytes = limits.memory_bytes;
   if (spec.cpu_millis == 0) spec.cpu_millis = limits.cpu_millis;

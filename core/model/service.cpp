@@ -11,6 +11,7 @@ namespace {
 
 constexpr int64_t longest_ms = int64_t{365} * 24 * 3600 * 1000;
 constexpr uint16_t first_unprivileged_port = 1024;
+constexpr int64_t usual_cpu_shares = 1024;
 
 Result<> check_name(std::string_view what, const std::string& name) {
   if (is_plain_name(name)) return {};
@@ -49,9 +50,7 @@ Result<> check_names(const ServiceSpec& spec) {
 }
 
 Result<> check_sharing(const std::string& name, const ServiceSpec& spec) {
-  Strings others{spec.network_service, spec.pid_service, spec.ipc_service};
-  std::erase(others, "");
-  for (const VolumesFrom& from : spec.volumes_from) others.push_back(from.service);
+  const Strings others = lenders_of(spec);
   for (const std::string& other : others) BERTH_TRY(check_name("a service", other));
   if (contains(others, name)) return invalid("a service cannot share its own namespaces or volumes");
   if ((spec.pid_host && !spec.pid_service.empty()) || (spec.ipc_host && !spec.ipc_service.empty()))
@@ -106,6 +105,20 @@ Result<> check_health(const HealthCheck& check) {
   return invalid("a health check's test is NONE, or CMD or CMD-SHELL and then a command");
 }
 
+std::map<std::string, bool> node_settings(const ReplicaSpec& spec) {
+  const auto is_foreign = [](const VolumeMount& volume) { return !volume.project.empty(); };
+  const auto is_qualified = [](const auto& network) { return contains(network.first, '/'); };
+  return {{"shared_volumes", std::any_of(spec.volumes.begin(), spec.volumes.end(), is_foreign)},
+          {"shared_networks", std::any_of(spec.networks.begin(), spec.networks.end(), is_qualified)},
+          {"dns_options", !spec.dns_options.empty()},
+          {"dns_search", !spec.dns_search.empty()},
+          {"host_access", spec.host_access},
+          {"post_start", !spec.post_start.empty()},
+          {"pre_stop", !spec.pre_stop.empty()},
+          {"unset_env", !spec.unset_env.empty()},
+          {"volumes_from", !spec.volumes_from.empty()}};
+}
+
 }  // namespace
 
 Result<> validate(const std::string& name, const ServiceSpec& spec) {
@@ -131,6 +144,42 @@ Result<> validate(const std::string& name, const ServiceSpec& spec) {
   BERTH_TRY(check_names(spec));
   BERTH_TRY(check_sharing(name, spec));
   return check_ports(spec);
+}
+
+bool has_host_access(const ReplicaSpec& spec) {
+  const auto names_node = [](const auto& host) { return contains(words(host.second), "host-gateway"); };
+  return spec.host_access || std::any_of(spec.extra_hosts.begin(), spec.extra_hosts.end(), names_node);
+}
+
+Strings namespace_lenders(const ReplicaSpec& spec) {
+  Strings names{spec.network_service, spec.pid_service, spec.ipc_service};
+  std::erase(names, "");
+  return names;
+}
+
+Strings lenders_of(const ReplicaSpec& spec) {
+  Strings names = namespace_lenders(spec);
+  for (const VolumesFrom& from : spec.volumes_from) names.push_back(from.service);
+  return names;
+}
+
+Strings backend_features(const ReplicaSpec& spec) {
+  StartRequest request = request_from(spec);
+  std::tie(request.network_of, request.pid_of, request.ipc_of) =
+      std::tie(spec.network_service, spec.pid_service, spec.ipc_service);
+  return features_needed(request);
+}
+
+Strings node_features(const ReplicaSpec& spec) {
+  Strings names = backend_features(spec);
+  for (const auto& [name, needed] : node_settings(spec)) {
+    if (needed) names.push_back(name);
+  }
+  return names;
+}
+
+bool is_known_to_node(const std::string& feature) {
+  return contains(known_features(), feature) || node_settings({}).contains(feature);
 }
 
 bool clashes(const Port& port, const std::vector<Port>& others) {
@@ -169,7 +218,8 @@ std::optional<std::string> reach_beyond_project(const WorkloadSpec& spec) {
   // A list of what is safe, so that a feature added later is refused until someone has thought about it.
   const Strings harmless = words(
       "working_dir user hostname stdin tty log_limit network_none memory_bytes cpu_millis pids_limit read_only_root "
-      "tmpfs shm_bytes cap_drop volumes files no_init");
+      "tmpfs shm_bytes cap_drop volumes files no_init domain_name group_add cpuset cpu_shares swap_bytes oom_score_adj "
+      "no_log tmpfs_options volume_subpath");
   for (const std::string& feature : features_needed(request_from(spec))) {
     if (!contains(harmless, feature)) return feature;
   }
@@ -177,9 +227,19 @@ std::optional<std::string> reach_beyond_project(const WorkloadSpec& spec) {
     if (!volume.project.empty()) return "a volume that is not the project's";
   }
   if (spec.pids_limit < 0) return "an unlimited pids_limit";
+  if (spec.cpu_shares > usual_cpu_shares) return cat("cpu_shares above ", usual_cpu_shares);
+  if (spec.oom_score_adj < 0) return "a negative oom_score_adj";
+  for (const Tmpfs& tmpfs : spec.tmpfs) {
+    if (contains(tmpfs.flags, "dev")) return "devices on a tmpfs";
+  }
   if (spec.isolation == Isolation::none) return "isolation none";
   if (!spec.backend.empty() && !spec.isolation) return "a backend by name, unless it also asks for an isolation";
   return std::nullopt;
+}
+
+std::optional<std::string> reach_beyond_project(const ReplicaSpec& spec) {
+  if (has_host_access(spec)) return "host access";
+  return reach_beyond_project(static_cast<const WorkloadSpec&>(spec));
 }
 
 std::optional<std::string> reach_beyond_project(const ServiceSpec& spec) {
@@ -191,7 +251,27 @@ std::optional<std::string> reach_beyond_project(const ServiceSpec& spec) {
   for (const Port& port : spec.ports) {
     if (port.published != 0 && port.published < first_unprivileged_port) return cat("port ", port.published);
   }
-  return reach_beyond_project(static_cast<const WorkloadSpec&>(spec));
+  return reach_beyond_project(static_cast<const ReplicaSpec&>(spec));
+}
+
+std::optional<std::string> reach_through_sharing(const std::string& name,
+                                                 const std::multimap<std::string, ReplicaSpec>& services) {
+  Strings reached{name};
+  const auto add = [&reached](const std::string& other) {
+    if (!contains(reached, other)) reached.push_back(other);
+  };
+  for (size_t index = 0; index < reached.size(); ++index) {
+    const std::string current = reached[index];
+    for (const auto& [other, spec] : services) {
+      // A namespace is shared both ways.
+      if (contains(namespace_lenders(spec), current)) add(other);
+      if (other != current) continue;
+      if (const auto reach = reach_beyond_project(spec))
+        return current == name ? *reach : cat("what it shares with service ", quote(current), ", which has ", *reach);
+      for (const std::string& lender : lenders_of(spec)) add(lender);
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace berth

@@ -253,8 +253,25 @@ inline Demand demand_of(const ReplicaSpec& spec) { return {spec.reserved_memory_
 inline bool holds_exclusively(const ReplicaSpec& spec) {
   const bool writes =
       std::any_of(spec.volumes.begin(), spec.volumes.end(), [](const auto& it) { return !it.read_only; });
-  return writes || !spec.binds.empty() || !spec.devices.empty() || spec.network_host;
+  const bool borrows_writable = std::any_of(spec.volumes_from.begin(), spec.volumes_from.end(),
+                                            [](const VolumesFrom& it) { return it.read_only != true; });
+  return writes || borrows_writable || !spec.binds.empty() || !spec.devices.empty() || spec.network_host ||
+         !spec.network_service.empty();
 }
+
+/// Whether it may connect to the node.
+bool has_host_access(const ReplicaSpec& spec);
+
+/// The services whose namespaces it shares.
+Strings namespace_lenders(const ReplicaSpec& spec);
+/// Those, and the ones whose volumes it shares.
+Strings lenders_of(const ReplicaSpec& spec);
+
+/// The features that it needs of a backend.
+Strings backend_features(const ReplicaSpec& spec);
+/// Those, and the settings that it needs of a node whatever the backend. A node refuses any that it does not know.
+Strings node_features(const ReplicaSpec& spec);
+bool is_known_to_node(const std::string& feature);
 
 inline bool has_bind(const WorkloadSpec& spec) { return !spec.binds.empty() || !spec.read_only_binds.empty(); }
 
@@ -266,6 +283,11 @@ Result<Strings> dependency_order(const std::map<std::string, std::map<std::strin
 
 /// The first thing in it that would let a workload reach the node or another project, if any.
 std::optional<std::string> reach_beyond_project(const WorkloadSpec& spec);
+std::optional<std::string> reach_beyond_project(const ReplicaSpec& spec);
 std::optional<std::string> reach_beyond_project(const ServiceSpec& spec);
+/// Likewise for the named one of a project's services, with all that it could get at through shared namespaces and
+/// volumes. A name may have several versions.
+std::optional<std::string> reach_through_sharing(const std::string& name,
+                                                 const std::multimap<std::string, ReplicaSpec>& services);
 
 }  // namespace berth

@@ -44,6 +44,18 @@ struct Version {
   }
 };
 
+/// Replicas from this number on were added together. The tag keeps their anonymous volumes apart from those that
+/// earlier replicas of the same numbers left behind.
+struct VolumeTag {
+  int from = 1;
+  std::string tag;
+
+  void fields(auto& field) {
+    field.required("from", from);
+    field.required("tag", tag);
+  }
+};
+
 struct ServiceRecord {
   static constexpr std::string_view kind = "service";
 
@@ -56,9 +68,16 @@ struct ServiceRecord {
   std::vector<Port> published;      ///< The policy's ports, with the node's choices made.
   std::vector<int> stopped;         ///< Replicas that a user has stopped.
   bool removing = false;
-  Strings adopt_from;  ///< At a controller, the nodes that still run it as their own.
+  Strings adopt_from;                  ///< At a controller, the nodes that still run it as their own.
+  std::vector<VolumeTag> volume_tags;  ///< Rising.
+  std::string stopped_in_boot;         ///< On a node, the boot in which `stopped` last grew.
 
   [[nodiscard]] std::string key() const { return cat(project, '/', name); }
+  [[nodiscard]] std::string volume_tag(int replica) const {
+    const auto found = std::find_if(volume_tags.rbegin(), volume_tags.rend(),
+                                    [replica](const auto& it) { return it.from <= replica; });
+    return found != volume_tags.rend() ? found->tag : "";
+  }
 
   void fields(auto& field) {
     field.required("project", project);
@@ -71,6 +90,8 @@ struct ServiceRecord {
     field.optional("stopped", stopped);
     field.optional("removing", removing);
     field.optional("adopt_from", adopt_from);
+    field.optional("volume_tags", volume_tags);
+    field.optional("stopped_in_boot", stopped_in_boot);
   }
 };
 
@@ -82,15 +103,18 @@ struct LinkGroup {
   uint32_t id = 0;
   Strings networks;      ///< PROJECT/NAME, or /NAME for a shared one.
   bool shut_in = false;  ///< All of them are internal.
+  bool host_access = false;
 
   void fields(auto& field) {
     field.required("id", id);
     field.required("networks", networks);
     field.optional("shut_in", shut_in);
+    field.optional("host_access", host_access);
   }
 };
 
-/// One instance of one replica. It outlasts the instance, to keep its exit and its log, until another takes its place.
+/// The newest instance of one of a replica's containers. It outlasts the instance, to keep its exit and its log, until
+/// another takes its place.
 struct ReplicaRecord {
   static constexpr std::string_view kind = "replica";
 
@@ -118,6 +142,23 @@ struct ReplicaRecord {
   std::optional<ExitRecord> exit;
   std::string decision;  ///< If a controller placed it.
   int round = 0;         ///< Of that decision.
+  std::string container;
+  std::string hostname;
+  bool fresh_root = false;      ///< Its backend cannot keep a root.
+  bool replaces = false;        ///< Its container has come in place of another.
+  bool address_reused = false;  ///< Clients may know its address from an earlier container. Cleared once it is proven.
+  int64_t proven_ms = 0;        ///< When it was proven, if it replaces another.
+  bool unconfirmed = false;     ///< Its container has yet to pass a check that was not an early one.
+  bool hooks_due = false;       ///< Its post_start hooks have yet to finish.
+  std::string hook_error;
+  std::vector<Hook> pre_stop;  ///< Its version may be off the record by the time that it stops.
+  Strings lenders;             ///< The instances whose namespaces it shares.
+
+  [[nodiscard]] Strings logs() const {
+    Strings all = earlier;
+    all.push_back(instance);
+    return all;
+  }
 
   void fields(auto& field) {
     field.required("instance", instance);
@@ -144,6 +185,17 @@ struct ReplicaRecord {
     field.optional("exit", exit);
     field.optional("decision", decision);
     field.optional("round", round);
+    field.required("container", container);
+    field.optional("hostname", hostname);
+    field.optional("fresh_root", fresh_root);
+    field.optional("replaces", replaces);
+    field.optional("address_reused", address_reused);
+    field.optional("proven_ms", proven_ms);
+    field.optional("unconfirmed", unconfirmed);
+    field.optional("hooks_due", hooks_due);
+    field.optional("hook_error", hook_error);
+    field.optional("pre_stop", pre_stop);
+    field.optional("lenders", lenders);
   }
 };
 
@@ -173,6 +225,7 @@ struct ReplicaStatus {
   StringMap labels;
   std::string decision;
   int reschedules = 0;
+  std::string container;
 
   void fields(auto& field) {
     field.always("project", project);
@@ -194,6 +247,7 @@ struct ReplicaStatus {
     field.always("labels", labels);
     field.always("decision", decision);
     field.always("reschedules", reschedules);
+    field.always("container", container);
   }
 };
 

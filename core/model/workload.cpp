@@ -100,6 +100,7 @@ Result<> check_mounts(const Sandbox& sandbox) {
   }
   for (const PlacedFile& file : sandbox.files) {
     BERTH_TRY(claim(file.target));
+    if (!file.source.empty()) return invalid("a file takes no source here; give a service file_sources");
     BERTH_TRY(base64_decode(file.content_b64).within("the content for ", quote(file.target)));
   }
   for (const Device& device : sandbox.devices) {
@@ -149,6 +150,7 @@ Strings resolve_env(const WorkloadSpec& spec, const ImageConfig& image, const st
   for (const std::string& entry : image.env) {
     if (const auto [name, value] = cut(entry, '='); value) merged[std::string(name)] = *value;
   }
+  for (const std::string& name : spec.unset_env) merged.erase(name);
   for (const auto& [name, value] : spec.env) merged[name] = value;
   Strings env;
   for (const auto& [name, value] : merged) env.push_back(cat(name, '=', value));
@@ -186,7 +188,7 @@ StartRequest request_from(const WorkloadSpec& spec) {
 }
 
 Result<StartRequest> resolve_start(const WorkloadSpec& spec, const ImageConfig& image, const std::string& id,
-                                   const Strings& features) {
+                                   const std::string& default_hostname, const Strings& features) {
   StartRequest request = request_from(spec);
   request.id = id;
   request.argv = resolve_argv(spec, image);
@@ -195,9 +197,19 @@ Result<StartRequest> resolve_start(const WorkloadSpec& spec, const ImageConfig& 
   if (request.working_dir.empty() && !clean_path(image.working_dir).empty()) {
     request.working_dir = cat('/', clean_path(image.working_dir));
   }
-  if (request.hostname.empty() && !spec.network_host && contains(features, "hostname")) request.hostname = id;
+  if (request.hostname.empty() && !spec.network_host && !spec.uts_host && contains(features, "hostname"))
+    request.hostname = default_hostname;
   request.env = resolve_env(spec, image, request.hostname);
   return request;
+}
+
+Strings default_features(const WorkloadSpec& spec, Defaults defaults, bool is_service) {
+  Strings features;
+  if (is_service) features.emplace_back("lasting_root");
+  if (is_service && defaults != Defaults::strict && !spec.init) features.emplace_back("no_init");
+  if (defaults == Defaults::trusted && !spec.no_new_privileges) features.emplace_back("new_privileges");
+  if (is_service && defaults == Defaults::trusted) features.emplace_back("no_default_limits");
+  return features;
 }
 
 Result<StopPolicy> resolve_stop(const WorkloadSpec& spec, const ImageConfig& image) {

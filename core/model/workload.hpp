@@ -65,10 +65,13 @@ Result<> validate(const WorkloadSpec& spec);
 /// The part of a start request that the spec alone decides, which is enough to tell what features it asks for.
 StartRequest request_from(const WorkloadSpec& spec);
 
-/// The whole request, but for its network and streams. Defaults that nobody asked for, such as a host name, are added
+/// The whole request, but for its network and streams. Defaults that nobody asked for, such as the host name, are added
 /// only where `features` has them.
 Result<StartRequest> resolve_start(const WorkloadSpec& spec, const ImageConfig& image, const std::string& id,
-                                   const Strings& features);
+                                   const std::string& default_hostname, const Strings& features);
+
+/// The features that a workload gets without asking, where its backend has them.
+Strings default_features(const WorkloadSpec& spec, Defaults defaults, bool is_service);
 
 /// How an instance is asked to end.
 struct StopPolicy {
@@ -128,6 +131,7 @@ struct InstanceRecord {
   Strings volumes;  ///< PROJECT/NAME.
   std::optional<LogLimit> log_limit;
   std::optional<Strings> egress;
+  std::string container;  ///< A job has none on record.
 
   void fields(auto& field) {
     field.required("id", id);
@@ -141,6 +145,7 @@ struct InstanceRecord {
     field.optional("volumes", volumes);
     field.optional("log_limit", log_limit);
     field.optional("egress", egress);
+    field.optional("container", container);
   }
 };
 

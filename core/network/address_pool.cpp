@@ -6,16 +6,17 @@ void AddressPool::reserve(const std::string& id, Address address) {
   if (by_id_.emplace(id, address).second) held_.insert(address);
 }
 
-Result<Address> AddressPool::lease(const std::string& id, const std::function<bool(Address)>& lingering) {
-  if (const auto known = find(id)) return *known;
+bool AddressPool::is_free(Address address) const {
+  return subnet_.contains(address) && !held_.contains(address) && !kept_.contains(address);
+}
+
+Result<Address> AddressPool::next_free(const Filter& unwanted) {
   // Not the subnet's first address, the gateway, or the last.
   const auto usable = static_cast<uint32_t>(subnet_.size() - 3);
   for (uint32_t tried = 0; tried < usable; ++tried) {
     const Address candidate{subnet_.gateway().value + 1 + cursor_};
     cursor_ = (cursor_ + 1) % usable;
-    if (held_.contains(candidate) || lingering(candidate)) continue;
-    reserve(id, candidate);
-    return candidate;
+    if (is_free(candidate) && !unwanted(candidate)) return candidate;
   }
   return fail(Status::unavailable, "every address in ", subnet_.text(), " is in use; widen compute.subnet");
 }

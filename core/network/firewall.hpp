@@ -39,6 +39,8 @@ struct Forward {
 struct Redirect {
   Strings from;
   Strings to;  ///< Not empty.
+  /// Those of `from` that a new container has. The replicas in `to` still reach it, or it could never join them.
+  Strings held;
   bool operator==(const Redirect&) const = default;
 };
 

@@ -142,6 +142,7 @@ void add_redirect(Additions& table, const Redirect& redirect, size_t index) {
   for (const std::string& address : redirect.from) {
     const std::string own = cat("stale_", address);
     if (!table.chains.insert(own).second) continue;
+    if (contains(redirect.held, address)) table.rules += add_rule(own, "ip saddr { ", join(redirect.to), " } accept");
     table.rules += add_rule(own, "goto ", shared);
     table.elements["redirects"].insert(cat(address, " : goto ", own));
   }

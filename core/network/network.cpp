@@ -155,16 +155,45 @@ void Network::reserve(const std::string& id, Address address) {
   pool_.reserve(id, address);
 }
 
-Result<Attachment> Network::lease(const std::string& id, uint32_t group) {
+// Asking netlink would wait behind the kernel's removal of dead namespaces; this lookup takes no lock.
+bool Network::is_barred(Address address) const {
+  return avoided_.contains(address) || exists(cat("/proc/sys/net/ipv4/conf/", link_name(address)));
+}
+
+Result<Attachment> Network::lease(const std::string& id, uint32_t group, std::optional<Address> kept) {
   const std::lock_guard lock(mutex_);
   if (!node_) return node_.error();
-  // Asking netlink would wait behind the kernel's removal of dead namespaces; this lookup takes no lock.
-  const auto lingers = [this](Address address) {
-    return avoided_.contains(address) || exists(cat("/proc/sys/net/ipv4/conf/", link_name(address)));
-  };
-  const Address address = BERTH_TRY(pool_.lease(id, lingers));
+  if (!kept) kept = pool_.find(id);
+  const Address address = kept ? *kept : BERTH_TRY(pool_.next_free([this](Address it) { return is_barred(it); }));
+  pool_.reserve(id, address);
   if (group != 0) groups_[id] = group;
   return Attachment{address.text(), subnet_.gateway().text()};
+}
+
+Result<Address> Network::keep_one(const std::vector<Address>& preferred, const AddressPool::Filter& unwanted) {
+  const std::lock_guard lock(mutex_);
+  if (!node_) return node_.error();
+  const auto found = std::find_if(preferred.begin(), preferred.end(), [this](Address it) { return pool_.is_free(it); });
+  const Address address = found != preferred.end()
+                              ? *found
+                              : BERTH_TRY(pool_.next_free([&](Address it) { return unwanted(it) || is_barred(it); }));
+  pool_.keep(address);
+  return address;
+}
+
+void Network::keep(Address address) {
+  const std::lock_guard lock(mutex_);
+  pool_.keep(address);
+}
+
+void Network::let_go(Address address) {
+  const std::lock_guard lock(mutex_);
+  pool_.let_go(address);
+}
+
+void Network::unwire(Address address) {
+  const std::lock_guard lock(mutex_);
+  if (const int link = node_ ? node_->index_of(link_name(address)) : 0; link != 0) (void)node_->remove_link(link);
 }
 
 Result<> Network::restrict(const std::string& id, AllowList allowed) {

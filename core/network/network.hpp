@@ -35,8 +35,16 @@ class Network {
   /// These are not leased, in place of any that were named before.
   void avoid(std::set<Address> addresses);
   void reserve(const std::string& id, Address address);
-  /// `group` is what the firewall knows the instance's link by.
-  Result<Attachment> lease(const std::string& id, uint32_t group = 0);
+  /// `group` is what the firewall knows the instance's link by. It gets the address that is `kept` for its container,
+  /// or with none any that is free.
+  Result<Attachment> lease(const std::string& id, uint32_t group = 0, std::optional<Address> kept = {});
+  /// Sets an address aside for a container, until let_go(): the first that is free among `preferred`, or else any free
+  /// one that is not `unwanted`.
+  Result<Address> keep_one(const std::vector<Address>& preferred, const AddressPool::Filter& unwanted);
+  void keep(Address address);
+  void let_go(Address address);
+  /// Cuts an instance's namespace off now, as others may still be in it.
+  void unwire(Address address);
   /// Limits the egress of an instance that has an address, until it is released.
   Result<> restrict(const std::string& id, AllowList allowed);
   /// Takes on those of an earlier daemon's instances, all at once, so that none is ever without its own.
@@ -56,6 +64,7 @@ class Network {
   Result<> prepare_node();
   Result<> raise_gateway(Netlink& node) const;
   void lower_gateway();
+  [[nodiscard]] bool is_barred(Address address) const;
   Result<Address> address_of(const std::string& id);
   uint32_t group_of(const std::string& id);
   Result<> route_to(Netlink& node, const std::string& id, const Mac* own_mac);

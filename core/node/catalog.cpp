@@ -89,18 +89,4 @@ Strings named_volumes(const std::string& project, const WorkloadSpec& spec) {
   return names;
 }
 
-Strings node_features_needed(const WorkloadSpec& spec) {
-  Strings features = features_needed(request_from(spec));
-  if (std::ranges::any_of(spec.volumes, [](const VolumeMount& it) { return !it.project.empty(); }))
-    features.emplace_back(sharing_features[0]);
-  return features;
-}
-
-Strings node_features_needed(const ReplicaSpec& spec) {
-  Strings features = node_features_needed(static_cast<const WorkloadSpec&>(spec));
-  if (std::ranges::any_of(spec.networks, [](const auto& entry) { return contains(entry.first, '/'); }))
-    features.emplace_back(sharing_features[1]);
-  return features;
-}
-
 }  // namespace berth

@@ -97,10 +97,4 @@ Strings users_of(const VolumeRecord& volume, const ServiceRecords& services);
 /// The keys of the named volumes that a workload of this project mounts.
 Strings named_volumes(const std::string& project, const WorkloadSpec& spec);
 
-/// A node that does not know these features would mistake another project's volume or network for the workload's own.
-inline constexpr std::array<std::string_view, 2> sharing_features{"shared_volumes", "shared_networks"};
-/// What a node must know to run it: the features that it asks of a backend, and those.
-Strings node_features_needed(const WorkloadSpec& spec);
-Strings node_features_needed(const ReplicaSpec& spec);
-
 }  // namespace berth

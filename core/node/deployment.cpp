@@ -4,6 +4,7 @@
 #include "core/node/ports.hpp"
 #include "core/node/resource_claim.hpp"
 #include "core/node/service_trial.hpp"
+#include "core/runtime/placed_files.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -77,6 +78,29 @@ class Deployer {
     });
   }
 
+  /// Null if the project has no such service.
+  const Version* version_of(const std::string& name) {
+    if (versions_.contains(name)) return &versions_.at(name);
+    return existing(name) != nullptr ? &existing(name)->record.current : nullptr;
+  }
+
+  Result<> check_neighbours(const std::string& name, const ServiceSpec& spec) {
+    const std::string& backend = versions_.at(name).backend;
+    for (const std::string& other : lenders_of(spec)) {
+      const Version* lender = version_of(other);
+      if (lender != nullptr && lender->backend != backend && !backend.empty() && !lender->backend.empty())
+        return invalid("it shares with service ", quote(other), ", which is on backend ", lender->backend, ", not ",
+                       backend);
+    }
+    for (const auto& [other, dependency] : spec.depends_on) {
+      const Version* needed = dependency.condition == Condition::service_healthy ? version_of(other) : nullptr;
+      const auto image = needed != nullptr ? node_.images().find(needed->image) : Error{};
+      if (image && !resolve_health(needed->spec.healthcheck, image->second->config.healthcheck))
+        report_.warnings.push_back(lacks_check_warning(name, other));
+    }
+    return {};
+  }
+
   Result<> revise(const std::string& name) {
     const ServiceSpec& spec = asked_.spec.services.at(name);
     const Service* old = existing(name);
@@ -85,6 +109,7 @@ class Deployer {
       return invalid("backend ", version.backend,
                      " publishes ports itself, so replicas cannot share one; give a range");
     }
+    BERTH_TRY(check_neighbours(name, spec));
     const bool follows = follows_update(spec, report_);
     if (follows) version.revision = new_id();
     const bool update = old != nullptr && (follows || !same_replicas(old->record.current, version));
@@ -96,13 +121,17 @@ class Deployer {
     ServiceRecord record = old == nullptr ? ServiceRecord{asked_.project, name, {}, version}
                            : update       ? with_version(*old, version)
                                           : old->record;
-    record.policy = spec;
-    std::erase_if(record.stopped, [&spec](int number) { return number > spec.replicas; });
+    bring_up(record, spec, old == nullptr, new_id());
+    record.policy.file_sources = local_sources(spec.files, spec.file_sources);
     record.published = BERTH_TRY(assign_ports(version.own_networking ? std::vector<Port>() : spec.ports,
                                               old != nullptr ? old->record.published : std::vector<Port>(), ports_));
-    const bool changed = old == nullptr || to_json(record).text() != to_json(old->record).text();
-    report_.actions[name] = old == nullptr ? "create" : update ? "update" : changed ? "change" : "unchanged";
-    if (changed) records_.push_back(std::move(record));
+    const bool down = old != nullptr && is_down(*old);
+    report_.actions[name] = action_for(old != nullptr ? &old->record : nullptr, record, update, down);
+    if (down) revived_.push_back(record.key());
+    if (const LoadedBackend* backend = node_.registry().find(version.backend))
+      warn_of_missing_defaults(report_, name, spec, node_.registry().status_of(*backend));
+    if (old == nullptr || down || to_json(record).text() != to_json(old->record).text())
+      records_.push_back(std::move(record));
     return {};
   }
 
@@ -131,7 +160,8 @@ class Deployer {
     const Strings order = BERTH_TRY(order_of(asked_, survey()));
     for (const std::string& name : order) BERTH_TRY(about(asked_, name, revise(name)));
     if (asked_.dry_run) return {};
-    return resources_.commit([this](Changes changes) { return node_.services().put(records_, std::move(changes)); });
+    return resources_.commit(
+        [this](Changes changes) { return node_.services().put(records_, std::move(changes), revived_); });
   }
 
   Node& node_;
@@ -141,6 +171,7 @@ class Deployer {
   std::vector<ImageHandle> held_;
   PortBook ports_{.is_free = is_port_free};
   std::vector<ServiceRecord> records_;
+  Strings revived_;
   DeploymentReport report_;
 };
 

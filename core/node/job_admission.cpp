@@ -93,7 +93,8 @@ void Jobs::pass_gates(const Entry& entry, std::function<void(Result<LaunchPlan>)
                .streams = entry.streams,
                .project = entry.job.project,
                .pinned_digest = pending.image.value_or(ImageId{}).digest,
-               .tier = pending.tier},
+               .tier = pending.tier,
+               .defaults = pending.spec.defaults},
               std::move(done));
 }
 

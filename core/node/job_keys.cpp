@@ -11,7 +11,9 @@ JobKeys::JobKeys(std::vector<JobKey> stored) {
 
 JobKey JobKeys::key_for(const Job& job, JobSpec spec) {
   if (spec.tty) spec.tty.emplace();  // A window's size is no part of the work.
-  return {cat(job.project, '/', spec.idempotency_key), job.id, digest_of(to_json(spec).text()), job.created_ms};
+  JobSpec asked = spec;
+  asked.defaults = {};  // The daemon's choice, and no part of what the client repeats.
+  return {cat(job.project, '/', spec.idempotency_key), job.id, digest_of(to_json(asked).text()), job.created_ms};
 }
 
 Result<std::optional<std::string>> JobKeys::find(const JobKey& key) const {

@@ -4,6 +4,7 @@
 
 #include "core/dns/names.hpp"
 #include "core/model/identity.hpp"
+#include "core/runtime/placed_files.hpp"
 #include "core/trust/digest.hpp"
 #include "support/json_schema.hpp"
 #include "support/process.hpp"
@@ -23,6 +24,7 @@ class Gates : public std::enable_shared_from_this<Gates> {
       : registry_(parts.registry),
         trust_(parts.trust),
         network_(parts.network),
+        containers_(parts.containers),
         order_(std::move(order)),
         done_(std::move(done)) {
     order_.names.use_resolver = parts.has_resolver;
@@ -30,7 +32,11 @@ class Gates : public std::enable_shared_from_this<Gates> {
   }
 
   void choose_backend() {
-    registry_.choose(wish_of(order_.spec), [self = shared_from_this()](Result<LoadedBackend*> backend) {
+    Wish wish = wish_of(order_.spec);
+    StartRequest sharing;
+    borrow(sharing);
+    for (std::string& feature : features_needed(sharing)) wish.features.push_back(std::move(feature));
+    registry_.choose(wish, [self = shared_from_this()](Result<LoadedBackend*> backend) {
       if (!backend) return self->done_(backend.error());
       self->backend_ = *backend;
       self->find_image();
@@ -80,8 +86,15 @@ class Gates : public std::enable_shared_from_this<Gates> {
     const Strings& features = status().features;
     const StopPolicy stop = BERTH_TRY(resolve_stop(order_.spec, config));
     LaunchPlan plan{{order_.id, status().name, image.digest, {}, boot_id(), stop}};
-    StartRequest& request = plan.request = BERTH_TRY(resolve_start(order_.spec, config, order_.id, features));
+    const std::string& hostname = !order_.borrowed.hostname.empty() ? order_.borrowed.hostname
+                                  : is_job()                        ? order_.id
+                                                                    : order_.container;
+    StartRequest& request = plan.request = BERTH_TRY(resolve_start(order_.spec, config, order_.id, hostname, features));
     request.image = image;
+    plan.record.container = order_.container;
+    add_defaults(request);
+    reread_files(request, order_.file_sources);
+    borrow(request);
     if (order_.image) plan.image = order_.image->second;
     // Output can be had from the log instead, but input has no other way in.
     if (order_.streams && (contains(features, "streams") || request.open_stdin)) request.streams = order_.streams;
@@ -94,17 +107,14 @@ class Gates : public std::enable_shared_from_this<Gates> {
     plan.config = config;
     plan.can_exec = contains(status().operations, operations::exec.name);
     BERTH_TRY(check_options());
-    if (contains(features, "network") && !request.network_none && !request.network_host) {
-      const std::string gateway = network_.subnet().gateway().text();
-      request.network =
-          order_.trial ? Attachment{gateway, gateway} : BERTH_TRY(network_.lease(order_.id, order_.group));
-      plan.record.address = request.network->address;
-    }
+    if (contains(features, "network") && on_own_network(request)) BERTH_TRY(lease_address(plan));
     if (on_own_network(request)) {
       if (contains(features, "ports")) request.ports = order_.own_networking.ports;
       if (contains(features, "networks")) request.networks = order_.own_networking.networks;
     }
-    add_name_files(request, features, order_.names);
+    StartRequest& networked = request.network_of.empty() ? request : order_.borrowed.network;
+    add_name_files(networked, features, order_.names);
+    std::tie(request.hosts_file, request.resolv_conf) = std::tie(networked.hosts_file, networked.resolv_conf);
     auto fit = check_fit(status(), {.features = features_needed(request)});
     if (fit && order_.spec.egress) fit = limit_egress(plan);
     if (!fit) {
@@ -112,6 +122,34 @@ class Gates : public std::enable_shared_from_this<Gates> {
       return fit.error();
     }
     return plan;
+  }
+
+  void add_defaults(StartRequest& request) const {
+    Strings wanted = default_features(order_.spec, order_.defaults, !is_job());
+    std::erase_if(wanted, [this](const std::string& feature) { return !contains(status().features, feature); });
+    if (contains(wanted, "lasting_root")) request.lasting_root = order_.container;
+    request.no_init |= contains(wanted, "no_init");
+    request.new_privileges |= contains(wanted, "new_privileges");
+    request.no_default_limits = contains(wanted, "no_default_limits");
+  }
+
+  void borrow(StartRequest& request) const {
+    const Borrowed& from = order_.borrowed;
+    std::tie(request.network_of, request.pid_of, request.ipc_of) = std::tie(from.network_of, from.pid_of, from.ipc_of);
+  }
+
+  Result<> lease_address(LaunchPlan& plan) {
+    const std::string gateway = network_.subnet().gateway().text();
+    std::optional<Address> kept;
+    if (!order_.trial && !is_job()) {
+      const AddressBook::Taken taken = BERTH_TRY(containers_.address_for(order_.container));
+      kept = taken.address;
+      plan.address_reused = taken.reused;
+    }
+    plan.request.network =
+        order_.trial ? Attachment{gateway, gateway} : BERTH_TRY(network_.lease(order_.id, order_.group, kept));
+    plan.record.address = plan.request.network->address;
+    return {};
   }
 
   Result<> limit_egress(LaunchPlan& plan) {
@@ -140,7 +178,8 @@ class Gates : public std::enable_shared_from_this<Gates> {
       std::string readable = clean_path(volume.target).substr(0, 64);
       std::replace_if(
           readable.begin(), readable.end(), [](char it) { return !is_plain_name(cat('a', it)); }, '-');
-      volume.name = cat(order_.own_volumes, readable, '-', digest_of(clean_path(volume.target)).substr(7, 8));
+      volume.name =
+          cat(order_.own_volumes, readable, '-', digest_of(clean_path(volume.target) + order_.volume_tag).substr(7, 8));
     }
     return {};
   }
@@ -149,7 +188,10 @@ class Gates : public std::enable_shared_from_this<Gates> {
     auto plan = make_plan(image, config);
     order_.streams.reset();
     if (!plan || !contains(status().operations, operations::preflight.name)) return done_(std::move(plan));
-    backend_->dispatcher->call(operations::preflight, order_.id, plan->request, preflight_time,
+    StartRequest tried = plan->request;
+    // The instances to share with may not exist yet.
+    if (order_.trial) tried.network_of = tried.pid_of = tried.ipc_of = "";
+    backend_->dispatcher->call(operations::preflight, order_.id, tried, preflight_time,
                                [self = shared_from_this(), plan](const Result<Nothing>& reply) {
                                  if (reply) return self->done_(plan);
                                  self->network_.release(plan->record.id);
@@ -160,6 +202,7 @@ class Gates : public std::enable_shared_from_this<Gates> {
   Registry& registry_;
   Trust& trust_;
   Network& network_;
+  Containers& containers_;
   LaunchOrder order_;
   std::function<void(Result<LaunchPlan>)> done_;
   LoadedBackend* backend_ = nullptr;
@@ -176,7 +219,9 @@ LaunchOrder replica_order(const ServiceRecord& service, const ReplicaSpec& spec,
                     .extra_hosts = spec.extra_hosts,
                     .search_domains = spec.dns_search,
                     .options = spec.dns_options},
-          .labels = {{"berth.service", service.name}, {"berth.replica", cat(replica)}}};
+          .labels = {{"berth.service", service.name}, {"berth.replica", cat(replica)}},
+          .defaults = service.policy.defaults,
+          .file_sources = service.policy.file_sources};
 }
 
 Strings uncovered_volumes(const Sandbox& sandbox, const ImageConfig& config) {

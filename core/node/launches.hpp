@@ -9,6 +9,15 @@ namespace berth {
 /// A backend may have to pull or load the image.
 inline constexpr std::chrono::minutes prepare_time{30};
 
+/// What a replica has from the running ones whose namespaces it shares.
+struct Borrowed {
+  std::string network_of;
+  std::string pid_of;
+  std::string ipc_of;
+  std::string hostname;
+  StartRequest network;  ///< As much of the lender's request as its name files follow from.
+};
+
 struct LaunchOrder {
   std::string id;
   WorkloadSpec spec;
@@ -24,9 +33,15 @@ struct LaunchOrder {
   StringMap labels;
   Tier tier = Tier::trusted;  ///< Of this node, to whoever asks.
   bool trial = false;         ///< Nothing will be started, so no address is leased.
+  Defaults defaults = Defaults::strict;
+  // The rest is for a replica.
+  std::string container;
+  std::string volume_tag;
+  StringMap file_sources;
+  Borrowed borrowed;
 };
 
-/// For one replica of a service, but for its id, image and group.
+/// For one replica of a service, but for its ids, image and group, and what it borrows.
 LaunchOrder replica_order(const ServiceRecord& service, const ReplicaSpec& spec, int replica);
 
 /// All that is needed to record an instance and start it. It holds an address, which the caller must release if it
@@ -37,6 +52,7 @@ struct LaunchPlan {
   ImageHandle image;
   ImageConfig config;
   bool can_exec = false;
+  bool address_reused = false;
 };
 
 /// The image's VOLUMEs that nothing is mounted on. They hold data too, so a replica gets a volume for each.
@@ -46,7 +62,7 @@ Strings uncovered_volumes(const Sandbox& sandbox, const ImageConfig& config);
 Wish wish_of(const WorkloadSpec& spec);
 
 inline bool on_own_network(const StartRequest& request) {
-  return !request.network && !request.network_none && !request.network_host;
+  return !request.network && !request.network_none && !request.network_host && request.network_of.empty();
 }
 
 /// Takes a workload through the gates before its start: backend, image, features, address, preflight. A missing image

@@ -77,6 +77,8 @@ Result<> Node::start(const NodeProcess& process, const std::optional<Lodging>& l
   auto replicas = BERTH_TRY(store.load<ReplicaRecord>().within(where));
   auto instances = BERTH_TRY(store.load<InstanceRecord>().within(where));
   catalog_ = BERTH_TRY(Catalog::load(store).within(where));
+  const auto containers = BERTH_TRY(store.load<ContainerRecord>().within(where));
+  const auto addresses = BERTH_TRY(store.load<AddressRecord>().within(where));
   auto jobs = BERTH_TRY(StoredJobs::load(store).within(where));
   const auto ever_ready = BERTH_TRY(store.load<ReadyBackend>().within(where));
   for (const char* part : {"/logs", "/keepers", "/backends"}) BERTH_TRY(make_folders(folder + part));
@@ -94,18 +96,22 @@ Result<> Node::start(const NodeProcess& process, const std::optional<Lodging>& l
   wiring_.emplace(loop(), network_, store, process.helper_dir + "/berth-resolver", folder + "/resolver");
   if (!lodging && registry_.any_needs("network")) BERTH_TRY(wiring_->set_up(config_, id, instances).within(where));
   instances_.emplace(loop(), registry_, store, network_, folder + "/logs");
+  containers_.emplace(loop(), registry_, store, network_, *instances_).recover(containers, addresses);
   instances_->on_removed([this](const InstanceRecord& instance) {
+    containers_->instance_removed(instance.container);
+    services_->instance_removed(instance);
     parts_->images.note_use(instance.image_digest);
     changed_();
   });
-  parts_.emplace(NodeParts{loop(), store, images, trust, registry_, network_, *instances_, events_, name_, changed_,
-                           folder + "/logs", wiring_->has_resolver()});
+  parts_.emplace(NodeParts{loop(), store, images, trust, registry_, network_, *instances_, *containers_, events_, name_,
+                           changed_, folder + "/logs", wiring_->has_resolver()});
   reaper_.emplace(*parts_, ever_ready).when_clean([] {});
   // Every address is reserved here, before the loop runs and can hand one out.
   services_.emplace(*parts_, *wiring_, config_.compute.value_or(ComputeConfig{}).capacity)
       .recover(services, assignments, std::move(replicas), instances);
   for (const Assignment& assignment : assignments) jobs.held.insert(assignment.decision);
   jobs_.emplace(*parts_, *reaper_, config_.jobs, std::move(jobs), instances);
+  services_->remove_unused_containers();
   take_down_revoked();
   if (!lodging) collector_.emplace(*this, *parts_, *jobs_, config_);
   return {};
@@ -126,7 +132,7 @@ void Node::take_down_revoked() {
 
 void Node::begin_shutdown() {
   if (!shutdown_timer_) shutdown_ = Deadline::in(1s);
-  if (instances_->removals() == 0 || shutdown_.passed()) return loop().stop();
+  if (removals() == 0 || shutdown_.passed()) return loop().stop();
   shutdown_timer_ = loop().after(5ms, [this] { begin_shutdown(); });
 }
 

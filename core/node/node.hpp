@@ -40,6 +40,7 @@ class Node : public LoopCalls {
   Images& images() { return parts_->images; }
   Registry& registry() { return registry_; }
   Instances& instances() { return *instances_; }
+  Containers& containers() { return *containers_; }
   Jobs& jobs() { return *jobs_; }
   Services& services() { return *services_; }
   const NodeParts& parts() { return *parts_; }
@@ -55,6 +56,8 @@ class Node : public LoopCalls {
   /// `handler` runs whenever the state of a replica or a job may have changed.
   void on_changed(std::function<void()> handler) { changed_ = std::move(handler); }
   [[nodiscard]] bool has_been_ready(const std::string& backend) const { return reaper_->has_been_ready(backend); }
+  /// How many instances and containers are being removed.
+  [[nodiscard]] size_t removals() const { return instances_->removals() + containers_->removals(); }
   /// Stops all that runs from an image that is revoked.
   void take_down_revoked();
 
@@ -85,6 +88,7 @@ class Node : public LoopCalls {
   Network network_;
   Registry registry_;
   std::optional<Instances> instances_;
+  std::optional<Containers> containers_;
   std::optional<Wiring> wiring_;
   Catalog catalog_;
   Events events_;

@@ -2,7 +2,7 @@
 
 #include "core/model/siting.hpp"
 #include "core/node/events.hpp"
-#include "core/node/instances.hpp"
+#include "core/runtime/containers.hpp"
 #include "core/trust/trust.hpp"
 
 namespace berth {
@@ -16,6 +16,7 @@ struct NodeParts {
   Registry& registry;
   Network& network;
   Instances& instances;
+  Containers& containers;
   Events& events;
   const NodeName& name;
   const std::function<void()>& changed;

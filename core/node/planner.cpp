@@ -42,7 +42,9 @@ void stop(Plan& plan, const Replica& replica) {
 }
 
 void watch(Plan& plan, const Replica& replica, int64_t now_ms) {
-  if (replica.proven || !replica.serving() || replica.life != Replica::Life::running) return;
+  if (replica.proven || !replica.serving() || replica.life != Replica::Life::running || replica.hooks_due ||
+      !replica.hook_error.empty())
+    return;
   const int64_t due = replica.health == Health::healthy ? 0 : replica.started_ms + time_to_prove_ms;
   due <= now_ms ? plan.steps.push_back({Kind::prove, replica.replica, replica.instance}) : wake_at(plan, due);
 }
@@ -67,6 +69,7 @@ void follow(Plan& plan, const Assignment& assignment, const Slot& slot, int64_t 
   if (own != nullptr && own->live()) {
     // So that the controller hears of it.
     if (own->started_ms + time_to_settle_ms > now_ms) wake_at(plan, own->started_ms + time_to_settle_ms);
+    if (own->rested_ms(assignment.policy) > now_ms) wake_at(plan, own->rested_ms(assignment.policy));
     return watch(plan, *own, now_ms);
   }
   if (own == nullptr || own->dismissed || own->round < assignment.round ||
@@ -87,7 +90,7 @@ class Planner {
     for (const auto& [number, slot] : slots_) {
       if (!wanted(number)) continue;
       if (auto reason = reason_to_halt(slot)) return {{{Kind::halt, number, {}, *std::move(reason)}}, {}};
-      in_flight_ += is_updating(slot) ? 1 : 0;
+      in_flight_ += is_updating(slot) || is_resting(slot) ? 1 : 0;
     }
     bool all_proven = true;
     for (const auto& [number, slot] : slots_) {
@@ -108,6 +111,7 @@ class Planner {
     const Replica* tried = newest(slot, service_.current.revision);
     if (!service_.previous || !service_.halted.empty() || tried == nullptr || tried->proven || tried->dismissed)
       return {};
+    if (!tried->hook_error.empty()) return tried->hook_error;
     if (tried->live()) return tried->health == Health::unhealthy ? std::optional("it became unhealthy") : std::nullopt;
     if (!tried->exit->code) return {};  // The machine's fault, not the version's.
     return tried->exit->started ? cat("it exited with code ", *tried->exit->code) : tried->exit->message;
@@ -122,6 +126,20 @@ class Planner {
       other_kept = other_kept || (replica->revision != service_.current.revision && worth_keeping(*replica));
     }
     return has_other && (current != nullptr ? !current->proven : !other_kept);
+  }
+
+  bool is_resting(const Slot& slot) {
+    const Replica* current = newest(slot, service_.current.revision);
+    if (current == nullptr || current->rested_ms(service_.policy) <= around_.now_ms) return false;
+    wake_at(plan_, current->rested_ms(service_.policy));
+    return true;
+  }
+
+  /// Two versions side by side could each do a scheduler's work, so they overlap only for the sake of a caller.
+  [[nodiscard]] bool may_overlap(const Version& version) const {
+    const ServicePolicy& policy = service_.policy;
+    if (policy.stop_first || holds_exclusively(version.spec) || around_.lends_namespace) return false;
+    return policy.start_first || !policy.ports.empty() || policy.replicas > 1 || around_.has_dependants;
   }
 
   void empty(int number, const Slot& slot) {
@@ -140,7 +158,7 @@ class Planner {
 
     const Replica* stand_in = nullptr;  // Of another version, serving until `own` works.
     bool others_live = false;
-    bool exclusive = service_.policy.stop_first || holds_exclusively(version.spec);
+    bool exclusive = !may_overlap(version);
     for (const Replica* other : slot) {
       if (other == own) continue;
       const bool failed_update = going_back && other->revision == service_.current.revision;
@@ -148,7 +166,9 @@ class Planner {
       if (keep) stand_in = other;
       if (!keep) stop(plan_, *other);
       // The failed version's last instance stays, so that its log can be read.
-      if (!other->live() && own_works && !(failed_update && other == current))
+      const bool outdated = own != nullptr && own->sequence > other->sequence && other != current &&
+                            (service_.previous ? other->revision != service_.previous->revision : !other->proven);
+      if (!other->live() && (own_works || outdated) && !(failed_update && other == current))
         add({Kind::forget, number, other->instance});
       others_live = others_live || other->live();
       exclusive = exclusive || (other->live() && (other->exclusive || other->revision == version.revision));
@@ -183,6 +203,12 @@ class Planner {
 
 }  // namespace
 
+void Surroundings::note_neighbour(const ServiceRecord& service, const ServiceRecord& other) {
+  if (other.removing) return;
+  has_dependants = has_dependants || other.policy.depends_on.contains(service.name);
+  lends_namespace = lends_namespace || contains(namespace_lenders(other.current.spec), service.name);
+}
+
 int failures_through(const Replica& ended) {
   const bool long_lived = ended.started_ms != 0 && ended.exit->time_ms - ended.started_ms >= long_life_ms;
   return ended.dismissed || long_lived ? 0 : ended.failures + 1;
@@ -210,9 +236,10 @@ Plan plan(const Assignments& assignments, std::span<const Replica> replicas, int
 std::optional<std::string> unmet(const Dependency& dependency, const ServiceRecord& needed,
                                  std::span<const Replica> replicas) {
   const auto meets = [&](const Replica* replica) {
-    const bool running = replica->live() && replica->life == Replica::Life::running && !replica->dismissed;
+    const bool running = replica->live() && replica->life == Replica::Life::running && !replica->dismissed &&
+                         !replica->hooks_due && replica->hook_error.empty();
     switch (dependency.condition) {
-      case Condition::service_healthy: return running && replica->serving();
+      case Condition::service_healthy: return running && replica->serving() && !replica->unconfirmed;
       case Condition::service_started:
         return running || (replica->exit && replica->exit->started && replica->exit->code && !replica->dismissed &&
                            !(replica->unwatched && restart_time(needed.policy.restart, *replica)));

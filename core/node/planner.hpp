@@ -13,18 +13,30 @@ struct Replica : ReplicaRecord {
   Life life = Life::starting;  ///< Until it has an exit.
   bool unloaded = false;       ///< It is to be forgotten as soon as it has ended.
 
+  std::string check_failure;  ///< Of its last health check, while it is unhealthy.
+
   [[nodiscard]] bool live() const { return !exit; }
-  /// Whether names and ports should lead to it. One that the node has merely lost sight of keeps its traffic.
+  /// Whether it runs, and no check speaks against it. One that the node has merely lost sight of still counts.
   [[nodiscard]] bool serving() const {
     return live() && started_ms != 0 && !dismissed && (health == Health::none || health == Health::healthy);
+  }
+  /// A replacement with no check may not be listening yet, so until it is proven it leaves the traffic to others.
+  [[nodiscard]] bool warming() const { return replaces && !proven && health == Health::none; }
+  /// Whether names and ports should lead to it before all that are not.
+  [[nodiscard]] bool ready() const { return serving() && !warming(); }
+  /// Whether its address should lead to the replicas that are ready, if any is.
+  [[nodiscard]] bool diverted() const { return dismissed || (address_reused && !ready()); }
+  /// When the delay between two steps of an update is over, if it was such a step.
+  [[nodiscard]] int64_t rested_ms(const ServicePolicy& policy) const {
+    return proven_ms != 0 && policy.update_delay_ms > 0 ? proven_ms + policy.update_delay_ms : 0;
   }
 };
 
 struct Step {
   enum class Kind {
-    launch,  ///< A new instance of `replica`, at revision `text`, in place of the ended `instance` if there is one.
+    launch,  ///< A new instance of `replica`, at revision `text`, in the ended `instance`'s container if there is one.
     stop,
-    forget,  ///< An ended instance, with its log.
+    forget,  ///< An ended instance, with its container.
     prove,
     halt,    ///< The update, for the reason in `text`.
     settle,  ///< The previous version is no longer needed.
@@ -42,6 +54,11 @@ struct Surroundings {
   std::string blocked_by;        ///< What it is waiting for among its dependencies.
   bool dependents_live = false;  ///< Of those that are being removed too.
   bool room_for_one_more = true;
+  bool has_dependants = false;
+  bool lends_namespace = false;
+
+  /// Takes another service of the same project into account.
+  void note_neighbour(const ServiceRecord& service, const ServiceRecord& other);
 };
 
 struct Plan {

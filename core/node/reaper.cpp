@@ -65,6 +65,7 @@ void Reaper::examine(const PassRef& pass, const std::string& name) {
                                                          : "";
         if (matters && !trouble.empty()) pass->failures.push_back(cat("backend ", name, ' ', trouble));
         if (listing) remove_strays(pass, name, *listing);
+        if (ready && roots_checked_.insert(name).second) parts_.containers.report_strays(backend);
         finish_one(pass);
       });
 }

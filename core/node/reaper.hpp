@@ -37,6 +37,7 @@ class Reaper {
   void finish_one(const PassRef& pass);
 
   NodeParts parts_;
+  std::set<std::string> roots_checked_;
   std::set<std::string> ever_ready_;
   std::vector<std::function<void()>> waiting_;
   bool passing_ = false;

@@ -91,6 +91,53 @@ ServiceRecord with_version(const Service& service, Version next) {
   return record;
 }
 
+void bring_up(ServiceRecord& record, const ServiceSpec& spec, bool is_new, const std::string& tag) {
+  const int before = is_new ? 0 : record.policy.replicas;
+  if (spec.replicas > before) {
+    std::erase_if(record.volume_tags, [before](const VolumeTag& it) { return it.from > before; });
+    record.volume_tags.push_back({before + 1, tag});
+  }
+  record.policy = spec;
+  record.stopped.clear();
+  record.halted.clear();
+}
+
+bool is_down(const Service& service) {
+  const ServiceRecord& record = service.record;
+  const auto has_ended = [&record](const Replica& it) {
+    return !it.live() && !it.dismissed && it.revision == record.current.revision;
+  };
+  return !record.stopped.empty() || !record.halted.empty() ||
+         std::any_of(service.replicas.begin(), service.replicas.end(), has_ended);
+}
+
+std::string action_for(const ServiceRecord* old, const ServiceRecord& record, bool update, bool down) {
+  if (old == nullptr) return "create";
+  if (update) return "update";
+  // What the daemon itself fills in is no change of the user's.
+  ServicePolicy before = old->policy;
+  std::tie(before.defaults, before.file_sources) = std::tie(record.policy.defaults, record.policy.file_sources);
+  if (to_json(before).text() != to_json(record.policy).text() || old->published != record.published) return "change";
+  return down ? "start" : "unchanged";
+}
+
+void warn_of_missing_defaults(DeploymentReport& report, const std::string& name, const ServiceSpec& spec,
+                              const BackendStatus& backend) {
+  const StringMap consequences{{"lasting_root", "starts with fresh files each time"},
+                               {"no_init", "is not PID 1"},
+                               {"new_privileges", "may gain nothing from set-id programs"}};
+  if (backend.state != BackendState::ready) return;
+  for (const std::string& feature : default_features(spec, spec.defaults, true)) {
+    if (contains(backend.features, feature) || !consequences.contains(feature)) continue;
+    report.warnings.push_back(cat("service ", quote(name), ' ', consequences.at(feature), ", since backend ",
+                                  backend.name, " lacks the feature ", feature));
+  }
+}
+
+std::string lacks_check_warning(const std::string& name, const std::string& needed) {
+  return cat("service ", quote(needed), " has no health check, so service ", quote(name), " waits only for it to run");
+}
+
 Result<ServiceRecord> after_command(ServiceRecord record, Command what, std::optional<int> replica) {
   if (replica && (*replica < 1 || *replica > record.policy.replicas))
     return fail(Status::not_found, "service ", record.name, " has no replica ", *replica);

@@ -1,6 +1,7 @@
 // What an apply or a command makes of a service's record, on a node and at a controller alike. All of it is pure.
 #pragma once
 
+#include "core/model/backend_status.hpp"
 #include "core/node/service_view.hpp"
 
 namespace berth {
@@ -15,7 +16,7 @@ struct Deployment {
 };
 
 struct DeploymentReport {
-  StringMap actions;       ///< By service: create, update, change, unchanged, adopt, remove or orphan.
+  StringMap actions;       ///< By service: create, update, change, start, unchanged, adopt, remove or orphan.
   StringMap backends;      ///< By service.
   Strings missing_images;  ///< Services that lack theirs, which only a dry run allows.
   std::map<std::string, RawJson> placements;  ///< By service, from a controller's dry run: its verdict on each node.
@@ -50,6 +51,20 @@ std::string fingerprint_of(const Version& version);
 bool same_replicas(const Version& a, const Version& b);
 /// What the record becomes with this version as its current one. The fallback is the oldest version still at work.
 ServiceRecord with_version(const Service& service, Version next);
+
+/// What `up` makes of a record whose policy is to be `spec`'s: nothing of it is stopped or halted, and replicas that
+/// are added get anonymous volumes of their own, by `tag`.
+void bring_up(ServiceRecord& record, const ServiceSpec& spec, bool is_new, const std::string& tag);
+/// Whether `up` has anything of it to start: a replica that is stopped or has ended, or an update that is halted.
+bool is_down(const Service& service);
+/// The action for a report.
+std::string action_for(const ServiceRecord* old, const ServiceRecord& record, bool update, bool down);
+/// What the user should know of a service that is accepted: the defaults that this backend cannot give it.
+void warn_of_missing_defaults(DeploymentReport& report, const std::string& name, const ServiceSpec& spec,
+                              const BackendStatus& backend);
+
+/// For one that waits for the health of a service with no check.
+std::string lacks_check_warning(const std::string& name, const std::string& needed);
 
 enum class Command { stop, start, restart, unload };
 /// For one replica, or with none for all.

@@ -26,6 +26,7 @@ void derive_record(Service& service) {
 
 Result<> Services::take_view(MeshView view) {
   const auto taken = wiring_.take_view(std::move(view));
+  parts_.containers.addresses().learn(wiring_.view());
   const auto published = publish(++changes_);
   return taken ? published : taken;
 }
@@ -84,6 +85,7 @@ Result<> Services::hand_over(std::vector<Assignment>& assignments, const std::st
     assignment.version.revision = revision;
     assignment.policy = record.policy;
     assignment.published = record.published;
+    assignment.volume_tag = record.volume_tag(assignment.replica);
     changes.push_back(Change::put(assignment.decision, assignment));
     for (Replica& replica : replicas) {
       if (replica.replica != assignment.replica) continue;

@@ -1,7 +1,8 @@
-// Services: one replica's life, from its launch until it is forgotten.
+// Services: one replica's life, from the start of its instance until it is forgotten.
 #include "core/log/log.hpp"
 #include "core/model/identity.hpp"
 #include "core/node/services.hpp"
+#include "core/node/sharing.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -9,12 +10,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto launch_retry = 1s;
 /// For clients that looked a replica up just before it left the names and ports.
-constexpr auto drain_time = 200ms;
-constexpr size_t earlier_logs = 4;
-/// Far from the small numbers that administrators give their own link groups.
-constexpr uint32_t first_group = 0x62000001;
+constexpr auto shortest_drain = 200ms;
+/// Other nodes hear of that only from the controller.
+constexpr auto shortest_drain_in_a_mesh = 1s;
+constexpr auto post_start_time = 24h;
+/// Or the grace period, if that is longer.
+constexpr std::chrono::milliseconds pre_stop_time = 1min;
 
 }  // namespace
 
@@ -35,146 +37,13 @@ void Services::note(const Service& service, const Replica& replica, std::string_
   wake(service.record.project);
 }
 
-LinkGroup Services::group_for(const std::string& project, const ReplicaSpec& spec) const {
-  LinkGroup wanted{first_group, {}, true};
-  for (const auto& [network, membership] : networks_of(project, spec)) {
-    wanted.networks.push_back(network);
-    wanted.shut_in = wanted.shut_in && membership.internal;
-  }
-  if (wanted.networks.empty()) return {};
-  std::set<uint32_t> taken;
-  for (const auto& [key, service] : services_) {
-    for (const Replica& replica : service.replicas) {
-      if (replica.group.networks == wanted.networks && replica.group.shut_in == wanted.shut_in) return replica.group;
-      taken.insert(replica.group.id);
-    }
-  }
-  while (taken.contains(wanted.id)) ++wanted.id;
-  return wanted;
-}
-
-Result<> Services::check_capacity(const Demand& demand) const {
-  if (demand.memory_bytes == 0 && demand.cpu_millis == 0) return {};
-  Demand free = capacity_;
-  for (const InstanceRecord* instance : parts_.instances.unended()) free = free - instance->demand;
-  for (const auto& [id, used] : launching_) free = free - used;
-  return check_room(demand, free);
-}
-
-void Services::launch(Service& service, const Step& step) {
-  const std::string key = service.record.key();
-  if (holding_off_.contains(key) && !holding_off_[key].passed()) return;
-  const Version& version = service.version(step.text);
-  Replica replica;
-  replica.instance = new_id();
-  replica.service = key;
-  replica.replica = step.replica;
-  replica.sequence = service.replicas.empty() ? 1 : service.replicas.back().sequence + 1;
-  replica.revision = version.revision;
-  replica.backend = version.backend;
-  replica.decision = step.decision;
-  const Assignment* assignment = step.decision.empty() ? nullptr : service.assignments.at(step.decision).get();
-  if (assignment != nullptr) replica.round = assignment->round;
-  replica.group = group_for(service.record.project, version.spec);
-  if (const Replica* ended = replica_of(key, step.instance)) {
-    replica.restarts = ended->restarts + 1;
-    replica.failures = failures_through(*ended);
-    replica.proven = ended->proven;
-    replica.earlier = ended->earlier;
-    replica.earlier.push_back(ended->instance);
-    if (replica.earlier.size() > earlier_logs) replica.earlier.erase(replica.earlier.begin());
-  }
-  const Demand demand = demand_of(version.spec);
-  auto ready = check_capacity(demand);
-  if (ready && replica.group.id != 0) ready = wiring_.names_available();
-  if (!ready) return abandon_launch(key, {}, ready.error());
-
-  LaunchOrder order = replica_order(service.record, version.spec, step.replica);
-  order.id = replica.instance;
-  order.spec.backend = version.backend;
-  order.image = parts_.images.find(version.image);
-  order.pinned_digest = version.image.digest;
-  order.own_networking = version.own_networking.value_or(OwnNetworking{});
-  order.group = replica.group.id;
-  if (assignment != nullptr) order.tier = assignment->tier;
-  launching_[order.id] = demand;
-  service.replicas.push_back(std::move(replica));
-  // Later, so that the steps in hand still find the replicas that they name.
-  parts_.loop.post([this, key, order = std::move(order), replaced = step.instance] {
-    plan_launch(parts_, order, [=, this, id = order.id](const Result<LaunchPlan>& plan) {
-      record_and_start(key, id, replaced, plan);
-    });
-  });
-}
-
-void Services::abandon_launch(const std::string& key, const std::string& id, const Error& why) {
-  launching_.erase(id);
-  parts_.network.release(id);
-  std::erase_if(services_.at(key).replicas, [&id](const Replica& replica) { return replica.instance == id; });
-  hold_off(key, why);
-}
-
-void Services::hold_off(const std::string& key, const Error& why) {
-  Service& service = services_.at(key);
-  if (!service.obstacle || service.obstacle->message != why.message)
-    log::warning("service ", key, " cannot start: ", why.message);
-  service.obstacle = why;
-  parts_.changed();
-  holding_off_[key] = Deadline::in(launch_retry);
-  timers_[key + " launch"] = parts_.loop.after(launch_retry, [this, key, project = service.record.project] {
-    timers_.erase(key + " launch");
-    wake(project);
-  });
-}
-
-void Services::record_and_start(const std::string& key, const std::string& id, const std::string& replaced,
-                                const Result<LaunchPlan>& plan) {
-  if (!plan) return abandon_launch(key, id, plan.error());
-  Service& service = services_.at(key);
-  Replica& replica = *replica_of(key, id);
-  const ReplicaSpec& spec = service.version(replica.revision).spec;
-  const StartRequest& request = plan->request;
-  replica.address = plan->record.address;
-  replica.exec = {.id = id, .env = request.env, .user = request.user, .working_dir = request.working_dir};
-  if (plan->can_exec) replica.healthcheck = resolve_health(spec.healthcheck, plan->config.healthcheck);
-  replica.health = replica.healthcheck ? Health::starting : Health::none;
-  replica.has_volumes = !request.volumes.empty();
-  replica.exclusive = request.volumes.size() > spec.volumes.size() || holds_exclusively(spec) ||
-                      OwnNetworking{request.ports}.has_fixed_port();
-  InstanceRecord record = plan->record;
-  record.demand = launching_.at(id);
-  const uint64_t change = ++changes_;
-
-  parts_.write({Change::put(id, record), Change::put<ReplicaRecord>(id, replica)}, [=, this](const Result<>& written) {
-    // Its first packet and its first query must already find their rules.
-    if (const auto ready = written ? publish(change) : written; !ready) {
-      parts_.store.write_lazily({Change::erase<InstanceRecord>(id), Change::erase<ReplicaRecord>(id)});
-      return abandon_launch(key, id, ready.error());
-    }
-    Service& owner = services_.at(key);
-    if (!holding_off_.contains(key) || holding_off_[key].passed()) owner.obstacle.reset();
-    forget(owner, replaced, Strings(replica_of(key, id)->earlier));
-    launching_.erase(id);
-    parts_.instances.start(record, plan->request, observer_of(key, id));
-    if (replica_of(key, id)->dismissed) (void)parts_.instances.stop(id);
-  });
+Dispatcher& Services::backend_of(const Replica& replica) const {
+  return *parts_.registry.find(replica.backend)->dispatcher;
 }
 
 Instances::Observer Services::observer_of(const std::string& key, const std::string& id) {
   const auto ended = [this, key, id](const ExitRecord& exit) {
-    Replica& replica = *replica_of(key, id);
-    monitors_.erase(id);
-    replica.exit = exit;
-    replica.unwatched = replica.life == Replica::Life::unknown;
-    // A start that a daemon or a backend dropped says nothing of the service. It is owed, whatever the restart policy.
-    const bool dropped = !exit.started && parts_.instances.met_outage(id);
-    replica.dismissed |= dropped || (!exit.started && replica.unwatched);
-    if (dropped) hold_off(key, fail(Status::unavailable, exit.message));
-    // A program that is meant to end has worked if it ended well.
-    replica.proven |=
-        exit.code == 0 && !replica.dismissed && services_.at(key).record.policy.restart.when != RestartWhen::always;
-    note(services_.at(key), replica, "exited");
-    save_exit(key, id);
+    on_ended(services_.at(key), *replica_of(key, id), exit);
   };
   const auto unknown = [this, key, id] {
     replica_of(key, id)->life = Replica::Life::unknown;
@@ -194,15 +63,58 @@ void Services::on_running(Service& service, Replica& replica) {
     parts_.store.write_lazily({Change::put<ReplicaRecord>(replica.instance, replica)});
   }
   note(service, replica, "running");
-  if (!replica.healthcheck || replica.dismissed || monitors_.contains(replica.instance)) return;
-  const auto changed = [this, key = replica.service, id = replica.instance](Health health) {
+  if (replica.dismissed) return;
+  if (replica.hooks_due && !tasks_.contains(replica.instance)) run_post_start(service, replica);
+  if (replica.healthcheck && !monitors_.contains(replica.instance)) watch_health(replica);
+}
+
+void Services::watch_health(const Replica& replica) {
+  const auto changed = [this, key = replica.service, id = replica.instance](const HealthReading& reading) {
     Replica& checked = *replica_of(key, id);
-    checked.health = health;
-    parts_.store.write_lazily({Change::put<ReplicaRecord>(id, checked)});
-    note(services_.at(key), checked, name_of(health));
+    const bool news = std::exchange(checked.health, reading.health) != reading.health;
+    checked.check_failure = reading.failure;
+    if (std::exchange(checked.unconfirmed, reading.unconfirmed) != reading.unconfirmed || news)
+      parts_.store.write_lazily({Change::put<ReplicaRecord>(id, checked)});
+    news ? note(services_.at(key), checked, name_of(reading.health)) : wake(services_.at(key).record.project);
   };
-  Dispatcher& backend = *parts_.registry.find(replica.backend)->dispatcher;
-  (monitors_[replica.instance] = std::make_shared<HealthMonitor>(parts_.loop, backend, replica, changed))->check();
+  monitors_[replica.instance] = std::make_unique<HealthMonitor>(parts_.loop, backend_of(replica), replica, changed);
+}
+
+void Services::run_post_start(const Service& service, const Replica& replica) {
+  const auto done = [this, key = replica.service, id = replica.instance](const CommandOutcome& outcome) {
+    if (!outcome.passed) {
+      tasks_[id] = parts_.loop.after(1s, [this, key, id] { run_post_start(services_.at(key), *replica_of(key, id)); });
+      return;
+    }
+    Replica& hooked = *replica_of(key, id);
+    hooked.hooks_due = false;
+    if (!*outcome.passed) hooked.hook_error = "its post_start hook failed: " + outcome.detail;
+    parts_.store.write_lazily({Change::put<ReplicaRecord>(id, hooked)});
+    wake(services_.at(key).record.project);
+  };
+  const std::vector<Hook>& hooks = service.version(replica.revision).spec.post_start;
+  if (hooks.empty()) return done({true});
+  tasks_[replica.instance] = run_hooks(parts_.loop, backend_of(replica), replica.exec, hooks, post_start_time, done);
+}
+
+void Services::on_ended(Service& service, Replica& replica, const ExitRecord& exit) {
+  const std::string id = replica.instance;
+  monitors_.erase(id);
+  tasks_.erase(id);
+  replica.exit = exit;
+  replica.unwatched = replica.life == Replica::Life::unknown;
+  // A start that a daemon or a backend dropped says nothing of the service. It is owed, whatever the restart policy.
+  const bool dropped = !exit.started && parts_.instances.met_outage(id);
+  replica.dismissed |= dropped || (!exit.started && replica.unwatched);
+  if (dropped) hold_off(replica.service, fail(Status::unavailable, exit.message));
+  // A program that is meant to end has worked if it ended well.
+  replica.proven |= exit.code == 0 && !replica.dismissed && service.record.policy.restart.when != RestartWhen::always;
+  // A borrower would keep its network, without the limits on egress that go with the instance.
+  if (const auto address = Address::parse(replica.address);
+      address && is_borrowed(services_, service.record.project, id))
+    parts_.network.unwire(*address);
+  note(service, replica, "exited");
+  save_exit(replica.service, id);
 }
 
 // The backend keeps the exit record until ours is safe.
@@ -217,33 +129,60 @@ void Services::save_exit(const std::string& key, const std::string& id) {
 }
 
 void Services::dismiss(Service& service, Replica& replica) {
-  const bool others_serve =
-      std::any_of(service.replicas.begin(), service.replicas.end(),
-                  [&replica](const Replica& other) { return &other != &replica && other.serving(); });
-  const auto delay = replica.serving() && others_serve && !service.record.removing ? drain_time : 0ms;
   const std::string id = replica.instance;
-  replica.dismissed = true;
+  if (std::exchange(replica.dismissed, true) && replica.live()) return;
   monitors_.erase(id);
+  tasks_.erase(id);
   note(service, replica, "stopping");
   if (launching_.contains(id) && replica.exec.id.empty()) return;  // It is about to be stored, as dismissed.
   parts_.write({Change::put<ReplicaRecord>(id, replica)},
-               [this, id, delay, key = replica.service, change = changes_](const Result<>& /*written*/) {
+               [this, id, key = replica.service, change = changes_](const Result<>& /*written*/) {
                  if (const Replica* still = replica_of(key, id); still == nullptr || !still->live()) return;
                  (void)publish(change);
-                 timers_[id] = parts_.loop.after(delay, [this, id] { (void)parts_.instances.stop(id); });
+                 drain(key, id);
                });
 }
 
-void Services::forget(Service& service, const std::string& id, const Strings& kept_logs) {
-  const Replica* replica = replica_of(service.record.key(), id);
-  if (replica == nullptr) return;
-  Strings logs = replica->earlier;
-  logs.push_back(id);
-  for (const std::string& log : logs) {
-    if (!contains(kept_logs, log)) (void)remove_tree(cat(parts_.log_root, '/', log));
+// With no other replica to take the new connections, waiting would only lengthen the outage.
+void Services::drain(const std::string& key, const std::string& id) {
+  const Service& service = services_.at(key);
+  const Replica& replica = *replica_of(key, id);
+  const auto others_serve = [this, key] { return is_served(services_.at(key), wiring_.view()); };
+  if (replica.started_ms == 0 || !others_serve()) return stop(key, id);
+  const auto shortest = wiring_.view().peers.empty() || !service.placed() ? shortest_drain : shortest_drain_in_a_mesh;
+  // On a backend's own network it has no address of ours, and so no connection that can be seen.
+  tasks_[id] = drains_.begin({Address::parse(replica.address).value_or({}), Deadline::in(shortest),
+                              Deadline::in(1ms * parts_.instances.grace_ms(id)), others_serve,
+                              [this, key, id] { stop(key, id); }});
+}
+
+void Services::stop(const std::string& key, const std::string& id) {
+  const Replica& replica = *replica_of(key, id);
+  if (replica.pre_stop.empty() || replica.life != Replica::Life::running) return (void)parts_.instances.stop(id);
+  const auto time = std::max(pre_stop_time, 1ms * parts_.instances.grace_ms(id));
+  tasks_[id] = run_hooks(parts_.loop, backend_of(replica), replica.exec, replica.pre_stop, time,
+                         [this, key, id](const CommandOutcome& outcome) {
+                           if (outcome.passed == false)
+                             log::warning("the pre_stop hook of service ", key, " failed: ", outcome.detail);
+                           (void)parts_.instances.stop(id);
+                         });
+}
+
+void Services::forget(Service& service, const std::string& id) {
+  const Replica* found = replica_of(service.record.key(), id);
+  if (found == nullptr) return;
+  const Replica gone = *found;
+  std::erase_if(service.replicas, [&gone](const Replica& each) { return each.instance == gone.instance; });
+  parts_.store.write_lazily({Change::erase<ReplicaRecord>(gone.instance)});
+  Strings logs = gone.logs();
+  bool container_is_used = false;
+  for (const Replica& other : service.replicas) {
+    if (other.replica != gone.replica) continue;
+    container_is_used = container_is_used || other.container == gone.container;
+    for (const std::string& log : other.logs()) std::erase(logs, log);
   }
-  parts_.store.write_lazily({Change::erase<ReplicaRecord>(id)});
-  std::erase_if(service.replicas, [&id](const Replica& each) { return each.instance == id; });
+  for (const std::string& log : logs) (void)remove_tree(cat(parts_.log_root, '/', log));
+  if (!container_is_used) parts_.containers.remove(gone.container);
 }
 
 }  // namespace berth

@@ -85,16 +85,25 @@ class Describer {
     row.revision = assignment.version.revision;
     // The end of one that is only being replaced is no news for the controller.
     const bool reports_exit = own != nullptr && !(own->dismissed && assignment.want == Want::run);
-    return {.decision = assignment.decision,
-            .generation = assignment.generation,
-            .round = assignment.round,
-            .demand = demand_of(assignment.version.spec),
-            .row = row,
-            .rollout = last_verdict_,
-            .serving = own != nullptr && own->serving(),
-            .proven = own != nullptr && own->proven,
-            .over = row.state >= ReplicaState::stopped && row.state != ReplicaState::unknown,
-            .exit = reports_exit ? own->exit : std::nullopt};
+    AssignmentReport report{.decision = assignment.decision,
+                            .generation = assignment.generation,
+                            .round = assignment.round,
+                            .demand = demand_of(assignment.version.spec),
+                            .row = row,
+                            .rollout = last_verdict_,
+                            .serving = own != nullptr && own->serving(),
+                            .proven = own != nullptr && own->proven,
+                            .over = row.state >= ReplicaState::stopped && row.state != ReplicaState::unknown,
+                            .exit = reports_exit ? own->exit : std::nullopt};
+    if (own == nullptr) return report;
+    report.address = own->address;
+    report.hostname = own->hostname;
+    report.warming = own->warming();
+    report.diverted = own->diverted();
+    report.unconfirmed = own->unconfirmed;
+    report.hooks_due = own->hooks_due || !own->hook_error.empty();
+    report.resting = own->rested_ms(assignment.policy) > now_ms_;
+    return report;
   }
 
   ReplicaStatus& add_row(int number, const Version& version, ReplicaState state, std::string reason, Rollout verdict) {
@@ -137,14 +146,25 @@ class Describer {
     }
     if (replica.dismissed) return {ReplicaState::stopping, {}, Rollout::working};
     if (replica.life == Replica::Life::starting) return {ReplicaState::starting, {}, Rollout::working};
-    if (replica.health == Health::unhealthy)
-      return {ReplicaState::running, "its health check is failing", Rollout::failed};
-    if (replica.health == Health::starting)
-      return {ReplicaState::running, "its health check has not passed yet", Rollout::working};
+    const auto running = [](std::string reason, Rollout verdict) {
+      return Reading{ReplicaState::running, std::move(reason), verdict};
+    };
+    if (!replica.hook_error.empty()) return running(replica.hook_error, Rollout::failed);
+    if (replica.health == Health::unhealthy) {
+      const std::string& failure = replica.check_failure;
+      return running(cat("its health check is failing", failure.empty() ? "" : ": ", failure), Rollout::failed);
+    }
+    if (replica.hooks_due) return running("its post_start hook has not finished", Rollout::working);
+    if (replica.health == Health::starting) return running("its health check has not passed yet", Rollout::working);
+    // One with data of its own may be setting that up, behind a temporary server.
+    if (replica.unconfirmed && replica.has_volumes)
+      return running("its health check has passed only ahead of its interval", Rollout::working);
     const bool settled =
-        replica.proven || replica.health == Health::healthy || now_ms_ - replica.started_ms >= time_to_settle_ms;
-    return {ReplicaState::running, record_.halted.empty() ? "" : halt_reason(),
-            settled ? Rollout::settled : Rollout::working};
+        replica.health == Health::healthy || std::abs(now_ms_ - replica.started_ms) >= time_to_settle_ms;
+    return running(!record_.halted.empty() ? halt_reason()
+                   : replica.fresh_root    ? cat("backend ", replica.backend, " gives it fresh files at each start")
+                                           : "",
+                   settled ? Rollout::settled : Rollout::working);
   }
 
   [[nodiscard]] Reading read_ended(const Replica& replica) const {
@@ -170,6 +190,7 @@ class Describer {
     ReplicaStatus& row = add_row(replica.replica, service_.version(replica.revision), reading.state,
                                  std::move(reading.reason), reading.verdict);
     row.instance = replica.instance;
+    row.container = replica.container;
     row.revision = replica.revision;
     row.backend = replica.backend;
     row.restarts = replica.restarts;

@@ -22,6 +22,8 @@ Result<> check_plan(Node& node, const ServiceSpec& spec, const LaunchPlan& plan)
   const std::string& backend = plan.record.backend;
   if (!plan.can_exec && resolve_health(spec.healthcheck, {}))
     return invalid("backend ", backend, " cannot run health checks");
+  if (!plan.can_exec && (!spec.post_start.empty() || !spec.pre_stop.empty()))
+    return invalid("backend ", backend, " cannot run hooks");
   const bool shut_in =
       std::any_of(spec.networks.begin(), spec.networks.end(), [](const auto& it) { return it.second.internal; });
   const StartRequest& request = plan.request;
@@ -46,8 +48,10 @@ Result<> check_plan(Node& node, const ServiceSpec& spec, const LaunchPlan& plan)
 }  // namespace
 
 LaunchOrder trial_order(const std::string& project, const std::string& name, const ServiceSpec& spec) {
-  LaunchOrder order = replica_order({.project = project, .name = name}, spec, 1);
-  order.id = new_id();
+  LaunchOrder order = replica_order({.project = project, .name = name, .policy = spec}, spec, 1);
+  order.id = order.container = order.volume_tag = new_id();
+  const auto stand_in = [&order](const std::string& lender) { return lender.empty() ? "" : order.id; };
+  order.borrowed = {stand_in(spec.network_service), stand_in(spec.pid_service), stand_in(spec.ipc_service)};
   order.own_networking = own_networking_of(project, name, spec);
   order.trial = true;
   return order;

@@ -4,6 +4,7 @@
 #include "core/dns/mesh_view.hpp"
 #include "core/network/firewall.hpp"
 #include "core/node/planner.hpp"
+#include "core/runtime/address_book.hpp"
 
 namespace berth {
 
@@ -53,10 +54,25 @@ std::vector<AssignmentReport> reports_of(const Service& service, const std::stri
 /// The networks of a version of a service, by their node-wide keys.
 std::map<std::string, Membership> networks_of(const std::string& project, const ReplicaSpec& spec);
 
-FirewallState firewall_for(const ServiceMap& services, const MeshView& mesh);
+/// Whether any replica is ready for traffic, on this node or another.
+bool is_served(const Service& service, const MeshView& mesh);
+
+FirewallState firewall_for(const ServiceMap& services, const MeshView& mesh, const OwnedAddresses& owned);
 /// Without the node's own settings.
 NameTable names_for(const ServiceMap& services, const MeshView& mesh);
-/// What a service is called on one of its networks, with no address yet.
-NameEntry name_entry(const ServiceRecord& record, const std::string& network, const Membership& membership);
+
+/// A replica that has an address, and is neither ended nor told to stop.
+struct Resident {
+  int replica = 1;
+  std::string address;
+  std::string container;
+  std::string hostname;
+  bool ready = false;
+  bool serving = false;
+};
+/// What a service and these replicas of it are called on one of its networks. `ready_slots` are the numbers of its
+/// replicas that have a ready container anywhere.
+NameEntry name_entry(const ServiceRecord& record, const std::string& network, const Membership& membership,
+                     std::span<const Resident> residents, const std::set<int>& ready_slots);
 
 }  // namespace berth

@@ -6,6 +6,8 @@
 
 #include "core/log/log.hpp"
 #include "core/model/identity.hpp"
+#include "core/node/sharing.hpp"
+#include "support/process.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -47,11 +49,18 @@ Result<> check_own(const Service& service) {
 }
 
 Services::Services(NodeParts parts, Wiring& wiring, const Demand& capacity)
-    : parts_(std::move(parts)), wiring_(wiring), capacity_(detect_capacity(capacity)) {}
+    : parts_(std::move(parts)), wiring_(wiring), capacity_(detect_capacity(capacity)), drains_(parts_.loop) {}
 
 void Services::recover(const std::vector<ServiceRecord>& services, const std::vector<Assignment>& assignments,
                        std::vector<ReplicaRecord> replicas, std::vector<InstanceRecord>& instances) {
-  for (const ServiceRecord& record : services) services_[record.key()].record = record;
+  for (const ServiceRecord& stored : services) {
+    ServiceRecord& record = services_[stored.key()].record = stored;
+    const bool rebooted = !record.stopped_in_boot.empty() && record.stopped_in_boot != boot_id();
+    if (!rebooted || !record.policy.restart.at_boot || record.stopped.empty()) continue;
+    record.stopped.clear();
+    parts_.store.write_lazily({Change::put(record.key(), record)});
+  }
+  parts_.containers.addresses().learn(wiring_.view());
   for (const Assignment& assignment : assignments) {
     if (!assignment.is_job()) follow(assignment);
   }
@@ -73,6 +82,20 @@ void Services::recover(const std::vector<ServiceRecord>& services, const std::ve
   wake({});
 }
 
+void Services::remove_unused_containers() {
+  std::set<std::string> unused;
+  for (const auto& [id, container] : parts_.containers.all()) unused.insert(id);
+  for (const auto& [key, service] : services_) {
+    for (const Replica& replica : service.replicas) unused.erase(replica.container);
+  }
+  for (const std::string& id : unused) parts_.containers.remove(id);
+}
+
+void Services::instance_removed(const InstanceRecord& instance) {
+  if (const ContainerRecord* container = parts_.containers.find(instance.container))
+    wake(std::string(cut(container->service, '/').first));
+}
+
 Result<const Service*> Services::find(const std::string& project, const std::string& name) const {
   return &services_.at(BERTH_TRY(find_service(services_, &Service::record, project, name)));
 }
@@ -85,12 +108,22 @@ std::vector<ServiceStatus> Services::statuses(const std::string& project) const 
 }
 
 // These commits hold up the loop for a moment. They are rare, and it keeps a check and its change one step.
-Result<> Services::put(const std::vector<ServiceRecord>& records, Changes changes) {
+Result<> Services::put(const std::vector<ServiceRecord>& records, Changes changes, const Strings& revived) {
   for (const ServiceRecord& record : records) {
     if (services_.contains(record.key())) BERTH_TRY(check_own(services_.at(record.key())));
     changes.push_back(Change::put(record.key(), record));
   }
+  std::vector<Replica*> ended;
+  for (const std::string& key : revived) {
+    for (Replica& replica : services_.at(key).replicas) {
+      if (replica.live() || replica.dismissed) continue;
+      ReplicaRecord owed = *ended.emplace_back(&replica);
+      owed.dismissed = true;
+      changes.push_back(Change::put(owed.instance, owed));
+    }
+  }
   if (!changes.empty()) BERTH_TRY(parts_.store.commit(std::move(changes)));
+  for (Replica* replica : ended) replica->dismissed = true;
   for (const ServiceRecord& record : records) {
     Service& service = services_[record.key()];
     service.record = record;
@@ -106,7 +139,8 @@ Result<> Services::put(const std::vector<ServiceRecord>& records, Changes change
 Result<> Services::command(Command what, const std::string& key, std::optional<int> replica) {
   Service& service = services_.at(key);
   BERTH_TRY(check_own(service));
-  const ServiceRecord record = BERTH_TRY(after_command(service.record, what, replica));
+  ServiceRecord record = BERTH_TRY(after_command(service.record, what, replica));
+  if (what == Command::stop) record.stopped_in_boot = boot_id();
   // An instance that was dismissed is replaced whatever its restart policy.
   for (Replica& each : service.replicas) {
     if (what == Command::stop || replica.value_or(each.replica) != each.replica) continue;
@@ -163,8 +197,10 @@ Surroundings Services::surroundings_of(const Service& service) const {
     if (auto waiting = unmet(dependency, needed->second.record, needed->second.replicas))
       around.blocked_by = *std::move(waiting);
   }
-  if (!record.removing) return around;
+  const auto is_outdated = [&record](const Replica& it) { return it.revision != record.current.revision; };
+  if (!record.removing && std::none_of(service.replicas.begin(), service.replicas.end(), is_outdated)) return around;
   each_in(services_, record.project, [&](const Service& other) {
+    around.note_neighbour(record, other.record);
     around.dependents_live |=
         other.record.removing && other.record.policy.depends_on.contains(record.name) && any_live(other);
   });
@@ -175,7 +211,9 @@ void Services::reconcile() {
   for (const std::string& project : std::exchange(woken_, {})) {
     each_in(services_, project, [this](Service& service) {
       for (size_t index = service.replicas.size(); index-- > 0;) {
-        const Replica& replica = service.replicas[index];
+        Replica& replica = service.replicas[index];
+        if (replica.live() && !replica.dismissed && has_lost_a_lender(services_, service, replica))
+          dismiss(service, replica);
         if (replica.unloaded && !replica.live()) forget(service, std::string(replica.instance));
       }
       const Surroundings around = service.placed() ? Surroundings{now_ms()} : surroundings_of(service);
@@ -205,9 +243,13 @@ void Services::take(Service& service, const Step& step) {
   switch (step.kind) {
     case Step::Kind::stop: return dismiss(service, *replica_of(key, step.instance));
     case Step::Kind::forget: return forget(service, step.instance);
-    case Step::Kind::prove:
-      replica_of(key, step.instance)->proven = true;
-      return parts_.store.write_lazily({Change::put<ReplicaRecord>(step.instance, *replica_of(key, step.instance))});
+    case Step::Kind::prove: {
+      Replica& replica = *replica_of(key, step.instance);
+      replica.proven = true;
+      replica.address_reused = false;
+      if (replica.replaces) replica.proven_ms = now_ms();
+      return parts_.store.write_lazily({Change::put<ReplicaRecord>(step.instance, replica)});
+    }
     case Step::Kind::erase: parts_.store.write_lazily({Change::erase<ServiceRecord>(key)}); return erase(key);
     case Step::Kind::halt:
       log::warning("the update of service ", key, " is halted: ", step.text);
@@ -222,7 +264,8 @@ void Services::take(Service& service, const Step& step) {
 
 Result<> Services::publish(uint64_t through) {
   if (published_ >= through) return {};
-  auto published = wiring_.publish(firewall_for(services_, wiring_.view()), names_for(services_, wiring_.view()));
+  auto published = wiring_.publish(firewall_for(services_, wiring_.view(), parts_.containers.addresses().owned()),
+                                   names_for(services_, wiring_.view()));
   if (!published) log::error(published.error().message);
   if (published) published_ = changes_;
   return published;

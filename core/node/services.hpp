@@ -2,10 +2,11 @@
 
 #include <set>
 
-#include "core/node/health.hpp"
 #include "core/node/launches.hpp"
 #include "core/node/revision.hpp"
 #include "core/node/wiring.hpp"
+#include "core/runtime/drains.hpp"
+#include "core/runtime/health.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -20,6 +21,10 @@ class Services {
   /// Adopts the instances that belong to services, and takes them out of `instances`.
   void recover(const std::vector<ServiceRecord>& services, const std::vector<Assignment>& assignments,
                std::vector<ReplicaRecord> replicas, std::vector<InstanceRecord>& instances);
+  /// Those whose replica was forgotten just before a crash. Every instance must have been adopted.
+  void remove_unused_containers();
+  /// The next instance of its container has had to wait for this.
+  void instance_removed(const InstanceRecord& instance);
 
   [[nodiscard]] const ServiceMap& all() const { return services_; }
   /// An empty project means any, so long as only one has the name.
@@ -27,8 +32,9 @@ class Services {
   [[nodiscard]] std::vector<ServiceStatus> statuses(const std::string& project) const;
   [[nodiscard]] const Demand& capacity() const { return capacity_; }
 
-  /// Stores the records in one transaction with `changes`, and only then acts on them.
-  Result<> put(const std::vector<ServiceRecord>& records, Changes changes = {});
+  /// Stores the records in one transaction with `changes`, and only then acts on them. The ended replicas of those
+  /// whose keys are `revived` start again, whatever their policy.
+  Result<> put(const std::vector<ServiceRecord>& records, Changes changes = {}, const Strings& revived = {});
   /// For one replica, or with none for all.
   Result<> command(Command what, const std::string& key, std::optional<int> replica);
   void dismiss_all(const std::set<std::string>& instances);
@@ -54,18 +60,29 @@ class Services {
   /// Unless the rules and names already show every change up to that one.
   Result<> publish(uint64_t through);
 
+  // From a launch to a start, in service_launch.cpp.
   void launch(Service& service, const Step& step);
+  [[nodiscard]] Replica next_replica(const Service& service, const Step& step) const;
+  ContainerRecord& container_for(const Service& service, const Replica& replica);
   void record_and_start(const std::string& key, const std::string& id, const std::string& replaced,
                         const Result<LaunchPlan>& plan);
   void abandon_launch(const std::string& key, const std::string& id, const Error& why);
   void hold_off(const std::string& key, const Error& why);
   [[nodiscard]] LinkGroup group_for(const std::string& project, const ReplicaSpec& spec) const;
   [[nodiscard]] Result<> check_capacity(const Demand& demand) const;
-  void dismiss(Service& service, Replica& replica);
-  void forget(Service& service, const std::string& id, const Strings& kept_logs = {});
 
+  // From there on, in service_replicas.cpp.
+  void dismiss(Service& service, Replica& replica);
+  void drain(const std::string& key, const std::string& id);
+  void stop(const std::string& key, const std::string& id);
+  /// Its container and its logs go too, unless another of the service's replicas has them.
+  void forget(Service& service, const std::string& id);
   Instances::Observer observer_of(const std::string& key, const std::string& id);
   void on_running(Service& service, Replica& replica);
+  void on_ended(Service& service, Replica& replica, const ExitRecord& exit);
+  void watch_health(const Replica& replica);
+  void run_post_start(const Service& service, const Replica& replica);
+  [[nodiscard]] Dispatcher& backend_of(const Replica& replica) const;
   void save_exit(const std::string& key, const std::string& id);
   Replica* replica_of(const std::string& key, const std::string& id);
   void note(const Service& service, const Replica& replica, std::string_view event);
@@ -80,7 +97,9 @@ class Services {
   Deadline rested_ = Deadline::in({});
   EventLoop::Ticket rest_;
   std::map<std::string, Demand> launching_;                         ///< By instance, until Instances has it.
-  std::map<std::string, std::shared_ptr<HealthMonitor>> monitors_;  ///< By instance.
+  std::map<std::string, std::unique_ptr<HealthMonitor>> monitors_;  ///< By instance.
+  std::map<std::string, EventLoop::Ticket> tasks_;  ///< By instance, the hooks or the drain that it is in.
+  Drains drains_;
   std::map<std::string, EventLoop::Ticket> timers_;  ///< By service, instance, or "" for the periodic pass.
   std::map<std::string, Deadline> holding_off_;      ///< Services whose last launch failed.
 };

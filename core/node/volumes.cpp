@@ -8,27 +8,29 @@ namespace {
 
 using namespace std::chrono_literals;
 
-bool has_replica(const Service& service, std::optional<int> number) {
-  const auto is_it = [&number](const auto& entry) { return entry.second->replica == number; };
-  return service.placed() ? std::any_of(service.assignments.begin(), service.assignments.end(), is_it)
-                          : number <= service.record.policy.replicas;
-}
-
-/// For an anonymous volume. The users of a named one are found from its record.
-bool names_volume(const Service& owner, const VolumeRef& volume) {
-  const ServiceRecord& service = owner.record;
-  if (service.removing || service.project != volume.project) return false;
-  const Strings parts = split(volume.name, '@');
-  return parts.size() > 1 && parts[0] == service.name && has_replica(owner, parse_integer<int>(parts[1]));
-}
-
+/// By containers. The services that name a volume are found from its record.
 void mark_use(Node& node, std::vector<VolumeStatus>& volumes) {
   std::set<std::string> mounted;
   for (const InstanceRecord* instance : node.instances().unended())
     mounted.insert(instance->volumes.begin(), instance->volumes.end());
+  std::set<std::string> held = mounted;
+  for (const auto& [id, container] : node.containers().all()) {
+    for (const VolumeMount& volume : container.mounts.value_or(Mounts{}).volumes)
+      held.insert(volume_key({volume.project, volume.name}));
+  }
+  // A container whose mounts are not on record has all of its replica's anonymous volumes.
+  Strings prefixes;
+  for (const auto& [key, service] : node.services().all()) {
+    for (const Replica& replica : service.replicas) {
+      const ContainerRecord* container = node.containers().find(replica.container);
+      if (container != nullptr && !container->mounts) prefixes.push_back(cat(key, '@', replica.replica, '@'));
+    }
+  }
   for (VolumeStatus& volume : volumes) {
-    volume.in_use = volume.mounted = mounted.contains(volume_key(volume));
-    for (const auto& [key, service] : node.services().all()) volume.in_use |= names_volume(service, volume);
+    const std::string name = volume_key(volume);
+    volume.mounted = mounted.contains(name);
+    volume.in_use = held.contains(name) ||
+                    std::any_of(prefixes.begin(), prefixes.end(), [&name](auto& it) { return name.starts_with(it); });
   }
 }
 

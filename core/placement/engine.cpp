@@ -129,6 +129,7 @@ class Engine {
                                       [](const Site& site, const std::string& id) { return site.id < id; });
     const size_t index = old - sites_.begin();
     if (old == sites_.end() || old->id != before || !verdicts_[index].score) return eligible_.begin()->second;
+    if (order_.returning) return index;
     return std::min(*eligible_.begin(), {-*verdicts_[index].score - weights_.stickiness, index}).second;
   }
 

@@ -40,6 +40,7 @@ struct Order {
   Strings homes;           ///< The nodes that have its volumes, if any has.
   bool together = false;   ///< Its replicas share a volume, so the first one's node is the home of the rest.
   Strings replicas;        ///< One for each to place: the node that it was on, or nothing.
+  bool returning = false;  ///< They have containers on those nodes, so they go back if they can.
 };
 
 struct Assessment {

@@ -14,6 +14,8 @@ using Migration = std::vector<MigrationStep>;
 using Migrations = std::vector<Migration>;
 
 Migration to_schema_2();
+/// A step of that.
+Result<Changes> add_containers(const Changes& records);
 const Migrations& released_migrations();
 
 inline int newest_schema(const Migrations& migrations = released_migrations()) {

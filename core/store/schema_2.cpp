@@ -49,6 +49,6 @@ Result<Changes> record_networks_and_volumes(const Changes& records) {
 
 }  // namespace
 
-Migration to_schema_2() { return {record_networks_and_volumes}; }
+Migration to_schema_2() { return {record_networks_and_volumes, add_containers}; }
 
 }  // namespace berth

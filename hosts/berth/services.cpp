@@ -46,6 +46,7 @@ Result<> pull_images(const Client& client, const RunnableProject& project, const
 }
 
 Exit print_actions(const Json& report) {
+  for (const Json& warning : report["warnings"]) complain("warning: " + warning.string());
   std::string text;
   for (const Json& action : report["actions"]) {
     if (action.string() == "orphan")

@@ -74,7 +74,7 @@ class Bench:
 
 
 def sleepers(count, **keys):
-    return {"image": "bench", "command": ["sleep", "3600"], "deploy": {"replicas": count}, **keys}
+    return {"image": "bench", "command": ["sleep", "3600"], "stop_signal": "KILL", "scale": count, **keys}
 
 
 def start(node, count):

@@ -20,7 +20,9 @@ def batches(items):
 
 
 def service(script=SLEEP, **keys):
-    return {"image": "busybox", "pull_policy": "never", "command": ["sh", "-c", script], **keys}
+    """It has an init, so that it ends at SIGTERM, unless it is given `init=None`."""
+    whole = {"image": "busybox", "pull_policy": "never", "command": ["sh", "-c", script], "init": True, **keys}
+    return {key: value for key, value in whole.items() if value is not None}
 
 
 def check(script, **keys):

@@ -73,7 +73,8 @@ class Operator(Actor):
                 "image": "busybox",
                 "pull_policy": "never",
                 "command": ["sleep", "36000"],
-                "restart": "always",
+                "init": True,
+                "restart": "unless-stopped",
                 # Without one, each step of an update would wait for two seconds.
                 "healthcheck": {
                     "test": ["CMD", "true"],
@@ -102,6 +103,7 @@ class Operator(Actor):
                 self.services[name] = Service(next(self.versions), dice.randint(1, most))
                 kind = "updates" if old else kind
             self.before.pop(name, None)
+        self.services = {name: replace(it, stopped=False) for name, it in self.services.items()}
         return kind, ["apply", "-f", self.write_file()]
 
     def choose(self, dice):

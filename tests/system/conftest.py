@@ -21,6 +21,7 @@ from harness.roots import ROOTS, debian_root  # noqa: E402
 # tests/run-vms names vmm, where there is a KVM that works.
 BACKENDS = os.environ.get("BERTH_TEST_BACKENDS", "native docker").split()
 collect_ignore = [] if "vmm" in BACKENDS else ["test_vmm.py"]
+collect_ignore += [] if "BERTH_RELEASE_BUILD" in os.environ else ["test_upgrade.py"]
 
 
 def pytest_configure(config):

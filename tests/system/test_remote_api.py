@@ -161,3 +161,71 @@ def test_events_are_those_of_the_tokens_project_and_metrics_count_replicas(remot
     ]
     with remote.open("read-only", "GET", "/metrics") as response:
         assert b'\nberth_replicas{project="shop",service="app",state="running"} 2\n' in response.read()
+
+
+SLEEPER = {"image": "busybox", "command": ["sleep", "600"], "stop_grace_ms": 0}
+
+
+def put(remote, name, **fields):
+    with remote.open("project", "PUT", f"/api/compute/{name}", {**SLEEPER, **fields}) as response:
+        return response.status, response.read().decode()
+
+
+def test_no_key_takes_a_token_beyond_its_project(remote, folder):
+    shop = remote.shop
+    shop.apply(
+        {
+            "host": service(volumes=[f"{folder}:/host:ro"]),
+            "watched": service(),
+            "watcher": service(pid="service:watched", cap_add=["SYS_PTRACE"]),
+            "plain": service(volumes=["/data"]),
+        }
+    )
+    for fields in [
+        {"host_access": True},
+        {"extra_hosts": {"node": "192.0.2.1 host-gateway"}},
+        {"pid_host": True},
+        {"ipc_host": True},
+        {"uts_host": True},
+        {"new_privileges": True},
+        {"oom_score_adj": -1},
+        {"cpu_shares": 2048},
+        {"tmpfs": [{"target": "/t", "flags": ["dev"]}]},
+        {"volumes": [{"project": "other", "name": "data", "target": "/d"}]},
+        {"volumes_from": [{"service": "host"}]},
+        *({key: lender} for key in ("network_service", "pid_service", "ipc_service") for lender in ("host", "watched")),
+    ]:
+        status, text = put(remote, "mine", **fields)
+        assert (status, "a project's token cannot ask for" in text) == (403, True), fields
+    assert put(remote, "watched")[0] == 403
+    assert remote.status("project", "POST", "/api/compute/watched/exec", {"argv": ["true"]}) == 403
+
+    (folder / "secret").write_text("")
+    stolen = {"target": "/stolen", "content_b64": ""}
+    assert put(remote, "mine", files=[{**stolen, "source": str(folder / "secret")}])[0] == 400
+    harmless = {
+        "files": [stolen],
+        "file_sources": {"/stolen": str(folder / "secret")},
+        "defaults": "trusted",
+        "volumes_from": [{"service": "plain"}],
+        "network_service": "plain",
+        "group_add": ["44"],
+        "cpuset": "0",
+        "cpu_shares": 512,
+        "post_start": [{"command": ["true"]}],
+    }
+    assert put(remote, "mine", **harmless)[0] == 200
+    shop.await_rows("mine", state="running")
+    (folder / "secret").write_text("the node's")
+    shop.berth("restart", "mine")
+    seen = remote.berth("project", "exec", "mine", "sh", "-c", "cat /stolen; grep NoNewPrivs /proc/1/status").stdout
+    assert seen.split() == ["NoNewPrivs:", "1"]
+    job = ["run", "busybox", "grep", "NoNewPrivs", "/proc/self/status"]
+    assert [remote.berth(scope, *job).stdout.split()[1] for scope in ("project", "admin")] == ["1", "0"]
+
+
+def test_a_token_cannot_enter_a_container_by_replacing_its_service(remote, folder):
+    stubborn = service("trap '' TERM; sleep 600", volumes=[f"{folder}:/host:ro"], stop_grace_period="3s")
+    remote.shop.apply({"admin": stubborn})
+    assert put(remote, "admin", replicas=0)[0] == 200
+    assert remote.status("project", "POST", "/api/compute/admin/exec", {"argv": ["true"]}) == 403

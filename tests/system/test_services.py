@@ -105,7 +105,9 @@ def test_dependencies_start_in_order_and_stop_in_reverse(shop):
 def test_a_check_that_hangs_is_killed_with_its_children_and_health_can_return(shop):
     shop.apply({"app": service(healthcheck=check("test ! -e /sick || { sleep 777 & sleep 778; }", timeout=ms(1000)))})
     shop.sh("app", "touch /sick")
-    assert shop.await_rows("app", health="unhealthy")[0]["reason"] == "its health check is failing"
+    assert shop.await_rows("app", health="unhealthy")[0]["reason"].startswith(
+        "its health check is failing: timed out after"
+    )
     shop.sh("app", "rm /sick")
     shop.await_rows("app", health="healthy", restarts=0)
     assert "sleep 77" not in shop.berth("exec", "app", "ps").stdout

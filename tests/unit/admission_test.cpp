@@ -1,6 +1,6 @@
 #include "core/backends/admission.hpp"
 
-#include "core/node/observation.hpp"
+#include "core/runtime/observation.hpp"
 #include "support/text.hpp"
 #include "tests/unit/testing.hpp"
 

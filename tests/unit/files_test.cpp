@@ -97,7 +97,8 @@ TEST(Rooted, AFileIsWrittenBehindADanglingLinkAndNeverOutsideOrRoundALoop) {
   const TemporaryFolder folder;
   ok(make_folders(folder / "root/etc"));
   const Fd root = ok(open_file(folder / "root", O_PATH));
-  const StringMap links{{"up", "../../outside/file"}, {"loop", "missing/../loop"}, {"self", "self"}};
+  const std::map<std::string, std::string> links{
+      {"up", "../../outside/file"}, {"loop", "missing/../loop"}, {"self", "self"}};
   for (const auto& [name, target] : links)
     ASSERT_EQ(::symlink(target.c_str(), (folder / ("root/etc/" + name)).c_str()), 0);
   ok(write_file_in_root(root.get(), "/etc/up", "text", 0644));

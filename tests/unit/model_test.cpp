@@ -75,7 +75,7 @@ Strings argv_of(std::optional<Strings> entrypoint, std::optional<Strings> comman
   WorkloadSpec spec;
   spec.entrypoint = std::move(entrypoint);
   spec.command = std::move(command);
-  return resolve_start(spec, {.entrypoint = {"entry"}, .command = {"cmd"}}, "id", {}).value_or({}).argv;
+  return resolve_start(spec, {.entrypoint = {"entry"}, .command = {"cmd"}}, "id", "id", {}).value_or({}).argv;
 }
 
 TEST(Workload, AnEntrypointDropsTheImagesCommandAndUnsetIsNotEmpty) {
@@ -89,9 +89,9 @@ TEST(Workload, TheSpecsVariablesBeatTheImagesWhichBeatTheDefaults) {
   WorkloadSpec spec;
   spec.env = {{"A", "spec"}};
   const ImageConfig image{.command = {"x"}, .env = {"A=image", "B=b=c", "PATH=/image"}};
-  EXPECT_EQ(ok(resolve_start(spec, image, "id", {"hostname"})).env,
+  EXPECT_EQ(ok(resolve_start(spec, image, "id", "id", {"hostname"})).env,
             (Strings{"A=spec", "B=b=c", "HOSTNAME=id", "PATH=/image"}));
-  EXPECT_EQ(features_needed(ok(resolve_start(spec, image, "id", {}))), Strings{});
+  EXPECT_EQ(features_needed(ok(resolve_start(spec, image, "id", "id", {}))), Strings{});
 }
 
 TEST(RunFlags, EachMistakeNamesItsFlagOrValue) {
@@ -123,12 +123,14 @@ TEST(Job, IsJudgedByFactsAndNotByItsCode) {
   EXPECT_EQ(outcome_of({}, Outcome::aborted), Outcome::unknown);
 }
 
-TEST(AddressPool, NeverGivesOutAHeldLingeringOrSpecialAddress) {
+TEST(AddressPool, NeverGivesOutAHeldKeptLingeringOrSpecialAddress) {
   const Subnet subnet = ok(Subnet::parse("10.0.0.0/28"));
   const Address lingering = ok(Address::parse("10.0.0.5"));
   AddressPool pool(subnet);
   std::map<std::string, Address> held{{"old", ok(Address::parse("10.0.0.2"))}};
   pool.reserve("old", held["old"]);
+  const Address kept = ok(Address::parse("10.0.0.9"));
+  pool.keep(kept);
   Dice dice;
   for (int round = 0; round < 5000; ++round) {
     const std::string id = cat(dice.below(24));
@@ -136,12 +138,13 @@ TEST(AddressPool, NeverGivesOutAHeldLingeringOrSpecialAddress) {
       pool.release(id);
       continue;
     }
-    const auto leased = pool.lease(id, [&](Address address) { return address == lingering; });
-    ASSERT_EQ(static_cast<bool>(leased), held.size() < 12);
+    const auto leased = pool.next_free([&](Address address) { return address == lingering; });
+    ASSERT_EQ(static_cast<bool>(leased), held.size() < 11);
     if (!leased) continue;
-    EXPECT_TRUE(*leased > subnet.gateway() && leased->value < subnet.base.value + 15 && *leased != lingering);
+    EXPECT_TRUE(*leased > subnet.gateway() && leased->value < subnet.base.value + 15 && *leased != lingering &&
+                *leased != kept);
     for (const auto& [other, address] : held) ASSERT_NE(address, *leased);
-    held[id] = *leased;
+    pool.reserve(id, held[id] = *leased);
   }
 }
 

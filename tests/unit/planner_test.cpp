@@ -11,7 +11,8 @@ namespace {
 class Simulation {
  public:
   Simulation(Dice& dice, int count, bool exclusive) : dice_(dice) {
-    service.policy = {.replicas = count, .restart = {RestartWhen::always}, .stop_first = exclusive};
+    service.policy = {
+        .replicas = count, .restart = {RestartWhen::always}, .stop_first = exclusive, .start_first = !exclusive};
     service.current.revision = "1";
   }
 
@@ -89,6 +90,45 @@ TEST(Planner, AnUpdateKeepsReplicasServingAndEndsOnAVersionThatWorks) {
     EXPECT_EQ(world.service.halted.empty(), !bad);
     EXPECT_TRUE(plan(world.service, world.replicas, {.now_ms = INT32_MAX}).steps.empty());
   }
+}
+
+Replica proven_replica(int number, const char* revision) {
+  return {{.instance = cat(revision, number),
+           .replica = number,
+           .sequence = number,
+           .revision = revision,
+           .started_ms = 1,
+           .proven = true},
+          Replica::Life::running};
+}
+
+TEST(Planner, VersionsOverlapOnlyForACallerAndNeverOverSomethingExclusive) {
+  const auto overlaps = [](const ServicePolicy& policy, const Surroundings& around = {}, const ReplicaSpec& spec = {}) {
+    const ServiceRecord service{.policy = policy, .current = {"2", spec}, .previous = Version{"1"}};
+    const std::vector<Replica> replicas{proven_replica(1, "1")};
+    return plan(service, replicas, around).steps.at(0).kind == Step::Kind::launch;
+  };
+  EXPECT_FALSE(overlaps({}));
+  EXPECT_TRUE(overlaps({.replicas = 2, .update_parallelism = 0}));
+  EXPECT_TRUE(overlaps({.ports = {{80}}}));
+  EXPECT_TRUE(overlaps({.start_first = true}));
+  EXPECT_TRUE(overlaps({}, {.has_dependants = true}));
+  EXPECT_FALSE(overlaps({.ports = {{80}}, .stop_first = true}));
+  EXPECT_FALSE(overlaps({}, {.has_dependants = true, .lends_namespace = true}));
+  ReplicaSpec writer;
+  writer.volumes = {{.name = "data"}};
+  EXPECT_FALSE(overlaps({.start_first = true}, {}, writer));
+}
+
+TEST(Planner, AnUpdateRestsBetweenItsSteps) {
+  const ServiceRecord service{
+      .policy = {.replicas = 2, .update_delay_ms = 500}, .current = {"2"}, .previous = Version{"1"}};
+  std::vector<Replica> replicas{proven_replica(1, "2"), proven_replica(2, "1")};
+  replicas[0].proven_ms = 1000;
+  const Plan resting = plan(service, replicas, {.now_ms = 1499});
+  EXPECT_TRUE(resting.steps.empty());
+  EXPECT_EQ(resting.wake_ms, 1500);
+  EXPECT_EQ(plan(service, replicas, {.now_ms = 1500}).steps.at(0).replica, 2);
 }
 
 TEST(Planner, AnInstanceInAnUnknownStateIsNeverReplaced) {

@@ -82,9 +82,9 @@ TEST_F(Resources, ANameIsOneThingForEveryProject) {
   EXPECT_EQ(ok(joins("a", R"({"front": {"name": "edge"}})")), Strings{"a/front"});
   EXPECT_EQ(ok(joins("b", R"({"front": {}, "other": {"name": "edge"}})")), (Strings{"a/front", "b/front"}));
   EXPECT_EQ(services_.at("b").policy.network_names, (StringMap{{"a/front", "edge"}}));
-  EXPECT_EQ(node_features_needed(services_.at("b").current.spec), Strings{"shared_networks"});
-  EXPECT_EQ(node_features_needed(services_.at("c").current.spec), (Strings{"volumes", "shared_volumes"}));
-  EXPECT_EQ(node_features_needed(services_.at("a").current.spec), Strings{});
+  EXPECT_EQ(node_features(services_.at("b").current.spec), Strings{"shared_networks"});
+  EXPECT_EQ(node_features(services_.at("c").current.spec), (Strings{"volumes", "shared_volumes"}));
+  EXPECT_EQ(node_features(services_.at("a").current.spec), Strings{});
 }
 
 TEST_F(Resources, ADefaultNameIsFoundButNeverByACollisionOfUnderscores) {

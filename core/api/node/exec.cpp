@@ -2,6 +2,7 @@
 #include "core/model/frames.hpp"
 #include "core/model/requests.hpp"
 #include "core/node/attachment.hpp"
+#include "core/node/sharing.hpp"
 #include "support/base64.hpp"
 #include "support/text.hpp"
 
@@ -35,13 +36,10 @@ ExecRequest request_for(const Replica& replica, const ServiceExec& asked) {
   request.tty = asked.tty;
   if (!asked.user.empty()) request.user = asked.user;
   if (!asked.working_dir.empty()) request.working_dir = asked.working_dir;
-  StringMap env;
-  if (asked.tty) env["TERM"] = "xterm";
-  for (const std::string& entry : request.env)
-    env[std::string(cut(entry, '=').first)] = cut(entry, '=').second.value_or("");
-  for (const auto& [name, value] : asked.env) env[name] = value;
-  request.env.clear();
-  for (const auto& [name, value] : env) request.env.push_back(cat(name, '=', value));
+  const auto names_terminal = [](const std::string& entry) { return entry.starts_with("TERM="); };
+  if (asked.tty && std::none_of(request.env.begin(), request.env.end(), names_terminal))
+    request.env.emplace_back("TERM=xterm");
+  override_env(request, asked.env);
   return request;
 }
 
@@ -57,7 +55,7 @@ Result<> enter(Node& node, Exchange& exchange, std::string_view operation,
   std::optional<std::string> reach;
   const Replica replica = BERTH_TRY(node.ask([&] {
     auto found = running_replica(node, exchange, number, operation);
-    if (found) reach = reach_beyond_project(node.services().all().at(found->service).version(found->revision).spec);
+    if (found) reach = reach_from_inside(node.services().all(), *found, node.containers());
     return found;
   }));
   if (reach && exchange.caller.scope == Scope::project)

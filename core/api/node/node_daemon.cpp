@@ -66,8 +66,7 @@ Result<> NodeDaemon::note_image(const std::string& /*event*/, const std::string&
 
 void NodeDaemon::let_removals_finish() {
   const Deadline patience = Deadline::in(2s);
-  while (node_.ask([this] { return node_.instances().removals(); }) > 0 && !patience.passed())
-    std::this_thread::sleep_for(2ms);
+  while (node_.ask([this] { return node_.removals(); }) > 0 && !patience.passed()) std::this_thread::sleep_for(2ms);
 }
 
 Result<> NodeDaemon::revoke(const std::string& subject) {

@@ -51,8 +51,9 @@ Result<> NodeDaemon::serve_logs(Exchange& exchange) {
     for (const Replica& replica : replicas) {
       if (only.value_or(replica.replica) != replica.replica) continue;
       Strings& history = histories[replica.replica];
-      history.insert(history.end(), replica.earlier.begin(), replica.earlier.end());
-      history.push_back(replica.instance);
+      for (const std::string& log : replica.logs()) {
+        if (!contains(history, log)) history.push_back(log);
+      }
     }
     for (auto& [number, history] : histories) sources.histories.push_back(std::move(history));
     for (const ReplicaStatus& row : status_of(**service, {}, 0).replicas)

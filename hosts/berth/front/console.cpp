@@ -57,6 +57,9 @@ Result<Json> FrameStream::next_event(Printed& printed) const {
     const bool is_output = frame->channel == Channel::output;
     BERTH_TRY(write_all(is_output ? STDOUT_FILENO : STDERR_FILENO, frame->data).within("the output"));
     (is_output ? printed.output_bytes : printed.errors_bytes) += std::ssize(frame->data);
+    constexpr size_t remembered = 512;
+    printed.last.append(frame->data, frame->data.size() - std::min(frame->data.size(), remembered));
+    printed.last.erase(0, printed.last.size() - std::min(printed.last.size(), remembered));
   }
 }
 

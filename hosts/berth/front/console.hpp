@@ -36,6 +36,7 @@ class FrameStream {
   struct Printed {
     int64_t output_bytes = 0;
     int64_t errors_bytes = 0;
+    std::string last;  ///< The end of it.
   };
   /// Prints output until an event comes, and returns that. A lost connection is Status::unavailable.
   Result<Json> next_event(Printed& printed) const;

@@ -91,6 +91,17 @@ Result<Json> resume(const Client& client, const std::string& id, FrameStream::Pr
   }
 }
 
+/// Supervisors such as s6-overlay's say so in their last words, and have no exit code of their own for it.
+bool asks_to_be_pid_1(const std::string& output) {
+  const std::string text = cat(lower(output), ' ');
+  for (const std::string_view phrase : {"pid 1", "pid1", "process 1", "process id 1"}) {
+    for (size_t at = text.find(phrase); at != std::string::npos; at = text.find(phrase, at + 1)) {
+      if (std::isdigit(static_cast<unsigned char>(text[at + phrase.size()])) == 0) return true;
+    }
+  }
+  return false;
+}
+
 Result<Json> attend(const Client& client, const RunFlags& flags, Response response) {
   // Shared with threads that are left running when the program ends.
   const auto stream = std::make_shared<FrameStream>(std::move(response));
@@ -112,6 +123,8 @@ Result<Json> attend(const Client& client, const RunFlags& flags, Response respon
   }
   // Nobody is left to read its output, so it gets the signal that it would get in a shell's pipeline.
   if (!event && event.error().system_code != 0) (void)abort_job(client, id, "PIPE");
+  if (event && (*event)["job"]["exit_code"].integer() != 0 && !flags.no_init && asks_to_be_pid_1(printed.last))
+    complain("a job runs under an init; if this program must be PID 1, run it with --no-init");
   return event;
 }
 

@@ -136,6 +136,9 @@ Result<JobSpec> job_spec_from(const RunFlags& flags) {
   spec.hostname = flags.hostname;
   spec.stop_signal = flags.stop_signal;
   spec.open_stdin = flags.interactive;
+  spec.init = flags.init;
+  spec.no_init = flags.no_init;
+  spec.no_new_privileges = flags.no_new_privileges;
   if (flags.tty) spec.tty = {24, 80};
   BERTH_TRY(read_environment(flags, spec.env));
   BERTH_TRY(read_mounts(flags, spec));

@@ -13,6 +13,9 @@ struct RunFlags {
   bool read_only = false;
   bool quiet = false;
   bool untrusted = false;
+  bool init = false;  ///< The default, taken for the sake of scripts written for Docker.
+  bool no_init = false;
+  bool no_new_privileges = false;
   bool remove = false;  ///< Always done, and taken for the sake of scripts written for Docker.
   std::optional<std::string> entrypoint;
   std::string backend, isolation, network, timeout, pull = "missing";

@@ -1,4 +1,4 @@
-#include "core/node/observation.hpp"
+#include "core/runtime/observation.hpp"
 
 #include "support/launch.hpp"
 

@@ -1,4 +1,4 @@
-#include "core/node/log_mirror.hpp"
+#include "core/runtime/log_mirror.hpp"
 
 #include "core/keeper/log_reader.hpp"
 #include "support/sockets.hpp"

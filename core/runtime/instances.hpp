@@ -3,8 +3,8 @@
 #include <set>
 
 #include "core/backends/registry.hpp"
-#include "core/node/log_mirror.hpp"
-#include "core/node/observation.hpp"
+#include "core/runtime/log_mirror.hpp"
+#include "core/runtime/observation.hpp"
 
 namespace berth {
 
@@ -38,7 +38,12 @@ class Instances {
   /// Null unless its backend keeps its log, and more of that may come.
   std::shared_ptr<LogMirror> log_mirror(const std::string& id);
   [[nodiscard]] bool knows(const std::string& id) const { return tracked_.contains(id); }
+  /// Whether that container has one that is not yet destroyed.
+  [[nodiscard]] bool any_of_container(const std::string& container) const;
   [[nodiscard]] std::set<std::string> backends_in_use() const;
+  [[nodiscard]] int64_t grace_ms(const std::string& id) const {
+    return knows(id) ? tracked_.at(id).record.stop.grace_ms : 0;
+  }
   /// Whether its start failed because its backend was away.
   [[nodiscard]] bool met_outage(const std::string& id) const { return knows(id) && tracked_.at(id).met_outage; }
   /// Those that are, or may be, running.

@@ -1,4 +1,4 @@
-#include "core/node/instances.hpp"
+#include "core/runtime/instances.hpp"
 
 #include <csignal>
 
@@ -204,6 +204,11 @@ std::vector<const InstanceRecord*> Instances::unended() const {
     if (instance.stage < Stage::ended) records.push_back(&instance.record);
   }
   return records;
+}
+
+bool Instances::any_of_container(const std::string& container) const {
+  return std::any_of(tracked_.begin(), tracked_.end(),
+                     [&container](const auto& it) { return it.second.record.container == container; });
 }
 
 std::set<std::string> Instances::backends_in_use() const {

@@ -1,0 +1,67 @@
+// Containers and their addresses, as a node stores them.
+#pragma once
+
+#include "core/model/workload.hpp"
+
+namespace berth {
+
+/// What `volumes_from` shares.
+struct Mounts {
+  std::vector<VolumeMount> volumes;
+  std::vector<Bind> binds;
+  std::vector<Bind> read_only_binds;
+
+  void fields(auto& field) {
+    field.optional("volumes", volumes);
+    field.optional("binds", binds);
+    field.optional("read_only_binds", read_only_binds);
+  }
+};
+
+/// What a replica keeps from one instance to the next. It is stored with its first instance, and erased after its root.
+struct ContainerRecord {
+  static constexpr std::string_view kind = "container";
+
+  std::string id;       ///< Also its root's, and by default its host name.
+  std::string service;  ///< A ServiceRecord's key.
+  std::string backend;
+  std::string image_digest;
+  std::string address;
+  std::string volume_tag;  ///< Part of the names of its anonymous volumes, which it hands to its replacement.
+  std::string reach;       ///< What it has that a project's token may not, if anything.
+  bool has_root = false;   ///< Its backend keeps, or may keep, a root for it.
+  // Its first start settles these.
+  std::optional<Defaults> defaults;
+  std::optional<Mounts> mounts;
+
+  void fields(auto& field) {
+    field.required("id", id);
+    field.required("service", service);
+    field.required("backend", backend);
+    field.optional("image_digest", image_digest);
+    field.optional("address", address);
+    field.optional("volume_tag", volume_tag);
+    field.optional("reach", reach);
+    field.optional("has_root", has_root);
+    field.optional("defaults", defaults);
+    field.optional("mounts", mounts);
+  }
+};
+
+/// An address, of this node or another, that a service's names have given or may give. It outlasts the container that
+/// had it, and the service too.
+struct AddressRecord {
+  static constexpr std::string_view kind = "address";
+
+  std::string address;
+  std::string service;
+  int64_t used_ms = 0;  ///< When a container last took it or let it go.
+
+  void fields(auto& field) {
+    field.required("address", address);
+    field.required("service", service);
+    field.optional("used_ms", used_ms);
+  }
+};
+
+}  // namespace berth

@@ -1,0 +1,74 @@
+#include "core/runtime/address_book.hpp"
+
+#include "core/model/identity.hpp"
+
+namespace berth {
+
+void AddressBook::recover(const std::vector<AddressRecord>& records) {
+  for (const AddressRecord& record : records) {
+    if (const auto address = Address::parse(record.address)) assign(*address, record.service, record.used_ms);
+  }
+}
+
+void AddressBook::assign(Address address, const std::string& service, int64_t used_ms) {
+  if (const auto known = records_.find(address); known != records_.end()) {
+    const auto former = owned_.find(known->second.service);
+    former->second.erase(address);
+    if (former->second.empty()) owned_.erase(former);
+  }
+  records_[address] = {address.text(), service, used_ms};
+  owned_[service].insert(address);
+}
+
+std::vector<Address> AddressBook::by_age(const std::set<Address>& addresses) const {
+  std::vector<std::pair<int64_t, Address>> dated;
+  for (const Address address : addresses) {
+    if (network_.subnet().contains(address)) dated.emplace_back(records_.at(address).used_ms, address);
+  }
+  std::sort(dated.begin(), dated.end());
+  std::vector<Address> sorted;
+  for (const auto& [used_ms, address] : dated) sorted.push_back(address);
+  return sorted;
+}
+
+Result<AddressBook::Taken> AddressBook::take(const std::string& service) {
+  const auto own = owned_.find(service);
+  const auto is_owned = [this](Address address) { return records_.contains(address); };
+  auto address = network_.keep_one(own != owned_.end() ? by_age(own->second) : std::vector<Address>(), is_owned);
+  if (!address) {
+    std::set<Address> all;
+    for (const auto& [each, record] : records_) all.insert(each);
+    address = BERTH_TRY(network_.keep_one(by_age(all), is_owned));
+  }
+  const Taken taken{*address, is_owned(*address) && records_.at(*address).service == service};
+  assign(*address, service, now_ms());
+  return taken;
+}
+
+Change AddressBook::record_of(Address address) const { return Change::put(address.text(), records_.at(address)); }
+
+void AddressBook::let_go(Address address) {
+  network_.let_go(address);
+  if (!records_.contains(address)) return;
+  records_.at(address).used_ms = now_ms();
+  store_.write_lazily({record_of(address)});
+}
+
+void AddressBook::learn(const MeshView& view) {
+  Changes changes;
+  for (const NameEntry& entry : view.names) {
+    const std::string service = cat(entry.project, '/', entry.service);
+    Strings given = entry.addresses;
+    for (const NamedContainer& container : entry.containers) given.push_back(container.address);
+    for (const std::string& text : given) {
+      const auto address = Address::parse(text);
+      if (!address || network_.subnet().contains(*address)) continue;
+      if (records_.contains(*address) && records_.at(*address).service == service) continue;
+      assign(*address, service, now_ms());
+      changes.push_back(record_of(*address));
+    }
+  }
+  if (!changes.empty()) store_.write_lazily(std::move(changes));
+}
+
+}  // namespace berth

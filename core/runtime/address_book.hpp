@@ -1,0 +1,45 @@
+#pragma once
+
+#include "core/dns/mesh_view.hpp"
+#include "core/model/container.hpp"
+#include "core/network/network.hpp"
+#include "core/store/store.hpp"
+
+namespace berth {
+
+/// By service.
+using OwnedAddresses = std::map<std::string, std::set<Address>>;
+
+/// Which service each address stands for. Programs such as nginx look a name up only once, so an address stays its
+/// service's when its container goes, and passes to another only when the pool has no other. Use it on the loop's
+/// thread.
+class AddressBook {
+ public:
+  AddressBook(Network& network, Store& store) : network_(network), store_(store) {}
+  void recover(const std::vector<AddressRecord>& records);
+
+  struct Taken {
+    Address address;
+    bool reused = false;  ///< It was that service's already.
+  };
+  /// For a new container. It is kept until let_go(), and record_of() it must be stored before anyone is told of it.
+  Result<Taken> take(const std::string& service);
+  [[nodiscard]] Change record_of(Address address) const;
+  void let_go(Address address);
+  /// Notes the addresses on other nodes that this one's resolver is about to give out.
+  void learn(const MeshView& view);
+
+  [[nodiscard]] const OwnedAddresses& owned() const { return owned_; }
+
+ private:
+  void assign(Address address, const std::string& service, int64_t used_ms);
+  /// Those of this node's subnet, the longest unused first.
+  [[nodiscard]] std::vector<Address> by_age(const std::set<Address>& addresses) const;
+
+  Network& network_;
+  Store& store_;
+  std::map<Address, AddressRecord> records_;
+  OwnedAddresses owned_;
+};
+
+}  // namespace berth

@@ -1,0 +1,66 @@
+// core/runtime is one container's life: its record and address, its instances, the commands that run inside it, and its
+// removal. It knows nothing of replicas, updates or jobs' accounts.
+#pragma once
+
+#include "core/runtime/address_book.hpp"
+#include "core/runtime/instances.hpp"
+
+namespace berth {
+
+/// The containers that outlast their instances. Use it on the loop's thread.
+class Containers {
+ public:
+  Containers(EventLoop& loop, Registry& registry, Store& store, Network& network, Instances& instances)
+      : loop_(loop),
+        registry_(registry),
+        store_(store),
+        network_(network),
+        instances_(instances),
+        addresses_(network, store) {}
+
+  /// Reserves their addresses too.
+  void recover(const std::vector<ContainerRecord>& containers, const std::vector<AddressRecord>& addresses);
+
+  [[nodiscard]] const std::map<std::string, ContainerRecord>& all() const { return records_; }
+  /// Null once it is being removed.
+  ContainerRecord* find(const std::string& id);
+  /// Only in memory, until changes_for() it are stored.
+  ContainerRecord& add(ContainerRecord record);
+  /// The container's own, which it is given if it has none in the node's subnet.
+  Result<AddressBook::Taken> address_for(const std::string& id);
+  /// They must be stored before each start, since that may make a root.
+  [[nodiscard]] Changes changes_for(const std::string& id) const;
+
+  /// Deletes its root once its instances are destroyed, trying until that succeeds, and only then its record. Its
+  /// volumes stay.
+  void remove(const std::string& id);
+  /// One of its instances has been destroyed.
+  void instance_removed(const std::string& id);
+  /// How many are being removed.
+  [[nodiscard]] size_t removals() const { return removing_.size(); }
+  /// Logs the backend's roots that no container has. They may hold data, so they are left alone.
+  void report_strays(LoadedBackend& backend);
+
+  AddressBook& addresses() { return addresses_; }
+
+ private:
+  struct Removal {
+    ContainerRecord record;
+    bool begun = false;
+    EventLoop::Ticket retry;
+  };
+
+  void remove_root(const std::string& id);
+  void finish_removal(const std::string& id);
+
+  EventLoop& loop_;
+  Registry& registry_;
+  Store& store_;
+  Network& network_;
+  Instances& instances_;
+  AddressBook addresses_;
+  std::map<std::string, ContainerRecord> records_;
+  std::map<std::string, Removal> removing_;
+};
+
+}  // namespace berth

@@ -1,0 +1,34 @@
+#include "core/runtime/log_history.hpp"
+
+#include "support/files.hpp"
+
+namespace berth {
+namespace {
+
+constexpr size_t fewest_earlier_logs = 4;
+/// A reader holds each one open.
+constexpr size_t most_earlier_logs = 32;
+
+int64_t bytes_of_log(const std::string& folder) {
+  int64_t bytes = 0;
+  for (const std::string& name : list_folder(folder).value_or({})) {
+    struct stat file {};
+    if (::stat(cat(folder, '/', name).c_str(), &file) == 0) bytes += file.st_size;
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Strings trim_history(const std::string& log_root, Strings instances, const LogLimit& limit) {
+  if (instances.size() <= fewest_earlier_logs) return instances;
+  size_t kept = 0;
+  for (int64_t bytes = 0; kept < std::min(instances.size(), most_earlier_logs); ++kept) {
+    bytes += bytes_of_log(cat(log_root, '/', instances[instances.size() - 1 - kept]));
+    if (kept >= fewest_earlier_logs && bytes / limit.files > limit.file_bytes) break;
+  }
+  instances.erase(instances.begin(), instances.end() - static_cast<ptrdiff_t>(kept));
+  return instances;
+}
+
+}  // namespace berth
