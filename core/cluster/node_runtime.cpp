@@ -78,7 +78,8 @@ Facts NodeRuntime::facts() {
 std::vector<AssignmentReport> NodeRuntime::inventory() {
   std::vector<AssignmentReport> reports;
   for (const auto& [key, service] : node_.services().all()) {
-    for (AssignmentReport& report : reports_of(service, node_.id(), now_ms())) reports.push_back(std::move(report));
+    for (AssignmentReport& report : reports_of(service, node_.id(), now_ms(), node_.wiring().refused_by_node()))
+      reports.push_back(std::move(report));
   }
   for (const auto& [decision, assignment] : jobs_) {
     const auto job = node_.jobs().find(decision, {});

@@ -14,11 +14,12 @@ std::string cause_of(const ExitRecord& exit) {
 
 class Describer {
  public:
-  Describer(const Service& service, const std::string& node, int64_t now_ms)
+  Describer(const Service& service, const std::string& node, int64_t now_ms, const RefusedPorts& refused)
       : service_(service),
         record_(service.record),
         node_(node),
         now_ms_(now_ms),
+        refused_(refused),
         status_{record_.project, record_.name, record_.current.spec.image, record_.current.image.digest,
                 record_.current.backend} {}
 
@@ -187,6 +188,11 @@ class Describer {
 
   void describe(const Replica& replica) {
     Reading reading = replica.live() ? read_live(replica) : read_ended(replica);
+    if (const auto refusal = refused_.find(replica.address); refusal != refused_.end() && !replica.group.host_access) {
+      reading.reason +=
+          cat(reading.reason.empty() ? "" : "; ", "the node refused its connection to port ", refusal->second,
+              "; to allow it, set x-berth.host_access, or add host-gateway to extra_hosts");
+    }
     ReplicaStatus& row = add_row(replica.replica, service_.version(replica.revision), reading.state,
                                  std::move(reading.reason), reading.verdict);
     row.instance = replica.instance;
@@ -205,6 +211,7 @@ class Describer {
   const ServiceRecord& record_;
   const std::string& node_;
   int64_t now_ms_;
+  const RefusedPorts& refused_;
   ServiceStatus status_;
   const Assignment* assignment_ = nullptr;  ///< The one in hand.
   Rollout last_verdict_ = Rollout::settled;
@@ -227,12 +234,13 @@ void ServiceStatus::judge(Rollout verdict, const std::string& why) {
   reason = why;
 }
 
-std::vector<AssignmentReport> reports_of(const Service& service, const std::string& node, int64_t now_ms) {
-  return Describer(service, node, now_ms).report();
+std::vector<AssignmentReport> reports_of(const Service& service, const std::string& node, int64_t now_ms,
+                                         const RefusedPorts& refused) {
+  return Describer(service, node, now_ms, refused).report();
 }
 
-ServiceStatus status_of(const Service& service, const std::string& node, int64_t now_ms) {
-  return Describer(service, node, now_ms).run();
+ServiceStatus status_of(const Service& service, const std::string& node, int64_t now_ms, const RefusedPorts& refused) {
+  return Describer(service, node, now_ms, refused).run();
 }
 
 }  // namespace berth

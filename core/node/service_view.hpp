@@ -46,10 +46,15 @@ struct ServiceStatus {
   }
 };
 
-ServiceStatus status_of(const Service& service, const std::string& node, int64_t now_ms);
+/// By a replica's address, a port of the node that it was refused.
+using RefusedPorts = std::map<std::string, uint16_t>;
+
+ServiceStatus status_of(const Service& service, const std::string& node, int64_t now_ms,
+                        const RefusedPorts& refused = {});
 
 /// One for each assignment, but none for one that is unloaded and has no instance left.
-std::vector<AssignmentReport> reports_of(const Service& service, const std::string& node, int64_t now_ms);
+std::vector<AssignmentReport> reports_of(const Service& service, const std::string& node, int64_t now_ms,
+                                         const RefusedPorts& refused = {});
 
 /// The networks of a version of a service, by their node-wide keys.
 std::map<std::string, Membership> networks_of(const std::string& project, const ReplicaSpec& spec);

@@ -49,7 +49,9 @@ Result<> check_own(const Service& service) {
 }
 
 Services::Services(NodeParts parts, Wiring& wiring, const Demand& capacity)
-    : parts_(std::move(parts)), wiring_(wiring), capacity_(detect_capacity(capacity)), drains_(parts_.loop) {}
+    : parts_(std::move(parts)), wiring_(wiring), capacity_(detect_capacity(capacity)), drains_(parts_.loop) {
+  wiring_.on_refusals_changed([this] { parts_.changed(); });
+}
 
 void Services::recover(const std::vector<ServiceRecord>& services, const std::vector<Assignment>& assignments,
                        std::vector<ReplicaRecord> replicas, std::vector<InstanceRecord>& instances) {
@@ -102,8 +104,9 @@ Result<const Service*> Services::find(const std::string& project, const std::str
 
 std::vector<ServiceStatus> Services::statuses(const std::string& project) const {
   std::vector<ServiceStatus> all;
-  each_in(services_, project,
-          [&](const Service& service) { all.push_back(status_of(service, parts_.name.id, now_ms())); });
+  each_in(services_, project, [&](const Service& service) {
+    all.push_back(status_of(service, parts_.name.id, now_ms(), wiring_.refused_by_node()));
+  });
   return all;
 }
 

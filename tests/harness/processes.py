@@ -70,6 +70,18 @@ def command_line(pid):
         return []
 
 
+def socket_in(network, kind=socket.SOCK_STREAM, family=socket.AF_INET):
+    """`network` is the path of a network namespace."""
+
+    def make():
+        with open(network) as target:
+            assert ctypes.CDLL(None).setns(target.fileno(), CLONE_NEWNET) == 0
+        return socket.socket(family, kind)
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(make).result()
+
+
 class Namespace:
     """A network namespace with loopback up, and the processes started in it."""
 
@@ -95,13 +107,7 @@ class Namespace:
         return process
 
     def socket(self, kind=socket.SOCK_STREAM, family=socket.AF_INET):
-        def make():
-            with open(self.path) as target:
-                assert ctypes.CDLL(None).setns(target.fileno(), CLONE_NEWNET) == 0
-            return socket.socket(family, kind)
-
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(make).result()
+        return socket_in(self.path, kind, family)
 
     def answers(self, host, port):
         with self.socket() as probe:

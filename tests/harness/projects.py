@@ -1,5 +1,8 @@
 """A Compose project on a node."""
 
+import contextlib
+from pathlib import Path
+
 import yaml
 
 from .processes import SLOWNESS, wait_until
@@ -66,6 +69,15 @@ class Project:
 
     def sh(self, name, script, *flags, **options):
         return self.berth("exec", *flags, name, "sh", "-c", script, **options)
+
+    def network_of(self, name):
+        """The path of the network namespace of a service's first replica. It must have no `hostname`, and be no VM."""
+        variable = f"HOSTNAME={self.sh(name, 'hostname').stdout.strip()}\0".encode()
+        for process in sorted(Path("/proc").glob("[0-9]*"), key=lambda path: int(path.name)):
+            with contextlib.suppress(OSError):
+                if variable in (process / "environ").read_bytes():
+                    return process / "ns/net"
+        raise AssertionError(f"{name} has no process")
 
     def reaches(self, name, address):
         return self.sh(name, f"timeout {SLOWNESS} wget -qO- http://{address}/", check=False).returncode == 0

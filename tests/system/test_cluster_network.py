@@ -245,3 +245,15 @@ def test_a_node_that_cannot_join_the_mesh_says_so_and_gets_no_work(cluster):
         cluster.shop.apply({"web": service(scale=2)})
         assert {row["node"] for row in cluster.shop.ps()} == {whole.id}
     controller.await_node(blocked, reason="")
+
+
+def test_a_controller_shows_what_a_node_refused_and_containers_have_their_names_across_nodes(cluster):
+    shop, (near, far) = cluster.start(2).shop, cluster.nodes
+    services = {"app": service(**on(near)), "db": service(hostname="pg", **on(far))}
+    shop.apply(services)
+    address = shop.one("db")["ip"]
+    wait_until(lambda: addresses_of(shop, "app", "pg") == {address}, "the host name")
+    assert "name = shop-db-1.shop_default" in shop.sh("app", f"nslookup {address}").stdout
+    assert not shop.reaches("app", f"{near.address}:9100")
+    wait_until(lambda: "port 9100" in shop.one("app")["reason"], "the refusal to show")
+    shop.apply(services)

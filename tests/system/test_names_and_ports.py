@@ -7,7 +7,6 @@ import signal
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -32,15 +31,7 @@ def speaking_as(project, name):
         yield node.argv("dig", "-b", row["ip"])
         node.run("ip", "address", "delete", f"{row['ip']}/32", "dev", "lo")
     else:
-        yield ["nsenter", f"--net={process_of(row['instance'])}/ns/net", "dig"]
-
-
-def process_of(instance):
-    for process in sorted(Path("/proc").glob("[0-9]*"), key=lambda path: int(path.name)):
-        with contextlib.suppress(OSError):
-            if f"HOSTNAME={instance}\0".encode() in (process / "environ").read_bytes():
-                return process
-    raise AssertionError(f"{instance} has no process")
+        yield ["nsenter", f"--net={project.network_of(name)}", "dig"]
 
 
 def dig(asker, *query):
@@ -70,7 +61,8 @@ def test_each_dns_rule_from_two_projects_and_an_unknown_source(shop, closing):
     sickly = check("test ! -e /sick")
     shop.apply({
         "web": service(scale=2, healthcheck=sickly, networks={"default": {"aliases": ["www.example"]}}),
-        "db": service(container_name="Store", healthcheck=sickly),
+        "db": service(container_name="Store", healthcheck=sickly, **{"x-berth": {"traffic": "healthy"}}),
+        "lax": service(healthcheck=sickly),
         "client": service(links=["db:base"]),
     })  # fmt: skip
     client, stranger, unknown = (shop, "client"), (other, "private"), (shop, None)
@@ -81,21 +73,77 @@ def test_each_dns_rule_from_two_projects_and_an_unknown_source(shop, closing):
     assert answer(stranger, "web") == addresses_of(other, "web")
     assert answer(client, "web", "AAAA") == []
     assert answer(client, "web.other.berth.internal") == answer(stranger, "absent.shop.berth.internal") == "REFUSED"
-    assert answer(client, "private") == answer(client, "absent.shop.berth.internal") == "NXDOMAIN"
-    assert (answer(unknown, "web.shop.berth.internal"), answer(unknown, "web")) == ("REFUSED", "NXDOMAIN")
-    assert answer(client, "-x", shop.one("db")["ip"]) == "NXDOMAIN"
+    assert answer(client, "private.shop.berth.internal") == answer(client, "absent.shop.berth.internal") == "NXDOMAIN"
+    assert answer(unknown, "web.shop.berth.internal") == "REFUSED"
+    assert answer(stranger, "-x", shop.one("db")["ip"]) == "NXDOMAIN"
     assert upstream.asked == []
-    assert answer(client, "example.test") == ["192.0.2.80"]
+    for asker, name in [(client, "example.test"), (client, "nas"), (client, "private"), (unknown, "web")]:
+        assert answer(asker, name) == ["192.0.2.80"]
     assert answer((other, "own"), "example.test") == ["192.0.2.81"]
-    assert shop.sh("client", "cat /etc/resolv.conf").stdout == f"nameserver {GATEWAY}\nsearch shop.berth.internal\n"
 
-    for name in ("web", "db"):
+    for name in ("web", "db", "lax"):
         shop.sh(name, "touch /sick")
+    shop.await_rows("lax", health="unhealthy")
     wait_until(
         lambda: answer(client, "db") == [] and answer(client, "web") == [shop.ps("web")[1]["ip"]], "sick replicas to go"
     )
+    assert answer(client, "lax") == addresses_of(shop, "lax")
+    assert answer(client, "shop-web-1") == [shop.ps("web")[0]["ip"]]
     assert answer((shop, "db"), "db") == addresses_of(shop, "db")
     assert answer((shop, "db"), "client") == addresses_of(shop, "client")
+
+
+def test_every_name_that_docker_gives_a_container_resolves_also_at_its_resolvers_address(shop):
+    mail = service(hostname="mail", domainname="example.test")
+    shop.apply({"db": service(hostname="pg.example.test"), "mail": mail, "worker": service(scale=2), "app": service()})
+    app, db, workers = (shop, "app"), addresses_of(shop, "db"), [row["ip"] for row in shop.ps("worker")]
+    for name in ("pg.example.test", "shop-db-1", "db.shop_default", "shop-db-1.shop_default"):
+        assert answer(app, name) == db
+    assert answer(app, shop.sh("worker", "hostname").stdout.strip()) == workers[:1]
+    assert answer(app, "shop-worker-2") == workers[1:]
+    assert "name = shop-db-1.shop_default" in shop.sh("app", f"nslookup {db[0]} 127.0.0.11").stdout
+    assert db[0] in shop.sh("app", "nslookup -type=a db. 127.0.0.11").stdout
+    # Nothing listens there but the resolver, which hangs up on a message that is too short.
+    assert shop.sh("app", "printf '\\0\\1x' | nc 127.0.0.11 53").returncode == 0
+    assert shop.sh("mail", "hostname -f; grep -c ip6- /etc/hosts").stdout.split() == ["mail.example.test", "5"]
+
+
+@pytest.mark.parametrize("backend", ["native"])
+def test_short_names_of_the_lan_resolve_and_never_stand_in_for_a_service(shop, closing):
+    node = shop.node
+    nodes_own = node.folder / "resolv.conf"
+    nodes_own.write_text("nameserver 127.0.0.1\nsearch lan.test\noptions edns0\n")
+    node.stop()
+    node.start("unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/resolv.conf && exec "$@"', nodes_own)
+    upstream = closing(Upstream(node.namespace, ("127.0.0.1", 5300), "192.0.2.80"))
+    services = {
+        "app": service(networks=["default", "back"]),
+        "own": service(dns_search="corp.test", dns_opt=["ndots:2"]),
+        "shut": service(networks=["back"]),
+        "limited": service(**{"x-berth": {"egress": ["nas.lan.test"]}}),
+        "down": service(),
+    }
+    shop.apply(services, networks={"back": {"internal": True}})
+    shop.berth("stop", "down")
+    files = {name: shop.sh(name, "cat /etc/resolv.conf").stdout for name in services if name != "down"}
+    assert files["app"] == f"nameserver {GATEWAY}\nsearch shop.berth.internal lan.test\noptions edns0\n"
+    assert files["own"] == f"nameserver {GATEWAY}\nsearch shop.berth.internal corp.test\noptions ndots:2\n"
+
+    def glibc(asker, database, name):
+        """The machine's own getent, with the replica's network and file."""
+        (theirs := node.folder / "theirs.conf").write_text(files[asker])
+        script = f'mount --bind "$0" /etc/resolv.conf && getent -s dns {database} {name}'
+        command = ["nsenter", f"--net={shop.network_of(asker)}", "unshare", "--mount", "sh", "-c", script, theirs]
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()[:1]
+
+    # `getent hosts` asks for AAAA alone first.
+    assert glibc("app", "hosts", "own") == glibc("app", "ahosts", "own") == addresses_of(shop, "own")
+    assert glibc("app", "hosts", "down") == glibc("app", "ahosts", "down") == []
+    assert glibc("shut", "ahostsv4", "nas") == glibc("limited", "ahostsv4", "printer") == []
+    assert upstream.asked == []
+    assert glibc("app", "ahostsv4", "nas") == glibc("limited", "ahostsv4", "nas") == ["192.0.2.80"]
+    assert "192.0.2.80" in node.sh("ping -c 1 -W 1 nas", check=False).stdout
+    assert {question[:-4] for question in upstream.asked} == {b"\3nas\3lan\4test\0"}
 
 
 def test_a_long_answer_is_truncated_to_its_size_and_whole_over_tcp(shop):
@@ -135,11 +183,11 @@ assert len(set(map(len, singly))) == 4
 
 
 def test_a_burst_of_queries_gets_the_answers_that_each_would_alone(make_node, busybox):
-    node = make_node().start()
+    node = make_node(compute={"allow_compute_exec": True}).start()
     node.berth("image", "import", busybox, "busybox")
     shop = Project(node, "shop")
     shop.apply({"web": service()})
-    enter = ["nsenter", f"--net={process_of(shop.one('web')['instance'])}/ns/net"]
+    enter = ["nsenter", f"--net={shop.network_of('web')}"]
     subprocess.run([*enter, sys.executable, "-c", BURST, str(node.resolver()), GATEWAY], check=True)
 
 
@@ -160,7 +208,8 @@ def test_names_work_when_port_53_is_taken_and_after_the_resolver_dies(make_shop,
 def test_dns_can_be_off_and_its_settings_are_checked(make_shop, make_node):
     shop = make_shop({"dns": False})
     shop.apply({"app": service(dns=["192.0.2.53"])})
-    assert (shop.node.resolver(), shop.sh("app", "cat /etc/resolv.conf").stdout) == (None, "nameserver 192.0.2.53\n")
+    servers = shop.sh("app", "grep nameserver /etc/resolv.conf").stdout
+    assert (shop.node.resolver(), servers) == (None, "nameserver 192.0.2.53\n")
     assert_one_line(make_node(compute={"dns_upstream": "nowhere:53"}).berthd(), "dns_upstream", "not an IPv4 address")
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from harness.checks import assert_one_line
 from harness.processes import PATIENCE, wait_until
+from harness.projects import service
 
 NODE, OUTSIDE = "192.0.2.1", "192.0.2.2"
 
@@ -46,6 +47,26 @@ def test_the_nodes_own_services_are_closed_except_on_the_host_network(lan, serve
         assert fetch(lan, address).returncode != 0
     assert server.requests == []
     assert fetch(lan, "127.0.0.1", "--network", "host").stdout == "127.0.0.1"
+
+
+def test_host_access_opens_the_node_to_that_service_alone_and_ps_tells_of_a_refusal(shop, peer, serve):
+    shop.node.namespace.connect_to(peer, NODE, OUTSIDE)
+    serve(shop.node.namespace, 9100, echo_caller, host="0.0.0.0")
+    access = {"x-berth": {"host_access": True}}
+    services = {
+        "named": service(extra_hosts=["host.docker.internal:host-gateway"]),
+        "granted": service(**access),
+        "shut": service(networks=["back"], **access),
+        "plain": service(),
+    }
+    shop.apply(services, networks={"back": {"internal": True}})
+    assert shop.reaches("named", "host.docker.internal:9100")
+    reached = {name: [shop.reaches(name, f"{host}:9100") for host in ("10.77.0.1", NODE)] for name in services}
+    assert reached == {"named": [True, True], "granted": [True, True], "shut": [True, False], "plain": [False, False]}
+    reason = wait_until(lambda: shop.one("plain")["reason"], "the refusal to show")
+    assert all(word in reason for word in ("port 9100", "x-berth.host_access", "host-gateway"))
+    assert [row["name"] for row in shop.ps() if row["reason"]] == ["plain"]
+    shop.apply(services, networks={"back": {"internal": True}})
 
 
 def test_only_the_node_reaches_a_job(lan, peer):

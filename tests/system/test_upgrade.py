@@ -53,6 +53,8 @@ def assert_undisturbed(shop, stack, before):
     wait_until(lambda: at_work(shop) == before, "the same instances")
     lines = len(shop.berth("logs", "client").stdout.split())
     wait_until(lambda: len(shop.berth("logs", "client").stdout.split()) > lines + 20, "more requests")
+    # Only today's resolver knows this name.
+    wait_until(lambda: shop.reaches("client", "shop-web-1"), "the new resolver")
     shop.sh("client", "touch /end")
     assert set(shop.berth("logs", "client").stdout.split()) == {"ok"}
     assert shop.apply(**stack).stdout == "client: unchanged\ndb: unchanged\nidle: start\nweb: unchanged\n"
