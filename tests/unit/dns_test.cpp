@@ -38,11 +38,12 @@ TEST(Dns, NoPacketGetsAnotherProjectsAddressOrSendsAnInternalNameUpstream) {
     const size_t damage = dice.below(3);
     for (size_t i = 0; i < damage; ++i) packet[dice.below(packet.size())] = static_cast<char>(dice.below(256));
     if (damage == 2) packet.resize(dice.below(packet.size() + 20));
-    const Handling handling =
-        handle_query(names, {0x0A000003 + static_cast<uint32_t>(dice.below(2))}, packet, Transport::udp, 0);
+    const bool is_web = dice.below(2) == 0;
+    const Handling handling = handle_query(names, {is_web ? 0x0A000003U : 0x0A000004U}, packet, Transport::udp, 0);
+    const bool is_ours = name.ends_with(internal_domain) || (name == "web" && is_web);
     ASSERT_LE(handling.reply.size(), 512);
     ASSERT_FALSE(handling.reply.ends_with("\x0A\0\0\x02"s));
-    ASSERT_TRUE(damage > 0 || handling.upstreams.empty() == (name != "example.test" && name != "db"));
+    ASSERT_TRUE(damage > 0 || handling.upstreams.empty() == is_ours);
     forwarded += handling.upstreams.empty() ? 0 : 1;
   }
   EXPECT_GT(forwarded, 1000);
