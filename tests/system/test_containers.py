@@ -262,8 +262,8 @@ def test_in_a_cluster_services_that_share_are_placed_together(cluster):
             "lender": service("echo shared >/data/file; sleep 600", volumes=["/data"]),
             "network": service(network_mode="service:lender"),
             "pid": service(pid="service:lender"),
-            "volumes": service(volumes_from=["lender"]),
+            "reader": service(volumes_from=["lender"]),
         }
     )
     assert len({row["node"] for row in shop.ps()}) == 1
-    assert shop.sh("volumes", "cat /data/file").stdout == "shared\n"
+    assert shop.sh("reader", "cat /data/file").stdout == "shared\n"

@@ -298,8 +298,8 @@ def test_killing_the_daemon_during_an_apply_ends_with_each_replica_run_once(shop
 def test_after_a_reboot_services_return_in_order(shop, backend):
     keys = {"volumes": [".:/m"], "restart": "unless-stopped"}
     db = service(
-        "sleep 0.3; echo db >>/m/order; touch /up; sleep 600",
-        healthcheck=check("test -e /up", start_period="9s"),
+        "sleep 0.3; echo db >>/m/order; touch /dev/shm/up; sleep 600",
+        healthcheck=check("test -e /dev/shm/up", start_period="9s"),
         **keys,
     )
     app = service("echo app >>/m/order; sleep 600", depends_on={"db": {"condition": "service_healthy"}}, **keys)
@@ -339,11 +339,13 @@ def test_a_service_keeps_its_first_backend(make_shop, plugins, backend):
 
 def test_a_change_that_would_leave_a_volume_behind_is_refused(make_shop, plugins, backend):
     shop = make_shop(plugins.scripted(default_backend=backend))
+    elsewhere = {"x-berth": {"backend": "scripted"}}
     shop.apply({"db": service(volumes=["/data"])})
-    moved = {"db": service(volumes=["/data"], **{"x-berth": {"backend": "scripted"}})}
-    assert_one_line(shop.apply(moved, check=False), f"left behind on backend {backend}")
+    assert_one_line(shop.apply({"db": service(volumes=["/data"], **elsewhere)}, check=False), f"on backend {backend}")
+    shop.apply({"db": service(volumes=["data:/data"])}, volumes={"data": None})
     shop.berth("down")
-    assert_one_line(shop.apply(moved, check=False), f"left behind on backend {backend}")
+    moved = shop.apply({"db": service(volumes=["data:/data"], **elsewhere)}, volumes={"data": None}, check=False)
+    assert_one_line(moved, f"left behind on backend {backend}")
 
 
 def test_a_service_waits_for_its_backend_and_is_not_replaced_while_unknown(make_shop, plugins):
