@@ -22,7 +22,7 @@ struct Mounts {
 struct ContainerRecord {
   static constexpr std::string_view kind = "container";
 
-  std::string id;       ///< Also its root's, and by default its host name.
+  std::string id;       ///< That of its first instance. Also its root's, and by default its host name.
   std::string service;  ///< A ServiceRecord's key.
   std::string backend;
   std::string image_digest;

@@ -185,7 +185,7 @@ struct ReplicaRecord {
     field.optional("exit", exit);
     field.optional("decision", decision);
     field.optional("round", round);
-    field.required("container", container);
+    field.optional("container", container);
     field.optional("hostname", hostname);
     field.optional("fresh_root", fresh_root);
     field.optional("replaces", replaces);

@@ -73,7 +73,7 @@ Replica Services::next_replica(const Service& service, const Step& step) const {
     }
   }
   replica.earlier = trim_history(parts_.log_root, replica.earlier, version.spec.log_limit.value_or(LogLimit{}));
-  replica.container = ended != nullptr ? ended->container : new_id();
+  replica.container = ended != nullptr ? ended->container : replica.instance;
   if (ended == nullptr) return replica;
 
   // As on Docker, only its policy's restarts count, and only since somebody last started it.

@@ -20,9 +20,11 @@
 int main() {
   using namespace berth;
   const Json schemas = Json::object({
+      {"record address", schema_of<AddressRecord>()},
       {"record assignment", schema_of<Assignment>()},
       {"record audit", schema_of<ChainLink>()},
       {"record audit entry", schema_of<AuditEntry>()},
+      {"record container", schema_of<ContainerRecord>()},
       {"record epoch", schema_of<Epoch>()},
       {"record image", schema_of<ImageRecord>()},
       {"record instance", schema_of<InstanceRecord>()},

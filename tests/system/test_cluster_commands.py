@@ -242,10 +242,10 @@ def test_a_nodes_own_project_is_adopted_with_its_instances_and_volumes(cluster):
 def test_a_node_that_joins_later_is_adopted_by_applying_again_and_updated_in_turn(cluster):
     node = cluster.add_node(compute={"capacity": {"memory": "60m"}}).start()
     node.berth("image", "import", cluster.busybox, "busybox")
-    Project(node, "shop").apply({"web": service(scale=3, mem_limit="20m")})
+    Project(node, "shop").apply({"web": service(scale=3, mem_reservation="20m")})
     node.stop()
     shop = cluster.start().shop
-    web = {"web": service(scale=3, mem_limit="20m", healthcheck=check("true"))}
+    web = {"web": service(scale=3, mem_reservation="20m", healthcheck=check("true"))}
     assert shop.apply(web, wait=False).stdout == "web: create\n"
     node.start()
     wait_until(lambda: "of its own" in shop.ps()[0]["reason"], "the node to be heard")
@@ -262,7 +262,7 @@ def test_a_dry_run_shows_each_nodes_score_or_reasons_and_dispatches_nothing(clus
     small = cluster.add_node(compute={"capacity": {"memory": "10m"}})
     shop = cluster.start(peers=[near.peer(), far.peer(), small.peer(tier="discovered")]).shop
     deploy = {"placement": {"constraints": ["node.labels.disk == ssd"]}}
-    web = {"web": service(mem_limit="20m", deploy=deploy, **{"x-berth": {"prefer": {"zone": "b"}}})}
+    web = {"web": service(mem_reservation="20m", deploy=deploy, **{"x-berth": {"prefer": {"zone": "b"}}})}
     shop.apply(web, "--dry-run", wait=False)  # It waits for the nodes to have joined.
     chain = cluster.controller.json("audit")
     ranking = json.loads(shop.apply(web, "--dry-run", "--json", wait=False).stdout)["placements"]["web"]
@@ -284,7 +284,7 @@ def test_capacity_and_ports_count_placements_in_flight(cluster):
     for _ in range(2):
         cluster.add_node(compute={"capacity": {"memory": "50m"}})
     shop = cluster.start().shop
-    assert "too little capacity" in shop.apply({"web": service(mem_limit="20m", scale=5)}, check=False).stderr
+    assert "too little capacity" in shop.apply({"web": service(mem_reservation="20m", scale=5)}, check=False).stderr
     assert cluster.await_instances(4) == [2, 2]
     assert cluster.controller.events("refused")[-1]["subject"] == "web"
     shop.apply({name: service(ports=["8080:80"]) for name in "abc"}, "--remove-orphans", wait=False)

@@ -38,8 +38,8 @@ EFFECTS = {
     "read-only-bind": ({"volumes": ["./vars:/vars:ro"]}, "cat /vars; touch /vars 2>&- || echo ro", "A=0 B=2 ro"),
     "secrets": (
         {"secrets": ["key", {"source": "key", "target": "own", "uid": "1000", "mode": "0400"}]},
-        "cd /run/secrets; cat key; stat -c ' %a %u' key own; stat -f -c %T key",
-        "hunter2 444 0 400 1000 tmpfs",
+        "cd /run/secrets; cat key; stat -c ' %a %u' own; stat -f -c %T own; touch key 2>&- || echo ro",
+        "hunter2 400 1000 tmpfs ro",
     ),
     "configs": ({"configs": ["page", {"source": "page", "target": "/etc/p"}]}, "cat /page /etc/p", "hi hi"),
     "init": ({"init": True}, "cat /proc/1/comm", "berth-init"),
@@ -237,17 +237,16 @@ def test_volumes_take_the_images_folder_and_outlast_updates_and_down(shop, folde
     shop.sh("db", "touch /named/a")
     shop.sh("pair", "touch /own/b /anonymous/c")
     apply("2")
+    listing = "echo $(ls /own) $(ls /anonymous)"
+    assert [shop.sh("pair", listing, "--replica", n).stdout for n in (1, 2)] == ["b c\n", "\n"]
     shop.berth("down")
     assert {row["in_use"] for row in shop.node.json("volume", "ls")} == {False}
     apply("3")
     assert shop.sh("db", "ls /named").stdout == "a\nseed\n"
-    assert [shop.sh("pair", "echo $(ls /own) $(ls /anonymous)", "--replica", n).stdout for n in (1, 2)] == [
-        "b c\n",
-        "\n",
-    ]
-    assert [(row["project"], row["backend"], row["in_use"]) for row in shop.node.json("volume", "ls")] == [
-        ("shop", backend, True)
-    ] * 7
+    assert shop.sh("pair", listing).stdout == "\n"
+    # Two named volumes, five anonymous ones, and the five orphans of the containers that were removed.
+    volumes = sorted((row["project"], row["backend"], row["in_use"]) for row in shop.node.json("volume", "ls"))
+    assert volumes == [("shop", backend, False)] * 5 + [("shop", backend, True)] * 7
 
 
 def test_a_volume_has_several_writers_except_where_it_is_a_disk(shop, backend):

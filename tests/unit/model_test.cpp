@@ -105,7 +105,7 @@ TEST(RunFlags, EachMistakeNamesItsFlagOrValue) {
   EXPECT_TRUE(fails_with(with({.volumes = {"/a:/b:z"}}), "neither ro nor rw"));
   EXPECT_TRUE(fails_with(with({.volumes = {"/a:/x/.."}}), "on /"));
   EXPECT_TRUE(fails_with(with({.volumes = {"/a:/b/"}, .tmpfs = {"/b"}}), "two mounts"));
-  EXPECT_TRUE(fails_with(with({.tmpfs = {"/b:suid"}}), "not a tmpfs option"));
+  EXPECT_TRUE(fails_with(with({.tmpfs = {"/b:huge"}}), "not a tmpfs option"));
   EXPECT_TRUE(fails_with(with({.env = {"=x"}}), "environment variable"));
 }
 
