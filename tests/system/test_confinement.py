@@ -132,10 +132,11 @@ def status_of(node, *flags):
     return {name: value.strip() for name, value in (line.split(":", 1) for line in lines)}
 
 
-def test_privileges_are_dockers_defaults_with_no_way_up(node):
+def test_privileges_are_dockers_defaults(node):
     status = status_of(node)
     assert (status["CapEff"], status["CapBnd"]) == (DOCKERS_CAPABILITIES, DOCKERS_CAPABILITIES)
-    assert (status["NoNewPrivs"], status["Seccomp"], int(status["CapInh"], 16)) == ("1", "2", 0)
+    assert (status["NoNewPrivs"], status["Seccomp"], int(status["CapInh"], 16)) == ("0", "2", 0)
+    assert job_specs.output(node, "grep NoNewPrivs /proc/self/status", no_new_privileges=True).split()[1] == "1"
     assert int(status_of(node, "-u", "app")["CapPrm"], 16) == 0
     assert int(status_of(node, "--cap-drop", "all", "--cap-add", "cap_kill")["CapBnd"], 16) == 1 << 5
 
@@ -149,10 +150,10 @@ def test_a_node_works_where_sys_was_mounted_afresh(make_node, busybox):
 
 @pytest.mark.parametrize("backend", ["native"])
 def test_an_exec_is_confined_like_its_container(shop):
-    shop.apply({"app": service(mem_limit="32m", user="app", cap_drop=["NET_RAW"])})
-    facts = (
-        "grep -E '^(Cap|NoNew|Seccomp:|Uid|Groups)' /proc/{0}/status; cat /proc/{0}/cgroup; readlink /proc/{0}/ns/net"
-    )
-    assert shop.sh("app", facts.format("self")).stdout == shop.sh("app", facts.format(2)).stdout
+    keys = {"mem_limit": "32m", "user": "app", "cap_drop": ["NET_RAW"], "cpuset": "0", "group_add": ["77"]}
+    shop.apply({"app": service(init=None, stop_grace_period="0s", **keys)})
+    facts = "grep -E '^(Cap|NoNew|Seccomp:|Uid|Groups|Cpus_allowed:)' /proc/{0}/status; "
+    facts += "cat /proc/{0}/cgroup; readlink /proc/{0}/ns/net"
+    assert shop.sh("app", facts.format("self")).stdout == shop.sh("app", facts.format(1)).stdout
     assert shop.sh("app", "dd if=/dev/zero of=/dev/null bs=64M count=1", check=False).returncode == 137
     assert shop.berth("exec", "app", "ls", "/proc/self/fd").stdout.split() == ["0", "1", "2", "3"]

@@ -132,6 +132,23 @@ def test_redis_is_reached_by_name_keeps_its_data_and_keeps_its_connections(make_
         assert shop.sh("client", "redis-cli -h redis mget kept count").stdout == "anchor\n3\n"
 
 
+def test_a_services_root_keeps_what_was_synced_through_the_loss_of_its_vm(make_host):
+    node = make_host()
+    shop = Project(node, "shop")
+    (shop.folder / "given").write_text("old\n")
+    keys = {"volumes": ["./given:/given:ro", "data:/data"], "stop_grace_period": "0s", "init": None, **IN_A_VM}
+    shop.apply({"app": service("exec sleep 600", **keys)}, volumes={"data": {}})
+    shop.sh("app", "echo synced | dd of=/first conv=fsync")
+    (shop.folder / "given").write_text("new\n")
+    os.kill(monitor_of(node), signal.SIGKILL)
+    wait_until(lambda: shop.one("app")["state"] != "running", "its end")
+    shop.berth("start", "app")
+    shop.await_rows("app", state="running")
+    assert shop.sh("app", "cat /first /given /proc/1/comm").stdout == "synced\nnew\nsleep\n"
+    shop.berth("down")
+    wait_until(lambda: not list(node.data.glob("backends/vmm/roots/*")), "its root to go")
+
+
 def test_a_job_has_its_streams_terminal_and_true_outcome(make_host, closing):
     node = make_host()
     data = bytes(range(256)) * 2000
