@@ -6,11 +6,12 @@ namespace berth {
 namespace {
 
 Result<Bind> bind_for(const VolumeRecord& volume, const VolumeMount& mount) {
-  if (mount.subpath.starts_with('/') || contains(split(mount.subpath, '/'), ".."))
-    return invalid("the subpath ", quote(mount.subpath), " leads out of volume ", volume.full_name());
-  return Bind{.source = mount.subpath.empty() ? volume.device : cat(volume.device, '/', mount.subpath),
-              .target = mount.target,
-              .seed = !mount.no_copy && !volume.read_only && mount.subpath.empty()};
+  // A bind follows links, and a workload could have left one there that leads anywhere on the node.
+  if (!mount.subpath.empty()) {
+    return invalid("volume ", volume.full_name(), " is a folder of the node's, so it takes no subpath; bind ",
+                   quote(cat(volume.device, '/', mount.subpath)), " instead");
+  }
+  return Bind{.source = volume.device, .target = mount.target, .seed = !mount.no_copy && !volume.read_only};
 }
 
 }  // namespace

@@ -91,7 +91,8 @@ Result<bool> Roots::hand_over(const std::string& root, const std::string& id, co
     BERTH_TRY(remove_container(engine_, engine_id, deadline));
   }
   if (kept.is_null()) return false;
-  BERTH_TRY(files_.note_earlier_run(id, {kept["State"]["StartedAt"].string(), BERTH_TRY(end_of_log(kept, deadline))}));
+  const int64_t log_end = BERTH_TRY(end_of_log(kept, deadline));
+  BERTH_TRY(files_.note_earlier_run(id, {kept["State"]["StartedAt"].string(), log_end}));
   BERTH_TRY(engine_.call({"POST", cat("/containers/", handle_of(kept), "/rename"), {{"name", owner_.container(id)}}},
                          deadline));
   return true;

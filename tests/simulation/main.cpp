@@ -183,7 +183,7 @@ class Schedule : NodeTransport {
     ServiceSpec& spec = deployment.spec.services[name];
     spec.image = "app";
     spec.env["VERSION"] = wish.version;
-    spec.memory_bytes = unit_bytes;
+    spec.memory_bytes = spec.reserved_memory_bytes = unit_bytes;
     spec.replicas = wish.replicas;
     if (name == "db") spec.volumes.push_back({.name = "data", .target = "/data"});
     if (name == "pinned") spec.siting.node = machines_.front().id;

@@ -18,11 +18,21 @@ def clashes(workloads):
             yield "duplicate address" if same_address else "duplicate instance", f"{one} and {other}"
 
 
+def instance_in(container):
+    return container["Names"][0].rpartition("-")[2]
+
+
 def leaks(world, workloads):
     """There must be one of each of these things for each instance that should have one, and no more."""
     everyone = sorted(it.instance for it in workloads)
     native = sorted(it.instance for it in workloads if SERVICES[it.service][0] == "native")
-    containers = kernel.ask_engine(world.engine, "/containers/json?all=1")
+    # A stopped replica keeps its container, but one that is removed or replaced does not.
+    stopped = {row["container"] for it in world.daemons for row in it.json("ps") if row["state"] == "stopped"}
+    containers = [
+        it
+        for it in kernel.ask_engine(world.engine, "/containers/json?all=1")
+        if it["Labels"].get("berth.root") not in stopped or it["State"] == "running"
+    ]
     residents = []
     for node in world.nodes:
         names = kernel.residents(node.namespace)
@@ -67,5 +77,6 @@ def leftovers(world):
     for daemon in world.daemons:
         jobs = {name for job in daemon.json("jobs") for name in (job["id"], job.get("instance"))}
         logs = [path for path in daemon.data.glob("logs/*") if path.name not in jobs]
-        if left := [*logs, *daemon.data.glob("images/*/*"), *daemon.data.glob("backends/native/volumes/*/*")]:
+        patterns = ("images/*/*", "backends/native/volumes/*/*", "backends/native/roots/*")
+        if left := [*logs, *(path for pattern in patterns for path in daemon.data.glob(pattern))]:
             yield "leak", f"these are left: {left}"

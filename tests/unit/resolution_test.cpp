@@ -184,16 +184,16 @@ TEST_F(Resources, ANetworkThatAnotherProjectIsOnStaysAsItIs) {
 TEST_F(Resources, AVolumeWithADeviceIsABind) {
   Deployment deployment = request("a", R"("volumes": {"v": {"name": "disk", "device": "/srv"}})");
   auto& mounts = deployment.spec.services.at("app").volumes;
-  mounts.push_back({.name = "v", .target = "/part", .read_only = true, .subpath = "in/here"});
+  mounts.push_back({.name = "v", .target = "/part", .read_only = true});
   mounts.push_back({.name = "v", .target = "/bare", .no_copy = true});
   const ServiceSpec spec = ok(apply(deployment));
   EXPECT_EQ(to_json(spec.binds).text(),
             R"([{"source":"/srv","target":"/v","seed":true},{"source":"/srv","target":"/bare"}])");
-  EXPECT_EQ(to_json(spec.read_only_binds).text(), R"([{"source":"/srv/in/here","target":"/part"}])");
+  EXPECT_EQ(to_json(spec.read_only_binds).text(), R"([{"source":"/srv","target":"/part"}])");
   EXPECT_EQ(users_of(catalog_.volumes.at("a/disk"), inventory().services), Strings{"a/app"});
   EXPECT_EQ(ok(apply(request("b", R"("volumes": {"disk": {"external": true}})"))).binds.at(0).source, "/srv");
-  mounts[1].subpath = "in/../../etc";
-  EXPECT_TRUE(fails_with(apply(deployment), "in/../../etc"));
+  mounts[1].subpath = "in/here";
+  EXPECT_TRUE(fails_with(apply(deployment), "takes no subpath"));
   held_ = {"c/v"};
   EXPECT_TRUE(fails_with(apply(request("c", R"("volumes": {"v": {"device": "/srv"}})")), "would hide"));
 }
