@@ -151,7 +151,7 @@ def test_killing_the_daemon_at_each_step_of_a_start_ends_with_exactly_the_wanted
 )
 def test_restarting_the_engine_ends_with_exactly_the_wanted_containers(make_mixed, how, live_restore):
     shop = make_mixed(**{"live-restore": live_restore})
-    app = service("echo up; echo up >>/m/runs; sleep 600", restart="always", scale=2, **COUNTED)
+    app = service("echo up; echo up | tee -a /own >>/m/runs; sleep 600", restart="always", scale=2, **COUNTED)
     shop.apply({"app": app})
     before = shop.ps()
     shop.node.engine.stop(how)
@@ -164,6 +164,37 @@ def test_restarting_the_engine_ends_with_exactly_the_wanted_containers(make_mixe
     wait_until(lambda: shop.berth("logs", "app").stdout == "up\n" * runs, "every instance's log")
     assert (shop.folder / "runs").read_text() == "up\n" * runs
     assert (shop.ps() == before) == live_restore
+    assert shop.sh("app", "cat /own").stdout == "up\n" * (runs // 2)
+
+
+def test_killing_the_daemon_at_each_step_of_a_restart_keeps_the_container_and_each_line_once(make_mixed):
+    shop = make_mixed(proxied=True)
+    script = "echo >>/count; echo $$$$ $$(wc -l </count); until rm /crash 2>/dev/null; do sleep 0.05; done; exit 3"
+    shop.apply({"app": service(script, restart="always", **ON_DOCKER)})
+    container, said = shop.node.engine.docker("ps", "-q").stdout, "1 1\n"
+    steps = [(r"/rename.*\.ended$", False), (r"/rename[^.]*$", True), ("/start", True)]
+    for run_number, (step, sent) in enumerate(steps, 2):
+        reached = threading.Event()
+
+        def hold(call, step=step, sent=sent, reached=reached):
+            if call.matches(f"^POST .*/containers/[^/]*{step}") and not reached.is_set():
+                call.answered = True
+                if sent:
+                    call.rehearse()
+                shop.node.process.kill()
+                reached.set()
+
+        shop.node.proxy.script = hold
+        shop.node.engine.docker("exec", container.strip(), "touch", "/crash", check=False)
+        assert reached.wait(PATIENCE)
+        shop.node.stop(signal.SIGKILL)
+        shop.node.start()
+        await_exactly_the_wanted(shop)
+        said += f"1 {run_number}\n"
+        wait_until(lambda: shop.berth("logs", "app").stdout == said, "each run's line")  # noqa: B023
+    assert shop.node.engine.docker("ps", "-q").stdout == container
+    shop.berth("down")
+    wait_until(lambda: shop.node.engine.containers() == {}, "the container to go")
 
 
 def test_while_the_engine_is_stalled_nothing_is_freed_or_repeated_and_native_work_goes_on(make_mixed):
