@@ -191,7 +191,8 @@ def test_killing_the_daemon_at_each_step_of_a_restart_keeps_the_container_and_ea
         shop.node.start()
         await_exactly_the_wanted(shop)
         said += f"1 {run_number}\n"
-        wait_until(lambda: shop.berth("logs", "app").stdout == said, "each run's line")  # noqa: B023
+        wait_until(lambda: f"1 {run_number}" in shop.berth("logs", "app").stdout, "its line")  # noqa: B023
+        assert shop.berth("logs", "app").stdout == said
     assert shop.node.engine.docker("ps", "-q").stdout == container
     shop.berth("down")
     wait_until(lambda: shop.node.engine.containers() == {}, "the container to go")
