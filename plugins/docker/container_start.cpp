@@ -120,10 +120,12 @@ Result<> Containers::launch(Attempt& attempt) {
   const auto hold = BERTH_TRY(networks.ensure(request.networks, deadline));
   attempt.config = container_config(owner, request, provisions);
   attempt.container = owner.container(request.id);
-  if (!root.empty()) attempt.reused = BERTH_TRY(roots.hand_over(root, request.id, attempt.config, deadline));
-  if (attempt.reused) {
-    BERTH_TRY(volumes.ensure(request.volumes, deadline));  // One may be half imported.
-  } else {
+  if (!root.empty()) {
+    // First, since a half-imported volume is removed, and the root's container with it.
+    BERTH_TRY(volumes.ensure(request.volumes, deadline));
+    attempt.reused = BERTH_TRY(roots.hand_over(root, request.id, attempt.config, deadline));
+  }
+  if (!attempt.reused) {
     BERTH_TRY(seed_binds(request, provisions.image.id, deadline));
     BERTH_TRY(create(attempt));
   }

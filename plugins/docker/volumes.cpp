@@ -107,6 +107,23 @@ Result<> Volumes::remove_container(const VolumeRef& volume, const Deadline& dead
   return forgiving(Status::not_found, engine_.call({"DELETE", "/containers/" + (*found)["Id"].string()}, deadline));
 }
 
+Result<> Volumes::remove_idle_roots(const VolumeRef& volume, const Deadline& deadline) {
+  const std::string wanted = filters({{"label", {owner_.label_filter(), root_label}}, {"volume", {name_of(volume)}}});
+  const Json users =
+      BERTH_TRY(engine_.call({"GET", "/containers/json", {{"all", "1"}, {"filters", wanted}}}, deadline));
+  for (const Json& user : users) {
+    if (!owner_.instance_in(user).empty()) return {};  // The volume stays anyway.
+  }
+  for (const Json& user : users) {
+    // By name, so that one which an instance has just taken is missed.
+    const std::string name = base_name(user["Names"].at(0).string());
+    BERTH_TRY(forgiving(Status::not_found, engine_.call({"DELETE", "/containers/" + name, {{"v", "1"}}}, deadline)));
+    host_.log(LogLevel::warning, cat("the files of root ", user["Labels"][root_label].string(), " go with volume ",
+                                     volume.name, ", since the engine removes no volume that a container has"));
+  }
+  return {};
+}
+
 Result<> Volumes::remove(const VolumeRef& volume, const Deadline& deadline) {
   auto found = find(volume, deadline);
   if (!found && found.error().status != Status::not_found) return found;
@@ -115,8 +132,9 @@ Result<> Volumes::remove(const VolumeRef& volume, const Deadline& deadline) {
     auto removed = forgiving(Status::not_found, engine_.call({"DELETE", "/volumes/" + name_of(volume)}, deadline));
     if (removed) break;
     if (removed.error().status != Status::conflict) return removed;
+    BERTH_TRY(remove_idle_roots(volume, deadline));
     if (!patience.pause(50ms))
-      return removed.error().within("the engine keeps a volume that a container has; take its service down");
+      return removed.error().within("the engine keeps a volume that is mounted; stop its service");
   }
   // Before the note goes, or a power cut could bring back an unfinished volume as a whole one.
   BERTH_TRY(engine_.flush("volumes", deadline));

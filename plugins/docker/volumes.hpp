@@ -38,6 +38,8 @@ class Volumes {
   Result<> through_container(const VolumeRef& volume, const Deadline& deadline,
                              const std::function<Result<>(const std::string&)>& use);
   Result<> remove_container(const VolumeRef& volume, const Deadline& deadline);
+  /// Removes the containers of lasting roots that have it, unless an instance has one of them.
+  Result<> remove_idle_roots(const VolumeRef& volume, const Deadline& deadline);
   Result<> fill(const Call& call, const VolumeRef& volume, const std::string& staged);
 
   Host host_;

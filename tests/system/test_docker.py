@@ -170,7 +170,7 @@ def test_restarting_the_engine_ends_with_exactly_the_wanted_containers(make_mixe
 def test_killing_the_daemon_at_each_step_of_a_restart_keeps_the_container_and_each_line_once(make_mixed):
     shop = make_mixed(proxied=True)
     script = "echo >>/count; echo $$$$ $$(wc -l </count); until rm /crash 2>/dev/null; do sleep 0.05; done; exit 3"
-    shop.apply({"app": service(script, restart="always", **ON_DOCKER)})
+    shop.apply({"app": service(script, restart="always", init=None, stop_grace_period="0s", **ON_DOCKER)})
     container, said = shop.node.engine.docker("ps", "-q").stdout, "1 1\n"
     steps = [(r"/rename.*\.ended$", False), (r"/rename[^.]*$", True), ("/start", True)]
     for run_number, (step, sent) in enumerate(steps, 2):

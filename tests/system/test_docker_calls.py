@@ -260,14 +260,17 @@ def test_a_subpath_is_all_that_is_seen_of_its_volume_and_no_link_leads_out(drive
     driver.call("volume.remove", project="shop", name="data")
 
 
-def test_a_root_does_not_run_again_on_a_half_imported_volume(driver, folder):
-    fields = {"lasting_root": "r", "volumes": [volume("/v")]}
-    driver.run("a", COUNT, **fields)
+def test_a_volume_that_is_removed_or_half_imported_takes_an_idle_roots_container_with_it(driver, folder):
+    fields, script = {"lasting_root": "r", "volumes": [volume("/v")]}, f"ls /v; touch /v/old; {COUNT}"
+    driver.run("a", script, **fields)
     (folder / "backend/volumes/notes/shop data").write_text("unfinished")
-    with pytest.raises(RefusalError, match="take its service down"):
-        driver.run("b", COUNT, **fields)
-    driver.call("root.remove", root="r")
+    driver.start("b", script, **fields)
+    assert (driver.exit_of("b")["code"], driver.logs("b")) == (1, "run 1\nend")
+    with pytest.raises(RefusalError, match="stop its service"):
+        driver.call("volume.remove", project="shop", name="data")
+    driver.call("destroy", id="b")
     driver.call("volume.remove", project="shop", name="data")
+    assert driver.containers() == []
 
 
 def test_an_empty_bind_is_seeded_once_and_leaves_no_volume(driver, folder):
