@@ -18,10 +18,6 @@ def clashes(workloads):
             yield "duplicate address" if same_address else "duplicate instance", f"{one} and {other}"
 
 
-def instance_in(container):
-    return container["Names"][0].rpartition("-")[2]
-
-
 def leaks(world, workloads):
     """There must be one of each of these things for each instance that should have one, and no more."""
     everyone = sorted(it.instance for it in workloads)
@@ -48,7 +44,7 @@ def leaks(world, workloads):
     cgroups = on_nodes(lambda node: {Path(path).stem for path in kernel.cgroups(node)})
     found_and_wanted = {
         "containers": (
-            sorted(it["Names"][0].split("-", 2)[2] for it in containers),
+            sorted(kernel.instance_in(it) for it in containers),
             sorted(set(everyone) - set(native)),
         ),
         "cgroups": (cgroups, native),

@@ -31,7 +31,7 @@ class Campaign:
         self.last_kill = ""
 
     def look(self):
-        workloads = kernel.workloads(self.world.campaign)
+        workloads = kernel.workloads(self.world.campaign, self.world.engine)
         if found := list(checks.clashes(workloads)):
             raise Violation(found)
         return workloads

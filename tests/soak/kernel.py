@@ -6,7 +6,7 @@ import json
 import os
 import re
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.checks import cgroups_of
@@ -17,7 +17,7 @@ GONE = (FileNotFoundError, ProcessLookupError, PermissionError)
 
 @dataclass(frozen=True)
 class Workload:
-    """A replica's process, by what is in its environment and its network namespace."""
+    """A replica's process, by what is in its environment, its cgroup and its network namespace."""
 
     pid: int
     instance: str
@@ -25,10 +25,11 @@ class Workload:
     service: str
     version: int
     address: str
+    cgroups: str = field(repr=False)
 
     def is_alive(self):
         with contextlib.suppress(*GONE):
-            return f"HOSTNAME={self.instance}" in Path(f"/proc/{self.pid}/environ").read_text()
+            return bool(Path(f"/proc/{self.pid}/environ").read_text()) and cgroups_text(self.pid) == self.cgroups
         return False
 
 
@@ -41,8 +42,18 @@ def processes():
     return found
 
 
-def workloads(campaign):
-    found = []
+def cgroups_text(pid):
+    return Path(f"/proc/{pid}/cgroup").read_text()
+
+
+def instance_in(container):
+    """Of an item in the engine's list."""
+    return container["Names"][0].split("-", 2)[2]
+
+
+def workloads(campaign, engine):
+    """A cgroup is named after its instance, or after the engine's container."""
+    found, on_docker = [], {it["Id"]: instance_in(it) for it in ask_engine(engine, "/containers/json?all=1")}
     for pid, name in processes().items():
         if name != "sleep":
             continue
@@ -51,7 +62,9 @@ def workloads(campaign):
             if env.get("CAMPAIGN") == campaign:
                 local = re.findall(r"(10\.[\d.]+)\n +/32 host LOCAL", Path(f"/proc/{pid}/net/fib_trie").read_text())
                 marks = (env["PROJECT"], env["SERVICE"], int(env["VERSION"]))
-                found.append(Workload(pid, env["HOSTNAME"], *marks, local[0] if local else ""))
+                groups = cgroups_text(pid)
+                name = re.search(r"(?:pids|^0:):.*/(?:docker-)?([0-9a-f]{16,})", groups, re.M)[1]
+                found.append(Workload(pid, on_docker.get(name, name), *marks, local[0] if local else "", groups))
     return found
 
 
