@@ -30,9 +30,8 @@ class Engine:
         whole |= {**settings, "hosts": [self.host, *settings.get("hosts", [])], "shutdown-timeout": 1}
         (self.folder / "daemon.json").write_text(json.dumps(whole))
         # A mount namespace that outlasts restarts, and then takes the engine's mounts with it.
-        self.mounts = subprocess.Popen(
-            ["unshare", "--mount", "sh", "-c", "echo; exec cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
+        hold = self.namespace.argv("unshare", "--mount", "--propagation", "slave", "sh", "-c", "echo; exec cat")
+        self.mounts = subprocess.Popen(hold, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.mounts.stdout.readline()
         self.enter = ["nsenter", f"--mount=/proc/{self.mounts.pid}/ns/mnt"]
         self.process = None

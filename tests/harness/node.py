@@ -23,7 +23,7 @@ UNENDED = ("queued", "running")
 class Node:
     program = BERTHD
 
-    def __init__(self, folder, docker_host=None, **config):
+    def __init__(self, folder, docker_host=None, namespace=None, **config):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data = self.folder / "data"
@@ -33,7 +33,7 @@ class Node:
         self.env = {**os.environ, "BERTH_HOST": f"unix://{self.socket}", "DOCKER_CONFIG": str(self.folder)}
         # Never the machine's own engine.
         self.docker_host = docker_host or f"unix://{self.folder}/no-engine.sock"
-        self.namespace = Namespace()
+        self.namespace, self.own_namespace = namespace or Namespace(), not namespace
         self.process = self.engine = None
         self.configure(**config)
 
@@ -166,7 +166,10 @@ class Node:
         try:
             self.end_work()
         finally:
-            self.namespace.close()
+            if self.own_namespace:
+                self.namespace.close()
+            elif self.process:
+                self.stop()
             # One that outlived a killed daemon.
             if resolver := self.resolver():
                 os.kill(resolver, signal.SIGKILL)

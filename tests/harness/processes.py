@@ -85,8 +85,10 @@ def socket_in(network, kind=socket.SOCK_STREAM, family=socket.AF_INET):
 class Namespace:
     """A network namespace with loopback up, and the processes started in it."""
 
+    kinds = ("--net",)
+
     def __init__(self):
-        hold = ["unshare", "--net", "sh", "-c", "ip link set lo up && echo && exec cat"]
+        hold = ["unshare", *self.kinds, "sh", "-c", "ip link set lo up && echo && exec cat"]
         self.holder = subprocess.Popen(hold, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self.holder.stdout.readline(), "cannot make a network namespace"
         self.path = f"/proc/{self.holder.pid}/ns/net"

@@ -1,4 +1,4 @@
-# A web server, a cache and a database. All three run from one image, made with:
+# A proxy before an application, with a cache and a database. All run from one image, made with:
 #   sudo packaging/debian-root shop.tar $(cat docs/examples/shop/packages) && sudo berth image import shop.tar shop
 name: shop
 
@@ -14,11 +14,23 @@ services:
     <<: *shared
     command: nginx -e stderr -c /etc/nginx.conf
     configs: [{source: users, target: /etc/passwd}, {source: nginx, target: /etc/nginx.conf}]
-    secrets: [password]
-    tmpfs: ["/var/lib/nginx"]
+    tmpfs: ["/var/lib/nginx:mode=1777"]
     ports: ["8080:80"]
+    healthcheck: {test: busybox wget -qO- 127.0.0.1/health, interval: 5s}
+    depends_on: [app]
+
+  app:
+    <<: *shared
+    command: busybox httpd -f -h /www
+    init: true
+    environment: {GREETING: "${GREETING:-Hello}"}
+    configs:
+      - {source: users, target: /etc/passwd}
+      - {source: page, target: /www/cgi-bin/index.cgi, mode: 0555}
+      - {source: health, target: /www/health}
+    secrets: [password]
     deploy: {replicas: 2}
-    healthcheck: {test: busybox wget -qO- 127.0.0.1, interval: 5s}
+    healthcheck: {test: busybox wget -qO- 127.0.0.1/health, interval: 5s}
     depends_on:
       db: {condition: service_healthy}
       cache: {condition: service_started}
@@ -51,7 +63,7 @@ services:
         exec postgres -h '*' -k /tmp -N ${MAX_CONNECTIONS:-20}
     environment: {PGDATA: /data/15, PGHOST: /tmp, PATH: "/usr/lib/postgresql/15/bin:/usr/bin:/bin"}
     secrets: [password]
-    tmpfs: [/tmp]
+    tmpfs: ["/tmp:mode=1777"]
     volumes: ["data:/data"]
     stop_signal: SIGINT
     healthcheck: {test: pg_isready, interval: 5s, start_period: 1m}
@@ -74,5 +86,21 @@ configs:
       events {}
       http {
         access_log /dev/stdout;
-        server { listen 80; return 200 "Hello from nginx on berth, in instance $$hostname\n"; }
+        server {
+          listen 80;
+          location / { proxy_pass http://app; }
+          location = /health { access_log off; proxy_pass http://app; }
+        }
       }
+  health:
+    content: "ok\n"
+  page:
+    content: |
+      #!/bin/sh -e
+      export PGHOST=db PGUSER=postgres PGPASSWORD="$$(cat /run/secrets/password)"
+      counted=$$(redis-cli -h cache incr visits)
+      kept=$$(/usr/lib/postgresql/15/bin/psql -qAt -c "CREATE TABLE IF NOT EXISTS visits (at timestamptz)" \
+        -c "INSERT INTO visits VALUES (now())" -c "SELECT count(*) FROM visits")
+      printf 'Content-Type: text/plain\r\n\r\n'
+      echo "$$GREETING from replica $$(busybox hostname) of the app."
+      echo "Redis has counted $$counted visits, and PostgreSQL has kept $$kept."

@@ -1,0 +1,1 @@
+"""The same projects and steps on Docker Compose and on berth."""
