@@ -1,3 +1,4 @@
+#include "core/node/catalog.hpp"
 #include "core/node/service_view.hpp"
 #include "support/text.hpp"
 
@@ -179,6 +180,11 @@ NameEntry name_entry(const ServiceRecord& record, const std::string& network, co
     if (!contains(names, resident.container)) names.push_back(resident.container);
     std::erase(names, "");
     if (!names.empty()) entry.containers.push_back({resident.address, std::move(names)});
+  }
+  // As on Docker, the built-in network has no names, or any project could shadow a name of the LAN for all on it.
+  if (network == cat('/', bridge_network)) {
+    entry.names.clear();
+    for (NamedContainer& container : entry.containers) container.names.clear();
   }
   return entry;
 }
