@@ -123,7 +123,12 @@ Readers process_readers(ServiceReader& reader) {
   const auto terminal = [](const Yaml& node) -> Result<std::optional<TerminalSize>> {
     return node.text == "true" ? std::optional(TerminalSize{24, 80}) : std::nullopt;
   };
-  return {{"command", into(spec.command, &Yaml::as_strings)},
+  // Docker's engine takes an empty command for none, and runs the image's.
+  const auto command = [](const Yaml& node) -> Result<std::optional<Strings>> {
+    Strings words = BERTH_TRY(node.as_strings());
+    return words.empty() ? std::nullopt : std::optional(std::move(words));
+  };
+  return {{"command", into(spec.command, command)},
           {"entrypoint", into(spec.entrypoint, &Yaml::as_strings)},
           {"environment", reader.by(read_environment)},
           {"user", into(spec.user, &Yaml::as_string)},

@@ -137,8 +137,9 @@ Result<> check_limits(const Sandbox& sandbox) {
 
 Strings resolve_argv(const WorkloadSpec& spec, const ImageConfig& image) {
   Strings argv = spec.entrypoint.value_or(image.entrypoint);
-  // The image's command is written for the image's entrypoint, so it goes when that does.
-  const Strings command = spec.command.value_or(spec.entrypoint ? Strings{} : image.command);
+  // The image's command is written for the image's entrypoint, so it goes when another takes that one's place.
+  const bool replaced = spec.entrypoint && !spec.entrypoint->empty();
+  const Strings command = spec.command.value_or(replaced ? Strings{} : image.command);
   argv.insert(argv.end(), command.begin(), command.end());
   return argv;
 }

@@ -83,6 +83,7 @@ TEST(Workload, AnEntrypointDropsTheImagesCommandAndUnsetIsNotEmpty) {
   EXPECT_EQ(argv_of({}, Strings{}), Strings{"entry"});
   EXPECT_EQ(argv_of(Strings{"new"}, {}), Strings{"new"});
   EXPECT_EQ(argv_of(Strings{}, Strings{"own"}), Strings{"own"});
+  EXPECT_EQ(argv_of(Strings{}, {}), Strings{"cmd"});
 }
 
 TEST(Workload, TheSpecsVariablesBeatTheImagesWhichBeatTheDefaults) {

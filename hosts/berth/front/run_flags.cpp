@@ -131,6 +131,7 @@ Result<JobSpec> job_spec_from(const RunFlags& flags) {
   spec.image = words.front();
   if (words.size() > 1) spec.command.emplace(words.begin() + 1, words.end());
   if (flags.entrypoint) spec.entrypoint = flags.entrypoint->empty() ? Strings{} : Strings{*flags.entrypoint};
+  if (flags.entrypoint == "" && !spec.command) spec.command.emplace();
   spec.user = flags.user;
   spec.working_dir = flags.working_dir;
   spec.hostname = flags.hostname;
