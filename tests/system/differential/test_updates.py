@@ -1,6 +1,11 @@
 """Updates, scaling, and the order that dependencies give."""
 
+import pytest
+
 from harness.stacks import box, eventually, healthy_if, once, serve
+
+# Each update waits until the new version has run for a while.
+pytestmark = pytest.mark.slow
 
 # It notes each query that it is sent.
 SINK = box("""mkdir -p /www/cgi-bin; cd /www/cgi-bin
