@@ -65,10 +65,13 @@ Result<int64_t> Roots::end_of_log(const Json& inspected, const Deadline& deadlin
   };
   const auto read = answer ? read_log(*answer->body, {inspected["Config"]["Tty"].boolean()}, note) : answer.error();
   if (!read && !is_damage(read.error())) return read.error();
+  // The engine does not always report a torn log, and may just send none of it.
+  const bool unread = !read || end == 0;
+  if (unread) end = std::max(end, parse_time_ns(inspected["State"]["FinishedAt"].string()).value_or(0));
   // The engine reads nothing past an entry that a power cut tore, and times tell runs apart only while the clock goes
   // forward. Its API cannot empty a log, so that is kept for these two cases. The host has copied what it could.
   const bool clock_went_back = std::chrono::nanoseconds(end) > std::chrono::system_clock::now().time_since_epoch();
-  return local_ && (!read || clock_went_back) && discard_log(container, deadline) ? 0 : end;
+  return local_ && (unread || clock_went_back) && discard_log(container, deadline) ? 0 : end;
 }
 
 Result<bool> Roots::hand_over(const std::string& root, const std::string& id, const Json& config,

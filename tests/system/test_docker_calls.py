@@ -189,8 +189,10 @@ def test_a_secrets_source_is_bound_only_while_it_has_that_content(driver, folder
 def test_a_log_that_a_power_cut_tore_does_not_hide_the_next_runs(driver):
     driver.run("a", COUNT, lasting_root="r")
     log = driver.engine.folder / "data/containers" / driver.containers()[0] / "local-logs/container.log"
-    log.write_bytes(log.read_bytes()[:-7])
-    assert driver.run("b", COUNT, lasting_root="r") == (2, "run 2\nend")
+    # The engine reports the damage only some of the time.
+    for run in range(2, 6):
+        log.write_bytes(log.read_bytes()[:-7])
+        assert driver.run(f"n{run}", COUNT, lasting_root="r") == (run, f"run {run}\nend")
 
 
 @EITHER
