@@ -147,6 +147,8 @@ Result<> ControlPlane::remove_node(const std::string& id, bool force) {
       state.placements.edit(decision).settled = true;  // It may have run, for all that anyone will ever know.
       dispatch.give_up(decision, "forgotten", "its node was removed");
     }
+    if (const std::string subnet = state.targets.at(id).subnet; !subnet.empty())
+      state.retired_subnets.edit(subnet) = {subnet};
     state.targets.erase(id);
     return Result<>();
   });

@@ -142,7 +142,7 @@ class Survey {
 }  // namespace
 
 void Mesh::allot() {
-  for (const auto& [id, subnet] : allot_subnets(state_.targets.all(), state_.env.pool)) {
+  for (const auto& [id, subnet] : allot_subnets(state_.targets.all(), state_.env.pool, state_.retired_subnets.all())) {
     state_.targets.edit(id).subnet = subnet;
     state_.chain({.event = "node.subnet", .node = id, .detail = subnet.empty() ? "none" : subnet});
   }

@@ -35,6 +35,14 @@ struct Target {
   }
 };
 
+/// That of a node which was removed. Clients may still know addresses in it, so another node gets it only last.
+struct RetiredSubnet {
+  static constexpr std::string_view kind = "retired_subnet";
+
+  std::string subnet;
+  void fields(auto& field) { field.required("subnet", subnet); }
+};
+
 /// One decision: this replica or job, on that node. It is stored before it is sent, and erased only when the node has
 /// said that nothing of it is left, or the node is removed.
 struct Placement : Directive {

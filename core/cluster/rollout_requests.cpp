@@ -93,8 +93,7 @@ Result<> Rollouts::revise(const Deployment& deployment, const std::string& name,
     if (version.backend.empty() && std::all_of(group.begin(), group.end(), keeps))
       version.backend = old->current.backend;
     const auto outgrown = [&](const Placement* it) { return outgrows(state_, *it, old->policy, spec); };
-    update = follows_update(spec, report) || !same_replicas(old->current, version) ||
-             std::any_of(group.begin(), group.end(), outgrown);
+    update = !same_replicas(old->current, version) || std::any_of(group.begin(), group.end(), outgrown);
     const auto has_volumes = [](const Placement* it) { return !it->volumes.empty(); };
     if (version.backend != old->current.backend && std::any_of(group.begin(), group.end(), has_volumes))
       return fail(Status::conflict, "its volumes would be left behind on backend ", old->current.backend);
@@ -103,6 +102,7 @@ Result<> Rollouts::revise(const Deployment& deployment, const std::string& name,
                          : update       ? with_version(view_of(*old, group), version)
                                         : *old;
   bring_up(record, spec, old == nullptr, state_.env.new_id());
+  record.restart_owed = old != nullptr && !update && (record.restart_owed || follows_update(spec, report));
   record.policy.file_sources.clear();  // They are the client's files, and no node's.
   BERTH_TRY(plan_adoption(state_, spec, !group.empty(), record));
   const bool down = old != nullptr && !update && (revive(group) || is_down({*old}));
@@ -147,7 +147,7 @@ Result<> Rollouts::try_out(const Deployment& deployment, const std::string& name
           decision.choices.empty() ? nullptr : backend_on(state_, decision.choices.front().node, report.backends[name]))
     warn_of_missing_defaults(report, name, deployment.spec.services.at(name), *backend);
   if (deployment.dry_run) report.placements[name] = {to_json(decision.ranking).text()};
-  const bool stands = contains(Strings{"unchanged", "change", "start"}, report.actions.at(name));
+  const bool stands = contains(Strings{"unchanged", "change", "start", "restart"}, report.actions.at(name));
   if (!decision.refusal || decision.refusal->status == Status::unavailable || stands) return {};
   if (!deployment.dry_run) return *decision.refusal;
   report.refusals[name] = about(deployment, name, *decision.refusal).error().message;

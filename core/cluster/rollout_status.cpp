@@ -68,7 +68,8 @@ ServiceStatus Rollouts::status_of(const ServiceRecord& record, const Group& grou
   if (hindrances.obstacle) status.judge(hopeless ? Rollout::failed : Rollout::working, waiting_for);
   if (!record.adopt_from.empty()) status.judge(Rollout::working, "it is being adopted");
   if (record.removing) status.judge(Rollout::working, "it is being removed");
-  if (record.previous) status.judge(Rollout::working, waiting_for.empty() ? "it is being updated" : waiting_for);
+  if (record.previous || record.restart_owed)
+    status.judge(Rollout::working, waiting_for.empty() ? "it is being updated" : waiting_for);
 
   std::map<int, Group> slots;
   for (int number = 1; number <= record.policy.replicas && !record.removing; ++number) slots[number];

@@ -13,6 +13,10 @@ constexpr BackOff hopeless_back_off{500, 3'600'000};
 constexpr int64_t first_answer_ms = 1000;
 constexpr size_t most_chained_obstacles = 32;
 
+bool has_instance(const Placement& placement) {
+  return placement.report && placement.report->row && !placement.report->row->instance.empty();
+}
+
 Replica replica_from(const Placement& placement) {
   Replica replica;
   replica.instance = placement.decision;
@@ -107,6 +111,7 @@ void Rollouts::reconcile(const ServiceRecord& record, const Groups& all) {
   if (adopt(record, group)) return;
   bool updating = record.previous.has_value();
   for (const Placement* placement : group) {
+    learn_volume_tag(record, *placement);
     // An adopted replica's version is not on record.
     updating = updating || (placement->revision != record.current.revision && !placement->ended());
     // The planner would wait for it to end, which on a silent node nobody sees.
@@ -122,7 +127,7 @@ void Rollouts::reconcile(const ServiceRecord& record, const Groups& all) {
   bool erased = false;
   for (Step& step : plan(view.record, view.replicas, around).steps) {
     erased = erased || step.kind == Step::Kind::erase;
-    step.kind == Step::Kind::launch ? launches.push_back(std::move(step)) : take(record, step);
+    step.kind == Step::Kind::launch ? launches.push_back(std::move(step)) : take(record, group, step);
   }
   if (!updating) hindrances_[key].crowded = false;
   // Just after a start, they would all go to whichever node had answered first.
@@ -141,13 +146,39 @@ void Rollouts::reconcile(const ServiceRecord& record, const Groups& all) {
   state_.services.erase(key);
 }
 
-void Rollouts::take(const ServiceRecord& record, const Step& step) {
+void Rollouts::learn_volume_tag(const ServiceRecord& record, const Placement& placement) {
+  const int number = placement.replica;
+  if (placement.want != Want::run || placement.volumes.empty() || !has_instance(placement) ||
+      placement.report->volume_tag == record.volume_tag(number))
+    return;
+  std::map<int, std::string> tags{{number, placement.report->volume_tag}, {number + 1, record.volume_tag(number + 1)}};
+  for (const VolumeTag& known : record.volume_tags) tags.emplace(known.from, known.tag);
+  auto& stored = state_.services.edit(record.key()).volume_tags;
+  stored.clear();
+  for (const auto& [from, tag] : tags) stored.push_back({from, tag});
+}
+
+void Rollouts::take(const ServiceRecord& record, const Group& group, const Step& step) {
   const bool exists = !record.removing && step.replica <= record.policy.replicas;
   switch (step.kind) {
     case Step::Kind::stop:
       return state_.direct(step.instance, exists ? Want::stop : Want::unload,
                            exists ? "it is replaced" : "its replica is removed");
-    case Step::Kind::forget: return state_.direct(step.instance, Want::unload, "it has ended");
+    case Step::Kind::forget: {
+      // Its successor takes its logs over only when it is launched.
+      const auto awaits_launch = [&step](const Placement* it) {
+        return it->replica == step.replica && it->want == Want::run && !has_instance(*it);
+      };
+      if (exists && std::any_of(group.begin(), group.end(), awaits_launch)) return;
+      return state_.direct(step.instance, Want::unload, "it has ended");
+    }
+    case Step::Kind::restart:
+      for (const Placement* placement : group) {
+        if (placement->want == Want::run && !placement->ended())
+          state_.direct(placement->decision, Want::run, "a service that it depends on was updated");
+      }
+      state_.services.edit(record.key()).restart_owed = false;
+      return state_.must_last();
     case Step::Kind::halt: {
       std::string reason = step.text;
       for (const auto& [decision, placement] : state_.placements.all()) {

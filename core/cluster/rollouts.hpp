@@ -65,7 +65,9 @@ class Rollouts : public PlacementOwner {
   [[nodiscard]] Service view_of(const ServiceRecord& record, const Group& group) const;
   [[nodiscard]] Surroundings surroundings_of(const ServiceRecord& record, const Groups& all) const;
   void reconcile(const ServiceRecord& record, const Groups& all);
-  void take(const ServiceRecord& record, const Step& step);
+  void take(const ServiceRecord& record, const Group& group, const Step& step);
+  /// A replica that a node had before this controller knew of it has anonymous volumes by another tag.
+  void learn_volume_tag(const ServiceRecord& record, const Placement& placement);
   bool adopt(const ServiceRecord& record, const Group& group);
   void hinder(const ServiceRecord& record, const Error& obstacle);
 

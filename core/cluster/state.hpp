@@ -63,6 +63,7 @@ class ClusterState {
   Table<Job> jobs;
   Table<PendingJob> pending_jobs;
   Table<Ledger> ledgers;
+  Table<RetiredSubnet> retired_subnets;
   Catalog catalog;  ///< Changed through store_catalog().
   /// Asks for a pass of the control plane, soon.
   std::function<void()> wake = [] {};
@@ -72,6 +73,7 @@ class ClusterState {
  private:
   void each_table(const auto& visit) {
     visit(targets), visit(placements), visit(services), visit(jobs), visit(pending_jobs), visit(ledgers);
+    visit(retired_subnets);
   }
 
   ChainLink head_;

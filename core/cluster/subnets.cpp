@@ -29,11 +29,16 @@ class Allotment {
            std::none_of(hosts_.begin(), hosts_.end(), [&subnet](Address it) { return subnet.contains(it); });
   }
 
-  std::optional<Subnet> next_of(const SubnetPool& pool) {
+  std::optional<Subnet> next_of(const SubnetPool& pool, const std::map<std::string, RetiredSubnet>& retired) {
     const Subnet first{pool.range.base, pool.node_prefix};
     for (; cursor_ < pool.range.size(); cursor_ += first.size()) {
       const Subnet block{{static_cast<uint32_t>(first.base.value + cursor_)}, first.prefix};
-      if (is_free(block, {})) return block;
+      if (is_free(block, {}) && !retired.contains(block.text())) return block;
+    }
+    for (const auto& [text, record] : retired) {
+      const auto block = subnet_in(text);
+      if (block && block->prefix == first.prefix && pool.range.contains(block->base) && is_free(*block, {}))
+        return block;
     }
     return std::nullopt;
   }
@@ -54,7 +59,8 @@ class Allotment {
 
 }  // namespace
 
-StringMap allot_subnets(const TargetMap& targets, const SubnetPool& pool) {
+StringMap allot_subnets(const TargetMap& targets, const SubnetPool& pool,
+                        const std::map<std::string, RetiredSubnet>& retired) {
   std::vector<const Target*> unsettled;
   for (const auto& [id, target] : targets) {
     if (network_of(target) != nullptr && network_of(target)->subnet != target.subnet) unsettled.push_back(&target);
@@ -72,7 +78,7 @@ StringMap allot_subnets(const TargetMap& targets, const SubnetPool& pool) {
     } else if (network.given) {
       allotment.keep(target->id, std::nullopt);
     } else if (!allotment.has(target->id)) {
-      allotment.keep(target->id, allotment.next_of(pool));
+      allotment.keep(target->id, allotment.next_of(pool, retired));
     }
   }
   return allotment.changes;

@@ -77,6 +77,7 @@ struct AssignmentReport {
   std::optional<Job> job;
   std::string address;  ///< Its container's, even while that is not running.
   std::string hostname;
+  std::string volume_tag;
   bool warming = false;      ///< Though it serves, it is to get traffic only if no other does.
   bool diverted = false;     ///< Its address is to lead to other replicas, if any serves.
   bool unconfirmed = false;  ///< As in its ReplicaRecord, like the next.
@@ -97,6 +98,7 @@ struct AssignmentReport {
     field.optional("job", job);
     field.optional("address", address);
     field.optional("hostname", hostname);
+    field.optional("volume_tag", volume_tag);
     field.optional("warming", warming);
     field.optional("diverted", diverted);
     field.optional("unconfirmed", unconfirmed);

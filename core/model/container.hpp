@@ -27,9 +27,8 @@ struct ContainerRecord {
   std::string backend;
   std::string image_digest;
   std::string address;
-  std::string volume_tag;  ///< Part of the names of its anonymous volumes, which it hands to its replacement.
-  std::string reach;       ///< What it has that a project's token may not, if anything.
-  bool has_root = false;   ///< Its backend keeps, or may keep, a root for it.
+  std::string reach;      ///< What it has that a project's token may not, if anything.
+  bool has_root = false;  ///< Its backend keeps, or may keep, a root for it.
   // Its first start settles these.
   std::optional<Defaults> defaults;
   std::optional<Mounts> mounts;
@@ -40,7 +39,6 @@ struct ContainerRecord {
     field.required("backend", backend);
     field.optional("image_digest", image_digest);
     field.optional("address", address);
-    field.optional("volume_tag", volume_tag);
     field.optional("reach", reach);
     field.optional("has_root", has_root);
     field.optional("defaults", defaults);

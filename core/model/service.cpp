@@ -239,15 +239,15 @@ std::optional<std::string> reach_beyond_project(const WorkloadSpec& spec) {
 
 std::optional<std::string> reach_beyond_project(const ReplicaSpec& spec) {
   if (has_host_access(spec)) return "host access";
-  return reach_beyond_project(static_cast<const WorkloadSpec&>(spec));
-}
-
-std::optional<std::string> reach_beyond_project(const ServiceSpec& spec) {
   if (!spec.dns.empty()) return "dns";  // The node would send its queries, from the node's own network.
   for (const auto& [name, membership] : spec.networks) {
     if (membership.external) return cat("the external network ", name);
     if (!membership.project.empty()) return "a network of another project";
   }
+  return reach_beyond_project(static_cast<const WorkloadSpec&>(spec));
+}
+
+std::optional<std::string> reach_beyond_project(const ServiceSpec& spec) {
   for (const Port& port : spec.ports) {
     if (port.published != 0 && port.published < first_unprivileged_port) return cat("port ", port.published);
   }

@@ -71,6 +71,7 @@ struct ServiceRecord {
   Strings adopt_from;                  ///< At a controller, the nodes that still run it as their own.
   std::vector<VolumeTag> volume_tags;  ///< Rising.
   std::string stopped_in_boot;         ///< On a node, the boot in which `stopped` last grew.
+  bool restart_owed = false;           ///< It is to restart once the update of a dependency is done.
 
   [[nodiscard]] std::string key() const { return cat(project, '/', name); }
   [[nodiscard]] std::string volume_tag(int replica) const {
@@ -92,6 +93,7 @@ struct ServiceRecord {
     field.optional("adopt_from", adopt_from);
     field.optional("volume_tags", volume_tags);
     field.optional("stopped_in_boot", stopped_in_boot);
+    field.optional("restart_owed", restart_owed);
   }
 };
 
@@ -144,6 +146,7 @@ struct ReplicaRecord {
   int round = 0;         ///< Of that decision.
   std::string container;
   std::string hostname;
+  std::string volume_tag;       ///< Part of the names of its anonymous volumes, which it hands to its replacement.
   bool fresh_root = false;      ///< Its backend cannot keep a root.
   bool replaces = false;        ///< Its container has come in place of another.
   bool address_reused = false;  ///< Clients may know its address from an earlier container. Cleared once it is proven.
@@ -187,6 +190,7 @@ struct ReplicaRecord {
     field.optional("round", round);
     field.optional("container", container);
     field.optional("hostname", hostname);
+    field.optional("volume_tag", volume_tag);
     field.optional("fresh_root", fresh_root);
     field.optional("replaces", replaces);
     field.optional("address_reused", address_reused);

@@ -139,11 +139,16 @@ void add_redirect(Additions& table, const Redirect& redirect, size_t index) {
   table.chains.insert(shared);
   table.rules += add_rule(shared, "ct mark set ct mark | $redirected");
   share_out(table, shared, "", redirect.to, "");
+  const std::string sparing = shared + "_but_for_peers";
+  if (!redirect.held.empty()) {
+    table.chains.insert(sparing);
+    table.rules +=
+        add_rule(sparing, "ip saddr { ", join(redirect.to), " } accept") + add_rule(sparing, "goto ", shared);
+  }
   for (const std::string& address : redirect.from) {
     const std::string own = cat("stale_", address);
     if (!table.chains.insert(own).second) continue;
-    if (contains(redirect.held, address)) table.rules += add_rule(own, "ip saddr { ", join(redirect.to), " } accept");
-    table.rules += add_rule(own, "goto ", shared);
+    table.rules += add_rule(own, "goto ", contains(redirect.held, address) ? sparing : shared);
     table.elements["redirects"].insert(cat(address, " : goto ", own));
   }
 }

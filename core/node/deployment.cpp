@@ -110,9 +110,7 @@ class Deployer {
                      " publishes ports itself, so replicas cannot share one; give a range");
     }
     BERTH_TRY(check_neighbours(name, spec));
-    const bool follows = follows_update(spec, report_);
-    if (follows) version.revision = new_id();
-    const bool update = old != nullptr && (follows || !same_replicas(old->record.current, version));
+    const bool update = old != nullptr && !same_replicas(old->record.current, version);
     if (update && old->record.current.backend != version.backend && !version.backend.empty() &&
         std::any_of(old->replicas.begin(), old->replicas.end(), std::mem_fn(&Replica::has_volumes))) {
       return fail(Status::conflict, "its volumes would be left behind on backend ", old->record.current.backend);
@@ -122,6 +120,7 @@ class Deployer {
                            : update       ? with_version(*old, version)
                                           : old->record;
     bring_up(record, spec, old == nullptr, new_id());
+    record.restart_owed = old != nullptr && !update && (record.restart_owed || follows_update(spec, report_));
     record.policy.file_sources = local_sources(spec.files, spec.file_sources);
     record.published = BERTH_TRY(assign_ports(version.own_networking ? std::vector<Port>() : spec.ports,
                                               old != nullptr ? old->record.published : std::vector<Port>(), ports_));

@@ -87,6 +87,7 @@ class Planner {
   }
 
   Plan run() {
+    if (service_.restart_owed && around_.blocked_by.empty()) return {{{Kind::restart}}, {}};
     for (const auto& [number, slot] : slots_) {
       if (!wanted(number)) continue;
       if (auto reason = reason_to_halt(slot)) return {{{Kind::halt, number, {}, *std::move(reason)}}, {}};
@@ -235,7 +236,10 @@ Plan plan(const Assignments& assignments, std::span<const Replica> replicas, int
 
 std::optional<std::string> unmet(const Dependency& dependency, const ServiceRecord& needed,
                                  std::span<const Replica> replicas) {
+  // One that restarts with it must not do so too early.
+  const bool wants_newest = dependency.restart && needed.halted.empty();
   const auto meets = [&](const Replica* replica) {
+    if (wants_newest && (needed.restart_owed || replica->revision != needed.current.revision)) return false;
     const bool running = replica->live() && replica->life == Replica::Life::running && !replica->dismissed &&
                          !replica->hooks_due && replica->hook_error.empty();
     switch (dependency.condition) {

@@ -38,9 +38,10 @@ struct Step {
     stop,
     forget,  ///< An ended instance, with its container.
     prove,
-    halt,    ///< The update, for the reason in `text`.
-    settle,  ///< The previous version is no longer needed.
-    erase,   ///< The service.
+    halt,     ///< The update, for the reason in `text`.
+    settle,   ///< The previous version is no longer needed.
+    erase,    ///< The service.
+    restart,  ///< Every replica that runs, as it is owed.
   };
   Kind kind;
   int replica = 0;

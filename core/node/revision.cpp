@@ -65,7 +65,8 @@ Result<Strings> order_of(const Deployment& deployment, const std::vector<const S
 
 bool follows_update(const ServiceSpec& spec, const DeploymentReport& report) {
   return std::any_of(spec.depends_on.begin(), spec.depends_on.end(), [&report](const auto& need) {
-    return need.second.restart && report.actions.contains(need.first) && report.actions.at(need.first) == "update";
+    return need.second.restart && report.actions.contains(need.first) &&
+           contains(Strings{"update", "restart"}, report.actions.at(need.first));
   });
 }
 
@@ -114,6 +115,7 @@ bool is_down(const Service& service) {
 std::string action_for(const ServiceRecord* old, const ServiceRecord& record, bool update, bool down) {
   if (old == nullptr) return "create";
   if (update) return "update";
+  if (record.restart_owed) return "restart";
   // What the daemon itself fills in is no change of the user's.
   ServicePolicy before = old->policy;
   std::tie(before.defaults, before.file_sources) = std::tie(record.policy.defaults, record.policy.file_sources);

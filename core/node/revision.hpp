@@ -16,7 +16,7 @@ struct Deployment {
 };
 
 struct DeploymentReport {
-  StringMap actions;       ///< By service: create, update, change, start, unchanged, adopt, remove or orphan.
+  StringMap actions;       ///< By service: create, update, restart, change, start, unchanged, adopt, remove or orphan.
   StringMap backends;      ///< By service.
   Strings missing_images;  ///< Services that lack theirs, which only a dry run allows.
   std::map<std::string, RawJson> placements;  ///< By service, from a controller's dry run: its verdict on each node.
@@ -43,7 +43,7 @@ Result<> check_platform(const std::string& asked, const std::string& actual, std
 bool is_orphan(const Deployment& deployment, const ServiceRecord& record);
 /// The request's services, each after those that it needs. `staying` are the project's others.
 Result<Strings> order_of(const Deployment& deployment, const std::vector<const ServiceRecord*>& staying);
-/// Whether it asks to be replaced along with a service that the report has as updated.
+/// Whether it asks to be restarted along with a service that the report has as updated or restarted.
 bool follows_update(const ServiceSpec& spec, const DeploymentReport& report);
 
 /// Of its spec and its image.

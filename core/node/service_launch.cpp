@@ -59,15 +59,19 @@ Replica Services::next_replica(const Service& service, const Step& step) const {
   replica.unconfirmed = true;
   replica.hooks_due = !version.spec.post_start.empty();
   replica.pre_stop = version.spec.pre_stop;
+  replica.volume_tag = service.record.volume_tag(step.replica);
   if (!step.decision.empty()) {
-    replica.round = service.assignments.at(step.decision)->round;
-    replica.replaces = service.assignments.at(step.decision)->replaces;
+    const Assignment& assignment = *service.assignments.at(step.decision);
+    replica.round = assignment.round;
+    replica.replaces = assignment.replaces;
+    replica.volume_tag = assignment.volume_tag;
   }
   const Replica* ended = nullptr;
   for (const Replica& other : service.replicas) {
     if (other.replica != step.replica) continue;
     if (other.instance == step.instance) ended = &other;
     replica.replaces = true;
+    replica.volume_tag = other.volume_tag;
     for (const std::string& log : other.logs()) {
       if (!contains(replica.earlier, log)) replica.earlier.push_back(log);
     }
@@ -90,19 +94,11 @@ Replica Services::next_replica(const Service& service, const Step& step) const {
 
 ContainerRecord& Services::container_for(const Service& service, const Replica& replica) {
   if (ContainerRecord* known = parts_.containers.find(replica.container)) return *known;
-  std::string tag = replica.decision.empty() ? service.record.volume_tag(replica.replica)
-                                             : service.assignments.at(replica.decision)->volume_tag;
-  for (const Replica& other : service.replicas) {
-    const ContainerRecord* before =
-        other.replica == replica.replica ? parts_.containers.find(other.container) : nullptr;
-    if (before != nullptr) tag = before->volume_tag;
-  }
   const Version& version = service.version(replica.revision);
   return parts_.containers.add({.id = replica.container,
                                 .service = replica.service,
                                 .backend = version.backend,
                                 .image_digest = version.image.digest,
-                                .volume_tag = tag,
                                 .reach = reach_beyond_project(version.spec).value_or("")});
 }
 
@@ -114,6 +110,8 @@ void Services::launch(Service& service, const Step& step) {
   Replica replica = next_replica(service, step);
   LaunchOrder order = replica_order(service.record, version.spec, step.replica);
   order.spec.backend = version.backend;
+  // The files are the current version's, and may be why it failed.
+  if (version.revision != service.record.current.revision) order.file_sources.clear();
   const Demand demand = demand_of(version.spec);
   auto ready = check_capacity(demand);
   if (ready && replica.group.id != 0) ready = wiring_.names_available();
@@ -126,7 +124,7 @@ void Services::launch(Service& service, const Step& step) {
   order.id = replica.instance;
   order.container = container.id;
   order.defaults = *container.defaults;
-  order.volume_tag = container.volume_tag;
+  order.volume_tag = replica.volume_tag;
   order.image = parts_.images.find(version.image);
   order.pinned_digest = version.image.digest;
   order.own_networking = version.own_networking.value_or(OwnNetworking{});

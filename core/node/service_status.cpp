@@ -43,7 +43,7 @@ class Describer {
     }
     if (!record_.halted.empty()) judge(Rollout::failed, halt_reason());
     const std::string updating = service_.blocked_by.empty() ? "it is being updated" : service_.blocked_by;
-    if (record_.previous || record_.removing)
+    if (record_.previous || record_.removing || record_.restart_owed)
       judge(Rollout::working, record_.removing ? "it is being removed" : updating);
     std::map<int, std::map<std::string, const Replica*>> newest;  // By replica and revision.
     for (int number = 1; number <= record_.policy.replicas && !record_.removing; ++number) newest[number];
@@ -99,6 +99,7 @@ class Describer {
     if (own == nullptr) return report;
     report.address = own->address;
     report.hostname = own->hostname;
+    report.volume_tag = own->volume_tag;
     report.warming = own->warming();
     report.diverted = own->diverted();
     report.unconfirmed = own->unconfirmed;

@@ -242,6 +242,12 @@ void Services::take(Service& service, const Step& step) {
   ServiceRecord& record = service.record;
   const std::string key = record.key();
   if (step.kind == Step::Kind::launch) return launch(service, step);
+  // A launch may yet fail, and the ended instance's record is then all that holds the container and the logs.
+  const auto is_launching = [&](const Replica& it) {
+    return it.replica == step.replica && launching_.contains(it.instance);
+  };
+  if (step.kind == Step::Kind::forget && std::any_of(service.replicas.begin(), service.replicas.end(), is_launching))
+    return;
   wake(record.project);
   switch (step.kind) {
     case Step::Kind::stop: return dismiss(service, *replica_of(key, step.instance));
@@ -254,6 +260,12 @@ void Services::take(Service& service, const Step& step) {
       return parts_.store.write_lazily({Change::put<ReplicaRecord>(step.instance, replica)});
     }
     case Step::Kind::erase: parts_.store.write_lazily({Change::erase<ServiceRecord>(key)}); return erase(key);
+    case Step::Kind::restart:
+      for (Replica& replica : service.replicas) {
+        if (replica.live()) dismiss(service, replica);
+      }
+      record.restart_owed = false;
+      break;
     case Step::Kind::halt:
       log::warning("the update of service ", key, " is halted: ", step.text);
       parts_.events.emit("service.halted", record.project,

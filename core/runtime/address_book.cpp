@@ -6,7 +6,10 @@ namespace berth {
 
 void AddressBook::recover(const std::vector<AddressRecord>& records) {
   for (const AddressRecord& record : records) {
-    if (const auto address = Address::parse(record.address)) assign(*address, record.service, record.used_ms);
+    const auto address = Address::parse(record.address);
+    if (!address) continue;
+    assign(*address, record.service, record.used_ms);
+    idle_[record.service].insert(*address);
   }
 }
 
@@ -14,6 +17,7 @@ void AddressBook::assign(Address address, const std::string& service, int64_t us
   if (const auto known = records_.find(address); known != records_.end()) {
     const auto former = owned_.find(known->second.service);
     former->second.erase(address);
+    idle_[known->second.service].erase(address);
     if (former->second.empty()) owned_.erase(former);
   }
   records_[address] = {address.text(), service, used_ms};
@@ -32,9 +36,8 @@ std::vector<Address> AddressBook::by_age(const std::set<Address>& addresses) con
 }
 
 Result<AddressBook::Taken> AddressBook::take(const std::string& service) {
-  const auto own = owned_.find(service);
   const auto is_owned = [this](Address address) { return records_.contains(address); };
-  auto address = network_.keep_one(own != owned_.end() ? by_age(own->second) : std::vector<Address>(), is_owned);
+  auto address = network_.keep_one(by_age(idle_[service]), is_owned);
   if (!address) {
     std::set<Address> all;
     for (const auto& [each, record] : records_) all.insert(each);
@@ -51,6 +54,7 @@ void AddressBook::let_go(Address address) {
   network_.let_go(address);
   if (!records_.contains(address)) return;
   records_.at(address).used_ms = now_ms();
+  idle_[records_.at(address).service].insert(address);
   store_.write_lazily({record_of(address)});
 }
 

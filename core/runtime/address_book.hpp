@@ -40,6 +40,7 @@ class AddressBook {
   Store& store_;
   std::map<Address, AddressRecord> records_;
   OwnedAddresses owned_;
+  OwnedAddresses idle_;  ///< Those that may have no container. The network knows for certain.
 };
 
 }  // namespace berth

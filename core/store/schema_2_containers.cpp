@@ -69,7 +69,6 @@ Result<Changes> add_containers(const Changes& records) {
         replica["backend"].string(),
         version["image"]["digest"].string(),
         address,
-        {},
         spec ? reach_beyond_project(*spec).value_or("") : "settings that are not on record"};
     replica.put("container", id);
     replica.put("hostname", hostname_of(replica));

@@ -35,6 +35,7 @@ int main() {
       {"record pending job", schema_of<PendingJob>()},
       {"record placement", schema_of<Placement>()},
       {"record replica", schema_of<ReplicaRecord>()},
+      {"record retired subnet", schema_of<RetiredSubnet>()},
       {"record service", schema_of<ServiceRecord>()},
       {"record target", schema_of<Target>()},
       {"node envelope", schema_of<Envelope>()},

@@ -78,6 +78,66 @@ def test_a_failed_update_goes_back_to_the_old_container_with_its_files(shop):
     wait_until(lambda: len(roots(shop.node)) <= 2, "the earlier failed containers to go")
 
 
+@pytest.mark.writable_binds
+def test_a_restart_that_cannot_launch_keeps_the_container(shop):
+    (folder := shop.folder / "needed").mkdir()
+    services = marked("1", scale=4)
+    services["app"]["volumes"].append({"type": "bind", "source": str(folder), "target": "/needed"})
+    # Its restarts bring passes of the planner while the others are being launched.
+    shop.apply({**services, "busy": service("exit 1", restart="always", scale=8)}, wait=False)
+    before = {row["container"] for row in shop.await_rows("app", state="running")}
+    await_lines(shop, "/runs", ["run"])
+    folder.rmdir()
+    shop.berth("restart", "app")
+    wait_until(lambda: all("needed" in row["reason"] for row in shop.ps("app")), "the launches to fail")
+    folder.mkdir()
+    assert {row["container"] for row in shop.await_rows("app", state="running")} == before
+    await_lines(shop, "/runs", ["run"] * 2)
+
+
+def assert_a_dependant_restarts_after_the_update_with_its_files(shop):
+    def services(version):
+        needs = {"web": {"condition": "service_healthy", "restart": True}}
+        return {"web": web(version), "app": service("wget -qO- web | cut -c1 >>/runs; sleep 600", depends_on=needs)}
+
+    shop.apply(services("1"))
+    first = identity(shop)
+    assert shop.apply(services("2")).stdout == "app: restart\nweb: update\n"
+    wait_until(lambda: len(shop.sh("app", "cat /runs").stdout.split()) == 2, "its second run")
+    assert identity(shop) == first
+    assert {row["health"] for row in shop.ps("web")} == {"healthy"}
+
+
+def test_a_dependant_restarts_after_an_update_with_its_files(shop):
+    assert_a_dependant_restarts_after_the_update_with_its_files(shop)
+
+
+@pytest.mark.cluster
+def test_in_a_cluster_a_dependant_restarts_after_an_update_with_its_files(cluster):
+    assert_a_dependant_restarts_after_the_update_with_its_files(cluster.start(2).shop)
+
+
+def test_a_failed_update_goes_back_to_the_config_that_worked(shop):
+    for name in ("good", "bad"):
+        (shop.folder / name).write_text(name)
+        app = service("grep -q good /settings && sleep 600", configs=["settings"])
+        done = shop.apply({"app": app}, configs={"settings": {"file": name}}, check=False)
+        assert done.returncode == (name == "bad")
+    await_lines(shop, "/settings", ["good"])
+
+
+@pytest.mark.cluster
+def test_an_adopted_replica_keeps_its_anonymous_volume_when_it_is_unloaded(cluster):
+    node = cluster.add_node().start()
+    node.berth("image", "import", cluster.busybox, "busybox")
+    Project(node, "shop").apply(marked("1"))
+    shop = cluster.start().shop
+    cluster.controller.await_node(node, alive=True)
+    assert shop.apply(marked("1")).stdout == "app: adopt\n"
+    shop.berth("instance", "unload", shop.one("app")["instance"])
+    await_lines(shop, "/data/seen", ["1", "1"])
+
+
 def test_a_replica_that_is_scaled_away_and_back_gets_an_empty_anonymous_volume(shop):
     for scale in (2, 1):
         shop.apply(marked("1", scale=scale))

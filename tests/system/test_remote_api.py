@@ -173,17 +173,21 @@ def put(remote, name, **fields):
 
 def test_no_key_takes_a_token_beyond_its_project(remote, folder):
     shop = remote.shop
+    shop.berth("network", "create", "edge")
     shop.apply(
         {
+            "proxy": service(networks=["edge"]),
             "host": service(volumes=[f"{folder}:/host:ro"]),
             "watched": service(),
             "watcher": service(pid="service:watched", cap_add=["SYS_PTRACE"]),
             "plain": service(volumes=["/data"]),
-        }
+        },
+        networks={"edge": {"external": True}},
     )
     for fields in [
         {"host_access": True},
         {"extra_hosts": {"node": "192.0.2.1 host-gateway"}},
+        {"network_service": "proxy"},
         {"pid_host": True},
         {"ipc_host": True},
         {"uts_host": True},

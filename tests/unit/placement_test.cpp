@@ -176,5 +176,16 @@ TEST(Subnets, NoTwoNodesAreEverKeptOverlappingOnes) {
   }
 }
 
+TEST(Subnets, ThatOfARemovedNodeIsGivenOutLast) {
+  const SubnetPool pool{ok(Subnet::parse("10.1.0.0/23")), 24};
+  const std::map<std::string, RetiredSubnet> retired{{"10.1.0.0/24", {"10.1.0.0/24"}}};
+  TargetMap targets;
+  for (const char* id : {"a", "b"}) {
+    targets[id] = {.id = id, .tier = Tier::paired, .facts = Facts{}};
+    targets[id].facts->network = {.subnet = "10.77.0.0/20"};
+  }
+  EXPECT_EQ(allot_subnets(targets, pool, retired), (StringMap{{"a", "10.1.1.0/24"}, {"b", "10.1.0.0/24"}}));
+}
+
 }  // namespace
 }  // namespace berth

@@ -120,7 +120,8 @@ Result<> attach_tmpfs(int root, const Tmpfs& tmpfs, const std::string& path) {
   ::fstat(point.get(), &covered);
   ::fstat(root, &top);
   // The next start of a lasting root will take its mode from this folder.
-  if (is_new && covered.st_dev == top.st_dev) ::fchmodat(point.get(), ".", open_to_all, 0);
+  if (is_new && covered.st_dev == top.st_dev && ::fchmodat(point.get(), ".", open_to_all, 0) != 0)
+    return cannot("set the mode of ", printable(path));
   const Fd mount = BERTH_TRY(make_tmpfs(tmpfs, is_new ? open_to_all : covered.st_mode & 07777));
   return attach(root, mount.get(), path);
 }
