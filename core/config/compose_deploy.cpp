@@ -119,6 +119,7 @@ Result<> read_swap(ServiceReader& reader) {
     return reader.refuse(node, "it counts memory and swap together, so it needs a mem_limit that is no larger");
   }
   if (total != 0 && memory != 0) reader.spec.swap_bytes = total < 0 ? -1 : total - memory;
+  reader.spec.no_swap = total > 0 && total == memory;
   return {};
 }
 

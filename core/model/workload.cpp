@@ -90,7 +90,7 @@ Result<> check_mounts(const Sandbox& sandbox) {
     BERTH_TRY(check_tmpfs(tmpfs));
   }
   for (const VolumeMount& volume : sandbox.volumes) {
-    if (!volume.name.empty() && !is_plain_name(volume.name))
+    if (!volume.name.empty() && !is_volume_name(volume.name))
       return invalid(quote(volume.name), " is not a name for a volume");
     if (!volume.project.empty() && (!is_project_name(volume.project) || volume.name.empty()))
       return invalid("a volume of another project needs that project's name, and its own");
@@ -210,6 +210,8 @@ Strings default_features(const WorkloadSpec& spec, Defaults defaults, bool is_se
   if (is_service && defaults != Defaults::strict && !spec.init) features.emplace_back("no_init");
   if (defaults == Defaults::trusted && !spec.no_new_privileges) features.emplace_back("new_privileges");
   if (is_service && defaults == Defaults::trusted) features.emplace_back("no_default_limits");
+  if (is_service && defaults == Defaults::trusted && spec.memory_bytes > 0 && spec.swap_bytes == 0 && !spec.no_swap)
+    features.emplace_back("swap_bytes");
   return features;
 }
 

@@ -34,6 +34,7 @@ struct WorkloadSpec : Sandbox {
   bool no_new_privileges = false;  ///< Likewise, with `new_privileges`.
   Strings unset_env;               ///< Variables of the image's that it does not get.
   std::string domain_name;
+  bool no_swap = false;  ///< With neither this nor `swap_bytes`, the Defaults decide.
 
   void fields(auto& field) {
     field.required("image", image);
@@ -56,6 +57,7 @@ struct WorkloadSpec : Sandbox {
     field.optional("no_new_privileges", no_new_privileges);
     field.optional("unset_env", unset_env);
     field.optional("domain_name", domain_name);
+    field.optional("no_swap", no_swap);
   }
 };
 

@@ -130,6 +130,7 @@ class Gates : public std::enable_shared_from_this<Gates> {
     if (contains(wanted, "lasting_root")) request.lasting_root = order_.container;
     request.no_init |= contains(wanted, "no_init");
     request.new_privileges |= contains(wanted, "new_privileges");
+    if (contains(wanted, "swap_bytes")) request.swap_bytes = request.memory_bytes;
     request.no_default_limits = contains(wanted, "no_default_limits");
   }
 

@@ -184,6 +184,8 @@ Result<> VolumeResolver::mount(WorkloadSpec& spec, const Volumes& volumes) const
     if (requester_.by_token && (!names_.is_own(volume) || !volume.device.empty()))
       return invalid("a project's token cannot use volume ", mount.name, ", which ",
                      volume.device.empty() ? "is not the project's" : "is a folder of the node's");
+    if (requester_.by_token && contains(volume.name, '@'))
+      return invalid("a project's token cannot name the anonymous volume ", volume.name);
     if (!volume.device.empty()) {
       Bind bind = BERTH_TRY(bind_for(volume, mount));
       (mount.read_only || volume.read_only ? spec.read_only_binds : spec.binds).push_back(std::move(bind));

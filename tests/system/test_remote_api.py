@@ -202,6 +202,8 @@ def test_no_key_takes_a_token_beyond_its_project(remote, folder):
         status, text = put(remote, "mine", **fields)
         assert (status, "a project's token cannot ask for" in text) == (403, True), fields
     assert put(remote, "watched")[0] == 403
+    (anonymous,) = shop.node.json("volume", "ls")
+    assert "cannot name the anonymous" in put(remote, "mine", volumes=[{"name": anonymous["name"], "target": "/d"}])[1]
     assert remote.status("project", "POST", "/api/compute/watched/exec", {"argv": ["true"]}) == 403
 
     (folder / "secret").write_text("")

@@ -61,6 +61,7 @@ TEST_F(Compose, EachKeySetsItsFieldsAndNoOthers) {
            {"cpu_shares: 1", "cpu_shares=2"},
            {"cpu_quota: 50000", "cpu_millis=500"},
            {"cpu_quota: 50000, cpu_period: 25000", "cpu_millis=2000"},
+           {"memswap_limit: 8m, mem_limit: 8m", "memory_bytes=8388608 no_swap=true"},
            {"memswap_limit: 24m, mem_limit: 8m", "memory_bytes=8388608 swap_bytes=16777216"},
            {"memswap_limit: -1, deploy: {resources: {limits: {memory: 8m}}}", "memory_bytes=8388608 swap_bytes=-1"},
            {"group_add: [44, video], domainname: lan", "domain_name=lan group_add=[44,video]"},

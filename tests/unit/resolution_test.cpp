@@ -189,7 +189,7 @@ TEST_F(Resources, AVolumeWithADeviceIsABind) {
   const ServiceSpec spec = ok(apply(deployment));
   EXPECT_EQ(to_json(spec.binds).text(),
             R"([{"source":"/srv","target":"/v","seed":true},{"source":"/srv","target":"/bare"}])");
-  EXPECT_EQ(to_json(spec.read_only_binds).text(), R"([{"source":"/srv","target":"/part"}])");
+  EXPECT_EQ(to_json(spec.read_only_binds).text(), R"([{"source":"/srv","target":"/part","seed":true}])");
   EXPECT_EQ(users_of(catalog_.volumes.at("a/disk"), inventory().services), Strings{"a/app"});
   EXPECT_EQ(ok(apply(request("b", R"("volumes": {"disk": {"external": true}})"))).binds.at(0).source, "/srv");
   mounts[1].subpath = "in/here";

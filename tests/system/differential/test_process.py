@@ -6,6 +6,8 @@ from harness.stacks import IDLE, box, eventually, once
 
 STATUS = "awk '/^%s:/ {print $2}' /proc/self/status"
 CGROUP = "cat /sys/fs/cgroup/%s/%s 2>/dev/null || cat /sys/fs/cgroup/%s"
+SWAP = "cd /sys/fs/cgroup; cat memory.swap.max 2>/dev/null || "
+SWAP += "expr $(cat memory/memory.memsw.limit_in_bytes) - $(cat memory/memory.limit_in_bytes) || true"
 PRESET = {"image": "preset:1"}
 
 # A service that runs once, and what it prints.
@@ -45,6 +47,8 @@ CASES = {
     "processes are not limited": (once(CGROUP % ("pids", "pids.max", "pids.max")), "max"),
     "pids_limit": (once(CGROUP % ("pids", "pids.max", "pids.max"), pids_limit=50), "50"),
     "mem_limit": (once(CGROUP % ("memory", "memory.limit_in_bytes", "memory.max"), mem_limit="64m"), "67108864"),
+    "swap": (once(SWAP, mem_limit="64m"), "67108864"),
+    "no-swap": (once(SWAP, mem_limit="64m", memswap_limit="64m"), "0"),
     "cpu_shares": (
         once(
             "grep -qsx 512 /sys/fs/cgroup/cpu/cpu.shares || test $(cat /sys/fs/cgroup/cpu.weight) -lt 100 && echo less",

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.stacks import BerthStack, box, eventually, once
+from harness.stacks import box, eventually, once
 
 OPTIONS = "awk '$2 == \"%s\" {print $4}' /proc/mounts | tr , '\\n' | grep -E '^(%s)' | xargs"
 DATA = {"volumes": {"data": {}}}
@@ -74,9 +74,7 @@ def test_an_anonymous_volume_outlasts_an_update_and_is_orphaned_by_down(stack, k
     assert stack.read_volume(orphan, "file") == "mine\n"
 
 
-def test_an_orphaned_volume_is_mounted_by_its_name(request, stack):
-    if isinstance(stack, BerthStack):
-        request.applymarker(pytest.mark.xfail(strict=True, reason="a file cannot name a volume with @ in its name"))
+def test_an_orphaned_volume_is_mounted_by_its_name(stack):
     stack.up({"app": box(volumes=["/data"])})
     stack.sh("app", "echo mine >/data/file")
     stack.do("down")
