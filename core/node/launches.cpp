@@ -93,7 +93,7 @@ class Gates : public std::enable_shared_from_this<Gates> {
     request.image = image;
     plan.record.container = order_.container;
     add_defaults(request);
-    reread_files(request, order_.file_sources);
+    if (!order_.trial) BERTH_TRY(reread_files(request, order_.file_sources));
     borrow(request);
     if (order_.image) plan.image = order_.image->second;
     // Output can be had from the log instead, but input has no other way in.

@@ -96,7 +96,7 @@ class Planner {
     bool all_proven = true;
     for (const auto& [number, slot] : slots_) {
       const Replica* current = newest(slot, service_.current.revision);
-      all_proven = all_proven && (!wanted(number) || (current != nullptr && current->proven));
+      all_proven = all_proven && (!exists(number) || (current != nullptr && current->proven));
       wanted(number) ? fill(number, slot) : empty(number, slot);
     }
     if (service_.previous && all_proven && !service_.removing) add({Kind::settle});

@@ -13,6 +13,7 @@ struct Replica : ReplicaRecord {
   Life life = Life::starting;  ///< Until it has an exit.
   bool unloaded = false;       ///< It is to be forgotten as soon as it has ended.
 
+  bool lender_ended = false;  ///< An instance whose namespace it shares has.
   std::string check_failure;  ///< Of its last health check, while it is unhealthy.
 
   [[nodiscard]] bool live() const { return !exit; }

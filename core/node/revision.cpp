@@ -80,7 +80,10 @@ bool same_replicas(const Version& a, const Version& b) {
 
 ServiceRecord with_version(const Service& service, Version next) {
   ServiceRecord record = service.record;
-  if (record.previous && same_replicas(*record.previous, next) && is_working(service, *record.previous))
+  // A return to the version before finds its containers, even those that are not running.
+  const auto is_previous = [&record](const Replica& it) { return it.revision == record.previous->revision; };
+  if (record.previous && same_replicas(*record.previous, next) &&
+      std::any_of(service.replicas.begin(), service.replicas.end(), is_previous))
     next = *record.previous;
   const bool previous_works =
       record.previous && record.previous->revision != next.revision && is_working(service, *record.previous);

@@ -151,6 +151,7 @@ class Describer {
     const auto running = [](std::string reason, Rollout verdict) {
       return Reading{ReplicaState::running, std::move(reason), verdict};
     };
+    if (replica.lender_ended) return running("a service whose namespace it shares is not running", Rollout::settled);
     if (!replica.hook_error.empty()) return running(replica.hook_error, Rollout::failed);
     if (replica.health == Health::unhealthy) {
       const std::string& failure = replica.check_failure;
@@ -163,7 +164,7 @@ class Describer {
       return running("its health check has passed only ahead of its interval", Rollout::working);
     const bool settled =
         replica.health == Health::healthy || std::abs(now_ms_ - replica.started_ms) >= time_to_settle_ms;
-    return running(!record_.halted.empty() ? halt_reason()
+    return running(!record_.halted.empty() ? "it stays as it was; " + halt_reason()
                    : replica.fresh_root    ? cat("backend ", replica.backend, " gives it fresh files at each start")
                                            : "",
                    settled ? Rollout::settled : Rollout::working);

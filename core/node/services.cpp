@@ -215,8 +215,8 @@ void Services::reconcile() {
     each_in(services_, project, [this](Service& service) {
       for (size_t index = service.replicas.size(); index-- > 0;) {
         Replica& replica = service.replicas[index];
-        if (replica.live() && !replica.dismissed && has_lost_a_lender(services_, service, replica))
-          dismiss(service, replica);
+        replica.lender_ended = replica.live() && has_lost_a_lender(services_, replica);
+        if (replica.lender_ended && can_rejoin(services_, service, replica)) dismiss(service, replica);
         if (replica.unloaded && !replica.live()) forget(service, std::string(replica.instance));
       }
       const Surroundings around = service.placed() ? Surroundings{now_ms()} : surroundings_of(service);

@@ -123,19 +123,20 @@ bool is_borrowed(const ServiceMap& services, const std::string& project, const s
   });
 }
 
-bool has_lost_a_lender(const ServiceMap& services, const Service& service, const Replica& replica) {
-  if (replica.lenders.empty()) return false;
-  const std::string& project = service.record.project;
-  const Strings names = namespace_lenders(service.version(replica.revision).spec);
-  const auto runs = [&](const std::string& name) { return lending_replica(services, project, name) != nullptr; };
-  const auto is_live = [&](const std::string& instance) {
+bool has_lost_a_lender(const ServiceMap& services, const Replica& replica) {
+  return !std::all_of(replica.lenders.begin(), replica.lenders.end(), [&services](const std::string& instance) {
     return std::any_of(services.begin(), services.end(), [&instance](const auto& entry) {
       return std::any_of(entry.second.replicas.begin(), entry.second.replicas.end(),
                          [&instance](const Replica& it) { return it.instance == instance && it.live(); });
     });
-  };
-  return !std::all_of(replica.lenders.begin(), replica.lenders.end(), is_live) &&
-         std::all_of(names.begin(), names.end(), runs);
+  });
+}
+
+bool can_rejoin(const ServiceMap& services, const Service& service, const Replica& replica) {
+  const Strings names = namespace_lenders(service.version(replica.revision).spec);
+  return std::all_of(names.begin(), names.end(), [&](const std::string& name) {
+    return lending_replica(services, service.record.project, name) != nullptr;
+  });
 }
 
 std::optional<std::string> reach_from_inside(const ServiceMap& services, const Replica& replica,

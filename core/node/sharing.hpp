@@ -17,8 +17,10 @@ Result<std::string> borrow_for(LaunchOrder& order, const ReplicaSpec& spec, cons
 /// Whether a live replica of the project shares a namespace of this instance.
 bool is_borrowed(const ServiceMap& services, const std::string& project, const std::string& instance);
 
-/// Whether one of its lenders now runs as another instance than the one that it has joined.
-bool has_lost_a_lender(const ServiceMap& services, const Service& service, const Replica& replica);
+/// Whether an instance whose namespace it has joined has ended.
+bool has_lost_a_lender(const ServiceMap& services, const Replica& replica);
+/// Whether each service that it shares a namespace with has a replica to join.
+bool can_rejoin(const ServiceMap& services, const Service& service, const Replica& replica);
 
 /// What a command inside this replica could get at beyond its project, if anything.
 std::optional<std::string> reach_from_inside(const ServiceMap& services, const Replica& replica,

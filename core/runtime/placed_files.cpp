@@ -33,16 +33,18 @@ StringMap local_sources(const std::vector<PlacedFile>& files, StringMap sources)
   return sources;
 }
 
-void reread_files(Sandbox& sandbox, const StringMap& sources) {
+Result<> reread_files(Sandbox& sandbox, const StringMap& sources) {
   for (PlacedFile& file : sandbox.files) {
     const auto path = sources.find(file.target);
-    const auto source = path != sources.end() ? read_source(path->second) : Error{};
-    if (!source) continue;
+    if (path == sources.end()) continue;
+    const auto source = read_source(path->second);
+    if (!source) return invalid("the source of ", file.target, ": ", source.error().message);
     file.content_b64 = source->content_b64;
     // A bind shows the file's own mode and owner, so it will do only where those cannot matter.
     if (source->is_public && file.mode == PlacedFile{}.mode && file.uid == 0 && file.gid == 0)
       file.source = path->second;
   }
+  return {};
 }
 
 }  // namespace berth

@@ -9,7 +9,7 @@ namespace berth {
 /// machine may have read a file that only has the same path.
 StringMap local_sources(const std::vector<PlacedFile>& files, StringMap sources);
 
-/// Gives each file its source's content of now. One whose source has gone keeps the content that it was applied with.
-void reread_files(Sandbox& sandbox, const StringMap& sources);
+/// Gives each file its source's content of now. Fails if that has gone, since an older secret may have been revoked.
+Result<> reread_files(Sandbox& sandbox, const StringMap& sources);
 
 }  // namespace berth

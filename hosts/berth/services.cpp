@@ -142,8 +142,9 @@ Exit take_down(const Client& client, const ComposeOptions& options, bool with_vo
     body = to_json(std::map<std::string, Strings>{{"volumes", own}});
   }
   const std::string path = "/api/projects/" + percent_encode(name);
-  if (BERTH_TRY(client.call("GET", path)).size() == 0)
-    complain(cat("warning: project ", quote(name), " has no services"));
+  if (BERTH_TRY(client.call("GET", path)).size() == 0) {
+    complain(cat("warning: project ", quote(name), " has no services", with_volumes ? "; removing its volumes" : ""));
+  }
   const Json reply =
       BERTH_TRY(with_volumes ? client.call("DELETE", path, {{"volumes", "true"}}, body) : client.call("DELETE", path));
   for (const Json& volume : reply["in_use"])

@@ -95,6 +95,26 @@ def test_a_restart_that_cannot_launch_keeps_the_container(shop):
     await_lines(shop, "/runs", ["run"] * 2)
 
 
+@pytest.mark.parametrize("resume", ["start", "apply"])
+def test_a_stop_during_a_halted_update_keeps_the_container_that_worked(shop, resume):
+    shop.apply(marked("1"))
+    assert shop.apply({"app": service("exit 9", volumes=["/data"])}, check=False).returncode == 1
+    await_lines(shop, "/runs", ["run"] * 2)
+    shop.berth("stop", "app")
+    shop.berth("start", "app") if resume == "start" else shop.apply(marked("1"))
+    await_lines(shop, "/runs", ["run"] * 3)
+
+
+def test_a_secret_whose_file_has_gone_does_not_fall_back_to_an_older_value(shop):
+    (key := shop.folder / "key").write_text("old")
+    shop.apply({"app": service(secrets=["key"])}, secrets={"key": {"file": "key"}})
+    key.unlink()
+    shop.berth("restart", "app")
+    assert "the source of /run/secrets/key" in shop.one("app")["reason"]
+    key.write_text("new")
+    await_lines(shop, "/run/secrets/key", ["new"])
+
+
 def assert_a_dependant_restarts_after_the_update_with_its_files(shop):
     def services(version):
         needs = {"web": {"condition": "service_healthy", "restart": True}}
@@ -244,6 +264,8 @@ def test_a_borrower_of_a_network_follows_its_lender(shop, backend):
         change()
         wait_until(lambda: shop.reaches("client", "vpn"), "the borrower to answer at its lender's name")
     assert shop.sh("app", "hostname").stdout == shop.sh("vpn", "hostname").stdout
+    shop.berth("stop", "vpn")
+    shop.await_rows("app", state="running", reason="a service whose namespace it shares is not running")
 
 
 def test_a_backend_without_the_defaults_runs_the_service_and_says_what_it_lacks(make_shop):

@@ -185,6 +185,14 @@ def test_a_file_secret_is_read_again_at_a_restart(stack):
     assert stack.await_logs("app", 2) == ["old", "new"]
 
 
+def test_a_file_secret_that_only_root_may_read(stack):
+    stack.write("cert.txt", "private\n")
+    (stack.folder / "cert.txt").chmod(0o600)
+    stack.up({"app": box(secrets=["cert"])}, **SECRET)
+    mode = stack.differs("A private secret file can be read by any user of its container", docker="600", berth="444")
+    assert stack.sh("app", "stat -c %a /run/secrets/cert") == mode
+
+
 def test_an_edit_of_a_file_secret_shows_at_once_and_then_at_an_up(stack):
     stack.write("cert.txt", "old\n")
     stack.up({"app": box(READ, secrets=["cert"])}, **SECRET)
