@@ -99,8 +99,9 @@ def test_services_have_logs_exec_secrets_and_a_port_on_each_node(cluster):
     assert follower.stdout.readline() == f"up {rows[0]['instance']}\n"
     shop.berth("restart", "--replica", "1", "web")
     restarted = shop.await_rows("web", state="running")
-    assert [(row["node"], row["restarts"]) for row in restarted] == [(hosts[0].id, 1), (hosts[1].id, 0)]
-    assert follower.stdout.readline() == f"up {restarted[0]['instance']}\n"
+    assert [(row["node"], row["restarts"]) for row in restarted] == [(hosts[0].id, 0), (hosts[1].id, 0)]
+    assert [new["instance"] == old["instance"] for new, old in zip(restarted, rows, strict=True)] == [False, True]
+    assert follower.stdout.readline() == f"up {rows[0]['container']}\n"
     shop.berth("stop", "web")
     assert follower.communicate(timeout=20) == ("", "")
     assert [row["state"] for row in shop.ps()] == ["stopped"] * 2

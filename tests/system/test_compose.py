@@ -62,7 +62,7 @@ def test_every_form_reads_as_in_docker_compose(name):
 def test_public_files_read_as_in_docker_compose():
     if not PUBLIC.is_dir():
         pytest.skip("the public Compose files are not here; name their folder in BERTH_COMPOSE_CORPUS")
-    cases = sorted(path.parent for path in PUBLIC.glob("*/expected.json"))
+    cases = sorted(path.parent.resolve() for path in PUBLIC.glob("*/expected.json"))
     assert cases
     for case in cases:
         assert reading(case)["services"] == json.loads((case / "expected.json").read_text()), case.name

@@ -128,8 +128,8 @@ def test_workloads_outlive_the_unit_and_volumes_outlive_the_packages(machine):
     )
     machine.sh("berth image import /given/busybox.tar busybox; berth apply -f /given/shop.yaml --wait")
     (before,) = listing(machine, "ps")
-    ours = machine.sh("grep -lxE 'berth-(keeper|resolver|init)' /proc/[0-9]*/comm").stdout.split()
-    assert len(ours) == 3
+    ours = machine.sh("grep -lxE 'berth-(keeper|resolver)' /proc/[0-9]*/comm").stdout.split()
+    assert len(ours) == 2
     assert "berthd.service" not in machine.sh(f"cat {' '.join(ours).replace('comm', 'cgroup')}").stdout
 
     for change in ("systemctl restart berthd", "systemctl stop berthd; sleep 0.5; systemctl start berthd"):

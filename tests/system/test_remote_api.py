@@ -173,7 +173,7 @@ def put(remote, name, **fields):
 
 def test_no_key_takes_a_token_beyond_its_project(remote, folder):
     shop = remote.shop
-    shop.berth("network", "create", "edge")
+    shop.node.berth("network", "create", "edge")
     shop.apply(
         {
             "proxy": service(networks=["edge"]),

@@ -217,7 +217,9 @@ def test_exec_is_off_by_default_but_health_checks_are_not(make_shop):
 def test_volumes_take_the_images_folder_and_outlast_updates_and_down(shop, folder, backend):
     seeded = [oci_cases.folder(name, 0o750, uid=1000) for name in ("named", "own", "bare")]
     image = Image(
-        [*seeded, file("named/seed"), file("bare/seed")], Volumes={"/own": {}}, Healthcheck={"Test": ["CMD", "true"]}
+        [*seeded, file("named/seed"), file("bare/seed")],
+        Volumes={"/own": {}},
+        Healthcheck={"Test": ["CMD", "true"], "Interval": 200_000_000},
     )
     shop.node.berth("image", "import", image.save(folder / "db.tar"), "db")
 
