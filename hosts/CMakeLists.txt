@@ -1,14 +1,13 @@
 berth_add_helper(berth-keeper berth STATIC keeper/keeper.cpp keeper/main.cpp keeper/relay.cpp)
 target_link_libraries(berth-keeper PRIVATE berth_keeper)
 
-berth_add_helper(berth-resolver berth-node STATIC resolver/main.cpp resolver/datagrams.cpp resolver/forwarding.cpp resolver/grants.cpp
-                 daemon/page_out.cpp)
+berth_add_helper(berth-resolver berth-node STATIC resolver/main.cpp resolver/datagrams.cpp resolver/forwarding.cpp)
 target_link_libraries(berth-resolver PRIVATE berth_dns)
 
 berth_add_helper(berth-plugin-runner berth runner/main.cpp)
 target_link_libraries(berth-plugin-runner PRIVATE berth_backends)
 
-file(GLOB checker_sources CONFIGURE_DEPENDS checker/*.cpp)
+file(GLOB_RECURSE checker_sources CONFIGURE_DEPENDS checker/*.cpp)
 berth_add_helper(berth-plugin-check berth ${checker_sources})
 target_link_libraries(berth-plugin-check PRIVATE berth_backends berth_config berth_tar_writer LibArchive::LibArchive)
 file(RELATIVE_PATH manual ${CMAKE_INSTALL_FULL_LIBDIR}/berth ${CMAKE_INSTALL_FULL_DOCDIR})
@@ -16,32 +15,32 @@ set_source_files_properties(checker/main.cpp PROPERTIES COMPILE_DEFINITIONS BERT
 berth_add_helper(berth-check-workload berth STATIC ${PROJECT_SOURCE_DIR}/sdk/conformance/workload.c)
 add_dependencies(berth-plugin-check berth-check-workload berth-keeper berth-plugin-runner)
 
-berth_add_helper(berth-doctor berth-node doctor/forwarding.cpp doctor/machine.cpp doctor/main.cpp)
+berth_add_helper(berth-doctor berth-node doctor/diagnosis.cpp doctor/main.cpp)
 target_link_libraries(berth-doctor PRIVATE berth_node berth_config)
 
 find_package(CLI11 REQUIRED)
 
-add_library(berth_daemon STATIC daemon/daemon_main.cpp daemon/memory.cpp daemon/page_out.cpp)
-target_link_libraries(berth_daemon PUBLIC berth_api berth_config berth_dial OpenSSL::SSL PRIVATE CLI11::CLI11)
+add_library(berth_daemon STATIC daemon/daemon_main.cpp daemon/memory.cpp daemon/served_node.cpp)
+target_link_libraries(berth_daemon PUBLIC berth_api berth_node berth_config berth_dial OpenSSL::SSL PRIVATE CLI11::CLI11)
 
 add_executable(berthd berthd/main.cpp)
 target_link_libraries(berthd PRIVATE berth_daemon)
 
 file(GLOB controller_sources CONFIGURE_DEPENDS controller/*.cpp)
 add_executable(berth-controller ${controller_sources})
-target_link_libraries(berth-controller PRIVATE berth_daemon)
+target_link_libraries(berth-controller PRIVATE berth_daemon berth_controller)
 
 file(GLOB front_sources CONFIGURE_DEPENDS berth/front/*.cpp)
 list(FILTER front_sources EXCLUDE REGEX "/main.cpp$")
 add_library(berth_front STATIC ${front_sources})
-target_link_libraries(berth_front PUBLIC berth_model)
+target_link_libraries(berth_front PUBLIC berth_model PRIVATE CLI11::CLI11)
 add_executable(berth berth/front/main.cpp)
 target_link_libraries(berth PRIVATE berth_front)
 berth_link_statically(berth)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS berth/*.cpp)
 berth_add_helper(berth-cli berth ${cli_sources})
-set_source_files_properties(berth/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(berth/main.cpp berth/front/grammar.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(berth-cli PRIVATE berth_front berth_config berth_trust berth_dial berth_tar_writer CLI11::CLI11
                       LibArchive::LibArchive OpenSSL::SSL)
 add_dependencies(berth berth-cli)

@@ -10,6 +10,7 @@ if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
   add_custom_command(OUTPUT berth.1 COMMAND berth __man > berth.1 DEPENDS berth berth-cli)
   add_custom_target(man-page ALL DEPENDS berth.1)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/berth.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+  add_custom_target(cli-reference COMMAND berth __markdown > ${PROJECT_SOURCE_DIR}/docs/reference/cli.md DEPENDS berth berth-cli)
 endif()
 
 # A unit names its program's whole path, which is known only when it is installed.

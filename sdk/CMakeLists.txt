@@ -15,19 +15,26 @@ target_include_directories(berth_backend INTERFACE $<BUILD_INTERFACE:${CMAKE_CUR
 target_compile_definitions(berth_backend INTERFACE $<BUILD_INTERFACE:BERTH_VERSION="${PROJECT_VERSION}">)
 berth_export(backend)
 
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+# The code of internal/ is in these libraries, since the rest calls it. Its headers are not installed.
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp support/net/*.cpp internal/*.cpp)
 list(FILTER support_sources EXCLUDE REGEX "/(dial|tar_writer).cpp$")
 add_library(berth_support STATIC ${support_sources})
 target_include_directories(berth_support PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>
                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/berth>)
+set_property(SOURCE internal/failpoint.cpp PROPERTY COMPILE_DEFINITIONS BERTH_FAILPOINTS=$<BOOL:${BERTH_FAILPOINTS}>)
 set_property(SOURCE support/helper_programs.cpp PROPERTY COMPILE_DEFINITIONS BERTH_BIN_TO_HELPERS="${BERTH_BIN_TO_HELPERS}")
 target_include_directories(berth_support SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
 target_link_libraries(berth_support PUBLIC berth_backend Threads::Threads PRIVATE $<BUILD_INTERFACE:Boost::headers>)
 target_compile_features(berth_support PUBLIC cxx_std_20)
+if(Boost_VERSION VERSION_GREATER_EQUAL 1.82)  # Before that, url.cpp compiles Boost.URL in.
+  find_package(Boost REQUIRED COMPONENTS url)
+  find_library(STATIC_boost_url libboost_url.a REQUIRED)
+  target_link_libraries(berth_support PRIVATE ${STATIC_boost_url})
+endif()
 berth_export(support)
 
 # Apart, so that only the programs that use them link OpenSSL, libarchive or libseccomp, each in the way that suits it.
-add_library(berth_dial STATIC support/dial.cpp)
+add_library(berth_dial STATIC support/net/dial.cpp)
 add_library(berth_tar_writer STATIC support/tar_writer.cpp)
 
 # Linux containers, on the node or inside a guest.
@@ -76,9 +83,8 @@ configure_package_config_file(cmake/berth-config.cmake.in berth-config.cmake INS
 write_basic_package_version_file(berth-config-version.cmake COMPATIBILITY AnyNewerVersion)
 
 install(DIRECTORY include/berth TYPE INCLUDE)
-# An installed header can only grow, so those that no backend includes stay private.
-install(DIRECTORY support DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/berth FILES_MATCHING PATTERN *.hpp
-        REGEX "/(cgroup_members|event_loop|json_schema|service_unit|tree_copy|device_rules|lasting_roots|mount_options|system_mounts|user_mounts|volume_seed).hpp$" EXCLUDE)
+# An installed header can only grow, and must be described in docs/backends/sdk.md.
+install(DIRECTORY support DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/berth FILES_MATCHING PATTERN *.hpp)
 install(DIRECTORY conformance examples schemas DESTINATION ${CMAKE_INSTALL_DATADIR}/berth)
 install(EXPORT berth-targets NAMESPACE berth:: DESTINATION ${package_dir})
 install(FILES cmake/berth-functions.cmake cmake/backend.map ${CMAKE_CURRENT_BINARY_DIR}/berth-config.cmake

@@ -18,7 +18,7 @@ if(TARGET PkgConfig::SECCOMP)
   target_sources(unit-tests PRIVATE unit/seccomp_test.cpp)
   target_link_libraries(unit-tests PRIVATE berth_container PkgConfig::SECCOMP)
 endif()
-target_link_libraries(unit-tests PRIVATE berth_api berth_front berth_config LibArchive::LibArchive OpenSSL::SSL GTest::gtest_main)
+target_link_libraries(unit-tests PRIVATE berth_api berth_node berth_front berth_config LibArchive::LibArchive OpenSSL::SSL GTest::gtest_main)
 berth_compile_in_batches(unit-tests)
 target_compile_definitions(unit-tests PRIVATE BERTH_HELPERS="${BERTH_BUILT_HELPERS}")
 target_link_options(unit-tests PRIVATE LINKER:--no-as-needed)  # berth_dial may come after OpenSSL.
@@ -30,6 +30,13 @@ gtest_discover_tests(unit-tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 60)
 add_test(NAME Schemas.MatchTheirStructs
          COMMAND sh -c "rm -rf schemas && \"$0\" schemas && diff -r schemas \"$1\""
                  $<TARGET_FILE:write-schemas> ${PROJECT_SOURCE_DIR}/sdk/schemas)
+add_test(NAME Manual.ListsTheCommandsAsTheyAre
+         COMMAND sh -c "\"$0\" __markdown | diff \"$1\" - || ! echo 'To update the page, build the target cli-reference.'"
+                 $<TARGET_FILE:berth> ${PROJECT_SOURCE_DIR}/docs/reference/cli.md)
+
+add_executable(write-routes tools/write_routes.cpp)
+target_link_libraries(write-routes PRIVATE berth_api)
+set_target_properties(write-routes PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_subdirectory(bench)
 add_subdirectory(simulation)
@@ -61,5 +68,6 @@ set_target_properties(syscalls udp-echo PROPERTIES LINK_OPTIONS -static RUNTIME_
 # These are built by the system tests, or by a script. Here they only give the linter their flags.
 file(GLOB outside_sources CONFIGURE_DEPENDS ../sdk/examples/bubblewrap/*.cpp ../sdk/templates/cpp/*.cpp sanitize/*.c)
 add_library(out-of-tree OBJECT EXCLUDE_FROM_ALL ${outside_sources})
+set_target_properties(out-of-tree PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(out-of-tree PRIVATE berth_support)
 target_compile_definitions(out-of-tree PRIVATE BERTH_REPORTS="reports")

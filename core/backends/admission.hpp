@@ -1,15 +1,15 @@
-// The registry's decisions, as pure functions.
+// Which of the libraries that were found the registry takes.
 #pragma once
 
 #include <span>
 
 #include "core/backends/plugin.hpp"
-#include "core/model/node_config.hpp"
+#include "core/model/settings/node_config.hpp"
 
-namespace berth {
+namespace berth::backends {
 
 /// A library that was found, and what came of trying it.
-struct Candidate {
+struct DiscoveredLibrary {
   std::string path;
   Result<PluginDescription> description;
 };
@@ -26,21 +26,6 @@ struct Admission {
 };
 
 /// Fails when the node must not start.
-Result<Admission> admit(const std::vector<Candidate>& candidates, const ComputeConfig& config);
+Result<Admission> admit(const std::vector<DiscoveredLibrary>& candidates, const ComputeConfig& config);
 
-/// What a workload asks of a backend.
-struct Wish {
-  std::string backend;
-  std::optional<Isolation> isolation;
-  Strings features;
-  std::string platform;
-};
-
-/// The backend to run it on, or nothing while one that might be chosen is still being probed.
-Result<std::optional<std::string>> choose_backend(std::span<const BackendStatus> backends,
-                                                  const std::string& default_backend, const Wish& wish);
-
-/// Fails, saying why, unless the backend can take the work now.
-Result<> check_fit(const BackendStatus& backend, const Wish& wish);
-
-}  // namespace berth
+}  // namespace berth::backends

@@ -3,7 +3,7 @@
 
 #include "support/sockets.hpp"
 
-namespace berth {
+namespace berth::backends {
 namespace {
 
 Json reply_message(int64_t id, Result<Json> outcome) {
@@ -66,7 +66,7 @@ void CallChannel::begin_answering(Json message) {
 }
 
 Result<Json> CallChannel::call(const std::string& name, const Json& request, const Deadline& deadline) {
-  const Error gone = fail(Status::unavailable, "its process ended during the call");
+  const Error gone = fail(Status::unavailable, "the backend's process ended during the call");
   const Flag answered = BERTH_TRY(Flag::create());
   std::unique_lock lock(mutex_);
   if (closed_) return gone;
@@ -90,4 +90,4 @@ Result<Json> CallChannel::call(const std::string& name, const Json& request, con
   return reply["body"];
 }
 
-}  // namespace berth
+}  // namespace berth::backends

@@ -3,10 +3,10 @@
 #include <mutex>
 
 #include "core/backends/plugin.hpp"
+#include "internal/worker_pool.hpp"
 #include "support/files.hpp"
-#include "support/worker_pool.hpp"
 
-namespace berth {
+namespace berth::backends {
 
 /// Named calls in both directions over one socket, with deadlines, cancellation and descriptors. The daemon calls
 /// operations through it, and the runner calls services.
@@ -44,4 +44,4 @@ class CallChannel {
   WorkerPool workers_{max_concurrent_calls};
 };
 
-}  // namespace berth
+}  // namespace berth::backends

@@ -1,8 +1,8 @@
 #include "core/backends/dispatcher.hpp"
 
-#include "core/model/units.hpp"
+#include "core/model/syntax/units.hpp"
 
-namespace berth {
+namespace berth::backends {
 namespace {
 
 using namespace std::chrono_literals;
@@ -26,7 +26,7 @@ void Dispatcher::call(const std::string& operation, const std::string& key, Resu
   if (!request) return loop_.post([done = std::move(done), error = request.error()] { done(error); });
   if (ends_instance(operation) && lines_.contains(key)) {
     for (const Call& earlier : std::deque(lines_[key])) {
-      if (!ends_instance(earlier->operation)) abandon(earlier, fail(Status::cancelled, "it was stopped"));
+      if (!ends_instance(earlier->operation)) abandon(earlier, fail(Status::cancelled, "the instance was stopped"));
     }
   }
   const auto call =
@@ -34,8 +34,8 @@ void Dispatcher::call(const std::string& operation, const std::string& key, Resu
   call->is_transfer = is_transfer(operation, call->request);
   call->timer = loop_.after(time, [this, time, weak = std::weak_ptr(call)] {
     const Call late = weak.lock();
-    abandon(late,
-            fail(Status::timed_out, "it did not answer ", late->operation, " in ", format_duration(time.count())));
+    abandon(late, fail(Status::timed_out, "the backend did not answer ", late->operation, " in ",
+                       format_duration(time.count())));
     if (late->cancel) watch_overdue(late);
     start_ready();  // The next in its line may be for the other lane.
   });
@@ -106,10 +106,10 @@ void Dispatcher::close(const Deadline& deadline) {
   for (const auto& [key, line] : lines_) {
     if (line.front()->cancel) line.front()->cancel->raise();
   }
-  for (bool waiting = true; waiting && workers_.load() > 0;) waiting = static_cast<bool>(deadline.pause(1ms));
+  while (workers_.load() > 0 && deadline.pause(1ms)) continue;
   if (workers_.load() > 0) return plugin_->give_up();
   workers_.submit([this] { plugin_.reset(); });
-  for (bool waiting = true; waiting && workers_.load() > 0;) waiting = static_cast<bool>(deadline.pause(1ms));
+  while (workers_.load() > 0 && deadline.pause(1ms)) continue;
 }
 
-}  // namespace berth
+}  // namespace berth::backends

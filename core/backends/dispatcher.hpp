@@ -3,11 +3,11 @@
 #include <deque>
 
 #include "core/backends/plugin.hpp"
-#include "support/event_loop.hpp"
+#include "core/base/event_loop.hpp"
+#include "internal/worker_pool.hpp"
 #include "support/files.hpp"
-#include "support/worker_pool.hpp"
 
-namespace berth {
+namespace berth::backends {
 
 /// The one path by which a backend is called. Use it on the loop's thread, where replies also arrive.
 ///
@@ -31,7 +31,7 @@ class Dispatcher {
             const std::type_identity_t<Request>& request, std::chrono::milliseconds time,
             std::type_identity_t<std::function<void(Result<Reply>)>> done) {
     call(operation.name, key, to_message(request), time, [name = operation.name, done](Result<Json> reply) {
-      done(reply ? from_json<Reply>(*reply).within("its reply to ", name, " is malformed") : reply.error());
+      done(reply ? from_json<Reply>(*reply).within("the backend's reply to ", name, " is malformed") : reply.error());
     });
   }
 
@@ -71,4 +71,4 @@ class Dispatcher {
   WorkerPool workers_{max_concurrent_calls + max_concurrent_transfers};
 };
 
-}  // namespace berth
+}  // namespace berth::backends

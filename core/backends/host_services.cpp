@@ -1,16 +1,16 @@
 #include "core/backends/host_services.hpp"
 
-#include "core/images/folder_archive.hpp"
-#include "core/log/log.hpp"
+#include "core/base/log.hpp"
+#include "core/images/decompress.hpp"
+#include "core/images/layer.hpp"
+#include "support/files.hpp"
+#include "support/tar_writer.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::backends {
 namespace {
 
-using Service = std::function<Result<Json>(const Json&, const Deadline&)>;
-
-class ServiceTable {
- public:
+struct ServiceTable {
   /// `serve` takes the request, and the deadline if it wants it.
   template <class Request, class Reply, class Serve>
   void add(const Operation<Request, Reply>& service, Serve serve) {
@@ -32,32 +32,20 @@ class ServiceTable {
     };
   }
 
-  std::map<std::string, Service> services;
+  std::map<std::string, std::function<Result<Json>(const Json&, const Deadline&)>> services;
 };
 
-void add_keeper(ServiceTable& table, Keepers* keepers) {
-  table.add(services::keeper_claim, [keepers](const InstanceRef& ref) { return keepers->claim(ref.id); });
-  table.add(services::keeper_spawn, std::bind_front(&Keepers::spawn, keepers));
-  table.add(services::keeper_stop, std::bind_front(&Keepers::stop, keepers));
-  table.add(services::keeper_attach, std::bind_front(&Keepers::attach, keepers));
-  table.add(services::keeper_process, std::bind_front(&Keepers::process, keepers));
-  table.add(services::keeper_exec, std::bind_front(&Keepers::exec, keepers));
-  table.add(services::keeper_list, [keepers](const ListRequest& request) { return keepers->list(request.ids); });
-  table.add(services::keeper_destroy,
-            [keepers](const InstanceRef& ref, const Deadline& deadline) { return keepers->destroy(ref.id, deadline); });
+/// A workload may be changing the folder meanwhile, and still cannot lead this outside it. Sockets are left out.
+Result<> pack_folder(const ArchiveRequest& request, const Deadline& deadline) {
+  return write_folder_tar(request.folder,
+                          [&](std::string_view piece) { return write_all(request.tar.get(), piece, deadline); });
 }
 
-void add_images(ServiceTable& table, Images* images) {
-  table.add(services::image_layers, [images](const ImageRef& ref) { return images->layers(ref.digest); });
-  table.add(services::image_blobs, [images](const ImageRef& ref) { return images->blobs(ref.digest); });
-  table.add(services::image_tar, std::bind_front(&Images::write_layer, images));
-  table.add(services::image_copy, [images](const CopyImageRequest& it) { return images->copy(it.digest, it.folder); });
-}
-
-void add_network(ServiceTable& table, Network* network) {
-  table.add(services::network_tap, [network](const InstanceRef& ref) { return network->tap(ref.id); });
-  table.add(services::network_wire,
-            [network](const WireRequest& it) { return network->wire(it.id, it.network_namespace.get()); });
+Result<> unpack_folder(const ArchiveRequest& request) {
+  const Fd root = BERTH_TRY(open_file(request.folder, O_PATH | O_DIRECTORY));
+  FileReader file(request.tar.get());
+  const auto tar = BERTH_TRY(images::decompress(file));
+  return images::finish_layer(root.get(), BERTH_TRY(images::unpack_plain_tar(*tar, root.get())), {});
 }
 
 }  // namespace
@@ -74,9 +62,30 @@ NamedCall host_services(const Manifest& manifest, const ServiceProviders& provid
   });
   table.add(services::archive_pack, pack_folder);
   table.add(services::archive_unpack, unpack_folder);
-  if (providers.keepers != nullptr) add_keeper(table, providers.keepers);
-  if (providers.images != nullptr) add_images(table, providers.images);
-  if (providers.network != nullptr) add_network(table, providers.network);
+  if (keeper::Keepers* keepers = providers.keepers) {
+    table.add(services::keeper_claim, [keepers](const InstanceRef& ref) { return keepers->claim(ref.id); });
+    table.add(services::keeper_spawn, std::bind_front(&keeper::Keepers::spawn, keepers));
+    table.add(services::keeper_stop, std::bind_front(&keeper::Keepers::stop, keepers));
+    table.add(services::keeper_attach, std::bind_front(&keeper::Keepers::attach, keepers));
+    table.add(services::keeper_process, std::bind_front(&keeper::Keepers::process, keepers));
+    table.add(services::keeper_exec, std::bind_front(&keeper::Keepers::exec, keepers));
+    table.add(services::keeper_list, [keepers](const ListRequest& request) { return keepers->list(request.ids); });
+    table.add(services::keeper_destroy, [keepers](const InstanceRef& ref, const Deadline& deadline) {
+      return keepers->destroy(ref.id, deadline);
+    });
+  }
+  if (images::Images* images = providers.images) {
+    table.add(services::image_layers, [images](const ImageRef& ref) { return images->layers(ref.digest); });
+    table.add(services::image_blobs, [images](const ImageRef& ref) { return images->blobs(ref.digest); });
+    table.add(services::image_tar, std::bind_front(&images::Images::write_layer, images));
+    table.add(services::image_copy,
+              [images](const CopyImageRequest& it) { return images->copy(it.digest, it.folder); });
+  }
+  if (network::Network* network = providers.network) {
+    table.add(services::network_tap, [network](const InstanceRef& ref) { return network->tap(ref.id); });
+    table.add(services::network_wire,
+              [network](const WireRequest& it) { return network->wire(it.id, it.network_namespace.get()); });
+  }
 
   return [table = std::move(table), listed = manifest.services](const std::string& name, const Json& request,
                                                                 const Deadline& deadline) -> Result<Json> {
@@ -91,4 +100,4 @@ NamedCall host_services(const Manifest& manifest, const ServiceProviders& provid
   };
 }
 
-}  // namespace berth
+}  // namespace berth::backends

@@ -5,17 +5,17 @@
 #include "core/keeper/keepers.hpp"
 #include "core/network/network.hpp"
 
-namespace berth {
+namespace berth::backends {
 
 /// What stands behind one backend's services. One that is null is unavailable, as they are during `berthd --check`.
 struct ServiceProviders {
-  Keepers* keepers = nullptr;
-  Images* images = nullptr;
-  Network* network = nullptr;
+  keeper::Keepers* keepers = nullptr;
+  images::Images* images = nullptr;
+  network::Network* network = nullptr;
   std::function<void(const std::string& id)> changed;
 };
 
 /// Answers a backend's calls to the services that its manifest lists.
 NamedCall host_services(const Manifest& manifest, const ServiceProviders& providers);
 
-}  // namespace berth
+}  // namespace berth::backends

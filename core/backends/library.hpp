@@ -2,7 +2,7 @@
 
 #include "core/backends/plugin.hpp"
 
-namespace berth {
+namespace berth::backends {
 
 /// Loads a library into this process, for good.
 Result<const berth_backend*> load_library(const std::string& path);
@@ -13,4 +13,4 @@ Result<PluginDescription> describe_backend(const berth_backend* backend);
 /// A plugin in this process. `services` answers its calls to the host.
 std::unique_ptr<Plugin> host_locally(const berth_backend& backend, OpenRequest open, NamedCall services);
 
-}  // namespace berth
+}  // namespace berth::backends

@@ -3,9 +3,10 @@
 #include <berth/operations.hpp>
 #include <functional>
 
+#include "internal/fields.hpp"
 #include "support/json.hpp"
 
-namespace berth {
+namespace berth::backends {
 
 /// The shape that every operation and host service has. It blocks, and any thread may call it.
 using NamedCall = std::function<Result<Json>(const std::string& name, const Json& request, const Deadline& deadline)>;
@@ -15,10 +16,7 @@ struct PluginDescription {
   Manifest manifest;
   Strings operations;
 
-  void fields(auto& field) {
-    field.required("manifest", manifest);
-    field.required("operations", operations);
-  }
+  void fields(auto& field) { BERTH_FIELDS(field.required, manifest, operations); }
 };
 
 /// One opening of a backend library, wherever it is hosted. It is opened at the first call.
@@ -33,4 +31,4 @@ class Plugin {
   virtual void give_up() {}
 };
 
-}  // namespace berth
+}  // namespace berth::backends

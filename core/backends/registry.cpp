@@ -1,16 +1,18 @@
 #include "core/backends/registry.hpp"
 
-#include "core/backends/discovery.hpp"
 #include "core/backends/library.hpp"
 #include "core/backends/runner.hpp"
-#include "core/log/log.hpp"
+#include "core/base/log.hpp"
+#include "core/model/syntax/short_syntax.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::backends {
 namespace {
 
 using namespace std::chrono_literals;
 
+constexpr auto time_to_load = 5s;
+constexpr size_t parallel_trials = 8;
 constexpr auto probe_time = 10s;
 constexpr std::chrono::milliseconds probe_when_ready = 30s;
 constexpr std::chrono::milliseconds first_retry = 250ms;
@@ -18,14 +20,50 @@ constexpr std::chrono::milliseconds slowest_retry = 5s;
 
 std::string runner_in(const BackendEnvironment& environment) { return environment.helper_dir + "/berth-plugin-runner"; }
 
+/// Loading a library runs it as root, so it is looked at first.
+Result<PluginDescription> try_library(const std::string& runner, const std::string& path) {
+  const std::string real = BERTH_TRY(real_path(path));
+  struct stat status {};
+  if (::stat(real.c_str(), &status) != 0 || !S_ISREG(status.st_mode))
+    return invalid("the library is not a regular file");
+  if ((status.st_mode & S_IWOTH) != 0) return invalid("the library is writable by others (chmod o-w)");
+  for (const std::string& folder : {parent_of(path), parent_of(real)}) {
+    if (::stat(folder.c_str(), &status) == 0 && (status.st_mode & (S_IWOTH | S_ISVTX)) == S_IWOTH)
+      return invalid("the library's folder is writable by others (chmod o-w ", folder, ')');
+  }
+  return inspect_library(runner, path, time_to_load);
+}
+
+/// Finds each libbackend_*.so in the folders and tries it in a runner. A file that is reached twice counts once.
+Result<std::vector<DiscoveredLibrary>> discover_backends(const Strings& folders, const std::string& runner) {
+  if (::access(runner.c_str(), X_OK) != 0) return cannot("run ", runner).within("berth is not completely installed");
+  std::vector<DiscoveredLibrary> candidates;
+  std::set<std::string> seen;
+  for (const std::string& folder : folders) {
+    const Strings names = BERTH_TRY(list_folder(folder).within("compute.plugin_dirs"));
+    for (const std::string& name : names) {
+      const std::string path = cat(folder, '/', name);
+      if (!name.starts_with("libbackend_") || !name.ends_with(".so")) continue;
+      if (seen.insert(real_path(path).value_or(path)).second) candidates.push_back({path, Error{}});
+    }
+  }
+  {
+    WorkerPool trials(parallel_trials);
+    for (DiscoveredLibrary& candidate : candidates)
+      trials.submit([&candidate, &runner] { candidate.description = try_library(runner, candidate.path); });
+  }
+  return candidates;
+}
+
 }  // namespace
 
 Result<> Registry::load(const ComputeConfig& config, const BackendEnvironment& environment) {
   Strings folders = config.plugin_dirs;
-  if (const std::string built_in = environment.helper_dir + "/backends"; exists(built_in)) {
+  if (const std::string built_in = environment.helper_dir + "/backends"; exists(built_in))
     folders.insert(folders.begin(), built_in);
-  }
-  const Admission admission = BERTH_TRY(admit(BERTH_TRY(discover_backends(folders, runner_in(environment))), config));
+  const auto found = environment.linked ? std::vector{DiscoveredLibrary{{}, environment.linked->description}}
+                                        : BERTH_TRY(discover_backends(folders, runner_in(environment)));
+  const Admission admission = BERTH_TRY(admit(found, config));
   for (const std::string& warning : admission.warnings) log::warning(warning);
   default_backend_ = config.default_backend;
   floor_ = config.require;
@@ -49,10 +87,10 @@ Result<> Registry::open(LoadedBackend& backend, const Admitted& admitted, const 
   };
   const auto changed_elsewhere = [this, changed](const std::string& id) { loop_.post([changed, id] { changed(id); }); };
   if (environment.images != nullptr && contains(backend.manifest.services, "keeper")) {
-    const KeeperSettings settings{environment.helper_dir + "/berth-keeper",
-                                  cat(environment.data_dir, "/keepers/", name), environment.data_dir + "/logs",
-                                  environment.open_files};
-    backend.keepers = std::make_unique<Keepers>(settings, loop_, changed);
+    const keeper::KeeperSettings settings{environment.helper_dir + "/berth-keeper",
+                                          cat(environment.data_dir, "/keepers/", name), environment.data_dir + "/logs",
+                                          environment.open_files};
+    backend.keepers = std::make_unique<keeper::Keepers>(settings, loop_, changed);
     BERTH_TRY(backend.keepers->recover());
   }
   const OpenRequest request{admitted.settings, environment.owner, cat(environment.data_dir, "/backends/", name)};
@@ -61,7 +99,9 @@ Result<> Registry::open(LoadedBackend& backend, const Admitted& admitted, const 
       backend.manifest, {backend.keepers.get(), environment.images, environment.network, changed_elsewhere});
 
   std::unique_ptr<Plugin> plugin;
-  if (admitted.status.hosting == Hosting::process) {
+  if (environment.linked) {
+    plugin = environment.linked->open(services);
+  } else if (admitted.status.hosting == Hosting::process) {
     plugin = host_in_runner(runner_in(environment), admitted.status.path, request, services,
                             [changed_elsewhere] { changed_elsewhere({}); });
   } else {
@@ -92,7 +132,7 @@ ProbeReply Registry::held_to_floor(const LoadedBackend& backend, ProbeReply repl
     return contains(reply.features, feature) || (feature == "options" && !backend.manifest.options_schema.empty());
   });
   if (!reply.ready || missing.empty()) return reply;
-  ProbeReply verdict{.reason = cat("it lacks ", join(missing), ", which compute.require lists"),
+  ProbeReply verdict{.reason = cat("the backend lacks ", join(missing), ", which compute.require lists"),
                      .remedy = "leave it out of compute.allow"};
   meets_floor_ = invalid("backend ", backend.manifest.name, ": ", verdict.reason, "; ", verdict.remedy);
   return verdict;
@@ -101,7 +141,9 @@ ProbeReply Registry::held_to_floor(const LoadedBackend& backend, ProbeReply repl
 void Registry::record_probe(LoadedBackend& backend, const ProbeReply& reply) {
   BackendStatus& status = statuses_[backend.row];
   const BackendState state = reply.ready ? BackendState::ready : BackendState::unavailable;
-  const std::string reason = reply.ready ? "" : reply.reason.empty() ? "its probe gave no reason" : reply.reason;
+  const std::string reason = reply.ready            ? ""
+                             : reply.reason.empty() ? "the backend's probe gave no reason"
+                                                    : reply.reason;
   if (state != status.state || reason != status.reason) {
     log::write(reply.ready ? LogLevel::info : LogLevel::warning,
                cat("backend ", status.name, " is ", name_of(state), reply.ready ? "" : ": ", reason));
@@ -111,14 +153,12 @@ void Registry::record_probe(LoadedBackend& backend, const ProbeReply& reply) {
   status.remedy = reply.ready ? "" : reply.remedy;
   status.features = reply.features;
   status.platforms = reply.platforms.empty() ? Strings{node_platform()} : reply.platforms;
-  if (!backend.manifest.options_schema.empty() && !contains(status.features, "options")) {
+  if (!backend.manifest.options_schema.empty() && !contains(status.features, "options"))
     status.features.emplace_back("options");
-  }
 }
 
 bool Registry::any_needs(std::string_view service) const {
-  return std::any_of(loaded_.begin(), loaded_.end(),
-                     [service](const auto& entry) { return contains(entry.second.manifest.services, service); });
+  return std::ranges::any_of(loaded_, [&](const auto& it) { return contains(it.second.manifest.services, service); });
 }
 
 LoadedBackend* Registry::find(const std::string& name) {
@@ -126,11 +166,12 @@ LoadedBackend* Registry::find(const std::string& name) {
   return found != loaded_.end() ? &found->second : nullptr;
 }
 
-void Registry::choose(const Wish& wish, const std::function<void(Result<LoadedBackend*>)>& done) {
-  const auto choice = choose_backend(statuses_, default_backend_, wish);
+void Registry::choose(const policy::BackendRequirements& requirements,
+                      const std::function<void(Result<LoadedBackend*>)>& done) {
+  const auto choice = policy::choose_backend(statuses_, default_backend_, requirements);
   if (!choice) return done(choice.error());
   if (*choice) return done(find(**choice));
-  after_next_probe([this, wish, done] { choose(wish, done); });
+  after_next_probe([this, requirements, done] { choose(requirements, done); });
 }
 
 void Registry::close() {
@@ -140,4 +181,4 @@ void Registry::close() {
   }
 }
 
-}  // namespace berth
+}  // namespace berth::backends

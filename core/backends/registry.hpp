@@ -1,19 +1,27 @@
+// core/backends: finds, loads, probes and calls backends, without knowing any by name.
 #pragma once
 
 #include "core/backends/admission.hpp"
 #include "core/backends/dispatcher.hpp"
 #include "core/backends/host_services.hpp"
+#include "core/policy/placement/backend_choice.hpp"
 
-namespace berth {
+namespace berth::backends {
 
 /// A backend that loaded and is allowed.
 struct LoadedBackend {
   size_t row = 0;  ///< Among the registry's statuses.
   Manifest manifest;
-  std::unique_ptr<Keepers> keepers;
+  std::unique_ptr<keeper::Keepers> keepers;
   std::unique_ptr<Dispatcher> dispatcher;
   EventLoop::Ticket next_probe;
   std::chrono::milliseconds probe_delay{};
+};
+
+/// A backend that is part of the program, as a test's is.
+struct LinkedBackend {
+  PluginDescription description;
+  std::function<std::unique_ptr<Plugin>(NamedCall host_services)> open;
 };
 
 /// What the registry's backends are opened with.
@@ -22,8 +30,9 @@ struct BackendEnvironment {
   std::string data_dir;
   std::string helper_dir;  ///< Holds the runner, the keeper, and the built-in plugin folder.
   int64_t open_files = 0;
-  Images* images = nullptr;  ///< Without this, the backends can only be probed.
-  Network* network = nullptr;
+  images::Images* images = nullptr;  ///< Without this, the backends can only be probed.
+  network::Network* network = nullptr;
+  std::optional<LinkedBackend> linked;  ///< In place of the libraries.
 };
 
 /// The node's backends, kept probed. Use it on the loop's thread.
@@ -45,7 +54,7 @@ class Registry {
   LoadedBackend* find(const std::string& name);
 
   /// Calls `done` with the backend for this work, at once or when the probes that matter have ended.
-  void choose(const Wish& wish, const std::function<void(Result<LoadedBackend*>)>& done);
+  void choose(const policy::BackendRequirements& requirements, const std::function<void(Result<LoadedBackend*>)>& done);
 
   /// `handler` hears that an instance, or with an empty id any instance, of a backend may have changed.
   void on_changed(std::function<void(const std::string& backend, const std::string& id)> handler) {
@@ -71,4 +80,4 @@ class Registry {
   std::function<void(const std::string&, const std::string&)> changed_;
 };
 
-}  // namespace berth
+}  // namespace berth::backends

@@ -1,9 +1,29 @@
 // Plugins in a process of their own: the berth-plugin-runner program, and the daemon's side of it.
+//
+// The runner is started as `berth-plugin-runner inspect|serve LIBRARY`, with a socket to the daemon on descriptor 3.
+// Its first message is a RunnerGreeting. To serve, it then receives an OpenRequest, and the socket becomes a
+// CallChannel.
 #pragma once
 
 #include "core/backends/plugin.hpp"
 
-namespace berth {
+namespace berth::backends {
+
+inline constexpr int runner_socket_fd = 3;
+
+/// An upgrade replaces the runner's program while the old daemon may still start it.
+inline constexpr int runner_protocol_version = 1;
+
+struct RunnerGreeting {
+  int version = runner_protocol_version;
+  std::optional<PluginDescription> description;
+  std::string refusal;
+
+  void fields(auto& field) {
+    field.required("version", version);
+    BERTH_FIELDS(field.optional, description, refusal);
+  }
+};
 
 /// A plugin in a runner, which is replaced when it crashes or hangs. `lost` is called, on any thread, when one has.
 std::unique_ptr<Plugin> host_in_runner(std::string runner, std::string library, OpenRequest open, NamedCall services,
@@ -11,9 +31,9 @@ std::unique_ptr<Plugin> host_in_runner(std::string runner, std::string library, 
 
 /// Loads a library in a runner and describes it, so that a crash or a hang there is only an error here.
 Result<PluginDescription> inspect_library(const std::string& runner, const std::string& library,
-                                          std::chrono::seconds patience);
+                                          std::chrono::seconds timeout);
 
 /// The runner's main function.
 int run_runner(const Strings& arguments);
 
-}  // namespace berth
+}  // namespace berth::backends

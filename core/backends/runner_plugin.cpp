@@ -3,12 +3,11 @@
 
 #include "core/backends/channel.hpp"
 #include "core/backends/runner.hpp"
-#include "core/backends/runner_protocol.hpp"
-#include "core/log/log.hpp"
+#include "core/base/log.hpp"
 #include "support/process.hpp"
 #include "support/sockets.hpp"
 
-namespace berth {
+namespace berth::backends {
 namespace {
 
 using namespace std::chrono_literals;
@@ -26,9 +25,10 @@ Result<Greeted> start_runner(const Strings& argv, const Deadline& deadline) {
   sockets.far.reset();
   auto greeting = receive_as<RunnerGreeting>(sockets.near.get(), deadline);
   if (!greeting) {
-    if (greeting.error().status == Status::timed_out) return invalid("it hung while loading");
+    if (greeting.error().status == Status::timed_out) return invalid("the library hung while loading");
     const auto status = process.wait(Deadline::in(1s));
-    return status ? invalid("it crashed while loading: its process ", describe_wait_status(*status)) : greeting.error();
+    return status ? invalid("the library crashed while loading: its process ", describe_wait_status(*status))
+                  : greeting.error();
   }
   if (greeting->version != runner_protocol_version) return invalid(argv[0], " is of another version; restart berthd");
   if (!greeting->description) return invalid(greeting->refusal);
@@ -112,8 +112,8 @@ std::unique_ptr<Plugin> host_in_runner(std::string runner, std::string library, 
 }
 
 Result<PluginDescription> inspect_library(const std::string& runner, const std::string& library,
-                                          std::chrono::seconds patience) {
-  return BERTH_TRY(start_runner({runner, "inspect", library}, Deadline::in(patience))).description;
+                                          std::chrono::seconds timeout) {
+  return BERTH_TRY(start_runner({runner, "inspect", library}, Deadline::in(timeout))).description;
 }
 
-}  // namespace berth
+}  // namespace berth::backends

@@ -4,10 +4,9 @@
 #include "core/backends/channel.hpp"
 #include "core/backends/library.hpp"
 #include "core/backends/runner.hpp"
-#include "core/backends/runner_protocol.hpp"
 #include "support/sockets.hpp"
 
-namespace berth {
+namespace berth::backends {
 namespace {
 
 /// A plugin that is stuck, even while loading, must not outlive the daemon by more than this.
@@ -24,13 +23,13 @@ void exit_after_daemon() {
 [[noreturn]] void serve(const berth_backend& backend, OpenRequest open) {
   std::shared_ptr<Plugin> plugin;
   std::mutex mutex;
-  CallChannel channel(Fd(runner_socket_fd),
-                      [&](const std::string& name, const Json& request, const Deadline& deadline) {
-                        std::unique_lock lock(mutex);
-                        const auto held = plugin;
-                        lock.unlock();
-                        return held ? held->call(name, request, deadline) : fail(Status::unavailable, "it is closing");
-                      });
+  const auto answer = [&](const std::string& name, const Json& request, const Deadline& deadline) {
+    std::unique_lock lock(mutex);
+    const auto held = plugin;
+    lock.unlock();
+    return held ? held->call(name, request, deadline) : fail(Status::unavailable, "the backend is closing");
+  };
+  CallChannel channel(Fd{runner_socket_fd}, answer);
   plugin = host_locally(backend, std::move(open), std::bind_front(&CallChannel::call, &channel));
   channel.serve();
   std::unique_lock lock(mutex);
@@ -44,9 +43,8 @@ void exit_after_daemon() {
 }  // namespace
 
 int run_runner(const Strings& arguments) {
-  if (arguments == Strings{"--version"}) {
+  if (arguments == Strings{"--version"})
     return write_all(STDOUT_FILENO, "berth-plugin-runner " BERTH_VERSION "\n") ? 0 : 1;
-  }
   if (arguments.size() != 2 || ::fcntl(runner_socket_fd, F_SETFD, FD_CLOEXEC) != 0) {
     (void)write_all(STDERR_FILENO, "berth-plugin-runner is started by berthd, to host a backend\n");
     return 2;
@@ -64,4 +62,4 @@ int run_runner(const Strings& arguments) {
   serve(**backend, open.take());
 }
 
-}  // namespace berth
+}  // namespace berth::backends

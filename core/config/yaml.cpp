@@ -1,18 +1,15 @@
 #include "core/config/yaml.hpp"
 
-#include <array>
-
-#include "core/model/text_file.hpp"
+#include "core/base/text_file.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::config {
 namespace {
 
 Result<> each_child(const Yaml& node, Yaml::Kind kind, std::string_view wanted, const Yaml::Visit& visit) {
   if (node.kind != kind && node.kind != Yaml::Kind::null) {
-    const std::string_view blank = odd_blank(node.text);
-    return node.error("expected ", wanted,
-                      blank.empty() ? "" : cat("; replace each ", blank, " here with a plain space"));
+    const std::string_view odd = odd_blank(node.text);
+    return node.error("expected ", wanted, odd.empty() ? "" : cat("; replace each ", odd, " here with a plain space"));
   }
   for (const Yaml& child : node.children) BERTH_TRY(visit(child));
   return {};
@@ -21,27 +18,21 @@ Result<> each_child(const Yaml& node, Yaml::Kind kind, std::string_view wanted, 
 }  // namespace
 
 std::string_view odd_blank(std::string_view text) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> blanks{{{"\u00A0", "no-break space"},
-                                                                                 {"\u202F", "narrow no-break space"},
-                                                                                 {"\u2002", "wide space"},
-                                                                                 {"\u2003", "wide space"},
-                                                                                 {"\u3000", "wide space"},
-                                                                                 {"\u2009", "thin space"},
-                                                                                 {"\u200B", "zero-width space"},
-                                                                                 {"\uFEFF", "zero-width space"}}};
-  for (const auto& [bytes, name] : blanks) {
+  const std::initializer_list<std::pair<std::string_view, std::string_view>> blanks{
+      {"\u00A0", "no-break space"},   {"\u202F", "narrow no-break space"},
+      {"\u2002", "wide space"},       {"\u2003", "wide space"},
+      {"\u3000", "wide space"},       {"\u2009", "thin space"},
+      {"\u200B", "zero-width space"}, {"\uFEFF", "zero-width space"}};
+  for (const auto& [bytes, name] : blanks)
     if (text.find(bytes) != std::string_view::npos) return name;
-  }
   return {};
 }
 
 Result<Yaml> Yaml::load(const std::string& path) { return parse(BERTH_TRY(read_text_file(path)), path); }
 
 const Yaml* Yaml::find(std::string_view name) const {
-  for (const Yaml& child : children) {
-    if (kind == Kind::map && child.key == name) return &child;
-  }
-  return nullptr;
+  const auto found = std::ranges::find(children, name, &Yaml::key);
+  return kind == Kind::map && found != children.end() ? &*found : nullptr;
 }
 
 const Yaml& Yaml::operator[](std::string_view name) const {
@@ -69,9 +60,9 @@ Result<int64_t> Yaml::as_integer(int64_t least, int64_t most) const {
   return *number;
 }
 
-Result<Strings> Yaml::as_strings() const {
+Result<Strings> Yaml::as_list_of(const std::function<Result<std::string>(const Yaml&)>& read) const {
   Strings strings;
-  BERTH_TRY(each_item([&strings](const Yaml& item) { return into(strings.emplace_back(), &Yaml::as_string)(item); }));
+  BERTH_TRY(each_item([&](const Yaml& item) { return into(strings.emplace_back(), read)(item); }));
   return strings;
 }
 
@@ -96,4 +87,4 @@ Result<> Yaml::read_members(const std::vector<std::pair<std::string, Visit>>& vi
   });
 }
 
-}  // namespace berth
+}  // namespace berth::config

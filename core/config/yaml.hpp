@@ -1,11 +1,11 @@
-// A YAML document whose nodes know where they were written.
+// core/config: turns Compose files and the daemons' files into specs. Both are read as a YAML document whose nodes know
+// where they were written.
 #pragma once
 
 #include <berth/start.hpp>
 #include <functional>
-#include <memory>
 
-namespace berth {
+namespace berth::config {
 
 struct Place {
   std::shared_ptr<const std::string> file;
@@ -40,8 +40,7 @@ struct Yaml {
   [[nodiscard]] const std::string& text_of(std::string_view name) const { return (*this)[name].text; }
 
   /// An error that begins with the place and the key.
-  template <class... Parts>
-  [[nodiscard]] Error error(const Parts&... parts) const {
+  [[nodiscard]] Error error(const auto&... parts) const {
     return invalid(place.text(), ": ", key, key.empty() ? "" : ": ", parts...);
   }
   /// Gives a failed reading this node's place.
@@ -54,7 +53,12 @@ struct Yaml {
   [[nodiscard]] Result<std::string> as_string() const;
   [[nodiscard]] Result<bool> as_boolean() const;
   [[nodiscard]] Result<int64_t> as_integer(int64_t least, int64_t most) const;
-  [[nodiscard]] Result<Strings> as_strings() const;
+  [[nodiscard]] Result<Strings> as_strings() const { return as_list_of(&Yaml::as_string); }
+  [[nodiscard]] Result<Strings> as_list_of(const std::function<Result<std::string>(const Yaml&)>& read) const;
+  template <class T>
+  [[nodiscard]] Result<T> as(Result<T> (*from_text)(std::string_view)) const {
+    return here(from_text(BERTH_TRY(as_string())));
+  }
   template <class Enum>
   [[nodiscard]] Result<Enum> as_enum() const {
     return here(enum_from<Enum>(BERTH_TRY(as_string())));
@@ -81,4 +85,8 @@ Yaml::Visit into(Target& target, Read read) {
   };
 }
 
-}  // namespace berth
+Yaml::Visit integer_into(auto& target, int64_t least, int64_t most) {
+  return into(target, [least, most](const Yaml& node) { return node.as_integer(least, most); });
+}
+
+}  // namespace berth::config

@@ -8,8 +8,12 @@
 #include "core/config/yaml.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::config {
 namespace {
+
+using YAML::anchor_t;
+using YAML::Mark;
+using YAML::ParserException;
 
 /// Both count aliases as expanded. Real files stay under a hundredth of them.
 constexpr size_t max_nodes = 500'000;
@@ -36,21 +40,18 @@ class TreeBuilder : public YAML::EventHandler {
   TreeBuilder(std::string_view text, const std::string& file)
       : text_(text), file_(std::make_shared<std::string>(file)) {}
 
-  [[nodiscard]] Place place_of(const YAML::Mark& mark) const { return {file_, mark.line + 1, mark.column + 1}; }
+  [[nodiscard]] Place place_of(const Mark& mark) const { return {file_, mark.line + 1, mark.column + 1}; }
   std::vector<Yaml> take() { return std::move(documents_); }
 
   // yaml-cpp also begins a document wherever the one before cannot go on.
-  void OnDocumentStart(const YAML::Mark& mark) override {
+  void OnDocumentStart(const Mark& mark) override {
     if (!documents_.empty() && !text_.substr(std::min<size_t>(mark.pos, text_.size())).starts_with("---"))
-      throw YAML::ParserException(mark, "this does not continue what is above it; check the indentation");
+      throw ParserException(mark, "this does not continue what is above it; check the indentation");
   }
   void OnDocumentEnd() override { anchors_.clear(); }
 
-  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
-    finish({.place = place_of(mark)}, anchor, mark);
-  }
-  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
-                const std::string& value) override {
+  void OnNull(const Mark& mark, anchor_t anchor) override { finish({.place = place_of(mark)}, anchor, mark); }
+  void OnScalar(const Mark& mark, const std::string& tag, anchor_t anchor, const std::string& value) override {
     finish({.kind = Yaml::Kind::scalar,
             .place = place_of(mark),
             .text = mend_escapes(value),
@@ -58,17 +59,17 @@ class TreeBuilder : public YAML::EventHandler {
             .tag = tag},
            anchor, mark);
   }
-  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+  void OnAlias(const Mark& mark, anchor_t anchor) override {
     const auto found = anchors_.find(anchor);
-    if (found == anchors_.end()) throw YAML::ParserException(mark, "an alias is inside the value that it stands for");
+    if (found == anchors_.end()) throw ParserException(mark, "an alias is inside the value that it stands for");
     charge(found->second, open_.size(), mark);
     attach(found->second, mark);
   }
-  void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+  void OnSequenceStart(const Mark& mark, const std::string& tag, anchor_t anchor,
                        YAML::EmitterStyle::value /*style*/) override {
     begin(Yaml::Kind::list, mark, anchor, tag);
   }
-  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+  void OnMapStart(const Mark& mark, const std::string& tag, anchor_t anchor,
                   YAML::EmitterStyle::value /*style*/) override {
     begin(Yaml::Kind::map, mark, anchor, tag);
   }
@@ -78,23 +79,22 @@ class TreeBuilder : public YAML::EventHandler {
  private:
   struct Open {
     Yaml node;
-    YAML::anchor_t anchor;
-    YAML::Mark mark;
+    anchor_t anchor;
+    Mark mark;
     std::optional<Yaml> key;
     std::map<std::string, int> key_lines;
     std::vector<Yaml> merged;
   };
 
-  void charge(const Yaml& node, size_t depth, const YAML::Mark& mark) {
-    if (depth > max_depth) throw YAML::ParserException(mark, cat("values are nested more than ", max_depth, " deep"));
+  void charge(const Yaml& node, size_t depth, const Mark& mark) {
+    if (depth > max_depth) throw ParserException(mark, cat("values are nested more than ", max_depth, " deep"));
     bytes_ += node.text.size() + node.key.size();
-    if (++nodes_ > max_nodes || bytes_ > max_text_bytes) {
-      throw YAML::ParserException(mark, "the document is too large once its aliases are expanded");
-    }
+    if (++nodes_ > max_nodes || bytes_ > max_text_bytes)
+      throw ParserException(mark, "the document is too large once its aliases are expanded");
     for (const Yaml& child : node.children) charge(child, depth + 1, mark);
   }
 
-  void begin(Yaml::Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor, const std::string& tag) {
+  void begin(Yaml::Kind kind, const Mark& mark, anchor_t anchor, const std::string& tag) {
     open_.push_back({{.kind = kind, .place = place_of(mark), .tag = tag}, anchor, mark});
     charge(open_.back().node, open_.size(), mark);
   }
@@ -104,50 +104,46 @@ class TreeBuilder : public YAML::EventHandler {
     open_.pop_back();
     // A map's own keys win over merged ones, and earlier merges over later.
     for (Yaml& source : done.merged) {
-      for (Yaml& member : source.children) {
+      for (Yaml& member : source.children)
         if (done.key_lines.emplace(member.key, 0).second) done.node.children.push_back(std::move(member));
-      }
     }
     finish(std::move(done.node), done.anchor, done.mark);
   }
 
-  void finish(Yaml node, YAML::anchor_t anchor, const YAML::Mark& mark) {
+  void finish(Yaml node, anchor_t anchor, const Mark& mark) {
     if (anchor != YAML::NullAnchor || node.children.empty()) charge(node, 0, mark);
     if (anchor != YAML::NullAnchor) anchors_[anchor] = node;
     attach(std::move(node), mark);
   }
 
-  void attach(Yaml node, const YAML::Mark& mark) {
+  void attach(Yaml node, const Mark& mark) {
     if (open_.empty()) {
-      if (node.kind == Yaml::Kind::scalar) throw YAML::ParserException(mark, "expected keys and values");
+      if (node.kind == Yaml::Kind::scalar) throw ParserException(mark, "expected keys and values");
       if (node.kind != Yaml::Kind::null) documents_.push_back(std::move(node));
     } else if (Open& parent = open_.back(); parent.node.children.size() == max_children) {
       const bool list = parent.node.kind == Yaml::Kind::list;
-      throw YAML::ParserException(
-          mark, cat(list ? "a list" : "a map", " holds at most ", max_children, list ? " items" : " keys"));
+      throw ParserException(mark,
+                            cat(list ? "a list" : "a map", " holds at most ", max_children, list ? " items" : " keys"));
     } else if (parent.node.kind == Yaml::Kind::list) {
       parent.node.children.push_back(std::move(node));
     } else if (!parent.key) {
       if (node.kind != Yaml::Kind::scalar || contains(node.text, '\0'))
-        throw YAML::ParserException(mark, "a key must be text");
+        throw ParserException(mark, "a key must be text");
       if (node.plain && !odd_blank(node.text).empty())
-        throw YAML::ParserException(mark, "YAML knows only plain spaces, and takes any other for part of this key");
+        throw ParserException(mark, "YAML knows only plain spaces, and takes any other for part of this key");
       const auto [first, fresh] = parent.key_lines.emplace(node.text, mark.line + 1);
-      if (!fresh) {
-        throw YAML::ParserException(mark, cat("key ", quote(node.text), " is already set on line ", first->second));
-      }
+      if (!fresh) throw ParserException(mark, cat("key ", quote(node.text), " is already set on line ", first->second));
       parent.key = std::move(node);
     } else {
       add_member(parent, *std::exchange(parent.key, std::nullopt), std::move(node), mark);
     }
   }
 
-  static void add_member(Open& parent, const Yaml& key, Yaml value, const YAML::Mark& mark) {
+  static void add_member(Open& parent, const Yaml& key, Yaml value, const Mark& mark) {
     if (key.plain && key.text == "<<") {
       parent.merged = value.kind == Yaml::Kind::list ? std::move(value.children) : std::vector{std::move(value)};
-      for (const Yaml& source : parent.merged) {
-        if (source.kind != Yaml::Kind::map) throw YAML::ParserException(mark, "<< takes a map, or a list of maps");
-      }
+      for (const Yaml& source : parent.merged)
+        if (source.kind != Yaml::Kind::map) throw ParserException(mark, "<< takes a map, or a list of maps");
       return;
     }
     value.key = key.text;
@@ -161,7 +157,7 @@ class TreeBuilder : public YAML::EventHandler {
   std::shared_ptr<const std::string> file_;
   std::vector<Yaml> documents_;
   std::vector<Open> open_;
-  std::map<YAML::anchor_t, Yaml> anchors_;
+  std::map<anchor_t, Yaml> anchors_;
   size_t nodes_ = 0;
   size_t bytes_ = 0;
 };
@@ -190,9 +186,8 @@ Result<std::vector<Yaml>> Yaml::parse_all(const std::string& text, const std::st
   try {
     std::istringstream stream(text);
     YAML::Parser parser(stream);
-    for (int documents = 0; parser.HandleNextDocument(builder); ++documents) {
+    for (int documents = 0; parser.HandleNextDocument(builder); ++documents)
       if (documents == max_documents) return invalid(file_name, ": this is not a YAML document");
-    }
   } catch (const YAML::Exception& exception) {
     return invalid(builder.place_of(exception.mark).text(), ": ", printable(exception.msg),
                    likely_cause(text, exception.mark.line));
@@ -207,4 +202,4 @@ Result<Yaml> Yaml::parse(const std::string& text, const std::string& file_name) 
   return std::move(documents[0]);
 }
 
-}  // namespace berth
+}  // namespace berth::config

@@ -1,19 +1,13 @@
 #include "core/dns/mesh_view.hpp"
 
-#include "core/model/trust_config.hpp"
+#include "core/model/settings/trust_config.hpp"
 
-namespace berth {
+namespace berth::dns {
 namespace {
 
 Result<> check_addresses(const Strings& addresses) {
   for (const std::string& address : addresses) BERTH_TRY(Address::parse(address));
   return {};
-}
-
-Result<> check_entry(const NameEntry& entry) {
-  for (const NamedContainer& container : entry.containers) BERTH_TRY(Address::parse(container.address));
-  BERTH_TRY(check_addresses(entry.fallback));
-  return check_addresses(entry.addresses);
 }
 
 }  // namespace
@@ -25,9 +19,13 @@ Result<> validate(const MeshView& view) {
     BERTH_TRY(parse_node_subnet(peer.subnet));
     if (!peer.endpoint.empty()) BERTH_TRY(Endpoint::parse(peer.endpoint));
   }
-  for (const NameEntry& entry : view.names) BERTH_TRY(check_entry(entry));
+  for (const NameEntry& entry : view.names) {
+    for (const NamedContainer& container : entry.containers) BERTH_TRY(Address::parse(container.address));
+    BERTH_TRY(check_addresses(entry.fallback));
+    BERTH_TRY(check_addresses(entry.addresses));
+  }
   for (const auto& [network, addresses] : view.members) BERTH_TRY(check_addresses(addresses));
   return check_addresses(view.claimed);
 }
 
-}  // namespace berth
+}  // namespace berth::dns

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "core/dns/names.hpp"
+#include "core/model/record_kinds.hpp"
 
-namespace berth {
+namespace berth::dns {
 
 struct MeshPeer {
   std::string key;       ///< WireGuard's.
@@ -20,7 +21,7 @@ struct MeshPeer {
 };
 
 struct MeshView {
-  static constexpr std::string_view kind = "mesh_view";
+  static constexpr std::string_view kind = record_kinds::mesh_view;
 
   std::string subnet;   ///< The node's own. It moves there once no instance has an address.
   bool meshed = false;  ///< There are other nodes, so it must be able to reach them.
@@ -32,18 +33,11 @@ struct MeshView {
   Strings diverted;  ///< Members that are leaving or not yet ready, so that their addresses should lead to others.
 
   void fields(auto& field) {
-    field.optional("subnet", subnet);
-    field.optional("meshed", meshed);
-    field.optional("hidden", hidden);
-    field.optional("peers", peers);
-    field.optional("names", names);
-    field.optional("members", members);
-    field.optional("claimed", claimed);
-    field.optional("diverted", diverted);
+    BERTH_FIELDS(field.optional, subnet, meshed, hidden, peers, names, members, claimed, diverted);
   }
 };
 
 /// Its text goes into firewall rules, so nothing in it may be other than what it should be.
 Result<> validate(const MeshView& view);
 
-}  // namespace berth
+}  // namespace berth::dns

@@ -2,7 +2,7 @@
 
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::dns {
 namespace {
 
 constexpr size_t header_bytes = 12;
@@ -51,9 +51,8 @@ std::optional<Question> read_question(std::string_view packet) {
   question.type = word_at(packet, at + 1);
   question.bytes = packet.substr(header_bytes, at + 5 - header_bytes);
   const std::string_view rest = packet.substr(at + 5);
-  if (word_at(packet, 10) > 0 && rest.size() >= option_bytes && rest[0] == 0 && word_at(rest, 1) == opt) {
+  if (word_at(packet, 10) > 0 && rest.size() >= option_bytes && rest[0] == 0 && word_at(rest, 1) == opt)
     question.udp_bytes = word_at(rest, 3);
-  }
   return question;
 }
 
@@ -155,4 +154,4 @@ std::string server_failure(std::string_view packet) {
   return reply_to(packet, read_question(packet).value_or(Question{}), failure);
 }
 
-}  // namespace berth
+}  // namespace berth::dns

@@ -3,7 +3,7 @@
 
 #include "core/dns/names.hpp"
 
-namespace berth {
+namespace berth::dns {
 
 enum class Transport { udp, tcp };
 
@@ -26,4 +26,4 @@ bool declines_to_answer(std::string_view reply);
 /// For a query that handle_query() passed on, when no upstream answers.
 std::string server_failure(std::string_view packet);
 
-}  // namespace berth
+}  // namespace berth::dns

@@ -4,7 +4,7 @@
 
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::dns {
 namespace {
 
 using Kind = Verdict::Kind;
@@ -34,13 +34,12 @@ std::vector<Address> parse_addresses(const Strings& texts) {
 
 Names::Names(NameTable table) : table_(std::move(table)), subnets_{Subnet::parse(table_.subnet).value_or({})} {
   for (const std::string& subnet : table_.peer_subnets) subnets_.push_back(Subnet::parse(subnet).value_or({}));
-  for (size_t index = 0; index < table_.askers.size(); ++index) {
-    for (const Address address : parse_addresses(table_.askers[index].addresses)) askers_[address] = index;
+  for (size_t index = 0; index < table_.clients.size(); ++index) {
+    for (const Address address : parse_addresses(table_.clients[index].addresses)) clients_[address] = index;
   }
   std::set<std::tuple<std::string_view, std::string_view, std::string_view>> served;
-  for (const NameEntry& entry : table_.entries) {
+  for (const NameEntry& entry : table_.entries)
     if (!entry.addresses.empty()) served.emplace(entry.project, entry.service, entry.network);
-  }
   for (size_t index = 0; index < table_.entries.size(); ++index) {
     const NameEntry& entry = table_.entries[index];
     const bool falls_back = !served.contains({entry.project, entry.service, entry.network});
@@ -84,11 +83,11 @@ std::optional<Verdict> Names::find_on(std::span<const std::string> networks, con
     } else {
       verdict->addresses.insert(verdict->addresses.end(), answers_[index].begin(), answers_[index].end());
     }
-    own_name = own_name || (entry.project == lookup.asker->project && entry.service == lookup.asker->service);
+    own_name = own_name || (entry.project == lookup.client->project && entry.service == lookup.client->service);
   }
   if (!verdict) return verdict;
   std::vector<Address>& addresses = verdict->addresses;
-  std::sort(addresses.begin(), addresses.end());
+  std::ranges::sort(addresses);
   addresses.erase(std::unique(addresses.begin(), addresses.end()), addresses.end());
   // Many programs look themselves up while they start, before they can be healthy.
   if (own_name && addresses.empty()) addresses.push_back(lookup.source);
@@ -96,10 +95,10 @@ std::optional<Verdict> Names::find_on(std::span<const std::string> networks, con
 }
 
 std::optional<Verdict> Names::find(const Lookup& lookup, const std::string& name) const {
-  const Askers& asker = *lookup.asker;
-  if (auto found = find_on(asker.networks, lookup, asker.links.contains(name) ? asker.links.at(name) : name))
+  const ClientGroup& client = *lookup.client;
+  if (auto found = find_on(client.networks, lookup, client.links.contains(name) ? client.links.at(name) : name))
     return found;
-  for (const std::string& network : asker.networks) {
+  for (const std::string& network : client.networks) {
     const auto suffix = network_suffixes_.find(network);
     if (suffix == network_suffixes_.end() || !name.ends_with(suffix->second)) continue;
     const std::string_view stem = std::string_view(name).substr(0, name.size() - suffix->second.size());
@@ -108,59 +107,57 @@ std::optional<Verdict> Names::find(const Lookup& lookup, const std::string& name
   return std::nullopt;
 }
 
-Verdict Names::decide_qualified(const Askers* asker, Address source, std::string_view name) const {
-  if (asker == nullptr) return {Kind::refused};
+Verdict Names::decide_qualified(const ClientGroup* client, Address source, std::string_view name) const {
+  if (client == nullptr) return {Kind::refused};
   const size_t dot = name.rfind('.');
   const std::string_view project = name.substr(dot + 1);
   const std::string label(dot == std::string_view::npos ? "" : name.substr(0, dot));
-  auto found = find({asker, source, project}, label);
-  if (project != asker->project) return found.value_or(Verdict{Kind::refused});
-  // The search suffix is the asker's own project, even for a name on a shared network.
-  if (!found) found = find({asker, source}, label);
+  auto found = find({client, source, project}, label);
+  if (project != client->project) return found.value_or(Verdict{Kind::refused});
+  // The search suffix is the client's own project, even for a name on a shared network.
+  if (!found) found = find({client, source}, label);
   if (!found) return {label.empty() ? Kind::found : Kind::no_such_name};
   if (fits_in_a_message(label)) found->short_name = label;
   return *found;
 }
 
-Verdict Names::decide_reverse(const Askers* asker, Address address) const {
+Verdict Names::decide_reverse(const ClientGroup* client, Address address) const {
   const auto [first, last] = containers_.equal_range(address);
-  for (auto found = first; asker != nullptr && found != last; ++found) {
+  for (auto found = first; client != nullptr && found != last; ++found) {
     const NameEntry& entry = table_.entries[found->second.first];
-    if (!contains(asker->networks, entry.network)) continue;
+    if (!contains(client->networks, entry.network)) continue;
     const std::string& name = entry.containers[found->second.second].names.front();
-    for (const std::string& form : {cat(name, '.', entry.network_name), name}) {
+    for (const std::string& form : {cat(name, '.', entry.network_name), name})
       if (fits_in_a_message(form)) return {.kind = Kind::found, .container_name = form};
-    }
   }
   return {Kind::no_such_name};
 }
 
 Verdict Names::decide(Address source, const std::string& name) const {
-  const auto known = askers_.find(source);
-  const Askers* asker = known != askers_.end() ? &table_.askers[known->second] : nullptr;
+  const auto known = clients_.find(source);
+  const ClientGroup* client = known != clients_.end() ? &table_.clients[known->second] : nullptr;
   if (name == internal_domain) return {Kind::refused};
-  if (name.ends_with(cat('.', internal_domain))) {
-    return decide_qualified(asker, source, std::string_view(name).substr(0, name.size() - internal_domain.size() - 1));
-  }
-  if (asker != nullptr) {
-    if (auto found = find({asker, source, asker->project}, name)) return *found;
-    if (auto found = find({asker, source}, name)) return *found;
+  if (name.ends_with(cat('.', internal_domain)))
+    return decide_qualified(client, source, std::string_view(name).substr(0, name.size() - internal_domain.size() - 1));
+  if (client != nullptr) {
+    if (auto found = find({client, source, client->project}, name)) return *found;
+    if (auto found = find({client, source}, name)) return *found;
   }
   const auto address = reversed_address(name);
   if (address && std::ranges::any_of(subnets_, [&address](const Subnet& it) { return it.contains(*address); }))
-    return decide_reverse(asker, *address);
+    return decide_reverse(client, *address);
   // From here the answer is the same whether or not another project has the name. A query is itself a way out, so one
   // that may not leave is NXDOMAIN, and not REFUSED, which musl would wait out.
-  if (asker != nullptr && asker->internal) return {Kind::no_such_name};
+  if (client != nullptr && client->internal) return {Kind::no_such_name};
   const auto limited = table_.allowed_names.find(source.text());
   Verdict verdict{.kind = Kind::forward, .grant = limited != table_.allowed_names.end()};
   if (verdict.grant && !AllowList{.names = limited->second}.allows(name)) return {Kind::no_such_name};
   for (const std::string& server :
-       asker != nullptr && !asker->upstreams.empty() ? asker->upstreams : table_.upstreams) {
+       client != nullptr && !client->upstreams.empty() ? client->upstreams : table_.upstreams) {
     if (const auto endpoint = Endpoint::parse(server, 53)) verdict.upstreams.push_back(*endpoint);
   }
   // With nobody to ask, a short name can only have been a service's.
   return verdict.upstreams.empty() && !contains(name, '.') ? Verdict{Kind::no_such_name} : verdict;
 }
 
-}  // namespace berth
+}  // namespace berth::dns

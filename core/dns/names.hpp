@@ -1,12 +1,13 @@
-// What the resolver knows, and how it decides. A resolver outlives its daemon, so these messages carry a version.
+// core/dns: what the resolver knows, and how it decides. A resolver outlives its daemon, so these messages carry a
+// version.
 #pragma once
 
-#include <berth/start.hpp>
 #include <span>
 
-#include "core/model/egress.hpp"
+#include "core/model/syntax/egress.hpp"
+#include "internal/fields.hpp"
 
-namespace berth {
+namespace berth::dns {
 
 inline constexpr int resolver_protocol_version = 2;
 inline constexpr std::string_view internal_domain = "berth.internal";
@@ -20,10 +21,7 @@ struct NamedContainer {
   std::string address;
   Strings names;  ///< Those that lead to it alone, healthy or not. A reverse lookup gives the first.
 
-  void fields(auto& field) {
-    field.required("address", address);
-    field.required("names", names);
-  }
+  void fields(auto& field) { BERTH_FIELDS(field.required, address, names); }
 };
 
 /// A service, as it is known on one network.
@@ -38,19 +36,13 @@ struct NameEntry {
   std::string network_name;  ///< As users know it. Each name, the containers' too, also has the form NAME.NETWORK.
 
   void fields(auto& field) {
-    field.required("project", project);
-    field.required("service", service);
-    field.required("network", network);
-    field.required("names", names);
-    field.required("addresses", addresses);
-    field.optional("fallback", fallback);
-    field.optional("containers", containers);
-    field.optional("network_name", network_name);
+    BERTH_FIELDS(field.required, project, service, network, names, addresses);
+    BERTH_FIELDS(field.optional, fallback, containers, network_name);
   }
 };
 
 /// Replicas that ask, healthy or not.
-struct Askers {
+struct ClientGroup {
   std::string project;
   std::string service;
   Strings networks;
@@ -60,13 +52,8 @@ struct Askers {
   bool internal = false;
 
   void fields(auto& field) {
-    field.required("project", project);
-    field.required("service", service);
-    field.required("networks", networks);
-    field.required("addresses", addresses);
-    field.optional("links", links);
-    field.optional("upstreams", upstreams);
-    field.optional("internal", internal);
+    BERTH_FIELDS(field.required, project, service, networks, addresses);
+    BERTH_FIELDS(field.optional, links, upstreams, internal);
   }
 };
 
@@ -75,19 +62,15 @@ struct NameTable {
   std::string subnet;
   Strings upstreams;
   std::vector<NameEntry> entries;
-  std::vector<Askers> askers;
+  std::vector<ClientGroup> clients;
   std::map<std::string, Strings> allowed_names;  ///< By the address of each instance whose egress is limited.
   Strings peer_subnets;
   bool quit = false;
 
   void fields(auto& field) {
-    field.always("subnet", subnet);
-    field.always("upstreams", upstreams);
-    field.always("entries", entries);
-    field.always("askers", askers);
-    field.optional("allowed_names", allowed_names);
-    field.optional("peer_subnets", peer_subnets);
-    field.optional("quit", quit);
+    BERTH_FIELDS(field.always, subnet, upstreams, entries);
+    field.always("askers", clients);
+    BERTH_FIELDS(field.optional, allowed_names, peer_subnets, quit);
   }
 };
 
@@ -101,9 +84,7 @@ struct ResolverGreeting {
 
   void fields(auto& field) {
     field.required("version", version);
-    field.always("address", address);
-    field.always("port", port);
-    field.always("network_namespace", network_namespace);
+    BERTH_FIELDS(field.always, address, port, network_namespace);
     field.optional("error", error);
   }
 };
@@ -113,7 +94,7 @@ struct Verdict {
   Kind kind = Kind::refused;
   std::vector<Address> addresses;
   std::vector<Endpoint> upstreams;
-  bool grant = false;          ///< The asker may reach the answer's addresses only once they are granted.
+  bool grant = false;          ///< The client may reach the answer's addresses only once they are granted.
   std::string container_name;  ///< The answer to a reverse lookup.
   std::string short_name;      ///< What the client was asked for, if it added the search suffix.
 };
@@ -133,7 +114,7 @@ class Names {
     std::optional<Address> container;
   };
   struct Lookup {
-    const Askers* asker = nullptr;
+    const ClientGroup* client = nullptr;
     Address source;
     std::string_view project;  ///< The only one to look in, if any.
   };
@@ -142,16 +123,16 @@ class Names {
   [[nodiscard]] std::optional<Verdict> find_on(std::span<const std::string> networks, const Lookup& lookup,
                                                std::string_view name) const;
   [[nodiscard]] std::optional<Verdict> find(const Lookup& lookup, const std::string& name) const;
-  [[nodiscard]] Verdict decide_qualified(const Askers* asker, Address source, std::string_view name) const;
-  [[nodiscard]] Verdict decide_reverse(const Askers* asker, Address address) const;
+  [[nodiscard]] Verdict decide_qualified(const ClientGroup* client, Address source, std::string_view name) const;
+  [[nodiscard]] Verdict decide_reverse(const ClientGroup* client, Address address) const;
 
   NameTable table_;
   std::vector<Subnet> subnets_;
-  std::map<Address, size_t> askers_;
+  std::map<Address, size_t> clients_;
   std::vector<std::vector<Address>> answers_;  ///< For each entry, its addresses or its fallback.
   std::multimap<std::string, Target, std::less<>> targets_;
   std::multimap<Address, std::pair<size_t, size_t>> containers_;  ///< An entry, and a place among its containers.
   StringMap network_suffixes_;                                    ///< By a network's key, a dot and its name.
 };
 
-}  // namespace berth
+}  // namespace berth::dns

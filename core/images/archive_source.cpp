@@ -1,15 +1,15 @@
 #include "core/images/archive_source.hpp"
 
+#include "core/base/digest.hpp"
 #include "core/images/decompress.hpp"
 #include "core/images/tar_reader.hpp"
-#include "core/model/identity.hpp"
+#include "core/model/syntax/short_syntax.hpp"
 #include "core/store/disk.hpp"
-#include "core/trust/digest.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::images {
 namespace {
 
 /// Image archives keep everything this near the top, so a root tar's many files need no indexing.
@@ -32,7 +32,7 @@ Result<Json> pick(const Json& entries, const ImageName& name, const std::functio
       seen.push_back(printable(label));
     }
   }
-  return invalid("it holds ", entries.size(), " images; import it under one of their names: ", join(seen));
+  return invalid("the archive holds ", entries.size(), " images; import it under one of their names: ", join(seen));
 }
 
 class ArchiveSource : public ImageSource {
@@ -44,7 +44,7 @@ class ArchiveSource : public ImageSource {
     if (members_.contains("oci-layout") || (members_.contains("index.json") && has_blobs_)) return load_oci(name);
     const auto saved = document("manifest.json");
     if (saved && saved->at(0).find("Layers") != nullptr) return load_saved(*saved, name);
-    if (has_blobs_) return invalid("it has blobs but no index.json; export it again");
+    if (has_blobs_) return invalid("the archive has blobs but no index.json; export it again");
     return load_root();
   }
 
@@ -52,13 +52,11 @@ class ArchiveSource : public ImageSource {
   [[nodiscard]] bool can_be_fetched_again() const override { return false; }
 
   Result<std::unique_ptr<Reader>> open_blob(const Descriptor& blob) override {
-    if (const auto made = made_up_.find(blob.digest); made != made_up_.end()) {
+    if (const auto made = made_up_.find(blob.digest); made != made_up_.end())
       return std::make_unique<StringReader>(made->second);
-    }
     const auto known = by_digest_.find(blob.digest);
-    const Extent extent =
-        known != by_digest_.end() ? known->second : BERTH_TRY(find(cat("blobs/sha256/", blob.digest.substr(7))));
-    return std::make_unique<FileReader>(reader(extent));
+    if (known != by_digest_.end()) return std::make_unique<FileReader>(reader(known->second));
+    return std::make_unique<FileReader>(reader(BERTH_TRY(find(cat("blobs/sha256/", blob.digest.substr(7))))));
   }
 
  private:
@@ -76,15 +74,17 @@ class ArchiveSource : public ImageSource {
     TarReader tar(file_.get());
     for (bool first = true;; first = false) {
       const auto entry = BERTH_TRY(tar.next());
-      if (!entry) return first ? invalid("it is empty") : Result<>();
-      if (tar.offset() + entry->size > size_ && entry->path.starts_with("blobs/")) return invalid("it is cut short");
-      if (std::count(entry->path.begin(), entry->path.end(), '/') > max_indexed_slashes) continue;
+      if (!entry) return first ? invalid("the archive is empty") : Result<>();
+      if (tar.offset() + entry->size > size_ && entry->path.starts_with("blobs/"))
+        return invalid("the archive is cut short");
+      if (std::ranges::count(entry->path, '/') > max_indexed_slashes) continue;
       if (entry->path.size() + entry->symlink.size() + entry->hardlink.value_or("").size() > max_indexed_path) continue;
       has_blobs_ = has_blobs_ || entry->path.starts_with("blobs/sha256/");
       if (members_.size() >= max_indexed_entries) {
         // Only a root tar needs no index.
         if (has_blobs_ || entry->path == "manifest.json" || members_.contains("manifest.json"))
-          return invalid("it has over ", max_indexed_entries, " files, which is the limit for an archive of images");
+          return invalid("the archive has over ", max_indexed_entries,
+                         " files, which is the limit for an archive of images");
         continue;
       }
       Extent& extent = members_[entry->path] = {tar.offset(), entry->size, entry->hardlink};
@@ -181,10 +181,11 @@ class ArchiveSource : public ImageSource {
 
 Result<std::unique_ptr<ImageSource>> open_archive(Reader& upload, const std::string& scratch_folder,
                                                   const ImageName& name) {
-  Fd file = BERTH_TRY(spool(scratch_folder, [&upload](const PieceSink& take) { return read_unpacked(upload, take); }));
+  Fd file =
+      BERTH_TRY(store::spool(scratch_folder, [&upload](const PieceSink& take) { return read_unpacked(upload, take); }));
   auto source = std::make_unique<ArchiveSource>(std::move(file));
   BERTH_TRY(source->load(name));
   return source;
 }
 
-}  // namespace berth
+}  // namespace berth::images

@@ -1,13 +1,13 @@
 #pragma once
 
 #include "core/images/manifest.hpp"
-#include "core/model/image_name.hpp"
+#include "core/model/syntax/image_name.hpp"
 
-namespace berth {
+namespace berth::images {
 
 /// An image from an OCI archive, a `docker save` file or a plain root tar, compressed or not. `upload` is copied to a
 /// nameless file in `scratch_folder`. Of several images in one archive, the one called `name` is taken.
 Result<std::unique_ptr<ImageSource>> open_archive(Reader& upload, const std::string& scratch_folder,
                                                   const ImageName& name);
 
-}  // namespace berth
+}  // namespace berth::images

@@ -3,9 +3,9 @@
 #include <set>
 
 #include "core/images/manifest.hpp"
-#include "core/model/node_config.hpp"
+#include "core/model/settings/node_config.hpp"
 
-namespace berth {
+namespace berth::images {
 
 struct LayerProgress {
   size_t layer = 0;
@@ -14,13 +14,7 @@ struct LayerProgress {
   int64_t total = 0;
   bool done = false;
 
-  void fields(auto& field) {
-    field.required("layer", layer);
-    field.required("digest", digest);
-    field.required("bytes", bytes);
-    field.required("total", total);
-    field.required("done", done);
-  }
+  void fields(auto& field) { BERTH_FIELDS(field.required, layer, digest, bytes, total, done); }
 };
 
 /// Called from several threads, one at a time. An error stops the work.
@@ -60,4 +54,4 @@ class Content {
   int64_t max_layer_bytes_ = usual_max_layer_bytes;
 };
 
-}  // namespace berth
+}  // namespace berth::images

@@ -3,44 +3,26 @@
 #include <isa-l/igzip_lib.h>
 #include <zstd.h>
 
+#include <array>
 #include <vector>
 
-namespace berth {
+namespace berth::images {
 namespace {
-
-/// The source's bytes, a buffer at a time.
-class Input {
- public:
-  explicit Input(Reader& source) : source_(&source), buffer_(size_t{128} << 10) {}
-
-  Result<> start() {
-    left_ = std::span(buffer_).first(BERTH_TRY(source_->fill(std::span(buffer_).first(4))));
-    return {};
-  }
-  /// Empty at the end.
-  Result<std::span<char>> peek() {
-    if (left_.empty()) left_ = std::span(buffer_).first(BERTH_TRY(source_->read(buffer_)));
-    return left_;
-  }
-  void consume(size_t count) { left_ = left_.subspan(count); }
-
- private:
-  Reader* source_;
-  std::vector<char> buffer_;
-  std::span<char> left_;
-};
 
 /// Feeds a decoder until it has produced something.
 class Decoder : public Reader {
  public:
-  explicit Decoder(Input input) : input_(std::move(input)) {}
+  /// `start` is what has already been read from `source`.
+  Decoder(Reader& source, std::string_view start)
+      : source_(source), left_(buffer_.data(), start.copy(buffer_.data(), start.size())) {}
 
   Result<size_t> read(std::span<char> buffer) final {
     for (;;) {
-      const std::span<char> in = BERTH_TRY(input_.peek());
+      if (left_.empty()) left_ = std::span(buffer_).first(BERTH_TRY(source_.read(buffer_)));
+      const std::span<char> in = left_;
       if (in.empty() && at_boundary_) return size_t{0};
       const Step step = BERTH_TRY(decode(in, buffer, at_boundary_));
-      input_.consume(step.consumed);
+      left_ = in.subspan(step.consumed);
       at_boundary_ = step.at_boundary;
       if (step.produced > 0) return step.produced;
       if (in.empty() && !at_boundary_) return invalid("the compressed data is cut short");
@@ -56,7 +38,9 @@ class Decoder : public Reader {
   virtual Result<Step> decode(std::span<char> in, std::span<char> out, bool at_boundary) = 0;
 
  private:
-  Input input_;
+  Reader& source_;
+  std::vector<char> buffer_ = std::vector<char>(size_t{128} << 10);
+  std::span<char> left_;
   bool at_boundary_ = true;
 };
 
@@ -118,14 +102,13 @@ Compression sniff_compression(std::string_view start) {
 }
 
 Result<std::unique_ptr<Reader>> decompress(Reader& source) {
-  Input input(source);
-  BERTH_TRY(input.start());
-  const std::span<char> start = BERTH_TRY(input.peek());
-  switch (sniff_compression({start.data(), start.size()})) {
-    case Compression::gzip: return std::make_unique<Gzip>(std::move(input));
-    case Compression::zstd: return std::make_unique<Zstd>(std::move(input));
-    default: return std::make_unique<Plain>(std::move(input));
+  std::array<char, 4> magic{};
+  const std::string_view start(magic.data(), BERTH_TRY(source.fill(magic)));
+  switch (sniff_compression(start)) {
+    case Compression::gzip: return std::make_unique<Gzip>(source, start);
+    case Compression::zstd: return std::make_unique<Zstd>(source, start);
+    default: return std::make_unique<Plain>(source, start);
   }
 }
 
-}  // namespace berth
+}  // namespace berth::images

@@ -4,7 +4,7 @@
 
 #include "support/reader.hpp"
 
-namespace berth {
+namespace berth::images {
 
 enum class Compression { none, gzip, zstd };
 
@@ -14,4 +14,4 @@ Compression sniff_compression(std::string_view start);
 /// Reads `source` decoded, through every gzip member or zstd frame.
 Result<std::unique_ptr<Reader>> decompress(Reader& source);
 
-}  // namespace berth
+}  // namespace berth::images

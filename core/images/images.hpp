@@ -1,17 +1,16 @@
+// core/images: gets images from registries and archives, and keeps them for as long as they are named or leased.
 #pragma once
 
-#include <berth/services.hpp>
-#include <mutex>
-
 #include "core/images/content.hpp"
-#include "core/model/image_name.hpp"
+#include "core/images/leases.hpp"
+#include "core/model/syntax/image_name.hpp"
 #include "core/store/store.hpp"
 
-namespace berth {
+namespace berth::images {
 
 /// A name for an image, as it is stored and shown.
 struct ImageRecord {
-  static constexpr std::string_view kind = "image";
+  static constexpr std::string_view kind = record_kinds::image;
 
   std::string name;
   std::string digest;       ///< Of the manifest for this platform.
@@ -21,34 +20,30 @@ struct ImageRecord {
   bool pulled = false;  ///< From a registry or a controller, so it can be had again.
 
   void fields(auto& field) {
-    field.required("name", name);
-    field.required("digest", digest);
-    field.required("root_digest", root_digest);
-    field.required("bytes", bytes);
-    field.required("added_ms", added_ms);
+    BERTH_FIELDS(field.required, name, digest, root_digest, bytes, added_ms);
     field.always("pulled", pulled);
   }
 };
 
-/// The content stays on disk for as long as this is held, a name points at it, or a stored instance or service uses it.
+inline constexpr Cause image_missing{"image_missing"};
+
+/// It is also a lease on the image.
 using ImageHandle = std::shared_ptr<const Image>;
 
 struct Pruned {
   Strings names;
   size_t entries = 0;  ///< Blobs and layers.
 
-  void fields(auto& field) {
-    field.always("names", names);
-    field.always("entries", entries);
-  }
+  void fields(auto& field) { BERTH_FIELDS(field.always, names, entries); }
 };
 
 /// A daemon's images. Any thread.
 class Images {
  public:
-  static Result<std::unique_ptr<Images>> open(const std::string& folder, Store& store, Keep keep = Keep::unpacked,
+  static Result<std::unique_ptr<Images>> open(const std::string& folder, store::Store& store,
+                                              Keep keep = Keep::unpacked,
                                               int64_t max_layer_bytes = usual_max_layer_bytes);
-  Images(Content content, Store& store) : content_(std::move(content)), store_(store) {}
+  Images(Content content, store::Store& store) : content_(std::move(content)), store_(store) {}
 
   [[nodiscard]] const Content& content() const { return content_; }
   [[nodiscard]] std::string scratch() const { return content_.scratch(); }
@@ -62,17 +57,16 @@ class Images {
   /// By digest, whatever has become of the name.
   Result<std::pair<ImageRecord, ImageHandle>> find(const ImageId& pinned);
 
-  /// Refuses to take the last name from an image that an instance uses.
+  /// Refuses to take the last name from an image that is leased.
   Result<Pruned> remove(const std::string& name);
-  /// Deletes content that has no name and no user. With `unused_too`, first drops the names of images with no user.
+  /// Deletes content that has no name and no lease. With `unused_too`, first drops the names of images with no lease.
   Result<Pruned> prune(bool unused_too);
   /// Prunes. It first drops the name of the pulled image that was used longest ago, if that was before `before_ms`.
   Result<Pruned> collect(int64_t before_ms);
-  /// It has been in use until now.
-  void note_use(const std::string& digest);
+  ImageLease lease(const std::string& digest) { return leases_.take(digest); }
 
-  /// The digests of all that has a name or a user.
-  Result<std::set<std::string>> wanted();
+  /// The digests of all that has a name or a lease.
+  std::set<std::string> wanted();
 
   Result<LayersReply> layers(const std::string& digest);
   Result<BlobsReply> blobs(const std::string& digest);
@@ -81,19 +75,20 @@ class Images {
 
  private:
   Result<ImageHandle> handle_of(const std::string& digest);
-  Result<ImageHandle> load(const std::string& digest);
+  // These need the mutex.
+  Result<ImageHandle> leased(const std::string& digest);
+  Result<std::shared_ptr<const Image>> load(const std::string& digest);
   Result<ImageRecord> lookup(const std::string& text) const;
-  Result<std::set<std::string>> digests_in_use();
+
   Result<Pruned> forget(const std::function<Result<Strings>(const std::set<std::string>& in_use)>& choose);
 
   const Content content_;
-  Store& store_;
+  store::Store& store_;
   std::function<Result<>(const ImageId&)> before_naming_;
   std::mutex mutex_;
   std::map<std::string, ImageRecord> names_;
-  std::map<std::string, ImageHandle> loaded_;
-  std::mutex use_mutex_;                    ///< For `used_ms_` alone, since the other is held across commits.
-  std::map<std::string, int64_t> used_ms_;  ///< By digest. The daemon's start counts as a use of each.
+  std::map<std::string, std::shared_ptr<const Image>> loaded_;
+  Leases leases_;
 };
 
-}  // namespace berth
+}  // namespace berth::images

@@ -9,7 +9,7 @@
 #include "support/attributes.hpp"
 #include "support/reader.hpp"
 
-namespace berth {
+namespace berth::images {
 
 /// Paths are relative to the layer's root, with no link on the way.
 struct LayerNotes {
@@ -35,4 +35,4 @@ Result<> finish_layer(int root, const LayerNotes& notes, const Strings& lowers);
 /// Leaves out the layers under one whose root is opaque, which overlayfs itself would still show.
 Strings visible_layers(Strings layers);
 
-}  // namespace berth
+}  // namespace berth::images

@@ -1,12 +1,12 @@
 #include <sys/xattr.h>
 
 #include "core/images/layer.hpp"
+#include "internal/tree_copy.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"
-#include "support/tree_copy.hpp"
 
-namespace berth {
+namespace berth::images {
 namespace {
 
 bool is_opaque(const std::string& folder) { return ::lgetxattr(folder.c_str(), opaque_xattr, nullptr, 0) > 0; }
@@ -63,9 +63,8 @@ class Finisher {
   Result<> copy_from_lower(const std::string& path, const std::string& target) const {
     const auto source = find_in_stack(lowers_, target);
     const Fd to = BERTH_TRY(open_folder(parent_of(path)));
-    if (!source || open_file(*source, O_PATH | O_DIRECTORY | O_NOFOLLOW)) {
-      return invalid("it is a hard link to ", quote(target), ", which is no file in the image");
-    }
+    if (!source || open_file(*source, O_PATH | O_DIRECTORY | O_NOFOLLOW))
+      return invalid("the entry is a hard link to ", quote(target), ", which is no file in the image");
     const Fd from = BERTH_TRY(open_file(parent_of(*source), O_PATH | O_DIRECTORY));
     BERTH_TRY(remove_tree(to.get(), base_name(path)));
     return copy_entry(from.get(), base_name(*source), to.get(), base_name(path));
@@ -119,4 +118,4 @@ Strings visible_layers(Strings layers) {
   return layers;
 }
 
-}  // namespace berth
+}  // namespace berth::images

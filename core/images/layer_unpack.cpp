@@ -1,11 +1,11 @@
 #include "core/images/layer.hpp"
 #include "core/images/tar_reader.hpp"
-#include "core/model/units.hpp"
+#include "core/model/syntax/units.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::images {
 namespace {
 
 constexpr std::string_view whiteout_prefix = ".wh.";
@@ -43,8 +43,9 @@ class Unpacker {
 
   // A sparse file counts whole, since a copy of it may not be sparse.
   Result<> check_limits(const TarEntry& entry, size_t count) {
-    if (count > max_layer_entries) return invalid("it has more than ", max_layer_entries, " entries");
-    if (note_bytes_ > max_note_bytes) return invalid("it has too many folders, whiteouts and links to lower layers");
+    if (count > max_layer_entries) return invalid("the layer has more than ", max_layer_entries, " entries");
+    if (note_bytes_ > max_note_bytes)
+      return invalid("the layer has too many folders, whiteouts and links to lower layers");
     if (__builtin_add_overflow(bytes_, std::max<int64_t>(entry.size, 0), &bytes_)) bytes_ = INT64_MAX;
     return check_layer_size(bytes_, *max_bytes_);
   }
@@ -171,4 +172,4 @@ Result<LayerNotes> unpack_layer(Reader& tar, int root, int64_t max_bytes) {
 
 Result<LayerNotes> unpack_plain_tar(Reader& tar, int root) { return Unpacker(tar, root, std::nullopt).run(); }
 
-}  // namespace berth
+}  // namespace berth::images

@@ -1,13 +1,11 @@
 #include "core/images/manifest.hpp"
 
-#include <sys/utsname.h>
-
-#include "core/model/image_name.hpp"
-#include "core/trust/digest.hpp"
-#include "support/image_config.hpp"
+#include "core/base/digest.hpp"
+#include "core/model/syntax/image_name.hpp"
+#include "internal/image_config.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::images {
 namespace {
 
 /// overlayfs stacks no more.
@@ -36,9 +34,9 @@ class Search {
   Search(ImageSource& source, std::string platform) : source_(source), platform_(std::move(platform)) {}
 
   Result<std::optional<ResolvedImage>> visit(const std::string& text) {
-    if (++visited_ > max_documents) return invalid("its indexes are nested too deeply");
+    if (++visited_ > max_documents) return invalid("the image's indexes are nested too deeply");
     const Json document = BERTH_TRY(Json::parse(text).within("the manifest"));
-    if (document["schemaVersion"].integer() == 1) return invalid("it has Docker's retired schema 1; rebuild it");
+    if (document["schemaVersion"].integer() == 1) return invalid("the image has Docker's retired schema 1; rebuild it");
     if (document.find("manifests") == nullptr) return visit_manifest(text);
     // Variants such as amd64/v3 need a newer processor, so plain entries are tried first.
     for (const bool with_variant : {false, true}) {
@@ -53,11 +51,6 @@ class Search {
   }
 
   [[nodiscard]] const Strings& others() const { return others_; }
-
-  [[nodiscard]] Error nothing_fits() const {
-    if (others_.empty()) return invalid("it holds no container image");
-    return invalid("it is for ", printable(join(others_)), ", and this node is ", platform_);
-  }
 
  private:
   bool fits(const std::string& platform) {
@@ -105,10 +98,9 @@ Result<Image> parse_image(std::string_view manifest_text, std::string_view confi
   const Json manifest = BERTH_TRY(Json::parse(manifest_text));
   const Json config = BERTH_TRY(Json::parse(config_text));
   const Json& diff_ids = config["rootfs"]["diff_ids"];
-  if (diff_ids.size() != manifest["layers"].size()) {
+  if (diff_ids.size() != manifest["layers"].size())
     return invalid("the manifest has ", manifest["layers"].size(), " layers and the config ", diff_ids.size());
-  }
-  if (diff_ids.size() > max_layers) return invalid("it has more than ", max_layers, " layers");
+  if (diff_ids.size() > max_layers) return invalid("the image has more than ", max_layers, " layers");
 
   Image image;
   image.manifest = {manifest["mediaType"].string(), digest_of(manifest_text), std::ssize(manifest_text)};
@@ -132,16 +124,10 @@ Result<ResolvedImage> resolve_image(ImageSource& source, const std::string& plat
   auto found = BERTH_TRY(search.visit(root));
   if (!found && or_any && !search.others().empty())
     found = BERTH_TRY(Search(source, search.others().front()).visit(root));
-  if (!found) return search.nothing_fits();
+  if (!found && search.others().empty()) return invalid("the source holds no container image");
+  if (!found) return invalid("the image is for ", printable(join(search.others())), ", and this node is ", platform);
   found->root_digest = digest_of(root);
   return *std::move(found);
 }
 
-std::string node_platform() {
-  utsname system{};
-  ::uname(&system);
-  const std::string_view machine = system.machine;
-  return cat("linux/", machine == "x86_64" ? "amd64" : machine == "aarch64" ? "arm64" : machine);
-}
-
-}  // namespace berth
+}  // namespace berth::images

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <berth/operations.hpp>
-#include <memory>
 
+#include "internal/fields.hpp"
 #include "support/json.hpp"
 #include "support/reader.hpp"
 
-namespace berth {
+namespace berth::images {
 
 namespace media {
 inline constexpr std::string_view oci_index = "application/vnd.oci.image.index.v1+json";
@@ -28,8 +28,7 @@ struct Descriptor {
 
   void fields(auto& field) {
     field.always("mediaType", media_type);
-    field.required("digest", digest);
-    field.required("size", size);
+    BERTH_FIELDS(field.required, digest, size);
   }
 };
 
@@ -75,7 +74,4 @@ Result<ResolvedImage> resolve_image(ImageSource& source, const std::string& plat
 Result<Descriptor> config_of(std::string_view manifest_text);
 Result<Image> parse_image(std::string_view manifest_text, std::string_view config_text);
 
-/// This machine's, such as "linux/amd64".
-std::string node_platform();
-
-}  // namespace berth
+}  // namespace berth::images

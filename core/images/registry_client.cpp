@@ -1,16 +1,15 @@
 #include "core/images/registry_client.hpp"
 
-#include "support/base64.hpp"
-#include "support/dial.hpp"
+#include "core/model/syntax/image_name.hpp"
+#include "internal/base64.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::images {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto patience = 30s;
 constexpr int max_redirects = 10;
 constexpr int max_attempts = 5;
 constexpr size_t max_reply_bytes = size_t{1} << 20;
@@ -40,11 +39,8 @@ Challenge parse_challenge(std::string_view header) {
   bool quoted = false;
   bool escaped = false;
   for (const char character : cat(parameters.value_or(""), ',')) {
-    const bool special = contains(std::string_view(quoted             ? "\"\\"
-                                                   : filling == &name ? "\"\\, ="
-                                                                      : "\"\\, "),
-                                  character);
-    if (std::exchange(escaped, false) || !special) {
+    const std::string_view special = quoted ? "\"\\" : filling == &name ? "\"\\, =" : "\"\\, ";
+    if (std::exchange(escaped, false) || !contains(special, character)) {
       *filling += character;
     } else if (character == '\\' || character == '"') {
       escaped = character == '\\';
@@ -59,27 +55,13 @@ Challenge parse_challenge(std::string_view header) {
   return challenge;
 }
 
-Result<RegistryResponse> RegistryClient::exchange(const Url& url, Headers headers, const std::string& form) const {
-  RegistryResponse response;
-  response.connection = BERTH_TRY(dial(url, {endpoint_.ca_file}, Deadline::in(patience, deadline_.cancel_fd)));
-  response.connection->set_deadline(deadline_);
-  response.connection->set_patience(patience);
-  headers.insert({{"Host", url.authority}, {"User-Agent", "berth/" BERTH_VERSION}, {"Connection", "close"}});
-  if (!form.empty()) {
-    headers.insert({{"Content-Type", "application/x-www-form-urlencoded"}, {"Content-Length", cat(form.size())}});
-  }
-  BERTH_TRY(response.connection->write(request_head(form.empty() ? "GET" : "POST", url.target, headers) + form));
-  response.message = BERTH_TRY(HttpMessage::receive_response(*response.connection).within(url.authority));
-  return response;
-}
-
-Result<RegistryResponse> RegistryClient::follow(Url url, Headers headers) const {
+Result<RegistryResponse> RegistryClient::follow(Url url, Headers headers) {
   for (int redirects = 0; redirects <= max_redirects; ++redirects) {
-    RegistryResponse response = BERTH_TRY(exchange(url, headers));
-    const std::string_view location = response.message->header("location");
-    if (response.message->status / 100 != 3 || location.empty()) {
+    RegistryResponse response = BERTH_TRY(transport_.send(url, headers));
+    const std::string_view location = response->header("location");
+    if (response->status / 100 != 3 || location.empty()) {
       // Only the registry may ask for credentials, and name the server that gets them.
-      if (url.authority != authority()) response.message->headers.erase("www-authenticate");
+      if (url.authority != authority()) response->headers.erase("www-authenticate");
       return response;
     }
     const Url next = BERTH_TRY(url.follow(location));
@@ -98,14 +80,9 @@ Result<RegistryResponse> RegistryClient::attempt(const std::string& path, Header
     if (!authorization_.empty()) headers["Authorization"] = authorization_;
   }
   auto response = follow(url, headers);
-  if (response || !url.secure) return response;
-  if (response.error().message.find("not trusted") != std::string::npos) {
-    return invalid(response.error().message, "; name its authority as ca under images.registries");
-  }
-  if (response.error().status != Status::unsupported) return response;
-  if (!endpoint_.allow_plain_http) {
+  if (response || !url.secure || !response.error().is(not_tls)) return response;
+  if (!endpoint_.allow_plain_http)
     return invalid(response.error().message, "; to use plain HTTP, set insecure for it under images.registries");
-  }
   url.secure = false;
   {
     const std::lock_guard lock(mutex_);
@@ -118,7 +95,7 @@ Result<RegistryResponse> RegistryClient::get(const std::string& path, const Head
   bool just_signed_in = false;
   for (int attempts = 1;; ++attempts) {
     RegistryResponse response = BERTH_TRY(attempt(path, headers));
-    HttpMessage& message = *response.message;
+    HttpMessage& message = *response;
     if (message.status == 200 || message.status == 206) return response;
     if (attempts == max_attempts) return refusal(message);
     // A token may expire at any point in a pull.
@@ -128,9 +105,9 @@ Result<RegistryResponse> RegistryClient::get(const std::string& path, const Head
       const std::lock_guard lock(mutex_);
       authorization_ = std::move(authorization);
     } else if (is_busy(message.status)) {
-      const auto asked = parse_integer<uint16_t>(message.header("retry-after"));
-      if (asked && std::chrono::seconds(*asked) > patience) return refusal(message);
-      BERTH_TRY(deadline_.pause(asked ? std::chrono::milliseconds(*asked * 1000) : 100ms * (1 << attempts)));
+      const auto seconds = parse_integer<uint16_t>(message.header("retry-after"));
+      if (seconds && std::chrono::seconds(*seconds) > registry_timeout) return refusal(message);
+      BERTH_TRY(deadline_.pause(seconds ? std::chrono::milliseconds(*seconds * 1000) : 100ms * (1 << attempts)));
     } else {
       return refusal(message);
     }
@@ -138,31 +115,31 @@ Result<RegistryResponse> RegistryClient::get(const std::string& path, const Head
   }
 }
 
-Result<std::string> RegistryClient::authorise(const Challenge& challenge) const {
+Result<std::string> RegistryClient::authorise(const Challenge& challenge) {
   if (challenge.scheme == "bearer") return cat("Bearer ", BERTH_TRY(fetch_token(challenge)));
   return challenge.scheme == "basic" && endpoint_.credentials ? basic(*endpoint_.credentials) : "";
 }
 
-Result<std::string> RegistryClient::fetch_token(const Challenge& challenge) const {
-  StringMap asked = challenge.parameters;
-  asked.emplace("scope", cat("repository:", repository_, ":pull"));
-  Url url = BERTH_TRY(Url::parse(asked["realm"]).within(authority(), " names no token server"));
+Result<std::string> RegistryClient::fetch_token(const Challenge& challenge) {
+  StringMap parameters = challenge.parameters;
+  parameters.emplace("scope", cat("repository:", repository_, ":pull"));
+  Url url = BERTH_TRY(Url::parse(parameters["realm"]).within(authority(), " names no token server"));
   const auto& credentials = endpoint_.credentials;
-  if (credentials && !url.secure && endpoint_.url.secure && !endpoint_.allow_plain_http) {
+  if (credentials && !url.secure && endpoint_.url.secure && !endpoint_.allow_plain_http)
     return invalid(authority(), " asks for the password to be sent to ", url.origin(), ", without TLS");
-  }
-  std::string query = cat("service=", percent_encode(asked["service"]), "&scope=", percent_encode(asked["scope"]));
+  std::string query =
+      cat("service=", percent_encode(parameters["service"]), "&scope=", percent_encode(parameters["scope"]));
   RegistryResponse response;
   if (credentials && !credentials->identity_token.empty()) {
     query +=
         cat("&client_id=berth&grant_type=refresh_token&refresh_token=", percent_encode(credentials->identity_token));
-    response = BERTH_TRY(exchange(url, {}, query));
+    response = BERTH_TRY(transport_.send(url, {}, query));
   } else {
     url.target += cat(contains(url.target, '?') ? '&' : '?', query);
     response = BERTH_TRY(follow(url, credentials ? Headers{{"Authorization", basic(*credentials)}} : Headers{}));
   }
-  if (response.message->status != 200) return refusal(*response.message);
-  const Json reply = Json::parse(BERTH_TRY(response.message->rest(max_reply_bytes))).value_or({});
+  if (response->status != 200) return refusal(*response);
+  const Json reply = Json::parse(BERTH_TRY(response->rest(max_reply_bytes))).value_or({});
   for (const char* key : {"token", "access_token"}) {
     if (!reply[key].string().empty()) return reply[key].string();
   }
@@ -178,4 +155,4 @@ Error RegistryClient::refusal(HttpMessage& response) const {
                  "; check the name, and sign in with `docker login ", registry_key(authority()), '`');
 }
 
-}  // namespace berth
+}  // namespace berth::images

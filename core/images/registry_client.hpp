@@ -1,13 +1,10 @@
 #pragma once
 
-#include <berth/start.hpp>
-#include <mutex>
+#include <berth/operations.hpp>
 
-#include "core/model/image_name.hpp"
-#include "support/http.hpp"
-#include "support/url.hpp"
+#include "core/images/registry_transport.hpp"
 
-namespace berth {
+namespace berth::images {
 
 /// A registry, or a mirror of one.
 struct RegistryEndpoint {
@@ -17,10 +14,7 @@ struct RegistryEndpoint {
   std::optional<Credentials> credentials;
 };
 
-struct RegistryResponse {
-  std::unique_ptr<Connection> connection;
-  std::unique_ptr<HttpMessage> message;
-};
+using RegistryResponse = std::unique_ptr<HttpMessage>;
 
 /// A WWW-Authenticate header, with its scheme and parameter names in lower case.
 struct Challenge {
@@ -34,26 +28,29 @@ Challenge parse_challenge(std::string_view header);
 class RegistryClient {
  public:
   RegistryClient(RegistryEndpoint endpoint, std::string repository, const Deadline& deadline)
-      : endpoint_(std::move(endpoint)), repository_(std::move(repository)), deadline_(deadline) {}
+      : endpoint_(std::move(endpoint)),
+        repository_(std::move(repository)),
+        deadline_(deadline),
+        transport_(endpoint_.ca_file, deadline) {}
 
   /// `path` is under the repository, such as "blobs/DIGEST". Succeeds only with a status of 200 or 206.
   Result<RegistryResponse> get(const std::string& path, const Headers& headers);
   [[nodiscard]] const std::string& authority() const { return endpoint_.url.authority; }
 
  private:
-  Result<RegistryResponse> exchange(const Url& url, Headers headers, const std::string& form = {}) const;
-  Result<RegistryResponse> follow(Url url, Headers headers) const;
+  Result<RegistryResponse> follow(Url url, Headers headers);
   Result<RegistryResponse> attempt(const std::string& path, Headers headers);
-  Result<std::string> authorise(const Challenge& challenge) const;
-  Result<std::string> fetch_token(const Challenge& challenge) const;
+  Result<std::string> authorise(const Challenge& challenge);
+  Result<std::string> fetch_token(const Challenge& challenge);
   [[nodiscard]] Error refusal(HttpMessage& response) const;
 
   const RegistryEndpoint endpoint_;
   const std::string repository_;
   const Deadline deadline_;
+  RegistryTransport transport_;
   std::mutex mutex_;
   bool plain_http_ = false;
   std::string authorization_;
 };
 
-}  // namespace berth
+}  // namespace berth::images

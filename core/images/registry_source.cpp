@@ -2,11 +2,11 @@
 
 #include <deque>
 
+#include "core/base/digest.hpp"
 #include "core/images/registry_client.hpp"
-#include "core/trust/digest.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::images {
 namespace {
 
 constexpr int max_resumptions = 5;
@@ -19,8 +19,7 @@ class Download : public Reader {
 
   Result<size_t> read(std::span<char> buffer) override {
     for (;;) {
-      auto count =
-          response_.message->read(buffer.first(to_skip_ > 0 ? std::min(to_skip_, buffer.size()) : buffer.size()));
+      auto count = response_->read(buffer.first(to_skip_ > 0 ? std::min(to_skip_, buffer.size()) : buffer.size()));
       if (count && *count > 0 && to_skip_ > 0) {
         to_skip_ -= *count;
       } else if (count) {
@@ -29,19 +28,14 @@ class Download : public Reader {
       } else if (count.error().status == Status::cancelled || ++resumptions_ > max_resumptions) {
         return count.error().within("the download from ", client_.authority(), " broke off");
       } else {
-        BERTH_TRY(resume());
+        headers_["Range"] = cat("bytes=", position_, '-');
+        response_ = BERTH_TRY(client_.get(path_, headers_));
+        to_skip_ = response_->status == 206 ? 0 : position_;  // A registry may ignore the range.
       }
     }
   }
 
  private:
-  Result<> resume() {
-    headers_["Range"] = cat("bytes=", position_, '-');
-    response_ = BERTH_TRY(client_.get(path_, headers_));
-    to_skip_ = response_.message->status == 206 ? 0 : position_;  // A registry may ignore the range.
-    return {};
-  }
-
   RegistryClient& client_;
   std::string path_;
   Headers headers_;
@@ -89,9 +83,8 @@ class RegistrySource : public ImageSource {
         return std::make_unique<Download>(clients_[index], path, headers, response.take());
       }
       failures.push_back(response.error().message);
-      if (index + 1 == clients_.size() || response.error().status == Status::cancelled) {
+      if (index + 1 == clients_.size() || response.error().status == Status::cancelled)
         return fail(response.error().status, join(failures, "; then "));
-      }
     }
   }
 
@@ -122,4 +115,4 @@ Result<std::unique_ptr<ImageSource>> open_registry(const ImageName& name, const 
   return std::make_unique<RegistrySource>(name, endpoints, deadline);
 }
 
-}  // namespace berth
+}  // namespace berth::images

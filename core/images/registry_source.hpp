@@ -1,13 +1,13 @@
 #pragma once
 
 #include "core/images/manifest.hpp"
-#include "core/model/image_name.hpp"
-#include "core/model/node_config.hpp"
+#include "core/model/settings/node_config.hpp"
+#include "core/model/syntax/image_name.hpp"
 
-namespace berth {
+namespace berth::images {
 
 /// An image over the distribution API, from the first of its registry's mirrors that has it, or else the registry.
 Result<std::unique_ptr<ImageSource>> open_registry(const ImageName& name, const RegistryConfigs& registries,
                                                    const CredentialMap& credentials, const Deadline& deadline);
 
-}  // namespace berth
+}  // namespace berth::images

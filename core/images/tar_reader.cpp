@@ -7,7 +7,7 @@
 #include "support/rooted.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::images {
 namespace {
 
 constexpr size_t buffer_bytes = size_t{256} << 10;
@@ -37,39 +37,33 @@ Result<TarEntry> describe(archive_entry* raw) {
   ::archive_entry_xattr_reset(raw);
   const char* name = nullptr;
   const void* value = nullptr;
-  for (size_t size = 0; ::archive_entry_xattr_next(raw, &name, &value, &size) == ARCHIVE_OK;) {
+  for (size_t size = 0; ::archive_entry_xattr_next(raw, &name, &value, &size) == ARCHIVE_OK;)
     entry.attributes.xattrs[name] = std::string(static_cast<const char*>(value), size);
-  }
   return entry;
 }
 
 }  // namespace
 
 /// Lets libarchive pull from a Reader, and remembers the Reader's own error.
-class ArchiveFeed {
- public:
-  explicit ArchiveFeed(Reader& source) : source_(source), buffer_(buffer_bytes) {}
+struct ArchiveFeed {
+  Reader& source;
+  std::vector<char> buffer = std::vector<char>(buffer_bytes);
+  std::optional<Error> error;
 
   int open(archive* reader) { return ::archive_read_open(reader, this, nullptr, pull, nullptr); }
-  [[nodiscard]] const std::optional<Error>& error() const { return error_; }
 
- private:
   static la_ssize_t pull(archive* /*reader*/, void* context, const void** data) {
     auto& feed = *static_cast<ArchiveFeed*>(context);
-    *data = feed.buffer_.data();
-    const auto count = feed.source_.read(feed.buffer_);
+    *data = feed.buffer.data();
+    const auto count = feed.source.read(feed.buffer);
     if (count) return static_cast<la_ssize_t>(*count);
-    feed.error_ = count.error();
+    feed.error = count.error();
     return ARCHIVE_FATAL;
   }
-
-  Reader& source_;
-  std::vector<char> buffer_;
-  std::optional<Error> error_;
 };
 
 TarReader::TarReader(Reader& source)
-    : feed_(std::make_unique<ArchiveFeed>(source)),
+    : feed_(std::make_unique<ArchiveFeed>(ArchiveFeed{source})),
       archive_(new_tar_reader()),
       opened_(feed_->open(archive_) == ARCHIVE_OK) {}
 
@@ -79,8 +73,8 @@ TarReader::TarReader(int seekable_file)
 TarReader::~TarReader() { ::archive_read_free(archive_); }
 
 Error TarReader::last_error() const {
-  if (feed_ && feed_->error()) return *feed_->error();
-  return invalid("it is not a sound tar: ", printable(text_of(::archive_error_string(archive_))));
+  if (feed_ && feed_->error) return *feed_->error;
+  return invalid("the archive is not a sound tar: ", printable(text_of(::archive_error_string(archive_))));
 }
 
 Result<std::optional<TarEntry>> TarReader::next() {
@@ -113,7 +107,7 @@ Result<> TarReader::extract(int file, int64_t size) {
 }
 
 Result<> read_unpacked(Reader& source, const PieceSink& take) {
-  ArchiveFeed feed(source);
+  ArchiveFeed feed{source};
   const std::unique_ptr<archive, decltype(&::archive_read_free)> reader(::archive_read_new(), ::archive_read_free);
   for (const auto support :
        {::archive_read_support_filter_gzip, ::archive_read_support_filter_zstd, ::archive_read_support_filter_xz,
@@ -130,9 +124,9 @@ Result<> read_unpacked(Reader& source, const PieceSink& take) {
     status = ::archive_read_data_block(reader.get(), &data, &count, &at);
     if (status == ARCHIVE_OK) BERTH_TRY(take({static_cast<const char*>(data), count}));
   }
-  if (feed.error()) return *feed.error();
+  if (feed.error) return *feed.error;
   if (status == ARCHIVE_EOF) return {};
-  return invalid("it cannot be decompressed: ", printable(text_of(::archive_error_string(reader.get()))));
+  return invalid("the archive cannot be decompressed: ", printable(text_of(::archive_error_string(reader.get()))));
 }
 
-}  // namespace berth
+}  // namespace berth::images

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <memory>
-
 #include "support/attributes.hpp"
 #include "support/reader.hpp"
 
 struct archive;
 
-namespace berth {
+namespace berth::images {
 
 struct TarEntry {
   std::string path;  ///< As clean_path() gives it.
@@ -17,7 +15,7 @@ struct TarEntry {
   std::optional<std::string> hardlink;
 };
 
-class ArchiveFeed;
+struct ArchiveFeed;
 
 /// Reads a tar through libarchive.
 class TarReader {
@@ -46,4 +44,4 @@ class TarReader {
 /// Passes `source` on, undoing whichever of gzip, zstd, xz and bzip2 it is packed with.
 Result<> read_unpacked(Reader& source, const PieceSink& take);
 
-}  // namespace berth
+}  // namespace berth::images

@@ -1,22 +1,27 @@
 #include "core/keeper/keepers.hpp"
 
-#include <csignal>
-
-#include "core/model/identity.hpp"
+#include "core/base/clock.hpp"
+#include "core/base/service_unit.hpp"
+#include "core/model/syntax/names.hpp"
+#include "internal/failpoint.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
 #include "support/process.hpp"
-#include "support/service_unit.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::keeper {
 namespace {
 
 using namespace std::chrono_literals;
 
 ExitRecord never_started(std::string why) {
   return {.started = false, .code = exit_launch_failed, .message = std::move(why), .time_ms = now_ms()};
+}
+
+Result<KeeperOrder> order_for(const SpawnRequest& request, const KeeperSettings& settings) {
+  if (request.argv.empty()) return invalid("argv is empty");
+  return KeeperOrder{.spawn = request, .open_files = settings.open_files};
 }
 
 Error no_instance(const std::string& id) { return fail(Status::not_found, "there is no instance ", printable(id)); }
@@ -42,9 +47,10 @@ Result<> Keepers::recover() {
 
 ExitRecord Keepers::exit_left_behind(const std::string& id) const {
   const auto text = read_file(cat(folder_of(id), '/', keeper_exit_file));
-  if (!text && text.error().system_code == ENOENT) return never_started("its start was interrupted");
+  if ((!text && text.error().system_code == ENOENT) || failpoint("guessed_exit"))
+    return never_started("the instance's start was interrupted");
   if (auto record = text ? parse_as<ExitRecord>(*text) : text.error()) return record.take();
-  return {.message = "its keeper ended without recording an exit", .time_ms = now_ms()};
+  return {.message = "the instance's keeper ended without recording an exit", .time_ms = now_ms()};
 }
 
 void Keepers::watch(const std::string& id, const SharedFd& connection) {
@@ -75,13 +81,8 @@ Result<ClaimReply> Keepers::claim(const std::string& id) {
   return reply;
 }
 
-Result<KeeperOrder> Keepers::order_for(const SpawnRequest& request) const {
-  if (request.argv.empty()) return invalid("argv is empty");
-  return KeeperOrder{.spawn = request, .open_files = settings_.open_files};
-}
-
 Result<SharedFd> Keepers::keep_instance(const SpawnRequest& request, const Deadline& deadline) {
-  KeeperOrder order = BERTH_TRY(order_for(request));
+  KeeperOrder order = BERTH_TRY(order_for(request, settings_));
   if (refuges()) order.refuges = *refuges();
   order.folder = folder_of(request.id);
   order.log_folder = cat(settings_.log_root, '/', request.id);
@@ -91,7 +92,7 @@ Result<SharedFd> Keepers::keep_instance(const SpawnRequest& request, const Deadl
 
 // Starting a keeper is a fifth of an exec's cost, and every health check is an exec.
 Result<SharedFd> Keepers::keep_exec(const SpawnRequest& request, const Deadline& deadline) {
-  const KeeperOrder order = BERTH_TRY(order_for(request));
+  const KeeperOrder order = BERTH_TRY(order_for(request, settings_));
   Lock lock(mutex_);
   const SharedFd last = std::exchange(last_exec_, {});
   lock.unlock();
@@ -120,9 +121,8 @@ Result<SpawnReply> Keepers::spawn(const SpawnRequest& request, const Deadline& d
   const auto found = entries_.find(request.id);
   if (found == entries_.end()) return invalid("instance ", printable(request.id), " has not been claimed");
   Entry& entry = found->second;  // It stays while it is spawning.
-  if (entry.spawning || entry.connection || entry.exit) {
+  if (entry.spawning || entry.connection || entry.exit)
     return fail(Status::conflict, "instance ", request.id, " has already been started or stopped");
-  }
   entry.spawning = true;
   lock.unlock();
 
@@ -142,11 +142,11 @@ Result<SpawnReply> Keepers::spawn(const SpawnRequest& request, const Deadline& d
 }
 
 Result<Keepers::Entry*> Keepers::await(Lock& lock, const std::string& id, const Deadline& deadline,
-                                       bool (*settled)(const Entry&)) {
+                                       bool (*is_ready)(const Entry&)) {
   for (;;) {
     const auto found = entries_.find(id);
     if (found == entries_.end()) return nullptr;
-    if (settled(found->second)) return &found->second;
+    if (is_ready(found->second)) return &found->second;
     if (deadline.passed()) return fail(Status::timed_out, "the keeper of instance ", id, " does not respond");
     entry_changed_.wait_until(lock, std::min(deadline.at, Deadline::in(1h).at));
   }
@@ -158,7 +158,7 @@ Result<> Keepers::stop(const StopRequest& request, const Deadline& deadline) {
   Entry* entry = BERTH_TRY(await(lock, request.id, deadline, [](const Entry& it) { return !it.spawning; }));
   if (entry == nullptr) return no_instance(request.id);
   if (!entry->connection) {
-    if (!entry->exit) entry->exit = never_started("it was stopped before it started");
+    if (!entry->exit) entry->exit = never_started("the instance was stopped before it started");
     return {};
   }
   const auto sent = send_as(entry->connection.get(), KeeperCommand{.signal = request.signal}, Deadline::in(0s));
@@ -192,10 +192,9 @@ Result<SpawnReply> Keepers::exec(const SpawnRequest& request, const Deadline& de
 
 Result<> Keepers::destroy(const std::string& id, const Deadline& deadline) {
   // A full disk is no reason to keep it.
-  if (auto spent = folders_.spend(id); !spent && spent.error().status == Status::invalid) return spent;
-  if (auto stopped = stop({id, SIGKILL}, deadline); !stopped && stopped.error().status != Status::not_found) {
+  if (auto marked = folders_.spend(id); !marked && marked.error().status == Status::invalid) return marked;
+  if (auto stopped = stop({id, SIGKILL}, deadline); !stopped && stopped.error().status != Status::not_found)
     return stopped;
-  }
   Lock lock(mutex_);
   BERTH_TRY(await(lock, id, deadline, [](const Entry& it) { return it.exit.has_value(); }));
   lock.unlock();
@@ -217,10 +216,9 @@ ListReply Keepers::list(const Strings& ids) {
   if (ids.empty()) {
     for (const auto& [id, entry] : entries_) add(id, entry);
   }
-  for (const std::string& id : ids) {
+  for (const std::string& id : ids)
     if (const auto found = entries_.find(id); found != entries_.end()) add(id, found->second);
-  }
   return reply;
 }
 
-}  // namespace berth
+}  // namespace berth::keeper

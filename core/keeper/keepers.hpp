@@ -1,15 +1,14 @@
+// core/keeper: the daemon's side of the keepers, which hold each instance's output and exit while it is away.
 #pragma once
 
-#include <berth/services.hpp>
 #include <condition_variable>
-#include <functional>
 #include <mutex>
 
+#include "core/base/event_loop.hpp"
 #include "core/keeper/protocol.hpp"
-#include "support/event_loop.hpp"
 #include "support/instance_folders.hpp"
 
-namespace berth {
+namespace berth::keeper {
 
 struct KeeperSettings {
   std::string program;
@@ -48,15 +47,14 @@ class Keepers {
 
   [[nodiscard]] std::string folder_of(const std::string& id) const { return folders_.folder_of(id); }
   [[nodiscard]] ExitRecord exit_left_behind(const std::string& id) const;
-  [[nodiscard]] Result<KeeperOrder> order_for(const SpawnRequest& request) const;
   /// These three return a connection to a keeper that has its order.
   Result<SharedFd> keep_instance(const SpawnRequest& request, const Deadline& deadline);
   Result<SharedFd> keep_exec(const SpawnRequest& request, const Deadline& deadline);
   Result<SharedFd> start_keeper(const std::string& title, const KeeperOrder& order, const Deadline& deadline);
   void watch(const std::string& id, const SharedFd& connection);
   void record_exit(const std::string& id, const ExitRecord& exit);
-  /// Waits until the instance has gone or `settled` holds. Returns it, or null.
-  Result<Entry*> await(Lock& lock, const std::string& id, const Deadline& deadline, bool (*settled)(const Entry&));
+  /// Waits until the instance has gone or `is_ready` holds. Returns it, or null.
+  Result<Entry*> await(Lock& lock, const std::string& id, const Deadline& deadline, bool (*is_ready)(const Entry&));
 
   const KeeperSettings settings_;
   InstanceFolders folders_{settings_.folder};
@@ -68,4 +66,4 @@ class Keepers {
   SharedFd last_exec_;  ///< Its keeper serves the next one too, if it is idle by then.
 };
 
-}  // namespace berth
+}  // namespace berth::keeper

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace berth {
+namespace berth::keeper {
 
 inline constexpr std::string_view log_magic = "berthlg1";
 inline constexpr uint32_t max_log_record_bytes = BERTH_MAX_LOG_RECORD;
@@ -32,4 +32,4 @@ struct LogEnd {
   int64_t& offset_of(LogStream stream) { return stream == LogStream::output ? output_offset : errors_offset; }
 };
 
-}  // namespace berth
+}  // namespace berth::keeper

@@ -3,14 +3,14 @@
 #include "support/files.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::keeper {
 
 LogReader::LogReader(std::string folder, const LogStart& start) : folder_(std::move(folder)), start_(start) {
   if (!start.tail_lines) return;
   int64_t lines = 0;
   bool unfinished = false;
   while (const auto record = next_stored()) {
-    lines += std::count(record->data.begin(), record->data.end(), '\n');
+    lines += std::ranges::count(record->data, '\n');
     unfinished = !record->data.ends_with('\n');
   }
   lines += unfinished ? 1 : 0;
@@ -24,9 +24,8 @@ LogReader::LogReader(std::string folder, const LogStart& start) : folder_(std::m
 std::optional<LogRecord> LogReader::next() {
   while (auto record = next_stored()) {
     size_t skipped = 0;
-    for (; lines_to_skip_ > 0 && skipped < record->data.size(); ++skipped) {
+    for (; lines_to_skip_ > 0 && skipped < record->data.size(); ++skipped)
       if (record->data[skipped] == '\n') --lines_to_skip_;
-    }
     if (!record->data.erase(0, skipped).empty()) return record;
   }
   return std::nullopt;
@@ -70,4 +69,4 @@ std::optional<int64_t> LogReader::following_file() const {
   return lowest;
 }
 
-}  // namespace berth
+}  // namespace berth::keeper

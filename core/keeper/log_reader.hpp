@@ -4,7 +4,7 @@
 
 #include "core/keeper/log_format.hpp"
 
-namespace berth {
+namespace berth::keeper {
 
 struct LogRecord {
   LogStream stream;
@@ -45,4 +45,4 @@ class LogReader {
   int64_t lines_to_skip_ = 0;
 };
 
-}  // namespace berth
+}  // namespace berth::keeper

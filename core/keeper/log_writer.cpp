@@ -2,10 +2,10 @@
 
 #include <sys/uio.h>
 
-#include "core/model/identity.hpp"
+#include "core/base/clock.hpp"
 #include "support/files.hpp"
 
-namespace berth {
+namespace berth::keeper {
 
 Result<> LogWriter::begin_file() {
   BERTH_TRY(make_folders(folder_));
@@ -43,4 +43,4 @@ Result<> LogWriter::append(LogStream stream, std::string_view data, std::optiona
   return fail(Status::failed, "cannot write to the log in ", folder_);
 }
 
-}  // namespace berth
+}  // namespace berth::keeper

@@ -4,7 +4,7 @@
 
 #include "core/keeper/log_format.hpp"
 
-namespace berth {
+namespace berth::keeper {
 
 /// Makes nothing until there is output, and with no folder nothing at all.
 class LogWriter {
@@ -25,4 +25,4 @@ class LogWriter {
   LogEnd end_;
 };
 
-}  // namespace berth
+}  // namespace berth::keeper

@@ -6,7 +6,9 @@
 
 #include <berth/services.hpp>
 
-namespace berth {
+#include "internal/fields.hpp"
+
+namespace berth::keeper {
 
 inline constexpr int keeper_protocol_version = 1;
 
@@ -30,11 +32,7 @@ struct KeeperOrder {
 
   void fields(auto& field) {
     field.required("spawn", spawn);
-    field.optional("folder", folder);
-    field.optional("log_folder", log_folder);
-    field.optional("listener", listener);
-    field.optional("open_files", open_files);
-    field.optional("refuges", refuges);
+    BERTH_FIELDS(field.optional, folder, log_folder, listener, open_files, refuges);
   }
 };
 
@@ -47,11 +45,8 @@ struct KeeperStatus {
   bool idle = false;
 
   void fields(auto& field) {
-    field.required("version", version);
-    field.required("pid", pid);
-    field.optional("exit", exit);
-    field.optional("process", process);
-    field.optional("idle", idle);
+    BERTH_FIELDS(field.required, version, pid);
+    BERTH_FIELDS(field.optional, exit, process, idle);
   }
 };
 
@@ -60,10 +55,7 @@ struct KeeperCommand {
   int signal = 0;
   std::optional<Streams> attach;
 
-  void fields(auto& field) {
-    field.optional("signal", signal);
-    field.optional("attach", attach);
-  }
+  void fields(auto& field) { BERTH_FIELDS(field.optional, signal, attach); }
 };
 
-}  // namespace berth
+}  // namespace berth::keeper

@@ -2,33 +2,31 @@
 #pragma once
 
 #include "core/model/job.hpp"
-#include "core/model/service_state.hpp"
-#include "core/model/trust_config.hpp"
+#include "core/model/service_status.hpp"
 
 namespace berth {
 
 /// `stop` keeps the ended instance and its log. `unload` destroys and forgets it, and is final.
-enum class Want { run, stop, unload };
-constexpr std::array<std::string_view, 3> names(Want /*tag*/) { return {"run", "stop", "unload"}; }
+enum class DesiredState { run, stop, unload };
+constexpr std::array<std::string_view, 3> names(DesiredState /*tag*/) { return {"run", "stop", "unload"}; }
 
 /// What a controller wants of a decision now. It states a goal, so repeating it is safe.
 struct Directive {
   int64_t generation = 1;  ///< Rises with each change. A node ignores one that is not newer than its own.
-  Want want = Want::run;
+  DesiredState desired = DesiredState::run;
   int round = 0;              ///< When it rises, the instance is replaced whatever its restart policy.
   std::optional<int> signal;  ///< In place of a job's stop signal.
 
   void fields(auto& field) {
     field.required("generation", generation);
-    field.required("want", want);
-    field.optional("round", round);
-    field.optional("signal", signal);
+    field.required("want", desired);
+    BERTH_FIELDS(field.optional, round, signal);
   }
 };
 
 /// One replica of a service, or one job.
 struct Assignment : Directive {
-  static constexpr std::string_view kind = "assignment";
+  static constexpr std::string_view kind = record_kinds::assignment;
 
   std::string decision;
   std::string workload_kind;
@@ -52,14 +50,10 @@ struct Assignment : Directive {
     field.required("kind", workload_kind);
     field.required("project", project);
     field.optional("name", name);
-    field.always("replica", replica);
-    field.always("sequence", sequence);
-    field.required("tier", tier);
-    field.required("version", version);
+    BERTH_FIELDS(field.always, replica, sequence);
+    BERTH_FIELDS(field.required, tier, version);
     field.always("policy", policy);
-    field.optional("published", published);
-    field.optional("volume_tag", volume_tag);
-    field.optional("replaces", replaces);
+    BERTH_FIELDS(field.optional, published, volume_tag, replaces);
   }
 };
 
@@ -67,7 +61,7 @@ struct AssignmentReport {
   std::string decision;
   int64_t generation = 0;
   int round = 0;
-  Demand demand;
+  Resources resources;
   std::optional<ReplicaStatus> row;
   Rollout rollout = Rollout::working;
   bool serving = false;
@@ -85,25 +79,11 @@ struct AssignmentReport {
   bool resting = false;  ///< The delay between the steps of an update has not yet passed.
 
   void fields(auto& field) {
-    field.required("decision", decision);
-    field.required("generation", generation);
+    BERTH_FIELDS(field.required, decision, generation);
     field.optional("round", round);
-    field.always("demand", demand);
-    field.optional("row", row);
-    field.optional("rollout", rollout);
-    field.optional("serving", serving);
-    field.optional("proven", proven);
-    field.optional("over", over);
-    field.optional("exit", exit);
-    field.optional("job", job);
-    field.optional("address", address);
-    field.optional("hostname", hostname);
-    field.optional("volume_tag", volume_tag);
-    field.optional("warming", warming);
-    field.optional("diverted", diverted);
-    field.optional("unconfirmed", unconfirmed);
-    field.optional("hooks_due", hooks_due);
-    field.optional("resting", resting);
+    field.always("demand", resources);
+    BERTH_FIELDS(field.optional, row, rollout, serving, proven, over, exit, job, address, hostname, volume_tag, warming,
+                 diverted, unconfirmed, hooks_due, resting);
   }
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
+#include <berth/result.hpp>
 
 namespace berth {
 
@@ -18,5 +18,10 @@ struct BackOff {
 
 /// While a backend or a node is away.
 inline constexpr BackOff outage_back_off{500, 30'000};
+
+/// Whether a failure is the infrastructure's, and so may pass.
+inline bool is_outage(const Error& error) {
+  return error.status == Status::unavailable || error.status == Status::timed_out;
+}
 
 }  // namespace berth

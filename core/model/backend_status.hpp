@@ -2,6 +2,8 @@
 
 #include <berth/operations.hpp>
 
+#include "internal/fields.hpp"
+
 namespace berth {
 
 enum class BackendState { ready, probing, unavailable, disabled, rejected };
@@ -26,22 +28,15 @@ struct BackendStatus {
   Strings features;
   Strings platforms;
   Strings operations;
+  std::string node;  ///< In a controller's listing.
 
   [[nodiscard]] bool loaded() const { return state != BackendState::disabled && state != BackendState::rejected; }
 
   void fields(auto& field) {
-    field.required("name", name);
-    field.required("state", state);
-    field.always("reason", reason);
-    field.always("remedy", remedy);
-    field.always("path", path);
-    field.always("version", version);
-    field.always("isolation", isolation);
-    field.always("priority", priority);
-    field.always("hosting", hosting);
-    field.always("features", features);
-    field.always("platforms", platforms);
-    field.always("operations", operations);
+    BERTH_FIELDS(field.required, name, state);
+    BERTH_FIELDS(field.always, reason, remedy, path, version, isolation, priority, hosting, features, platforms,
+                 operations);
+    field.optional("node", node);
   }
 };
 

@@ -11,16 +11,12 @@ struct Mounts {
   std::vector<Bind> binds;
   std::vector<Bind> read_only_binds;
 
-  void fields(auto& field) {
-    field.optional("volumes", volumes);
-    field.optional("binds", binds);
-    field.optional("read_only_binds", read_only_binds);
-  }
+  void fields(auto& field) { BERTH_FIELDS(field.optional, volumes, binds, read_only_binds); }
 };
 
 /// What a replica keeps from one instance to the next. It is stored with its first instance, and erased after its root.
 struct ContainerRecord {
-  static constexpr std::string_view kind = "container";
+  static constexpr std::string_view kind = record_kinds::container;
 
   std::string id;       ///< That of its first instance. Also its root's, and by default its host name.
   std::string service;  ///< A ServiceRecord's key.
@@ -29,35 +25,27 @@ struct ContainerRecord {
   std::string address;
   std::string reach;      ///< What it has that a project's token may not, if anything.
   bool has_root = false;  ///< Its backend keeps, or may keep, a root for it.
-  // Its first start settles these.
+  // Its first start fixes these.
   std::optional<Defaults> defaults;
   std::optional<Mounts> mounts;
 
   void fields(auto& field) {
-    field.required("id", id);
-    field.required("service", service);
-    field.required("backend", backend);
-    field.optional("image_digest", image_digest);
-    field.optional("address", address);
-    field.optional("reach", reach);
-    field.optional("has_root", has_root);
-    field.optional("defaults", defaults);
-    field.optional("mounts", mounts);
+    BERTH_FIELDS(field.required, id, service, backend);
+    BERTH_FIELDS(field.optional, image_digest, address, reach, has_root, defaults, mounts);
   }
 };
 
 /// An address, of this node or another, that a service's names have given or may give. It outlasts the container that
 /// had it, and the service too.
 struct AddressRecord {
-  static constexpr std::string_view kind = "address";
+  static constexpr std::string_view kind = record_kinds::address;
 
   std::string address;
   std::string service;
   int64_t used_ms = 0;  ///< When a container last took it or let it go.
 
   void fields(auto& field) {
-    field.required("address", address);
-    field.required("service", service);
+    BERTH_FIELDS(field.required, address, service);
     field.optional("used_ms", used_ms);
   }
 };

@@ -10,10 +10,9 @@ Result<> validate(const JobSpec& spec) {
   constexpr size_t longest_key = 256;
   if (spec.timeout_ms < 0 || spec.timeout_ms > longest_timeout_ms) return invalid("the timeout is out of range");
   if (spec.retries < 0 || spec.retries > most_retries) return invalid("retries must be between 0 and ", most_retries);
-  if (spec.idempotency_key.size() > longest_key || printable(spec.idempotency_key) != spec.idempotency_key) {
+  if (spec.idempotency_key.size() > longest_key || printable(spec.idempotency_key) != spec.idempotency_key)
     return invalid("an idempotency key is up to ", longest_key, " printable characters");
-  }
-  BERTH_TRY(validate(spec.siting));
+  BERTH_TRY(validate(spec.constraints));
   return validate(static_cast<const WorkloadSpec&>(spec));
 }
 
@@ -38,14 +37,14 @@ Job conclude(Job job, const ExitRecord& exit, const std::vector<int>& never_star
   job.ended_ms = exit.time_ms;
   if (!exit.started || (exit.code && contains(never_started_codes, *exit.code))) {
     job.outcome = Outcome::never_started;
-    if (job.reason.empty()) job.reason = cat("backend ", job.backend, " could not start it");
+    if (job.reason.empty()) job.reason = cat("backend ", job.backend, " could not start the job");
   } else if (!exit.code) {
     job.outcome = Outcome::unknown;
   } else if (job.ending) {
     job.outcome = *job.ending;
   } else if (exit.out_of_memory) {
     job.outcome = Outcome::oom_killed;
-    job.reason = "it ran out of memory";
+    job.reason = "the job ran out of memory";
   } else {
     job.outcome = Outcome::exited;
   }

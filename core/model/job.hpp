@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/model/siting.hpp"
-#include "core/model/trust_config.hpp"
+#include "core/model/constraints.hpp"
+#include "core/model/settings/trust_config.hpp"
 #include "core/model/workload.hpp"
 
 namespace berth {
@@ -12,17 +12,13 @@ struct JobSpec : WorkloadSpec {
   int retries = 0;
   std::string idempotency_key;
   bool untrusted = false;
-  Siting siting;
+  PlacementConstraints constraints;
   Defaults defaults = Defaults::strict;
 
   void fields(auto& field) {
     WorkloadSpec::fields(field);
-    field.optional("timeout_ms", timeout_ms);
-    field.optional("scope", scope);
-    field.optional("retries", retries);
-    field.optional("idempotency_key", idempotency_key);
-    field.optional("untrusted", untrusted);
-    siting.fields(field);
+    BERTH_FIELDS(field.optional, timeout_ms, scope, retries, idempotency_key, untrusted);
+    constraints.fields(field);
     field.optional("defaults", defaults);
   }
 };
@@ -53,7 +49,7 @@ constexpr std::array<std::string_view, 9> names(Outcome /*tag*/) {
 
 /// A job as it is stored and shown. Its environment may hold secrets, so that is only in a PendingJob.
 struct Job {
-  static constexpr std::string_view kind = "job";
+  static constexpr std::string_view kind = record_kinds::job;
 
   std::string id;
   std::string project;
@@ -77,52 +73,49 @@ struct Job {
   [[nodiscard]] bool ended() const { return outcome != Outcome::queued && outcome != Outcome::running; }
 
   void fields(auto& field) {
-    field.required("id", id);
-    field.required("project", project);
-    field.required("image", image);
-    field.always("command", command);
-    field.always("backend", backend);
-    field.always("instance", instance);
+    BERTH_FIELDS(field.required, id, project, image);
+    BERTH_FIELDS(field.always, command, backend, instance);
     field.required("outcome", outcome);
     field.optional("ending", ending);
-    field.always("exit_code", exit_code);
-    field.always("reason", reason);
+    BERTH_FIELDS(field.always, exit_code, reason);
     field.required("created_ms", created_ms);
     field.optional("deadline_ms", deadline_ms);
-    field.always("ended_ms", ended_ms);
-    field.always("scope", scope);
-    field.always("holds_slot", holds_slot);
-    field.always("charged_ms", charged_ms);
-    field.always("retried", retried);
-    field.always("node", node);
+    BERTH_FIELDS(field.always, ended_ms, scope, holds_slot, charged_ms, retried, node);
   }
 };
 
 /// All that is needed to start a job later, or again. It is dropped once the job has started.
 struct PendingJob {
-  static constexpr std::string_view kind = "pending_job";
+  static constexpr std::string_view kind = record_kinds::pending_job;
 
   std::string id;
   int64_t sequence = 0;  ///< Its place in the queue.
   JobSpec spec;
-  std::optional<ImageId> image;  ///< What its name meant when it first passed the gates.
+  std::optional<ImageId> image;  ///< What its name meant when it first passed admission.
   bool id_spent = false;         ///< An instance has had the job's own id.
   std::string platform;          ///< The image's, at a controller.
   Tier tier = Tier::trusted;
   bool keep = true;  ///< Whether to store it at all.
 
   void fields(auto& field) {
-    field.required("id", id);
-    field.required("sequence", sequence);
-    field.required("spec", spec);
-    field.optional("image", image);
-    field.optional("id_spent", id_spent);
-    field.optional("platform", platform);
+    BERTH_FIELDS(field.required, id, sequence, spec);
+    BERTH_FIELDS(field.optional, image, id_spent, platform);
     field.always("tier", tier);
   }
 };
 
 /// The job once its instance has ended so. `never_started_codes` are those of its backend's manifest.
 Job conclude(Job job, const ExitRecord& exit, const std::vector<int>& never_started_codes);
+
+struct JobKey {
+  static constexpr std::string_view kind = record_kinds::job_key;
+
+  std::string key;  ///< PROJECT/KEY.
+  std::string job;
+  std::string spec_digest;
+  int64_t created_ms = 0;
+
+  void fields(auto& field) { BERTH_FIELDS(field.required, key, job, spec_digest, created_ms); }
+};
 
 }  // namespace berth

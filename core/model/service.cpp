@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "core/model/address.hpp"
-#include "core/model/identity.hpp"
+#include "core/model/syntax/address.hpp"
+#include "core/model/syntax/names.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -39,9 +39,8 @@ Result<> check_names(const ServiceSpec& spec) {
       return invalid("extra_hosts: ", quote(address), " is not an address");
     }
   }
-  for (const std::string& domain : spec.dns_search) {
+  for (const std::string& domain : spec.dns_search)
     if (domain != ".") BERTH_TRY(check_name("a search domain", domain));
-  }
   for (const std::string& option : spec.dns_options) {
     if (!consists_of(option, "abcdefghijklmnopqrstuvwxyz0123456789:-_"))
       return invalid("dns_opt: ", quote(option), " is not a resolver's option like ndots:2");
@@ -65,7 +64,8 @@ Result<> check_sharing(const std::string& name, const ServiceSpec& spec) {
                                         {"x-berth.host_access", spec.host_access}};
   for (const auto& [key, set] : own) {
     if (set)
-      return invalid("it uses the network of ", quote(spec.network_service), ", so set ", key, " on that service");
+      return invalid("the service uses the network of ", quote(spec.network_service), ", so set ", key,
+                     " on that service");
   }
   return {};
 }
@@ -81,25 +81,22 @@ Result<> check_hook(const Hook& hook) {
 }
 
 Result<> check_ports(const ServiceSpec& spec) {
-  const bool way_out = spec.networks.empty() || std::any_of(spec.networks.begin(), spec.networks.end(),
-                                                            [](const auto& entry) { return !entry.second.internal; });
+  const auto is_open = [](const auto& network) { return !network.second.internal; };
+  const bool way_out = spec.networks.empty() || std::ranges::any_of(spec.networks, is_open);
   for (const Port& port : spec.ports) {
-    if (port.target == 0 || (port.published_last != 0 && port.published_last < port.published)) {
+    if (port.target == 0 || (port.published_last != 0 && port.published_last < port.published))
       return invalid("a port must be between 1 and 65535, and a range must rise");
-    }
     if (!port.host_ip.empty()) BERTH_TRY(Address::parse(port.host_ip).within("ports"));
     if (spec.network_none || !way_out) return invalid("ports cannot be published from only internal networks, or none");
-    if (spec.network_host && (port.published != port.target || !port.host_ip.empty())) {
+    if (spec.network_host && (port.published != port.target || !port.host_ip.empty()))
       return invalid("on the host's network, port ", port.target, " cannot be published as another or on one address");
-    }
   }
   return {};
 }
 
 Result<> check_health(const HealthCheck& check) {
-  for (const int64_t ms : {check.interval_ms, check.timeout_ms, check.start_period_ms, check.start_interval_ms}) {
+  for (const int64_t ms : {check.interval_ms, check.timeout_ms, check.start_period_ms, check.start_interval_ms})
     if (ms < 0 || ms > longest_ms) return invalid("a health check's times must be between zero and a year");
-  }
   if (check.test.empty() || check.test == Strings{"NONE"}) return {};
   if (check.test.size() > 1 && (check.test[0] == "CMD" || check.test[0] == "CMD-SHELL")) return {};
   return invalid("a health check's test is NONE, or CMD or CMD-SHELL and then a command");
@@ -108,8 +105,8 @@ Result<> check_health(const HealthCheck& check) {
 std::map<std::string, bool> node_settings(const ReplicaSpec& spec) {
   const auto is_foreign = [](const VolumeMount& volume) { return !volume.project.empty(); };
   const auto is_qualified = [](const auto& network) { return contains(network.first, '/'); };
-  return {{"shared_volumes", std::any_of(spec.volumes.begin(), spec.volumes.end(), is_foreign)},
-          {"shared_networks", std::any_of(spec.networks.begin(), spec.networks.end(), is_qualified)},
+  return {{"shared_volumes", std::ranges::any_of(spec.volumes, is_foreign)},
+          {"shared_networks", std::ranges::any_of(spec.networks, is_qualified)},
           {"dns_options", !spec.dns_options.empty()},
           {"dns_search", !spec.dns_search.empty()},
           {"host_access", spec.host_access},
@@ -133,11 +130,10 @@ Result<> validate(const std::string& name, const ServiceSpec& spec) {
       spec.update_delay_ms > longest_ms) {
     return invalid("a count, delay or reservation is out of range");
   }
-  if ((spec.network_host || spec.network_none) && !spec.networks.empty()) {
+  if ((spec.network_host || spec.network_none) && !spec.networks.empty())
     return invalid("networks cannot be combined with network_mode");
-  }
   if (spec.healthcheck) BERTH_TRY(check_health(*spec.healthcheck));
-  BERTH_TRY(validate(spec.siting));
+  BERTH_TRY(validate(spec.constraints));
   if (spec.start_first && spec.stop_first) return invalid("an update cannot both start first and stop first");
   for (const Hook& hook : spec.post_start) BERTH_TRY(check_hook(hook).within("post_start"));
   for (const Hook& hook : spec.pre_stop) BERTH_TRY(check_hook(hook).within("pre_stop"));
@@ -148,7 +144,7 @@ Result<> validate(const std::string& name, const ServiceSpec& spec) {
 
 bool has_host_access(const ReplicaSpec& spec) {
   const auto names_node = [](const auto& host) { return contains(words(host.second), "host-gateway"); };
-  return spec.host_access || std::any_of(spec.extra_hosts.begin(), spec.extra_hosts.end(), names_node);
+  return spec.host_access || std::ranges::any_of(spec.extra_hosts, names_node);
 }
 
 Strings namespace_lenders(const ReplicaSpec& spec) {
@@ -172,9 +168,8 @@ Strings backend_features(const ReplicaSpec& spec) {
 
 Strings node_features(const ReplicaSpec& spec) {
   Strings names = backend_features(spec);
-  for (const auto& [name, needed] : node_settings(spec)) {
+  for (const auto& [name, needed] : node_settings(spec))
     if (needed) names.push_back(name);
-  }
   return names;
 }
 
@@ -183,7 +178,7 @@ bool is_known_to_node(const std::string& feature) {
 }
 
 bool clashes(const Port& port, const std::vector<Port>& others) {
-  return std::any_of(others.begin(), others.end(), [&port](const Port& other) {
+  return std::ranges::any_of(others, [&port](const Port& other) {
     return other.published == port.published && other.protocol == port.protocol &&
            (other.host_ip.empty() || port.host_ip.empty() || other.host_ip == port.host_ip);
   });
@@ -220,18 +215,15 @@ std::optional<std::string> reach_beyond_project(const WorkloadSpec& spec) {
       "working_dir user hostname stdin tty log_limit network_none memory_bytes cpu_millis pids_limit read_only_root "
       "tmpfs shm_bytes cap_drop volumes files no_init domain_name group_add cpuset cpu_shares swap_bytes oom_score_adj "
       "no_log tmpfs_options volume_subpath");
-  for (const std::string& feature : features_needed(request_from(spec))) {
+  for (const std::string& feature : features_needed(request_from(spec)))
     if (!contains(harmless, feature)) return feature;
-  }
-  for (const VolumeMount& volume : spec.volumes) {
+  for (const VolumeMount& volume : spec.volumes)
     if (!volume.project.empty()) return "a volume that is not the project's";
-  }
   if (spec.pids_limit < 0) return "an unlimited pids_limit";
   if (spec.cpu_shares > usual_cpu_shares) return cat("cpu_shares above ", usual_cpu_shares);
   if (spec.oom_score_adj < 0) return "a negative oom_score_adj";
-  for (const Tmpfs& tmpfs : spec.tmpfs) {
+  for (const Tmpfs& tmpfs : spec.tmpfs)
     if (contains(tmpfs.flags, "dev")) return "devices on a tmpfs";
-  }
   if (spec.isolation == Isolation::none) return "isolation none";
   if (!spec.backend.empty() && !spec.isolation) return "a backend by name, unless it also asks for an isolation";
   return std::nullopt;
@@ -248,9 +240,8 @@ std::optional<std::string> reach_beyond_project(const ReplicaSpec& spec) {
 }
 
 std::optional<std::string> reach_beyond_project(const ServiceSpec& spec) {
-  for (const Port& port : spec.ports) {
+  for (const Port& port : spec.ports)
     if (port.published != 0 && port.published < first_unprivileged_port) return cat("port ", port.published);
-  }
   return reach_beyond_project(static_cast<const ReplicaSpec&>(spec));
 }
 
@@ -272,6 +263,29 @@ std::optional<std::string> reach_through_sharing(const std::string& name,
     }
   }
   return std::nullopt;
+}
+
+std::optional<HealthCheck> resolve_health(const std::optional<HealthCheck>& asked,
+                                          const std::optional<HealthCheck>& image) {
+  HealthCheck check = asked.value_or(HealthCheck{});
+  for (const HealthCheck& fallback : {image.value_or(HealthCheck{}), HealthCheck{{}, 30'000, 30'000, 0, 0, 3}}) {
+    if (check.test.empty()) check.test = fallback.test;
+    if (check.retries <= 0) check.retries = fallback.retries;
+    for (const auto time : {&HealthCheck::interval_ms, &HealthCheck::timeout_ms, &HealthCheck::start_period_ms,
+                            &HealthCheck::start_interval_ms}) {
+      if (check.*time == 0) check.*time = fallback.*time;
+    }
+  }
+  return check.test.size() > 1 ? std::optional(check) : std::nullopt;
+}
+
+std::map<std::string, Membership> networks_of(const std::string& project, const ReplicaSpec& spec) {
+  std::map<std::string, Membership> networks;
+  for (const auto& [name, membership] : spec.networks)
+    networks[contains(name, '/') ? name : cat(membership.external ? "" : project, '/', name)] = membership;
+  if (networks.empty() && !spec.network_host && !spec.network_none && spec.network_service.empty())
+    networks[project + "/default"];
+  return networks;
 }
 
 }  // namespace berth

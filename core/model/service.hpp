@@ -1,7 +1,7 @@
 // A service, as a user asks for it.
 #pragma once
 
-#include "core/model/siting.hpp"
+#include "core/model/constraints.hpp"
 #include "core/model/workload.hpp"
 
 namespace berth {
@@ -13,12 +13,7 @@ struct Membership {
   bool external = false;  ///< It belongs to no project.
   std::string project;    ///< The one that it belongs to, if that is another. The daemon fills it in.
 
-  void fields(auto& field) {
-    field.optional("aliases", aliases);
-    field.optional("internal", internal);
-    field.optional("external", external);
-    field.optional("project", project);
-  }
+  void fields(auto& field) { BERTH_FIELDS(field.optional, aliases, internal, external, project); }
 };
 
 enum class Condition { service_started, service_healthy, service_completed_successfully };
@@ -33,8 +28,7 @@ struct Dependency {
 
   void fields(auto& field) {
     field.always("condition", condition);
-    field.optional("restart", restart);
-    field.optional("optional", optional);
+    BERTH_FIELDS(field.optional, restart, optional);
   }
 };
 
@@ -49,9 +43,7 @@ struct RestartPolicy {
 
   void fields(auto& field) {
     field.always("when", when);
-    field.optional("max_attempts", max_attempts);
-    field.optional("delay_ms", delay_ms);
-    field.optional("at_boot", at_boot);
+    BERTH_FIELDS(field.optional, max_attempts, delay_ms, at_boot);
   }
 };
 
@@ -64,9 +56,7 @@ struct Hook {
 
   void fields(auto& field) {
     field.required("command", command);
-    field.optional("user", user);
-    field.optional("working_dir", working_dir);
-    field.optional("env", env);
+    BERTH_FIELDS(field.optional, user, working_dir, env);
   }
 };
 
@@ -102,21 +92,9 @@ struct ReplicaSpec : WorkloadSpec {
 
   void fields(auto& field) {
     WorkloadSpec::fields(field);
-    field.optional("healthcheck", healthcheck);
-    field.optional("networks", networks);
-    field.optional("extra_hosts", extra_hosts);
-    field.optional("dns", dns);
-    field.optional("reserved_memory_bytes", reserved_memory_bytes);
-    field.optional("reserved_cpu_millis", reserved_cpu_millis);
-    field.optional("dns_search", dns_search);
-    field.optional("dns_options", dns_options);
-    field.optional("host_access", host_access);
-    field.optional("network_service", network_service);
-    field.optional("pid_service", pid_service);
-    field.optional("ipc_service", ipc_service);
-    field.optional("volumes_from", volumes_from);
-    field.optional("post_start", post_start);
-    field.optional("pre_stop", pre_stop);
+    BERTH_FIELDS(field.optional, healthcheck, networks, extra_hosts, dns, reserved_memory_bytes, reserved_cpu_millis,
+                 dns_search, dns_options, host_access, network_service, pid_service, ipc_service, volumes_from,
+                 post_start, pre_stop);
   }
 };
 
@@ -141,7 +119,7 @@ struct ServicePolicy {
   bool stop_first = false;
   Strings external_volumes;  ///< Those that must already exist.
   std::string platform;
-  Siting siting;
+  PlacementConstraints constraints;
   bool migratable = true;
   int max_reschedules = 10;
   int max_per_node = 0;      ///< Zero is no limit.
@@ -155,29 +133,14 @@ struct ServicePolicy {
   Strings device_volumes;   ///< PROJECT/NAME of the volumes that it mounts as binds.
 
   void fields(auto& field) {
-    field.always("replicas", replicas);
-    field.always("restart", restart);
-    field.optional("depends_on", depends_on);
-    field.optional("ports", ports);
-    field.optional("expose", expose);
-    field.optional("container_name", container_name);
-    field.optional("links", links);
-    field.optional("labels", labels);
+    BERTH_FIELDS(field.always, replicas, restart);
+    BERTH_FIELDS(field.optional, depends_on, ports, expose, container_name, links, labels);
     field.always("update_parallelism", update_parallelism);
-    field.optional("stop_first", stop_first);
-    field.optional("external_volumes", external_volumes);
-    field.optional("platform", platform);
-    siting.fields(field);
-    field.always("migratable", migratable);
-    field.always("max_reschedules", max_reschedules);
-    field.optional("max_per_node", max_per_node);
-    field.optional("start_first", start_first);
-    field.optional("update_delay_ms", update_delay_ms);
-    field.optional("traffic", traffic);
-    field.optional("file_sources", file_sources);
-    field.optional("defaults", defaults);
-    field.optional("network_names", network_names);
-    field.optional("device_volumes", device_volumes);
+    BERTH_FIELDS(field.optional, stop_first, external_volumes, platform);
+    constraints.fields(field);
+    BERTH_FIELDS(field.always, migratable, max_reschedules);
+    BERTH_FIELDS(field.optional, max_per_node, start_first, update_delay_ms, traffic, file_sources, defaults,
+                 network_names, device_volumes);
   }
 };
 
@@ -198,12 +161,7 @@ struct Declaration {
   StringMap labels;
   std::string place;  ///< Where it was written, for errors.
 
-  void fields(auto& field) {
-    field.optional("name", name);
-    field.optional("external", external);
-    field.optional("labels", labels);
-    field.optional("place", place);
-  }
+  void fields(auto& field) { BERTH_FIELDS(field.optional, name, external, labels, place); }
 };
 
 struct NetworkSpec : Declaration {
@@ -221,8 +179,7 @@ struct VolumeSpec : Declaration {
 
   void fields(auto& field) {
     Declaration::fields(field);
-    field.optional("device", device);
-    field.optional("read_only", read_only);
+    BERTH_FIELDS(field.optional, device, read_only);
   }
 };
 
@@ -235,9 +192,7 @@ struct ProjectSpec {
 
   void fields(auto& field) {
     field.required("services", services);
-    field.optional("inactive", inactive);
-    field.optional("networks", networks);
-    field.optional("volumes", volumes);
+    BERTH_FIELDS(field.optional, inactive, networks, volumes);
   }
 };
 
@@ -247,14 +202,15 @@ inline constexpr int max_replicas = 10'000;
 Result<> validate(const std::string& name, const ServiceSpec& spec);
 
 /// Its reservations. A limit is a ceiling, and holds nothing.
-inline Demand demand_of(const ReplicaSpec& spec) { return {spec.reserved_memory_bytes, spec.reserved_cpu_millis}; }
+inline Resources resources_of(const ReplicaSpec& spec) {
+  return {spec.reserved_memory_bytes, spec.reserved_cpu_millis};
+}
 
 /// Whether two instances of one replica could not safely run side by side.
 inline bool holds_exclusively(const ReplicaSpec& spec) {
-  const bool writes =
-      std::any_of(spec.volumes.begin(), spec.volumes.end(), [](const auto& it) { return !it.read_only; });
-  const bool borrows_writable = std::any_of(spec.volumes_from.begin(), spec.volumes_from.end(),
-                                            [](const VolumesFrom& it) { return it.read_only != true; });
+  const bool writes = !std::ranges::all_of(spec.volumes, &VolumeMount::read_only);
+  const auto may_write = [](const VolumesFrom& from) { return !from.read_only.value_or(false); };
+  const bool borrows_writable = std::ranges::any_of(spec.volumes_from, may_write);
   return writes || borrows_writable || !spec.binds.empty() || !spec.devices.empty() || spec.network_host ||
          !spec.network_service.empty();
 }
@@ -289,5 +245,12 @@ std::optional<std::string> reach_beyond_project(const ServiceSpec& spec);
 /// volumes. A name may have several versions.
 std::optional<std::string> reach_through_sharing(const std::string& name,
                                                  const std::multimap<std::string, ReplicaSpec>& services);
+
+/// The service's check over the image's, with defaults filled in. Nothing if there is no check to run.
+std::optional<HealthCheck> resolve_health(const std::optional<HealthCheck>& asked,
+                                          const std::optional<HealthCheck>& image);
+
+/// The networks of a version of a service, by their node-wide keys.
+std::map<std::string, Membership> networks_of(const std::string& project, const ReplicaSpec& spec);
 
 }  // namespace berth

@@ -12,14 +12,10 @@ struct OwnNetworking {
 
   /// Whether only one instance at a time can have these.
   [[nodiscard]] bool has_fixed_port() const {
-    return std::any_of(ports.begin(), ports.end(),
-                       [](const Port& it) { return it.published != 0 && it.published_last == 0; });
+    return std::ranges::any_of(ports, [](const Port& it) { return it.published != 0 && it.published_last == 0; });
   }
   bool operator==(const OwnNetworking&) const = default;
-  void fields(auto& field) {
-    field.optional("ports", ports);
-    field.optional("networks", networks);
-  }
+  void fields(auto& field) { BERTH_FIELDS(field.optional, ports, networks); }
 };
 
 /// One version of a service's replicas, with its image and backend pinned.
@@ -35,12 +31,8 @@ struct Version {
 
   void fields(auto& field) {
     field.optional("own_networking", own_networking);
-    field.required("revision", revision);
-    field.required("spec", spec);
-    field.required("image", image);
-    field.required("backend", backend);
-    field.optional("platform", platform);
-    field.optional("own_volumes", own_volumes);
+    BERTH_FIELDS(field.required, revision, spec, image, backend);
+    BERTH_FIELDS(field.optional, platform, own_volumes);
   }
 };
 
@@ -50,14 +42,11 @@ struct VolumeTag {
   int from = 1;
   std::string tag;
 
-  void fields(auto& field) {
-    field.required("from", from);
-    field.required("tag", tag);
-  }
+  void fields(auto& field) { BERTH_FIELDS(field.required, from, tag); }
 };
 
 struct ServiceRecord {
-  static constexpr std::string_view kind = "service";
+  static constexpr std::string_view kind = record_kinds::service;
 
   std::string project;
   std::string name;
@@ -75,25 +64,15 @@ struct ServiceRecord {
 
   [[nodiscard]] std::string key() const { return cat(project, '/', name); }
   [[nodiscard]] std::string volume_tag(int replica) const {
-    const auto found = std::find_if(volume_tags.rbegin(), volume_tags.rend(),
-                                    [replica](const auto& it) { return it.from <= replica; });
+    const auto covers = [replica](const VolumeTag& it) { return it.from <= replica; };
+    const auto found = std::find_if(volume_tags.rbegin(), volume_tags.rend(), covers);
     return found != volume_tags.rend() ? found->tag : "";
   }
 
   void fields(auto& field) {
-    field.required("project", project);
-    field.required("name", name);
-    field.required("policy", policy);
-    field.required("current", current);
-    field.optional("previous", previous);
-    field.optional("halted", halted);
-    field.optional("published", published);
-    field.optional("stopped", stopped);
-    field.optional("removing", removing);
-    field.optional("adopt_from", adopt_from);
-    field.optional("volume_tags", volume_tags);
-    field.optional("stopped_in_boot", stopped_in_boot);
-    field.optional("restart_owed", restart_owed);
+    BERTH_FIELDS(field.required, project, name, policy, current);
+    BERTH_FIELDS(field.optional, previous, halted, published, stopped, removing, adopt_from, volume_tags,
+                 stopped_in_boot, restart_owed);
   }
 };
 
@@ -108,17 +87,15 @@ struct LinkGroup {
   bool host_access = false;
 
   void fields(auto& field) {
-    field.required("id", id);
-    field.required("networks", networks);
-    field.optional("shut_in", shut_in);
-    field.optional("host_access", host_access);
+    BERTH_FIELDS(field.required, id, networks);
+    BERTH_FIELDS(field.optional, shut_in, host_access);
   }
 };
 
 /// The newest instance of one of a replica's containers. It outlasts the instance, to keep its exit and its log, until
 /// another takes its place.
 struct ReplicaRecord {
-  static constexpr std::string_view kind = "replica";
+  static constexpr std::string_view kind = record_kinds::replica;
 
   std::string instance;
   std::string service;  ///< A ServiceRecord's key.
@@ -127,7 +104,7 @@ struct ReplicaRecord {
   std::string revision;
   std::string backend;
   std::string address;
-  Whereabouts own;
+  NetworkStatus own;
   LinkGroup group;
   ExecRequest exec;  ///< Its user, folder and environment.
   std::optional<HealthCheck> healthcheck;
@@ -164,99 +141,14 @@ struct ReplicaRecord {
   }
 
   void fields(auto& field) {
-    field.required("instance", instance);
-    field.required("service", service);
-    field.required("replica", replica);
-    field.required("sequence", sequence);
-    field.required("revision", revision);
-    field.required("backend", backend);
+    BERTH_FIELDS(field.required, instance, service, replica, sequence, revision, backend);
     field.optional("address", address);
     field.always("own", own);
-    field.required("group", group);
-    field.required("exec", exec);
-    field.optional("healthcheck", healthcheck);
-    field.optional("has_volumes", has_volumes);
-    field.optional("exclusive", exclusive);
-    field.optional("restarts", restarts);
-    field.optional("failures", failures);
-    field.optional("earlier", earlier);
-    field.optional("started_ms", started_ms);
-    field.optional("health", health);
-    field.optional("proven", proven);
-    field.optional("dismissed", dismissed);
-    field.optional("unwatched", unwatched);
-    field.optional("exit", exit);
-    field.optional("decision", decision);
-    field.optional("round", round);
-    field.optional("container", container);
-    field.optional("hostname", hostname);
-    field.optional("volume_tag", volume_tag);
-    field.optional("fresh_root", fresh_root);
-    field.optional("replaces", replaces);
-    field.optional("address_reused", address_reused);
-    field.optional("proven_ms", proven_ms);
-    field.optional("unconfirmed", unconfirmed);
-    field.optional("hooks_due", hooks_due);
-    field.optional("hook_error", hook_error);
-    field.optional("pre_stop", pre_stop);
-    field.optional("lenders", lenders);
+    BERTH_FIELDS(field.required, group, exec);
+    BERTH_FIELDS(field.optional, healthcheck, has_volumes, exclusive, restarts, failures, earlier, started_ms, health,
+                 proven, dismissed, unwatched, exit, decision, round, container, hostname, volume_tag, fresh_root,
+                 replaces, address_reused, proven_ms, unconfirmed, hooks_due, hook_error, pre_stop, lenders);
   }
 };
-
-enum class ReplicaState { pending, starting, running, restarting, stopping, stopped, exited, failed, lost, unknown };
-constexpr std::array<std::string_view, 10> names(ReplicaState /*tag*/) {
-  return {"pending", "starting", "running", "restarting", "stopping", "stopped", "exited", "failed", "lost", "unknown"};
-}
-
-/// A row of `berth ps`.
-struct ReplicaStatus {
-  std::string project;
-  std::string name;
-  int replica = 1;
-  std::string instance;
-  ReplicaState state = ReplicaState::pending;
-  Health health = Health::none;
-  std::string reason;
-  std::string backend;
-  std::string node;
-  std::string ip;
-  int restarts = 0;
-  std::optional<int> exit_code;
-  std::string image;
-  std::string revision;
-  std::vector<Port> ports;
-  Strings expose;
-  StringMap labels;
-  std::string decision;
-  int reschedules = 0;
-  std::string container;
-
-  void fields(auto& field) {
-    field.always("project", project);
-    field.always("name", name);
-    field.always("replica", replica);
-    field.always("instance", instance);
-    field.always("state", state);
-    field.always("health", health);
-    field.always("reason", reason);
-    field.always("backend", backend);
-    field.always("node", node);
-    field.always("ip", ip);
-    field.always("restarts", restarts);
-    field.always("exit_code", exit_code);
-    field.always("image", image);
-    field.always("revision", revision);
-    field.always("ports", ports);
-    field.always("expose", expose);
-    field.always("labels", labels);
-    field.always("decision", decision);
-    field.always("reschedules", reschedules);
-    field.always("container", container);
-  }
-};
-
-/// How near a service is to what was asked for.
-enum class Rollout { working, settled, failed };
-constexpr std::array<std::string_view, 3> names(Rollout /*tag*/) { return {"working", "settled", "failed"}; }
 
 }  // namespace berth

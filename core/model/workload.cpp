@@ -2,10 +2,10 @@
 
 #include <set>
 
-#include "core/model/egress.hpp"
-#include "core/model/identity.hpp"
-#include "core/model/units.hpp"
-#include "support/base64.hpp"
+#include "core/model/syntax/egress.hpp"
+#include "core/model/syntax/names.hpp"
+#include "core/model/syntax/units.hpp"
+#include "internal/base64.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"
 
@@ -25,12 +25,10 @@ Result<> check_text(const WorkloadSpec& spec) {
     if (name.empty() || contains(name, '=')) return invalid(quote(name), " is not a name for an environment variable");
     texts.push_back(name + value);
   }
-  for (const std::string& name : spec.unset_env) {
+  for (const std::string& name : spec.unset_env)
     if (name.empty() || contains(name, '=')) return invalid(quote(name), " is not a name for an environment variable");
-  }
-  for (const std::string& group : spec.group_add) {
+  for (const std::string& group : spec.group_add)
     if (group.empty() || printable(group) != group) return invalid(quote(group), " is not a group's name or number");
-  }
   if (contains(join(texts), '\0')) return invalid("a command, user, folder or environment variable holds a zero byte");
   for (const std::string& name : {spec.hostname, spec.domain_name}) {
     if (name.empty() || (name.size() <= 64 && consists_of(lower(name), "abcdefghijklmnopqrstuvwxyz0123456789.-_")))
@@ -53,16 +51,6 @@ Result<> check_tmpfs(const Tmpfs& tmpfs) {
   for (const std::string& flag : tmpfs.flags) {
     if (!contains(words("ro suid dev noatime nodiratime strictatime sync dirsync"), flag))
       return invalid(quote(flag), " is not a flag for a tmpfs");
-  }
-  return {};
-}
-
-Result<> check_cpuset(const std::string& cpuset) {
-  for (const std::string& range : split(cpuset, ',')) {
-    const auto [first_text, last_text] = cut(range, '-');
-    const auto first = parse_integer<uint16_t>(first_text);
-    const auto last = last_text ? parse_integer<uint16_t>(*last_text) : first;
-    if (!first || !last || *last < *first) return invalid(quote(cpuset), " is not a cpuset like 0-2,4");
   }
   return {};
 }
@@ -103,25 +91,20 @@ Result<> check_mounts(const Sandbox& sandbox) {
     if (!file.source.empty()) return invalid("a file takes no source here; give a service file_sources");
     BERTH_TRY(base64_decode(file.content_b64).within("the content for ", quote(file.target)));
   }
-  for (const Device& device : sandbox.devices) {
+  for (const Device& device : sandbox.devices)
     if (!consists_of(device.access, "rwm")) return invalid(quote(device.access), " is not some of the letters rwm");
-  }
   return {};
 }
 
 Result<> check_limits(const Sandbox& sandbox) {
-  if (sandbox.memory_bytes != 0 && sandbox.memory_bytes < least_memory_bytes) {
+  if (sandbox.memory_bytes != 0 && sandbox.memory_bytes < least_memory_bytes)
     return invalid("a memory limit must be at least ", format_bytes(least_memory_bytes), "; write it like 256m");
-  }
-  if (sandbox.cpu_millis != 0 && sandbox.cpu_millis < least_cpu_millis) {
+  if (sandbox.cpu_millis != 0 && sandbox.cpu_millis < least_cpu_millis)
     return invalid("a CPU limit must be at least 0.01 of a core");
-  }
-  if (sandbox.pids_limit < -1 || (sandbox.pids_limit > 0 && sandbox.pids_limit < least_pids)) {
+  if (sandbox.pids_limit < -1 || (sandbox.pids_limit > 0 && sandbox.pids_limit < least_pids))
     return invalid("a limit on processes must be at least ", least_pids, ", since the init is one, or -1 for none");
-  }
-  if (sandbox.log_limit && (sandbox.log_limit->file_bytes < 1024 || sandbox.log_limit->files < 1)) {
+  if (sandbox.log_limit && (sandbox.log_limit->file_bytes < 1024 || sandbox.log_limit->files < 1))
     return invalid("a log keeps at least one file of at least 1 KiB");
-  }
   if (sandbox.shm_bytes < 0 || sandbox.disk_bytes < 0)
     return invalid("the size of /dev/shm or of the disk cannot be negative");
   if (sandbox.network_host && sandbox.network_none) return invalid("the network cannot be both host and none");
@@ -132,7 +115,9 @@ Result<> check_limits(const Sandbox& sandbox) {
     return invalid("a limit on swap is a size, or -1 for none, and needs a limit on memory");
   if (sandbox.oom_score_adj < -1000 || sandbox.oom_score_adj > 1000)
     return invalid("oom_score_adj must be between -1000 and 1000");
-  return check_cpuset(sandbox.cpuset);
+  for (const std::string& range : split(sandbox.cpuset, ','))
+    if (!parse_number_range(range)) return invalid(quote(sandbox.cpuset), " is not a cpuset like 0-2,4");
+  return {};
 }
 
 Strings resolve_argv(const WorkloadSpec& spec, const ImageConfig& image) {
@@ -148,9 +133,8 @@ Strings resolve_env(const WorkloadSpec& spec, const ImageConfig& image, const st
   StringMap merged{{"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}};
   if (!hostname.empty()) merged["HOSTNAME"] = hostname;
   if (spec.tty) merged["TERM"] = "xterm";
-  for (const std::string& entry : image.env) {
+  for (const std::string& entry : image.env)
     if (const auto [name, value] = cut(entry, '='); value) merged[std::string(name)] = *value;
-  }
   for (const std::string& name : spec.unset_env) merged.erase(name);
   for (const auto& [name, value] : spec.env) merged[name] = value;
   Strings env;
@@ -167,9 +151,8 @@ Result<> validate(const WorkloadSpec& spec) {
     return invalid("new_privileges and no_new_privileges cannot both be set");
   if (!spec.working_dir.empty()) BERTH_TRY(check_absolute("the working folder", spec.working_dir));
   if (!spec.stop_signal.empty()) BERTH_TRY(parse_signal(spec.stop_signal));
-  if (const int64_t grace = spec.stop_grace_ms.value_or(0); grace < 0 || grace > longest_grace_ms) {
+  if (const int64_t grace = spec.stop_grace_ms.value_or(0); grace < 0 || grace > longest_grace_ms)
     return invalid("the time to stop in must be between zero and a year");
-  }
   if (spec.egress) BERTH_TRY(AllowList::parse(*spec.egress).within("egress"));
   BERTH_TRY(check_mounts(spec));
   return check_limits(spec);
@@ -195,9 +178,8 @@ Result<StartRequest> resolve_start(const WorkloadSpec& spec, const ImageConfig& 
   request.argv = resolve_argv(spec, image);
   if (request.argv.empty()) return invalid("image ", spec.image, " has no command of its own; give one after its name");
   if (request.user.empty()) request.user = image.user;
-  if (request.working_dir.empty() && !clean_path(image.working_dir).empty()) {
+  if (request.working_dir.empty() && !clean_path(image.working_dir).empty())
     request.working_dir = cat('/', clean_path(image.working_dir));
-  }
   if (request.hostname.empty() && !spec.network_host && !spec.uts_host && contains(features, "hostname"))
     request.hostname = default_hostname;
   request.env = resolve_env(spec, image, request.hostname);
@@ -223,17 +205,39 @@ Result<StopPolicy> resolve_stop(const WorkloadSpec& spec, const ImageConfig& ima
   return policy;
 }
 
-Result<> check_room(const Demand& demand, const Demand& free) {
-  const Demand left{std::max<int64_t>(free.memory_bytes, 0), std::max<int64_t>(free.cpu_millis, 0)};
-  if (demand.memory_bytes > left.memory_bytes) {
-    return fail(Status::conflict, "the node has too little capacity: it needs ", format_bytes(demand.memory_bytes),
-                " of memory, and ", format_bytes(left.memory_bytes), " is free");
+Result<> check_room(const Resources& resources, const Resources& free) {
+  const Resources left{std::max<int64_t>(free.memory_bytes, 0), std::max<int64_t>(free.cpu_millis, 0)};
+  if (resources.memory_bytes > left.memory_bytes) {
+    return fail(Status::conflict, "the node has too little capacity: the work needs ",
+                format_bytes(resources.memory_bytes), " of memory, and ", format_bytes(left.memory_bytes), " is free");
   }
-  if (demand.cpu_millis > left.cpu_millis) {
-    return fail(Status::conflict, "the node has too little capacity: it reserves ", demand.cpu_millis,
+  if (resources.cpu_millis > left.cpu_millis) {
+    return fail(Status::conflict, "the node has too little capacity: the work reserves ", resources.cpu_millis,
                 " thousandths of a CPU core, and ", left.cpu_millis, " are free");
   }
   return {};
+}
+
+Strings uncovered_volumes(const Sandbox& sandbox, const ImageConfig& config) {
+  std::set<std::string> covered{""};
+  const auto cover = [&covered](const auto& mounts) {
+    for (const auto& mount : mounts) covered.insert(clean_path(mount.target));
+  };
+  cover(sandbox.volumes);
+  cover(sandbox.binds);
+  cover(sandbox.read_only_binds);
+  cover(sandbox.tmpfs);
+  Strings paths;
+  for (const std::string& path : config.volumes)
+    if (covered.insert(clean_path(path)).second) paths.push_back(cat('/', clean_path(path)));
+  return paths;
+}
+
+Strings named_volumes(const std::string& project, const WorkloadSpec& spec) {
+  Strings names;
+  for (const VolumeMount& volume : spec.volumes)
+    if (!volume.name.empty()) names.push_back(cat(volume.project.empty() ? project : volume.project, '/', volume.name));
+  return names;
 }
 
 }  // namespace berth

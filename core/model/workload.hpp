@@ -3,6 +3,9 @@
 
 #include <berth/operations.hpp>
 
+#include "core/model/record_kinds.hpp"
+#include "internal/fields.hpp"
+
 namespace berth {
 
 /// What a workload gets where its spec does not say. The daemon chooses, by who asks.
@@ -38,26 +41,11 @@ struct WorkloadSpec : Sandbox {
 
   void fields(auto& field) {
     field.required("image", image);
-    field.optional("entrypoint", entrypoint);
-    field.optional("command", command);
-    field.optional("env", env);
-    field.optional("user", user);
-    field.optional("working_dir", working_dir);
-    field.optional("hostname", hostname);
+    BERTH_FIELDS(field.optional, entrypoint, command, env, user, working_dir, hostname);
     field.optional("stdin", open_stdin);
-    field.optional("tty", tty);
-    field.optional("stop_signal", stop_signal);
-    field.optional("stop_grace_ms", stop_grace_ms);
-    field.optional("backend", backend);
-    field.optional("isolation", isolation);
-    field.optional("options", options);
-    field.optional("egress", egress);
+    BERTH_FIELDS(field.optional, tty, stop_signal, stop_grace_ms, backend, isolation, options, egress);
     Sandbox::fields(field);
-    field.optional("init", init);
-    field.optional("no_new_privileges", no_new_privileges);
-    field.optional("unset_env", unset_env);
-    field.optional("domain_name", domain_name);
-    field.optional("no_swap", no_swap);
+    BERTH_FIELDS(field.optional, init, no_new_privileges, unset_env, domain_name, no_swap);
   }
 };
 
@@ -80,47 +68,38 @@ struct StopPolicy {
   int signal = 15;
   int64_t grace_ms = 10'000;
 
-  void fields(auto& field) {
-    field.required("signal", signal);
-    field.required("grace_ms", grace_ms);
-  }
+  void fields(auto& field) { BERTH_FIELDS(field.required, signal, grace_ms); }
 };
 Result<StopPolicy> resolve_stop(const WorkloadSpec& spec, const ImageConfig& image);
 
 /// What a workload is counted as taking from its node.
-struct Demand {
+struct Resources {
   int64_t memory_bytes = 0;
   int64_t cpu_millis = 0;
 
-  Demand operator+(const Demand& other) const {
+  Resources operator+(const Resources& other) const {
     return {memory_bytes + other.memory_bytes, cpu_millis + other.cpu_millis};
   }
-  Demand operator-(const Demand& other) const {
+  Resources operator-(const Resources& other) const {
     return {memory_bytes - other.memory_bytes, cpu_millis - other.cpu_millis};
   }
-  void fields(auto& field) {
-    field.optional("memory_bytes", memory_bytes);
-    field.optional("cpu_millis", cpu_millis);
-  }
+  void fields(auto& field) { BERTH_FIELDS(field.optional, memory_bytes, cpu_millis); }
 };
 
 /// Fails, saying what is short, unless that much is free.
-Result<> check_room(const Demand& demand, const Demand& free);
+Result<> check_room(const Resources& resources, const Resources& free);
 
 /// Where an instance is on its backend's own network.
-struct Whereabouts {
+struct NetworkStatus {
   std::string address;
   std::vector<Port> ports;
 
-  void fields(auto& field) {
-    field.optional("address", address);
-    field.optional("ports", ports);
-  }
+  void fields(auto& field) { BERTH_FIELDS(field.optional, address, ports); }
 };
 
 /// An instance as the node stores it: written before it is started, and removed after it is destroyed.
 struct InstanceRecord {
-  static constexpr std::string_view kind = "instance";
+  static constexpr std::string_view kind = record_kinds::instance;
 
   std::string id;
   std::string backend;
@@ -129,26 +108,26 @@ struct InstanceRecord {
   std::string boot_id;
   StopPolicy stop;
   bool started = false;  ///< Its backend has been seen to have it.
-  Demand demand;
+  Resources resources;
   Strings volumes;  ///< PROJECT/NAME.
   std::optional<LogLimit> log_limit;
   std::optional<Strings> egress;
   std::string container;  ///< A job has none on record.
 
   void fields(auto& field) {
-    field.required("id", id);
-    field.required("backend", backend);
-    field.required("image_digest", image_digest);
+    BERTH_FIELDS(field.required, id, backend, image_digest);
     field.optional("address", address);
-    field.required("boot_id", boot_id);
-    field.required("stop", stop);
+    BERTH_FIELDS(field.required, boot_id, stop);
     field.optional("started", started);
-    field.always("demand", demand);
-    field.optional("volumes", volumes);
-    field.optional("log_limit", log_limit);
-    field.optional("egress", egress);
-    field.optional("container", container);
+    field.always("demand", resources);
+    BERTH_FIELDS(field.optional, volumes, log_limit, egress, container);
   }
 };
+
+/// The image's VOLUMEs that nothing is mounted on. They hold data too, so a replica gets a volume for each.
+Strings uncovered_volumes(const Sandbox& sandbox, const ImageConfig& config);
+
+/// The keys of the named volumes that a workload of this project mounts.
+Strings named_volumes(const std::string& project, const WorkloadSpec& spec);
 
 }  // namespace berth

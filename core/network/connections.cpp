@@ -6,9 +6,7 @@
 #include <libnetfilter_conntrack/libnetfilter_conntrack.h>
 #include <libnetfilter_conntrack/libnetfilter_conntrack_tcp.h>
 
-#include <memory>
-
-namespace berth {
+namespace berth::network {
 namespace {
 
 using Conntrack = std::unique_ptr<nfct_handle, decltype(&::nfct_close)>;
@@ -21,11 +19,11 @@ Result<Conntrack> open_conntrack() {
 
 Result<> for_each_connection(std::function<void(const nf_conntrack*)> examine) {
   const Conntrack lister = BERTH_TRY(open_conntrack());
-  const auto visit = [](nf_conntrack_msg_type, nf_conntrack* entry, void* context) -> int {
+  const auto callback = [](nf_conntrack_msg_type, nf_conntrack* entry, void* context) -> int {
     (*static_cast<decltype(examine)*>(context))(entry);
     return NFCT_CB_CONTINUE;
   };
-  ::nfct_callback_register(lister.get(), NFCT_T_ALL, visit, &examine);
+  ::nfct_callback_register(lister.get(), NFCT_T_ALL, callback, &examine);
   const uint32_t family = AF_INET;
   if (::nfct_query(lister.get(), NFCT_Q_DUMP, &family) != 0) return cannot("read the table of connections");
   return {};
@@ -76,4 +74,4 @@ Result<> forget_flows(const std::function<bool(const Flow&)>& stale) {
   });
 }
 
-}  // namespace berth
+}  // namespace berth::network

@@ -4,9 +4,9 @@
 #include <functional>
 #include <set>
 
-#include "core/model/address.hpp"
+#include "core/model/syntax/address.hpp"
 
-namespace berth {
+namespace berth::network {
 
 /// Those of the addresses that have accepted, or are being asked for, a TCP connection that they have not yet closed.
 Result<std::set<Address>> addresses_with_open_connections(const std::set<Address>& addresses);
@@ -16,12 +16,12 @@ Result<std::set<Address>> addresses_with_open_connections(const std::set<Address
 struct Flow {
   bool udp = false;
   Address source;
-  Endpoint asked;
-  Endpoint answering;  ///< After NAT.
+  Endpoint original;    ///< The destination that the client gave.
+  Endpoint translated;  ///< After NAT.
   uint32_t mark = 0;
 };
 
 /// The next packet of each flow that is `stale` meets the rules as a new one.
 Result<> forget_flows(const std::function<bool(const Flow&)>& stale);
 
-}  // namespace berth
+}  // namespace berth::network

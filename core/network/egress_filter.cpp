@@ -5,7 +5,7 @@
 #include "core/network/nftables.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::network {
 namespace {
 
 constexpr std::string_view table = " inet berth_egress ";
@@ -33,7 +33,7 @@ std::string rules_for(const std::string& id, const Restriction& restriction) {
   const std::string set = cat(set_prefix, id);
   const std::string from = cat(" ip saddr ", restriction.address.text(), ' ');
   std::string rules = cat("add set", table, set, " { type ipv4_addr; flags dynamic; size 65535; }\n", "add rule", table,
-                          "grant meta mark ", grant_mark, from, "add @", set, " { ip daddr }\n");
+                          "grant meta mark ", dns::grant_mark, from, "add @", set, " { ip daddr }\n");
   Strings destinations{'@' + set};
   for (const Subnet& subnet : restriction.allowed.subnets) destinations.push_back(subnet.text());
   for (const std::string& destination : destinations)
@@ -52,7 +52,7 @@ Result<> EgressFilter::apply(const Restrictions& restrictions) {
       script += cat("delete set", table, word, '\n');
   }
   for (const auto& [id, restriction] : restrictions) script += rules_for(id, restriction);
-  script += cat("add rule", table, "grant meta mark ", grant_mark, " drop\n");
+  script += cat("add rule", table, "grant meta mark ", dns::grant_mark, " drop\n");
   if (!restrictions.empty()) BERTH_TRY(run_nftables({script}));
   if (restrictions.empty() && sets) BERTH_TRY(run_nftables({cat("add table", table, "\ndelete table", table)}));
   listing_ = restrictions.empty() ? "" : list_rules();
@@ -63,4 +63,4 @@ Result<> EgressFilter::repair(const Restrictions& restrictions) {
   return restrictions.empty() || list_rules() == listing_ ? Result<>() : apply(restrictions);
 }
 
-}  // namespace berth
+}  // namespace berth::network

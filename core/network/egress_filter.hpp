@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/model/egress.hpp"
+#include "core/model/syntax/egress.hpp"
 
-namespace berth {
+namespace berth::network {
 
 struct Restriction {
   Address address;
@@ -24,4 +24,4 @@ class EgressFilter {
   std::string listing_;
 };
 
-}  // namespace berth
+}  // namespace berth::network

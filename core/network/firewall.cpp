@@ -3,12 +3,12 @@
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netlink.h>
 
-#include "core/log/log.hpp"
+#include "core/base/log.hpp"
 #include "core/network/connections.hpp"
 #include "core/network/nftables.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::network {
 namespace {
 
 constexpr const char* list_table = "list table inet berth";
@@ -37,18 +37,17 @@ std::vector<Forward> moved_udp_ports(const std::vector<Forward>& before, const s
     if (now.port.protocol == Protocol::udp && !contains(before, now)) moved.push_back(now);
   }
   for (const Forward& old : before) {
-    const bool stays =
-        std::any_of(after.begin(), after.end(), [&old](const Forward& now) { return now.port == old.port; });
+    const bool stays = std::ranges::count(after, old.port, &Forward::port) > 0;
     if (old.port.protocol == Protocol::udp && !stays) moved.push_back({old.port, {}});
   }
   return moved;
 }
 
 /// By the address that is redirected.
-using Destinations = std::map<std::string, const Strings*>;
+using RedirectTargets = std::map<std::string, const Strings*>;
 
-Destinations destinations_of(const std::vector<Redirect>& redirects) {
-  Destinations destinations;
+RedirectTargets targets_of(const std::vector<Redirect>& redirects) {
+  RedirectTargets destinations;
   for (const Redirect& redirect : redirects) {
     for (const std::string& address : redirect.from) destinations.emplace(address, &redirect.to);
   }
@@ -56,7 +55,7 @@ Destinations destinations_of(const std::vector<Redirect>& redirects) {
 }
 
 /// One more destination for an address leaves its flows where they are.
-bool moves_flows(const Destinations& before, const Destinations& after) {
+bool moves_flows(const RedirectTargets& before, const RedirectTargets& after) {
   return !std::ranges::equal(before, after, [](const auto& old, const auto& now) {
     const auto stays = [&now](const std::string& address) { return contains(*now.second, address); };
     return old.first == now.first && std::ranges::all_of(*old.second, stays);
@@ -65,31 +64,31 @@ bool moves_flows(const Destinations& before, const Destinations& after) {
 
 bool has_left_its_port(const Flow& flow, const Forward& forward) {
   const Port& port = forward.port;
-  const bool ours = flow.udp && flow.asked.port == port.published &&
-                    (port.host_ip.empty() || port.host_ip == flow.asked.address.text());
-  return ours && !(contains(forward.addresses, flow.answering.address.text()) && flow.answering.port == port.target);
+  const bool ours = flow.udp && flow.original.port == port.published &&
+                    (port.host_ip.empty() || port.host_ip == flow.original.address.text());
+  return ours && !(contains(forward.addresses, flow.translated.address.text()) && flow.translated.port == port.target);
 }
 
 /// For a flow from one of this node's instances.
-bool is_misdirected(const Flow& flow, const Destinations& destinations) {
-  const auto found = destinations.find(flow.asked.address.text());
-  if (found != destinations.end()) return !contains(*found->second, flow.answering.address.text());
-  return (flow.mark & redirected_mark) != 0 && flow.asked.address != flow.answering.address;
+bool is_misdirected(const Flow& flow, const RedirectTargets& destinations) {
+  const auto found = destinations.find(flow.original.address.text());
+  if (found != destinations.end()) return !contains(*found->second, flow.translated.address.text());
+  return (flow.mark & redirected_mark) != 0 && flow.original.address != flow.translated.address;
 }
 
 /// Without `before`, flows may be left from any rules.
 Result<> move_flows(const Subnet& subnet, const std::optional<FirewallState>& before, const FirewallState& after) {
   const auto ports = moved_udp_ports(before ? before->forwards : std::vector<Forward>(), after.forwards);
-  const Destinations destinations = destinations_of(after.redirects);
+  const RedirectTargets destinations = targets_of(after.redirects);
   if (before && ports.empty() && before->resolver_port == after.resolver_port &&
-      !moves_flows(destinations_of(before->redirects), destinations)) {
+      !moves_flows(targets_of(before->redirects), destinations)) {
     return {};
   }
   return forget_flows([&](const Flow& flow) {
     if (std::ranges::any_of(ports, [&flow](const Forward& it) { return has_left_its_port(flow, it); })) return true;
     if (!subnet.contains(flow.source) || flow.source == subnet.gateway()) return false;
-    if (flow.asked == Endpoint{subnet.gateway(), 53} || flow.asked == Endpoint{docker_resolver, 53})
-      return flow.answering.port != after.resolver_port;
+    if (flow.original == Endpoint{subnet.gateway(), 53} || flow.original == Endpoint{docker_resolver, 53})
+      return flow.translated.port != after.resolver_port;
     return is_misdirected(flow, destinations);
   });
 }
@@ -133,4 +132,4 @@ void Firewall::remove() {
   if (!handle.empty()) (void)run_nftables({"delete rule ip filter DOCKER-USER handle " + handle});
 }
 
-}  // namespace berth
+}  // namespace berth::network

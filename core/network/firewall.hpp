@@ -3,10 +3,10 @@
 
 #include <set>
 
-#include "core/model/address.hpp"
 #include "core/model/service.hpp"
+#include "core/model/syntax/address.hpp"
 
-namespace berth {
+namespace berth::network {
 
 inline constexpr const char* gateway_link = "berth0";
 
@@ -53,7 +53,7 @@ struct FirewallState {
   // Groups do not travel, so the node that a connection leaves judges it by its address, which that node was told of
   // along with the name. The other node checks only that the first has work on a network of the destination's.
   std::set<std::pair<uint32_t, std::string>> remote_neighbours;  ///< A group, and an address on another node.
-  std::map<std::string, std::set<uint32_t>> visitors;  ///< By another node's subnet, the groups that it may reach.
+  std::map<std::string, std::set<uint32_t>> peer_access;  ///< By another node's subnet, the groups that it may reach.
   std::vector<Redirect> redirects;
   std::set<uint32_t> host_access;  ///< Groups that may connect to the node.
   bool log_refusals = false;
@@ -90,4 +90,4 @@ class Firewall {
   std::string listing_;
 };
 
-}  // namespace berth
+}  // namespace berth::network

@@ -1,7 +1,7 @@
 #include "core/network/firewall.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::network {
 namespace {
 
 constexpr std::string_view fixed_rules = R"(
@@ -162,7 +162,7 @@ Additions additions_for(const FirewallState& state) {
     table.elements["remote_neighbours"].insert(cat(group, " . ", address));
   for (const Forward& forward : state.forwards) add_forward(table, forward);
   for (size_t index = 0; index < state.redirects.size(); ++index) add_redirect(table, state.redirects[index], index);
-  for (const auto& [from, groups] : state.visitors) {
+  for (const auto& [from, groups] : state.peer_access) {
     for (const uint32_t group : groups)
       table.rules += add_rule("visitors", "ip saddr ", from, " oifgroup ", group, " accept");
   }
@@ -213,4 +213,4 @@ std::string firewall_change(const Subnet& subnet, const FirewallState& before, c
   return "flush table inet berth\n" + fill_table(subnet, additions_for(before), additions_for(after));
 }
 
-}  // namespace berth
+}  // namespace berth::network

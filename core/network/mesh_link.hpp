@@ -1,10 +1,21 @@
 #pragma once
 
+#include <berth/start.hpp>
 #include <set>
 
-#include "core/network/wireguard.hpp"
+#include "core/model/syntax/address.hpp"
 
-namespace berth {
+namespace berth::network {
+
+/// Keys are in base64.
+struct WireguardPeer {
+  std::string key;
+  std::optional<Endpoint> endpoint;
+  Subnet subnet;
+  bool keep_alive = false;
+
+  bool operator==(const WireguardPeer&) const = default;
+};
 
 /// Keeps the node's WireGuard link, its MTU and its routes equal to a list of peers. One thread at a time.
 class MeshLink {
@@ -28,4 +39,4 @@ class MeshLink {
   std::set<Subnet> fenced_;
 };
 
-}  // namespace berth
+}  // namespace berth::network

@@ -1,10 +1,10 @@
 #include "core/network/name_files.hpp"
 
-#include "core/model/address.hpp"
+#include "core/model/syntax/address.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::network {
 namespace {
 
 constexpr std::string_view fixed_hosts =
@@ -116,4 +116,4 @@ void add_name_files(StartRequest& request, const Strings& features, const NameSe
     request.resolv_conf = resolv_conf(request, settings, node_file("/etc/resolv.conf"));
 }
 
-}  // namespace berth
+}  // namespace berth::network

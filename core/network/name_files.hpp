@@ -3,7 +3,7 @@
 
 #include <berth/start.hpp>
 
-namespace berth {
+namespace berth::network {
 
 /// The servers in the node's own resolv.conf, as the resolver can use them.
 Strings node_name_servers();
@@ -27,4 +27,4 @@ std::string resolv_conf(const StartRequest& request, const NameSettings& setting
 /// it.
 void add_name_files(StartRequest& request, const Strings& features, const NameSettings& settings);
 
-}  // namespace berth
+}  // namespace berth::network

@@ -9,11 +9,20 @@
 
 #include "core/network/netlink_request.hpp"
 
-namespace berth {
+namespace berth::network {
 namespace {
 
 constexpr uint16_t create = NLM_F_CREATE | NLM_F_EXCL;
 constexpr uint16_t replace = NLM_F_CREATE | NLM_F_REPLACE;
+
+/// Asks for no acknowledgement. Null unless a reply of that type comes.
+const nlmsghdr* query(mnl_socket* socket, nlmsghdr& request, uint16_t reply_type, std::array<char, 8192>& buffer) {
+  request.nlmsg_flags = NLM_F_REQUEST;
+  const auto* reply = reinterpret_cast<const nlmsghdr*>(buffer.data());
+  const bool answered = ::mnl_socket_sendto(socket, &request, request.nlmsg_len) >= 0 &&
+                        ::mnl_socket_recvfrom(socket, buffer.data(), buffer.size()) > 0;
+  return answered && reply->nlmsg_type == reply_type ? reply : nullptr;
+}
 
 }  // namespace
 
@@ -40,20 +49,15 @@ int Netlink::index_of(const std::string& name) const {
   Request request(RTM_GETLINK, 0, ifinfomsg{});
   request.put(IFLA_IFNAME, name);
   request.put(IFLA_EXT_MASK, uint32_t{RTEXT_FILTER_SKIP_STATS});
-  request.header().nlmsg_flags = NLM_F_REQUEST;
-  alignas(nlmsghdr) std::array<char, 8192> reply;
-  if (::mnl_socket_sendto(socket_.get(), &request.header(), request.header().nlmsg_len) < 0 ||
-      ::mnl_socket_recvfrom(socket_.get(), reply.data(), reply.size()) < 0) {
-    return 0;
-  }
-  const auto* header = reinterpret_cast<const nlmsghdr*>(reply.data());
-  return header->nlmsg_type == RTM_NEWLINK ? static_cast<ifinfomsg*>(::mnl_nlmsg_get_payload(header))->ifi_index : 0;
+  alignas(nlmsghdr) std::array<char, 8192> buffer;
+  const nlmsghdr* reply = query(socket_.get(), request.header(), RTM_NEWLINK, buffer);
+  return reply != nullptr ? static_cast<ifinfomsg*>(::mnl_nlmsg_get_payload(reply))->ifi_index : 0;
 }
 
 Result<> Netlink::add_link(const std::string& name, const std::string& kind) {
   Request request(RTM_NEWLINK, create, ifinfomsg{});
   request.put(IFLA_IFNAME, name);
-  request.nest(IFLA_LINKINFO, [&] { request.put(IFLA_INFO_KIND, kind); });
+  request.nest({IFLA_LINKINFO}, [&] { request.put(IFLA_INFO_KIND, kind); });
   return send(request, cat("make the link ", name));
 }
 
@@ -63,19 +67,17 @@ Result<> Netlink::add_veth(const std::string& name, const std::string& peer_name
   // Left to itself veth makes a queue per processor and then shrinks to one, which waits for an RCU grace period.
   const auto describe = [&request](const std::string& end_name, const Mac& end_mac) {
     request.put(IFLA_IFNAME, end_name);
-    request.put(IFLA_ADDRESS, end_mac);
+    request.put_value(IFLA_ADDRESS, end_mac);
     request.put(IFLA_NUM_TX_QUEUES, uint32_t{1});
     request.put(IFLA_NUM_RX_QUEUES, uint32_t{1});
   };
   describe(name, mac);
-  request.nest(IFLA_LINKINFO, [&] {
+  request.nest({IFLA_LINKINFO}, [&] {
     request.put(IFLA_INFO_KIND, std::string("veth"));
-    request.nest(IFLA_INFO_DATA, [&] {
-      request.nest(VETH_INFO_PEER, [&] {
-        request.put_head(ifinfomsg{});
-        describe(peer_name, peer_mac);
-        request.put(IFLA_NET_NS_FD, static_cast<uint32_t>(peer_namespace));
-      });
+    request.nest({IFLA_INFO_DATA, VETH_INFO_PEER}, [&] {
+      request.put_head(ifinfomsg{});
+      describe(peer_name, peer_mac);
+      request.put(IFLA_NET_NS_FD, static_cast<uint32_t>(peer_namespace));
     });
   });
   return send(request, cat("make the link ", name));
@@ -89,26 +91,21 @@ Result<> Netlink::remove_link(int link) {
 Result<> Netlink::set_up(int link, const Mac* mac, uint32_t group) {
   Request request(RTM_SETLINK, 0, ifinfomsg{.ifi_index = link, .ifi_flags = IFF_UP, .ifi_change = IFF_UP});
   if (group != 0) request.put(IFLA_GROUP, group);
-  if (mac != nullptr) request.put(IFLA_ADDRESS, *mac);
+  if (mac != nullptr) request.put_value(IFLA_ADDRESS, *mac);
   return send(request, "bring a link up");
 }
 
 Result<> Netlink::withhold_ipv6_address(int link) {
   Request request(RTM_SETLINK, 0, ifinfomsg{.ifi_index = link});
-  const uint8_t mode = IN6_ADDR_GEN_MODE_NONE;
-  request.nest(IFLA_AF_SPEC, [&] {
-    request.nest(AF_INET6, [&] { request.put_bytes(IFLA_INET6_ADDR_GEN_MODE, &mode, sizeof mode); });
-  });
+  request.nest({IFLA_AF_SPEC, AF_INET6},
+               [&] { request.put_value(IFLA_INET6_ADDR_GEN_MODE, uint8_t{IN6_ADDR_GEN_MODE_NONE}); });
   auto sent = send(request, "keep IPv6 off a link");
   return !sent && sent.error().system_code == EAFNOSUPPORT ? Result<>() : sent;
 }
 
 Result<> Netlink::allow_loopback_addresses(int link) {
   Request request(RTM_SETLINK, 0, ifinfomsg{.ifi_index = link});
-  request.nest(IFLA_AF_SPEC, [&] {
-    request.nest(AF_INET,
-                 [&] { request.nest(IFLA_INET_CONF, [&] { request.put(IPV4_DEVCONF_ROUTE_LOCALNET, uint32_t{1}); }); });
-  });
+  request.nest({IFLA_AF_SPEC, AF_INET, IFLA_INET_CONF}, [&] { request.put(IPV4_DEVCONF_ROUTE_LOCALNET, uint32_t{1}); });
   return send(request, "let a link carry loopback addresses");
 }
 
@@ -121,19 +118,15 @@ Result<> Netlink::set_mtu(int link, int mtu) {
 Result<uint16_t> Netlink::family_of(const std::string& name) {
   Request request(GENL_ID_CTRL, 0, genlmsghdr{.cmd = CTRL_CMD_GETFAMILY, .version = 1});
   request.put(CTRL_ATTR_FAMILY_NAME, name);
-  request.header().nlmsg_flags = NLM_F_REQUEST;
   uint16_t family = 0;
   const auto take = [](const nlattr* attribute, void* found) {
     if (::mnl_attr_get_type(attribute) == CTRL_ATTR_FAMILY_ID)
       *static_cast<uint16_t*>(found) = ::mnl_attr_get_u16(attribute);
     return MNL_CB_OK;
   };
-  alignas(nlmsghdr) std::array<char, 8192> reply;
-  const auto* header = reinterpret_cast<const nlmsghdr*>(reply.data());
-  if (::mnl_socket_sendto(socket_.get(), &request.header(), request.header().nlmsg_len) >= 0 &&
-      ::mnl_socket_recvfrom(socket_.get(), reply.data(), reply.size()) > 0 && header->nlmsg_type == GENL_ID_CTRL) {
-    ::mnl_attr_parse(header, sizeof(genlmsghdr), take, &family);
-  }
+  alignas(nlmsghdr) std::array<char, 8192> buffer;
+  if (const nlmsghdr* reply = query(socket_.get(), request.header(), GENL_ID_CTRL, buffer))
+    ::mnl_attr_parse(reply, sizeof(genlmsghdr), take, &family);
   return family != 0 ? Result<uint16_t>(family) : fail(Status::unavailable, "the kernel has no ", name);
 }
 
@@ -147,7 +140,7 @@ Result<> Netlink::add_address(int link, Address address) {
 Result<> Netlink::add_neighbour(int link, Address address, const Mac& mac) {
   Request request(RTM_NEWNEIGH, replace, ndmsg{.ndm_family = AF_INET, .ndm_ifindex = link, .ndm_state = NUD_PERMANENT});
   request.put(NDA_DST, address);
-  request.put(NDA_LLADDR, mac);
+  request.put_value(NDA_LLADDR, mac);
   return send(request, cat("add the neighbour ", address.text()));
 }
 
@@ -171,4 +164,4 @@ Result<> Netlink::change_route(uint16_t type, uint16_t flags, const Route& route
 Result<> Netlink::add_route(const Route& route) { return change_route(RTM_NEWROUTE, replace, route); }
 Result<> Netlink::remove_route(const Route& route) { return change_route(RTM_DELROUTE, 0, route); }
 
-}  // namespace berth
+}  // namespace berth::network

@@ -1,13 +1,10 @@
 #pragma once
 
-#include <array>
-#include <memory>
-
-#include "core/model/address.hpp"
+#include "core/model/syntax/address.hpp"
 
 struct mnl_socket;
 
-namespace berth {
+namespace berth::network {
 
 using Mac = std::array<uint8_t, 6>;
 
@@ -59,4 +56,4 @@ class Netlink {
   uint32_t sequence_ = 0;
 };
 
-}  // namespace berth
+}  // namespace berth::network

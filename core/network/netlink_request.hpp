@@ -2,15 +2,16 @@
 
 #include <libmnl/libmnl.h>
 
+#include <vector>
+
 #include "core/network/netlink.hpp"
 
-namespace berth {
+namespace berth::network {
 
 /// One message, which asks to be acknowledged.
 class NetlinkRequest {
  public:
-  template <class Head>
-  NetlinkRequest(uint16_t type, uint16_t flags, const Head& head) {
+  NetlinkRequest(uint16_t type, uint16_t flags, const auto& head) {
     header_->nlmsg_type = type;
     header_->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | flags;
     put_head(head);
@@ -24,12 +25,15 @@ class NetlinkRequest {
   void put(uint16_t type, uint32_t number) { ::mnl_attr_put_u32(header_, type, number); }
   void put(uint16_t type, Address address) { put(type, htonl(address.value)); }
   void put(uint16_t type, const std::string& text) { ::mnl_attr_put_strz(header_, type, text.c_str()); }
-  void put(uint16_t type, const Mac& mac) { ::mnl_attr_put(header_, type, mac.size(), mac.data()); }
-  void put_bytes(uint16_t type, const void* data, size_t size) { ::mnl_attr_put(header_, type, size, data); }
-  void nest(uint16_t type, const auto& fill) {
-    nlattr* start = ::mnl_attr_nest_start(header_, type);
+  void put_bytes(uint16_t type, std::string_view bytes) { ::mnl_attr_put(header_, type, bytes.size(), bytes.data()); }
+  /// As it lies in memory.
+  void put_value(uint16_t type, const auto& value) { ::mnl_attr_put(header_, type, sizeof value, &value); }
+  /// What `fill` puts goes inside attributes of these types, the outermost first.
+  void nest(std::initializer_list<uint16_t> types, const auto& fill) {
+    std::vector<nlattr*> starts;
+    for (const uint16_t type : types) starts.push_back(::mnl_attr_nest_start(header_, type));
     fill();
-    ::mnl_attr_nest_end(header_, start);
+    for (nlattr* start : starts) ::mnl_attr_nest_end(header_, start);
   }
   nlmsghdr& header() { return *header_; }
 
@@ -38,4 +42,4 @@ class NetlinkRequest {
   nlmsghdr* header_ = ::mnl_nlmsg_put_header(&buffer_);
 };
 
-}  // namespace berth
+}  // namespace berth::network

@@ -7,12 +7,13 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "core/log/log.hpp"
+#include "core/base/log.hpp"
+#include "internal/failpoint.hpp"
 #include "support/files.hpp"
 #include "support/namespaces.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::network {
 namespace {
 
 constexpr const char* inner_link = "eth0";
@@ -57,9 +58,8 @@ Result<Fd> claim_namespace() {
   sockaddr_un address{AF_UNIX, {}};
   name.copy(address.sun_path + 1, name.size());
   Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (::bind(socket.get(), reinterpret_cast<sockaddr*>(&address), sizeof(sa_family_t) + 1 + name.size()) == 0) {
+  if (::bind(socket.get(), reinterpret_cast<sockaddr*>(&address), sizeof(sa_family_t) + 1 + name.size()) == 0)
     return socket;
-  }
   if (errno != EADDRINUSE) return cannot("claim the network");
   return fail(Status::conflict, "another berthd has this network namespace; give each node its own");
 }
@@ -68,9 +68,8 @@ Result<Fd> claim_namespace() {
 
 Result<> Network::raise_gateway(Netlink& node) const {
   // The link only holds an address, so an empty bridge does where the kernel has no dummy driver.
-  if (node.index_of(gateway_link) == 0 && !node.add_link(gateway_link, "dummy")) {
+  if (node.index_of(gateway_link) == 0 && !node.add_link(gateway_link, "dummy"))
     BERTH_TRY(node.add_link(gateway_link, "bridge"));
-  }
   const int link = node.index_of(gateway_link);
   BERTH_TRY(disable_ipv6(gateway_link));
   BERTH_TRY(node.add_address(link, subnet_.gateway()));
@@ -173,7 +172,7 @@ Result<Attachment> Network::lease(const std::string& id, uint32_t group, std::op
 Result<Address> Network::keep_one(const std::vector<Address>& preferred, const AddressPool::Filter& unwanted) {
   const std::lock_guard lock(mutex_);
   if (!node_) return node_.error();
-  const auto found = std::find_if(preferred.begin(), preferred.end(), [this](Address it) { return pool_.is_free(it); });
+  const auto found = std::ranges::find_if(preferred, [this](Address it) { return pool_.is_free(it); });
   const Address address = found != preferred.end()
                               ? *found
                               : BERTH_TRY(pool_.next_free([&](Address it) { return unwanted(it) || is_barred(it); }));
@@ -257,7 +256,7 @@ Result<> Network::route_from(Netlink& inside, Address address, bool is_service) 
   // Not disable_ipv6(): each namespace seen through the node's /proc/sys/net would slow every later lookup there.
   BERTH_TRY(inside.withhold_ipv6_address(link));
   BERTH_TRY(inside.set_up(link));
-  BERTH_TRY(inside.add_address(link, address));
+  BERTH_TRY(inside.add_address(link, failpoint("misaddressed") ? Address{address.value | 1} : address));
   BERTH_TRY(inside.add_neighbour(link, gateway, mac_of(gateway)));
   BERTH_TRY(inside.add_route({.destination = {gateway}, .link = link}));
   BERTH_TRY(inside.add_route({.destination = {{}, 0}, .link = link, .via = gateway}));
@@ -273,7 +272,7 @@ Result<> Network::wire(const std::string& id, int network_namespace) {
   {
     const NetworkVisit visit = BERTH_TRY(NetworkVisit::enter(network_namespace));
     Netlink inside = BERTH_TRY(Netlink::open());
-    if (inside.index_of(gateway_link) != 0) return invalid("that is the node's own network namespace");
+    if (inside.index_of(gateway_link) != 0) return invalid("the descriptor is the node's own network namespace");
     BERTH_TRY(inside.set_up(inside.index_of("lo")));
     const std::string name = link_name(address);
     BERTH_TRY(make_or_replace_link(node, name, [&] {
@@ -301,4 +300,4 @@ Result<TapReply> Network::tap(const std::string& id) {
   return TapReply{std::move(tap), mac_text(mac_of(address)), mac_text(gateway_mac)};
 }
 
-}  // namespace berth
+}  // namespace berth::network

@@ -1,7 +1,7 @@
+// core/network: the node's links, addresses, firewall and mesh, in the kernel.
 #pragma once
 
 #include <berth/services.hpp>
-#include <functional>
 #include <mutex>
 
 #include "core/network/address_pool.hpp"
@@ -9,7 +9,7 @@
 #include "core/network/firewall.hpp"
 #include "core/network/netlink.hpp"
 
-namespace berth {
+namespace berth::network {
 
 /// The node's routed network: a /32 link per instance, with no bridge between them. Any thread.
 class Network {
@@ -23,8 +23,7 @@ class Network {
   Result<> apply(const FirewallState& state);
   Result<bool> repair_firewall();
   [[nodiscard]] const Subnet& subnet() const { return subnet_; }
-  /// Undoes set_up(), unless an instance still has an address.
-  /// Returns whether it did.
+  /// Undoes set_up(), unless an instance still has an address. Returns whether it did.
   bool take_down_if_unused();
 
   [[nodiscard]] bool is_up();
@@ -84,4 +83,4 @@ class Network {
   Result<Netlink> node_ = fail(Status::unavailable, "no backend of this node asked for its network");
 };
 
-}  // namespace berth
+}  // namespace berth::network

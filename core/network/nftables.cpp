@@ -6,7 +6,7 @@
 
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::network {
 namespace {
 
 Result<std::string> run_here(const Strings& scripts, bool show_handles) {
@@ -36,4 +36,4 @@ Result<std::string> run_nftables(const Strings& scripts, bool show_handles) {
   return output;
 }
 
-}  // namespace berth
+}  // namespace berth::network

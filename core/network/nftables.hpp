@@ -2,9 +2,9 @@
 
 #include <berth/start.hpp>
 
-namespace berth {
+namespace berth::network {
 
 /// Each script is one transaction. Returns what they printed.
 Result<std::string> run_nftables(const Strings& scripts, bool show_handles = false);
 
-}  // namespace berth
+}  // namespace berth::network

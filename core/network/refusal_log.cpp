@@ -8,7 +8,7 @@
 #include "core/network/firewall.hpp"
 #include "core/network/netlink_request.hpp"
 
-namespace berth {
+namespace berth::network {
 namespace {
 
 /// The longest IPv4 header, and the two ports.
@@ -46,10 +46,8 @@ Result<Fd> open_refusal_log() {
   Netlink netfilter = BERTH_TRY(Netlink::open(NETLINK_NETFILTER));
   NetlinkRequest request(log_message(NFULNL_MSG_CONFIG), 0,
                          nfgenmsg{AF_UNSPEC, NFNETLINK_V0, htons(refusal_log_group)});
-  const nfulnl_msg_config_cmd command{NFULNL_CFG_CMD_BIND};
-  const nfulnl_msg_config_mode mode{htonl(logged_bytes), NFULNL_COPY_PACKET, 0};
-  request.put_bytes(NFULA_CFG_CMD, &command, sizeof command);
-  request.put_bytes(NFULA_CFG_MODE, &mode, sizeof mode);
+  request.put_value(NFULA_CFG_CMD, nfulnl_msg_config_cmd{NFULNL_CFG_CMD_BIND});
+  request.put_value(NFULA_CFG_MODE, nfulnl_msg_config_mode{htonl(logged_bytes), NFULNL_COPY_PACKET, 0});
   request.put(NFULA_CFG_QTHRESH, htonl(1));  // Or each would wait a second for company.
   BERTH_TRY(netfilter.send(request, "listen to the firewall's log"));
   Fd socket(::fcntl(netfilter.fd(), F_DUPFD_CLOEXEC, 0));
@@ -67,4 +65,4 @@ std::vector<RefusedConnection> read_refusals(int socket) {
   return refusals;
 }
 
-}  // namespace berth
+}  // namespace berth::network

@@ -1,9 +1,9 @@
 // News of the connections to the node that the firewall refused, through NFLOG.
 #pragma once
 
-#include "core/model/address.hpp"
+#include "core/model/syntax/address.hpp"
 
-namespace berth {
+namespace berth::network {
 
 /// The socket that the rules for FirewallState::log_refusals report to.
 Result<Fd> open_refusal_log();
@@ -17,4 +17,4 @@ struct RefusedConnection {
 /// Those that are waiting on the socket. It does not block.
 std::vector<RefusedConnection> read_refusals(int socket);
 
-}  // namespace berth
+}  // namespace berth::network

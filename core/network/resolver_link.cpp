@@ -1,19 +1,71 @@
 #include "core/network/resolver_link.hpp"
 
-#include "core/log/log.hpp"
-#include "core/network/resolver_sockets.hpp"
+#include <sys/syscall.h>
+
+#include "core/base/log.hpp"
+#include "core/base/service_unit.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
-#include "support/service_unit.hpp"
 #include "support/sockets.hpp"
+#include "support/text.hpp"
 
-namespace berth {
+namespace berth::network {
+namespace {
+
+/// A resolver holds its folder open as this descriptor, and binds its sockets before it has opened many more.
+constexpr int resolver_folder_fd = 4;
+constexpr int resolver_last_socket_fd = 15;
+
+int socket_option(int socket, int option) {
+  int value = 0;
+  socklen_t size = sizeof value;
+  ::getsockopt(socket, SOL_SOCKET, option, &value, &size);
+  return value;
+}
+
+bool is_bound_to(int socket, const Endpoint& endpoint) {
+  sockaddr_in place{};
+  socklen_t size = sizeof place;
+  return ::getsockname(socket, reinterpret_cast<sockaddr*>(&place), &size) == 0 && place.sin_family == AF_INET &&
+         Endpoint{{ntohl(place.sin_addr.s_addr)}, ntohs(place.sin_port)} == endpoint;
+}
+
+Result<pid_t> find_resolver(const std::string& folder) {
+  const std::string wanted = BERTH_TRY(real_path(folder));
+  const auto names = BERTH_TRY(list_folder("/proc"));
+  for (const std::string& name : names) {
+    const auto pid = parse_integer<pid_t>(name);
+    if (pid && read_link(AT_FDCWD, cat("/proc/", name, "/fd/", resolver_folder_fd)).value_or("") == wanted) return *pid;
+  }
+  return fail(Status::not_found, "the resolver's process cannot be found");
+}
+
+/// The UDP and the TCP socket, in that order, at which the resolver of this folder answers. It needs no help from the
+/// resolver, so that may be of any version.
+Result<std::vector<Fd>> copy_resolver_sockets(const std::string& folder, const Endpoint& endpoint) {
+  const Fd resolver = open_pidfd(BERTH_TRY(find_resolver(folder)));
+  std::vector<Fd> sockets(2);
+  for (int number = resolver_folder_fd + 1; number <= resolver_last_socket_fd; ++number) {
+    Fd copy(static_cast<int>(::syscall(SYS_pidfd_getfd, resolver.get(), number, 0)));
+    if (!copy && errno != EBADF) return cannot("take over the resolver's sockets");
+    if (!copy || !is_bound_to(copy.get(), endpoint)) continue;
+    if (socket_option(copy.get(), SO_TYPE) == SOCK_DGRAM) {
+      sockets.front() = std::move(copy);
+    } else if (socket_option(copy.get(), SO_ACCEPTCONN) != 0) {
+      sockets.back() = std::move(copy);
+    }
+  }
+  if (!sockets.front() || !sockets.back()) return fail(Status::not_found, "the resolver's sockets cannot be found");
+  return sockets;
+}
+
+}  // namespace
 
 using namespace std::chrono_literals;
 
-Result<ResolverGreeting> ResolverLink::connect() {
+Result<dns::ResolverGreeting> ResolverLink::connect() {
   connection_ = BERTH_TRY(connect_unix(folder_ + "/socket"));
-  return receive_as<ResolverGreeting>(connection_.get(), Deadline::in(5s));
+  return receive_as<dns::ResolverGreeting>(connection_.get(), Deadline::in(5s));
 }
 
 Result<> ResolverLink::spawn(const std::vector<Fd>& sockets) {
@@ -49,10 +101,10 @@ Result<> ResolverLink::start_anew(const std::vector<Fd>& sockets) {
   return adopt(BERTH_TRY(connect().within("the resolver did not start")));
 }
 
-Result<> ResolverLink::adopt(const ResolverGreeting& greeting) {
+Result<> ResolverLink::adopt(const dns::ResolverGreeting& greeting) {
   if (!greeting.error.empty()) return fail(Status::unavailable, greeting.error);
   port_ = static_cast<uint16_t>(greeting.port);
-  outdated_ = greeting.version != resolver_protocol_version;
+  outdated_ = greeting.version != dns::resolver_protocol_version;
   published_.clear();
   // It sends nothing more, so this is its end.
   loop_.while_readable(connection_, [this, watched = connection_] {
@@ -76,7 +128,7 @@ void ResolverLink::upgrade() {
   log::info("replacing the resolver, which is of another version");
   auto sockets = copy_resolver_sockets(folder_, {gateway_, port_});
   if (!sockets) log::warning("names will not resolve for a moment: ", sockets.error().message);
-  const auto started = start_anew(sockets ? sockets.take() : std::vector<Fd>());
+  const auto started = start_anew(sockets.value_or({}));
   outdated_ = false;
   if (started) return;
   log::error("cannot start the resolver: ", started.error().message);
@@ -85,13 +137,12 @@ void ResolverLink::upgrade() {
 
 void ResolverLink::end() {
   if (!connection_) (void)connect();
-  if (connection_ && send_as(connection_.get(), NameTable{.quit = true}, Deadline::in(1s))) {
+  if (connection_ && send_as(connection_.get(), dns::NameTable{.quit = true}, Deadline::in(1s)))
     (void)Deadline::in(1s).wait(connection_.get(), POLLRDHUP);
-  }
   connection_ = {};
 }
 
-void ResolverLink::publish(const NameTable& table) {
+void ResolverLink::publish(const dns::NameTable& table) {
   if (outdated_) upgrade();
   const Json message = to_json(table);
   std::string text = message.text();
@@ -101,4 +152,4 @@ void ResolverLink::publish(const NameTable& table) {
   if (!send_message(connection_.get(), message, Deadline::in(2s))) ::shutdown(connection_.get(), SHUT_RDWR);
 }
 
-}  // namespace berth
+}  // namespace berth::network

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "core/base/event_loop.hpp"
 #include "core/dns/names.hpp"
-#include "support/event_loop.hpp"
 
-namespace berth {
+namespace berth::network {
 
 /// The daemon's hold on the resolver process. Use it on the loop's thread.
 class ResolverLink {
@@ -20,13 +20,13 @@ class ResolverLink {
 
   /// Zero when there is none.
   [[nodiscard]] uint16_t port() const { return port_; }
-  void publish(const NameTable& table);
+  void publish(const dns::NameTable& table);
 
  private:
-  Result<ResolverGreeting> connect();
+  Result<dns::ResolverGreeting> connect();
   Result<> spawn(const std::vector<Fd>& sockets);
   Result<> start_anew(const std::vector<Fd>& sockets);
-  Result<> adopt(const ResolverGreeting& greeting);
+  Result<> adopt(const dns::ResolverGreeting& greeting);
   void restart();
   void upgrade();
 
@@ -42,4 +42,4 @@ class ResolverLink {
   EventLoop::Ticket retry_;
 };
 
-}  // namespace berth
+}  // namespace berth::network

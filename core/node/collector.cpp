@@ -1,20 +1,19 @@
 #include "core/node/collector.hpp"
 
-#include "core/log/log.hpp"
-#include "core/model/identity.hpp"
+#include "core/base/log.hpp"
 #include "core/store/disk.hpp"
 
-namespace berth {
+namespace berth::node {
 
 using namespace std::chrono_literals;
 
-Collector::Collector(LoopCalls& node, NodeParts parts, Jobs& jobs, const NodeConfig& config)
-    : node_(node), parts_(std::move(parts)), jobs_(jobs), config_(config) {
+Collector::Collector(LoopCalls& node, const NodeParts& parts, JobTable& jobs, const NodeConfig& config)
+    : node_(node), parts_(parts), jobs_(jobs), config_(config) {
   timer_ = parts_.loop.after(0s, [this] { look(); });
 }
 
 bool Collector::is_short() const {
-  const DiskSpace disk = disk_space(config_.data_dir).value_or({});
+  const store::DiskSpace disk = store::disk_space(config_.data_dir).value_or({});
   const int64_t wanted = std::max(config_.disk.below_bytes, disk.total_bytes / 100 * config_.disk.below_percent);
   return disk.total_bytes > 0 && wanted > 0 && (disk.free_bytes < wanted || disk.is_full());
 }
@@ -34,7 +33,7 @@ void Collector::look() {
 
 Result<> Collector::collect_images(int64_t before_ms) {
   while (is_short()) {
-    const Pruned pruned = BERTH_TRY(parts_.images.collect(before_ms));
+    const images::Pruned pruned = BERTH_TRY(parts_.images.collect(before_ms));
     if (pruned.names.empty()) break;
     log::info("the disk is short of room, so the unused image ", pruned.names.front(), " was removed");
     parts_.loop.post(parts_.changed);
@@ -48,4 +47,4 @@ void Collector::collect_jobs(int64_t before_ms) {
   if (jobs > 0) log::info("the disk is short of room, so ", jobs, " old jobs and their logs were removed");
 }
 
-}  // namespace berth
+}  // namespace berth::node

@@ -1,16 +1,15 @@
 #pragma once
 
-#include "core/node/jobs.hpp"
-#include "core/node/loop_calls.hpp"
-#include "support/worker_pool.hpp"
+#include "core/base/loop_calls.hpp"
+#include "core/node/jobs/job_table.hpp"
 
-namespace berth {
+namespace berth::node {
 
 /// Makes room while the disk is under its threshold: first with images that can be pulled again, then with the oldest
 /// jobs and their logs. It must outlive the loop's run.
 class Collector {
  public:
-  Collector(LoopCalls& node, NodeParts parts, Jobs& jobs, const NodeConfig& config);
+  Collector(LoopCalls& node, const NodeParts& parts, JobTable& jobs, const NodeConfig& config);
 
  private:
   void look();
@@ -20,12 +19,12 @@ class Collector {
   void collect_jobs(int64_t before_ms);
 
   LoopCalls& node_;
-  NodeParts parts_;
-  Jobs& jobs_;
+  const NodeParts& parts_;
+  JobTable& jobs_;
   const NodeConfig& config_;
   EventLoop::Ticket timer_;
   std::string complaint_;
   WorkerPool worker_{1};
 };
 
-}  // namespace berth
+}  // namespace berth::node

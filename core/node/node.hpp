@@ -1,34 +1,31 @@
+// core/node: keeps one machine as it was declared, for its own clients and for controllers.
 #pragma once
 
-#include "core/node/catalog.hpp"
 #include "core/node/collector.hpp"
-#include "core/node/loop_calls.hpp"
-#include "core/node/services.hpp"
-#include "core/trust/keys.hpp"
+#include "core/node/jobs/jobs.hpp"
+#include "core/node/services/services.hpp"
+#include "core/rpc/embedded_node.hpp"
 
-namespace berth {
+namespace berth::node {
 
 /// What a node learns from how it was started, rather than from its file.
 struct NodeProcess {
   std::string helper_dir;
   int64_t open_files = 0;  ///< The soft limit to give workloads.
-};
-
-/// What a controller lends a node that runs inside it. Such a node leaves the machine's network alone.
-struct Lodging {
-  std::string id;
-  Store& store;
-  Images& images;
-  Trust& trust;
+  // For tests.
+  Clock* clock = nullptr;
+  std::optional<backends::LinkedBackend> backend;
 };
 
 /// One node's parts, put together. Other threads reach those that belong to the loop through ask().
 class Node : public LoopCalls {
  public:
-  /// Takes the data folder, loads the backends, and adopts what is running. The loop must then be run.
-  static Result<std::unique_ptr<Node>> open(const NodeConfig& config, const NodeProcess& process, EventLoop& loop,
-                                            const std::optional<Lodging>& lodging = {});
   Node(NodeConfig config, EventLoop& loop);
+  /// The loop must not run again. It waits for any call that a backend is stuck in, even after close().
+  ~Node() { close(); }
+
+  /// Takes the data folder, loads the backends, and adopts what is running. The loop must then be run.
+  Result<> start(const NodeProcess& process, const std::optional<rpc::SharedServices>& shared = {});
 
   /// Stops the loop once clean-ups in progress are done, or have had a moment.
   void begin_shutdown();
@@ -37,21 +34,22 @@ class Node : public LoopCalls {
 
   /// As it was at start-up.
   [[nodiscard]] const NodeConfig& config() const { return config_; }
-  Images& images() { return parts_->images; }
-  Registry& registry() { return registry_; }
-  Instances& instances() { return *instances_; }
-  Containers& containers() { return *containers_; }
+  images::Images& images() { return parts_->images; }
+  backends::Registry& registry() { return registry_; }
+  runtime::Instances& instances() { return *instances_; }
+  runtime::Containers& containers() { return *containers_; }
   Jobs& jobs() { return *jobs_; }
   Services& services() { return *services_; }
   const NodeParts& parts() { return *parts_; }
   [[nodiscard]] const std::string& id() const { return name_.id; }
-  /// A lodger has none.
-  [[nodiscard]] const Identity& identity() const { return *identity_; }
+  /// An embedded node has its controller's.
+  [[nodiscard]] const trust::Identity& identity() const { return shared_->identity; }
 
   // The rest is for the loop's thread.
-  Wiring& wiring() { return *wiring_; }
-  /// It is changed only once the change is stored.
-  Catalog& catalog() { return catalog_; }
+  NetworkSync& network_sync() { return *network_sync_; }
+  [[nodiscard]] const policy::Catalog& catalog() const { return catalog_; }
+  /// Takes on `next`, once `store` has committed the changes that lead to it.
+  Result<> change_catalog(policy::Catalog next, const std::function<Result<>(store::Changes)>& store);
   NodeName& name() { return name_; }
   /// `handler` runs whenever the state of a replica or a job may have changed.
   void on_changed(std::function<void()> handler) { changed_ = std::move(handler); }
@@ -61,13 +59,14 @@ class Node : public LoopCalls {
   /// Stops all that runs from an image that is revoked.
   void take_down_revoked();
 
-  /// Calls an operation from a thread that may wait.
+  // These two are for a thread that may wait.
+  Result<BackendStatus> choose_backend(const policy::BackendRequirements& requirements);
   template <class Request, class Reply>
   Result<Reply> call_backend(const std::string& backend, const Operation<Request, Reply>& operation,
                              const std::string& key, std::type_identity_t<Request> request,
                              std::chrono::milliseconds time) {
     return await<Result<Reply>>([&](const auto& done) {
-             LoadedBackend* loaded = registry_.find(backend);
+             backends::LoadedBackend* loaded = registry_.find(backend);
              if (loaded == nullptr) return done(fail(Status::unavailable, "backend ", backend, " is not loaded"));
              loaded->dispatcher->call(operation, key, std::exchange(request, {}), time, done);
            })
@@ -75,22 +74,24 @@ class Node : public LoopCalls {
   }
 
  private:
-  Result<Lodging> open_own_state();
-  Result<> start(const NodeProcess& process, const std::optional<Lodging>& lodging);
+  Result<rpc::SharedServices> open_own_state();
+  Result<> recover(const NodeProcess& process, bool embedded);
 
   const NodeConfig config_;
   Fd lock_;
   NodeName name_;
-  std::optional<Identity> identity_;
-  std::unique_ptr<Store> store_;
-  std::unique_ptr<Images> images_;
-  std::optional<Trust> trust_;
-  Network network_;
-  Registry registry_;
-  std::optional<Instances> instances_;
-  std::optional<Containers> containers_;
-  std::optional<Wiring> wiring_;
-  Catalog catalog_;
+  std::optional<trust::Identity> identity_;
+  std::unique_ptr<store::Store> store_;
+  std::unique_ptr<images::Images> images_;
+  std::optional<trust::Trust> trust_;
+  std::optional<rpc::SharedServices> shared_;  ///< Those, or its controller's.
+  LoopClock clock_;
+  network::Network network_;
+  backends::Registry registry_;
+  std::optional<runtime::Instances> instances_;
+  std::optional<runtime::Containers> containers_;
+  std::optional<NetworkSync> network_sync_;
+  policy::Catalog catalog_;
   Events events_;
   std::function<void()> changed_ = [] {};
   std::optional<NodeParts> parts_;
@@ -100,9 +101,10 @@ class Node : public LoopCalls {
   std::optional<Collector> collector_;
   Deadline shutdown_;
   EventLoop::Ticket shutdown_timer_;
+  bool closed_ = false;
 };
 
 /// Loads and probes the backends as a node would, changing nothing that lasts.
 Result<std::vector<BackendStatus>> check_node(const NodeConfig& config, const NodeProcess& process);
 
-}  // namespace berth
+}  // namespace berth::node

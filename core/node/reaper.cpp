@@ -1,19 +1,18 @@
 #include "core/node/reaper.hpp"
 
-#include "core/log/log.hpp"
-#include "support/text.hpp"
+#include "core/base/log.hpp"
 
-namespace berth {
+namespace berth::node {
 namespace {
 
 using namespace std::chrono_literals;
 
 constexpr auto list_time = 30s;
-constexpr auto retry_delay = 2s;
+constexpr int64_t retry_ms = 2000;
 
 }  // namespace
 
-Reaper::Reaper(NodeParts parts, const std::vector<ReadyBackend>& ever_ready) : parts_(std::move(parts)) {
+Reaper::Reaper(const NodeParts& parts, const std::vector<ReadyBackend>& ever_ready) : parts_(parts) {
   for (const ReadyBackend& backend : ever_ready) ever_ready_.insert(backend.name);
   watch_probes();
 }
@@ -23,14 +22,14 @@ void Reaper::watch_probes() {
     watch_probes();
     for (const BackendStatus& backend : parts_.registry.statuses()) {
       if (backend.state != BackendState::ready || !ever_ready_.insert(backend.name).second) continue;
-      parts_.store.write_lazily({Change::put(backend.name, ReadyBackend{backend.name})});
+      parts_.store.write_lazily({store::Change::put(backend.name, ReadyBackend{backend.name})});
     }
   });
 }
 
 void Reaper::when_clean(std::function<void()> clean) {
   waiting_.push_back(std::move(clean));
-  if (!passing_) next_ = parts_.loop.after(0ms, [this] { begin_pass(); });
+  if (!passing_) next_ = parts_.clock.after(0, [this] { begin_pass(); });
 }
 
 void Reaper::begin_pass() {
@@ -49,7 +48,7 @@ void Reaper::begin_pass() {
 }
 
 void Reaper::examine(const PassRef& pass, const std::string& name) {
-  LoadedBackend& backend = *parts_.registry.find(name);
+  backends::LoadedBackend& backend = *parts_.registry.find(name);
   if (parts_.registry.status_of(backend).state == BackendState::probing) {
     return parts_.registry.after_next_probe([this, pass, name] { examine(pass, name); });
   }
@@ -78,7 +77,7 @@ void Reaper::remove_strays(const PassRef& pass, const std::string& name, const L
     if (parts_.instances.knows(id)) continue;
     ++pass->unfinished;
     parts_.registry.find(name)->dispatcher->call(
-        operations::destroy, id, {id}, destroy_time, [=, this](const Result<Nothing>& reply) {
+        operations::destroy, id, {id}, runtime::destroy_time, [=, this](const Result<Nothing>& reply) {
           if (reply) log::info("removed the stray instance ", printable(id), " from backend ", name);
           if (!reply)
             pass->failures.push_back(
@@ -97,8 +96,8 @@ void Reaper::finish_one(const PassRef& pass) {
   if (pass->failures.empty() && !logged_.empty()) log::info("the node is clean");
   logged_ = pass->failures;
   if (!logged_.empty()) waiting_.insert(waiting_.end(), pass->waiting.begin(), pass->waiting.end());
-  if (!waiting_.empty()) next_ = parts_.loop.after(logged_.empty() ? 0s : retry_delay, [this] { begin_pass(); });
+  if (!waiting_.empty()) next_ = parts_.clock.after(logged_.empty() ? 0 : retry_ms, [this] { begin_pass(); });
   for (const auto& clean : logged_.empty() ? pass->waiting : decltype(waiting_)()) clean();
 }
 
-}  // namespace berth
+}  // namespace berth::node

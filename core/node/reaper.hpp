@@ -2,11 +2,11 @@
 
 #include "core/node/parts.hpp"
 
-namespace berth {
+namespace berth::node {
 
 /// A backend that has been ready on this data_dir, and so may hold strays however long it is away.
 struct ReadyBackend {
-  static constexpr std::string_view kind = "ready_backend";
+  static constexpr std::string_view kind = record_kinds::ready_backend;
   std::string name;
   void fields(auto& field) { field.required("name", name); }
 };
@@ -15,7 +15,7 @@ struct ReadyBackend {
 /// until the node is clean: each has given a complete listing, and has no stray left. Use it on the loop's thread.
 class Reaper {
  public:
-  Reaper(NodeParts parts, const std::vector<ReadyBackend>& ever_ready);
+  Reaper(const NodeParts& parts, const std::vector<ReadyBackend>& ever_ready);
 
   /// `clean` runs after the next pass that begins from now and finds the node clean.
   void when_clean(std::function<void()> clean);
@@ -36,7 +36,7 @@ class Reaper {
   void remove_strays(const PassRef& pass, const std::string& name, const ListReply& listing);
   void finish_one(const PassRef& pass);
 
-  NodeParts parts_;
+  const NodeParts& parts_;
   std::set<std::string> roots_checked_;
   std::set<std::string> ever_ready_;
   std::vector<std::function<void()>> waiting_;
@@ -45,4 +45,4 @@ class Reaper {
   EventLoop::Ticket next_;
 };
 
-}  // namespace berth
+}  // namespace berth::node

@@ -1,9 +1,6 @@
 #include "core/node/volumes.hpp"
 
-#include "core/model/identity.hpp"
-#include "support/text.hpp"
-
-namespace berth {
+namespace berth::node {
 namespace {
 
 using namespace std::chrono_literals;
@@ -21,7 +18,7 @@ void mark_use(Node& node, std::vector<VolumeStatus>& volumes) {
   // A container whose mounts are not on record has all of its replica's anonymous volumes.
   Strings prefixes;
   for (const auto& [key, service] : node.services().all()) {
-    for (const Replica& replica : service.replicas) {
+    for (const policy::Replica& replica : service.replicas) {
       const ContainerRecord* container = node.containers().find(replica.container);
       if (container != nullptr && !container->mounts) prefixes.push_back(cat(key, '@', replica.replica, '@'));
     }
@@ -29,8 +26,8 @@ void mark_use(Node& node, std::vector<VolumeStatus>& volumes) {
   for (VolumeStatus& volume : volumes) {
     const std::string name = volume_key(volume);
     volume.mounted = mounted.contains(name);
-    volume.in_use = held.contains(name) ||
-                    std::any_of(prefixes.begin(), prefixes.end(), [&name](auto& it) { return name.starts_with(it); });
+    volume.in_use =
+        held.contains(name) || std::ranges::any_of(prefixes, [&name](auto& it) { return name.starts_with(it); });
   }
 }
 
@@ -58,32 +55,4 @@ Result<std::vector<VolumeStatus>> list_volumes(Node& node, const std::string& pr
   });
 }
 
-Strings keys_of(const std::vector<VolumeStatus>& volumes) {
-  Strings keys;
-  for (const VolumeStatus& volume : volumes) keys.push_back(volume_key(volume));
-  return keys;
-}
-
-Result<VolumeStatus> find_volume(Node& node, const VolumeRef& volume) {
-  const auto volumes = BERTH_TRY(list_volumes(node, volume.project, false));
-  const auto found = std::ranges::find(volumes, volume.name, &VolumeStatus::name);
-  return found != volumes.end() ? Result<VolumeStatus>(*found) : fail(Status::not_found, "there is no such volume");
-}
-
-Result<> import_volume(Node& node, VolumeTransfer transfer, const std::string& backend) {
-  if (!is_project_name(transfer.project) || !is_volume_name(transfer.name))
-    return invalid(quote(volume_key(transfer)), " is not a volume's name");
-  const auto existing = find_volume(node, transfer);
-  if (!existing && existing.error().status != Status::not_found) return existing.error();
-  if (existing && existing->mounted)
-    return fail(Status::conflict, "volume ", transfer.name, " is mounted; stop its service first");
-  const Wish wish{.backend = existing ? existing->backend : backend, .features = {"volumes"}};
-  const std::string chosen = BERTH_TRY(node.await<Result<LoadedBackend*>>([&](const auto& done) {
-                               node.registry().choose(wish, done);
-                             }))->manifest.name;
-  const std::string key = volume_key(transfer);
-  BERTH_TRY(node.call_backend(chosen, operations::volume_import, key, std::move(transfer), volume_transfer_time));
-  return {};
-}
-
-}  // namespace berth
+}  // namespace berth::node

@@ -1,8 +1,8 @@
 #include "core/runtime/address_book.hpp"
 
-#include "core/model/identity.hpp"
+#include "core/base/clock.hpp"
 
-namespace berth {
+namespace berth::runtime {
 
 void AddressBook::recover(const std::vector<AddressRecord>& records) {
   for (const AddressRecord& record : records) {
@@ -25,13 +25,9 @@ void AddressBook::assign(Address address, const std::string& service, int64_t us
 }
 
 std::vector<Address> AddressBook::by_age(const std::set<Address>& addresses) const {
-  std::vector<std::pair<int64_t, Address>> dated;
-  for (const Address address : addresses) {
-    if (network_.subnet().contains(address)) dated.emplace_back(records_.at(address).used_ms, address);
-  }
-  std::sort(dated.begin(), dated.end());
-  std::vector<Address> sorted;
-  for (const auto& [used_ms, address] : dated) sorted.push_back(address);
+  std::vector<Address> sorted(addresses.begin(), addresses.end());
+  std::erase_if(sorted, [this](Address it) { return !network_.subnet().contains(it); });
+  std::ranges::stable_sort(sorted, {}, [this](Address it) { return records_.at(it).used_ms; });
   return sorted;
 }
 
@@ -48,7 +44,9 @@ Result<AddressBook::Taken> AddressBook::take(const std::string& service) {
   return taken;
 }
 
-Change AddressBook::record_of(Address address) const { return Change::put(address.text(), records_.at(address)); }
+store::Change AddressBook::record_of(Address address) const {
+  return store::Change::put(address.text(), records_.at(address));
+}
 
 void AddressBook::let_go(Address address) {
   network_.let_go(address);
@@ -58,12 +56,12 @@ void AddressBook::let_go(Address address) {
   store_.write_lazily({record_of(address)});
 }
 
-void AddressBook::learn(const MeshView& view) {
-  Changes changes;
-  for (const NameEntry& entry : view.names) {
+void AddressBook::learn(const dns::MeshView& view) {
+  store::Changes changes;
+  for (const dns::NameEntry& entry : view.names) {
     const std::string service = cat(entry.project, '/', entry.service);
     Strings given = entry.addresses;
-    for (const NamedContainer& container : entry.containers) given.push_back(container.address);
+    for (const dns::NamedContainer& container : entry.containers) given.push_back(container.address);
     for (const std::string& text : given) {
       const auto address = Address::parse(text);
       if (!address || network_.subnet().contains(*address)) continue;
@@ -75,4 +73,4 @@ void AddressBook::learn(const MeshView& view) {
   if (!changes.empty()) store_.write_lazily(std::move(changes));
 }
 
-}  // namespace berth
+}  // namespace berth::runtime

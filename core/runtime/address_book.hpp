@@ -1,21 +1,18 @@
 #pragma once
 
-#include "core/dns/mesh_view.hpp"
 #include "core/model/container.hpp"
 #include "core/network/network.hpp"
+#include "core/network/topology.hpp"
 #include "core/store/store.hpp"
 
-namespace berth {
-
-/// By service.
-using OwnedAddresses = std::map<std::string, std::set<Address>>;
+namespace berth::runtime {
 
 /// Which service each address stands for. Programs such as nginx look a name up only once, so an address stays its
 /// service's when its container goes, and passes to another only when the pool has no other. Use it on the loop's
 /// thread.
 class AddressBook {
  public:
-  AddressBook(Network& network, Store& store) : network_(network), store_(store) {}
+  AddressBook(network::Network& network, store::Store& store) : network_(network), store_(store) {}
   void recover(const std::vector<AddressRecord>& records);
 
   struct Taken {
@@ -24,23 +21,23 @@ class AddressBook {
   };
   /// For a new container. It is kept until let_go(), and record_of() it must be stored before anyone is told of it.
   Result<Taken> take(const std::string& service);
-  [[nodiscard]] Change record_of(Address address) const;
+  [[nodiscard]] store::Change record_of(Address address) const;
   void let_go(Address address);
   /// Notes the addresses on other nodes that this one's resolver is about to give out.
-  void learn(const MeshView& view);
+  void learn(const dns::MeshView& view);
 
-  [[nodiscard]] const OwnedAddresses& owned() const { return owned_; }
+  [[nodiscard]] const network::OwnedAddresses& owned() const { return owned_; }
 
  private:
   void assign(Address address, const std::string& service, int64_t used_ms);
   /// Those of this node's subnet, the longest unused first.
   [[nodiscard]] std::vector<Address> by_age(const std::set<Address>& addresses) const;
 
-  Network& network_;
-  Store& store_;
+  network::Network& network_;
+  store::Store& store_;
   std::map<Address, AddressRecord> records_;
-  OwnedAddresses owned_;
-  OwnedAddresses idle_;  ///< Those that may have no container. The network knows for certain.
+  network::OwnedAddresses owned_;
+  network::OwnedAddresses idle_;  ///< Those that may have no container. The network knows for certain.
 };
 
-}  // namespace berth
+}  // namespace berth::runtime

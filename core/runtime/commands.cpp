@@ -1,11 +1,10 @@
 #include "core/runtime/commands.hpp"
 
-#include "core/model/units.hpp"
-#include "support/files.hpp"
+#include "core/model/syntax/units.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::runtime {
 namespace {
 
 using namespace std::chrono_literals;
@@ -20,7 +19,7 @@ class RunningCommand : public std::enable_shared_from_this<RunningCommand> {
   RunningCommand& operator=(const RunningCommand&) = delete;
   ~RunningCommand() { hang_up(); }
 
-  void start(Dispatcher& backend, ExecRequest request, std::chrono::milliseconds timeout) {
+  void start(backends::Dispatcher& backend, ExecRequest request, std::chrono::milliseconds timeout) {
     auto control = make_socket_pair(SOCK_SEQPACKET);
     auto output = make_pipe();
     if (!control || !output) {
@@ -80,8 +79,8 @@ class RunningCommand : public std::enable_shared_from_this<RunningCommand> {
   void fail_with(const std::string& how) {
     read_output();
     // It may be cut in mid-character, or be no text at all.
-    std::replace_if(
-        text_.begin(), text_.end(), [](char it) { return (it & 0x80) != 0; }, '?');
+    const auto is_not_ascii = [](char it) { return (it & 0x80) != 0; };
+    std::ranges::replace_if(text_, is_not_ascii, '?');
     const std::string said = printable(join(words(text_), " "));
     finish({false, cat(how, said.empty() ? "" : ": ", said)});
   }
@@ -108,7 +107,7 @@ class RunningCommand : public std::enable_shared_from_this<RunningCommand> {
 
 struct HookRun {
   EventLoop& loop;
-  Dispatcher& backend;
+  backends::Dispatcher& backend;
   ExecRequest base;
   std::vector<Hook> hooks;
   std::chrono::milliseconds timeout;
@@ -138,18 +137,18 @@ void override_env(ExecRequest& request, const StringMap& variables) {
   for (const auto& [name, value] : variables) request.env.push_back(cat(name, '=', value));
 }
 
-EventLoop::Ticket run_command(EventLoop& loop, Dispatcher& backend, ExecRequest request,
+EventLoop::Ticket run_command(EventLoop& loop, backends::Dispatcher& backend, ExecRequest request,
                               std::chrono::milliseconds timeout, CommandDone done) {
   auto command = std::make_shared<RunningCommand>(loop, std::move(done));
   command->start(backend, std::move(request), timeout);
   return command;
 }
 
-EventLoop::Ticket run_hooks(EventLoop& loop, Dispatcher& backend, const ExecRequest& base, std::vector<Hook> hooks,
-                            std::chrono::milliseconds timeout, CommandDone done) {
+EventLoop::Ticket run_hooks(EventLoop& loop, backends::Dispatcher& backend, const ExecRequest& base,
+                            std::vector<Hook> hooks, std::chrono::milliseconds timeout, CommandDone done) {
   auto run = std::make_shared<HookRun>(HookRun{loop, backend, base, std::move(hooks), timeout, std::move(done)});
   run->run(0);
   return run;
 }
 
-}  // namespace berth
+}  // namespace berth::runtime

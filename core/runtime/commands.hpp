@@ -4,7 +4,7 @@
 #include "core/backends/dispatcher.hpp"
 #include "core/model/service.hpp"
 
-namespace berth {
+namespace berth::runtime {
 
 struct CommandOutcome {
   /// Unset when the backend was away or the instance had ended, which says nothing about the workload.
@@ -17,11 +17,11 @@ using CommandDone = std::function<void(const CommandOutcome&)>;
 void override_env(ExecRequest& request, const StringMap& variables);
 
 /// Dropping the ticket kills the command with its children, and `done` is then not called.
-[[nodiscard]] EventLoop::Ticket run_command(EventLoop& loop, Dispatcher& backend, ExecRequest request,
+[[nodiscard]] EventLoop::Ticket run_command(EventLoop& loop, backends::Dispatcher& backend, ExecRequest request,
                                             std::chrono::milliseconds timeout, CommandDone done);
 
 /// Likewise for hooks, one after another up to the first that does not pass. `base` has the instance's own settings.
-[[nodiscard]] EventLoop::Ticket run_hooks(EventLoop& loop, Dispatcher& backend, const ExecRequest& base,
+[[nodiscard]] EventLoop::Ticket run_hooks(EventLoop& loop, backends::Dispatcher& backend, const ExecRequest& base,
                                           std::vector<Hook> hooks, std::chrono::milliseconds timeout, CommandDone done);
 
-}  // namespace berth
+}  // namespace berth::runtime

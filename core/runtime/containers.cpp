@@ -1,9 +1,8 @@
 #include "core/runtime/containers.hpp"
 
-#include "core/log/log.hpp"
-#include "support/text.hpp"
+#include "core/base/log.hpp"
 
-namespace berth {
+namespace berth::runtime {
 
 using namespace std::chrono_literals;
 
@@ -21,6 +20,7 @@ ContainerRecord* Containers::find(const std::string& id) {
 
 ContainerRecord& Containers::add(ContainerRecord record) {
   const std::string id = record.id;
+  leases_[id] = images_.lease(record.image_digest);
   return records_[id] = std::move(record);
 }
 
@@ -35,8 +35,8 @@ Result<AddressBook::Taken> Containers::address_for(const std::string& id) {
   return taken;
 }
 
-Changes Containers::changes_for(const std::string& id) const {
-  Changes changes{Change::put(id, records_.at(id))};
+store::Changes Containers::changes_for(const std::string& id) const {
+  store::Changes changes{store::Change::put(id, records_.at(id))};
   if (const auto address = Address::parse(records_.at(id).address)) changes.push_back(addresses_.record_of(*address));
   return changes;
 }
@@ -56,7 +56,7 @@ void Containers::instance_removed(const std::string& id) {
 
 void Containers::remove_root(const std::string& id) {
   const std::string& name = removing_.at(id).record.backend;
-  LoadedBackend* backend = registry_.find(name);
+  backends::LoadedBackend* backend = registry_.find(name);
   if (backend == nullptr) {
     log::warning("the files of container ", id, " stay until its backend, ", name, ", is loaded again");
     return (void)removing_.erase(id);
@@ -70,12 +70,13 @@ void Containers::remove_root(const std::string& id) {
 
 void Containers::finish_removal(const std::string& id) {
   const auto address = Address::parse(removing_.at(id).record.address);
-  store_.write_lazily({Change::erase<ContainerRecord>(id)});
+  store_.write_lazily({store::Change::erase<ContainerRecord>(id)});
   if (address) addresses_.let_go(*address);
+  leases_.erase(id);
   removing_.erase(id);
 }
 
-void Containers::report_strays(LoadedBackend& backend) {
+void Containers::report_strays(backends::LoadedBackend& backend) {
   if (!contains(registry_.status_of(backend).operations, operations::root_list.name)) return;
   // A listing may still have one that goes while it is being made.
   std::set<std::string> going;
@@ -90,4 +91,4 @@ void Containers::report_strays(LoadedBackend& backend) {
   });
 }
 
-}  // namespace berth
+}  // namespace berth::runtime

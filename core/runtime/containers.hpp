@@ -1,20 +1,22 @@
-// core/runtime is one container's life: its record and address, its instances, the commands that run inside it, and its
+// core/runtime: one container's life: its record and address, its instances, the commands that run inside it, and its
 // removal. It knows nothing of replicas, updates or jobs' accounts.
 #pragma once
 
 #include "core/runtime/address_book.hpp"
 #include "core/runtime/instances.hpp"
 
-namespace berth {
+namespace berth::runtime {
 
 /// The containers that outlast their instances. Use it on the loop's thread.
 class Containers {
  public:
-  Containers(EventLoop& loop, Registry& registry, Store& store, Network& network, Instances& instances)
+  Containers(EventLoop& loop, backends::Registry& registry, store::Store& store, network::Network& network,
+             images::Images& images, Instances& instances)
       : loop_(loop),
         registry_(registry),
         store_(store),
         network_(network),
+        images_(images),
         instances_(instances),
         addresses_(network, store) {}
 
@@ -29,7 +31,7 @@ class Containers {
   /// The container's own, which it is given if it has none in the node's subnet.
   Result<AddressBook::Taken> address_for(const std::string& id);
   /// They must be stored before each start, since that may make a root.
-  [[nodiscard]] Changes changes_for(const std::string& id) const;
+  [[nodiscard]] store::Changes changes_for(const std::string& id) const;
 
   /// Deletes its root once its instances are destroyed, trying until that succeeds, and only then its record. Its
   /// volumes stay.
@@ -39,7 +41,7 @@ class Containers {
   /// How many are being removed.
   [[nodiscard]] size_t removals() const { return removing_.size(); }
   /// Logs the backend's roots that no container has. They may hold data, so they are left alone.
-  void report_strays(LoadedBackend& backend);
+  void report_strays(backends::LoadedBackend& backend);
 
   AddressBook& addresses() { return addresses_; }
 
@@ -54,13 +56,15 @@ class Containers {
   void finish_removal(const std::string& id);
 
   EventLoop& loop_;
-  Registry& registry_;
-  Store& store_;
-  Network& network_;
+  backends::Registry& registry_;
+  store::Store& store_;
+  network::Network& network_;
+  images::Images& images_;
   Instances& instances_;
   AddressBook addresses_;
   std::map<std::string, ContainerRecord> records_;
   std::map<std::string, Removal> removing_;
+  std::map<std::string, images::ImageLease> leases_;  ///< A root stands on its image's layers until it is removed.
 };
 
-}  // namespace berth
+}  // namespace berth::runtime

@@ -2,12 +2,9 @@
 
 #include "core/network/connections.hpp"
 
-namespace berth {
-namespace {
+namespace berth::runtime {
 
 constexpr std::chrono::milliseconds drain_poll{100};
-
-}  // namespace
 
 EventLoop::Ticket Drains::begin(Drain drain) {
   auto held = std::make_shared<Drain>(std::move(drain));
@@ -23,7 +20,8 @@ void Drains::look() {
   }
   if (addresses.empty()) return conclude({}, addresses);
   worker_.submit([this, addresses] {
-    loop_.post([this, addresses, busy = addresses_with_open_connections(addresses)] { conclude(addresses, busy); });
+    loop_.post(
+        [this, addresses, busy = network::addresses_with_open_connections(addresses)] { conclude(addresses, busy); });
   });
 }
 
@@ -42,4 +40,4 @@ void Drains::conclude(const std::set<Address>& examined, const Result<std::set<A
   next_ = drains_.empty() ? nullptr : loop_.after(drain_poll, [this] { look(); });
 }
 
-}  // namespace berth
+}  // namespace berth::runtime

@@ -3,11 +3,11 @@
 #include <set>
 #include <vector>
 
-#include "core/model/address.hpp"
-#include "support/event_loop.hpp"
-#include "support/worker_pool.hpp"
+#include "core/base/event_loop.hpp"
+#include "core/model/syntax/address.hpp"
+#include "internal/worker_pool.hpp"
 
-namespace berth {
+namespace berth::runtime {
 
 /// Waits for the connections to instances that get no new ones. Use it on the loop's thread.
 class Drains {
@@ -34,4 +34,4 @@ class Drains {
   WorkerPool worker_{1};    ///< Listing the kernel's connections takes long on a busy node.
 };
 
-}  // namespace berth
+}  // namespace berth::runtime

@@ -1,24 +1,10 @@
 #include "core/runtime/health.hpp"
 
-#include "core/model/identity.hpp"
+#include "core/base/clock.hpp"
 
-namespace berth {
+namespace berth::runtime {
 
 using namespace std::chrono_literals;
-
-std::optional<HealthCheck> resolve_health(const std::optional<HealthCheck>& asked,
-                                          const std::optional<HealthCheck>& image) {
-  HealthCheck check = asked.value_or(HealthCheck{});
-  for (const HealthCheck& fallback : {image.value_or(HealthCheck{}), HealthCheck{{}, 30'000, 30'000, 0, 0, 3}}) {
-    if (check.test.empty()) check.test = fallback.test;
-    if (check.retries <= 0) check.retries = fallback.retries;
-    for (const auto time : {&HealthCheck::interval_ms, &HealthCheck::timeout_ms, &HealthCheck::start_period_ms,
-                            &HealthCheck::start_interval_ms}) {
-      if (check.*time == 0) check.*time = fallback.*time;
-    }
-  }
-  return check.test.size() > 1 ? std::optional(check) : std::nullopt;
-}
 
 HealthSchedule::HealthSchedule(HealthCheck settings, HealthReading reading, int64_t started_ms)
     : settings_(std::move(settings)),
@@ -58,7 +44,7 @@ int64_t HealthSchedule::note(const CommandOutcome& outcome, int64_t began_ms, in
   return std::min(until_due, settings_.start_interval_ms > 0 ? settings_.start_interval_ms : early_delay_ms_);
 }
 
-HealthMonitor::HealthMonitor(EventLoop& loop, Dispatcher& backend, const ReplicaRecord& replica,
+HealthMonitor::HealthMonitor(EventLoop& loop, backends::Dispatcher& backend, const ReplicaRecord& replica,
                              std::function<void(const HealthReading&)> changed)
     : loop_(loop),
       backend_(backend),
@@ -81,4 +67,4 @@ void HealthMonitor::check() {
   });
 }
 
-}  // namespace berth
+}  // namespace berth::runtime

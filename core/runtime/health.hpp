@@ -3,11 +3,7 @@
 #include "core/model/service_state.hpp"
 #include "core/runtime/commands.hpp"
 
-namespace berth {
-
-/// The service's check over the image's, with defaults filled in. Nothing if there is no check to run.
-std::optional<HealthCheck> resolve_health(const std::optional<HealthCheck>& asked,
-                                          const std::optional<HealthCheck>& image);
+namespace berth::runtime {
 
 /// What the checks so far say of an instance.
 struct HealthReading {
@@ -44,7 +40,7 @@ class HealthSchedule {
 /// Runs one instance's health check, again and again, for as long as it is held. Use it on the loop's thread.
 class HealthMonitor {
  public:
-  HealthMonitor(EventLoop& loop, Dispatcher& backend, const ReplicaRecord& replica,
+  HealthMonitor(EventLoop& loop, backends::Dispatcher& backend, const ReplicaRecord& replica,
                 std::function<void(const HealthReading&)> changed);
   HealthMonitor(const HealthMonitor&) = delete;
   HealthMonitor& operator=(const HealthMonitor&) = delete;
@@ -53,7 +49,7 @@ class HealthMonitor {
   void check();
 
   EventLoop& loop_;
-  Dispatcher& backend_;
+  backends::Dispatcher& backend_;
   ExecRequest request_;
   std::chrono::milliseconds timeout_;
   HealthSchedule schedule_;
@@ -61,4 +57,4 @@ class HealthMonitor {
   EventLoop::Ticket next_;
 };
 
-}  // namespace berth
+}  // namespace berth::runtime

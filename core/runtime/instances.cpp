@@ -2,12 +2,12 @@
 
 #include <csignal>
 
-#include "core/log/log.hpp"
-#include "core/model/identity.hpp"
+#include "core/base/log.hpp"
+#include "core/model/back_off.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::runtime {
 namespace {
 
 using namespace std::chrono_literals;
@@ -23,8 +23,14 @@ std::chrono::milliseconds sweep_interval(const Manifest& manifest) {
 
 }  // namespace
 
-Instances::Instances(EventLoop& loop, Registry& registry, Store& store, Network& network, std::string log_root)
-    : loop_(loop), registry_(registry), store_(store), network_(network), log_root_(std::move(log_root)) {
+Instances::Instances(EventLoop& loop, backends::Registry& registry, store::Store& store, network::Network& network,
+                     images::Images& images, std::string log_root)
+    : loop_(loop),
+      registry_(registry),
+      store_(store),
+      network_(network),
+      images_(images),
+      log_root_(std::move(log_root)) {
   registry.on_changed([this](const std::string& backend, const std::string& id) {
     if (!id.empty()) return refresh(id);
     schedule_sweep(backend, 100ms);  // Not at once, or a plugin that crashes in `list` would spin.
@@ -38,6 +44,7 @@ Instances::Tracked* Instances::find(const std::string& id) {
 
 Instances::Tracked& Instances::track(const InstanceRecord& record, Observer observer) {
   Tracked& instance = tracked_[record.id] = {record, registry_.find(record.backend), std::move(observer)};
+  instance.image = images_.lease(record.image_digest);
   if (instance.backend == nullptr) return instance;
   if (!sweeps_.contains(record.backend)) schedule_sweep(record.backend, sweep_interval(instance.backend->manifest));
   if (contains(registry_.status_of(*instance.backend).operations, operations::logs.name)) {
@@ -50,31 +57,29 @@ Instances::Tracked& Instances::track(const InstanceRecord& record, Observer obse
 void Instances::start(const InstanceRecord& record, const StartRequest& request, Observer observer) {
   Tracked& tracked = track(record, std::move(observer));
   tracked.stage = Stage::starting;
-  tracked.backend->dispatcher->call(operations::start, record.id, request, start_time,
-                                    [this, id = record.id](const Result<StartReply>& reply) {
-                                      Tracked* instance = find(id);
-                                      if (instance == nullptr || instance->stage != Stage::starting) return;
-                                      instance->stage = Stage::in_doubt;
-                                      if (!reply) instance->start_error = reply.error().message;
-                                      instance->met_outage = !reply && is_outage(reply.error());
-                                      if (!reply || instance->stale) refresh(id);
-                                      if (reply) mark_alive(*instance, {reply->address, reply->ports});
-                                    });
+  const std::string& id = record.id;
+  tracked.backend->dispatcher->call(operations::start, id, request, start_time, [this, id](const auto& reply) {
+    Tracked* instance = find(id);
+    if (instance == nullptr || instance->stage != Stage::starting) return;
+    instance->stage = Stage::in_doubt;
+    if (!reply) instance->start_error = reply.error().message;
+    instance->met_outage = !reply && is_outage(reply.error());
+    if (!reply || instance->stale) refresh(id);
+    if (reply) mark_alive(*instance, {reply->address, reply->ports});
+  });
 }
 
 void Instances::adopt(const InstanceRecord& record, Observer observer) {
   if (const auto address = Address::parse(record.address)) network_.reserve(record.id, *address);
-  if (track(record, std::move(observer)).backend == nullptr) {
+  if (track(record, std::move(observer)).backend == nullptr)
     log::warning("instance ", record.id, " is left alone: its backend, ", record.backend, ", is not loaded");
-  }
   refresh(record.id);
 }
 
-void Instances::mark_alive(Tracked& instance, const Whereabouts& where) {
+void Instances::mark_alive(Tracked& instance, const NetworkStatus& where) {
   if (std::exchange(instance.stage, Stage::alive) == Stage::alive) return;
-  if (!std::exchange(instance.record.started, true)) {
-    store_.write_lazily({Change::put(instance.record.id, instance.record)});
-  }
+  if (!std::exchange(instance.record.started, true))
+    store_.write_lazily({store::Change::put(instance.record.id, instance.record)});
   if (instance.observer.running) instance.observer.running(where);
 }
 
@@ -85,15 +90,14 @@ void Instances::refresh(const std::string& id) {
   if (tracked->stale) return;
   tracked->listing = true;
   // Under the instance's own key, so that it waits for a start that has timed out but is still going on.
-  tracked->backend->dispatcher->call(operations::list, id, {{id}}, call_time,
-                                     [this, id](const Result<ListReply>& listing) {
-                                       Tracked* instance = find(id);
-                                       if (instance == nullptr || instance->stage >= Stage::ended) return;
-                                       instance->listing = false;
-                                       const bool again = instance->stale;
-                                       observe(*instance, listing);
-                                       if (again) refresh(id);
-                                     });
+  tracked->backend->dispatcher->call(operations::list, id, {{id}}, call_time, [this, id](const auto& listing) {
+    Tracked* instance = find(id);
+    if (instance == nullptr || instance->stage >= Stage::ended) return;
+    instance->listing = false;
+    const bool again = instance->stale;
+    observe(*instance, listing);
+    if (again) refresh(id);
+  });
 }
 
 void Instances::observe(Tracked& instance, const Result<ListReply>& listing) {
@@ -111,21 +115,20 @@ void Instances::observe(Tracked& instance, const Result<ListReply>& listing) {
       if ((listing || listing.error().status != Status::cancelled) &&
           std::exchange(instance.stage, Stage::in_doubt) == Stage::alive && instance.observer.unknown)
         instance.observer.unknown();
-      instance.retry = loop_.after(retry_delay, [this, id] { refresh(id); });
       break;
     case Observation::Kind::alive:
       // One whose start has just failed is most likely on its way out, so it is believed only at a second look.
       if (instance.start_error.empty() || std::exchange(instance.seen_alive, true))
         return mark_alive(instance, {listed->address, listed->ports});
-      instance.retry = loop_.after(retry_delay, [this, id] { refresh(id); });
       break;
     case Observation::Kind::ended:
       instance.stage = Stage::ended;
       instance.kill.reset();
       if (seen.exit.time_ms == 0) seen.exit.time_ms = now_ms();
       if (!seen.exit.started) instance.log.reset();
-      report_end(id, seen.exit);
+      return report_end(id, seen.exit);
   }
+  instance.retry = loop_.after(retry_delay, [this, id] { refresh(id); });
 }
 
 void Instances::report_end(const std::string& id, const ExitRecord& exit) {
@@ -152,22 +155,22 @@ std::shared_ptr<LogMirror> Instances::log_mirror(const std::string& id) {
 }
 
 void Instances::send_signal(const std::string& id, int signal) {
-  tracked_.at(id).backend->dispatcher->call(
-      operations::stop, id, {id, signal}, call_time, [this, id](const auto& reply) {
-        if (!reply) log::warning("cannot signal instance ", id, ": ", reply.error().message);
-        Tracked* instance = find(id);
-        if (instance == nullptr || instance->stage >= Stage::ended) return;
-        // One in doubt was in the middle of starting, and no event will say what came of that.
-        instance->retry =
-            loop_.after(instance->stage == Stage::alive ? retry_delay : 10ms, [this, id] { refresh(id); });
-      });
+  backends::Dispatcher& backend = *tracked_.at(id).backend->dispatcher;
+  backend.call(operations::stop, id, {id, signal}, call_time, [this, id](const auto& reply) {
+    if (!reply) log::warning("cannot signal instance ", id, ": ", reply.error().message);
+    Tracked* instance = find(id);
+    if (instance == nullptr || instance->stage >= Stage::ended) return;
+    // One in doubt was in the middle of starting, and no event will say what came of that.
+    instance->retry = loop_.after(instance->stage == Stage::alive ? retry_delay : 10ms, [this, id] { refresh(id); });
+  });
 }
 
 Result<> Instances::stop(const std::string& id, std::optional<int> signal) {
   Tracked* instance = find(id);
   if (instance == nullptr || instance->stage >= Stage::ended) return {};
   if (instance->backend == nullptr) {
-    return fail(Status::unavailable, "its backend, ", instance->record.backend, ", is not loaded on this node");
+    return fail(Status::unavailable, "the instance's backend, ", instance->record.backend,
+                ", is not loaded on this node");
   }
   send_signal(id, signal.value_or(instance->record.stop.signal));
   if (instance->kill) return {};
@@ -192,7 +195,7 @@ void Instances::remove(const std::string& id) {
       still->retry = loop_.after(10 * retry_delay, [this, id] { remove(id); });
       return;
     }
-    store_.write_lazily({Change::erase<InstanceRecord>(id)});
+    store_.write_lazily({store::Change::erase<InstanceRecord>(id)});
     network_.release(id);
     removed_(tracked_.extract(id).mapped().record);
   });
@@ -207,8 +210,7 @@ std::vector<const InstanceRecord*> Instances::unended() const {
 }
 
 bool Instances::any_of_container(const std::string& container) const {
-  return std::any_of(tracked_.begin(), tracked_.end(),
-                     [&container](const auto& it) { return it.second.record.container == container; });
+  return std::ranges::any_of(tracked_, [&](const auto& it) { return it.second.record.container == container; });
 }
 
 std::set<std::string> Instances::backends_in_use() const {
@@ -218,8 +220,7 @@ std::set<std::string> Instances::backends_in_use() const {
 }
 
 size_t Instances::removals() const {
-  return std::count_if(tracked_.begin(), tracked_.end(),
-                       [](const auto& it) { return it.second.stage >= Stage::ended; });
+  return std::ranges::count_if(tracked_, [](const auto& it) { return it.second.stage >= Stage::ended; });
 }
 
 void Instances::schedule_sweep(const std::string& backend, std::chrono::milliseconds delay) {
@@ -230,8 +231,8 @@ void Instances::schedule_sweep(const std::string& backend, std::chrono::millisec
 // instances to ask about.
 void Instances::sweep(const std::string& name) {
   const auto is_ours = [name](const auto& entry) { return entry.second.record.backend == name; };
-  if (std::none_of(tracked_.begin(), tracked_.end(), is_ours)) return (void)sweeps_.erase(name);
-  LoadedBackend* backend = registry_.find(name);
+  if (std::ranges::none_of(tracked_, is_ours)) return (void)sweeps_.erase(name);
+  backends::LoadedBackend* backend = registry_.find(name);
   backend->dispatcher->call(operations::list, " list", {}, call_time, [=, this](const Result<ListReply>& listing) {
     schedule_sweep(name, listing ? sweep_interval(backend->manifest) : retry_delay);
     std::set<std::string_view> running;
@@ -244,4 +245,4 @@ void Instances::sweep(const std::string& name) {
   });
 }
 
-}  // namespace berth
+}  // namespace berth::runtime

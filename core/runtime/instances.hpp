@@ -1,30 +1,24 @@
 #pragma once
 
-#include <set>
-
 #include "core/backends/registry.hpp"
 #include "core/runtime/log_mirror.hpp"
 #include "core/runtime/observation.hpp"
 
-namespace berth {
+namespace berth::runtime {
 
 inline constexpr std::chrono::seconds destroy_time{120};
-
-/// Whether a failure is the infrastructure's, and so may pass.
-inline bool is_outage(const Error& error) {
-  return error.status == Status::unavailable || error.status == Status::timed_out;
-}
 
 /// Follows each recorded instance through its backend, from start to destroy. Use it on the loop's thread.
 class Instances {
  public:
   struct Observer {
-    std::function<void(const Whereabouts&)> running;
+    std::function<void(const NetworkStatus&)> running;
     std::function<void(const ExitRecord&)> ended;  ///< Once, with its log whole. It stays until remove().
     std::function<void()> unknown;  ///< Its backend cannot say. `running` or `ended` follows when it can.
   };
 
-  Instances(EventLoop& loop, Registry& registry, Store& store, Network& network, std::string log_root);
+  Instances(EventLoop& loop, backends::Registry& registry, store::Store& store, network::Network& network,
+            images::Images& images, std::string log_root);
 
   /// The record must already be stored.
   void start(const InstanceRecord& record, const StartRequest& request, Observer observer);
@@ -57,7 +51,7 @@ class Instances {
   enum class Stage { starting, in_doubt, alive, ended, removing };
   struct Tracked {
     InstanceRecord record;
-    LoadedBackend* backend = nullptr;  ///< Null when it is no longer loaded. The instance is then left alone.
+    backends::LoadedBackend* backend = nullptr;  ///< Null when it is no longer loaded. The instance is then left alone.
     Observer observer;
     Stage stage = Stage::in_doubt;
     std::string start_error;
@@ -68,11 +62,12 @@ class Instances {
     EventLoop::Ticket retry;
     EventLoop::Ticket kill;
     std::shared_ptr<LogMirror> log;
+    images::ImageLease image;
   };
 
   Tracked& track(const InstanceRecord& record, Observer observer);
   Tracked* find(const std::string& id);
-  void mark_alive(Tracked& instance, const Whereabouts& where);
+  void mark_alive(Tracked& instance, const NetworkStatus& where);
   void report_end(const std::string& id, const ExitRecord& exit);
   void refresh(const std::string& id);
   void observe(Tracked& instance, const Result<ListReply>& listing);
@@ -81,13 +76,14 @@ class Instances {
   void sweep(const std::string& name);
 
   EventLoop& loop_;
-  Registry& registry_;
-  Store& store_;
-  Network& network_;
+  backends::Registry& registry_;
+  store::Store& store_;
+  network::Network& network_;
+  images::Images& images_;
   std::string log_root_;
   std::function<void(const InstanceRecord&)> removed_ = [](const InstanceRecord& /*record*/) {};
   std::map<std::string, Tracked> tracked_;
   std::map<std::string, EventLoop::Ticket> sweeps_;  ///< By backend, while it has instances.
 };
 
-}  // namespace berth
+}  // namespace berth::runtime

@@ -2,7 +2,7 @@
 
 #include "support/files.hpp"
 
-namespace berth {
+namespace berth::runtime {
 namespace {
 
 constexpr size_t fewest_earlier_logs = 4;
@@ -31,4 +31,4 @@ Strings trim_history(const std::string& log_root, Strings instances, const LogLi
   return instances;
 }
 
-}  // namespace berth
+}  // namespace berth::runtime

@@ -3,9 +3,9 @@
 
 #include <berth/start.hpp>
 
-namespace berth {
+namespace berth::runtime {
 
 /// The newest of these instances whose logs are worth keeping: a few at least, and more while they fit the limit.
 Strings trim_history(const std::string& log_root, Strings instances, const LogLimit& limit);
 
-}  // namespace berth
+}  // namespace berth::runtime

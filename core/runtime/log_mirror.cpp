@@ -3,7 +3,7 @@
 #include "core/keeper/log_reader.hpp"
 #include "support/sockets.hpp"
 
-namespace berth {
+namespace berth::runtime {
 namespace {
 
 using namespace std::chrono_literals;
@@ -13,7 +13,7 @@ constexpr auto follow_again = 200ms;
 /// The two streams' records may be stored a little out of their order in time.
 constexpr int64_t overlap_ns = 1'000'000'000;
 
-size_t index_of(LogStream stream) { return stream == LogStream::errors ? 1 : 0; }
+size_t index_of(keeper::LogStream stream) { return stream == keeper::LogStream::errors ? 1 : 0; }
 
 }  // namespace
 
@@ -28,13 +28,9 @@ struct LogMirror::Follower {
   ~Follower() { ::shutdown(socket.get(), SHUT_RDWR); }
 };
 
-LogMirror::Place LogMirror::Place::after(int64_t time, size_t length) const {
-  return {time, (time == time_ns ? bytes : 0) + static_cast<int64_t>(length)};
-}
-
 void LogMirror::find_end() {
   if (std::exchange(end_known_, true)) return;
-  LogReader reader(folder_, {});
+  keeper::LogReader reader(folder_, {});
   while (const auto record = reader.next()) {
     Place& place = stored_[index_of(record->stream)];
     place = place.after(record->time_ns, record->data.size());
@@ -47,9 +43,10 @@ Result<bool> LogMirror::store(Pass& pass) {
   for (berth_log_record head{}; left.size() >= sizeof head; left.remove_prefix(sizeof head + head.length)) {
     std::memcpy(&head, left.data(), sizeof head);
     if (head.stream == 0) return true;
-    if (head.stream > 2 || head.length > max_log_record_bytes) return invalid("its log records are malformed");
+    if (head.stream > 2 || head.length > keeper::max_log_record_bytes)
+      return invalid("the backend's log records are malformed");
     if (left.size() < sizeof head + head.length) break;
-    const auto stream = static_cast<LogStream>(head.stream);
+    const auto stream = static_cast<keeper::LogStream>(head.stream);
     Place& seen = pass.seen[index_of(stream)];
     Place& stored = stored_[index_of(stream)];
     // What follows the last stored record is new even if the backend's clock has been set back.
@@ -72,7 +69,7 @@ SharedFd LogMirror::copy(bool follow, std::function<void(Result<>)> done) {
   }
   SharedFd socket = std::move(sockets->near);
   auto receive = [self = shared_from_this(), socket, pass = std::make_shared<Pass>(), done] {
-    std::array<char, max_log_record_bytes> buffer;
+    std::array<char, keeper::max_log_record_bytes> buffer;
     const ssize_t count = ::recv(socket.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
     if (count < 0 && errno == EAGAIN) return true;
     pass->buffered.append(buffer.data(), std::max<ssize_t>(count, 0));
@@ -91,8 +88,6 @@ SharedFd LogMirror::copy(bool follow, std::function<void(Result<>)> done) {
   return socket;
 }
 
-void LogMirror::catch_up(std::function<void(Result<>)> done) { copy(false, std::move(done)); }
-
 EventLoop::Ticket LogMirror::follow() {
   auto follower = std::make_shared<Follower>();
   keep_following(follower);
@@ -110,4 +105,4 @@ void LogMirror::keep_following(const std::weak_ptr<Follower>& follower) {
   });
 }
 
-}  // namespace berth
+}  // namespace berth::runtime

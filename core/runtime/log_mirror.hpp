@@ -3,17 +3,18 @@
 #include "core/backends/dispatcher.hpp"
 #include "core/keeper/log_writer.hpp"
 
-namespace berth {
+namespace berth::runtime {
 
 /// Copies a log that a backend keeps into the node's own log folder, where it is read like a keeper's and outlasts its
 /// instance. Copies may overlap and be repeated; each byte is stored once. Use it on the loop's thread.
 class LogMirror : public std::enable_shared_from_this<LogMirror> {
  public:
-  LogMirror(EventLoop& loop, Dispatcher& backend, std::string id, const std::string& folder, const LogLimit& limit)
+  LogMirror(EventLoop& loop, backends::Dispatcher& backend, std::string id, const std::string& folder,
+            const LogLimit& limit)
       : loop_(loop), backend_(backend), id_(std::move(id)), folder_(folder), writer_(folder, limit) {}
 
   /// Copies all that has been written so far.
-  void catch_up(std::function<void(Result<>)> done);
+  void catch_up(std::function<void(Result<>)> done) { copy(false, std::move(done)); }
   /// Keeps copying, through outages of the backend, until the ticket is dropped. That may be on any thread.
   [[nodiscard]] EventLoop::Ticket follow();
 
@@ -23,7 +24,9 @@ class LogMirror : public std::enable_shared_from_this<LogMirror> {
     int64_t time_ns = 0;
     int64_t bytes = 0;
 
-    [[nodiscard]] Place after(int64_t time, size_t length) const;
+    [[nodiscard]] Place after(int64_t time, size_t length) const {
+      return {time, (time == time_ns ? bytes : 0) + static_cast<int64_t>(length)};
+    }
     auto operator<=>(const Place&) const = default;
   };
   struct Pass;
@@ -36,12 +39,12 @@ class LogMirror : public std::enable_shared_from_this<LogMirror> {
   Result<bool> store(Pass& pass);
 
   EventLoop& loop_;
-  Dispatcher& backend_;
+  backends::Dispatcher& backend_;
   std::string id_;
   std::string folder_;
-  LogWriter writer_;
+  keeper::LogWriter writer_;
   bool end_known_ = false;
   std::array<Place, 2> stored_;
 };
 
-}  // namespace berth
+}  // namespace berth::runtime

@@ -2,29 +2,24 @@
 
 #include "support/launch.hpp"
 
-namespace berth {
-namespace {
-
-Observation ended_unknown(std::string why) { return {Observation::Kind::ended, {.message = std::move(why)}}; }
-
-}  // namespace
+namespace berth::runtime {
 
 Observation interpret(const InstanceRecord& record, const ListedInstance* listed, bool complete,
                       const std::string& start_error, const std::string& current_boot) {
   using Kind = Observation::Kind;
+  const auto ended_unknown = [](const char* why) { return Observation{Kind::ended, {.message = why}}; };
   if (listed == nullptr && !complete) return {Kind::unknown};
-  if (listed != nullptr && listed->state != Phase::exited) {
+  if (listed != nullptr && listed->state != Phase::exited)
     return {listed->state == Phase::starting && !record.started ? Kind::half_started : Kind::alive};
-  }
-  if (listed != nullptr && !listed->exit) return ended_unknown("its backend kept no record of its exit");
+  if (listed != nullptr && !listed->exit) return ended_unknown("the backend kept no record of its exit");
   if (listed != nullptr && listed->exit->started) return {Kind::ended, *listed->exit};
 
   // Backends do not sync their notes, so after a restart of the machine a lack of them proves nothing.
   if (record.boot_id != current_boot) return ended_unknown("the machine restarted before its exit was recorded");
-  if (listed == nullptr && record.started) return ended_unknown("it vanished from its backend");
+  if (listed == nullptr && record.started) return ended_unknown("the instance vanished from its backend");
 
-  ExitRecord exit =
-      listed != nullptr ? *listed->exit : ExitRecord{.started = false, .message = "its start was interrupted"};
+  ExitRecord exit = listed != nullptr ? *listed->exit
+                                      : ExitRecord{.started = false, .message = "the instance's start was interrupted"};
   if (const int code = exit.code.value_or(0); code != exit_no_such_command && code != exit_not_executable) {
     exit.code = exit_launch_failed;
     if (!start_error.empty()) exit.message = start_error;
@@ -32,4 +27,4 @@ Observation interpret(const InstanceRecord& record, const ListedInstance* listed
   return {Kind::ended, exit};
 }
 
-}  // namespace berth
+}  // namespace berth::runtime

@@ -2,13 +2,13 @@
 
 #include "core/model/workload.hpp"
 
-namespace berth {
+namespace berth::runtime {
 
 /// What a listing shows of one instance whose start is no longer in progress.
 struct Observation {
   enum class Kind {
     unknown,       ///< The listing does not say. Nothing may be freed.
-    half_started,  ///< A start was interrupted. Killing it settles whether it ran.
+    half_started,  ///< A start was interrupted. Killing it decides whether it ran.
     alive,
     ended,
   };
@@ -20,4 +20,4 @@ struct Observation {
 Observation interpret(const InstanceRecord& record, const ListedInstance* listed, bool complete,
                       const std::string& start_error, const std::string& current_boot);
 
-}  // namespace berth
+}  // namespace berth::runtime

@@ -1,9 +1,9 @@
 #include "core/runtime/placed_files.hpp"
 
-#include "support/base64.hpp"
+#include "internal/base64.hpp"
 #include "support/files.hpp"
 
-namespace berth {
+namespace berth::runtime {
 namespace {
 
 constexpr size_t largest_source_bytes = size_t{1} << 20;
@@ -26,7 +26,7 @@ Result<SourceFile> read_source(const std::string& path) {
 StringMap local_sources(const std::vector<PlacedFile>& files, StringMap sources) {
   std::erase_if(sources, [&files](const auto& entry) {
     const auto source = entry.second.starts_with('/') ? read_source(entry.second) : Error{};
-    return !source || std::none_of(files.begin(), files.end(), [&](const PlacedFile& file) {
+    return !source || std::ranges::none_of(files, [&](const PlacedFile& file) {
       return file.target == entry.first && file.content_b64 == source->content_b64;
     });
   });
@@ -47,4 +47,4 @@ Result<> reread_files(Sandbox& sandbox, const StringMap& sources) {
   return {};
 }
 
-}  // namespace berth
+}  // namespace berth::runtime

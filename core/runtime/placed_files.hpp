@@ -3,7 +3,7 @@
 
 #include <berth/start.hpp>
 
-namespace berth {
+namespace berth::runtime {
 
 /// Those of `sources`, by target, that are on this node with the content that the files have. A client on another
 /// machine may have read a file that only has the same path.
@@ -12,4 +12,4 @@ StringMap local_sources(const std::vector<PlacedFile>& files, StringMap sources)
 /// Gives each file its source's content of now. Fails if that has gone, since an older secret may have been revoked.
 Result<> reread_files(Sandbox& sandbox, const StringMap& sources);
 
-}  // namespace berth
+}  // namespace berth::runtime

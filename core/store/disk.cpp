@@ -2,11 +2,11 @@
 
 #include <sys/statvfs.h>
 
-#include "core/model/identity.hpp"
-#include "core/model/units.hpp"
+#include "core/model/syntax/names.hpp"
+#include "core/model/syntax/units.hpp"
 #include "support/files.hpp"
 
-namespace berth {
+namespace berth::store {
 namespace {
 
 constexpr size_t bytes_between_checks = size_t{1} << 20;
@@ -26,8 +26,7 @@ Result<DiskSpace> disk_space(const std::string& path) {
   if (::statvfs(path.c_str(), &disk) != 0) return cannot("examine ", path);
   const auto bytes = [&disk](fsblkcnt_t blocks) { return static_cast<int64_t>(blocks * disk.f_frsize); };
   // Some file systems have no fixed number of files.
-  const auto files =
-      static_cast<int64_t>(disk.f_files > 0 ? std::min<fsfilcnt_t>(disk.f_favail, INT64_MAX) : INT64_MAX);
+  const int64_t files = disk.f_files > 0 ? std::min<fsfilcnt_t>(disk.f_favail, INT64_MAX) : INT64_MAX;
   return DiskSpace{bytes(disk.f_blocks), bytes(disk.f_bavail), files, (disk.f_flag & ST_RDONLY) != 0};
 }
 
@@ -76,4 +75,4 @@ bool DiskReserve::give_way() {
   return size > 0 && ::ftruncate(file->get(), std::max<off_t>(size - slice_bytes, 0)) == 0 && ::fsync(file->get()) == 0;
 }
 
-}  // namespace berth
+}  // namespace berth::store

@@ -2,11 +2,10 @@
 #pragma once
 
 #include <berth/fd.hpp>
-#include <functional>
 
 #include "support/reader.hpp"
 
-namespace berth {
+namespace berth::store {
 
 /// With less, no new work is taken, so that what runs can still write.
 inline constexpr int64_t least_free_bytes = int64_t{32} << 20;
@@ -66,4 +65,4 @@ class DiskReserve {
   bool whole_ = false;
 };
 
-}  // namespace berth
+}  // namespace berth::store

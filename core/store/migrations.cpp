@@ -2,7 +2,7 @@
 
 #include <span>
 
-namespace berth {
+namespace berth::store {
 namespace {
 
 using RecordMap = std::map<std::pair<std::string, std::string>, std::string>;  // By kind and key.
@@ -66,4 +66,4 @@ Result<Changes> migrated_records(const Snapshot& snapshot, const Migrations& mig
   return as_list(records);
 }
 
-}  // namespace berth
+}  // namespace berth::store

@@ -3,7 +3,7 @@
 
 #include "core/store/store.hpp"
 
-namespace berth {
+namespace berth::store {
 
 /// A pure function from every record of one store, in the order of kind and key, to the changes that it makes to them.
 /// The store is a node's, a controller's or an agentless target's, whose kinds it sees without their prefix.
@@ -14,8 +14,6 @@ using Migration = std::vector<MigrationStep>;
 using Migrations = std::vector<Migration>;
 
 Migration to_schema_2();
-/// A step of that.
-Result<Changes> add_containers(const Changes& records);
 const Migrations& released_migrations();
 
 inline int newest_schema(const Migrations& migrations = released_migrations()) {
@@ -35,4 +33,4 @@ Result<Changes> migration_changes(const Snapshot& snapshot, const Migrations& mi
 /// The records, once those changes are made.
 Result<Changes> migrated_records(const Snapshot& snapshot, const Migrations& migrations = released_migrations());
 
-}  // namespace berth
+}  // namespace berth::store

@@ -2,7 +2,7 @@
 
 #include "core/store/store.hpp"
 
-namespace berth {
+namespace berth::store {
 
 /// A store of its own inside another, whose kinds it puts a prefix on.
 class PrefixedStore : public Store {
@@ -25,4 +25,4 @@ class PrefixedStore : public Store {
   std::string prefix_;
 };
 
-}  // namespace berth
+}  // namespace berth::store

@@ -1,8 +1,90 @@
 #include "core/store/store.hpp"
 
+#include <condition_variable>
 #include <future>
+#include <thread>
 
-namespace berth {
+namespace berth::store {
+namespace {
+
+constexpr std::chrono::milliseconds lazy_delay{250};
+
+class BatchingStore : public Store {
+ public:
+  explicit BatchingStore(std::unique_ptr<Backing> backing)
+      : backing_(std::move(backing)), writer_([this] { serve(); }) {}
+
+  ~BatchingStore() override {
+    {
+      const std::lock_guard lock(mutex_);
+      closing_ = true;
+    }
+    wake_.notify_one();
+    writer_.join();
+  }
+
+  void write(Changes changes, Done done) override { enqueue({std::move(changes), std::move(done)}); }
+  void write_lazily(Changes changes) override { enqueue({std::move(changes), nullptr}); }
+
+  Result<Rows> read(std::string_view kind, const Range& range) override {
+    (void)commit({});  // If the disk is full, what is there can still be read.
+    const std::lock_guard lock(backing_mutex_);
+    return backing_->fetch(kind, range);
+  }
+
+ private:
+  struct Write {
+    Changes changes;
+    Done done;
+  };
+
+  void enqueue(Write write) {
+    {
+      const std::lock_guard lock(mutex_);
+      urgent_ = urgent_ || write.done != nullptr;
+      waiting_.push_back(std::move(write));
+    }
+    wake_.notify_one();
+  }
+
+  void serve() {
+    std::unique_lock lock(mutex_);
+    for (bool last = false; !last;) {
+      wake_.wait(lock, [this] { return closing_ || !waiting_.empty(); });
+      wake_.wait_for(lock, lazy_delay, [this] { return closing_ || urgent_; });
+      last = closing_;
+      urgent_ = false;
+      std::vector<Write> batch = std::exchange(waiting_, {});
+      lock.unlock();
+      const Result<> outcome = transact(batch).within("cannot write the state");
+      for (const Write& write : batch)
+        if (write.done) write.done(outcome);
+      lock.lock();
+      if (outcome) continue;
+      // Nobody hears that a lazy write failed, so it is kept for the next attempt.
+      std::erase_if(batch, [](const Write& write) { return write.done != nullptr; });
+      waiting_.insert(waiting_.begin(), batch.begin(), batch.end());
+    }
+  }
+
+  Result<> transact(const std::vector<Write>& batch) {
+    Changes changes;
+    for (const Write& write : batch) changes.insert(changes.end(), write.changes.begin(), write.changes.end());
+    const std::lock_guard lock(backing_mutex_);
+    return changes.empty() ? Result<>() : backing_->apply(changes);
+  }
+
+  std::mutex backing_mutex_;
+  std::unique_ptr<Backing> backing_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::vector<Write> waiting_;
+  bool urgent_ = false;
+  bool closing_ = false;
+  std::thread writer_;
+};
+
+}  // namespace
 
 Result<> Store::commit(Changes changes) {
   const auto outcome = std::make_shared<std::promise<Result<>>>();
@@ -10,4 +92,8 @@ Result<> Store::commit(Changes changes) {
   return outcome->get_future().get();
 }
 
-}  // namespace berth
+std::unique_ptr<Store> make_batching_store(std::unique_ptr<Backing> backing) {
+  return std::make_unique<BatchingStore>(std::move(backing));
+}
+
+}  // namespace berth::store

@@ -1,12 +1,11 @@
-// Durable state, as JSON records under a kind and a key.
+// core/store: durable state, as JSON records under a kind and a key.
 #pragma once
 
 #include <functional>
-#include <memory>
 
 #include "support/json.hpp"
 
-namespace berth {
+namespace berth::store {
 
 struct Change {
   std::string kind;
@@ -52,11 +51,22 @@ class Store {
   Result<std::vector<Record>> load() {
     std::vector<Record> records;
     const auto rows = BERTH_TRY(read(Record::kind, {}));
-    for (const auto& [key, text] : rows) {
+    for (const auto& [key, text] : rows)
       records.push_back(BERTH_TRY(parse_as<Record>(text).within("the stored ", Record::kind, ' ', key, " is damaged")));
-    }
     return records;
   }
 };
 
-}  // namespace berth
+/// Where a store's records rest. It is used by one thread at a time, and may block.
+class Backing {
+ public:
+  virtual ~Backing() = default;
+  /// All of the changes, in order and durably, or none.
+  virtual Result<> apply(const Changes& changes) = 0;
+  virtual Result<Rows> fetch(std::string_view kind, const Range& range) = 0;
+};
+
+/// A store with a thread of its own, on which writes that wait at the same time share one commit.
+std::unique_ptr<Store> make_batching_store(std::unique_ptr<Backing> backing);
+
+}  // namespace berth::store

@@ -3,11 +3,11 @@
 #include <atomic>
 #include <thread>
 
-#include "core/trust/digest.hpp"
+#include "core/base/digest.hpp"
 #include "core/trust/keys.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::trust {
 namespace {
 
 constexpr size_t page_size = 1000;
@@ -20,7 +20,7 @@ std::string key_of(int64_t index) {
 }
 
 struct HeadHint {
-  static constexpr std::string_view kind = "audit_head";
+  static constexpr std::string_view kind = record_kinds::audit_head;
   int64_t index = 0;
   void fields(auto& field) { field.required("index", index); }
 };
@@ -29,50 +29,46 @@ bool is_genuine(const ChainLink& link, const Strings& keys) {
   return contains(keys, link.signer) && is_signed_by(link.signer, Purpose::audit, link.signed_text(), link.signature);
 }
 
-class Verifier {
- public:
-  Verifier(const Strings& keys, int64_t since) : keys_(keys), since_(since) {}
+struct Verifier {
+  const Strings& keys;
+  int64_t since;
+  ChainVerdict verdict;
+  int64_t last_place = 0;
+  std::string last_digest;
 
   void take(const std::string& key, const std::string& value) {
     const int64_t place = parse_integer<int64_t>(key).value_or(0);
-    const bool follows = place == place_ + 1;
-    if (place > place_ + 1)
-      report(place - 1, "was removed", place == place_ + 2 ? "" : cat(", with the ", place - place_ - 2, " before it"));
-    place_ = std::max(place, place_);
+    const bool follows = place == last_place + 1;
+    if (place > last_place + 1)
+      report(place - 1, "was removed",
+             place == last_place + 2 ? "" : cat(", with the ", place - last_place - 2, " before it"));
+    last_place = std::max(place, last_place);
     ++verdict.entries;
     const auto link = parse_as<ChainLink>(value);
     const auto entry = link ? parse_as<AuditEntry>(link->text) : link.error();
-    const std::string before = std::exchange(digest_, "");
-    if (!entry || digest_of(link->text) != link->digest) return report(place_, "was edited");
-    if (!contains(keys_, link->signer)) return report(place_, "is signed by a key that is no controller's");
-    if (!is_genuine(*link, keys_)) return report(place_, "was edited: its signature is wrong");
-    if (link->index != place) return report(place_, "is out of order: it was written as entry ", link->index);
-    digest_ = link->digest;
+    const std::string before = std::exchange(last_digest, "");
+    if (!entry || digest_of(link->text) != link->digest) return report(last_place, "was edited");
+    if (!contains(keys, link->signer)) return report(last_place, "is signed by a key that is no controller's");
+    if (!is_genuine(*link, keys)) return report(last_place, "was edited: its signature is wrong");
+    if (link->index != place) return report(last_place, "is out of order: it was written as entry ", link->index);
+    last_digest = link->digest;
     // After an entry that is damaged itself, a broken link is no news.
     if (follows && !before.empty() && entry->previous != before) report(place, "does not follow the one before it");
     if (entry->event == chain_cut_event) report(place, "records that ", entry->detail);
   }
 
   void report(int64_t index, const auto&... problem) {
-    if (index >= since_ && verdict.problems.size() < most_problems)
+    if (index >= since && verdict.problems.size() < most_problems)
       verdict.problems.push_back(cat("entry ", index, ' ', problem...));
   }
-
-  ChainVerdict verdict;
-
- private:
-  const Strings& keys_;
-  int64_t since_;
-  int64_t place_ = 0;
-  std::string digest_;
 };
 
 }  // namespace
 
 // Damage is for verify_chain() to report. It must not keep a controller from going on after it.
-Result<ChainLink> load_chain_head(Store& store) {
+Result<ChainLink> load_chain_head(store::Store& store) {
   const auto hints = BERTH_TRY(store.load<HeadHint>());
-  Rows last = BERTH_TRY(
+  store::Rows last = BERTH_TRY(
       store.read(ChainLink::kind, {key_of(hints.empty() ? 0 : std::max<int64_t>(hints[0].index, 0)), 1, true}));
   if (last.empty()) last = BERTH_TRY(store.read(ChainLink::kind, {.limit = 1, .backwards = true}));
   if (last.empty()) return ChainLink{};
@@ -93,16 +89,16 @@ ChainLink append_entry(ChainLink& head, AuditEvent event, int64_t time_ms, const
 }
 
 // Signing is most of what a decision costs, and no entry's digest covers another's signature.
-Changes sign_entries(std::vector<ChainLink> entries, ChainLink& head, const AuditSigner& signer) {
+store::Changes sign_entries(std::vector<ChainLink> entries, ChainLink& head, const AuditSigner& signer) {
   constexpr size_t entries_worth_a_thread = 32;
   static const size_t cores = std::thread::hardware_concurrency();
   const size_t shares = std::min(entries.size() / entries_worth_a_thread, cores);
-  Changes changes(entries.size());
+  store::Changes changes(entries.size());
   std::atomic<size_t> next = 0;
   const auto sign_some = [&] {
     for (size_t index = 0; (index = next++) < entries.size();) {
       entries[index].signature = signer.sign(entries[index].signed_text());
-      changes[index] = Change::put(key_of(entries[index].index), entries[index]);
+      changes[index] = store::Change::put(key_of(entries[index].index), entries[index]);
     }
   };
   std::vector<std::jthread> others;
@@ -113,9 +109,9 @@ Changes sign_entries(std::vector<ChainLink> entries, ChainLink& head, const Audi
   return changes;
 }
 
-Change note_head(const ChainLink& head) { return Change::put("self", HeadHint{head.index}); }
+store::Change note_head(const ChainLink& head) { return store::Change::put("self", HeadHint{head.index}); }
 
-Result<std::vector<AuditEntry>> read_entries(Store& store, int64_t from, size_t limit) {
+Result<std::vector<AuditEntry>> read_entries(store::Store& store, int64_t from, size_t limit) {
   std::vector<AuditEntry> entries;
   const auto rows = BERTH_TRY(store.read(ChainLink::kind, {key_of(std::max<int64_t>(from, 0)), limit}));
   for (const auto& [key, value] : rows) {
@@ -125,15 +121,15 @@ Result<std::vector<AuditEntry>> read_entries(Store& store, int64_t from, size_t 
   return entries;
 }
 
-Result<bool> is_cut_off(Store& store, const ChainLink& head, const Strings& keys) {
+Result<bool> is_cut_off(store::Store& store, const ChainLink& head, const Strings& keys) {
   if (head.index < 1 || !is_genuine(head, keys)) return false;
   const auto rows = BERTH_TRY(store.read(ChainLink::kind, {key_of(head.index), 1}));
   return rows.empty() || parse_as<ChainLink>(rows[0].second).value_or({}).digest != head.digest;
 }
 
-Result<ChainVerdict> verify_chain(Store& store, const Strings& keys, const std::map<std::string, ChainLink>& heads,
-                                  int64_t since) {
-  Verifier verifier(keys, since);
+Result<ChainVerdict> verify_chain(store::Store& store, const Strings& keys,
+                                  const std::map<std::string, ChainLink>& heads, int64_t since) {
+  Verifier verifier{keys, since};
   for (std::string from;;) {
     const auto rows = BERTH_TRY(store.read(ChainLink::kind, {from, page_size}));
     for (const auto& [key, value] : rows) verifier.take(key, value);
@@ -148,4 +144,4 @@ Result<ChainVerdict> verify_chain(Store& store, const Strings& keys, const std::
   return verifier.verdict;
 }
 
-}  // namespace berth
+}  // namespace berth::trust

@@ -1,10 +1,11 @@
 // A controller's record of all that it decided. Each entry is signed, and holds the digest of the one before it.
 #pragma once
 
-#include "core/model/trust_config.hpp"
+#include "core/model/record_kinds.hpp"
+#include "core/model/settings/trust_config.hpp"
 #include "core/store/store.hpp"
 
-namespace berth {
+namespace berth::trust {
 
 struct AuditEvent {
   std::string event;
@@ -16,15 +17,11 @@ struct AuditEvent {
 
   void fields(auto& field) {
     field.required("event", event);
-    field.optional("decision", decision);
-    field.optional("project", project);
-    field.optional("subject", subject);
-    field.optional("node", node);
-    field.optional("detail", detail);
+    BERTH_FIELDS(field.optional, decision, project, subject, node, detail);
   }
 };
 
-/// Chained when a node shows a head that the chain lacks, since that node's head is then replaced.
+/// Audited when a node shows a head that the chain lacks, since that node's head is then replaced.
 inline constexpr const char* chain_cut_event = "chain.cut";
 
 struct AuditEntry : AuditEvent {
@@ -34,8 +31,7 @@ struct AuditEntry : AuditEvent {
   std::string signer;
 
   void fields(auto& field) {
-    field.required("index", index);
-    field.required("time_ms", time_ms);
+    BERTH_FIELDS(field.required, index, time_ms);
     AuditEvent::fields(field);
     field.always("previous", previous);
     field.required("signer", signer);
@@ -44,7 +40,7 @@ struct AuditEntry : AuditEvent {
 
 /// An entry as it is stored, and as a node keeps the latest. What is signed is its index and its text's digest.
 struct ChainLink {
-  static constexpr std::string_view kind = "audit";
+  static constexpr std::string_view kind = record_kinds::audit;
 
   int64_t index = 0;
   std::string digest;
@@ -55,10 +51,7 @@ struct ChainLink {
   [[nodiscard]] std::string signed_text() const { return cat(index, ' ', digest); }
 
   void fields(auto& field) {
-    field.required("index", index);
-    field.required("digest", digest);
-    field.required("signer", signer);
-    field.required("signature", signature);
+    BERTH_FIELDS(field.required, index, digest, signer, signature);
     field.optional("text", text);
   }
 };
@@ -69,33 +62,29 @@ struct AuditSigner {
 };
 
 /// With an index of zero when the chain is empty.
-Result<ChainLink> load_chain_head(Store& store);
+Result<ChainLink> load_chain_head(store::Store& store);
 /// Moves `head` on, and returns the entry. Neither is signed yet.
 ChainLink append_entry(ChainLink& head, AuditEvent event, int64_t time_ms, const std::string& signer);
 /// Signs the entries that lead up to `head`, and it, and returns the changes that store them.
-Changes sign_entries(std::vector<ChainLink> entries, ChainLink& head, const AuditSigner& signer);
+store::Changes sign_entries(std::vector<ChainLink> entries, ChainLink& head, const AuditSigner& signer);
 /// Tells load_chain_head() where to look. Without it a store may have to sort the whole chain.
-Change note_head(const ChainLink& head);
+store::Change note_head(const ChainLink& head);
 /// Up to `limit` entries, from this index on.
-Result<std::vector<AuditEntry>> read_entries(Store& store, int64_t from, size_t limit);
+Result<std::vector<AuditEntry>> read_entries(store::Store& store, int64_t from, size_t limit);
 
 /// Whether a head is one that these keys signed and the chain lacks.
-Result<bool> is_cut_off(Store& store, const ChainLink& head, const Strings& keys);
+Result<bool> is_cut_off(store::Store& store, const ChainLink& head, const Strings& keys);
 
 struct ChainVerdict {
   int64_t entries = 0;
   int64_t heads = 0;
   Strings problems;
 
-  void fields(auto& field) {
-    field.always("entries", entries);
-    field.always("heads", heads);
-    field.always("problems", problems);
-  }
+  void fields(auto& field) { BERTH_FIELDS(field.always, entries, heads, problems); }
 };
 
 /// Reads the whole chain, and reports the damage from index `since` on. `heads` are by the node that kept each.
-Result<ChainVerdict> verify_chain(Store& store, const Strings& keys, const std::map<std::string, ChainLink>& heads,
-                                  int64_t since = 1);
+Result<ChainVerdict> verify_chain(store::Store& store, const Strings& keys,
+                                  const std::map<std::string, ChainLink>& heads, int64_t since = 1);
 
-}  // namespace berth
+}  // namespace berth::trust

@@ -1,11 +1,11 @@
 #include "core/trust/envelope.hpp"
 
-#include "core/model/identity.hpp"
-#include "core/model/units.hpp"
-#include "core/trust/digest.hpp"
+#include "core/base/digest.hpp"
+#include "core/model/syntax/names.hpp"
+#include "core/model/syntax/units.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::trust {
 namespace {
 
 template <class Message>
@@ -35,37 +35,38 @@ std::string seal(const Identity& signer, Receipt reply) { return seal(signer, Pu
 
 Result<std::string_view> unseal(const std::string& key, Purpose purpose, std::string_view sealed) {
   const auto [signature, text] = cut(sealed, '\n');
-  if (!text || !is_signed_by(key, purpose, *text, std::string(signature))) return invalid("its signature is wrong");
+  if (!text || !is_signed_by(key, purpose, *text, std::string(signature))) return invalid("the signature is wrong");
   return *text;
 }
 
 Result<Receipt> open_receipt(const std::string& key, std::string_view sealed_call, std::string_view sealed_receipt) {
   Receipt receipt = BERTH_TRY(message_in<Receipt>(BERTH_TRY(unseal(key, Purpose::reply, sealed_receipt))));
-  if (receipt.call != digest_of(sealed_call)) return invalid("it answers another call");
+  if (receipt.call != digest_of(sealed_call)) return invalid("the receipt answers another call");
   return receipt;
 }
 
-Doorman::Doorman(std::string own_id) : id_(std::move(own_id)), session_(new_id() + new_id()) {}
+ReplayGuard::ReplayGuard(std::string own_id) : id_(std::move(own_id)), session_(new_id() + new_id()) {}
 
-Result<Envelope> Doorman::admit(const std::string& caller, std::string_view sealed, int64_t now_ms) {
+Result<Envelope> ReplayGuard::admit(const std::string& caller, std::string_view sealed, int64_t now_ms) {
   constexpr size_t longest_nonce = 64;
   Envelope call = BERTH_TRY(message_in<Envelope>(BERTH_TRY(unseal(caller, Purpose::call, sealed))));
   if (call.version != node_protocol_version)
-    return fail(Status::unsupported, "it is of protocol ", call.version, ", not ", node_protocol_version);
-  if (call.sender != caller) return invalid("its sender is not the key that connected");
-  if (call.addressee != id_) return invalid("it is addressed to ", quote(call.addressee), ", and this is ", id_);
-  if (call.expires_ms < 0 || call.nonce.size() > longest_nonce) return invalid("its expiry or nonce is out of range");
+    return fail(Status::unsupported, "the call is of protocol ", call.version, ", not ", node_protocol_version);
+  if (call.sender != caller) return invalid("the call's sender is not the key that connected");
+  if (call.addressee != id_) return invalid("the call is addressed to ", quote(call.addressee), ", and this is ", id_);
+  if (call.expires_ms < 0 || call.nonce.size() > longest_nonce)
+    return invalid("the call's expiry or nonce is out of range");
   const int64_t lead_ms = call.expires_ms - call_lifetime_ms - now_ms;
-  if (call.expires_ms <= now_ms) {
-    return invalid("it has expired: it was held up, or the sender's clock is ", format_duration(-lead_ms), " behind");
-  }
+  if (call.expires_ms <= now_ms)
+    return invalid("the call has expired: it was held up, or the sender's clock is ", format_duration(-lead_ms),
+                   " behind");
   if (lead_ms > call_lifetime_ms) return invalid("the sender's clock is ", format_duration(lead_ms), " ahead");
-  if (call.session != session_) return fail(Status::conflict, "it is for another session, and may be a replay");
+  if (call.session != session_) return fail(Status::conflict, "the call is for another session, and may be a replay");
   for (; !seen_.empty() && seen_.begin()->first <= now_ms; seen_.erase(seen_.begin()))
     forgotten_through_ms_ = seen_.begin()->first;
-  if (call.expires_ms <= forgotten_through_ms_) return invalid("it expired before this clock was set back");
-  if (!seen_.emplace(call.expires_ms, call.nonce).second) return invalid("it is a replay");
+  if (call.expires_ms <= forgotten_through_ms_) return invalid("the call expired before this clock was set back");
+  if (!seen_.emplace(call.expires_ms, call.nonce).second) return invalid("the call is a replay");
   return call;
 }
 
-}  // namespace berth
+}  // namespace berth::trust

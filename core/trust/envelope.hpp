@@ -4,15 +4,16 @@
 #include <set>
 
 #include "core/trust/keys.hpp"
+#include "internal/fields.hpp"
 #include "support/json.hpp"
 
-namespace berth {
+namespace berth::trust {
 
 inline constexpr int node_protocol_version = 1;
 /// Also how far apart two clocks may be.
 inline constexpr int64_t call_lifetime_ms = 60'000;
 
-/// Its body, like a receipt's, can be large, and so is not among the fields: seal() and Doorman::admit() move it.
+/// Its body, like a receipt's, can be large, so it is not among the fields: seal() and ReplayGuard::admit() move it.
 struct Envelope {
   int version = node_protocol_version;
   std::string sender;     ///< A public key.
@@ -26,15 +27,10 @@ struct Envelope {
   Json body;
 
   void fields(auto& field) {
-    field.required("version", version);
-    field.required("sender", sender);
-    field.required("addressee", addressee);
+    BERTH_FIELDS(field.required, version, sender, addressee);
     field.optional("session", session);
-    field.required("method", method);
-    field.required("nonce", nonce);
-    field.required("expires_ms", expires_ms);
-    field.optional("decision", decision);
-    field.optional("epoch", epoch);
+    BERTH_FIELDS(field.required, method, nonce, expires_ms);
+    BERTH_FIELDS(field.optional, decision, epoch);
   }
 };
 
@@ -47,11 +43,9 @@ struct Receipt {
   Json body;
 
   void fields(auto& field) {
-    field.required("call", call);
-    field.required("session", session);
+    BERTH_FIELDS(field.required, call, session);
     field.always("admitted", admitted);
-    field.optional("code", code);
-    field.optional("error", error);
+    BERTH_FIELDS(field.optional, code, error);
   }
 };
 
@@ -65,9 +59,9 @@ Result<Receipt> open_receipt(const std::string& key, std::string_view sealed_cal
 
 /// Lets each call in at most once. Nonces are remembered only in memory, and only until their calls expire: a call from
 /// before a restart names another session.
-class Doorman {
+class ReplayGuard {
  public:
-  explicit Doorman(std::string own_id);
+  explicit ReplayGuard(std::string own_id);
 
   [[nodiscard]] const std::string& session() const { return session_; }
   /// `caller` is the key that the transport proved.
@@ -80,4 +74,4 @@ class Doorman {
   int64_t forgotten_through_ms_ = 0;                ///< So that setting the clock back revives none.
 };
 
-}  // namespace berth
+}  // namespace berth::trust

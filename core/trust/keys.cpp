@@ -3,12 +3,12 @@
 #include <openssl/evp.h>
 #include <openssl/pem.h>
 
-#include "core/model/identity.hpp"
-#include "core/trust/digest.hpp"
-#include "support/base64.hpp"
+#include "core/base/digest.hpp"
+#include "core/model/syntax/names.hpp"
+#include "internal/base64.hpp"
 #include "support/files.hpp"
 
-namespace berth {
+namespace berth::trust {
 namespace {
 
 using Bio = std::unique_ptr<BIO, decltype(&::BIO_free)>;
@@ -28,12 +28,12 @@ std::string message_for(Purpose purpose, std::string_view text) {
 
 /// Whole or not at all, and never over a key that another process has just made.
 Result<> save_once(const std::string& path, const std::string& pem) {
-  const std::string draft = cat(path, '.', new_id());
-  const Fd file = BERTH_TRY(open_file(draft, O_WRONLY | O_CREAT | O_EXCL));
-  auto saved = write_all(file.get(), pem).within(draft);
-  if (saved && (::fsync(file.get()) != 0 || (::link(draft.c_str(), path.c_str()) != 0 && errno != EEXIST)))
+  const std::string temporary = cat(path, '.', new_id());
+  const Fd file = BERTH_TRY(open_file(temporary, O_WRONLY | O_CREAT | O_EXCL));
+  auto saved = write_all(file.get(), pem).within(temporary);
+  if (saved && (::fsync(file.get()) != 0 || (::link(temporary.c_str(), path.c_str()) != 0 && errno != EEXIST)))
     saved = cannot("write ", path);
-  ::unlink(draft.c_str());
+  ::unlink(temporary.c_str());
   return saved ? sync_folder(parent_of(path)) : saved;
 }
 
@@ -46,7 +46,7 @@ Result<Identity> Identity::from(evp_pkey_st* secret) {
   size_t size = key.size();
   if (secret == nullptr || ::EVP_PKEY_get_id(secret) != EVP_PKEY_ED25519 ||
       ::EVP_PKEY_get_raw_public_key(secret, room_in(key), &size) != 1) {
-    return invalid("it is not an Ed25519 private key in PEM, with no passphrase");
+    return invalid("the key is not an Ed25519 private key in PEM, with no passphrase");
   }
   identity.key_ = base64_encode(key);
   identity.id_ = id_of_key(identity.key_);
@@ -123,4 +123,4 @@ bool is_signed_by(const std::string& key, Purpose purpose, std::string_view text
                             message.size()) == 1;
 }
 
-}  // namespace berth
+}  // namespace berth::trust

@@ -6,7 +6,7 @@
 
 struct evp_pkey_st;
 
-namespace berth {
+namespace berth::trust {
 
 /// A signature is good for one purpose only.
 enum class Purpose { call, reply, audit, image };
@@ -47,4 +47,4 @@ Result<ExchangeKey> make_exchange_key();
 std::string id_of_key(const std::string& key);
 bool is_signed_by(const std::string& key, Purpose purpose, std::string_view text, const std::string& signature);
 
-}  // namespace berth
+}  // namespace berth::trust

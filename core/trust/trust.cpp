@@ -1,25 +1,23 @@
 #include "core/trust/trust.hpp"
 
-#include "core/model/image_name.hpp"
+#include "core/model/record_kinds.hpp"
+#include "core/model/syntax/image_name.hpp"
 #include "core/trust/keys.hpp"
 #include "support/text.hpp"
 
-namespace berth {
+namespace berth::trust {
 namespace {
 
 struct SignedImage {
-  static constexpr std::string_view kind = "signed_image";
+  static constexpr std::string_view kind = record_kinds::signed_image;
   std::string digest;
   std::vector<ImageSignature> signatures;
 
-  void fields(auto& field) {
-    field.required("digest", digest);
-    field.required("signatures", signatures);
-  }
+  void fields(auto& field) { BERTH_FIELDS(field.required, digest, signatures); }
 };
 
 struct Revocation {
-  static constexpr std::string_view kind = "revocation";
+  static constexpr std::string_view kind = record_kinds::revocation;
   std::string subject;
   void fields(auto& field) { field.required("subject", subject); }
 };
@@ -54,12 +52,12 @@ Result<> Trust::add_signatures(const std::string& digest, const std::vector<Imag
     if (contains(after, added)) continue;
     BERTH_TRY(check_public_key(added.signer));
     if (!is_signed_by(added.signer, Purpose::image, digest, added.signature))
-      return invalid("that is not a signature of ", digest, " by ", added.signer);
+      return invalid("the value is not a signature of ", digest, " by ", added.signer);
     after.push_back(added);
   }
   std::erase_if(after, [this](const ImageSignature& it) { return revoked_.contains(it.signer); });
   if (after == before) return {};
-  BERTH_TRY(store_.commit({Change::put(digest, SignedImage{digest, after})}));
+  BERTH_TRY(store_.commit({store::Change::put(digest, SignedImage{digest, after})}));
   const std::lock_guard lock(mutex_);
   signatures_[digest] = std::move(after);
   return {};
@@ -78,11 +76,11 @@ Strings Trust::signers(const std::string& digest) {
 
 Result<> Trust::revoke(const Strings& subjects) {
   const std::lock_guard one_writer(writing_);
-  Changes changes;
+  store::Changes changes;
   for (const std::string& subject : subjects) {
     if (!is_digest(subject) && !check_public_key(subject))
       return invalid(quote(subject), " is neither a digest nor a public key");
-    if (!revoked_.contains(subject)) changes.push_back(Change::put(subject, Revocation{subject}));
+    if (!revoked_.contains(subject)) changes.push_back(store::Change::put(subject, Revocation{subject}));
   }
   if (!changes.empty()) BERTH_TRY(store_.commit(std::move(changes)));
   const std::lock_guard lock(mutex_);
@@ -99,17 +97,16 @@ Result<> Trust::check_revocation(const std::string& digest) {
   const Strings keys = signers(digest);
   const std::lock_guard lock(mutex_);
   if (revoked_.contains(digest)) return invalid("the image ", digest, " is revoked");
-  for (const std::string& key : keys) {
+  for (const std::string& key : keys)
     if (revoked_.contains(key)) return invalid("the image's signer ", key, " is revoked");
-  }
   return {};
 }
 
-Result<> Trust::permit(Action action, const std::string& digest) {
+Result<> Trust::permit(policy::Action action, const std::string& digest) {
   BERTH_TRY(check_revocation(digest));
   action.signers = signers(digest);
   const std::lock_guard lock(mutex_);
-  return ask_gate(config_, action);
+  return policy::check_trust_rules(config_, action);
 }
 
-}  // namespace berth
+}  // namespace berth::trust

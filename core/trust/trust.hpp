@@ -1,17 +1,18 @@
+// core/trust: keys, signatures, the audit log, and what they permit.
 #pragma once
 
 #include <mutex>
 #include <set>
 
+#include "core/policy/placement/trust_rules.hpp"
 #include "core/store/store.hpp"
-#include "core/trust/gate.hpp"
 
-namespace berth {
+namespace berth::trust {
 
 /// A daemon's rules, the signatures that it has seen, and what has been revoked. Any thread.
 class Trust {
  public:
-  Trust(Store& store, TrustConfig config) : store_(store), config_(std::move(config)) {}
+  Trust(store::Store& store, TrustConfig config) : store_(store), config_(std::move(config)) {}
   Result<> load();
   void configure(TrustConfig config);
   [[nodiscard]] TrustConfig config();
@@ -27,11 +28,11 @@ class Trust {
   /// Fails if the digest, or one of its signers, is revoked.
   Result<> check_revocation(const std::string& digest);
 
-  /// Asks the gate too, with the image's signers.
-  Result<> permit(Action action, const std::string& digest);
+  /// Checks the trust rules too, with the image's signers.
+  Result<> permit(policy::Action action, const std::string& digest);
 
  private:
-  Store& store_;
+  store::Store& store_;
   std::mutex writing_;  ///< Held over a commit, so that readers need not wait for one.
   std::mutex mutex_;
   TrustConfig config_;
@@ -39,4 +40,4 @@ class Trust {
   std::set<std::string> revoked_;
 };
 
-}  // namespace berth
+}  // namespace berth::trust

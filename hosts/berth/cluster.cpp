@@ -1,6 +1,5 @@
 // Nodes, instances and the audit chain.
 #include "hosts/berth/commands.hpp"
-#include "support/text.hpp"
 
 namespace berth {
 namespace {
@@ -17,44 +16,36 @@ std::string state_of(const Json& node) {
 }
 
 std::string remarks_on(const Json& node) {
-  const size_t strangers = node["unrecognised"].size();
-  return strangers == 0 || !node["alive"].boolean()
+  const size_t unknown = node["unrecognised"].size();
+  return unknown == 0 || !node["alive"].boolean()
              ? node["reason"].string()
-             : cat("it runs ", strangers, " instances that are not on record here; see `berth nodes sweep`");
+             : cat("the node runs ", unknown, " instances that are not on record here; see `berth nodes sweep`");
 }
 
 }  // namespace
 
 Exit list_nodes(const Client& client, bool json, bool refresh) {
-  return show_rows(
-      BERTH_TRY(refresh ? client.call("POST", "/api/nodes/refresh") : client.call("GET", "/api/nodes")), json,
-      {column("ID", "id"),
-       column("HOSTNAME", "hostname"),
-       column("ADDRESS", "address"),
-       column("TIER", "tier"),
-       {"STATE", state_of},
-       {"BACKENDS", [](const Json& row) { return join(from_json<Strings>(row["backends"]).value_or({}), ","); }},
-       column("SUBNET", "subnet"),
-       column("PLACED", "placements"),
-       {"REASON", remarks_on}});
+  return show_rows(BERTH_TRY(refresh ? client.call("POST", "/api/nodes/refresh") : client.call("GET", "/api/nodes")),
+                   json,
+                   {column("ID", "id"), column("HOSTNAME", "hostname"), column("ADDRESS", "address"),
+                    column("TIER", "tier"), Column{"STATE", state_of}, joined("BACKENDS", "backends", ","),
+                    column("SUBNET", "subnet"), column("PLACED", "placements"), Column{"REASON", remarks_on}});
 }
 
 Exit add_node(const Client& client, const std::string& address, const std::string& key, const std::string& tier) {
   const Json node = BERTH_TRY(
       client.call("POST", "/api/nodes", {}, Json::object({{"address", address}, {"key", key}, {"tier", tier}})));
-  if (key.empty()) complain(cat("its key is ", node["key"].string(), "; compare that with `berthd --identity` there"));
+  if (key.empty())
+    complain(cat("the node's key is ", node["key"].string(), "; compare that with `berthd --identity` there"));
   return print(node["id"].string() + '\n');
 }
 
 Exit change_nodes(const Client& client, const Strings& names, const Json& change) {
-  return for_each(names, [&](const std::string& name) -> Exit {
-    BERTH_TRY(client.call("PATCH", node_path(name), {}, change));
-    return 0;
-  });
+  return call_each(client, "PATCH", node_path(""), names, "", {}, change);
 }
 
 Exit remove_nodes(const Client& client, const Strings& names, bool force) {
-  return remove_each(client, node_path(""), names, {{"force", force ? "true" : "false"}});
+  return call_each(client, "DELETE", node_path(""), names, "", {{"force", force ? "true" : "false"}});
 }
 
 Exit sweep_node(const Client& client, const std::string& name) {
@@ -71,21 +62,14 @@ Exit show_instance(const Client& client, const std::string& id, bool json) {
   Json rows = Json::array();
   const Json& status = rows.append(BERTH_TRY(client.call("GET", "/api/instances/" + percent_encode(id))));
   if (json) return print(status.indented());
-  return show_rows(rows, false,
-                   {column("INSTANCE", "instance"),
-                    column("NAME", "name"),
-                    column("REPLICA", "replica"),
-                    column("STATE", "state"),
-                    column("RESTARTS", "restarts"),
-                    column("RESCHEDULES", "reschedules"),
-                    {"HAS ERROR", [](const Json& row) { return row["has_error"].boolean() ? "yes" : "no"; }}});
+  return show_rows(
+      rows, false,
+      {column("INSTANCE", "instance"), column("NAME", "name"), column("REPLICA", "replica"), column("STATE", "state"),
+       column("RESTARTS", "restarts"), column("RESCHEDULES", "reschedules"), yes_or_no("HAS ERROR", "has_error")});
 }
 
 Exit command_instances(const Client& client, const Strings& ids, const std::string& action) {
-  return for_each(ids, [&](const std::string& id) -> Exit {
-    BERTH_TRY(client.call("POST", cat("/api/instances/", percent_encode(id), '/', action)));
-    return 0;
-  });
+  return call_each(client, "POST", "/api/instances/", ids, '/' + action);
 }
 
 Exit list_audit(const Client& client, bool json, int64_t tail) {

@@ -1,9 +1,8 @@
 // The commands that only berth-cli has.
 #pragma once
 
-#include "core/config/compose.hpp"
-#include "core/model/requests.hpp"
-#include "core/model/table.hpp"
+#include "core/base/table.hpp"
+#include "core/config/compose/compose.hpp"
 #include "hosts/berth/front/commands.hpp"
 
 namespace berth {
@@ -31,11 +30,35 @@ struct ApplyFlags {
   std::string pull;  ///< In place of each service's own policy.
 };
 
-Exit show_config(const ComposeOptions& options, bool json);
-Exit apply_project(const Client& client, const ComposeOptions& options, const ApplyFlags& flags);
-Exit take_down(const Client& client, const ComposeOptions& options, bool with_volumes);
+Exit show_config(const config::ComposeOptions& options, bool json);
+Exit apply_project(const Client& client, const config::ComposeOptions& options, const ApplyFlags& flags);
+Exit take_down(const Client& client, const config::ComposeOptions& options, bool with_volumes);
 Exit command_services(const Client& client, std::string_view method, std::string_view action, const Strings& names,
                       const std::string& replica);
+
+struct ResourceFlags {
+  std::string name;
+  Strings names;
+  Strings labels;
+  Strings options;
+  std::string file = "-";
+  std::string backend;
+  std::string node;  ///< Empty is whichever has the volume.
+  bool internal = false;
+  bool force = false;
+  bool json = false;
+  bool quiet = false;
+};
+
+Exit create_volume(const Client& client, const ResourceFlags& flags);
+Exit list_volumes(const Client& client, const ResourceFlags& flags);
+Exit remove_volumes(const Client& client, const ResourceFlags& flags);
+Exit import_volume(const Client& client, const ResourceFlags& flags);
+Exit export_volume(const Client& client, const ResourceFlags& flags);
+
+Exit create_network(const Client& client, const ResourceFlags& flags);
+Exit list_networks(const Client& client, const ResourceFlags& flags);
+Exit remove_networks(const Client& client, const ResourceFlags& flags);
 
 Exit create_token(const Client& client, const std::string& name, const std::string& scope, const std::string& project,
                   bool json);
@@ -57,10 +80,17 @@ Exit command_instances(const Client& client, const Strings& ids, const std::stri
 Exit list_audit(const Client& client, bool json, int64_t tail);
 Exit verify_audit(const Client& client, bool json, int64_t since);
 
-Exit show_rows(const Json& rows, bool json, const std::vector<Column>& columns);
+/// Writes the folder `name`, and says what to do next.
+Exit new_plugin(const std::string& name, const std::string& language);
+
+Exit show_rows(const Json& rows, bool json, std::vector<Column> columns);
 /// How long ago a time in milliseconds was.
 Column age(std::string heading, std::string key);
-/// DELETE for each of the names under this path.
-Exit remove_each(const Client& client, const std::string& folder, const Strings& names, const Query& query);
+Column yes_or_no(std::string heading, const char* key);
+/// For an array of strings.
+Column joined(std::string heading, const char* key, const char* separator);
+/// Makes the request once for each name, which goes between `folder` and `rest` in the path.
+Exit call_each(const Client& client, std::string_view method, const std::string& folder, const Strings& names,
+               std::string_view rest = {}, const Query& query = {}, const Json& body = {});
 
 }  // namespace berth

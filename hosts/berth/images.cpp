@@ -1,9 +1,7 @@
-#include "core/model/requests.hpp"
 #include "core/trust/keys.hpp"
 #include "hosts/berth/commands.hpp"
-#include "hosts/berth/folder_tar.hpp"
 #include "support/files.hpp"
-#include "support/url.hpp"
+#include "support/tar_writer.hpp"
 
 namespace berth {
 namespace {
@@ -14,6 +12,24 @@ Exit print_pruned(const Json& pruned) {
   std::string text;
   for (const Json& name : pruned["names"]) text += cat("removed ", name.string(), '\n');
   return print(text);
+}
+
+/// Writes an OCI layout folder as a tar, piece by piece.
+Result<> tar_oci_folder(const std::string& folder, const PieceSink& send) {
+  if (!exists(folder + "/index.json")) {
+    return invalid(
+        "the folder has no index.json, so it is not an OCI folder; "
+        "for a root folder, pipe in `tar -C FOLDER -c .` as -");
+  }
+  Strings names = BERTH_TRY(list_folder(folder + "/blobs/sha256"));
+  for (std::string& name : names) name.insert(0, "blobs/sha256/");
+  names.emplace_back("index.json");
+  TarWriter tar(send);
+  for (const std::string& name : names) {
+    const Fd file = BERTH_TRY(open_file(cat(folder, '/', name), O_RDONLY));
+    BERTH_TRY(tar.add(name, {.mode = S_IFREG | 0644}, file.get()));
+  }
+  return tar.finish();
 }
 
 }  // namespace
@@ -44,9 +60,9 @@ Exit remove_images(const Client& client, const Strings& names) {
 Exit sign_image(const Client& client, const std::string& name, const std::string& key_file) {
   SignRequest request{name};
   if (!key_file.empty()) {
-    const Identity signer = BERTH_TRY(Identity::parse(BERTH_TRY(read_file(key_file))).within(key_file));
+    const trust::Identity signer = BERTH_TRY(trust::Identity::parse(BERTH_TRY(read_file(key_file))).within(key_file));
     const Json image = BERTH_TRY(client.call("GET", "/api/images/" + percent_encode(name)));
-    request.signature = {signer.key(), signer.sign(Purpose::image, image["digest"].string())};
+    request.signature = {signer.key(), signer.sign(trust::Purpose::image, image["digest"].string())};
   }
   const Json signed_image = BERTH_TRY(client.call("POST", "/api/images/sign", {}, to_json(request)));
   return print(cat(signed_image["digest"].string(), " is signed by ", signed_image["signer"].string(), '\n'));

@@ -1,9 +1,7 @@
 #include <set>
 
-#include "core/model/identity.hpp"
-#include "core/model/image_name.hpp"
-#include "core/model/table.hpp"
-#include "core/model/units.hpp"
+#include "core/base/clock.hpp"
+#include "core/model/syntax/units.hpp"
 #include "hosts/berth/commands.hpp"
 #include "support/text.hpp"
 
@@ -19,12 +17,25 @@ std::string short_command(const Json& job) {
   return command.substr(0, end) + "...";
 }
 
+std::string short_digest(const Json& image) {
+  return std::string(cut(image["digest"].string(), ':').second.value_or("").substr(0, 12));
+}
+
 std::string familiar_name(const Json& image) {
   const auto name = ImageName::parse(image["name"].string());
   return name ? name->familiar() : image["name"].string();
 }
 
 }  // namespace
+
+Column yes_or_no(std::string heading, const char* key) {
+  return {std::move(heading), [key](const Json& row) { return row[key].boolean() ? "yes" : "no"; }};
+}
+
+Column joined(std::string heading, const char* key, const char* separator) {
+  return {std::move(heading),
+          [=](const Json& row) { return join(from_json<Strings>(row[key]).value_or({}), separator); }};
+}
 
 Column age(std::string heading, std::string key) {
   return {std::move(heading), [key = std::move(key)](const Json& row) {
@@ -33,13 +44,12 @@ Column age(std::string heading, std::string key) {
 }
 
 // A column for the node appears once the rows are not all one node's.
-Exit show_rows(const Json& rows, bool json, const std::vector<Column>& columns) {
-  std::vector<Column> shown = columns;
+Exit show_rows(const Json& rows, bool json, std::vector<Column> columns) {
   std::set<std::string> nodes;
   for (const Json& row : rows) nodes.insert(row["node"].string());
   nodes.erase("");
-  if (nodes.size() < 2) std::erase_if(shown, [](const Column& it) { return it.heading == "NODE"; });
-  return print(json ? rows.indented() : format_table(rows, shown));
+  if (nodes.size() < 2) std::erase_if(columns, [](const Column& it) { return it.heading == "NODE"; });
+  return print(json ? rows.indented() : format_table(rows, columns));
 }
 
 Exit list_backends(const Client& client, bool json) {
@@ -56,10 +66,7 @@ Exit list_backends(const Client& client, bool json) {
 Exit list_images(const Client& client, bool json) {
   return show_rows(BERTH_TRY(client.call("GET", "/api/images")), json,
                    {{"NAME", familiar_name},
-                    {"DIGEST",
-                     [](const Json& row) {
-                       return std::string(cut(row["digest"].string(), ':').second.value_or("").substr(0, 12));
-                     }},
+                    {"DIGEST", short_digest},
                     {"SIZE", [](const Json& row) { return format_bytes(row["bytes"].integer()); }},
                     age("ADDED", "added_ms")});
 }
@@ -79,18 +86,11 @@ Exit list_replicas(const Client& client, bool json) {
     }
     return join(shown, ",");
   };
-  return show_rows(rows, json,
-                   {column("PROJECT", "project"),
-                    column("NAME", "name"),
-                    column("REPLICA", "replica"),
-                    column("STATE", "state"),
-                    column("HEALTH", "health"),
-                    column("RESTARTS", "restarts"),
-                    column("BACKEND", "backend"),
-                    column("NODE", "node"),
-                    column("IP", "ip"),
-                    {"PORTS", ports},
-                    column("REASON", "reason")});
+  return show_rows(
+      rows, json,
+      {column("PROJECT", "project"), column("NAME", "name"), column("REPLICA", "replica"), column("STATE", "state"),
+       column("HEALTH", "health"), column("RESTARTS", "restarts"), column("BACKEND", "backend"), column("NODE", "node"),
+       column("IP", "ip"), Column{"PORTS", ports}, column("REASON", "reason")});
 }
 
 Exit list_stats(const Client& client, const Strings& names, bool json) {
@@ -133,15 +133,9 @@ Exit list_scopes(const Client& client, bool json) {
 
 Exit list_jobs(const Client& client, bool json) {
   return show_rows(BERTH_TRY(client.call("GET", "/api/jobs")), json,
-                   {column("ID", "id"),
-                    column("IMAGE", "image"),
-                    {"COMMAND", short_command},
-                    column("BACKEND", "backend"),
-                    column("NODE", "node"),
-                    column("OUTCOME", "outcome"),
-                    column("CODE", "exit_code"),
-                    age("CREATED", "created_ms"),
-                    column("REASON", "reason")});
+                   {column("ID", "id"), column("IMAGE", "image"), Column{"COMMAND", short_command},
+                    column("BACKEND", "backend"), column("NODE", "node"), column("OUTCOME", "outcome"),
+                    column("CODE", "exit_code"), age("CREATED", "created_ms"), column("REASON", "reason")});
 }
 
 }  // namespace berth

@@ -1,10 +1,9 @@
-#include "hosts/berth/local_commands.hpp"
-
+// The commands that need no daemon.
 #include <cstdlib>
 #include <ctime>
 
-#include "core/model/identity.hpp"
-#include "hosts/berth/front/commands.hpp"
+#include "core/model/syntax/names.hpp"
+#include "hosts/berth/commands.hpp"
 #include "support/files.hpp"
 #include "support/helper_programs.hpp"
 #include "support/process.hpp"
@@ -55,7 +54,7 @@ StringMap blanks_for(const std::string& name, const std::string& language) {
 
 }  // namespace
 
-Result<int> new_plugin(const std::string& name, const std::string& language) {
+Exit new_plugin(const std::string& name, const std::string& language) {
   if (!is_backend_name(name))
     return invalid("the name ", quote(name), " is not up to 32 of a-z, 0-9, '-' and '_', led by a letter");
   const std::string templates = BERTH_TRY(helper_folder()) + "/templates";
@@ -73,15 +72,6 @@ Result<int> new_plugin(const std::string& name, const std::string& language) {
   return print(cat("Wrote ", name, "/. To build and check it:\n  cd ", name, "\n  cmake -B build",
                    searched ? "" : " -DCMAKE_PREFIX_PATH=" + quote(prefix),
                    " && cmake --build build\n  sudo berth plugin check build/libbackend_", name, ".so\n"));
-}
-
-Result<int> check_plugin(const CheckOrder& order) {
-  return become_helper({"berth-plugin-check", to_json(order).text()}, "berth again");
-}
-
-Result<int> run_doctor(const std::string& config_path, bool json) {
-  return become_helper({"berth-doctor", json ? "json" : "table", config_path},
-                       "berth-node, since doctor examines a node");
 }
 
 }  // namespace berth

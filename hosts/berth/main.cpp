@@ -1,8 +1,11 @@
-// berth-cli: the whole command line. berth hands over to it.
-#include <cstdlib>
+// berth-cli: the whole command line. berth hands over to it. CLI11 is slow to compile, so the commands' own files do
+// not see it.
+#include <CLI/CLI.hpp>
 
-#include "hosts/berth/front/flag_table.hpp"
-#include "hosts/berth/local_table.hpp"
+#include "hosts/berth/commands.hpp"
+#include "hosts/berth/front/grammar.hpp"
+#include "hosts/berth/manual.hpp"
+#include "hosts/checker/order.hpp"
 #include "support/launch.hpp"
 #include "support/text.hpp"
 
@@ -11,16 +14,55 @@ namespace {
 
 constexpr int exit_usage = 2;
 
-class CommandLine : LocalTable {
+std::string examples(const Strings& lines) { return cat("Examples:\n  berth ", join(lines, "\n  berth ")); }
+
+/// A command that only holds others.
+CLI::App& add_group(CLI::App& parent, const std::string& name, const std::string& purpose, const Strings& uses) {
+  return *parent.add_subcommand(name, purpose)->require_subcommand(1)->footer(examples(uses));
+}
+
+CLI::Option* add_argument(CLI::App& command, const char* name, auto& value, const char* meaning = "") {
+  return command.add_option(name, value, meaning)->required();
+}
+
+/// It takes one value each time that it is given.
+CLI::Option* add_option(CLI::App& command, const char* names, auto& value, const char* type, const char* meaning) {
+  return command.add_option(names, value, meaning)->type_name(type)->allow_extra_args(false);
+}
+
+void add_replica(CLI::App& command, std::string& replica) {
+  add_option(command, "--replica", replica, "N", "Only this replica, counted from 1");
+}
+
+OptionEntry entry_of(const CLI::Option& option) {
+  OptionEntry entry{.meaning = option.get_description()};
+  for (const std::string& name : option.get_snames()) entry.names.push_back('-' + name);
+  for (const std::string& name : option.get_lnames()) entry.names.push_back("--" + name);
+  if (entry.names.empty()) return {{option.get_name()}, {}, entry.meaning};
+  if (option.get_expected_max() == 0) return entry;
+  // CLI11 shows a list of choices as TYPE:{a,b}.
+  const std::string type = option.get_type_name();
+  const size_t list = type.find(":{");
+  entry.value = type.substr(0, list);
+  if (list != std::string::npos) entry.choices = split(type.substr(list + 2, type.size() - list - 3), ',');
+  return entry;
+}
+
+CommandEntry entry_of(const CLI::App& app) {
+  CommandEntry entry{app.get_name(), app.get_description(), app.get_footer()};
+  for (const CLI::Option* option : app.get_options()) {
+    if (option != app.get_help_ptr() || app.get_parent() == nullptr) entry.options.push_back(entry_of(*option));
+  }
+  for (const CLI::App* command : app.get_subcommands({})) entry.commands.push_back(entry_of(*command));
+  return entry;
+}
+
+/// The commands that a command line can name, and the one that it did.
+class CommandLine {
  public:
   CommandLine() {
     app_.set_version_flag("--version", "berth " BERTH_VERSION);
-    app_.add_option("-H,--host", host_,
-                    "The node or controller: unix://PATH, or https://HOST:PORT with BERTH_TOKEN and BERTH_CA")
-        ->envname("BERTH_HOST")
-        ->type_name("ADDRESS");
-    app_.add_option("-p,--project", project_, "Act in this project only")->type_name("NAME");
-    app_.require_subcommand(1);
+    add_global_flags(app_, host_, project_);
     app_.footer(examples({"apply -f compose.yaml --wait", "ps", "image import redis.tar redis",
                           "run redis redis-server --version", "run --help"}));
     add_run();
@@ -38,48 +80,30 @@ class CommandLine : LocalTable {
     add_local_commands();
   }
 
-  int run(int argc, char** argv) {
-    if (const auto text = describe_self({argv + 1, argv + argc})) return print(*text).value_or(1);
+  int run(const Strings& words) {
+    if (const auto text = describe_self(words)) return print(*text).value_or(1);
     try {
-      Strings words = with_empty_values({argv + 1, argv + argc});
-      std::reverse(words.begin(), words.end());
-      app_.parse(words);
-    } catch (const CLI::Success& asked) {
-      return app_.exit(asked);
+      parse_words(app_, words);
+    } catch (const CLI::Success& help) {
+      return app_.exit(help);
     } catch (const CLI::ParseError& error) {
       return refuse(error);
     }
-    const Exit exit = local_action_ ? local_action_() : act_through_daemon();
+    compose_.project = project_;
+    const Exit exit = action_();
     if (exit) return *exit;
     complain(exit.error().message);
     return run_->parsed() || exec_->parsed() ? exit_launch_failed : 1;
   }
 
  private:
-  /// CLI11 would take the word after `--flag=` as its value.
-  Strings with_empty_values(const Strings& words) {
-    Strings spelt;
-    const CLI::App* command = &app_;
-    for (auto word = words.begin(); word != words.end(); ++word) {
-      const bool is_empty = word->starts_with("--") && word->find('=') == word->size() - 1;
-      const std::string& name = spelt.emplace_back(word->substr(0, word->size() - (is_empty ? 1 : 0)));
-      const CLI::Option* option = name.starts_with('-') ? command->get_option_no_throw(name) : nullptr;
-      const auto inner = command->get_subcommands([&name](const CLI::App* it) { return it->check_name(name); });
-      if (!inner.empty()) {
-        command = inner.front();
-      } else if (!name.starts_with('-') && command->get_prefix_command()) {
-        spelt.insert(spelt.end(), word + 1, words.end());  // The rest is the workload's.
-        break;
-      } else if (option != nullptr && option->get_expected_min() > 0 && (is_empty || word + 1 != words.end())) {
-        spelt.push_back(is_empty ? "" : *++word);
-      }
-    }
-    return spelt;
-  }
-
-  Exit act_through_daemon() {
-    compose_.project = project_;
-    return action_(BERTH_TRY(Client::at(host_, project_, dial)));
+  /// `berth __man`, `berth __markdown` and `berth __complete WORD...` are for the build and for shells.
+  std::optional<std::string> describe_self(const Strings& words) const {
+    if (words == Strings{"__man"}) return man_page(entry_of(app_));
+    if (words == Strings{"__markdown"}) return markdown_page(entry_of(app_));
+    if (words.empty() || words[0] != "__complete") return std::nullopt;
+    const Strings offers = completions(entry_of(app_), {words.begin() + 1, words.end()});
+    return offers.empty() ? "" : join(offers, "\n") + '\n';
   }
 
   int refuse(const CLI::ParseError& error) {
@@ -105,34 +129,28 @@ class CommandLine : LocalTable {
     return run_->parsed() ? exit_launch_failed : exit_usage;
   }
 
-  CLI::App& add_listing(CLI::App& parent, const std::string& name, const std::string& purpose, const std::string& use,
-                        Exit (*list)(const Client&, bool)) {
-    CLI::App& command = add(parent, name, purpose, {use, use + " --json"},
-                            [this, list](const Client& client) { return list(client, json_); });
-    command.add_flag("--json", json_, "Print an array of objects");
-    return command;
+  /// A command that needs no daemon.
+  CLI::App& add_local(CLI::App& parent, const std::string& name, const std::string& purpose, const Strings& uses,
+                      const std::function<Exit()>& action) {
+    CLI::App* command = parent.add_subcommand(name, purpose)->footer(examples(uses));
+    return *command->callback([this, command, action] {
+      if (command->get_subcommands().empty()) action_ = action;
+    });
   }
 
-  void add_flags(CLI::App& command, std::span<const RunFlag> table) {
-    for (const RunFlag& flag : table) {
-      const std::string names(flag.names);
-      const std::string meaning(flag.meaning);
-      const auto add_one = [&]<class Value>(Value RunFlags::*member) {
-        Value& value = run_flags_.*member;
-        if constexpr (std::is_same_v<Value, bool>) {
-          command.add_flag(names, value, meaning);
-        } else if constexpr (std::is_same_v<Value, std::optional<std::string>>) {
-          // CLI11 would take an empty value for none.
-          command
-              .add_option_function<std::string>(
-                  names, [&value](const std::string& text) { value = text; }, meaning)
-              ->type_name(std::string(flag.type));
-        } else {
-          command.add_option(names, value, meaning)->type_name(std::string(flag.type))->allow_extra_args(false);
-        }
-      };
-      std::visit(add_one, flag.member);
-    }
+  /// `act` is called with a client, and with `members` as they are once the command line has been read.
+  CLI::App& add(CLI::App& parent, const std::string& name, const std::string& purpose, const Strings& uses, auto act,
+                auto&... members) {
+    return add_local(parent, name, purpose, uses, [this, act, &members...]() -> Exit {
+      return act(BERTH_TRY(Client::at(host_, project_, dial)), members...);
+    });
+  }
+
+  CLI::App& add_listing(CLI::App& parent, const std::string& name, const std::string& purpose, const std::string& use,
+                        Exit (*list)(const Client&, bool)) {
+    CLI::App& command = add(parent, name, purpose, {use, use + " --json"}, list, json_);
+    command.add_flag("--json", json_, "Print an array of objects");
+    return command;
   }
 
   void add_run() {
@@ -147,43 +165,31 @@ class CommandLine : LocalTable {
     run_->footer("After the options come IMAGE [COMMAND [ARGUMENT...]].\n\n" + run_->get_footer() +
                  "\n\nExit codes: the job's own, or 124 timed out, 125 refused or failed, 126 not executable, 127 no "
                  "such command.");
-    // The image and command are taken raw: as a positional option, CLI11 would split an argument like [a,b].
-    run_->prefix_command()->set_help_flag("--help", "Print this help message and exit");
-    add_flags(*run_, flags_of_run());
+    add_run_flags(*run_, run_flags_);
   }
 
-  void add_job_commands() {
-    add_listing(app_, "jobs", "List jobs, oldest first", "jobs", list_jobs);
-    add_listing(app_, "scopes", "Show each scope's slots and budgets", "scopes", list_scopes);
+  void add_exec() {
+    exec_ = &add(app_, "exec", "Run a command in a service's replica, and exit with its code",
+                 {"exec db pg_dump shop > shop.sql", "exec -it --replica 2 web sh"}, [this](const Client& client) {
+                   run_flags_.image_and_command = exec_->remaining();
+                   return exec_in_service(client, run_flags_);
+                 });
+    exec_->footer("After the options come NAME COMMAND [ARGUMENT...].\n\n" + exec_->get_footer());
+    add_exec_flags(*exec_, run_flags_);
 
-    CLI::App& logs = add(app_, "logs", "Print a service's or a job's output", {"logs web", "logs -f --tail 20 3f9a"},
-                         [this](const Client& client) { return show_logs(client, log_flags_); });
-    logs.add_option("NAME", log_flags_.id, "A service, or the start of a job's id")->required();
-    add_replica(logs, log_flags_.replica);
-    logs.add_flag("-f,--follow", log_flags_.follow, "Go on until it ends");
-    logs.add_option("-n,--tail", log_flags_.tail, "Begin this many lines from the end")->type_name("N");
-    logs.add_option("--since", log_flags_.since, "Begin at this time, such as 10m or 2026-01-31T09:30:00Z")
-        ->type_name("TIME");
-
-    CLI::App& abort =
-        add(app_, "abort", "Stop jobs, and wait until they have ended", {"abort 3f9a", "abort -s KILL 3f9a"},
-            [this](const Client& client) { return abort_jobs(client, names_, signal_); });
-    abort.add_option("JOB", names_, "Their ids")->required();
-    abort.add_option("-s,--signal", signal_, "Send this instead of the job's stop signal")->type_name("SIGNAL");
-  }
-
-  static void add_replica(CLI::App& command, std::string& target) {
-    command.add_option("--replica", target, "Only this replica, counted from 1")->type_name("N");
+    CLI::App& attach =
+        add(app_, "attach", "Connect to the streams of a service's replica", {"attach -i console"},
+            [this](const Client& client) { return attach_to_service(client, names_.front(), run_flags_, replica_); });
+    add_argument(attach, "NAME", names_, "The service")->expected(1);
+    attach.add_flag("-i,--interactive", run_flags_.interactive, "Pass standard input to a service that has stdin_open");
+    attach.add_flag("-t,--tty", run_flags_.tty, "Pass every key, and the window's size, to a service that has tty");
+    add_replica(attach, replica_);
   }
 
   CLI::App& with_files(CLI::App& command) {
-    command.add_option("-f,--file", compose_.files, "The Compose file; later ones are laid over it")
-        ->type_name("FILE")
-        ->allow_extra_args(false);
-    command.add_option("--profile", compose_.profiles, "Turn a profile on")->type_name("NAME")->allow_extra_args(false);
-    command.add_option("--env-file", compose_.env_files, "Read variables from this instead of .env")
-        ->type_name("FILE")
-        ->allow_extra_args(false);
+    add_option(command, "-f,--file", compose_.files, "FILE", "The Compose file; later ones are laid over it");
+    add_option(command, "--profile", compose_.profiles, "NAME", "Turn a profile on");
+    add_option(command, "--env-file", compose_.env_files, "FILE", "Read variables from this instead of .env");
     return command;
   }
 
@@ -192,11 +198,11 @@ class CommandLine : LocalTable {
                    [this](const Client&) { return show_config(compose_, json_); }))
         .add_flag("--json", json_, "Print JSON, as `docker compose config --format json` does");
 
-    CLI::App& apply = with_files(add(app_, "apply", "Keep a Compose file's services running",
-                                     {"apply --wait", "-p shop apply -f a.yaml -f b.yaml --pull"},
-                                     [this](const Client& client) { return apply_project(client, compose_, apply_); }));
+    CLI::App& apply =
+        with_files(add(app_, "apply", "Keep a Compose file's services running",
+                       {"apply --wait", "-p shop apply -f a.yaml -f b.yaml --pull"}, apply_project, compose_, apply_));
     apply.add_flag("--wait", apply_.wait, "Exit 0 once all is running and healthy, or 1 once something has failed");
-    apply.add_option("--wait-timeout", apply_.wait_timeout, "Wait, for at most this long")->type_name("TIME");
+    add_option(apply, "--wait-timeout", apply_.wait_timeout, "TIME", "Wait, for at most this long");
     apply.add_flag("--dry-run", apply_.dry_run, "Check it, and say what would change and where it could run");
     apply.add_flag("--json", apply_.json, "Print a dry run as an object")->needs("--dry-run");
     apply.add_flag("--remove-orphans", apply_.remove_orphans, "Remove the project's services that are not in the file");
@@ -207,12 +213,12 @@ class CommandLine : LocalTable {
         ->check(CLI::IsMember({"missing", "always", "never"}));
 
     with_files(add(app_, "down", "Remove a project's services and networks",
-                   {"down -f compose.yaml", "-p shop down -v"},
-                   [this](const Client& client) { return take_down(client, compose_, all_); }))
-        .add_flag("-v,--volumes", all_, "Delete its volumes too, but for those that are external or that others use");
+                   {"down -f compose.yaml", "-p shop down -v"}, take_down, compose_, switched_on_))
+        .add_flag("-v,--volumes", switched_on_,
+                  "Delete its volumes too, but for those that are external or that others use");
     add_listing(app_, "ps", "List replicas, and say why any is not running", "ps", list_replicas);
-    CLI::App& stats = add(app_, "stats", "Show what running replicas use", {"stats", "stats --json web"},
-                          [this](const Client& client) { return list_stats(client, names_, json_); });
+    CLI::App& stats =
+        add(app_, "stats", "Show what running replicas use", {"stats", "stats --json web"}, list_stats, names_, json_);
     stats.add_option("NAME", names_, "The services (default: all)");
     stats.add_flag("--json", json_, "Print an array of objects");
 
@@ -225,103 +231,271 @@ class CommandLine : LocalTable {
       CLI::App& command = add(
           app_, verb[0], verb[3], {cat(verb[0], " web"), cat("-p shop ", verb[0], " web db")},
           [this, verb](const Client& client) { return command_services(client, verb[1], verb[2], names_, replica_); });
-      command.add_option("NAME", names_, "The services")->required();
+      add_argument(command, "NAME", names_, "The services");
       if (*verb[2] != '\0') add_replica(command, replica_);
     }
   }
 
-  void add_exec() {
-    RunFlags& flags = run_flags_;
-    exec_ =
-        &add(app_, "exec", "Run a command in a service's replica, and exit with its code",
-             {"exec db pg_dump shop > shop.sql", "exec -it --replica 2 web sh"}, [this](const Client& client) -> Exit {
-               run_flags_.image_and_command = exec_->remaining();
-               return exec_in_service(client, run_flags_);
-             });
-    exec_->prefix_command()->footer("After the options come NAME COMMAND [ARGUMENT...].\n\n" + exec_->get_footer());
-    add_flags(*exec_, flags_of_exec());
+  void add_volume_commands() {
+    CLI::App& volume = add_group(app_, "volume", "Create, list, remove, import and export volumes",
+                                 {"volume ls", "-p shop volume export data data.tar"});
+    CLI::App& create = add(volume, "create", "Make a volume that projects can use as an external one",
+                           {"volume create media", "volume create -o type=none -o o=bind -o device=/srv/media media"},
+                           create_volume, resource_);
+    create.add_option("NAME", resource_.name, "What to call it (default: a random name)");
+    add_option(create, "-o,--opt", resource_.options, "KEY=VALUE",
+               "With type=none, o=bind and device=FOLDER, it is that folder");
+    add_creation_flags(create, "local");
+    add_listing_flags(add(volume, "ls", "List volumes, and say which are in use", {"volume ls", "volume ls --json"},
+                          list_volumes, resource_));
+    CLI::App& rm =
+        add(volume, "rm", "Delete volumes and their data", {"volume rm shop_data"}, remove_volumes, resource_);
+    add_argument(rm, "NAME", resource_.names, "The volumes");
+    rm.add_flag("-f,--force", resource_.force, "Even if they are in use");
+    CLI::App& in = add(volume, "import", "Fill a new or empty volume from a tar", {"volume import data data.tar"},
+                       import_volume, resource_);
+    add_option(in, "--backend", resource_.backend, "NAME", "Make it on this backend");
+    CLI::App& out =
+        add(volume, "export", "Write a volume as a tar", {"volume export data > data.tar"}, export_volume, resource_);
+    for (CLI::App* command : {&in, &out}) {
+      add_argument(*command, "NAME", resource_.name, "The volume");
+      command->add_option("FILE", resource_.file, "The tar; by default a standard stream");
+    }
+    for (CLI::App* command : {&rm, &in, &out})
+      add_option(*command, "--node", resource_.node, "NODE", "In a cluster, the node that has it, or is to get it");
+  }
 
-    CLI::App& attach =
-        add(app_, "attach", "Connect to the streams of a service's replica", {"attach -i console"},
-            [this](const Client& client) { return attach_to_service(client, names_.front(), run_flags_, replica_); });
-    attach.add_option("NAME", names_, "The service")->required()->expected(1);
-    attach.add_flag("-i,--interactive", flags.interactive, "Pass standard input to a service that has stdin_open");
-    attach.add_flag("-t,--tty", flags.tty, "Pass every key, and the window's size, to a service that has tty");
-    add_replica(attach, replica_);
+  void add_network_commands() {
+    CLI::App& network =
+        add_group(app_, "network", "Create, list and remove networks", {"network create edge", "network ls"});
+    CLI::App& create =
+        add(network, "create", "Make a network that projects can join as an external one",
+            {"network create edge", "network create --internal --label tier=data back"}, create_network, resource_);
+    add_argument(create, "NAME", resource_.name, "What to call it");
+    create.add_flag("--internal", resource_.internal, "It gives no way out");
+    create.add_flag("--attachable")->description("Any project can join it, as is always so");
+    add_creation_flags(create, "bridge");
+    add_listing_flags(add(network, "ls", "List networks, and the services on them", {"network ls", "network ls --json"},
+                          list_networks, resource_));
+    CLI::App& rm =
+        add(network, "rm", "Remove networks that no service is on", {"network rm edge"}, remove_networks, resource_);
+    add_argument(rm, "NAME", resource_.names, "The networks");
+    rm.add_flag("-f,--force", resource_.force, "Do not fail for one that does not exist");
+  }
+
+  void add_creation_flags(CLI::App& command, const std::string& driver) {
+    add_option(command, "--label", resource_.labels, "KEY=VALUE", "Give it a label");
+    command.add_option("-d,--driver")
+        ->description("The only one that there is")
+        ->type_name("NAME")
+        ->check(CLI::IsMember({driver}));
+  }
+
+  void add_listing_flags(CLI::App& command) {
+    command.add_flag("--json", resource_.json, "Print an array of objects");
+    command.add_flag("-q,--quiet", resource_.quiet, "Print only their full names")->excludes("--json");
   }
 
   void add_token_commands() {
-    CLI::App& token =
-        *app_.add_subcommand("token", "Create, list and remove tokens for the API over TCP")->require_subcommand(1);
-    token.footer(examples({"token create --project shop ci", "token ls"}));
-    CLI::App& create =
-        add(token, "create", "Print a new token, this once", {"token create --read-only monitor"},
-            [this](const Client& client) { return create_token(client, name_, scope_, project_, json_); });
+    CLI::App& token = add_group(app_, "token", "Create, list and remove tokens for the API over TCP",
+                                {"token create --project shop ci", "token ls"});
+    CLI::App& create = add(token, "create", "Print a new token, this once", {"token create --read-only monitor"},
+                           create_token, name_, scope_, project_, json_);
     create.add_option("NAME", name_, "What to call it");
-    create.add_flag_callback(
-        "--admin", [this] { scope_ = "admin"; }, "It can do anything");
-    create
-        .add_flag_callback(
-            "--read-only", [this] { scope_ = "read-only"; }, "It can see every project, and change nothing")
+    const auto scope = [this](const char* name) { return [this, name] { scope_ = name; }; };
+    create.add_flag_callback("--admin", scope("admin"), "It can do anything");
+    create.add_flag_callback("--read-only", scope("read-only"), "It can see every project, and change nothing")
         ->excludes("--admin");
-    create.add_option("--project", project_, "It can run this project, and nothing that reaches the node")
-        ->type_name("NAME");
+    add_option(create, "--project", project_, "NAME", "It can run this project, and nothing that reaches the node");
     create.add_flag("--json", json_, "Print an object");
     add_listing(token, "ls", "List tokens", "token ls", list_tokens);
-    add(token, "rm", "Revoke tokens", {"token rm ci"},
-        [this](const Client& client) { return remove_tokens(client, names_); })
-        .add_option("NAME", names_, "Their names or ids")
-        ->required();
+    CLI::App& rm = add(token, "rm", "Revoke tokens", {"token rm ci"}, remove_tokens, names_);
+    add_argument(rm, "NAME", names_, "Their names or ids");
+  }
+
+  void add_job_commands() {
+    add_listing(app_, "jobs", "List jobs, oldest first", "jobs", list_jobs);
+    add_listing(app_, "scopes", "Show each scope's slots and budgets", "scopes", list_scopes);
+
+    CLI::App& logs = add(app_, "logs", "Print a service's or a job's output", {"logs web", "logs -f --tail 20 3f9a"},
+                         show_logs, log_flags_);
+    add_argument(logs, "NAME", log_flags_.id, "A service, or the start of a job's id");
+    add_replica(logs, log_flags_.replica);
+    logs.add_flag("-f,--follow", log_flags_.follow, "Go on until it ends");
+    add_option(logs, "-n,--tail", log_flags_.tail, "N", "Begin this many lines from the end");
+    add_option(logs, "--since", log_flags_.since, "TIME", "Begin at this time, such as 10m or 2026-01-31T09:30:00Z");
+
+    CLI::App& abort = add(app_, "abort", "Stop jobs, and wait until they have ended",
+                          {"abort 3f9a", "abort -s KILL 3f9a"}, abort_jobs, names_, signal_);
+    add_argument(abort, "JOB", names_, "Their ids");
+    add_option(abort, "-s,--signal", signal_, "SIGNAL", "Send this instead of the job's stop signal");
   }
 
   void add_image_commands() {
-    CLI::App& image = *app_.add_subcommand("image", "Import, pull, list and remove images")->require_subcommand(1);
-    image.footer(examples({"image pull redis:7", "image import app.tar app:1", "image ls"}));
+    CLI::App& image = add_group(app_, "image", "Import, pull, list and remove images",
+                                {"image pull redis:7", "image import app.tar app:1", "image ls"});
 
-    CLI::App& import = add(image, "import", "Add an OCI archive or folder, a `docker save` file, or a root tar",
-                           {"image import app.tar app:1", "image import - base < root.tar.gz"},
-                           [this](const Client& client) { return import_image(client, file_, name_); });
-    import.add_option("FILE", file_, "The file or folder, or - for standard input")->required();
-    import.add_option("NAME", name_, "What to call it")->required();
+    CLI::App& import =
+        add(image, "import", "Add an OCI archive or folder, a `docker save` file, or a root tar",
+            {"image import app.tar app:1", "image import - base < root.tar.gz"}, import_image, file_, name_);
+    add_argument(import, "FILE", file_, "The file or folder, or - for standard input");
+    add_argument(import, "NAME", name_, "What to call it");
 
     CLI::App& pull = add(image, "pull", "Fetch an image from its registry, signed in as `docker login` left you",
-                         {"image pull redis:7", "image pull registry.example:5000/team/app@sha256:DIGEST"},
-                         [this](const Client& client) { return pull_image(client, name_, quiet_); });
-    pull.add_option("NAME", name_, "The image")->required();
-    pull.add_flag("-q,--quiet", quiet_, "Show no progress");
+                         {"image pull redis:7", "image pull registry.example:5000/team/app@sha256:DIGEST"}, pull_image,
+                         name_, switched_on_);
+    add_argument(pull, "NAME", name_, "The image");
+    pull.add_flag("-q,--quiet", switched_on_, "Show no progress");
 
     add_listing(image, "ls", "List images", "image ls", list_images).alias("list");
-    add(image, "rm", "Remove names, and the content that no other needs", {"image rm app:1"},
-        [this](const Client& client) { return remove_images(client, names_); })
-        .add_option("NAME", names_, "Their names or digests")
-        ->required();
+    CLI::App& rm = add(image, "rm", "Remove names, and the content that no other needs", {"image rm app:1"},
+                       remove_images, names_);
+    add_argument(rm, "NAME", names_, "Their names or digests");
     add(image, "prune", "Delete content that has no name and is not in use", {"image prune", "image prune --all"},
-        [this](const Client& client) { return prune_images(client, all_); })
-        .add_flag("-a,--all", all_, "Also remove every image that is not in use");
+        prune_images, switched_on_)
+        .add_flag("-a,--all", switched_on_, "Also remove every image that is not in use");
 
     CLI::App& sign = add(image, "sign", "Sign an image, for nodes that list the signer under trust.signers",
-                         {"image sign app:1", "image sign --key release.pem app:1"},
-                         [this](const Client& client) { return sign_image(client, name_, key_); });
-    sign.add_option("NAME", name_, "The image")->required();
-    sign.add_option("--key", key_, "An Ed25519 private key in PEM (default: the daemon's own)")->type_name("FILE");
+                         {"image sign app:1", "image sign --key release.pem app:1"}, sign_image, name_, key_);
+    add_argument(sign, "NAME", name_, "The image");
+    add_option(sign, "--key", key_, "FILE", "An Ed25519 private key in PEM (default: the daemon's own)");
     add(app_, "revoke", "Stop all that runs from an image or a signer's images, for good",
-        {"revoke sha256:DIGEST", "revoke KEY", "revoke"},
-        [this](const Client& client) { return revoke(client, names_); })
+        {"revoke sha256:DIGEST", "revoke KEY", "revoke"}, revoke, names_)
         .add_option("SUBJECT", names_, "Digests, images, or signers' keys; with none, list those that are revoked");
   }
 
+  void add_node_commands() {
+    const auto tiers = CLI::IsMember({"discovered", "paired", "trusted"});
+    CLI::App& nodes = add(app_, "nodes", "List nodes, or at a controller change them",
+                          {"nodes", "nodes add 192.0.2.5 --key KEY --tier paired"}, list_nodes, json_, refresh_);
+    nodes.add_flag("--json", json_, "Print an array of objects");
+    nodes.add_flag("--refresh", refresh_, "Have the controller describe every node again first");
+
+    CLI::App& added = add(nodes, "add", "Learn the node at an address, or pin another key there",
+                          {"nodes add 192.0.2.5:7420 --key KEY --tier trusted"}, [this](const Client& client) {
+                            return add_node(client, name_, key_, choice_.empty() ? "discovered" : choice_);
+                          });
+    add_argument(added, "ADDRESS", name_, "Its cluster.listen");
+    add_option(added, "--key", key_, "KEY", "As `berthd --identity` prints it (default: the first that answers)");
+    added.add_option("--tier", choice_, "How far to trust it (default: discovered, which gets no work)")->check(tiers);
+
+    CLI::App& tier =
+        add(nodes, "tier", "Set how far a node is trusted", {"nodes tier 3f9a trusted"}, [this](const Client& client) {
+          return change_nodes(client, {name_}, Json::object({{"tier", choice_}}));
+        });
+    add_argument(tier, "NODE", name_, "Its id, address or host name");
+    add_argument(tier, "TIER", choice_)->check(tiers);
+
+    CLI::App& drain = add(nodes, "drain", "Move off what can move, and place nothing new",
+                          {"nodes drain 3f9a", "nodes drain --undo 3f9a"}, [this](const Client& client) {
+                            return change_nodes(client, names_, Json::object({{"draining", !switched_on_}}));
+                          });
+    drain.add_flag("--undo", switched_on_, "Let it take work again");
+    CLI::App& remove = add(nodes, "rm", "Forget nodes, and all that was placed on them", {"nodes rm 3f9a"},
+                           remove_nodes, names_, switched_on_);
+    remove.add_flag("-f,--force", switched_on_, "Even if work may still run there, or has its volumes there");
+    for (CLI::App* command : {&drain, &remove})
+      add_argument(*command, "NODE", names_, "Their ids, addresses or host names");
+
+    CLI::App& sweep = add(nodes, "sweep", "Unload what a node runs for decisions that are not on record here",
+                          {"nodes sweep 3f9a"}, sweep_node, name_);
+    add_argument(sweep, "NODE", name_, "Its id, address or host name");
+
+    CLI::App& admin = add(nodes, "admin", "Ask a node for its status, to reload its file, or to prune its images",
+                          {"nodes admin 3f9a reload"}, administer_node, name_, choice_);
+    add_argument(admin, "NODE", name_, "Its id, address or host name");
+    add_argument(admin, "ACTION", choice_)->check(CLI::IsMember({"status", "reload", "prune"}));
+  }
+
+  void add_instance_commands() {
+    CLI::App& instance =
+        add_group(app_, "instance", "Show, start, stop or unload one replica's instance", {"instance status 3f9a"});
+    CLI::App& status = add(instance, "status", "Show what was last heard of it, asking no node",
+                           {"instance status 3f9a --json"}, show_instance, name_, json_);
+    add_argument(status, "ID", name_, "As in `berth ps --json`");
+    status.add_flag("--json", json_, "Print an object");
+    for (const auto& verb :
+         {std::pair("start", "Start its replica, if it has stopped"),
+          std::pair("stop", "Stop its replica until it is started"),
+          std::pair("unload",
+                    "Destroy it and forget it, with its log. A replica that is still wanted gets a new one.")}) {
+      CLI::App& command =
+          add(instance, verb.first, verb.second, {cat("instance ", verb.first, " 3f9a")},
+              [this, verb](const Client& client) { return command_instances(client, names_, verb.first); });
+      add_argument(command, "ID", names_, "As in `berth ps --json`");
+    }
+  }
+
+  void add_audit_commands() {
+    CLI::App& audit = add(app_, "audit", "List what a controller has decided and refused, oldest first",
+                          {"audit --tail 20", "audit verify"}, list_audit, json_, count_);
+    add_option(audit, "-n,--tail", count_, "N", "Only the last entries")->check(CLI::PositiveNumber);
+    audit.add_flag("--json", json_, "Print an array of objects");
+    CLI::App& verify = add(audit, "verify", "Exit 1 if an entry was edited, removed, reordered or cut off",
+                           {"audit verify"}, verify_audit, json_, count_);
+    add_option(verify, "--since", count_, "INDEX", "Pass over the damage before this entry")
+        ->check(CLI::PositiveNumber);
+    verify.add_flag("--json", json_, "Print an object");
+  }
+
+  void add_local_commands() {
+    CLI::App& plugin = add_group(app_, "plugin", "Write and check backends",
+                                 {"plugin new mine", "plugin check mine/build/libbackend_mine.so"});
+    CLI::App& fresh = add_local(plugin, "new", "Write a folder that builds a working backend, and its Debian package",
+                                {"plugin new mine --lang cpp"}, [this] { return new_plugin(name_, language_); });
+    add_argument(fresh, "NAME", name_, "What to call it");
+    fresh.add_option("--lang", language_, "Its language (default c)")->check(CLI::IsMember({"c", "cpp"}));
+
+    // This and `doctor` become a helper program, which has the parts of a node that the CLI is too small to carry.
+    CLI::App& check =
+        add_local(plugin, "check", "Run the conformance suite on a backend",
+                  {"plugin check build/libbackend_mine.so",
+                   "plugin check --case feature --settings '{level: 3}' --junit report.xml libbackend_mine.so"},
+                  [this] {
+                    return become_helper({"berth-plugin-check", to_json(check_).text()}, "berth again");
+                  });
+    check.footer(check.get_footer() +
+                 "\n\nExit codes: 0 it conforms, 1 a case failed, 2 bad usage, 3 no workload could be run.");
+    add_argument(check, "LIBRARY", check_.library, "The libbackend_NAME.so");
+    add_option(check, "--settings", check_.settings, "YAML", "The backend's settings, as in the node's file");
+    add_option(check, "--image", check_.image, "FILE", "Another test workload, in any file that `image import` reads");
+    add_option(check, "--case", check_.cases, "NAME", "Only this case, or this group of cases");
+    check.add_option("--hosting", check_.hosting, "Only in this mode")->check(CLI::IsMember({"daemon", "process"}));
+    add_option(check, "--patience", check_.timeout_seconds, "SECONDS", "How long any one step may take (default 20)")
+        ->check(CLI::Range(1, 3600).description(""));
+    check.add_option("--format", check_.format, "What to print")->check(CLI::IsMember({"table", "json", "junit"}));
+    const auto as_json = [this] { check_.format = "json"; };
+    check.add_flag_callback("--json", as_json, "The same as --format json")->excludes("--format");
+    add_option(check, "--junit", check_.junit_file, "FILE", "Also write a JUnit report");
+
+    CLI::App& doctor =
+        add_local(app_, "doctor", "Say what on this machine would hinder a node, and what to do about it",
+                  {"doctor", "doctor --config berthd.yaml --json"}, [this] {
+                    return become_helper({"berth-doctor", json_ ? "json" : "table", file_},
+                                         "berth-node, since doctor examines a node");
+                  });
+    add_option(doctor, "-c,--config", file_, "FILE", "The node's file (default /etc/berth/berthd.yaml)");
+    doctor.add_flag("--json", json_, "Print an array of objects");
+  }
+
+  CLI::App app_{"Runs services and jobs on a berth node, or through a controller.", "berth"};
   CLI::App* run_ = nullptr;
   CLI::App* exec_ = nullptr;
-  std::string host_, project_, name_, signal_, replica_, scope_, key_;
-  std::string file_ = "-";
-  ComposeOptions compose_;
-  ApplyFlags apply_;
+  std::function<Exit()> action_;
+  // Only one command runs, so they share these.
+  std::string host_, project_, name_, file_, signal_, replica_, scope_, key_, choice_;
+  std::string language_ = "c";
   Strings names_;
+  int64_t count_ = 0;
   bool json_ = false;
-  bool quiet_ = false;
-  bool all_ = false;
+  bool refresh_ = false;
+  bool switched_on_ = false;  ///< The one flag of its own that a command has.
+  config::ComposeOptions compose_;
+  ApplyFlags apply_;
   RunFlags run_flags_;
   LogFlags log_flags_;
+  ResourceFlags resource_;
+  CheckOrder check_;
 };
 
 }  // namespace
@@ -329,7 +503,7 @@ class CommandLine : LocalTable {
 
 int main(int argc, char** argv) try {
   berth::CommandLine command_line;
-  const int code = command_line.run(argc, argv);
+  const int code = command_line.run({argv + 1, argv + argc});
   std::cout.flush();
   std::quick_exit(code);  // A thread may still be waiting for input or a signal.
 } catch (const std::exception& exception) {

@@ -40,7 +40,24 @@ std::string commands_in_roff(const CommandEntry& parent, const std::string& path
   return text;
 }
 
+std::string command_in_markdown(const CommandEntry& command, const std::string& path) {
+  std::string text = cat("\n## ", path, "\n\n", command.purpose, command.purpose.ends_with('.') ? "\n" : ".\n");
+  if (!command.options.empty()) text += '\n';
+  for (const OptionEntry& option : command.options) {
+    const std::string value = option.choices.empty() ? option.value : join(option.choices, "|");
+    text += cat("- `", join(option.names), value.empty() ? "" : " ", value, "`: ", option.meaning, '\n');
+  }
+  if (!command.footer.empty()) text += cat("\n```text\n", command.footer, "\n```\n");
+  for (const CommandEntry& below : command.commands) text += command_in_markdown(below, cat(path, ' ', below.name));
+  return text;
+}
+
 }  // namespace
+
+std::string markdown_page(const CommandEntry& program) {
+  return "# The command line\n\n<!-- Generated. To rewrite it, run: cmake --build build --target cli-reference -->\n" +
+         command_in_markdown(program, program.name);
+}
 
 std::string man_page(const CommandEntry& program) {
   return cat(".TH BERTH 1 \"\" \"berth " BERTH_VERSION
@@ -60,7 +77,7 @@ Strings completions(const CommandEntry& program, const Strings& typed) {
       if (typed[i].starts_with('-') && contains(option.names, typed[i]) && !option.value.empty()) awaiting = &option;
     }
     const auto& below = command->commands;
-    const auto named = std::find_if(below.begin(), below.end(), [&](const auto& it) { return it.name == typed[i]; });
+    const auto named = std::ranges::find(below, typed[i], &CommandEntry::name);
     if (named != below.end()) command = &*named;
   }
   const std::string begun = typed.empty() ? "" : typed.back();

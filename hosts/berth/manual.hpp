@@ -1,4 +1,4 @@
-// The man page and the shells' completions, made from the same table as --help.
+// The man page, the manual's page of commands and the shells' completions, made from the same table as --help.
 #pragma once
 
 #include <berth/start.hpp>
@@ -21,6 +21,7 @@ struct CommandEntry {
 };
 
 std::string man_page(const CommandEntry& program);
+std::string markdown_page(const CommandEntry& program);
 
 /// What could stand in place of the last of `typed`. With none, a shell offers files.
 Strings completions(const CommandEntry& program, const Strings& typed);

@@ -1,11 +1,10 @@
-#include "hosts/berth/resources.hpp"
-
+// Volumes, networks and tokens.
 #include <set>
 
-#include "core/model/units.hpp"
+#include "core/model/syntax/units.hpp"
+#include "hosts/berth/commands.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
-#include "support/url.hpp"
 
 namespace berth {
 namespace {
@@ -70,8 +69,8 @@ Exit list_volumes(const Client& client, const ResourceFlags& flags) {
 }
 
 Exit remove_volumes(const Client& client, const ResourceFlags& flags) {
-  return remove_each(client, volume_path(""), flags.names,
-                     {{"force", flags.force ? "true" : "false"}, {"node", flags.node}});
+  return call_each(client, "DELETE", volume_path(""), flags.names, "",
+                   {{"force", flags.force ? "true" : "false"}, {"node", flags.node}});
 }
 
 Exit import_volume(const Client& client, const ResourceFlags& flags) {
@@ -87,13 +86,13 @@ Exit export_volume(const Client& client, const ResourceFlags& flags) {
   if (path == "-" && ::isatty(STDOUT_FILENO) == 1) return invalid("name a file for the tar, or redirect it");
   const Response response = BERTH_TRY(client.request("GET", volume_path(flags.name), {{"node", flags.node}}));
   // An export that fails must not cost the backup that it would have replaced.
-  const std::string draft = path + ".partial";
+  const std::string temporary = path + ".partial";
   const Fd file =
-      BERTH_TRY(path == "-" ? Fd::duplicate(STDOUT_FILENO) : open_file(draft, O_WRONLY | O_CREAT | O_TRUNC));
+      BERTH_TRY(path == "-" ? Fd::duplicate(STDOUT_FILENO) : open_file(temporary, O_WRONLY | O_CREAT | O_TRUNC));
   auto saved = response.message->drain([&file](std::string_view piece) { return write_all(file.get(), piece); });
   if (path != "-") {
-    if (saved) saved = ::fsync(file.get()) == 0 ? rename_file(draft, path) : cannot("sync ", draft);
-    ::unlink(draft.c_str());
+    if (saved) saved = ::fsync(file.get()) == 0 ? rename_file(temporary, path) : cannot("sync ", temporary);
+    ::unlink(temporary.c_str());
   }
   return saved ? Exit(0) : saved.error().within("the export is incomplete");
 }
@@ -107,11 +106,8 @@ Exit list_networks(const Client& client, const ResourceFlags& flags) {
   const Json rows = BERTH_TRY(client.call("GET", "/api/networks"));
   if (flags.quiet) return print_full_names(rows);
   return show_rows(rows, flags.json,
-                   {column("PROJECT", "project"),
-                    column("NAME", "name"),
-                    column("FULL NAME", "full_name"),
-                    {"INTERNAL", [](const Json& row) { return row["internal"].boolean() ? "yes" : "no"; }},
-                    {"SERVICES", [](const Json& row) { return join(from_json<Strings>(row["users"]).value_or({})); }}});
+                   {column("PROJECT", "project"), column("NAME", "name"), column("FULL NAME", "full_name"),
+                    yes_or_no("INTERNAL", "internal"), joined("SERVICES", "users", ", ")});
 }
 
 Exit remove_networks(const Client& client, const ResourceFlags& flags) {
@@ -119,6 +115,27 @@ Exit remove_networks(const Client& client, const ResourceFlags& flags) {
     const auto removed = client.call("DELETE", "/api/networks/" + percent_encode(name));
     return removed || (flags.force && removed.error().status == Status::not_found) ? Exit(0) : removed.error();
   });
+}
+
+Exit call_each(const Client& client, std::string_view method, const std::string& folder, const Strings& names,
+               std::string_view rest, const Query& query, const Json& body) {
+  return for_each(names, [&](const std::string& name) -> Exit {
+    BERTH_TRY(client.call(method, cat(folder, percent_encode(name), rest), query, body));
+    return 0;
+  });
+}
+
+Exit create_token(const Client& client, const std::string& name, const std::string& scope, const std::string& project,
+                  bool json) {
+  if (scope.empty() && project.empty())
+    return invalid("give the token a scope: --admin, --read-only or --project NAME");
+  const Json body = Json::object({{"name", name}, {"scope", scope.empty() ? "project" : scope}, {"project", project}});
+  const Json token = BERTH_TRY(client.call("POST", "/api/tokens", {}, body));
+  return print(json ? token.indented() : token["token"].string() + '\n');
+}
+
+Exit remove_tokens(const Client& client, const Strings& names) {
+  return call_each(client, "DELETE", "/api/tokens/", names);
 }
 
 }  // namespace berth

@@ -1,28 +1,26 @@
 #include <set>
 
-#include "core/model/requests.hpp"
-#include "core/model/service_state.hpp"
-#include "core/model/units.hpp"
+#include "core/model/service_status.hpp"
+#include "core/model/syntax/units.hpp"
 #include "hosts/berth/commands.hpp"
 #include "support/text.hpp"
-#include "support/url.hpp"
 
 namespace berth {
 namespace {
 
-Result<ComposeProject> load(ComposeOptions options) {
+Result<config::ComposeProject> load(config::ComposeOptions options) {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const auto [name, value] = cut(*entry, '=');
     options.environment.emplace(name, value.value_or(""));
   }
-  ComposeProject project = BERTH_TRY(load_compose(options));
+  config::ComposeProject project = BERTH_TRY(config::load_compose(options));
   for (const std::string& warning : project.warnings) complain("warning: " + warning);
   return project;
 }
 
 /// Prints every refusal but the last, which is the error.
-Result<RunnableProject> make_runnable(const ComposeProject& file) {
-  auto project = runnable(file);
+Result<config::RunnableProject> make_runnable(const config::ComposeProject& file) {
+  auto project = config::runnable(file);
   const Strings lines = project ? project->warnings : split(project.error().message, '\n');
   for (size_t i = 0; i < lines.size(); ++i) {
     if (!project && i + 1 == lines.size()) return invalid(lines[i]);
@@ -31,7 +29,8 @@ Result<RunnableProject> make_runnable(const ComposeProject& file) {
   return project;
 }
 
-Result<> pull_images(const Client& client, const RunnableProject& project, const Json& trial, const std::string& when) {
+Result<> pull_images(const Client& client, const config::RunnableProject& project, const Json& trial,
+                     const std::string& when) {
   const auto missing = from_json<Strings>(trial["missing_images"]).value_or({});
   std::set<std::string> pulled;
   for (const auto& [name, spec] : project.spec.services) {
@@ -64,16 +63,22 @@ Exit print_trial(const Json& report, bool json) {
   for (const Json& service : report["placements"]) {
     for (const Json& node : service) rows.append(node).put("service", service.key());
   }
-  const auto reasons = [](const Json& row) { return join(from_json<Strings>(row["reasons"]).value_or({}), "; "); };
   if (!json && rows.size() > 0) {
-    BERTH_TRY(print('\n' + format_table(rows, {column("SERVICE", "service"),
-                                               column("NODE", "node"),
-                                               column("BACKEND", "backend"),
-                                               column("SCORE", "score"),
-                                               {"AGAINST", reasons}})));
+    BERTH_TRY(print(
+        '\n' + format_table(rows, {column("SERVICE", "service"), column("NODE", "node"), column("BACKEND", "backend"),
+                                   column("SCORE", "score"), joined("AGAINST", "reasons", "; ")})));
   }
   for (const Json& refusal : report["refusals"]) complain(refusal.string());
   return report["refusals"].size() == 0 ? 0 : 1;
+}
+
+/// Whether a log could explain its failure. It cannot for replicas that were stopped, or were never started.
+bool has_log(const Json& service) {
+  for (const Json& replica : service["replicas"]) {
+    const std::string& state = replica["state"].string();
+    if (state != name_of(ReplicaState::stopped) && state != name_of(ReplicaState::pending)) return true;
+  }
+  return false;
 }
 
 Exit wait_for(const Client& client, const std::string& path, const ProjectSpec& spec, int64_t timeout_ms) {
@@ -81,36 +86,36 @@ Exit wait_for(const Client& client, const std::string& path, const ProjectSpec& 
   for (auto pause = std::chrono::milliseconds(5);; pause = std::min(pause * 2, std::chrono::milliseconds(50))) {
     auto polled = client.call("GET", path);
     // Long enough for a daemon to restart, or for another controller to take over.
-    for (const Deadline patience{std::min(deadline.at, Deadline::in(std::chrono::seconds(30)).at)};
-         !polled && polled.error().status == Status::unavailable && patience.pause(pause);) {
+    for (const Deadline timeout{std::min(deadline.at, Deadline::in(std::chrono::seconds(30)).at)};
+         !polled && polled.error().status == Status::unavailable && timeout.pause(pause);) {
       polled = client.call("GET", path);
     }
     const Json services = BERTH_TRY(std::move(polled));
-    std::string unsettled;
+    std::string unready;
     for (const Json& service : services) {
       const std::string& rollout = service["rollout"].string();
       if (rollout == name_of(Rollout::settled) || !spec.services.contains(service["name"].string())) continue;
-      unsettled = cat("service ", service["name"].string(), ": ", service["reason"].string());
+      unready = cat("service ", service["name"].string(), ": ", service["reason"].string());
       if (rollout != name_of(Rollout::failed)) continue;
-      const bool has_hint = unsettled.find("; see `") != std::string::npos;
-      return fail(Status::failed, unsettled, has_hint ? "" : cat("; see `berth logs ", service["name"].string(), '`'));
+      return fail(Status::failed, unready,
+                  has_log(service) ? cat("; see `berth logs ", service["name"].string(), '`') : "");
     }
-    if (unsettled.empty()) return 0;
-    if (!deadline.pause(pause)) return fail(Status::timed_out, "gave up waiting for ", unsettled);
+    if (unready.empty()) return 0;
+    if (!deadline.pause(pause)) return fail(Status::timed_out, "gave up waiting for ", unready);
   }
 }
 
 }  // namespace
 
-Exit show_config(const ComposeOptions& options, bool json) {
-  const Json resolved = compose_json(BERTH_TRY(load(options)));
-  return print(json ? resolved.indented() : as_yaml(resolved));
+Exit show_config(const config::ComposeOptions& options, bool json) {
+  const Json resolved = config::compose_json(BERTH_TRY(load(options)));
+  return print(json ? resolved.indented() : config::as_yaml(resolved));
 }
 
-Exit apply_project(const Client& client, const ComposeOptions& options, const ApplyFlags& flags) {
+Exit apply_project(const Client& client, const config::ComposeOptions& options, const ApplyFlags& flags) {
   const int64_t timeout_ms = BERTH_TRY(parse_duration_ms(flags.wait_timeout).within("--wait-timeout"));
-  const ComposeProject file = BERTH_TRY(load(options));
-  const RunnableProject project = BERTH_TRY(make_runnable(file));
+  const config::ComposeProject file = BERTH_TRY(load(options));
+  const config::RunnableProject project = BERTH_TRY(make_runnable(file));
   const std::string path = "/api/projects/" + file.name;
   const Json body = to_json(project.spec);
   Query query{{"remove_orphans", flags.remove_orphans ? "true" : "false"}, {"dry_run", "true"}};
@@ -129,22 +134,21 @@ Exit apply_project(const Client& client, const ComposeOptions& options, const Ap
   return flags.wait || timeout_ms > 0 ? wait_for(client, path, project.spec, timeout_ms) : 0;
 }
 
-Exit take_down(const Client& client, const ComposeOptions& options, bool with_volumes) {
+Exit take_down(const Client& client, const config::ComposeOptions& options, bool with_volumes) {
   std::string name = options.project;
   Json body;
   if (!options.files.empty() || name.empty()) {
-    const ComposeProject file = BERTH_TRY(load(options));
+    const config::ComposeProject file = BERTH_TRY(load(options));
     name = file.name;
     Strings own;
-    for (const Yaml& volume : file.document["volumes"].children) {
+    for (const config::Yaml& volume : file.document["volumes"].children) {
       if (volume.text_of("external") != "true") own.push_back(volume.text_of("name"));
     }
     body = to_json(std::map<std::string, Strings>{{"volumes", own}});
   }
   const std::string path = "/api/projects/" + percent_encode(name);
-  if (BERTH_TRY(client.call("GET", path)).size() == 0) {
+  if (BERTH_TRY(client.call("GET", path)).size() == 0)
     complain(cat("warning: project ", quote(name), " has no services", with_volumes ? "; removing its volumes" : ""));
-  }
   const Json reply =
       BERTH_TRY(with_volumes ? client.call("DELETE", path, {{"volumes", "true"}}, body) : client.call("DELETE", path));
   for (const Json& volume : reply["in_use"])
@@ -154,10 +158,7 @@ Exit take_down(const Client& client, const ComposeOptions& options, bool with_vo
 
 Exit command_services(const Client& client, std::string_view method, std::string_view action, const Strings& names,
                       const std::string& replica) {
-  return for_each(names, [&](const std::string& name) -> Exit {
-    BERTH_TRY(client.call(method, service_path(name, action), replica_query(replica)));
-    return 0;
-  });
+  return call_each(client, method, service_path("", ""), names, action, replica_query(replica));
 }
 
 }  // namespace berth

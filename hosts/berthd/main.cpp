@@ -1,24 +1,28 @@
 #include <csignal>
 
-#include "core/api/node/node_daemon.hpp"
-#include "core/api/routes.hpp"
-#include "core/config/node_file.hpp"
-#include "core/log/log.hpp"
-#include "core/model/table.hpp"
+#include "core/api/http/server.hpp"
+#include "core/api/v1/routes.hpp"
+#include "core/base/log.hpp"
+#include "core/base/service_unit.hpp"
+#include "core/base/table.hpp"
+#include "core/config/daemon/node_file.hpp"
+#include "core/node/engine/node_engine.hpp"
 #include "hosts/daemon/daemon_main.hpp"
 #include "hosts/daemon/memory.hpp"
-#include "support/service_unit.hpp"
+#include "hosts/daemon/served_node.hpp"
 
 namespace berth {
 namespace {
 
-Result<DaemonConfig> load(const std::string& path) { return DaemonConfig(BERTH_TRY(load_node_config(path))); }
+constexpr const char* program_name = "berthd";
 
-Result<> check(const std::string& path, const NodeProcess& process) {
-  const NodeConfig config = BERTH_TRY(load_node_config(path));
+Result<DaemonConfig> load(const std::string& path) { return DaemonConfig(BERTH_TRY(config::load_node_config(path))); }
+
+Result<> check(const std::string& path, const node::NodeProcess& process) {
+  const NodeConfig config = BERTH_TRY(config::load_node_config(path));
   log::set_level(LogLevel::error);
   if (config.listen) BERTH_TRY(make_tls_acceptor(config.tls_certificate, config.tls_key));
-  const auto backends = BERTH_TRY(check_node(config, process));
+  const auto backends = BERTH_TRY(node::check_node(config, process));
   if (!config.compute) {
     return write_all(STDOUT_FILENO,
                      cat(path, " is valid. It has no compute section, so the node would run nothing.\n"));
@@ -30,60 +34,75 @@ Result<> check(const std::string& path, const NodeProcess& process) {
   return fail(Status::unavailable, "no backend is ready");
 }
 
-// Nothing made here is ever destroyed: the threads of clients and plugins use it until the process ends.
-Result<> serve_node(Node& node, const std::string& path) {
-  static auto& member = *new Member(node);
-  static auto& daemon = *new NodeDaemon(node, member);
-  static auto& tokens = *new Tokens(node.parts().store);
-  static auto& server = *new Server();
-  static auto& reloads = *new WorkerPool(1);
-  static const auto& routes = *new HttpRoutes(daemon_routes(daemon, tokens, nullptr));
-  const auto administer = [path](AdminAction action) {
-    return daemon.administer(action, [&path] { return load_node_config(path); });
-  };
-  BERTH_TRY(tokens.load());
-  BERTH_TRY(member.recover());
-  BERTH_TRY(member.listen({administer, std::bind_front(&NodeDaemon::serve_tunnel, &daemon)}));
-  BERTH_TRY(server.listen(node.config()));
-  server.serve(node.loop(),
-               [](Connection& client, bool remote) { return serve_request(client, routes, by_token(tokens, remote)); });
-  node.loop().on_signal(SIGHUP, [administer] {
-    reloads.submit([administer] {
-      if (const auto done = administer(AdminAction::reload); !done)
-        log::error("nothing was reloaded: ", done.error().message);
-    });
-  });
-  log::info("berthd " BERTH_VERSION " is listening on ", node.config().socket);
-  keep_memory_small(node.loop());
-  notify_service_manager("READY=1");
-  node.loop().run();
-  notify_service_manager("STOPPING=1");
-  server.remove_socket();
-  log::info("stopping; workloads go on running");
-  return {};
-}
+class NodeDaemon {
+ public:
+  NodeDaemon(std::string path, NodeConfig config) : path_(std::move(path)), served_(std::move(config), loop_) {
+    for (const int signal : {SIGTERM, SIGINT}) loop_.on_signal(signal, [this] { served_.node.begin_shutdown(); });
+  }
 
-Result<> serve(const std::string& path, const NodeProcess& process) {
-  const NodeConfig config = BERTH_TRY(load_node_config(path));
-  static auto& loop = *new EventLoop();
-  static Node* node = nullptr;
-  for (const int signal : {SIGTERM, SIGINT}) loop.on_signal(signal, [] { node->begin_shutdown(); });
+  Result<> run(const node::NodeProcess& process) {
+    auto outcome = serve(process);
+    served_.close();
+    return outcome;
+  }
+
+ private:
+  Result<Json> administer_node(rpc::AdminAction action) {
+    return node::administer(*served_.engine, served_.node, *served_.member, action,
+                            [this] { return config::load_node_config(path_); });
+  }
+
+  void reload() {
+    if (const auto done = administer_node(rpc::AdminAction::reload); !done)
+      log::error("nothing was reloaded: ", done.error().message);
+  }
+
+  Result<> serve(const node::NodeProcess& process) {
+    const NodeConfig& config = served_.node.config();
+    // Only probes can show that the floor is met, and nothing may change before that is known.
+    if (config.compute && !config.compute->require.empty()) BERTH_TRY(node::check_node(config, process));
+    BERTH_TRY(served_.start(process));
+    engine::Engine& engine = *served_.engine;
+    BERTH_TRY(engine.tokens.load());
+    BERTH_TRY(served_.member->listen(
+        {std::bind_front(&NodeDaemon::administer_node, this), std::bind_front(&ServedNode::serve_tunnel, &served_)}));
+    BERTH_TRY(server_.listen(config));
+    server_.serve(loop_, [&engine](Connection& client, bool remote) {
+      return api::serve_request(client, engine, api::all_routes(), api::by_token(engine.tokens, remote));
+    });
+    loop_.on_signal(SIGHUP, [this] { reloads_.submit([this] { reload(); }); });
+    log::info("berthd " BERTH_VERSION " is listening on ", config.socket);
+    keep_memory_small(loop_);
+    notify_service_manager("READY=1");
+    loop_.run();
+    notify_service_manager("STOPPING=1");
+    server_.remove_socket();
+    log::info("stopping; workloads go on running");
+    return {};
+  }
+
+  const std::string path_;
+  EventLoop loop_;
+  ServedNode served_;
+  api::Server server_;
+  WorkerPool reloads_{1};
+};
+
+Result<> serve(const std::string& path, const node::NodeProcess& process) {
+  const NodeConfig config = BERTH_TRY(config::load_node_config(path));
   log::set_level(config.log_level);
+  NodeDaemon daemon(path, config);
   if (!refuges()) log::warning("workloads will end with this service: ", refuges().error().message);
-  // Only probes can show that the floor is met, and nothing may change before that is known.
-  if (config.compute && !config.compute->require.empty()) BERTH_TRY(check_node(config, process));
-  node = BERTH_TRY(Node::open(config, process, loop)).release();
-  auto served = serve_node(*node, path);
-  node->close();
-  return served;
+  run_and_exit(program_name, [&] { return daemon.run(process); });
 }
 
 }  // namespace
 }  // namespace berth
 
 int main(int argc, char** argv) {
-  return berth::daemon_main(argc, argv,
-                            {"berthd", "Runs a berth node, in the foreground.", berth::default_node_file, "compute: {}",
-                             "Validate the file, load and probe the backends, print them, and exit", berth::load,
-                             berth::check, berth::serve});
+  return berth::daemon_main(
+      argc, argv,
+      {berth::program_name, "Runs a berth node, in the foreground.", berth::config::default_node_file, "compute: {}",
+       "Validate the file, load and probe the backends, print them, and exit", berth::load, berth::check,
+       berth::serve});
 }

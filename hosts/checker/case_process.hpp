@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "hosts/checker/subject.hpp"
+#include "hosts/checker/backend_under_test.hpp"
 
 namespace berth::checker {
 

@@ -46,13 +46,14 @@ const Output& ClientStreams::read() {
 
 Result<Output> ClientStreams::read_to_end(const Deadline& deadline) {
   for (read(); output_ || errors_; read()) {
-    if (!deadline.pause(std::chrono::milliseconds(2))) return broken("it never closed stdout and stderr");
+    if (!deadline.pause(std::chrono::milliseconds(2))) return broken("the backend never closed stdout and stderr");
   }
   return read_;
 }
 
 Result<> ClientStreams::send(const berth_control& message) const {
-  return expect(::send(control_.get(), &message, sizeof message, MSG_NOSIGNAL) > 0, "it closed the control stream");
+  return expect(::send(control_.get(), &message, sizeof message, MSG_NOSIGNAL) > 0,
+                "the backend closed the control stream");
 }
 
 Result<berth_control> ClientStreams::await_exit(const Deadline& deadline) const {

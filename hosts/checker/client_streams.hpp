@@ -1,6 +1,6 @@
 #pragma once
 
-#include "hosts/checker/subject.hpp"
+#include "hosts/checker/backend_under_test.hpp"
 
 namespace berth::checker {
 

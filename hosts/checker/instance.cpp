@@ -1,11 +1,8 @@
 #include "hosts/checker/instance.hpp"
 
-#include <atomic>
-
 #include "core/keeper/log_reader.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
-#include "support/reader.hpp"
 #include "support/sockets.hpp"
 
 namespace berth::checker {
@@ -18,7 +15,7 @@ Answers::Answers(Strings steps, std::string_view output) : steps_(std::move(step
 }
 
 Result<> Answers::understood() const {
-  const size_t step = std::find(lines_.begin(), lines_.end(), "unknown") - lines_.begin();
+  const size_t step = std::ranges::find(lines_, "unknown") - lines_.begin();
   if (step >= std::min(size(), steps_.size())) return {};
   return skip("the workload lacks the step ", cut(steps_[step], ' ').first);
 }
@@ -49,9 +46,8 @@ Result<> Answers::are(const Strings& wanted) const {
   return {};
 }
 
-Result<> eventually(const Deadline& deadline, std::string_view otherwise,
-                    const std::function<Result<bool>()>& settled) {
-  for (auto pause = 1ms; !BERTH_TRY(settled()); pause = std::min(pause * 2, 100ms)) {
+Result<> eventually(const Deadline& deadline, std::string_view otherwise, const std::function<Result<bool>()>& done) {
+  for (auto pause = 1ms; !BERTH_TRY(done()); pause = std::min(pause * 2, 100ms)) {
     if (!deadline.pause(pause)) return broken(otherwise);
   }
   return {};
@@ -60,36 +56,43 @@ Result<> eventually(const Deadline& deadline, std::string_view otherwise,
 std::string describe(const ExitRecord& exit) { return to_json(exit).text(); }
 
 Result<Strings> argv_for(Rig& rig, const Strings& steps) {
-  const ImageHandle image = BERTH_TRY(rig.premises.images().find(workload_name)).second;
+  const images::ImageHandle image = BERTH_TRY(rig.test_host.images().find(workload_name)).second;
   Strings argv = image->config.entrypoint.empty() ? image->config.command : image->config.entrypoint;
   if (argv.empty()) argv = {"/workload"};
   argv.insert(argv.end(), steps.begin(), steps.end());
   return argv;
 }
 
-Result<Instance> Instance::of(Rig& rig, Strings steps) {
+Result<Instance> Instance::of(Rig& rig, Strings steps, const Change& change) {
   static std::atomic<int> made = 0;
-  const auto [record, image] = BERTH_TRY(rig.premises.images().find(workload_name));
+  const auto [record, image] = BERTH_TRY(rig.test_host.images().find(workload_name));
   Instance instance(rig, std::move(steps));
   StartRequest& request = instance.request;
-  request.id = cat(rig.subject.owner, '-', rig.subject.round, '-', ++made, 'x');
+  request.id = cat(rig.backend.owner, '-', rig.backend.round, '-', ++made, 'x');
   request.image = {record.name, record.digest};
   request.argv = BERTH_TRY(argv_for(rig, instance.steps_));
   request.env = image->config.env;
   if (!env_value(request.env, "PATH")) request.env.emplace_back("PATH=/usr/bin:/bin");
   request.env.push_back("BERTH_CHECK=" + request.id);
   if (rig.offers("prepare")) {
-    const Deadline slow = Deadline::in(5 * rig.subject.patience);
+    const Deadline slow = Deadline::in(5 * rig.backend.timeout);
     request.image.digest = BERTH_TRY(rig.call(operations::prepare, {record.name, record.digest}, slow)).digest;
   }
   if (rig.declares("network")) {
-    const auto visit = rig.premises.visit_network();
-    if (!visit && rig.uses("network") && !rig.declares("network_none"))
-      return skip("the checker has no network to give it: ", visit.error().message);
-    if (visit) request.network = BERTH_TRY(rig.premises.network().lease(request.id));
-    request.network_none = !visit && rig.declares("network_none");
+    const auto entered = rig.test_host.enter_network();
+    if (!entered && rig.uses("network") && !rig.declares("network_none"))
+      return skip("the checker has no network for the workload: ", entered.error().message);
+    if (entered) request.network = BERTH_TRY(rig.test_host.network().lease(request.id));
+    request.network_none = !entered && rig.declares("network_none");
   }
   if (!instance.has_output() && rig.declares("streams")) BERTH_TRY(instance.attach_from_start());
+  if (change) change(request);
+  return instance;
+}
+
+Result<Instance> Instance::running(Rig& rig, Strings steps, const Change& change) {
+  Instance instance = BERTH_TRY(of(rig, std::move(steps), change));
+  BERTH_TRY(instance.start_until_running());
   return instance;
 }
 
@@ -105,12 +108,13 @@ Result<> Instance::start(std::optional<Deadline> deadline) {
   return started ? Result<>() : started.error();
 }
 
-Result<> Instance::start_and_settle() {
+Result<> Instance::start_until_running() {
   BERTH_TRY(start());
   if (has_output()) BERTH_TRY(BERTH_TRY(await_answers()).are(Strings(steps_.size(), Answers::anything)));
-  return eventually(rig_->patience(), "it was never listed as running", [this]() -> Result<bool> {
+  return eventually(rig_->step_deadline(), "the instance was never listed as running", [this]() -> Result<bool> {
     const auto listed = BERTH_TRY(look());
-    if (listed && listed->exit) return broken("it was to keep running, and ended with ", describe(*listed->exit));
+    if (listed && listed->exit)
+      return broken("the workload was to keep running, and ended with ", describe(*listed->exit));
     return listed && listed->state == Phase::running;
   });
 }
@@ -127,12 +131,12 @@ Result<> Instance::destroy() {
 
 Result<std::optional<ListedInstance>> Instance::look() {
   std::optional<ListedInstance> found;
-  BERTH_TRY(eventually(rig_->patience(), "no listing was ever complete", [&]() -> Result<bool> {
+  BERTH_TRY(eventually(rig_->step_deadline(), "no listing was ever complete", [&]() -> Result<bool> {
     const ListReply listing = BERTH_TRY(rig_->call(operations::list, {{request.id}}));
     for (const ListedInstance& listed : listing.instances) {
       if (listed.id != request.id) continue;
       BERTH_TRY(expect(!found, "a listing has one instance twice"));
-      BERTH_TRY(expect((listed.state == Phase::exited) == listed.exit.has_value(), "it is listed as ",
+      BERTH_TRY(expect((listed.state == Phase::exited) == listed.exit.has_value(), "the instance is listed as ",
                        name_of(listed.state), listed.exit ? " with" : " without", " an exit record"));
       found = listed;
     }
@@ -142,7 +146,7 @@ Result<std::optional<ListedInstance>> Instance::look() {
 }
 
 Result<ExitRecord> Instance::await_exit() {
-  BERTH_TRY(eventually(rig_->patience(), "it was never listed as exited", [this]() -> Result<bool> {
+  BERTH_TRY(eventually(rig_->step_deadline(), "the instance was never listed as exited", [this]() -> Result<bool> {
     const auto listed = BERTH_TRY(look());
     if (!listed) return broken("a complete listing lacks an instance that was started and not destroyed");
     if (listed->exit) exit = *listed->exit;
@@ -155,7 +159,7 @@ Result<> Instance::await_code(int code) {
   BERTH_TRY(await_exit());
   if (exit.started && exit.code == code) return {};
   if (const auto said = output()) BERTH_TRY(Answers(steps_, said->output).understood());
-  return broken("it ran and ended with code ", code, ", and its exit record is ", describe(exit));
+  return broken("the workload ran and ended with code ", code, ", and its exit record is ", describe(exit));
 }
 
 Result<Output> Instance::read_logs() {
@@ -164,11 +168,12 @@ Result<Output> Instance::read_logs() {
   FileReader records(pair.near.get());
   Output output;
   for (berth_log_record head{};;) {
-    BERTH_TRY(rig_->patience().wait(pair.near.get()).within("its log"));
+    BERTH_TRY(rig_->step_deadline().wait(pair.near.get()).within("the instance's log"));
     const size_t size = BERTH_TRY(records.fill({reinterpret_cast<char*>(&head), sizeof head}));
-    BERTH_TRY(expect(size == sizeof head, "its log ended without a record of stream 0"));
+    BERTH_TRY(expect(size == sizeof head, "the instance's log ended without a record of stream 0"));
     if (head.stream == 0) return output;
-    BERTH_TRY(expect(head.stream <= 2 && head.length <= BERTH_MAX_LOG_RECORD, "its log has a malformed record"));
+    BERTH_TRY(
+        expect(head.stream <= 2 && head.length <= BERTH_MAX_LOG_RECORD, "the instance's log has a malformed record"));
     std::string data(head.length, '\0');
     BERTH_TRY(records.fill(data));
     (head.stream == 1 ? output.output : output.errors) += data;
@@ -178,21 +183,22 @@ Result<Output> Instance::read_logs() {
 Result<Output> Instance::output() {
   if (client) return client->read();
   if (rig_->offers("logs")) return read_logs();
-  if (!has_output()) return skip("it has no keeper, logs or streams, so the workload cannot be heard");
+  if (!has_output()) return skip("the backend has no keeper, logs or streams, so the workload cannot be heard");
   Output output;
-  LogReader log(cat(rig_->subject.folder, "/logs/", request.id), {});
+  keeper::LogReader log(cat(rig_->backend.folder, "/logs/", request.id), {});
   while (const auto record = log.next())
-    (record->stream == LogStream::output ? output.output : output.errors) += record->data;
+    (record->stream == keeper::LogStream::output ? output.output : output.errors) += record->data;
   return output;
 }
 
 Result<Answers> Instance::await_answers() {
   Answers answers(steps_, "");
-  BERTH_TRY(eventually(rig_->patience(), "the workload's output never came", [&]() -> Result<bool> {
+  BERTH_TRY(eventually(rig_->step_deadline(), "the workload's output never came", [&]() -> Result<bool> {
     const auto listed = BERTH_TRY(look());
-    if (listed && listed->exit && !listed->exit->started) return broken("it never started: ", listed->exit->message);
+    if (listed && listed->exit && !listed->exit->started)
+      return broken("the workload never started: ", listed->exit->message);
     const bool ended = listed && listed->exit;
-    const auto printed = BERTH_TRY(ended && client ? client->read_to_end(rig_->patience()) : output());
+    const auto printed = BERTH_TRY(ended && client ? client->read_to_end(rig_->step_deadline()) : output());
     answers = {steps_, printed.output};
     BERTH_TRY(answers.understood());
     return ended || answers.size() >= steps_.size();
@@ -209,7 +215,7 @@ Result<Answers> Instance::run() {
 }
 
 void clear_away(Rig& rig) {
-  const std::string& ours = rig.subject.owner;
+  const std::string& ours = rig.backend.owner;
   for (const ListedInstance& listed : rig.call(operations::list, {}).value_or({}).instances) {
     if (listed.id.starts_with(ours)) (void)rig.call(operations::destroy, {listed.id});
   }

@@ -28,20 +28,22 @@ class Answers {
   Strings lines_;
 };
 
+using Change = std::function<void(StartRequest&)>;
+
 /// The test workload, as one instance.
 class Instance {
  public:
   /// Makes the request that a node would. A case's instances get the same ids whenever they are made in the same order.
-  static Result<Instance> of(Rig& rig, Strings steps);
+  static Result<Instance> of(Rig& rig, Strings steps, const Change& change = {});
+  /// The same, after start_until_running().
+  static Result<Instance> running(Rig& rig, Strings steps, const Change& change = {});
 
-  /// For a case that chooses a network of its own.
-  void leave_berths_network() { request.network.reset(); }
   /// Makes the streams that the next start sends.
   Result<> attach_from_start(const std::optional<std::string>& input = {});
 
   Result<> start(std::optional<Deadline> deadline = {});
   /// Starts it, and waits until it runs and has answered every step.
-  Result<> start_and_settle();
+  Result<> start_until_running();
   Result<> stop(int signal);
   Result<> destroy();
 
@@ -74,8 +76,8 @@ class Instance {
 Result<Strings> argv_for(Rig& rig, const Strings& steps);
 std::string describe(const ExitRecord& exit);
 
-/// Asks again and again until `settled` gives true, or an error. Fails with `otherwise` at the deadline.
-Result<> eventually(const Deadline& deadline, std::string_view otherwise, const std::function<Result<bool>()>& settled);
+/// Asks again and again until `done` gives true, or an error. Fails with `otherwise` at the deadline.
+Result<> eventually(const Deadline& deadline, std::string_view otherwise, const std::function<Result<bool>()>& done);
 
 /// Destroys what the run's cases have left, and removes their roots and volumes.
 void clear_away(Rig& rig);

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "core/model/identity.hpp"
+#include "core/model/syntax/names.hpp"
 #include "hosts/checker/machine.hpp"
 #include "hosts/checker/suite.hpp"
 #include "support/files.hpp"
@@ -47,21 +47,22 @@ void prepare_process() {
 Result<ExitCode> check(const CheckOrder& order) {
   BERTH_TRY(open_file(order.library, O_RDONLY));
   const std::string helper_dir = BERTH_TRY(helper_folder());
-  Subject subject{.library = cat(BERTH_TRY(real_path(parent_of(order.library))), '/', base_name(order.library)),
-                  .helper_dir = helper_dir,
-                  .owner = new_id(),
-                  .patience = std::chrono::seconds(order.patience_seconds),
-                  .has_built_in_image = order.image.empty()};
-  subject.manual = real_path(subject.helper_dir + "/" BERTH_HELPERS_TO_MANUAL).value_or("docs");
+  BackendUnderTest backend{
+      .library = cat(BERTH_TRY(real_path(parent_of(order.library))), '/', base_name(order.library)),
+      .helper_dir = helper_dir,
+      .owner = new_id(),
+      .timeout = std::chrono::seconds(order.timeout_seconds),
+      .has_built_in_image = order.image.empty()};
+  backend.manual = real_path(backend.helper_dir + "/" BERTH_HELPERS_TO_MANUAL).value_or("docs");
   const std::string suite = base_name(order.library);
   if (!order.junit_file.empty()) BERTH_TRY(write_file(order.junit_file, "", 0644));
   prepare_process();
-  subject.folder = BERTH_TRY(make_scratch_folder());
-  auto ran = run_suite(order, subject, [&](const Findings& so_far) {
+  backend.folder = BERTH_TRY(make_scratch_folder());
+  auto ran = run_suite(order, backend, [&](const Findings& so_far) {
     if (order.format == "table") say(STDOUT_FILENO, table_rows(so_far));
   });
   end_descendants();
-  remove_scratch_folder(subject.folder);
+  remove_scratch_folder(backend.folder);
 
   const auto [findings, why_unproven] = BERTH_TRY(std::move(ran));
   say(STDOUT_FILENO, order.format == "table"  ? table_ending(findings)

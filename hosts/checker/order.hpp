@@ -1,6 +1,7 @@
 #pragma once
 
 #include <berth/start.hpp>
+#include "internal/fields.hpp"
 
 namespace berth {
 
@@ -13,17 +14,14 @@ struct CheckOrder {
   Strings cases;
   std::string format = "table";
   std::string junit_file;
-  int patience_seconds = 20;
+  int timeout_seconds = 20;
 
   void fields(auto& field) {
-    field.required("library", library);
-    field.required("settings", settings);
-    field.optional("image", image);
-    field.optional("hosting", hosting);
-    field.optional("cases", cases);
+    BERTH_FIELDS(field.required, library, settings);
+    BERTH_FIELDS(field.optional, image, hosting, cases);
     field.required("format", format);
     field.optional("junit_file", junit_file);
-    field.required("patience_seconds", patience_seconds);
+    field.required("timeout_seconds", timeout_seconds);
   }
 };
 

@@ -27,7 +27,7 @@ std::string xml(std::string_view text) {
 }  // namespace
 
 size_t count(const Findings& findings, Verdict verdict) {
-  return std::count_if(findings.begin(), findings.end(), [verdict](const Finding& it) { return it.result == verdict; });
+  return std::ranges::count(findings, verdict, &Finding::result);
 }
 
 std::string table_rows(const Findings& findings) {
@@ -55,8 +55,8 @@ std::string table_ending(const Findings& findings) {
                                                                  : cut(finding.name, '.').second.value_or(""));
     if (!finding.applies && !contains(unclaimed, name)) unclaimed.push_back(name);
   }
-  return cat(unclaimed.empty() ? "" : cat("\nSkipped, since it does not claim them: ", join(unclaimed), '\n'), '\n',
-             count(findings, Verdict::passed), " passed, ", count(findings, Verdict::failed), " failed, ",
+  return cat(unclaimed.empty() ? "" : cat("\nSkipped, since the backend does not claim them: ", join(unclaimed), '\n'),
+             '\n', count(findings, Verdict::passed), " passed, ", count(findings, Verdict::failed), " failed, ",
              count(findings, Verdict::skipped), " skipped\n");
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "hosts/checker/subject.hpp"
+#include "hosts/checker/backend_under_test.hpp"
 
 namespace berth::checker {
 
@@ -24,11 +24,8 @@ struct Finding {
     field.always("hosting", hosting);
     field.required("result", result);
     field.always("message", message);
-    field.required("rule", rule);
-    field.required("documented", documented);
-    field.always("output", output);
-    field.always("seconds", seconds);
-    field.always("applies", applies);
+    BERTH_FIELDS(field.required, rule, documented);
+    BERTH_FIELDS(field.always, output, seconds, applies);
   }
 };
 using Findings = std::vector<Finding>;

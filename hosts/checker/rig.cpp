@@ -22,15 +22,16 @@ Json with_unknown_fields(const Json& value) {
 
 }  // namespace
 
-Result<std::unique_ptr<Rig>> Rig::open(const Subject& subject, Premises& premises, const std::string& lodger) {
-  auto rig = std::make_unique<Rig>(subject, premises);
-  rig->open_ = {subject.settings, lodger + subject.owner, cat(subject.folder, "/backend", lodger)};
+Result<std::unique_ptr<Rig>> Rig::open(const BackendUnderTest& backend, TestHost& test_host,
+                                       const std::string& other_owner) {
+  auto rig = std::make_unique<Rig>(backend, test_host);
+  rig->open_ = {backend.settings, other_owner + backend.owner, cat(backend.folder, "/backend", other_owner)};
   BERTH_TRY(make_folders(rig->open_.folder));
-  BERTH_TRY(make_folders(subject.folder + "/logs"));
+  BERTH_TRY(make_folders(backend.folder + "/logs"));
   if (rig->uses("keeper")) {
-    const KeeperSettings settings{subject.helper_dir + "/berth-keeper", cat(subject.folder, "/keepers", lodger),
-                                  subject.folder + "/logs"};
-    rig->keepers_ = std::make_unique<Keepers>(settings, rig->loop_, [](const std::string&) {});
+    const keeper::KeeperSettings settings{backend.helper_dir + "/berth-keeper",
+                                          cat(backend.folder, "/keepers", other_owner), backend.folder + "/logs"};
+    rig->keepers_ = std::make_unique<keeper::Keepers>(settings, rig->loop_, [](const std::string&) {});
     BERTH_TRY(rig->keepers_->recover());
   }
   rig->loop_thread_ = std::thread([&loop = rig->loop_] { loop.run(); });
@@ -44,22 +45,26 @@ Rig::~Rig() {
   if (loop_thread_.joinable()) loop_thread_.join();
 }
 
-Result<> Rig::host() {
-  const ServiceProviders providers{keepers_.get(), &premises.images(), &premises.network(), [](const std::string&) {}};
-  const NamedCall services = [this, serve = host_services(subject.description.manifest, providers)](
-                                 const std::string& name, const Json& request,
-                                 const Deadline& deadline) -> Result<Json> {
+Result<> Rig::reopen() {
+  close();
+  const backends::ServiceProviders providers{keepers_.get(), &test_host.images(), &test_host.network(),
+                                             [](const std::string&) {}};
+  const backends::NamedCall services = [this, serve = backends::host_services(backend.description.manifest, providers)](
+                                           const std::string& name, const Json& request,
+                                           const Deadline& deadline) -> Result<Json> {
     if (!name.starts_with("network.") || !uses("network")) return serve(name, request, deadline);
-    const NetworkVisit visit = BERTH_TRY(premises.visit_network());
+    const NetworkVisit entered = BERTH_TRY(test_host.enter_network());
     return serve(name, request, deadline);
   };
-  plugin_ = subject.hosting == Hosting::process
-                ? host_in_runner(subject.helper_dir + "/berth-plugin-runner", subject.library, open_, services, [] {})
-                : host_locally(*BERTH_TRY(load_library(subject.library)), open_, services);
+  plugin_ = backend.hosting == Hosting::process
+                ? backends::host_in_runner(backend.helper_dir + "/berth-plugin-runner", backend.library, open_,
+                                           services, [] {})
+                : backends::host_locally(*BERTH_TRY(backends::load_library(backend.library)), open_, services);
+  probed = BERTH_TRY(call(operations::probe, {}));
   return {};
 }
 
-void Rig::settle() {
+void Rig::drain_loop() {
   // Cancelling a timer, and then its handler, each take a turn of the loop.
   for (int turn = 0; turn < 3; ++turn) {
     std::packaged_task<void()> passed([] {});
@@ -67,13 +72,6 @@ void Rig::settle() {
     loop_.post([task = std::make_shared<decltype(passed)>(std::move(passed))] { (*task)(); });
     done.wait();
   }
-}
-
-Result<> Rig::reopen() {
-  close();
-  BERTH_TRY(host());
-  probed = BERTH_TRY(call(operations::probe, {}));
-  return {};
 }
 
 Result<Json> Rig::call(const std::string& operation, Json request, const Deadline& deadline) {

@@ -2,10 +2,9 @@
 
 #include <csignal>
 
-#include "core/config/schema_reader.hpp"
+#include "core/config/daemon/schema_reader.hpp"
 #include "hosts/checker/case_process.hpp"
-#include "hosts/checker/cases.hpp"
-#include "support/files.hpp"
+#include "hosts/checker/cases/cases.hpp"
 
 namespace berth::checker {
 namespace {
@@ -34,7 +33,7 @@ Result<> check_patterns(const Strings& patterns) {
   Strings known{exports_case.name, manifest_case.name, probe_case.name};
   for (const Case& it : workload_cases()) known.push_back(it.name);
   for (const std::string& pattern : patterns) {
-    if (std::none_of(known.begin(), known.end(), [&](const std::string& name) { return is_named(name, pattern); }))
+    if (std::ranges::none_of(known, [&](const std::string& name) { return is_named(name, pattern); }))
       return invalid("there is no case ", quote(pattern), suggestion(pattern, known));
   }
   return {};
@@ -50,20 +49,20 @@ Result<Json> as_json(const Result<>& outcome) { return outcome ? Result<Json>(Js
 
 class Suite {
  public:
-  Suite(const CheckOrder& order, Subject subject, const std::function<void(const Findings&)>& found)
-      : order_(order), subject_(std::move(subject)), found_(found) {}
+  Suite(const CheckOrder& order, BackendUnderTest backend, const std::function<void(const Findings&)>& found)
+      : order_(order), backend_(std::move(backend)), found_(found) {}
 
   Result<SuiteOutcome> run() {
     BERTH_TRY(check_patterns(order_.cases));
     (void)judge(exports_case, {},
-                [this] { return apart([this] { return as_json(check_exports(subject_.library)); }); });
+                [this] { return apart([this] { return as_json(check_exports(backend_.library)); }); });
     const auto described = judge(manifest_case, {}, [this] {
-      return apart([this]() -> Result<Json> { return to_json(BERTH_TRY(check_manifest(subject_.library))); }, 5s);
+      return apart([this]() -> Result<Json> { return to_json(BERTH_TRY(check_manifest(backend_.library))); }, 5s);
     });
     if (described) BERTH_TRY(prepare(*described));
-    if (!described) obstacle_ = skip("its manifest is not valid");
+    if (!described) obstacle_ = skip("the backend's manifest is not valid");
     for (const Hosting hosting : {Hosting::daemon, Hosting::process}) {
-      subject_.hosting = hosting;
+      backend_.hosting = hosting;
       if (order_.hosting.empty() || order_.hosting == name_of(hosting)) run_hosted();
     }
     if (obstacle_) let_go_of_the_image();
@@ -72,12 +71,13 @@ class Suite {
 
  private:
   Result<> prepare(const Json& description) {
-    subject_.description = BERTH_TRY(from_json<PluginDescription>(description));
-    const Json schema = Json::parse(subject_.description.manifest.settings_schema.text).value_or({});
-    subject_.settings = {
-        BERTH_TRY(read_with_schema(BERTH_TRY(Yaml::parse(order_.settings, "--settings")), schema)).text()};
+    backend_.description = BERTH_TRY(from_json<backends::PluginDescription>(description));
+    const Json schema = Json::parse(backend_.description.manifest.settings_schema.text).value_or({});
+    backend_.settings = {
+        BERTH_TRY(config::read_with_schema(BERTH_TRY(config::Yaml::parse(order_.settings, "--settings")), schema))
+            .text()};
     const auto added = apart([this]() -> Result<Json> {
-      return as_json(BERTH_TRY(Premises::open(subject_))->add_workload(subject_, order_.image));
+      return as_json(BERTH_TRY(TestHost::open(backend_))->add_workload(backend_, order_.image));
     });
     if (!added && !order_.image.empty() && ::geteuid() == 0) return added.error().within("--image");
     if (!added)
@@ -87,7 +87,7 @@ class Suite {
   }
 
   void run_hosted() {
-    const auto probed = judge(probe_case, subject_.hosting, [this]() -> Result<Json> {
+    const auto probed = judge(probe_case, backend_.hosting, [this]() -> Result<Json> {
       BERTH_TRY(obstacle_);
       return hosted([](Rig& rig) -> Result<Json> {
         BERTH_TRY(check_probe(rig));
@@ -96,15 +96,15 @@ class Suite {
     });
     const auto probe = probed ? from_json<ProbeReply>(*probed) : probed.error();
     Result<> obstacle = no_image_;
-    if (!probe) obstacle = obstacle_ ? skip("its probe failed") : obstacle_;
+    if (!probe) obstacle = obstacle_ ? skip("the backend's probe failed") : obstacle_;
     if (probe && !probe->ready)
-      obstacle = skip("it is not ready: ", probe->reason, probe->remedy.empty() ? "" : "; ", probe->remedy);
+      obstacle = skip("the backend is not ready: ", probe->reason, probe->remedy.empty() ? "" : "; ", probe->remedy);
     if (!obstacle) outcome_.unproven = obstacle.error().message;
 
     const Cases cases = workload_cases();
     for (const Case& it : cases) {
-      if (!is_picked(it) || (it.in_daemon_only && subject_.hosting != Hosting::daemon)) continue;
-      const auto passed = judge(it, subject_.hosting, [&]() -> Result<Json> {
+      if (!is_picked(it) || (it.in_daemon_only && backend_.hosting != Hosting::daemon)) continue;
+      const auto passed = judge(it, backend_.hosting, [&]() -> Result<Json> {
         BERTH_TRY(obstacle);
         return is_claimed(it, *probe) ? run_case(it) : unclaimed();
       });
@@ -120,27 +120,25 @@ class Suite {
     for (const std::string& name : features) {
       const Case it = feature(name, "", nullptr);
       if (!contains(known_features(), name) && is_picked(it))
-        record({.name = it.name, .hosting = subject_.hosting, .message = "this checker does not know it"}, it);
+        record({.name = it.name, .hosting = backend_.hosting, .message = "this checker does not know this case"}, it);
     }
   }
 
   [[nodiscard]] bool is_picked(const Case& it) const {
-    return order_.cases.empty() ||
-           std::any_of(order_.cases.begin(), order_.cases.end(),
-                       [&it](const std::string& pattern) { return is_named(it.name, pattern); });
+    return order_.cases.empty() || std::ranges::any_of(order_.cases, std::bind_front(is_named, it.name));
   }
 
   [[nodiscard]] bool is_claimed(const Case& it, const ProbeReply& probe) const {
     const auto [group, name] = cut(it.name, '.');
-    if (group == "operation") return contains(subject_.description.operations, *name);
-    if (name == "options" && !subject_.description.manifest.options_schema.empty()) return true;
+    if (group == "operation") return contains(backend_.description.operations, *name);
+    if (name == "options" && !backend_.description.manifest.options_schema.empty()) return true;
     return group != "feature" || contains(probe.features, *name);
   }
 
   Result<Json> run_case(const Case& it) {
-    ++subject_.round;
+    ++backend_.round;
     Result<Json> outcome = Json();
-    if (it.before_a_crash != nullptr) {
+    if (it.before_a_crash) {
       outcome = hosted([&it](Rig& rig) { return as_json(it.before_a_crash(rig)); });
       (void)Deadline{}.pause(500ms);
     }
@@ -159,7 +157,7 @@ class Suite {
   /// A backend with images of its own drops them once the host's store has, when it is next probed.
   void let_go_of_the_image() {
     tidy([](Rig& rig) {
-      if (rig.offers("prepare") && rig.premises.images().remove(workload_name) && rig.reopen())
+      if (rig.offers("prepare") && rig.test_host.images().remove(workload_name) && rig.reopen())
         (void)Deadline{}.pause(1s);
     });
   }
@@ -176,15 +174,15 @@ class Suite {
   }
 
   Result<Json> apart(const Work& work, std::optional<std::chrono::seconds> time = {}) {
-    return in_own_process(work, Deadline::in(time.value_or(15 * subject_.patience)), noise_);
+    return in_own_process(work, Deadline::in(time.value_or(15 * backend_.timeout)), noise_);
   }
 
   /// The process is killed with its host still open, unless `work` has closed that.
   Result<Json> hosted(const std::function<Result<Json>(Rig&)>& work) {
     return apart([&]() -> Result<Json> {
-      const auto premises = Premises::open(subject_);
-      if (!premises) return skip(premises.error().message);
-      const auto rig = BERTH_TRY(Rig::open(subject_, **premises));
+      const auto test_host = TestHost::open(backend_);
+      if (!test_host) return skip(test_host.error().message);
+      const auto rig = BERTH_TRY(Rig::open(backend_, **test_host));
       end_case(work(*rig));
     });
   }
@@ -192,7 +190,7 @@ class Suite {
   Result<Json> judge(const Case& it, std::optional<Hosting> hosting, const Work& work) {
     noise_.clear();
     const auto began = Deadline::Clock::now();
-    if (interrupted()) outcome_.unproven = "it was interrupted";
+    if (interrupted()) outcome_.unproven = "the check was interrupted";
     auto outcome = interrupted() ? skip(outcome_.unproven) : work();
     Finding finding{.name = it.name, .hosting = hosting, .result = Verdict::passed};
     finding.seconds = std::chrono::duration<double>(Deadline::Clock::now() - began).count();
@@ -208,13 +206,13 @@ class Suite {
 
   void record(Finding finding, const Case& it) {
     finding.rule = it.rule;
-    finding.documented = cat(subject_.manual, "/abi.md#", it.section);
+    finding.documented = cat(backend_.manual, "/backends/abi.md#", it.section);
     outcome_.findings.push_back(std::move(finding));
     found_(outcome_.findings);
   }
 
   const CheckOrder& order_;
-  Subject subject_;
+  BackendUnderTest backend_;
   const std::function<void(const Findings&)>& found_;
   Result<> obstacle_;  ///< To opening it at all.
   Result<> no_image_;
@@ -224,9 +222,9 @@ class Suite {
 
 }  // namespace
 
-Result<SuiteOutcome> run_suite(const CheckOrder& order, Subject subject,
+Result<SuiteOutcome> run_suite(const CheckOrder& order, BackendUnderTest backend,
                                const std::function<void(const Findings&)>& found) {
-  return Suite(order, std::move(subject), found).run();
+  return Suite(order, std::move(backend), found).run();
 }
 
 }  // namespace berth::checker

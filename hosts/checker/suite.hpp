@@ -11,9 +11,9 @@ struct SuiteOutcome {
   std::string unproven;
 };
 
-/// Runs the cases that the order picks, in `subject`'s folder, and shows `found` all findings after each. Fails on a
+/// Runs the cases that the order picks, in `backend`'s folder, and shows `found` all findings after each. Fails on a
 /// wrong order. This process must have one thread. A pending SIGINT or SIGTERM skips what is left.
-Result<SuiteOutcome> run_suite(const CheckOrder& order, Subject subject,
+Result<SuiteOutcome> run_suite(const CheckOrder& order, BackendUnderTest backend,
                                const std::function<void(const Findings&)>& found);
 
 }  // namespace berth::checker

@@ -1,7 +1,7 @@
 // What berth-controller can be asked to do. Each takes the path of its file.
 #pragma once
 
-#include "core/model/controller_config.hpp"
+#include "core/model/settings/controller_config.hpp"
 #include "hosts/daemon/daemon_main.hpp"
 
 namespace berth {
@@ -9,7 +9,7 @@ namespace berth {
 inline constexpr const char* program_name = "berth-controller";
 inline std::string database_of(const ControllerConfig& config) { return config.data_dir + "/controller.db"; }
 
-Result<> run_controller(const std::string& path, const NodeProcess& process);
+Result<> run_controller(const std::string& path, const node::NodeProcess& process);
 Result<> back_up(const std::string& path, const std::string& file);
 Result<> restore(const std::string& path, const std::string& file);
 

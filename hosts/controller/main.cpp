@@ -1,28 +1,30 @@
-#include "core/config/controller_file.hpp"
-#include "core/log/log.hpp"
-#include "core/store/etcd_store.hpp"
-#include "core/store/sqlite_store.hpp"
+#include "core/base/log.hpp"
+#include "core/config/daemon/controller_file.hpp"
+#include "core/store/etcd/etcd_store.hpp"
+#include "core/store/sqlite/sqlite_store.hpp"
 #include "hosts/controller/commands.hpp"
 #include "support/dial.hpp"
 
 namespace berth {
 namespace {
 
-Result<DaemonConfig> load(const std::string& path) { return DaemonConfig(BERTH_TRY(load_controller_config(path))); }
+Result<DaemonConfig> load(const std::string& path) {
+  return DaemonConfig(BERTH_TRY(config::load_controller_config(path)));
+}
 
-Result<> check(const std::string& path, const NodeProcess& process) {
-  const ControllerConfig config = BERTH_TRY(load_controller_config(path));
+Result<> check(const std::string& path, const node::NodeProcess& process) {
+  const ControllerConfig config = BERTH_TRY(config::load_controller_config(path));
   if (config.listen) BERTH_TRY(make_tls_acceptor(config.tls_certificate, config.tls_key));
-  if (Etcd etcd(config.etcd); !config.etcd.endpoints.empty()) {
-    BERTH_TRY(check_etcd_store(etcd));
+  if (store::Etcd etcd(config.etcd); !config.etcd.endpoints.empty()) {
+    BERTH_TRY(store::check_etcd_store(etcd));
   } else if (::access(database_of(config).c_str(), R_OK) == 0) {
-    BERTH_TRY(check_sqlite_store(database_of(config)));
+    BERTH_TRY(store::check_sqlite_store(database_of(config)));
   }
   log::set_level(LogLevel::error);
   std::string verdict = path + " is valid.\n";
   for (const AgentlessConfig& target : config.agentless) {
-    const NodeConfig lodger{{config.data_dir}, {}, {}, target.compute};
-    const auto backends = BERTH_TRY(check_node(lodger, process).within("agentless target ", target.id));
+    const NodeConfig embedded{{config.data_dir}, {}, {}, target.compute};
+    const auto backends = BERTH_TRY(node::check_node(embedded, process).within("agentless target ", target.id));
     for (const BackendStatus& backend : backends) {
       if (backend.loaded())
         verdict +=

@@ -34,10 +34,11 @@ Result<> run(const DaemonProgram& program, const Flags& flags) {
                    "`, or use --config FILE");
   if (flags.command) return flags.command();
   if (flags.identity) {
-    const Identity identity = BERTH_TRY(Identity::of_daemon(BERTH_TRY(program.load(flags.path)).data_dir));
+    const trust::Identity identity =
+        BERTH_TRY(trust::Identity::of_daemon(BERTH_TRY(program.load(flags.path)).data_dir));
     return write_all(STDOUT_FILENO, Json::object({{"id", identity.id()}, {"key", identity.key()}}).text() + '\n');
   }
-  const NodeProcess process{BERTH_TRY(helper_folder()), raise_open_files()};
+  const node::NodeProcess process{BERTH_TRY(helper_folder()), raise_open_files()};
   return (flags.check ? program.check : program.serve)(flags.path, process);
 }
 
@@ -52,7 +53,18 @@ Error start_afresh() {
   return cannot("start afresh");
 }
 
-int daemon_main(int argc, char** argv, const DaemonProgram& program) try {
+void run_and_exit(std::string_view name, const std::function<Result<>()>& work) {
+  Result<> outcome;
+  try {
+    outcome = work();
+  } catch (const std::exception& exception) {
+    outcome = fail(Status::failed, exception.what());
+  }
+  if (!outcome) (void)write_all(STDERR_FILENO, cat(name, ": ", printable(outcome.error().message), '\n'));
+  std::quick_exit(outcome ? 0 : 1);
+}
+
+int daemon_main(int argc, char** argv, const DaemonProgram& program) {
   const std::string& name = program.name;
   Flags flags{program.default_file};
   CLI::App app(program.purpose, name);
@@ -78,12 +90,7 @@ int daemon_main(int argc, char** argv, const DaemonProgram& program) try {
   bound_heaps();
   for (const int signal : {SIGPIPE, SIGHUP, SIGXFSZ}) (void)std::signal(signal, SIG_IGN);
   (void)std::signal(SIGCHLD, SIG_DFL);
-  const auto outcome = run(program, flags);
-  if (!outcome) (void)write_all(STDERR_FILENO, cat(name, ": ", printable(outcome.error().message), '\n'));
-  std::quick_exit(outcome ? 0 : 1);
-} catch (const std::exception& exception) {
-  (void)std::fprintf(stderr, "%s: %s\n", program.name.c_str(), exception.what());
-  return 1;
+  run_and_exit(name, [&] { return run(program, flags); });
 }
 
 }  // namespace berth

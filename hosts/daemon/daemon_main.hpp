@@ -20,13 +20,17 @@ struct DaemonProgram {
   std::string check_help;
 
   Result<DaemonConfig> (*load)(const std::string& path);
-  Result<> (*check)(const std::string& path, const NodeProcess& process);
-  Result<> (*serve)(const std::string& path, const NodeProcess& process);
+  Result<> (*check)(const std::string& path, const node::NodeProcess& process);
+  Result<> (*serve)(const std::string& path, const node::NodeProcess& process);
   std::vector<FileCommand> commands;
 };
 
 /// Runs this program again from its start, in this process. It returns only if it cannot.
 Error start_afresh();
+
+/// Runs `work`, reports its failure or exception, and ends the process. It destroys nothing of its caller's, since the
+/// threads of clients and plugins still run.
+[[noreturn]] void run_and_exit(std::string_view name, const std::function<Result<>()>& work);
 
 /// Reads the command line, prepares the process, runs the program, and exits.
 int daemon_main(int argc, char** argv, const DaemonProgram& program);

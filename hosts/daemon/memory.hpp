@@ -1,6 +1,6 @@
 #pragma once
 
-#include "support/event_loop.hpp"
+#include "core/base/event_loop.hpp"
 
 namespace berth {
 
@@ -8,8 +8,7 @@ namespace berth {
 /// freed.
 void bound_heaps();
 
-/// Gives back to the system, from now on, the memory that a daemon has finished with: freed heap, and the code that
-/// only start-up ran.
+/// Gives back to the system, from now on, the heap that a daemon has freed.
 void keep_memory_small(EventLoop& loop);
 
 }  // namespace berth

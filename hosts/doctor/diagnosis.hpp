@@ -1,7 +1,7 @@
 // What could hinder a node on this machine. Nothing here changes anything.
 #pragma once
 
-#include "core/model/node_config.hpp"
+#include "core/model/settings/node_config.hpp"
 
 namespace berth::doctor {
 
@@ -15,10 +15,8 @@ struct Diagnosis {
   std::string remedy;
 
   void fields(auto& field) {
-    field.required("check", check);
-    field.required("status", status);
-    field.always("detail", detail);
-    field.always("remedy", remedy);
+    BERTH_FIELDS(field.required, check, status);
+    BERTH_FIELDS(field.always, detail, remedy);
   }
 };
 

@@ -1,13 +1,12 @@
 // berth-doctor table|json FILE: what `berth doctor` runs. An empty FILE is the node's usual one, if it has any.
 #include <csignal>
 
-#include "core/config/node_file.hpp"
-#include "core/log/log.hpp"
-#include "core/model/table.hpp"
+#include "core/base/log.hpp"
+#include "core/base/table.hpp"
+#include "core/config/daemon/node_file.hpp"
 #include "core/node/node.hpp"
 #include "hosts/doctor/diagnosis.hpp"
 #include "support/helper_programs.hpp"
-#include "support/text.hpp"
 
 namespace berth::doctor {
 namespace {
@@ -17,28 +16,27 @@ using Diagnoses = std::vector<Diagnosis>;
 /// One that is away is a problem only if the node is set to rely on it, or has no other.
 Diagnosis judge(const BackendStatus& backend, const ComputeConfig& config, bool any_is_ready) {
   const std::string check = "backend " + backend.name;
-  if (backend.state == BackendState::ready) return {check, Severity::ok, "it is ready"};
+  if (backend.state == BackendState::ready) return {check, Severity::ok, "the backend is ready"};
   if (backend.state == BackendState::disabled) return {check, Severity::skipped, backend.reason};
   const bool matters =
       !any_is_ready || backend.name == config.default_backend || backend.state == BackendState::rejected;
   return {check, matters ? Severity::problem : Severity::warning,
-          backend.state == BackendState::probing ? "its probe is slow" : backend.reason,
+          backend.state == BackendState::probing ? "the backend's probe is slow" : backend.reason,
           backend.remedy.empty() ? "see to its settings, or leave it out of compute.allow" : backend.remedy};
 }
 
 Result<Diagnoses> examine_backends(const NodeConfig& config) {
-  const auto backends = BERTH_TRY(check_node(config, {BERTH_TRY(helper_folder())}));
-  const bool any_is_ready =
-      std::any_of(backends.begin(), backends.end(), [](const auto& it) { return it.state == BackendState::ready; });
+  const auto backends = BERTH_TRY(node::check_node(config, {BERTH_TRY(helper_folder())}));
+  const bool any_is_ready = std::ranges::count(backends, BackendState::ready, &BackendStatus::state) > 0;
   Diagnoses found;
   for (const BackendStatus& backend : backends) found.push_back(judge(backend, *config.compute, any_is_ready));
   return found;
 }
 
 Diagnoses examine(const std::string& given) {
-  const std::string path = given.empty() ? std::string(default_node_file) : given;
+  const std::string path = given.empty() ? std::string(config::default_node_file) : given;
   const bool has_file = !given.empty() || exists(path);
-  const auto config = has_file ? load_node_config(path) : NodeConfig{.compute = ComputeConfig{}};
+  const auto config = has_file ? config::load_node_config(path) : NodeConfig{.compute = ComputeConfig{}};
   if (!config)
     return {{"file", Severity::problem, config.error().message,
              "correct it, and run this again; a controller's file is for `berth-controller --check`"}};
@@ -86,7 +84,6 @@ int main(int argc, char** argv) {
   const auto found = doctor::examine(arguments[1]);
   const auto written =
       write_all(STDOUT_FILENO, arguments[0] == "json" ? to_json(found).indented() : doctor::as_table(found));
-  const bool sound =
-      std::none_of(found.begin(), found.end(), [](const auto& it) { return it.status == doctor::Severity::problem; });
+  const bool sound = std::ranges::count(found, doctor::Severity::problem, &doctor::Diagnosis::status) == 0;
   std::quick_exit(written && sound ? 0 : 1);  // A probe may still be stuck.
 }

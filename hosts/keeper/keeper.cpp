@@ -2,33 +2,31 @@
 
 #include <sys/ioctl.h>
 
-#include <csignal>
-
-#include "core/model/identity.hpp"
+#include "core/base/clock.hpp"
+#include "core/base/service_unit.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
-#include "support/service_unit.hpp"
 #include "support/sockets.hpp"
 
 namespace berth {
 
 using namespace std::chrono_literals;
 
-Keeper::Keeper(const KeeperOrder& order, Fd first_connection)
+Keeper::Keeper(const keeper::KeeperOrder& order, Fd first_connection)
     : folder_(order.folder),
       log_(order.spawn.no_log ? "" : order.log_folder, order.spawn.log_limit.value_or(LogLimit{})),
       open_stdin_(order.spawn.open_stdin),
       is_launcher_(order.spawn.reports),
       listener_(order.listener),
       // A log that cannot be written must not stop the workload.
-      output_([this](std::string_view data) { (void)log_.append(LogStream::output, data); }),
-      errors_([this](std::string_view data) { (void)log_.append(LogStream::errors, data); }) {
+      output_([this](std::string_view data) { (void)log_.append(keeper::LogStream::output, data); }),
+      errors_([this](std::string_view data) { (void)log_.append(keeper::LogStream::errors, data); }) {
   connections_.push_back(std::move(first_connection));
 }
 
-void Keeper::start(const KeeperOrder& order) {
+void Keeper::start(const keeper::KeeperOrder& order) {
   auto marked = enter_refuges(order.refuges);
-  if (marked && !is_exec()) marked = write_file(cat(folder_, '/', keeper_exit_file), {});
+  if (marked && !is_exec()) marked = write_file(cat(folder_, '/', keeper::keeper_exit_file), {});
   if (order.spawn.streams) attach(*order.spawn.streams);
   // A launcher for an exec stays, to see descriptor 4 close and end the command's process group.
   auto started = marked ? start_workload(order.spawn, !is_exec() || !is_launcher_, order.open_files) : marked.error();
@@ -104,11 +102,12 @@ void Keeper::accept() {
 
 void Keeper::send_status(int connection) const {
   const SharedFd& process = workload_.inner ? workload_.inner : workload_.ended;
-  (void)send_as(connection, KeeperStatus{.pid = workload_.pid, .exit = exit_, .process = process}, Deadline::in(1s));
+  (void)send_as(connection, keeper::KeeperStatus{.pid = workload_.pid, .exit = exit_, .process = process},
+                Deadline::in(1s));
 }
 
 bool Keeper::serve(int connection) {
-  const auto command = receive_as<KeeperCommand>(connection, Deadline::in(1s));
+  const auto command = receive_as<keeper::KeeperCommand>(connection, Deadline::in(1s));
   if (!command) return false;
   if (command->attach && !exit_) attach(*command->attach);
   if (command->signal != 0) signal(command->signal);
@@ -179,7 +178,7 @@ void Keeper::conclude(ExitRecord exit) {
 // Until the record is on disk, as it cannot be while the disk is full, the keeper stays to tell it.
 void Keeper::save_exit() {
   // Truncating it would make ext4 write it out at once.
-  const auto file = open_file(cat(folder_, '/', keeper_exit_file), O_WRONLY);
+  const auto file = open_file(cat(folder_, '/', keeper::keeper_exit_file), O_WRONLY);
   saved_ =
       file ? static_cast<bool>(write_all(file->get(), to_json(*exit_).text())) : file.error().system_code == ENOENT;
   for (const Fd& connection : connections_) send_status(connection.get());

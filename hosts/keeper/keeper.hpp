@@ -3,17 +3,17 @@
 #include "core/keeper/log_writer.hpp"
 #include "core/keeper/protocol.hpp"
 #include "hosts/keeper/relay.hpp"
-#include "support/workload.hpp"
+#include "internal/workload.hpp"
 
 namespace berth {
 
 /// Parents one workload: logs its output, carries its streams and signals, and records how it ended.
 class Keeper {
  public:
-  Keeper(const KeeperOrder& order, Fd first_connection);
+  Keeper(const keeper::KeeperOrder& order, Fd first_connection);
 
   /// Starts the workload. The order's descriptors can then be closed.
-  void start(const KeeperOrder& order);
+  void start(const keeper::KeeperOrder& order);
   /// Returns when the workload has ended, that is on record, and any client has all of its output.
   void run();
 
@@ -36,7 +36,7 @@ class Keeper {
   void send_status(int connection) const;
 
   std::string folder_;
-  LogWriter log_;
+  keeper::LogWriter log_;
   bool open_stdin_;
   bool is_launcher_;
   Workload workload_;

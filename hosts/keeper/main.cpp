@@ -12,7 +12,7 @@ namespace {
 /// Returns false if none came. An instance's keeper takes the connection for good.
 bool carry_out_order(Fd& daemon) {
   std::optional<Keeper> keeper;
-  if (const auto order = receive_as<KeeperOrder>(daemon.get())) {
+  if (const auto order = receive_as<keeper::KeeperOrder>(daemon.get())) {
     Fd connection = order->folder.empty() ? Fd(::fcntl(daemon.get(), F_DUPFD_CLOEXEC, 0)) : std::exchange(daemon, {});
     keeper.emplace(*order, std::move(connection)).start(*order);
   }
@@ -25,15 +25,14 @@ bool carry_out_order(Fd& daemon) {
 
 int main(int argc, char** argv) {
   using namespace berth;
-  if (argc == 2 && std::string_view(argv[1]) == "--version") {
+  if (argc == 2 && std::string_view(argv[1]) == "--version")
     return write_all(STDOUT_FILENO, "berth-keeper " BERTH_VERSION "\n") ? 0 : 1;
-  }
   // Only the workload's end, or SIGKILL, ends a keeper: `pkill berth` must not cost a workload.
   for (const int signal : {SIGPIPE, SIGTERM, SIGINT, SIGHUP, SIGXFSZ}) (void)std::signal(signal, SIG_IGN);
-  ::fcntl(keeper_first_connection_fd, F_SETFD, FD_CLOEXEC);
+  ::fcntl(keeper::keeper_first_connection_fd, F_SETFD, FD_CLOEXEC);
   if (::chdir("/") != 0) return 1;
 
-  Fd daemon(keeper_first_connection_fd);
-  while (carry_out_order(daemon) && daemon && send_as(daemon.get(), KeeperStatus{.idle = true})) continue;
+  Fd daemon(keeper::keeper_first_connection_fd);
+  while (carry_out_order(daemon) && daemon && send_as(daemon.get(), keeper::KeeperStatus{.idle = true})) continue;
   return 0;
 }

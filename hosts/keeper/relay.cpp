@@ -23,7 +23,7 @@ pollfd Relay::interest() const {
 
 Relay::Read Relay::read() {
   // Static, so that only the pages that output has really filled are ever touched.
-  static std::array<char, max_log_record_bytes> buffer;
+  static std::array<char, keeper::max_log_record_bytes> buffer;
   const ssize_t count = ::read(source_.get(), buffer.data(), buffer.size());
   if (count < 0 && errno == EAGAIN) return Read::nothing_yet;
   if (count <= 0) {  // A terminal ends with EIO.

@@ -5,8 +5,8 @@ namespace {
 
 constexpr std::chrono::seconds time_per_upstream{2};
 
-Result<std::string> ask(std::string_view packet, const Endpoint& upstream, Transport transport) {
-  const bool tcp = transport == Transport::tcp;
+Result<std::string> ask(std::string_view packet, const Endpoint& upstream, dns::Transport transport) {
+  const bool tcp = transport == dns::Transport::tcp;
   Connection server(Fd(::socket(AF_INET, (tcp ? SOCK_STREAM : SOCK_DGRAM) | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)));
   server.set_deadline(Deadline::in(time_per_upstream));
   const sockaddr_in address = upstream.socket_address();
@@ -37,11 +37,11 @@ Result<> send_over_tcp(Connection& connection, std::string_view message) {
   return connection.write(cat(static_cast<char>(message.size() >> 8), static_cast<char>(message.size()), message));
 }
 
-std::string forward_query(std::string_view packet, const std::vector<Endpoint>& upstreams, Transport transport) {
-  std::string reply = server_failure(packet);
+std::string forward_query(std::string_view packet, const std::vector<Endpoint>& upstreams, dns::Transport transport) {
+  std::string reply = dns::server_failure(packet);
   for (const Endpoint& upstream : upstreams) {
     if (auto given = ask(packet, upstream, transport)) reply = given.take();
-    if (!declines_to_answer(reply)) break;
+    if (!dns::declines_to_answer(reply)) break;
   }
   return reply;
 }

@@ -8,13 +8,11 @@
 #include <mutex>
 #include <thread>
 
-#include "hosts/daemon/page_out.hpp"
 #include "hosts/resolver/datagrams.hpp"
 #include "hosts/resolver/forwarding.hpp"
-#include "hosts/resolver/grants.hpp"
+#include "internal/worker_pool.hpp"
 #include "support/files.hpp"
 #include "support/sockets.hpp"
-#include "support/worker_pool.hpp"
 
 namespace berth {
 namespace {
@@ -33,6 +31,36 @@ constexpr size_t max_waiting_per_source = 64;
 constexpr size_t busy_batch = 4;
 constexpr auto busy_pause = 30us;
 
+/// For grant(). It needs the process to be privileged still.
+Result<Fd> open_grant_socket() {
+  const int on = 1;
+  Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  // Transparent, to send from addresses that are not the node's. With a TTL of one, none that escapes goes far.
+  if (!socket || ::setsockopt(socket.get(), IPPROTO_IP, IP_TRANSPARENT, &on, sizeof on) != 0 ||
+      ::setsockopt(socket.get(), IPPROTO_IP, IP_TTL, &on, sizeof on) != 0 ||
+      ::setsockopt(socket.get(), SOL_SOCKET, SO_MARK, &dns::grant_mark, sizeof dns::grant_mark) != 0) {
+    return cannot("open a socket for egress grants");
+  }
+  return socket;
+}
+
+/// Tells the firewall of an address that an instance has resolved, as dns::grant_mark describes. It has taken effect
+/// when this returns. Any thread.
+void grant(int socket, Address instance, Address destination) {
+  constexpr uint16_t discard_port = 9;
+  sockaddr_in to = Endpoint{destination, discard_port}.socket_address();
+  struct {
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(in_pktinfo))> bytes{};
+  } control;
+  const cmsghdr head{CMSG_LEN(sizeof(in_pktinfo)), IPPROTO_IP, IP_PKTINFO};
+  const in_pktinfo from{.ipi_spec_dst = {htonl(instance.value)}};
+  std::memcpy(control.bytes.data(), &head, sizeof head);
+  std::memcpy(control.bytes.data() + CMSG_LEN(0), &from, sizeof from);
+  const msghdr message{
+      .msg_name = &to, .msg_namelen = sizeof to, .msg_control = &control, .msg_controllen = sizeof control};
+  ::sendmsg(socket, &message, 0);
+}
+
 class Resolver {
  public:
   explicit Resolver(Address address) {
@@ -43,8 +71,6 @@ class Resolver {
     // Another resolver may hold port 53 on every address. The firewall then sends the gateway's port 53 to ours.
     auto bound = inherit_sockets() ? Result<>() : listen({address, 53});
     for (uint16_t port = 15353; !bound && port < 15363; ++port) bound = listen({address, port});
-    if (bound) bound = grants_.open();
-    page_out_code();  // Only a file's owner may.
     if (bound) bound = drop_privileges();
     if (!bound) greeting_.error = bound.error().message;
   }
@@ -94,7 +120,8 @@ class Resolver {
     return {};
   }
 
-  static Result<> drop_privileges() {
+  Result<> drop_privileges() {
+    grants_ = BERTH_TRY(open_grant_socket());
     if (::chdir("/") != 0 || ::setgroups(0, nullptr) != 0 || ::setgid(nobody) != 0 || ::setuid(nobody) != 0 ||
         ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) {
       return cannot("drop privileges");
@@ -109,29 +136,29 @@ class Resolver {
   }
 
   bool take_table() {
-    auto table = receive_as<NameTable>(daemon_.get(), Deadline::in(1s));
+    auto table = receive_as<dns::NameTable>(daemon_.get(), Deadline::in(1s));
     if (!table) daemon_.reset();
     if (!table || table->quit) return !table;
-    auto names = std::make_shared<const Names>(table.take());
+    auto names = std::make_shared<const dns::Names>(table.take());
     const std::lock_guard lock(mutex_);
     names_ = std::move(names);
     return true;
   }
 
-  Handling handle(const sockaddr_in& source, std::string_view packet, Transport transport) {
+  dns::Handling handle(const sockaddr_in& source, std::string_view packet, dns::Transport transport) {
     std::unique_lock lock(mutex_);
     const auto names = names_;
     // A client asks for A and AAAA in turn, so a plain count would always put the same one of two replicas first.
     const size_t turn = (++turn_ * 0x9E3779B97F4A7C15) >> 32;
     lock.unlock();
-    return handle_query(*names, {ntohl(source.sin_addr.s_addr)}, packet, transport, turn);
+    return dns::handle_query(*names, {ntohl(source.sin_addr.s_addr)}, packet, transport, turn);
   }
 
-  [[nodiscard]] std::string forward(const sockaddr_in& source, std::string_view packet, const Handling& handling,
-                                    Transport transport) const {
+  [[nodiscard]] std::string forward(const sockaddr_in& source, std::string_view packet, const dns::Handling& handling,
+                                    dns::Transport transport) const {
     std::string reply = forward_query(packet, handling.upstreams, transport);
-    for (const Address address : handling.grant ? addresses_in(reply) : std::vector<Address>())
-      grants_.grant({ntohl(source.sin_addr.s_addr)}, address);
+    for (const Address address : handling.grant ? dns::addresses_in(reply) : std::vector<Address>())
+      grant(grants_.get(), {ntohl(source.sin_addr.s_addr)}, address);
     return reply;
   }
 
@@ -155,12 +182,12 @@ class Resolver {
 
   /// Returns the reply, unless there is none yet.
   std::string serve_udp(const sockaddr_in& source, std::string_view packet) {
-    Handling handling = handle(source, packet, Transport::udp);
+    dns::Handling handling = handle(source, packet, dns::Transport::udp);
     if (!handling.reply.empty() || handling.upstreams.empty()) return std::move(handling.reply);
     const auto pass_on = [=, this, query = std::string(packet)] {
-      send_udp(source, forward(source, query, handling, Transport::udp));
+      send_udp(source, forward(source, query, handling, dns::Transport::udp));
     };
-    return defer(source, pass_on) ? "" : server_failure(packet);
+    return defer(source, pass_on) ? "" : dns::server_failure(packet);
   }
 
   void accept_tcp() {
@@ -175,21 +202,21 @@ class Resolver {
     for (;;) {
       client.set_deadline(Deadline::in(10s));
       const std::string packet = BERTH_TRY(receive_over_tcp(client));
-      const Handling handling = handle(source, packet, Transport::tcp);
+      const dns::Handling handling = handle(source, packet, dns::Transport::tcp);
       if (handling.reply.empty() && handling.upstreams.empty()) return {};
       BERTH_TRY(send_over_tcp(
-          client, handling.reply.empty() ? forward(source, packet, handling, Transport::tcp) : handling.reply));
+          client, handling.reply.empty() ? forward(source, packet, handling, dns::Transport::tcp) : handling.reply));
     }
   }
 
-  ResolverGreeting greeting_;
-  Grants grants_;
+  dns::ResolverGreeting greeting_;
+  Fd grants_;
   Fd udp_;
   Datagrams batch_;
   Fd tcp_;
   Fd daemon_;
   std::mutex mutex_;
-  std::shared_ptr<const Names> names_;
+  std::shared_ptr<const dns::Names> names_;
   uint64_t turn_ = 0;
   std::map<in_addr_t, size_t> waiting_;
   WorkerPool workers_{max_waiting};

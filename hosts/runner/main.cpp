@@ -1,3 +1,3 @@
 #include "core/backends/runner.hpp"
 
-int main(int argc, char** argv) { return berth::run_runner({argv + 1, argv + argc}); }
+int main(int argc, char** argv) { return berth::backends::run_runner({argv + 1, argv + argc}); }

@@ -1,9 +1,8 @@
 # A library, so that the unit tests can link it.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp containers/*.cpp engine/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/backend.cpp$")
 add_library(berth_docker STATIC ${sources})
-target_include_directories(berth_docker PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(berth_docker PUBLIC berth_container PRIVATE berth_dial berth_tar_writer OpenSSL::SSL LibArchive::LibArchive)
+target_link_libraries(berth_docker PUBLIC berth_plugins_common PRIVATE berth_dial berth_tar_writer OpenSSL::SSL LibArchive::LibArchive)
 berth_compile_in_batches(berth_docker)
 
 berth_add_own_backend(docker backend.cpp)

@@ -1,9 +1,8 @@
 // The Docker backend: containers on a Docker engine, through its API.
-#include <berth/backend.hpp>
 
-#include "plugins/docker/containers.hpp"
-#include "plugins/docker/events.hpp"
-#include "plugins/docker/probe.hpp"
+#include "internal/fields.hpp"
+#include "plugins/docker/containers/containers.hpp"
+#include "plugins/docker/engine/probe.hpp"
 #include "support/binds.hpp"
 #include "support/container/privileges.hpp"
 #include "support/helper_programs.hpp"
@@ -29,8 +28,7 @@ struct Settings {
 
   void fields(auto& field) {
     field.always("host", host);
-    field.optional("tls", tls);
-    field.optional("local", local);
+    BERTH_FIELDS(field.optional, tls, local);
     field.always("secrets_dir", secrets_dir);
   }
 };
@@ -65,6 +63,38 @@ struct Parts {
   Background background;  ///< Last, so that its threads end first.
 };
 
+/// Tells the host of each container's end, and of each loss and return of the engine, until the deadline is cancelled.
+/// `created` hears of each new container's instance, and gets an empty id when some may have been missed.
+void relay_events(const Host& host, Engine& engine, const Owner& owner, const Deadline& until,
+                  const std::function<void(const std::string&)>& created) {
+  const std::string wanted =
+      filters({{"type", {"container"}}, {"event", {"create", "die"}}, {"label", {owner.label_filter()}}});
+  const auto relay = [&](const Json& event) {
+    // API 1.52 has no `status` or `id` beside this.
+    const Json& attributes = event["Actor"]["Attributes"];
+    const std::string id = owner.instance_of(attributes, attributes["name"].string());
+    if (event["Action"].string() == "create") {
+      created(id);
+    } else if (!id.empty()) {
+      (void)host.call(services::changed, {id});
+    }
+    return Result<>();
+  };
+  for (auto pause = 0ms; until.pause(pause); pause = std::clamp(pause * 2, 100ms, 2000ms)) {
+    const auto opened = Deadline::Clock::now();
+    const Deadline soon = Deadline::in(10s, until.cancel_fd);
+    const auto answer = engine.negotiate(soon) ? engine.open({"GET", "/events", {{"filters", wanted}}}, soon) : Error{};
+    if (!answer) continue;
+    answer->connection->set_deadline(until);
+    (void)host.call(services::changed, {});  // For what happened while nobody listened.
+    created({});
+    const auto ended = read_json_lines(*answer->body, relay);
+    if (!ended && ended.error().status == Status::cancelled) return;
+    (void)host.call(services::changed, {});
+    if (Deadline::Clock::now() - opened > 2s) pause = 0ms;
+  }
+}
+
 Result<Nothing> done(const Result<>& outcome) { return outcome ? Result<Nothing>(Nothing{}) : outcome.error(); }
 
 class Docker : public Backend {
@@ -85,18 +115,16 @@ class Docker : public Backend {
     Settings settings = BERTH_TRY(host().parse<Settings>(request.settings));
     if (settings.tls) settings.tls->only_ca = !settings.tls->ca.empty();
     const EngineAddress address = BERTH_TRY(EngineAddress::parse(settings.host, settings.tls));
-    if (!address.url.secure && address.socket.empty() && !address.url.is_loopback()) {
+    if (!address.url.secure && address.socket.empty() && !address.url.is_loopback())
       return invalid("plain TCP would show every secret to the network; set tls for ", settings.host);
-    }
     parts_ = std::make_unique<Parts>(host(), request, settings, address, BERTH_TRY(Flag::create()));
     BERTH_TRY(parts_->files.open());
     return done(parts_->volumes.open());
   }
 
   Result<ProbeReply> probe(const Call& call, const Nothing& /*request*/) {
-    if (const auto init = find_helper("berth-docker-init"); parts_->local && !init) {
+    if (const auto init = find_helper("berth-docker-init"); parts_->local && !init)
       return ProbeReply{.reason = init.error().message, .remedy = "reinstall the backend"};
-    }
     const auto version = parts_->engine.negotiate(call.deadline());
     const auto info = version ? parts_->engine.call({"GET", "/info"}, call.deadline()) : version.error();
     if (!info) return explain_absence(parts_->engine.address(), info.error());
@@ -151,9 +179,8 @@ class Docker : public Backend {
 
   Result<StatsReply> stats(const Call& call, const InstanceRef& instance) {
     const StreamTarget target = BERTH_TRY(parts_->containers.target_of(instance.id, true, call.deadline()));
-    const Json used = BERTH_TRY(parts_->engine.call(
-        {"GET", cat("/containers/", target.container, "/stats"), {{"stream", "0"}, {"one-shot", "1"}}},
-        call.deadline()));
+    const Ask ask{"GET", cat("/containers/", target.container, "/stats"), {{"stream", "0"}, {"one-shot", "1"}}};
+    const Json used = BERTH_TRY(parts_->engine.call(ask, call.deadline()));
     const Json& memory = used["memory_stats"];
     return StatsReply{memory["usage"].integer() - memory["stats"]["inactive_file"].integer(),
                       used["cpu_stats"]["cpu_usage"]["total_usage"].integer(), used["pids_stats"]["current"].integer()};

@@ -1,8 +1,8 @@
 #include "plugins/docker/images.hpp"
 
-#include "support/base64.hpp"
+#include "internal/base64.hpp"
+#include "internal/image_config.hpp"
 #include "support/files.hpp"
-#include "support/image_config.hpp"
 #include "support/tar_writer.hpp"
 #include "support/text.hpp"
 
@@ -20,8 +20,8 @@ std::string auth_header(const Credentials& credentials, std::string_view registr
                                                  {"identitytoken", credentials.identity_token},
                                                  {"serveraddress", registry}})
                                        .text());
-  std::replace(text.begin(), text.end(), '+', '-');
-  std::replace(text.begin(), text.end(), '/', '_');
+  std::ranges::replace(text, '+', '-');
+  std::ranges::replace(text, '/', '_');
   return text;
 }
 
@@ -73,12 +73,10 @@ Result<Json> Images::ensure_loaded(const Call& call, const BlobsReply& blobs) {
     return image;
   };
   if (auto image = look(); image || image.error().status != Status::not_found) return image;
-  const auto lock = BERTH_TRY(lock_within<std::unique_lock<std::timed_mutex>>(loading_, call.deadline()));
+  const auto lock = BERTH_TRY(lock_within(loading_, call.deadline()));
   if (auto image = look()) return image;
-  const Ask load{
-      .method = "POST", .path = "/images/load", .query = {{"quiet", "1"}}, .upload = [&](const PieceSink& send) {
-        return write_archive(call, blobs, tag, send);
-      }};
+  Ask load{"POST", "/images/load", {{"quiet", "1"}}};
+  load.upload = [&](const PieceSink& send) { return write_archive(call, blobs, tag, send); };
   BERTH_TRY(engine_.call_with_progress(load, call.deadline()).within("cannot load the image into the engine"));
   BERTH_TRY(engine_.flush(".", call.deadline()));
   return look();
@@ -114,13 +112,11 @@ Result<> Images::write_archive(const Call& call, const BlobsReply& blobs, const 
 
 Result<std::string> Images::empty(const Deadline& deadline) {
   std::string name = cat(repository(), ':', empty_tag);
-  const auto lock = BERTH_TRY(lock_within<std::unique_lock<std::timed_mutex>>(loading_, deadline));
+  const auto lock = BERTH_TRY(lock_within(loading_, deadline));
   if (inspect(name, deadline)) return name;
-  const Ask import{.method = "POST",
-                   .path = "/images/create",
-                   .query = {{"fromSrc", "-"}, {"repo", repository()}, {"tag", std::string(empty_tag)}},
-                   .upload = [](const PieceSink& send) { return TarWriter(send).finish(); }};
-  BERTH_TRY(engine_.call_with_progress(import, deadline));
+  Ask create{"POST", "/images/create", {{"fromSrc", "-"}, {"repo", repository()}, {"tag", std::string(empty_tag)}}};
+  create.upload = [](const PieceSink& send) { return TarWriter(send).finish(); };
+  BERTH_TRY(engine_.call_with_progress(create, deadline));
   return name;
 }
 

@@ -2,7 +2,7 @@
 
 #include <berth/backend.hpp>
 
-#include "plugins/docker/owner.hpp"
+#include "plugins/docker/engine/owner.hpp"
 
 namespace berth::docker {
 

@@ -1,6 +1,6 @@
 #include "plugins/docker/networks.hpp"
 
-#include "plugins/docker/container_config.hpp"
+#include "plugins/docker/containers/container_config.hpp"
 
 namespace berth::docker {
 
@@ -8,7 +8,7 @@ Result<Networks::Hold> Networks::ensure(const std::vector<OwnNetwork>& networks,
   if (networks.empty()) return Hold();
   Hold hold = BERTH_TRY(lock_within<Hold>(use_, deadline));
   // Asked twice at once, the engine makes two of one name.
-  const auto lock = BERTH_TRY(lock_within<std::unique_lock<std::timed_mutex>>(making_, deadline));
+  const auto lock = BERTH_TRY(lock_within(making_, deadline));
   for (const OwnNetwork& network : networks) {
     const std::string name = owner_.name_in(network.project, network.name);
     const auto found = engine_.call({"GET", "/networks/" + percent_encode(name)}, deadline);
@@ -29,16 +29,11 @@ Result<> Networks::join(const std::string& container, const std::vector<OwnNetwo
                         const Deadline& deadline) {
   for (size_t i = again ? 0 : 1; i < networks.size(); ++i) {
     const std::string path = cat("/networks/", owner_.name_in(networks[i].project, networks[i].name));
-    if (again) {
-      // It fails where the container is no member.
-      (void)engine_.call({"POST", path + "/disconnect", {}, Json::object({{"Container", container}, {"Force", true}})},
-                         deadline);
-    }
-    BERTH_TRY(engine_.call({"POST",
-                            path + "/connect",
-                            {},
-                            Json::object({{"Container", container}, {"EndpointConfig", endpoint_config(networks[i])}})},
-                           deadline));
+    const Json leave = Json::object({{"Container", container}, {"Force", true}});
+    // It fails where the container is no member.
+    if (again) (void)engine_.call({"POST", path + "/disconnect", {}, leave}, deadline);
+    const Json enter = Json::object({{"Container", container}, {"EndpointConfig", endpoint_config(networks[i])}});
+    BERTH_TRY(engine_.call({"POST", path + "/connect", {}, enter}, deadline));
   }
   return {};
 }

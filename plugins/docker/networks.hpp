@@ -1,9 +1,8 @@
 #pragma once
 
-#include <berth/start.hpp>
 #include <shared_mutex>
 
-#include "plugins/docker/owner.hpp"
+#include "plugins/docker/engine/owner.hpp"
 
 namespace berth::docker {
 

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "plugins/common/volume_folders.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -62,15 +63,12 @@ Result<> Volumes::undo_unfinished(const VolumeRef& volume, const Deadline& deadl
   return !removed && removed.error().status == Status::not_found ? Result<>() : removed;
 }
 
-Result<std::unique_lock<std::timed_mutex>> Volumes::ensure(const std::vector<VolumeMount>& mounts,
-                                                           const Deadline& deadline) {
-  using Lock = std::unique_lock<std::timed_mutex>;
-  Lock seeding = mounts.empty() ? Lock() : BERTH_TRY(lock_within<Lock>(seeding_, deadline));
+Result<Turn> Volumes::ensure(const std::vector<VolumeMount>& mounts, const Deadline& deadline) {
+  Turn seeding = mounts.empty() ? Turn() : BERTH_TRY(lock_within(seeding_, deadline));
   for (const VolumeMount& mount : mounts) {
     const VolumeRef volume{mount.project, mount.name};
-    if (const std::lock_guard lock(mutex_); importing_.contains(name_of(volume))) {
+    if (const std::lock_guard lock(mutex_); importing_.contains(name_of(volume)))
       return fail(Status::conflict, "volume ", volume.name, " is being imported");
-    }
     BERTH_TRY(undo_unfinished(volume, deadline));
     BERTH_TRY(create(volume, deadline));
   }
@@ -88,8 +86,7 @@ Result<VolumeListReply> Volumes::list(bool sizes, const Deadline& deadline) {
     const VolumeRef named{volume["Labels"][project_label].string(), volume["Labels"][volume_label].string()};
     if (volume["Name"].string() == name_of(named) && !is_unfinished(named)) reply.volumes.push_back({named});
   }
-  std::sort(reply.volumes.begin(), reply.volumes.end(),
-            [](const auto& a, const auto& b) { return std::tie(a.project, a.name) < std::tie(b.project, b.name); });
+  std::ranges::sort(reply.volumes, {}, [](const VolumeRef& it) { return std::tie(it.project, it.name); });
   if (!sizes || reply.volumes.empty()) return reply;
   const Json usage = engine_.call({"GET", "/system/df", {{"type", "volume"}}}, deadline).value_or({});
   for (ListedVolume& volume : reply.volumes) {
@@ -108,9 +105,8 @@ Result<> Volumes::remove_container(const VolumeRef& volume, const Deadline& dead
 }
 
 Result<> Volumes::remove_idle_roots(const VolumeRef& volume, const Deadline& deadline) {
-  const std::string wanted = filters({{"label", {owner_.label_filter(), root_label}}, {"volume", {name_of(volume)}}});
-  const Json users =
-      BERTH_TRY(engine_.call({"GET", "/containers/json", {{"all", "1"}, {"filters", wanted}}}, deadline));
+  const Strings labels{owner_.label_filter(), root_label};
+  const Json users = BERTH_TRY(engine_.containers({{"label", labels}, {"volume", {name_of(volume)}}}, deadline));
   for (const Json& user : users) {
     if (!owner_.instance_in(user).empty()) return {};  // The volume stays anyway.
   }
@@ -128,12 +124,12 @@ Result<> Volumes::remove(const VolumeRef& volume, const Deadline& deadline) {
   auto found = find(volume, deadline);
   if (!found && found.error().status != Status::not_found) return found;
   BERTH_TRY(remove_container(volume, deadline));
-  for (const Deadline patience = Deadline::in(release_time); found;) {
+  for (const Deadline timeout = Deadline::in(release_time); found;) {
     auto removed = forgiving(Status::not_found, engine_.call({"DELETE", "/volumes/" + name_of(volume)}, deadline));
     if (removed) break;
     if (removed.error().status != Status::conflict) return removed;
     BERTH_TRY(remove_idle_roots(volume, deadline));
-    if (!patience.pause(50ms))
+    if (!timeout.pause(50ms))
       return removed.error().within("the engine keeps a volume that is mounted; stop its service");
   }
   // Before the note goes, or a power cut could bring back an unfinished volume as a whole one.
@@ -146,10 +142,8 @@ Result<> Volumes::through_container(const VolumeRef& volume, const Deadline& dea
                                     const std::function<Result<>(const std::string&)>& use) {
   BERTH_TRY(remove_container(volume, deadline));
   Json mounts = Json::array();
-  mounts.append(Json::object({{"Type", "volume"},
-                              {"Source", name_of(volume)},
-                              {"Target", mount_point},
-                              {"VolumeOptions", Json::object({{"NoCopy", true}})}}));
+  mounts.append(Json::object({{"Type", "volume"}, {"Source", name_of(volume)}, {"Target", mount_point}}))
+      .put("VolumeOptions", Json::object({{"NoCopy", true}}));
   const std::string image = BERTH_TRY(images_.empty(deadline));
   const Json config = Json::object({{"Image", image},
                                     {"Cmd", to_json(Strings{"/never"})},
@@ -187,11 +181,10 @@ Result<> Volumes::fill(const Call& call, const VolumeRef& volume, const std::str
     {
       const Answer present = BERTH_TRY(engine_.open({"GET", archive, {{"path", mount_point}}}, deadline));
       std::array<char, empty_tar_bytes + 1> start;
-      if (BERTH_TRY(present.body->fill(start)) > empty_tar_bytes)
-        return fail(Status::conflict, "volume ", volume.name, " already has data; remove it first");
+      if (BERTH_TRY(present.body->fill(start)) > empty_tar_bytes) return occupied(volume);
     }
     BERTH_TRY(write_file(note_of(volume), "unfinished"));
-    if (::syncfs(BERTH_TRY(open_file(note_of(volume), O_RDONLY)).get()) != 0) return cannot("sync ", note_of(volume));
+    BERTH_TRY(sync_file_system(note_of(volume)));
     // From the folder above, since the engine leaves the owner and mode of the target itself alone.
     BERTH_TRY(engine_.call({.method = "PUT", .path = archive, .query = {{"path", "/"}}, .upload = upload}, deadline));
     BERTH_TRY(engine_.flush("volumes", deadline));

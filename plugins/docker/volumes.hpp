@@ -18,7 +18,7 @@ class Volumes {
   Result<> open();
   /// Makes those that are missing. Keep the result while creating the container: the engine then fills empty volumes
   /// from the image, and fails if it does so twice at once.
-  Result<std::unique_lock<std::timed_mutex>> ensure(const std::vector<VolumeMount>& mounts, const Deadline& deadline);
+  Result<Turn> ensure(const std::vector<VolumeMount>& mounts, const Deadline& deadline);
   Result<VolumeListReply> list(bool sizes, const Deadline& deadline);
   Result<> remove(const VolumeRef& volume, const Deadline& deadline);
   Result<> import_tar(const Call& call, const VolumeTransfer& transfer);

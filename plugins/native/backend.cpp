@@ -1,20 +1,22 @@
 // The native backend: Linux containers, with no other runtime beneath.
-#include <berth/backend.hpp>
+#include <sys/mman.h>
+#include <sys/statvfs.h>
 
-#include "plugins/native/launcher_program.hpp"
+#include "internal/cgroup_members.hpp"
+#include "internal/failpoint.hpp"
+#include "plugins/common/lasting_roots.hpp"
+#include "plugins/common/mount_options.hpp"
 #include "plugins/native/shared_namespaces.hpp"
 #include "plugins/native/volumes.hpp"
 #include "support/binds.hpp"
-#include "support/cgroup_members.hpp"
 #include "support/container/cgroups.hpp"
-#include "support/container/lasting_roots.hpp"
-#include "support/container/mount_options.hpp"
 #include "support/container/privileges.hpp"
 #include "support/container/seccomp_filter.hpp"
 #include "support/files.hpp"
 #include "support/helper_programs.hpp"
 #include "support/launch.hpp"
 #include "support/namespaces.hpp"
+#include "support/process.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"
 
@@ -34,6 +36,30 @@ struct Settings {
     field.optional("default_pids_limit", default_pids_limit);
   }
 };
+
+/// A copy of a program in sealed memory. The launcher stays in each container as its init, where /proc/1/exe must not
+/// lead to a file that the container could overwrite.
+Result<Fd> sealed_copy(const std::string& program) {
+  constexpr unsigned executable = 0x10;  // MFD_EXEC, which kernels before 6.3 refuse and do not need.
+  constexpr unsigned flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
+  Fd copy(::memfd_create("berth-init", flags | executable));
+  if (!copy) copy.reset(::memfd_create("berth-init", flags));
+  if (!copy) return cannot("make a file in memory");
+  BERTH_TRY(write_all(copy.get(), BERTH_TRY(read_file(program, size_t{256} << 20))));
+  if (::fcntl(copy.get(), F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0)
+    return cannot("seal the launcher");
+  // The kernel does not execute a file that is open for writing.
+  return open_file(cat("/proc/self/fd/", copy.get()), O_RDONLY);
+}
+
+/// Has the launcher mount an overlay in `folder`, as it would for an instance.
+Result<> try_overlay(const std::string& launcher, const std::string& folder, const Deadline& deadline) {
+  BERTH_TRY(remove_tree(folder));
+  BERTH_TRY(make_folders(folder));
+  auto tried = run_trial({launcher, std::string(try_overlay_command), folder}, deadline);
+  BERTH_TRY(remove_tree(folder));
+  return tried;
+}
 
 class Native : public KeptBackend {
  public:
@@ -66,7 +92,9 @@ class Native : public KeptBackend {
       const auto program = find_helper("berth-init");
       if (!program) return ProbeReply{.reason = program.error().message, .remedy = "reinstall the backend"};
       if (const auto tried = try_overlay(*program, folder_ + "/probe", call.deadline()); !tried) {
-        const bool full = tried.error().message.ends_with(std::strerror(ENOSPC));
+        struct statvfs disk {};
+        const bool full =
+            ::statvfs(folder_.c_str(), &disk) == 0 && (disk.f_bavail == 0 || (disk.f_files > 0 && disk.f_favail < 16));
         return ProbeReply{
             .reason = tried.error().message,
             .remedy = full ? "make room on that disk"
@@ -111,7 +139,11 @@ class Native : public KeptBackend {
     CgroupEntry cgroup = BERTH_TRY(cgroups_->create(request.id, limits));
     plan.cgroup_tasks = std::move(cgroup.tasks);
     if (shares_processes(request)) plan.shared.cgroup = BERTH_TRY(cgroups_->members_of(request.id));
-    const Fd launcher = BERTH_TRY(spawn_launcher(call, request, cgroup.folder));
+    SpawnRequest spawn = SpawnRequest::for_launcher(request, {"berth-init"});
+    spawn.namespaces = new_namespaces(request);
+    if (shares_processes(request)) spawn.argv.emplace_back(share_processes_command);
+    spawn.cgroup = cgroup.folder;
+    const Fd launcher = BERTH_TRY(spawn_launcher(call, services::keeper_spawn, std::move(spawn)));
 
     const auto briefed = brief_launcher(call, plan, launcher.get());
     // If the launcher has already given up, its reason is the better one.
@@ -123,7 +155,7 @@ class Native : public KeptBackend {
 
   Result<Nothing> destroy(const Call& call, const InstanceRef& instance) {
     BERTH_TRY(host().call(services::keeper_destroy, instance, call));
-    if (cgroups_) BERTH_TRY(cgroups_->remove(instance.id, call.deadline()));
+    if (cgroups_ && !failpoint("kept_cgroup")) BERTH_TRY(cgroups_->remove(instance.id, call.deadline()));
     return Nothing{};
   }
 
@@ -135,9 +167,8 @@ class Native : public KeptBackend {
         if (const auto members = cgroups_->members_of(instance.id)) kill_cgroup_members(members->get());
       }
       // A workload that survived the loss of one process, and succeeded, was not killed for memory.
-      if (instance.exit && instance.exit->code.value_or(0) != 0 && cgroups_) {
+      if (instance.exit && instance.exit->code.value_or(0) != 0 && cgroups_)
         instance.exit->out_of_memory = cgroups_->ran_out_of_memory(instance.id);
-      }
     }
     return reply;
   }
@@ -145,14 +176,14 @@ class Native : public KeptBackend {
   Result<Nothing> exec(const Call& call, const ExecRequest& request) {
     BERTH_TRY(ensure_probed(call));
     // It loads while its plan is made, and exits if none comes.
-    const auto visitor = spawn_visitor(call, request);
+    const auto launcher = spawn_exec_launcher(call, request);
     const ProcessReply running = BERTH_TRY(host().call(services::keeper_process, {request.id}, call));
     Plan plan = plan_for_exec(request, running.process);
     BERTH_TRY(confine(
         plan, BERTH_TRY(parse_as<Confinement>(BERTH_TRY(read_file(cat(running.folder, '/', confinement_file)))))));
     plan.cgroup_tasks = BERTH_TRY(cgroups_->tasks_of(request.id));
-    if (!visitor) return visitor.error();
-    BERTH_TRY(send_as(visitor->get(), plan, call.deadline()));
+    if (!launcher) return launcher.error();
+    BERTH_TRY(send_as(launcher->get(), plan, call.deadline()));
     return Nothing{};
   }
 
@@ -170,10 +201,7 @@ class Native : public KeptBackend {
   }
 
   Result<Nothing> volume_import(const Call& call, const VolumeTransfer& request) {
-    BERTH_TRY(volumes_->fill(request, [&](const std::string& folder) -> Result<> {
-      BERTH_TRY(host().call(services::archive_unpack, {folder, request.tar}, call));
-      return {};
-    }));
+    BERTH_TRY(volumes_->import(host(), call, request));
     return Nothing{};
   }
 
@@ -212,39 +240,31 @@ class Native : public KeptBackend {
       const auto all = node_devices();
       plan.devices.insert(plan.devices.begin(), all.begin(), all.end());
     }
-    for (const VolumeMount& volume : request.volumes) {
+    for (const VolumeMount& volume : request.volumes)
       plan.volume_folders.push_back(BERTH_TRY(volumes_->ensure({volume.project, volume.name})));
-    }
     BERTH_TRY(confine(plan, BERTH_TRY(confinement_for(plan.start))));
     BERTH_TRY(write_file(cat(folder, '/', confinement_file), to_json(plan.confinement).text()));
     return plan;
   }
 
-  Result<Fd> spawn_launcher(const Call& call, const StartRequest& request, const SharedFd& cgroup) {
+  /// Returns the socket on which the launcher waits for its plan.
+  Result<Fd> spawn_launcher(const Call& call, const Operation<SpawnRequest, SpawnReply>& how, SpawnRequest spawn) {
     SocketPair sockets = BERTH_TRY(make_socket_pair());
-    SpawnRequest spawn = SpawnRequest::for_launcher(request, {"berth-init"});
     spawn.program = launcher_;
-    spawn.namespaces = new_namespaces(request);
-    if (shares_processes(request)) spawn.argv.emplace_back(share_processes_command);
-    spawn.cgroup = cgroup;
     spawn.descriptors.emplace_back(std::move(sockets.far));
-    BERTH_TRY(host().call(services::keeper_spawn, spawn, call));
+    BERTH_TRY(host().call(how, spawn, call));
     return std::move(sockets.near);
   }
 
-  Result<Fd> spawn_visitor(const Call& call, const ExecRequest& request) {
-    SocketPair sockets = BERTH_TRY(make_socket_pair());
+  Result<Fd> spawn_exec_launcher(const Call& call, const ExecRequest& request) {
     SpawnRequest spawn{.id = request.id,
                        .argv = {"berth-init", exec_command},
-                       .program = launcher_,
                        .reports = true,
                        .streams = request.streams,
                        .open_stdin = static_cast<bool>(request.streams.input),
                        .tty = request.tty};
     spawn.cgroup = BERTH_TRY(cgroups_->folder_of(request.id));
-    spawn.descriptors.emplace_back(std::move(sockets.far));
-    BERTH_TRY(host().call(services::keeper_exec, spawn, call));
-    return std::move(sockets.near);
+    return spawn_launcher(call, services::keeper_exec, std::move(spawn));
   }
 
   Result<> brief_launcher(const Call& call, const Plan& plan, int launcher) {

@@ -16,7 +16,8 @@ namespace {
 /// Runs `work` in one of a process's namespaces, on a thread that ends with it.
 Result<Fd> inside(const SharedFd& process, int kind, const std::function<Result<Fd>()>& work) {
   const auto enter_and_work = [&]() -> Result<Fd> {
-    if (::unshare(CLONE_FS) != 0 || ::setns(process.get(), kind) != 0) return cannot("enter its namespace");
+    if (::unshare(CLONE_FS) != 0 || ::setns(process.get(), kind) != 0)
+      return cannot("enter the other instance's namespace");
     return work();
   };
   return std::async(std::launch::async, enter_and_work).get();
@@ -38,30 +39,25 @@ Result<Fd> clone_mount(const std::string& path) {
 Result<Fd> clone_proc() {
   Fd mount = BERTH_TRY(clone_mount("/proc"));
   struct statfs system {};
-  if (::fstatfs(mount.get(), &system) != 0 || system.f_type != PROC_SUPER_MAGIC) return invalid("it has no /proc");
+  if (::fstatfs(mount.get(), &system) != 0 || system.f_type != PROC_SUPER_MAGIC)
+    return invalid("the other instance has no /proc");
   return mount;
 }
 
-struct Joined {
-  SharedFd handle;
-  bool is_nodes = false;
-};
-
-Result<Joined> open_namespace(const SharedFd& process, int kind, std::string_view name) {
+/// Opens it as `theirs`, and returns whether it is the node's own.
+Result<bool> open_namespace(const SharedFd& process, int kind, std::string_view name, SharedFd& theirs) {
   const auto open_own = [name] { return open_file(cat("/proc/thread-self/ns/", name), O_RDONLY); };
   const Fd ours = BERTH_TRY(open_own());
-  Fd theirs = BERTH_TRY(inside(process, kind, open_own));
+  theirs = BERTH_TRY(inside(process, kind, open_own));
   struct stat our_status {};
   struct stat their_status {};
   if (::fstat(ours.get(), &our_status) != 0 || ::fstat(theirs.get(), &their_status) != 0)
-    return cannot("examine its namespace");
-  return Joined{std::move(theirs), our_status.st_ino == their_status.st_ino};
+    return cannot("examine the other instance's namespace");
+  return our_status.st_ino == their_status.st_ino;
 }
 
 Result<> share_network(const SharedFd& process, container::Plan& plan) {
-  const Joined network = BERTH_TRY(open_namespace(process, CLONE_NEWNET, "net"));
-  plan.start.network_host = network.is_nodes;
-  plan.shared.network = network.handle;
+  plan.start.network_host = BERTH_TRY(open_namespace(process, CLONE_NEWNET, "net", plan.shared.network));
   return {};
 }
 
@@ -72,9 +68,7 @@ Result<> share_processes(const SharedFd& process, container::Plan& plan) {
 }
 
 Result<> share_ipc(const SharedFd& process, container::Plan& plan) {
-  const Joined ipc = BERTH_TRY(open_namespace(process, CLONE_NEWIPC, "ipc"));
-  plan.start.ipc_host = ipc.is_nodes;
-  plan.shared.ipc = ipc.handle;
+  plan.start.ipc_host = BERTH_TRY(open_namespace(process, CLONE_NEWIPC, "ipc", plan.shared.ipc));
   plan.shared.shm_mount = BERTH_TRY(inside(process, CLONE_NEWNS, [] { return clone_mount("/dev/shm"); }));
   return {};
 }
@@ -83,13 +77,13 @@ Result<> share_ipc(const SharedFd& process, container::Plan& plan) {
 
 Result<> check_sharing(const StartRequest& request) {
   if (!request.network_of.empty() && (request.network || request.network_host || request.network_none))
-    return invalid("it cannot both share another instance's network and have a network of its own choice");
+    return invalid("a container cannot both share another instance's network and have a network of its own choice");
   if (!request.pid_of.empty() && request.pid_host)
-    return invalid("it cannot share processes with both another instance and the node");
+    return invalid("a container cannot share processes with both another instance and the node");
   if (!request.ipc_of.empty() && request.ipc_host)
-    return invalid("it cannot share IPC objects with both another instance and the node");
+    return invalid("a container cannot share IPC objects with both another instance and the node");
   if (request.uts_host && !request.domain_name.empty())
-    return invalid("it cannot have a domain name while it shares the node's host name");
+    return invalid("a container cannot have a domain name while it shares the node's host name");
   return {};
 }
 

@@ -2,7 +2,7 @@
 
 #include <berth/backend.hpp>
 
-#include "support/container/plan.hpp"
+#include "plugins/common/plan.hpp"
 
 namespace berth::native {
 

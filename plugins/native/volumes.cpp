@@ -2,7 +2,8 @@
 
 #include <fts.h>
 
-#include "support/container/plan.hpp"
+#include "internal/failpoint.hpp"
+#include "support/container/volume_seed.hpp"
 #include "support/files.hpp"
 
 namespace berth::native {
@@ -25,6 +26,7 @@ int64_t disk_use(std::string folder) {
 
 Result<std::string> Volumes::ensure(const VolumeRef& volume) const {
   std::string folder = BERTH_TRY(folders_.path_of(volume));
+  if (failpoint("emptied_volume")) (void)remove_tree(folder);
   if (content_of(volume)) return folder;
   BERTH_TRY(folders_.make_project_folder(volume));
   BERTH_TRY(make_folders(cat(folder, '/', volume_content), 0755));
@@ -40,8 +42,7 @@ Result<std::string> Volumes::content_of(const VolumeRef& volume) const {
 
 Result<VolumeListReply> Volumes::list(bool sizes) const {
   VolumeListReply reply;
-  const auto volumes = BERTH_TRY(folders_.list());
-  for (const VolumeRef& volume : volumes) {
+  for (const VolumeRef& volume : BERTH_TRY(folders_.list())) {
     const auto content = content_of(volume);
     if (content) reply.volumes.push_back({volume, sizes ? std::optional(disk_use(*content)) : std::nullopt});
   }
@@ -58,19 +59,19 @@ Result<> Volumes::remove(const VolumeRef& volume) const {
   return remove_tree(*doomed);
 }
 
-Result<> Volumes::fill(const VolumeRef& volume, const std::function<Result<>(const std::string&)>& write) const {
-  const Error occupied = fail(Status::conflict, "volume ", volume.name, " already has data; remove it first");
-  if (const auto content = content_of(volume); content && !BERTH_TRY(list_folder(*content)).empty()) return occupied;
-  const std::string draft = BERTH_TRY(folders_.scratch());
+Result<> Volumes::import(const Host& host, const Call& call, const VolumeTransfer& volume) const {
+  if (const auto content = content_of(volume); content && !BERTH_TRY(list_folder(*content)).empty())
+    return occupied(volume);
+  const std::string temporary = BERTH_TRY(folders_.scratch());
   auto filled = [&]() -> Result<> {
-    BERTH_TRY(write(draft));
-    if (::syncfs(BERTH_TRY(open_file(draft, O_RDONLY | O_DIRECTORY)).get()) != 0) return cannot("sync ", draft);
+    BERTH_TRY(host.call(services::archive_unpack, {temporary, volume.tar}, call));
+    if (!failpoint("unsynced_volume")) BERTH_TRY(sync_file_system(temporary));
     const std::string folder = BERTH_TRY(ensure(volume));
-    const auto renamed = rename_file(draft, cat(folder, '/', volume_content));
-    if (!renamed) return renamed.error().system_code == ENOTEMPTY ? occupied : renamed.error();
+    const auto renamed = rename_file(temporary, cat(folder, '/', volume_content));
+    if (!renamed) return renamed.error().system_code == ENOTEMPTY ? occupied(volume) : renamed.error();
     return sync_folder(folder);
   }();
-  (void)remove_tree(draft);
+  (void)remove_tree(temporary);
   return filled;
 }
 

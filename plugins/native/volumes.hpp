@@ -1,8 +1,8 @@
 #pragma once
 
-#include <functional>
+#include <berth/backend.hpp>
 
-#include "support/volume_folders.hpp"
+#include "plugins/common/volume_folders.hpp"
 
 namespace berth::native {
 
@@ -16,8 +16,8 @@ class Volumes {
   Result<std::string> content_of(const VolumeRef& volume) const;
   Result<VolumeListReply> list(bool sizes) const;
   Result<> remove(const VolumeRef& volume) const;
-  /// Has `write` fill an empty folder, which then becomes the content of a new or empty volume.
-  Result<> fill(const VolumeRef& volume, const std::function<Result<>(const std::string& folder)>& write) const;
+  /// The tar becomes the content of a new or empty volume.
+  Result<> import(const Host& host, const Call& call, const VolumeTransfer& volume) const;
 
  private:
   VolumeFolders folders_;

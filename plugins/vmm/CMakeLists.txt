@@ -10,9 +10,9 @@ function(berth_add_vmm_library name folder)
   berth_compile_in_batches(berth_vmm_${name})
 endfunction()
 
-berth_add_vmm_library(channel channel PUBLIC berth_container)
+berth_add_vmm_library(channel channel PUBLIC berth_plugins_common)
 berth_add_vmm_library(devices devices PUBLIC berth_support)
-berth_add_vmm_library(host . PUBLIC berth_container PRIVATE PkgConfig::GUEST_FILES LibArchive::LibArchive OpenSSL::Crypto)
+berth_add_vmm_library(host . PUBLIC berth_plugins_common PRIVATE PkgConfig::GUEST_FILES LibArchive::LibArchive OpenSSL::Crypto)
 
 berth_add_own_backend(vmm backend.cpp)
 target_link_libraries(backend_vmm PRIVATE berth_vmm_host PkgConfig::SECCOMP)

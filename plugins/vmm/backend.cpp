@@ -1,14 +1,13 @@
 // The microVM backend: each instance in a KVM guest of its own, under a monitor of ours.
 #include <sys/utsname.h>
 
+#include "plugins/common/mount_options.hpp"
 #include "plugins/vmm/guests.hpp"
 #include "support/binds.hpp"
-#include "support/container/mount_options.hpp"
 #include "support/container/privileges.hpp"
 #include "support/files.hpp"
 #include "support/helper_programs.hpp"
 #include "support/process.hpp"
-#include "support/text.hpp"
 
 namespace berth::vmm {
 namespace {
@@ -52,13 +51,14 @@ class Vmm : public KeptBackend {
     utsname machine{};
     ::uname(&machine);
     if (std::string_view(machine.machine) != "x86_64")
-      return ProbeReply{.reason = cat("its monitor is for x86-64, and this machine is ", machine.machine)};
+      return ProbeReply{.reason =
+                            cat("the vmm backend's monitor is for x86-64, and this machine is ", machine.machine)};
     if (::geteuid() != 0) return ProbeReply{.reason = "confining a monitor needs root", .remedy = "run berthd as root"};
     if (const auto usable = kvm_verdict(call); !usable) {
       return ProbeReply{.reason = usable.error().message,
                         .remedy = "turn on virtualisation in the firmware, or in a VM nested virtualisation"};
     }
-    if (const auto kernel = guests_->kernel().check(); !kernel) {
+    if (const auto kernel = guests_->kernel().find(); !kernel) {
       return ProbeReply{.reason = kernel.error().message,
                         .remedy = "install linux-image-amd64, or set compute.backends.vmm.kernel"};
     }
@@ -76,7 +76,7 @@ class Vmm : public KeptBackend {
   }
 
   Result<PrepareReply> prepare(const Call& call, const PrepareRequest& request) {
-    if (request.pull) return fail(Status::unsupported, "it runs images from the node's store");
+    if (request.pull) return fail(Status::unsupported, "the vmm backend runs images from the node's store");
     if (request.digest.empty()) return fail(Status::not_found, "there is no image ", request.name, " on this node");
     BERTH_TRY(guests_->image_disk_of(call, request.digest));
     BERTH_TRY(guests_->kernel().boot_files(call.deadline()));

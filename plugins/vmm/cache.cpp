@@ -9,9 +9,10 @@ namespace berth::vmm {
 
 Cache::Cache(std::string folder) : folder_(std::move(folder)) { (void)remove_tree(folder_ + "/.drafts"); }
 
-Result<> Cache::publish(const std::string& draft, const std::string& path) {
-  if (::fsync(BERTH_TRY(open_file(draft, O_RDONLY)).get()) != 0) return cannot("sync ", draft);
-  if (::renameat2(AT_FDCWD, draft.c_str(), AT_FDCWD, path.c_str(), RENAME_NOREPLACE) != 0) return cannot("make ", path);
+Result<> Cache::publish(const std::string& temporary, const std::string& path) {
+  if (::fsync(BERTH_TRY(open_file(temporary, O_RDONLY)).get()) != 0) return cannot("sync ", temporary);
+  if (::renameat2(AT_FDCWD, temporary.c_str(), AT_FDCWD, path.c_str(), RENAME_NOREPLACE) != 0)
+    return cannot("make ", path);
   return sync_folder(parent_of(path));
 }
 

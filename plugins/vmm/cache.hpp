@@ -1,6 +1,5 @@
 #pragma once
 
-#include <berth/fd.hpp>
 #include <berth/start.hpp>
 #include <functional>
 #include <mutex>
@@ -20,7 +19,7 @@ class Cache {
   void keep_only(const std::function<bool(const std::string& name)>& wanted) const;
 
   /// Renames a finished file into place, durably. It never replaces one.
-  static Result<> publish(const std::string& draft, const std::string& path);
+  static Result<> publish(const std::string& temporary, const std::string& path);
 
  private:
   std::string folder_;

@@ -32,9 +32,8 @@ void measure(std::string source, Size& size) {
   const std::array<char*, 2> roots{source.data(), nullptr};
   const std::unique_ptr<FTS, int (*)(FTS*)> walk(::fts_open(roots.data(), FTS_PHYSICAL | FTS_NOCHDIR, nullptr),
                                                  ::fts_close);
-  while (const FTSENT* entry = walk ? ::fts_read(walk.get()) : nullptr) {
+  while (const FTSENT* entry = walk ? ::fts_read(walk.get()) : nullptr)
     size = {size.bytes + 2 * block_bytes + (entry->fts_info == FTS_F ? entry->fts_statp->st_size : 0), size.files + 1};
-  }
 }
 
 ext2_super_block shape_for(const Size& size, int64_t free_bytes) {
@@ -87,9 +86,8 @@ class Builder {
       if (reserved != EXT2_ROOT_INO) ::ext2fs_inode_alloc_stats2(system_, reserved, 1, 0);
     }
     BERTH_TRY(add_empty_folder("lost+found"));
-    return with_journal ? checked(::ext2fs_add_journal_inode(system_, journal_blocks,
-                                                             EXT2_MKJOURNAL_LAZYINIT | EXT2_MKJOURNAL_NO_MNT_CHECK))
-                        : Result<>();
+    constexpr int journal_flags = EXT2_MKJOURNAL_LAZYINIT | EXT2_MKJOURNAL_NO_MNT_CHECK;
+    return with_journal ? checked(::ext2fs_add_journal_inode(system_, journal_blocks, journal_flags)) : Result<>();
   }
 
   Result<> add_empty_folder(const std::string& name) {
@@ -205,9 +203,9 @@ Result<> build(const std::string& path, const DiskPlan& plan, const Deadline& de
     if (!source.empty()) measure(content[name], size);
   }
   ext2_super_block shape = shape_for(size, plan.free_bytes);
-  if (::ftruncate(BERTH_TRY(open_file(path, O_WRONLY | O_CREAT | O_EXCL)).get(), shape.s_blocks_count * block_bytes) !=
-      0)
-    return cannot("size it");
+  const off_t file_bytes = shape.s_blocks_count * block_bytes;
+  if (::ftruncate(BERTH_TRY(open_file(path, O_WRONLY | O_CREAT | O_EXCL)).get(), file_bytes) != 0)
+    return cannot("size the disk");
   ext2_filsys raw = nullptr;
   BERTH_TRY(
       checked(::ext2fs_initialize(path.c_str(), EXT2_FLAG_RW | EXT2_FLAG_64BITS, &shape, ::unix_io_manager, &raw)));
@@ -215,10 +213,9 @@ Result<> build(const std::string& path, const DiskPlan& plan, const Deadline& de
   Builder builder(raw, deadline);
   BERTH_TRY(builder.format(plan.durable));
   for (const auto& [name, source] : content) {
-    if (source.empty()) BERTH_TRY(builder.add_empty_folder(name));
-    if (!source.empty())
-      BERTH_TRY(
-          builder.copy(BERTH_TRY(open_file(parent_of(source), O_PATH)).get(), base_name(source), EXT2_ROOT_INO, name));
+    const Fd folder = source.empty() ? Fd() : BERTH_TRY(open_file(parent_of(source), O_PATH));
+    BERTH_TRY(folder ? builder.copy(folder.get(), base_name(source), EXT2_ROOT_INO, name)
+                     : builder.add_empty_folder(name));
   }
   BERTH_TRY(checked(::ext2fs_close2(raw, plan.durable ? 0 : EXT2_FLAG_FLUSH_NO_SYNC)));
   (void)system.release();  // NOLINT(bugprone-unused-return-value): closing it has freed it.

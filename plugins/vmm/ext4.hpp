@@ -1,6 +1,5 @@
 #pragma once
 
-#include <berth/fd.hpp>
 #include <berth/start.hpp>
 
 namespace berth::vmm {
@@ -9,8 +8,8 @@ struct DiskPlan {
   int64_t free_bytes = 0;  ///< Beyond its content. The file is sparse.
   /// It has a journal, and is synced. Only a disk that is written and outlasts its guest needs that.
   bool durable = false;
-  StringMap
-      content;  ///< From a name at the top to the file or folder to copy there. With no source it is an empty folder.
+  /// From a name at the top to the file or folder to copy there. With no source it is an empty folder.
+  StringMap content;
 };
 
 /// Makes an ext4 file system in a new file. Links in a source's own path are followed, and none below it.

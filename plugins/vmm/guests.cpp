@@ -2,15 +2,15 @@
 
 #include <sys/file.h>
 
+#include "internal/base64.hpp"
 #include "plugins/vmm/ext4.hpp"
-#include "support/base64.hpp"
+#include "support/binds.hpp"
 #include "support/container/privileges.hpp"
 #include "support/files.hpp"
 #include "support/helper_programs.hpp"
 #include "support/launch.hpp"
 #include "support/reader.hpp"
 #include "support/sockets.hpp"
-#include "support/text.hpp"
 
 namespace berth::vmm {
 namespace {
@@ -27,8 +27,7 @@ constexpr const char* monitor_socket = "/monitor";
 /// the VM. The rest skips hardware and self-checks that a guest has no use for.
 constexpr std::string_view kernel_arguments =
     "earlycon=uart8250,io,0x3f8 keep_bootcon loglevel=3 panic=-1 reboot=t 8250.nr_uarts=0 pci=off tsc=reliable "
-    "no_timer_check "
-    "cryptomgr.notests audit=0 rcupdate.rcu_expedited=1 ";
+    "no_timer_check cryptomgr.notests audit=0 rcupdate.rcu_expedited=1 ";
 
 }  // namespace
 
@@ -52,9 +51,8 @@ Guests::Guests(Host host, Settings settings, const OpenRequest& open)
       roots_(host, open.folder + "/roots"),
       cgroups_(container::Cgroups::find(settings_.cgroup_parent, open.owner)) {}
 
-Result<> Guests::warm_up() {
-  BERTH_TRY(filters_.for_capabilities(BERTH_TRY(container::resolve_capabilities({}, {})), true));
-  return {};
+Result<SharedFd> Guests::warm_up() {
+  return filters_.for_capabilities(BERTH_TRY(container::resolve_capabilities({}, {})), true);
 }
 
 Result<Fd> Guests::image_disk_of(const Call& call, const std::string& digest) {
@@ -82,7 +80,7 @@ Result<MonitorOrder> Guests::order_for(const Call& call, const Shape& shape) {
                       .cpus = shape.cpus,
                       .memory_bytes = shape.memory_bytes,
                       .user = settings_.user,
-                      .patience_ms = settings_.patience_seconds * 1000};
+                      .timeout_ms = settings_.timeout_seconds * 1000};
 }
 
 Result<Fd> Guests::lasting_disk(const Call& call, const StartRequest& start, int64_t free_bytes) const {
@@ -105,7 +103,7 @@ Result<> Guests::add_disks(const Call& call, MonitorOrder& order, const std::str
   DiskPlan scratch{.free_bytes = start.disk_bytes > 0 ? start.disk_bytes : settings_.scratch_gib << 30,
                    .content = {{disk_content, ""}}};
   for (Bind& bind : start.read_only_binds) {
-    if (bind.create && !exists(bind.source)) BERTH_TRY(make_folders(bind.source, 0755));
+    BERTH_TRY(make_bind_source(bind));
     const std::string name = cat("bind-", scratch.content.size());
     scratch.content[name] = std::exchange(bind.source, name);
   }
@@ -124,7 +122,7 @@ Result<> Guests::add_disks(const Call& call, MonitorOrder& order, const std::str
   for (VolumeMount& volume : start.volumes) {
     if (!writable.contains(volume.name)) {
       const auto writes = [&volume](const VolumeMount& other) { return other.name == volume.name && !other.read_only; };
-      const bool only_read = std::none_of(start.volumes.begin(), start.volumes.end(), writes);
+      const bool only_read = std::ranges::none_of(start.volumes, writes);
       Fd disk = BERTH_TRY(volumes_.mount({volume.project, volume.name}, only_read, call.deadline()));
       writable[volume.name] = (::fcntl(disk.get(), F_GETFL) & O_ACCMODE) == O_RDWR;
       order.disks.push_back({std::move(disk), true});
@@ -207,7 +205,7 @@ Result<> Guests::export_volume(const Call& call, const VolumeTransfer& transfer)
     berth_control exit{};
     if (::recv(control.near.get(), &exit, sizeof exit, 0) > 0 && exit.first == 0) return {};
     return fail(Status::failed,
-                "its guest could not read it: ", printable(read_all(errors.read.get(), 4096).value_or("")));
+                "the guest could not read the volume: ", printable(read_all(errors.read.get(), 4096).value_or("")));
   }();
   if (cgroups_) (void)cgroups_->remove(name, Deadline::in(std::chrono::seconds(10)));
   return exported;

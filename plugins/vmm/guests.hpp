@@ -1,12 +1,10 @@
 #pragma once
 
-#include <berth/backend.hpp>
-
+#include "plugins/common/lasting_roots.hpp"
 #include "plugins/vmm/channel/protocol.hpp"
 #include "plugins/vmm/kernel.hpp"
 #include "plugins/vmm/volumes.hpp"
 #include "support/container/cgroups.hpp"
-#include "support/container/lasting_roots.hpp"
 #include "support/container/seccomp_filter.hpp"
 
 namespace berth::vmm {
@@ -30,7 +28,7 @@ class Guests {
   [[nodiscard]] const Result<container::Cgroups>& cgroups() const { return cgroups_; }
 
   /// Compiles the usual system call filter, so that the first start need not.
-  Result<> warm_up();
+  Result<SharedFd> warm_up();
   Result<Fd> image_disk_of(const Call& call, const std::string& digest);
   /// Drops the disks of images that the host no longer has.
   void tidy() const;

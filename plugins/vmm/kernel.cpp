@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 
 #include "plugins/vmm/initramfs.hpp"
-#include "plugins/vmm/unpack.hpp"
 #include "support/files.hpp"
 #include "support/helper_programs.hpp"
 #include "support/text.hpp"
@@ -82,24 +81,23 @@ Result<std::string> newest_installed() {
 Result<> Kernel::examine(Found& found) const {
   const Mapped file(found.file.get());
   const std::string_view bytes = file.bytes();
-  if (!settings_.kernel_sha256.empty() && sha256(bytes) != lower(settings_.kernel_sha256)) {
-    return invalid("its SHA-256 is ", sha256(bytes), ", and not that of kernel_sha256");
-  }
+  if (!settings_.kernel_sha256.empty() && sha256(bytes) != lower(settings_.kernel_sha256))
+    return invalid("the kernel's SHA-256 is ", sha256(bytes), ", and not that of kernel_sha256");
   if (bytes.starts_with(elf_magic)) {
     constexpr std::string_view banner = "Linux version ";
     const void* at = ::memmem(bytes.data(), bytes.size(), banner.data(), banner.size());
-    if (at == nullptr) return invalid("it is a program, and not a Linux kernel");
+    if (at == nullptr) return invalid("the file is a program, and not a Linux kernel");
     found.release = release_at(bytes, static_cast<const char*>(at) - bytes.data() + banner.size());
     return {};
   }
   if (bytes.size() < header_end || bytes.substr(header_magic, 4) != "HdrS")
-    return invalid("it is neither a bzImage nor a vmlinux");
+    return invalid("the file is neither a bzImage nor a vmlinux");
   found.release = release_at(bytes, number_at<uint16_t>(bytes, version_text) + 0x200);
   found.packed_start =
       (number_at<uint8_t>(bytes, setup_sectors) + 1) * 512 + number_at<uint32_t>(bytes, payload_offset);
   found.packed_bytes = number_at<uint32_t>(bytes, payload_length);
   if (found.packed_bytes < 8 || found.packed_start + found.packed_bytes > bytes.size())
-    return invalid("it is cut short");
+    return invalid("the kernel is cut short");
   return {};
 }
 
@@ -111,11 +109,6 @@ Result<Kernel::Found> Kernel::find() {
   if (found.identity == last_.identity) return last_;
   BERTH_TRY(examine(found).within("the kernel ", found.path));
   return last_ = found;
-}
-
-Result<> Kernel::check() {
-  BERTH_TRY(find());
-  return {};
 }
 
 Result<BootFiles> Kernel::boot_files(const Deadline& deadline) {
@@ -131,20 +124,19 @@ Result<BootFiles> Kernel::boot_files(const Deadline& deadline) {
     cache_.keep_only([&names](const std::string& name) { return contains(names, name); });
     return write_initramfs(path, agent, modules);
   };
-  const SharedFd initramfs = BERTH_TRY(cache_.open(names[1], deadline, make_initramfs));
-  BootFiles files{found.file, initramfs};
+  BootFiles files{found.file};
+  files.initramfs = BERTH_TRY(cache_.open(names[1], deadline, make_initramfs));
   if (found.packed_bytes == 0 || settings_.kaslr) return files;
 
   // A kernel that unpacks itself spends longer on that than on the rest of its start.
   const auto make_vmlinux = [&found](const std::string& path) -> Result<> {
     const Mapped file(found.file.get());
     std::string_view packed = file.bytes().substr(found.packed_start, found.packed_bytes);
-    if (!packed.starts_with("\x1f\x8b"))
-      packed.remove_suffix(4);  // The unpacked size, which only gzip's format includes.
+    if (!packed.starts_with("\x1f\x8b")) packed.remove_suffix(4);  // The unpacked size. Only gzip's format includes it.
     const Fd out = BERTH_TRY(open_file(path, O_RDWR | O_CREAT | O_EXCL));
     BERTH_TRY(unpack(packed, [&out](std::string_view piece) { return write_all(out.get(), piece); }));
     if (Mapped(out.get()).bytes().starts_with(elf_magic)) return {};
-    return invalid("it is damaged, or packed in a way that needs the setting kaslr");
+    return invalid("the kernel is damaged, or packed in a way that needs the setting kaslr");
   };
   files.kernel = BERTH_TRY(cache_.open(names[0], deadline, make_vmlinux).within("the kernel ", found.path));
   return files;

@@ -14,13 +14,6 @@ struct BootFiles {
 /// thread.
 class Kernel {
  public:
-  Kernel(Settings settings, const std::string& folder) : settings_(std::move(settings)), cache_(folder) {}
-
-  /// Checks what can be checked without unpacking it.
-  Result<> check();
-  Result<BootFiles> boot_files(const Deadline& deadline);
-
- private:
   struct Found {
     std::string path;
     SharedFd file;
@@ -30,7 +23,13 @@ class Kernel {
     size_t packed_bytes = 0;
   };
 
+  Kernel(Settings settings, const std::string& folder) : settings_(std::move(settings)), cache_(folder) {}
+
+  /// Checks what can be checked without unpacking it.
   Result<Found> find();
+  Result<BootFiles> boot_files(const Deadline& deadline);
+
+ private:
   Result<> examine(Found& found) const;
 
   Settings settings_;

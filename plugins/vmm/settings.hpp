@@ -1,6 +1,7 @@
 #pragma once
 
 #include <berth/start.hpp>
+#include "internal/fields.hpp"
 
 namespace berth::vmm {
 
@@ -14,23 +15,15 @@ struct Settings {
   int64_t default_memory_mib = 512;
   int64_t scratch_gib = 16;
   int64_t volume_gib = 64;
-  int64_t patience_seconds = 30;
+  int64_t timeout_seconds = 30;
   uint32_t user = 65534;
   std::string cgroup_parent = "berth";
 
   void fields(auto& field) {
-    field.optional("kernel", kernel);
-    field.optional("kernel_sha256", kernel_sha256);
-    field.optional("kernel_modules", kernel_modules);
-    field.optional("kernel_arguments", kernel_arguments);
-    field.optional("kaslr", kaslr);
-    field.always("default_cpus", default_cpus);
-    field.always("default_memory_mib", default_memory_mib);
-    field.always("scratch_gib", scratch_gib);
-    field.always("volume_gib", volume_gib);
-    field.always("patience_seconds", patience_seconds);
-    field.always("user", user);
-    field.always("cgroup_parent", cgroup_parent);
+    BERTH_FIELDS(field.optional, kernel, kernel_sha256, kernel_modules, kernel_arguments, kaslr);
+    BERTH_FIELDS(field.always, default_cpus, default_memory_mib, scratch_gib, volume_gib);
+    field.always("patience_seconds", timeout_seconds);
+    BERTH_FIELDS(field.always, user, cgroup_parent);
   }
 };
 

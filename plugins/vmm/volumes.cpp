@@ -9,8 +9,6 @@
 
 namespace berth::vmm {
 
-Volumes::Volumes(std::string folder, int64_t size_bytes) : folders_(std::move(folder)), size_bytes_(size_bytes) {}
-
 Result<Fd> Volumes::open(const VolumeRef& volume, int access) const {
   const std::string path = BERTH_TRY(folders_.path_of(volume));
   if (!exists(path)) return fail(Status::not_found, "there is no volume ", volume.name);
@@ -23,16 +21,14 @@ Result<Fd> Volumes::open(const VolumeRef& volume, int access) const {
 
 Result<Fd> Volumes::mount(const VolumeRef& volume, bool read_only, const Deadline& deadline) const {
   if (exists(BERTH_TRY(folders_.path_of(volume)))) return open(volume, read_only ? O_RDONLY : O_RDWR);
-  const auto made = import(
-      volume, [](const std::string& /*folder*/) { return Result<>(); }, deadline);
+  const auto made = import(volume, {}, deadline);
   if (!made && made.error().status != Status::conflict) return made.error();
   return open(volume);
 }
 
 Result<VolumeListReply> Volumes::list() const {
   VolumeListReply reply;
-  const auto volumes = BERTH_TRY(folders_.list());
-  for (const VolumeRef& volume : volumes) {
+  for (const VolumeRef& volume : BERTH_TRY(folders_.list())) {
     struct stat status {};
     if (::stat(folders_.path_of(volume)->c_str(), &status) == 0)
       reply.volumes.push_back({volume, status.st_blocks * 512});
@@ -51,18 +47,17 @@ Result<> Volumes::import(const VolumeRef& volume, const std::function<Result<>(c
                          const Deadline& deadline) const {
   const std::string path = BERTH_TRY(folders_.path_of(volume));
   // The node never reads a file system that a guest has written, so it cannot tell that one is empty.
-  const Error occupied = fail(Status::conflict, "volume ", volume.name, " already has data; remove it first");
-  if (exists(path)) return occupied;
-  const std::string draft = BERTH_TRY(folders_.scratch());
+  if (exists(path)) return occupied(volume);
+  const std::string temporary = BERTH_TRY(folders_.scratch());
   auto made = [&]() -> Result<> {
-    BERTH_TRY(make_folders(draft + "/files", 0755));
-    BERTH_TRY(write(draft + "/files"));
-    BERTH_TRY(write_ext4(draft + "/disk", {size_bytes_, true, {{disk_content, draft + "/files"}}}, deadline));
+    BERTH_TRY(make_folders(temporary + "/files", 0755));
+    if (write) BERTH_TRY(write(temporary + "/files"));
+    BERTH_TRY(write_ext4(temporary + "/disk", {size_bytes_, true, {{disk_content, temporary + "/files"}}}, deadline));
     BERTH_TRY(folders_.make_project_folder(volume));
-    auto published = Cache::publish(draft + "/disk", path);
-    return !published && published.error().system_code == EEXIST ? occupied : published;
+    auto published = Cache::publish(temporary + "/disk", path);
+    return !published && published.error().system_code == EEXIST ? occupied(volume) : published;
   }();
-  (void)remove_tree(draft);
+  (void)remove_tree(temporary);
   return made;
 }
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "support/volume_folders.hpp"
+#include "plugins/common/volume_folders.hpp"
 
 namespace berth::vmm {
 
@@ -13,7 +13,7 @@ namespace berth::vmm {
 class Volumes {
  public:
   /// Clears away what an interrupted import left.
-  Volumes(std::string folder, int64_t size_bytes);
+  Volumes(std::string folder, int64_t size_bytes) : folders_(std::move(folder)), size_bytes_(size_bytes) {}
 
   /// Makes it if it is missing. It is read-only, and can be shared, only if that is asked for and it is not new.
   Result<Fd> mount(const VolumeRef& volume, bool read_only, const Deadline& deadline) const;
@@ -21,7 +21,7 @@ class Volumes {
   Result<Fd> open(const VolumeRef& volume, int access = O_RDWR) const;
   Result<VolumeListReply> list() const;
   Result<> remove(const VolumeRef& volume) const;
-  /// Has `write` fill an empty folder, which then becomes the content of a new volume.
+  /// Has `write`, if any, fill an empty folder, which then becomes the content of a new volume.
   Result<> import(const VolumeRef& volume, const std::function<Result<>(const std::string& folder)>& write,
                   const Deadline& deadline) const;
 

@@ -286,10 +286,10 @@ static void step_addresses(char* unused) {
 }
 
 static void step_connect(char* address) {
-  const struct timeval patience = {3, 0};
+  const struct timeval timeout = {3, 0};
   struct sockaddr_in far = {.sin_family = AF_INET, .sin_port = htons((uint16_t)number(after_word(address)))};
   const int fd = socket(AF_INET, SOCK_STREAM, 0);
-  setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+  setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
   done(inet_aton(address, &far.sin_addr) && connect(fd, (struct sockaddr*)&far, sizeof far) == 0);
 }
 

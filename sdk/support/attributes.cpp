@@ -25,24 +25,20 @@ Result<Attributes> read_attributes(int folder, const std::string& name) {
 
 // In this order: a change of owner clears set-id bits and file capabilities.
 Result<> apply_attributes(int folder, const std::string& name, const Attributes& attributes) {
-  if (::fchownat(folder, name.c_str(), attributes.uid, attributes.gid, AT_SYMLINK_NOFOLLOW) != 0) {
+  if (::fchownat(folder, name.c_str(), attributes.uid, attributes.gid, AT_SYMLINK_NOFOLLOW) != 0)
     return cannot("set the owner of ", printable(name));
-  }
-  if (!S_ISLNK(attributes.mode) && ::fchmodat(folder, name.c_str(), attributes.mode & 07777, 0) != 0) {
+  if (!S_ISLNK(attributes.mode) && ::fchmodat(folder, name.c_str(), attributes.mode & 07777, 0) != 0)
     return cannot("set the mode of ", printable(name));
-  }
   for (const auto& [key, value] : attributes.xattrs) {
     if (key.starts_with("trusted.overlay.") || key == "security.selinux") continue;
     if (::lsetxattr(path_through(folder, name).c_str(), key.c_str(), value.data(), value.size(), 0) == 0) continue;
     // Archives carry other systems' attributes, and user ones on links, where Linux allows none.
-    if (key == "security.capability" || (errno != ENOTSUP && errno != EPERM)) {
+    if (key == "security.capability" || (errno != ENOTSUP && errno != EPERM))
       return cannot("set ", printable(key), " on ", printable(name));
-    }
   }
   const std::array<timespec, 2> times{attributes.modified, attributes.modified};
-  if (::utimensat(folder, name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW) != 0) {
+  if (::utimensat(folder, name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW) != 0)
     return cannot("set the time of ", printable(name));
-  }
   return {};
 }
 

@@ -24,7 +24,7 @@ class Connection : public Reader {
   [[nodiscard]] virtual bool has_buffered() const { return !unread_.empty(); }
 
   /// How long the peer may stall. By default it may for ever.
-  void set_patience(std::optional<std::chrono::milliseconds> patience) { patience_ = patience; }
+  void set_patience(std::optional<std::chrono::milliseconds> patience) { timeout_ = patience; }
   void set_deadline(const Deadline& deadline) { deadline_ = deadline; }
   [[nodiscard]] int fd() const { return socket_.get(); }
   /// Whether the peer has closed its end.
@@ -38,7 +38,7 @@ class Connection : public Reader {
  private:
   Fd socket_;
   std::string unread_;
-  std::optional<std::chrono::milliseconds> patience_;
+  std::optional<std::chrono::milliseconds> timeout_;
   Deadline deadline_;
 };
 

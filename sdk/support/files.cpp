@@ -23,13 +23,12 @@ Result<std::string> read_all(int fd, size_t limit) {
     if (count < 0) return cannot("read");
     if (count == 0) return data;
     data.append(buffer.data(), count);
-    if (data.size() > limit) return invalid("it is larger than ", limit, " bytes");
+    if (data.size() > limit) return invalid("the file is larger than ", limit, " bytes");
   }
 }
 
 Result<std::string> read_file(const std::string& path, size_t limit) {
-  const Fd fd = BERTH_TRY(open_file(path, O_RDONLY));
-  return read_all(fd.get(), limit).within(path);
+  return read_all(BERTH_TRY(open_file(path, O_RDONLY)).get(), limit).within(path);
 }
 
 Result<> write_all(int fd, std::string_view data, const Deadline& deadline) {
@@ -47,8 +46,7 @@ Result<> write_all(int fd, std::string_view data, const Deadline& deadline) {
 }
 
 Result<> write_file(const std::string& path, std::string_view data, mode_t mode) {
-  const Fd fd = BERTH_TRY(open_file(path, O_WRONLY | O_CREAT | O_TRUNC, mode));
-  return write_all(fd.get(), data).within(path);
+  return write_all(BERTH_TRY(open_file(path, O_WRONLY | O_CREAT | O_TRUNC, mode)).get(), data).within(path);
 }
 
 Result<> write_setting(const std::string& path, std::string_view value) {
@@ -83,13 +81,12 @@ Result<std::vector<std::string>> list_folder(int folder) {
       offset += entry->d_reclen;
     }
   }
-  std::sort(names.begin(), names.end());
+  std::ranges::sort(names);
   return names;
 }
 
 Result<std::vector<std::string>> list_folder(const std::string& path) {
-  const Fd folder = BERTH_TRY(open_file(path, O_PATH | O_DIRECTORY));
-  return list_folder(folder.get()).within(path);
+  return list_folder(BERTH_TRY(open_file(path, O_PATH | O_DIRECTORY)).get()).within(path);
 }
 
 Result<std::string> read_link(int folder, const std::string& name) {
@@ -111,8 +108,7 @@ Result<> rename_file(const std::string& from, const std::string& to) {
 }
 
 Result<> sync_folder(const std::string& path) {
-  const Fd folder = BERTH_TRY(open_file(path, O_RDONLY | O_DIRECTORY));
-  if (::fsync(folder.get()) != 0) return cannot("sync ", path);
+  if (::fsync(BERTH_TRY(open_file(path, O_RDONLY | O_DIRECTORY)).get()) != 0) return cannot("sync ", path);
   return {};
 }
 

@@ -13,8 +13,7 @@ constexpr int64_t tombstone_seconds = int64_t{24} * 3600;
 constexpr size_t removals_between_sweeps = 4096;
 
 Result<> check_id(const std::string& id) {
-  if (!is_instance_id(id)) return invalid(quote(id), " is not an instance id");
-  return {};
+  return is_instance_id(id) ? Result<>() : invalid(quote(id), " is not an instance id");
 }
 
 }  // namespace
@@ -50,9 +49,9 @@ Result<> InstanceFolders::spend(const std::string& id) const {
 
 Result<> InstanceFolders::remove(const std::string& id) {
   BERTH_TRY(check_id(id));
-  const bool spent = static_cast<bool>(spend(id));
+  const bool has_tombstone = static_cast<bool>(spend(id));
   BERTH_TRY(remove_tree(folder_of(id)));
-  if (!spent) BERTH_TRY(spend(id));  // The disk was full, and may not be now.
+  if (!has_tombstone) BERTH_TRY(spend(id));  // The disk was full, and may not be now.
   if (++removals_ % removals_between_sweeps == 0) forget_old_tombstones();
   return {};
 }
@@ -60,9 +59,8 @@ Result<> InstanceFolders::remove(const std::string& id) {
 void InstanceFolders::forget_old_tombstones() const {
   for (const std::string& id : list_folder(tombstone_of("")).value_or({})) {
     struct stat status {};
-    if (::lstat(tombstone_of(id).c_str(), &status) == 0 && std::time(nullptr) - status.st_mtime > tombstone_seconds) {
+    if (::lstat(tombstone_of(id).c_str(), &status) == 0 && std::time(nullptr) - status.st_mtime > tombstone_seconds)
       ::unlink(tombstone_of(id).c_str());
-    }
   }
 }
 

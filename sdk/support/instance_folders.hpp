@@ -18,12 +18,12 @@ class InstanceFolders {
   /// Those that are claimed and not yet removed.
   [[nodiscard]] Result<Strings> ids() const;
 
-  /// Makes its folder. False if the id was claimed or spent before.
+  /// Makes its folder. False if the id was claimed before, or has a tombstone.
   Result<bool> claim(const std::string& id) const;
-  /// From now on it cannot be claimed.
+  /// Leaves its tombstone. From now on it cannot be claimed.
   Result<> spend(const std::string& id) const;
   [[nodiscard]] bool is_spent(const std::string& id) const;
-  /// Spends it too.
+  /// Leaves its tombstone too.
   Result<> remove(const std::string& id);
 
  private:

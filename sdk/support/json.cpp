@@ -92,8 +92,4 @@ Json Json::take(std::string_view key) {
   return found != nullptr ? std::move(const_cast<Json&>(*found)) : Json();
 }
 
-const Json& borrowed(const berth_json* json) {
-  return json != nullptr ? *reinterpret_cast<const Json*>(json) : null_value();
-}
-
 }  // namespace berth

@@ -1,4 +1,4 @@
-// A JSON document. It is also what a berth_json* points at.
+// A JSON document of the caller's own. A berth_json* from the host is not one: read that through the host's functions.
 #pragma once
 
 #include <berth/wire.hpp>
@@ -94,19 +94,18 @@ class Json {
   std::vector<std::unique_ptr<Json>> children_;
 };
 
-/// The functions that a host lends to its plugins.
+/// Only for the templates below. These handles are good with this table and no other.
+namespace detail {
 const berth_json_api& json_api();
-
-inline const berth_json* lend(const Json& json) { return reinterpret_cast<const berth_json*>(&json); }
-inline berth_json* lend(Json& json) { return reinterpret_cast<berth_json*>(&json); }
-inline Json& borrowed(berth_json* json) { return *reinterpret_cast<Json*>(json); }
-const Json& borrowed(const berth_json* json);
+const berth_json* lend(const Json& json);
+berth_json* lend(Json& json);
+}  // namespace detail
 
 /// For a struct that may hold descriptors, whose duplication can fail.
 template <class T>
 Result<Json> to_message(const T& value) {
   Json json;
-  BERTH_TRY(wire::write(json_api(), lend(json), value));
+  BERTH_TRY(wire::write(detail::json_api(), detail::lend(json), value));
   return json;
 }
 
@@ -118,7 +117,7 @@ Json to_json(const T& value) {
 
 template <class T>
 Result<T> from_json(const Json& json, wire::Unknown unknown = wire::Unknown::ignore) {
-  return wire::read<T>(json_api(), lend(json), unknown);
+  return wire::read<T>(detail::json_api(), detail::lend(json), unknown);
 }
 
 template <class T>

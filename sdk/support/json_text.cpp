@@ -1,4 +1,4 @@
-// Json to text and back, through RapidJSON.
+// Json to text and back. Apart from json.cpp, so that one file alone includes RapidJSON.
 #include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
 #include <rapidjson/prettywriter.h>

@@ -3,11 +3,8 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-
-#include <csignal>
 
 #include "support/files.hpp"
 #include "support/process.hpp"
@@ -36,8 +33,8 @@ Strings candidates_for(const Launch& launch) {
 // A program that the host has just copied can still be open for writing, in a child that another of its threads was
 // spawning meanwhile.
 void execute_file(const std::string& path, char* const* argv, char* const* env) {
-  const Deadline patience = Deadline::in(std::chrono::seconds(2));
-  while (::execve(path.c_str(), argv, env) != 0 && errno == ETXTBSY && !patience.passed()) ::usleep(2000);
+  const Deadline timeout = Deadline::in(std::chrono::seconds(2));
+  while (::execve(path.c_str(), argv, env) != 0 && errno == ETXTBSY && !timeout.passed()) ::usleep(2000);
 }
 
 [[noreturn]] void supervise(pid_t workload, const sigset_t& signals) {
@@ -51,9 +48,8 @@ void execute_file(const std::string& path, char* const* argv, char* const* env) 
       ::kill(workload, SIGKILL);
     }
     signalfd_siginfo received{};
-    if (::read(pending.get(), &received, sizeof received) > 0 && received.ssi_signo != SIGCHLD) {
+    if (::read(pending.get(), &received, sizeof received) > 0 && received.ssi_signo != SIGCHLD)
       ::kill(workload, static_cast<int>(received.ssi_signo));
-    }
     int status = 0;
     for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG)) > 0;) {
       if (ended != workload) continue;
@@ -63,13 +59,6 @@ void execute_file(const std::string& path, char* const* argv, char* const* env) 
       ::_exit(code);
     }
   }
-}
-
-sigset_t block_signals() {
-  sigset_t signals;
-  ::sigfillset(&signals);
-  ::sigprocmask(SIG_SETMASK, &signals, nullptr);
-  return signals;
 }
 
 pid_t fork_or_fail(const Launch& launch) {
@@ -85,6 +74,13 @@ std::optional<std::string_view> env_value(const Strings& env, std::string_view n
     if (const auto [key, value] = cut(entry, '='); key == name) return value;
   }
   return std::nullopt;
+}
+
+sigset_t block_signals() {
+  sigset_t signals;
+  ::sigfillset(&signals);
+  ::sigprocmask(SIG_SETMASK, &signals, nullptr);
+  return signals;
 }
 
 void report(int fd, std::string_view text) {

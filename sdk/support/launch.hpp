@@ -16,6 +16,7 @@
 #pragma once
 
 #include <berth/operations.hpp>
+#include <csignal>
 
 namespace berth {
 
@@ -37,6 +38,9 @@ struct Launch {
   bool private_init = false;   ///< The init's memory has held something that the workload may not read.
   bool names_process = false;  ///< For run_as_visitor(): the child is reported as the instance's process.
 };
+
+/// Blocks every signal, and returns the set.
+sigset_t block_signals();
 
 /// Sends one report. A keeper that has gone is no error.
 void report(int fd, std::string_view text);

@@ -35,9 +35,8 @@ StringMap usual_network_sysctls() {
 }
 
 Result<> write_sysctls(const StringMap& sysctls) {
-  for (const auto& [name, value] : sysctls) {
+  for (const auto& [name, value] : sysctls)
     BERTH_TRY(write_setting("/proc/sys/" + join(split(name, '.'), "/"), value).within("the sysctl ", name));
-  }
   return {};
 }
 

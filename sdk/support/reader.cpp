@@ -28,7 +28,7 @@ Result<> Reader::drain(const PieceSink& take) {
 Result<std::string> Reader::rest(size_t limit) {
   std::string data;
   BERTH_TRY(drain([&](std::string_view piece) -> Result<> {
-    if (data.size() + piece.size() > limit) return invalid("it is larger than ", limit, " bytes");
+    if (data.size() + piece.size() > limit) return invalid("the data is larger than ", limit, " bytes");
     data += piece;
     return {};
   }));

@@ -53,9 +53,8 @@ Result<Fd> listen_unix(const std::string& path, mode_t mode) {
   Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   // The file takes the socket's mode, so it is never open to others, even for a moment.
   if (!socket || ::fchmod(socket.get(), mode) != 0 || at_address(::bind, socket.get(), path) != 0 ||
-      ::listen(socket.get(), SOMAXCONN) != 0) {
+      ::listen(socket.get(), SOMAXCONN) != 0)
     return cannot("listen on ", path);
-  }
   return socket;
 }
 
@@ -119,9 +118,8 @@ Result<> send_message(int socket, const Json& message, const Deadline& deadline)
   if (frame.size() > max_message_bytes) return invalid("a message is larger than ", max_message_bytes, " bytes");
   const auto length = static_cast<uint32_t>(frame.size());
   frame.insert(0, reinterpret_cast<const char*>(&length), sizeof length);
-  for (std::string_view left = frame; !left.empty(); descriptors.clear()) {
+  for (std::string_view left = frame; !left.empty(); descriptors.clear())
     left.remove_prefix(BERTH_TRY(send_with_descriptors(socket, left, descriptors, deadline)));
-  }
   return {};
 }
 

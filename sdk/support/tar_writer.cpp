@@ -4,7 +4,6 @@
 #include <archive_entry.h>
 
 #include "support/files.hpp"
-#include "support/reader.hpp"
 
 namespace berth {
 namespace {
@@ -78,12 +77,10 @@ Result<> TarWriter::add(const std::string& path, const Attributes& attributes, i
   ::archive_entry_set_rdev(entry.get(), attributes.device);
   ::archive_entry_set_mtime(entry.get(), attributes.modified.tv_sec, attributes.modified.tv_nsec);
   ::archive_entry_set_size(entry.get(), size);
-  if (!link.empty())
-    (S_ISLNK(attributes.mode) ? ::archive_entry_copy_symlink : ::archive_entry_copy_hardlink)(entry.get(),
-                                                                                              link.c_str());
-  for (const auto& [name, value] : attributes.xattrs) {
+  const auto set_link = S_ISLNK(attributes.mode) ? ::archive_entry_copy_symlink : ::archive_entry_copy_hardlink;
+  if (!link.empty()) set_link(entry.get(), link.c_str());
+  for (const auto& [name, value] : attributes.xattrs)
     ::archive_entry_xattr_add_entry(entry.get(), name.c_str(), value.data(), value.size());
-  }
   // The warning is for a name that is not ASCII, which is then stored byte for byte.
   if (const int status = ::archive_write_header(archive_, entry.get()); status != ARCHIVE_WARN)
     BERTH_TRY(check(status));

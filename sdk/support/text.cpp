@@ -51,9 +51,8 @@ std::vector<std::string> split(std::string_view text, char separator) {
 
 std::vector<std::string> words(std::string_view text) {
   std::vector<std::string> found;
-  for (text = trim(text); !text.empty(); text = trim(text.substr(found.back().size()))) {
+  for (text = trim(text); !text.empty(); text = trim(text.substr(found.back().size())))
     found.emplace_back(text.substr(0, text.find_first_of(white_space)));
-  }
   return found;
 }
 

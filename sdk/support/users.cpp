@@ -79,8 +79,7 @@ Result<User> resolve_user(std::string_view spec, std::string_view passwd, std::s
 
 Result<User> resolve_user_in(int root, std::string_view spec) {
   const std::string passwd = BERTH_TRY(read_or_empty(root, "/etc/passwd"));
-  const std::string group = BERTH_TRY(read_or_empty(root, "/etc/group"));
-  return resolve_user(spec, passwd, group);
+  return resolve_user(spec, passwd, BERTH_TRY(read_or_empty(root, "/etc/group")));
 }
 
 }  // namespace berth

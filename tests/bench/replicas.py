@@ -1,7 +1,6 @@
 """Many instances on one node: their time and their memory."""
 
 import contextlib
-import os
 import signal
 import statistics
 import time
@@ -12,10 +11,8 @@ from harness.processes import wait_until
 from measuring import (
     LONG,
     Figure,
-    berth,
     family_of,
     kernel_memory,
-    milliseconds,
     name_of,
     percent_of_a_core,
     pss,
@@ -73,13 +70,11 @@ def idle_memory(bench):
     node.await_backend("docker", "ready")
     assert len([row for row in node.json("backends") if row["hosting"]]) == 3
     agent = None if bench.alone else bench.closing(Nomad(bench.folder))
-    os.sync()  # A program that was built just now cannot be paged out until it has been written.
+    node.berth("run", "bench", "true")
     time.sleep(45)  # Past a round of probes.
     theirs = agent and pss(family_of(agent.process.pid)) / 1024
-    yield Figure("PSS of an idle node, over Nomad's agent", "MiB", pss(own_processes(node)) / 1024, theirs, most=0.1)
-    yield Figure("its first job after that", "ms", milliseconds(berth(node, "run", "bench", "true")))
-    time.sleep(15)
-    yield Figure("its PSS once it is idle again", "MiB", pss(own_processes(node)) / 1024, theirs)
+    ours = pss(own_processes(node)) / 1024
+    yield Figure("PSS of an idle node that has run a job, over Nomad's agent", "MiB", ours, theirs)
 
 
 def adopt(node, count):

@@ -101,9 +101,6 @@ def main(target):
     for part in ("include/berth/backend.h", "examples/process/process.c"):
         shutil.copy(SOURCE / "sdk" / part, target)
     (target / "backend.cpp").write_text((SOURCE / "sdk/templates/cpp/backend.cpp").read_text().replace("@NAME@", "old"))
-    subprocess.run(
-        ["tar", "-C", SOURCE, "--exclude=CMakeLists.txt", "-cJf", target / "backends.tar.xz", "plugins"], check=True
-    )
     (target / "guest-volume.tar.xz").write_bytes(guest_volume())
     published = {
         **interfaces.todays(),

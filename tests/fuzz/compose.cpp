@@ -1,13 +1,13 @@
 // What people write: Compose files, the values in them, and a node's file.
-#include "core/config/compose.hpp"
+#include "core/config/compose/compose.hpp"
 
-#include "core/config/controller_file.hpp"
-#include "core/config/node_file.hpp"
-#include "core/config/variables.hpp"
-#include "core/model/egress.hpp"
-#include "core/model/short_syntax.hpp"
-#include "core/model/text_file.hpp"
-#include "core/model/units.hpp"
+#include "core/base/text_file.hpp"
+#include "core/config/compose/variables.hpp"
+#include "core/config/daemon/controller_file.hpp"
+#include "core/config/daemon/node_file.hpp"
+#include "core/model/syntax/egress.hpp"
+#include "core/model/syntax/short_syntax.hpp"
+#include "core/model/syntax/units.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 #include "support/users.hpp"
@@ -19,10 +19,11 @@ namespace {
 void read_project(std::string_view text) {
   static const std::string folder = fresh_folder("compose");
   require(static_cast<bool>(write_file(folder + "/compose.yaml", text)), "the file can be written");
-  const auto project = load_compose({.folder = folder, .project = "fuzz", .environment = {{"A", "1"}}});
+  const auto project = config::load_compose({.folder = folder, .project = "fuzz", .environment = {{"A", "1"}}});
   if (!project) return require(!contains(project.error().message, '\n'), "an error is one line");
-  require(static_cast<bool>(Yaml::parse(as_yaml(compose_json(*project)), "printed")), "what is printed is YAML");
-  const auto work = runnable(*project);
+  require(static_cast<bool>(config::Yaml::parse(config::as_yaml(config::compose_json(*project)), "printed")),
+          "what is printed is YAML");
+  const auto work = config::runnable(*project);
   if (!work) return;
   for (const auto& [name, spec] : work->spec.services) (void)validate(name, spec);
   read_stably<ProjectSpec>(to_json(work->spec));
@@ -37,14 +38,14 @@ void read_values(std::string_view text) {
   (void)parse_device(text);
   (void)parse_ulimit(text);
   (void)normalise_platform(text);
-  (void)split_command(text);
+  (void)config::split_command(text);
   (void)Endpoint::parse(text);
   if (const auto subnet = Subnet::parse(text))
     require(Subnet::parse(subnet->text()).take() == *subnet, "a subnet reads back");
   if (const auto list = parse_egress({std::string(text)}).value_or({})) (void)AllowList::parse(*list);
   Strings unset;
-  (void)interpolate(text, {{"A", "1"}}, unset);
-  (void)parse_env_file(text, {{"A", "1"}});
+  (void)config::interpolate(text, {{"A", "1"}}, unset);
+  (void)config::parse_env_file(text, {{"A", "1"}});
   const auto [user, files] = cut(text, '\n');
   (void)resolve_user(user, files.value_or(""), files.value_or(""));
 }
@@ -54,9 +55,9 @@ void run_compose(std::string_view input) {
   if (choice == 0) return read_values(input);
   if (choice > 1) return read_project(input);
   const auto text = normalise_text(input);
-  if (const auto document = text ? Yaml::parse(*text, "berthd.yaml") : text.error()) {
-    (void)read_node_config(*document, "/");
-    (void)read_controller_config(*document, "/");
+  if (const auto document = text ? config::Yaml::parse(*text, "berthd.yaml") : text.error()) {
+    (void)config::read_node_config(*document, "/");
+    (void)config::read_controller_config(*document, "/");
   }
 }
 

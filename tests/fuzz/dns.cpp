@@ -6,33 +6,33 @@
 namespace berth::fuzz {
 namespace {
 
-Names dns_table() {
+dns::Names dns_table() {
   Strings many;
   for (int last = 10; last < 250; ++last) many.push_back(cat("10.0.0.", last));
   const std::string longest = join(Strings(4, std::string(62, 'x')), ".");
-  const std::vector<NamedContainer> webs{{"10.0.0.10", {"b-web-1"}}, {"10.0.0.11", {longest}}};
-  return Names({"10.0.0.0/24",
-                {"192.0.2.1"},
-                {{"a", "db", "a/default", {"db"}, {"10.0.0.2"}, {}, {{"10.0.0.2", {"private"}}}, "a_default"},
-                 {"b", "web", "b/default", {"web"}, {}, many, webs, "b_default"}},
-                {{"b", "web", {"b/default"}, {"10.0.0.3"}, {{"link", "web"}}}}});
+  const std::vector<dns::NamedContainer> webs{{"10.0.0.10", {"b-web-1"}}, {"10.0.0.11", {longest}}};
+  return dns::Names({"10.0.0.0/24",
+                     {"192.0.2.1"},
+                     {{"a", "db", "a/default", {"db"}, {"10.0.0.2"}, {}, {{"10.0.0.2", {"private"}}}, "a_default"},
+                      {"b", "web", "b/default", {"web"}, {}, many, webs, "b_default"}},
+                     {{"b", "web", {"b/default"}, {"10.0.0.3"}, {{"link", "web"}}}}});
 }
 
 void run_dns(std::string_view input) {
-  static const Names names = dns_table();
+  static const dns::Names names = dns_table();
   const size_t choice = take_choice(input, 4);
-  const Transport transport = choice % 2 == 0 ? Transport::udp : Transport::tcp;
-  const Address asker = *Address::parse(choice < 2 ? "10.0.0.3" : "10.0.0.4");
-  (void)addresses_in(input);
-  const Handling handling = handle_query(names, asker, input, transport, input.size());
-  const std::string reply = handling.upstreams.empty() ? handling.reply : server_failure(input);
+  const dns::Transport transport = choice % 2 == 0 ? dns::Transport::udp : dns::Transport::tcp;
+  const Address client = *Address::parse(choice < 2 ? "10.0.0.3" : "10.0.0.4");
+  (void)dns::addresses_in(input);
+  const dns::Handling handling = dns::handle_query(names, client, input, transport, input.size());
+  const std::string reply = handling.upstreams.empty() ? handling.reply : dns::server_failure(input);
   if (reply.empty()) return;
   require(reply.substr(0, 2) == input.substr(0, 2), "a reply has its query's id");
-  require(transport == Transport::tcp || reply.size() <= 4096, "a datagram fits");
-  require(!contains(addresses_in(reply), *Address::parse("10.0.0.2")), "no other project's address is told");
+  require(transport == dns::Transport::tcp || reply.size() <= 4096, "a datagram fits");
+  require(!contains(dns::addresses_in(reply), *Address::parse("10.0.0.2")), "no other project's address is told");
   require(reply.find("private") == std::string::npos || lower(input).find("private") != std::string::npos,
           "no other project's container is named");
-  require(handle_query(names, asker, reply, transport, 0).reply.empty(), "a reply gets no reply");
+  require(dns::handle_query(names, client, reply, transport, 0).reply.empty(), "a reply gets no reply");
 }
 
 Strings dns_seeds() {

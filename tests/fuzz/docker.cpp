@@ -1,8 +1,8 @@
 // What a Docker engine sends: streams, logs, and its accounts of itself and of a container.
-#include "core/model/frames.hpp"
-#include "plugins/docker/container_state.hpp"
-#include "plugins/docker/frames.hpp"
-#include "plugins/docker/probe.hpp"
+#include "core/model/protocol/frames.hpp"
+#include "plugins/docker/containers/container_state.hpp"
+#include "plugins/docker/engine/frames.hpp"
+#include "plugins/docker/engine/probe.hpp"
 #include "support/text.hpp"
 #include "tests/fuzz/targets.hpp"
 

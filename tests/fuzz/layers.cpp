@@ -4,10 +4,10 @@
 
 #include "core/images/decompress.hpp"
 #include "core/images/layer.hpp"
+#include "internal/tree_copy.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"
-#include "support/tree_copy.hpp"
 #include "tests/fuzz/targets.hpp"
 
 namespace berth::fuzz {
@@ -68,15 +68,15 @@ std::string state_of(const std::string& top) {
 bool apply_layer(const std::string& packed, const std::string& folder, const Strings& lowers) {
   const Fd root = open_file(folder, O_PATH | O_DIRECTORY).take();
   StringReader source(packed);
-  const auto tar = decompress(source);
-  const auto notes = tar ? unpack_layer(**tar, root.get(), fuzzed_layer_bytes) : tar.error();
-  return notes && finish_layer(root.get(), *notes, lowers);
+  const auto tar = images::decompress(source);
+  const auto notes = tar ? images::unpack_layer(**tar, root.get(), fuzzed_layer_bytes) : tar.error();
+  return notes && images::finish_layer(root.get(), *notes, lowers);
 }
 
 /// As a launcher does with a mount's target, and a backend with a flattened image.
 void use_tree(const Strings& layers, const std::string& flat, std::string_view lines) {
   const Fd root = open_file(flat, O_PATH | O_DIRECTORY).take();
-  for (const std::string& layer : visible_layers(layers))
+  for (const std::string& layer : images::visible_layers(layers))
     (void)copy_tree(open_file(layer, O_PATH | O_DIRECTORY).take().get(), root.get());
   for (const std::string& path : words(lines)) {
     require(read_file_in_root(root.get(), path, 100).value_or("") != secret, "nothing outside is read");

@@ -1,7 +1,8 @@
 // What names and describes an image: references, a registry's URLs and challenges, and manifests.
+#include "core/base/digest.hpp"
 #include "core/images/manifest.hpp"
 #include "core/images/registry_client.hpp"
-#include "core/trust/digest.hpp"
+#include "core/model/syntax/image_name.hpp"
 #include "support/text.hpp"
 #include "tests/fuzz/targets.hpp"
 
@@ -26,7 +27,7 @@ void read_reference(std::string_view text) {
 }
 
 void read_location(std::string_view text) {
-  (void)parse_challenge(text);
+  (void)images::parse_challenge(text);
   (void)parse_query(text);
   require(percent_decode(percent_encode(text)) == text, "any bytes survive a URL");
   const auto url = Url::parse("https://registry.test/v2/a?b").take().follow(text);
@@ -37,7 +38,7 @@ void read_location(std::string_view text) {
 }
 
 /// Its documents are the input's lines. A line may name the next one as NEXT, with the size SIZE.
-class Documents : public ImageSource {
+class Documents : public images::ImageSource {
  public:
   explicit Documents(std::string_view input) {
     const Strings lines = split(input, '\n');
@@ -50,7 +51,7 @@ class Documents : public ImageSource {
     }
   }
   Result<std::string> root() override { return root_; }
-  Result<std::unique_ptr<Reader>> open_blob(const Descriptor& blob) override {
+  Result<std::unique_ptr<Reader>> open_blob(const images::Descriptor& blob) override {
     require(is_digest(blob.digest), "only a digest is asked for");
     return std::make_unique<StringReader>(blobs_[blob.digest]);
   }
@@ -65,9 +66,9 @@ void run_references(std::string_view input) {
   if (choice == 0) return read_reference(input);
   if (choice == 1) return read_location(input);
   Documents source(input);
-  const auto resolved = resolve_image(source, "linux/amd64", input.size() % 2 == 0);
+  const auto resolved = images::resolve_image(source, "linux/amd64", input.size() % 2 == 0);
   if (!resolved) return;
-  for (const Layer& layer : resolved->image.layers)
+  for (const images::Layer& layer : resolved->image.layers)
     require(is_digest(layer.digest) && is_digest(layer.chain_id) && layer.size >= 0,
             "a layer's names are safe in a path");
 }
@@ -75,9 +76,9 @@ void run_references(std::string_view input) {
 Strings reference_seeds() {
   const std::string digest = digest_of("");
   const std::string image = cat(
-      R"({"schemaVersion":2,"mediaType":")", media::oci_manifest, R"(","config":{"mediaType":")", media::oci_config,
-      R"(","digest":"NEXT","size":SIZE},"layers":[{"mediaType":")", media::oci_layer, R"(","digest":")", digest,
-      R"(","size":1}]})", '\n',
+      R"({"schemaVersion":2,"mediaType":")", images::media::oci_manifest, R"(","config":{"mediaType":")",
+      images::media::oci_config, R"(","digest":"NEXT","size":SIZE},"layers":[{"mediaType":")", images::media::oci_layer,
+      R"(","digest":")", digest, R"(","size":1}]})", '\n',
       R"({"os":"linux","architecture":"amd64","config":{"Env":["A=b"],"Cmd":["x"],"Volumes":{"/v":{}},)",
       R"("Healthcheck":{"Test":["CMD","x"],"Interval":1}},"rootfs":{"type":"layers","diff_ids":[")", digest, R"("]}})");
   return {with_choice(0, "redis"),
@@ -86,7 +87,7 @@ Strings reference_seeds() {
           with_choice(1, "//[::1]:80/a/../b?c=%20#d"),
           with_choice(1, R"(Bearer realm="https://a.test/t",scope="a:b,c",x=y)"),
           with_choice(2, image),
-          with_choice(2, cat(R"({"schemaVersion":2,"manifests":[{"mediaType":")", media::oci_manifest,
+          with_choice(2, cat(R"({"schemaVersion":2,"manifests":[{"mediaType":")", images::media::oci_manifest,
                              R"(","digest":"NEXT","size":SIZE,"platform":{"os":"linux","architecture":"amd64"}}]})",
                              '\n', image))};
 }

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "core/backends/channel.hpp"
-#include "core/backends/runner_protocol.hpp"
+#include "core/backends/runner.hpp"
 #include "core/keeper/log_reader.hpp"
 #include "core/keeper/protocol.hpp"
 #include "support/sockets.hpp"
@@ -32,7 +32,7 @@ Result<Json> answer_call(const std::string& name, const Json& request, const Dea
 /// Each line is a message, sent with one descriptor. With `raw` the lines are the socket's bytes.
 void talk_to_channel(std::string_view input, bool raw) {
   SocketPair sockets = make_socket_pair().take();
-  CallChannel channel(std::move(sockets.near), answer_call);
+  backends::CallChannel channel(std::move(sockets.near), answer_call);
   std::thread caller([&channel] { (void)channel.call("list", Json::object(), {}); });
   require(static_cast<bool>(receive_message(sockets.far.get())), "a call is sent");
   static const Fd passed = memory_file({}).take();
@@ -49,8 +49,8 @@ void talk_to_channel(std::string_view input, bool raw) {
 void read_log(std::string_view input) {
   static const std::string folder = fresh_folder("log");
   const auto lines = static_cast<int64_t>(take_choice(input, 4));
-  (void)write_file(folder + "/1", cat(log_magic, input));
-  LogReader reader(folder, {lines == 0 ? std::nullopt : std::optional(lines), 0, lines});
+  (void)write_file(folder + "/1", cat(keeper::log_magic, input));
+  keeper::LogReader reader(folder, {lines == 0 ? std::nullopt : std::optional(lines), 0, lines});
   size_t bytes = 0;
   while (const auto record = reader.next()) bytes += record->data.size();
   require(bytes <= input.size(), "no output is made up");
@@ -61,8 +61,8 @@ void run_runner(std::string_view input) {
   if (choice < 2) return talk_to_channel(input, choice == 1);
   if (choice == 2) return read_log(input);
   const Json json = Json::parse(input).value_or({});
-  read_stably<RunnerGreeting>(json);
-  read_stably<KeeperStatus>(json);
+  read_stably<backends::RunnerGreeting>(json);
+  read_stably<keeper::KeeperStatus>(json);
   read_stably<ListReply>(json);
 }
 
@@ -74,13 +74,13 @@ Strings runner_seeds() {
           0, Json::object({{"call", 1}, {"name", call.name}, {"request", body}}).text() + "\n{\"cancel\":1}"));
   };
   std::apply([&](const auto&... call) { (add_call(call), ...); }, std::tuple_cat(services::all, operations::all));
-  const LogRecordHead head{LogStream::output, 4, 1, 0};
+  const keeper::LogRecordHead head{keeper::LogStream::output, 4, 1, 0};
   seeds.insert(
       seeds.end(),
       {with_choice(0, R"({"reply":1,"status":2,"body":{"tar":{"$fd":0}}})"),
        with_choice(1, std::string("\2\0\0\0{}", 6)),
        with_choice(2, with_choice(1, std::string(reinterpret_cast<const char*>(&head), sizeof head) + "a\nb\n")),
-       with_choice(3, to_json(RunnerGreeting{.description = PluginDescription{}}).text()),
+       with_choice(3, to_json(backends::RunnerGreeting{.description = backends::PluginDescription{}}).text()),
        with_choice(3, to_json(ListReply{.instances = {{.id = "a", .exit = ExitRecord{}}}}).text())});
   return seeds;
 }

@@ -69,7 +69,7 @@ def stored_content(node):
 
 def assert_manual_lists_features(backend, column):
     """In that column of the table of Compose keys by backend."""
-    table = (SOURCE / "docs/compose.md").read_text().split("## Keys by backend")[1]
+    table = (SOURCE / "docs/reference/compose.md").read_text().split("## Keys by backend")[1]
     rows = [[cell.strip() for cell in line.split("|")[1:]] for line in table.splitlines() if line.startswith("| ")][1:]
     said = {name: row[column] == "yes" for row in rows for name in re.findall(r"`(\w+)`", row[1])}
     assert len(said) > 30

@@ -25,7 +25,7 @@ def flags_of(*command):
 
 def routes():
     found = []
-    for path, methods in yaml.safe_load((SOURCE / "docs/openapi.yaml").read_text())["paths"].items():
+    for path, methods in yaml.safe_load((SOURCE / "docs/reference/openapi.yaml").read_text())["paths"].items():
         for method, route in ((method, route) for method, route in methods.items() if method != "parameters"):
             found.append(f"{method} {path} for {route['x-access']}")
             found += [f"{method} {path}?{parameter['name']}" for parameter in route.get("parameters", [])]

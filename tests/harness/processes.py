@@ -31,11 +31,12 @@ def scratch_folder():
 
 def wait_until(condition, what, seconds=PATIENCE):
     """Returns the first true value of condition()."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > seconds:
             raise TimeoutError(f"gave up waiting for {what}")
-        time.sleep(0.01)
+        # Most conditions start a program, so a long wait would otherwise take a core from the other tests.
+        time.sleep(min(0.01 + waited / 5, 0.2))
     return value
 
 

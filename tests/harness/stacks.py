@@ -139,7 +139,7 @@ class Stack:
         return text
 
     def differs(self, entry, *, docker, berth):
-        """The value that is right here, for a difference with this heading in docs/docker-differences.md."""
+        """The value that is right here, for a difference with this heading in docs/reference/docker-differences.md."""
         assert docker != berth, entry
         return docker if isinstance(self, DockerStack) else berth
 

@@ -1,7 +1,7 @@
 // A simulated node: the real agent, on a runtime that only keeps count.
 #pragma once
 
-#include "core/cluster/agent.hpp"
+#include "core/node/agent/agent.hpp"
 #include "tests/simulation/world.hpp"
 
 namespace berth::simulation {
@@ -30,7 +30,7 @@ class Machine {
     daemon_.reset();
     disk_.lose_power();
   }
-  [[nodiscard]] Agent* agent() const { return daemon_ ? &daemon_->agent : nullptr; }
+  [[nodiscard]] node::Agent* agent() const { return daemon_ ? &daemon_->agent : nullptr; }
 
   [[nodiscard]] int64_t used_bytes() const {
     int64_t used = 0;
@@ -45,21 +45,21 @@ class Machine {
   bool cut_off = false;
 
  private:
-  class Daemon : public Runtime {
+  class Daemon : public node::AssignmentRunner {
    public:
     explicit Daemon(Machine& machine) : life(machine.world_), agent(machine.disk_, *this, life), machine_(machine) {
       for (const Assignment& stored : machine.disk_.load<Assignment>().take()) follow(stored);
       agent.recover().take();
     }
 
-    Facts facts() override {
-      Facts facts{{machine_.id}, 30'000, {}, "linux/amd64", {capacity_bytes, 1000}};
-      facts.backends.push_back({.name = "counter",
-                                .state = BackendState::ready,
-                                .isolation = Isolation::container,
-                                .features = {"memory_bytes", "volumes"}});
-      facts.volumes.assign(machine_.volumes.begin(), machine_.volumes.end());
-      return facts;
+    NodeInfo info() override {
+      NodeInfo info{{machine_.id}, 30'000, {}, "linux/amd64", {capacity_bytes, 1000}};
+      info.backends.push_back({.name = "counter",
+                               .state = BackendState::ready,
+                               .isolation = Isolation::container,
+                               .features = {"memory_bytes", "volumes"}});
+      info.volumes.assign(machine_.volumes.begin(), machine_.volumes.end());
+      return info;
     }
 
     std::vector<AssignmentReport> inventory() override {
@@ -67,13 +67,13 @@ class Machine {
       for (const auto& [decision, assignment] : assignments_) {
         const auto found = machine_.processes.find(decision);
         const bool running = found != machine_.processes.end() && found->second.running;
-        if (!running && assignment.want == Want::unload) continue;
-        const bool over = !running && (assignment.is_job() || assignment.want != Want::run);
+        if (!running && assignment.desired == DesiredState::unload) continue;
+        const bool over = !running && (assignment.is_job() || assignment.desired != DesiredState::run);
         AssignmentReport& report =
             reports.emplace_back(AssignmentReport{decision, assignment.generation, assignment.round});
-        report.demand = {assignment.version.spec.memory_bytes};
+        report.resources = {assignment.version.spec.memory_bytes};
         report.over = over;
-        report.serving = report.proven = running && assignment.want == Want::run;
+        report.serving = report.proven = running && assignment.desired == DesiredState::run;
         report.rollout = Rollout::settled;
         if (assignment.is_job()) report.job = {.outcome = over ? Outcome::exited : Outcome::running};
         if (!assignment.is_job()) report.row = {.state = running ? ReplicaState::running : ReplicaState::stopped};
@@ -81,24 +81,24 @@ class Machine {
       return reports;
     }
 
-    void begin(PlaceRequest request, std::function<void(Result<Assignment>)> done) override {
+    void begin(rpc::PlaceRequest request, std::function<void(Result<Assignment>)> done) override {
       Assignment& assignment = request.assignment;
       if (request.job) assignment.version.spec.memory_bytes = request.job->memory_bytes;
       life.later(world().fault(10) ? world().below(4000) : world().below(20), [this, assignment, done] {
         if (world().fault(5)) return done(fail(Status::unavailable, "its backend is away"));
-        if (!machine_.disk_.commit({Change::put(assignment.decision, assignment)}))
+        if (!machine_.disk_.commit({store::Change::put(assignment.decision, assignment)}))
           return done(fail(Status::unavailable, "the disk is full"));
         follow(assignment);
         done(assignment);
       });
     }
 
-    Result<std::vector<Assignment>> adopt(AdoptRequest /*request*/) override {
+    Result<std::vector<Assignment>> adopt(rpc::AdoptRequest /*request*/) override {
       return invalid("it has no services of its own");
     }
     Result<> vet(Assignment& /*changed*/) override { return {}; }
     Result<> revoke(const Strings& /*subjects*/) override { return {}; }
-    Result<> take_view(MeshView /*view*/) override { return {}; }
+    Result<> take_view(dns::MeshView /*view*/) override { return {}; }
     void drop(const Assignment& unloaded) override { assignments_.erase(unloaded.decision); }
 
     void follow(const Assignment& changed) override {
@@ -106,17 +106,18 @@ class Machine {
       assignments_[decision] = changed;
       const auto found = machine_.processes.find(decision);
       const bool exists = found != machine_.processes.end();
-      if (changed.want == Want::run && (!exists || (!found->second.running && !changed.is_job()))) {
+      if (changed.desired == DesiredState::run && (!exists || (!found->second.running && !changed.is_job()))) {
         machine_.start(changed);
-      } else if (changed.want != Want::run && exists) {
+      } else if (changed.desired != DesiredState::run && exists) {
         life.later(world().below(300), [this, decision] {
-          if (assignments_.contains(decision) && assignments_.at(decision).want != Want::run) machine_.end(decision);
+          if (assignments_.contains(decision) && assignments_.at(decision).desired != DesiredState::run)
+            machine_.end(decision);
         });
       }
     }
 
     Life life;
-    Agent agent;
+    node::Agent agent;
 
    private:
     World& world() { return machine_.world_; }

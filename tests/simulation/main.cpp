@@ -4,7 +4,10 @@
 #include <cstdio>
 #include <deque>
 
-#include "core/cluster/control_plane.hpp"
+#include "core/controller/control_plane.hpp"
+#include "core/controller/services/deployer.hpp"
+#include "core/controller/services/service_commands.hpp"
+#include "core/policy/services/apply.hpp"
 #include "core/trust/keys.hpp"
 #include "support/text.hpp"
 #include "tests/simulation/machine.hpp"
@@ -12,7 +15,7 @@
 namespace berth::simulation {
 namespace {
 
-using Reach = Answer::Reach;
+using Reach = rpc::Answer::Reach;
 
 constexpr int64_t dead_after_ms = 2000;
 constexpr int64_t fault_time_ms = 15'000;
@@ -30,12 +33,12 @@ struct Counts {
   int64_t calls = 0, lost_calls = 0, crashes = 0, partitions = 0, starts = 0;
 };
 
-class Schedule : NodeTransport {
+class Schedule : rpc::NodeTransport {
  public:
   Schedule(uint64_t seed, Counts& counts) : world_(seed), disk_(world_), counts_(counts) {
     for (const char* key : {"AAAA", "BBBB", "CCCC"}) {
       peers_.push_back({key, key, Tier::paired});
-      machines_.emplace_back(world_, id_of_key(key), std::bind_front(&Schedule::check_start, this)).boot();
+      machines_.emplace_back(world_, trust::id_of_key(key), std::bind_front(&Schedule::check_start, this)).boot();
     }
   }
 
@@ -59,7 +62,7 @@ class Schedule : NodeTransport {
   }
 
   void print_chain() {
-    for (const AuditEntry& entry : read_entries(disk_, 1, 100'000).take())
+    for (const trust::AuditEntry& entry : trust::read_entries(disk_, 1, 100'000).take())
       std::printf("%s\n", cat(entry.time_ms % 1'000'000, ' ', entry.event, ' ', entry.decision, ' ', entry.subject, ' ',
                               entry.node, ' ', entry.detail)
                               .c_str());
@@ -81,8 +84,8 @@ class Schedule : NodeTransport {
 
     Life life;
     Events events;
-    Trust trust;
-    ControlPlane plane;
+    trust::Trust trust;
+    controller::ControlPlane plane;
   };
 
   void run_until(int64_t time) {
@@ -129,12 +132,13 @@ class Schedule : NodeTransport {
 
   int64_t delay() { return world_.fault(4) ? world_.below(longest_delay_ms) : 1 + world_.below(10); }
 
-  void call(const Peer& peer, NodeCall call, int64_t timeout_ms, std::function<void(Answer)> heard) override {
+  void call(const rpc::Peer& peer, rpc::NodeCall call, int64_t timeout_ms,
+            std::function<void(rpc::Answer)> heard) override {
     ++counts_.calls;
     Machine& machine =
         *std::find_if(machines_.begin(), machines_.end(), [&](const Machine& it) { return it.id == peer.id; });
-    const auto waiting = std::make_shared<std::function<void(Answer)>>(controller_->life.guard(std::move(heard)));
-    const auto hear = [waiting](const Answer& answer) {
+    const auto waiting = std::make_shared<std::function<void(rpc::Answer)>>(controller_->life.guard(std::move(heard)));
+    const auto hear = [waiting](const rpc::Answer& answer) {
       if (*waiting) std::exchange(*waiting, nullptr)(answer);
     };
     if ((machine.cut_off || machine.agent() == nullptr) && world_.chance(50))
@@ -142,7 +146,7 @@ class Schedule : NodeTransport {
     world_.after(std::min(timeout_ms, longest_delay_ms), [hear] {
       hear({Reach::unanswered, fail(Status::unavailable, "timed out")});
     });
-    const int loss = call.method == methods::describe ? 2 : 10;
+    const int loss = call.method == rpc::methods::describe ? 2 : 10;
     const auto is_lost = [this, &machine, loss] {
       const bool lost = machine.cut_off || world_.fault(loss);
       counts_.lost_calls += lost ? 1 : 0;
@@ -155,7 +159,7 @@ class Schedule : NodeTransport {
       if (machine.agent() == nullptr || is_lost()) return;
       if (const auto current = machine.agent()->check_epoch(call.epoch, "key"); !current)
         return answer(Reach::unsent, current.error());
-      if (call.method == methods::fetch) return answer(Reach::answered, Json::object());
+      if (call.method == rpc::methods::fetch) return answer(Reach::answered, Json::object());
       machine.agent()->handle(call, std::bind_front(answer, Reach::answered));
     });
   }
@@ -166,30 +170,32 @@ class Schedule : NodeTransport {
     const std::string name = choice < 4 ? "web" : choice < 6 ? "db" : "pinned";
     if (choice > 6) return submit_job();
     const bool removal = world_.chance(15);
-    const Asked wish{removal         ? 0
-                     : name == "web" ? 1 + static_cast<int>(world_.below(7))
-                                     : 1,
-                     removal ? "" : cat(world_.below(3))};
+    const Asked requirements{removal         ? 0
+                             : name == "web" ? 1 + static_cast<int>(world_.below(7))
+                                             : 1,
+                             removal ? "" : cat(world_.below(3))};
     std::vector<Asked>& possible = wishes_.try_emplace(name, 1).first->second;
-    possible.push_back(wish);
+    possible.push_back(requirements);
     const bool acknowledged =
-        removal ? static_cast<bool>(controller_->plane.services.remove("shop", name)) : apply(name, wish);
+        removal ? static_cast<bool>(controller::remove_services(controller_->plane.state, "shop", name))
+                : apply(name, requirements);
     possible.pop_back();
-    if (acknowledged) possible = {wish};
+    if (acknowledged) possible = {requirements};
   }
 
-  bool apply(const std::string& name, const Asked& wish) {
-    Deployment deployment{.project = "shop", .whole_file = false};
+  bool apply(const std::string& name, const Asked& requirements) {
+    policy::Deployment deployment{.project = "shop", .whole_file = false};
     ServiceSpec& spec = deployment.spec.services[name];
     spec.image = "app";
-    spec.env["VERSION"] = wish.version;
+    spec.env["VERSION"] = requirements.version;
     spec.memory_bytes = spec.reserved_memory_bytes = unit_bytes;
-    spec.replicas = wish.replicas;
+    spec.replicas = requirements.replicas;
     if (name == "db") spec.volumes.push_back({.name = "data", .target = "/data"});
-    if (name == "pinned") spec.siting.node = machines_.front().id;
+    if (name == "pinned") spec.constraints.node = machines_.front().id;
     if (const auto valid = validate(deployment); !valid)
       throw Violation{"the simulation applies something", valid.error().message};
-    return static_cast<bool>(controller_->plane.services.deploy(deployment, {{name, {{"app", "sha256:1"}}}}));
+    return static_cast<bool>(
+        controller::deploy_across(controller_->plane.services, deployment, {{name, {{"app", "sha256:1"}}}}));
   }
 
   void submit_job() {
@@ -197,7 +203,8 @@ class Schedule : NodeTransport {
     spec.image = "app";
     spec.memory_bytes = (1 + world_.below(2)) * unit_bytes;
     spec.retries = 2;
-    if (const auto job = controller_->plane.jobs.submit("shop", spec, {{"app", "sha256:1"}}, false))
+    if (const auto job =
+            controller_->plane.jobs.submit("shop", spec, controller::ImageTraits{{"app", "sha256:1"}}, false))
       jobs_[job->id] = spec.memory_bytes;
   }
 
@@ -236,21 +243,22 @@ class Schedule : NodeTransport {
 
   std::optional<Violation> check_healed() {
     if (!controller_) return Violation{"nothing lost", "the controller cannot start"};
-    const ClusterState& state = controller_->plane.state;
+    const controller::ClusterState& state = controller_->plane.state;
     for (const auto& [name, possible] : wishes_) {
       const ServiceRecord* record = state.services.find("shop/" + name);
-      const Asked wish = record != nullptr && !record->removing
-                             ? Asked{record->policy.replicas, record->current.spec.env.at("VERSION")}
-                             : Asked{};
-      if (!contains(possible, wish)) return Violation{"nothing lost", "the last apply of " + name};
+      const Asked requirements = record != nullptr && !record->removing
+                                     ? Asked{record->policy.replicas, record->current.spec.env.at("VERSION")}
+                                     : Asked{};
+      if (!contains(possible, requirements)) return Violation{"nothing lost", "the last apply of " + name};
       if (record != nullptr && record->removing) return Violation{"one copy once healed", name + " is never removed"};
       for (int replica = 1; replica <= 7; ++replica) {
         const auto copies = copies_of(name, replica);
         const std::string which = cat(name, '#', replica, " has ", copies.size(), " copies");
-        if (copies.size() > (replica <= wish.replicas ? 1U : 0U)) return Violation{"one copy once healed", which};
-        if (replica > wish.replicas || !has_room(name, unit_bytes)) continue;
+        if (copies.size() > (replica <= requirements.replicas ? 1U : 0U))
+          return Violation{"one copy once healed", which};
+        if (replica > requirements.replicas || !has_room(name, unit_bytes)) continue;
         if (copies.empty()) return Violation{"nothing lost", which};
-        if (copies.front()->version.spec.env.at("VERSION") != wish.version)
+        if (copies.front()->version.spec.env.at("VERSION") != requirements.version)
           return Violation{"nothing lost", which + ", outdated"};
       }
     }

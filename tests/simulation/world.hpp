@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "core/cluster/clock.hpp"
+#include "core/base/clock.hpp"
 #include "core/store/store.hpp"
 
 namespace berth::simulation {
@@ -77,11 +77,11 @@ class Life : public Clock {
 };
 
 /// It outlasts its process, but for the lazy writes that no commit has followed.
-class Disk : public Store {
+class Disk : public store::Store {
  public:
   explicit Disk(World& world) : world_(world) {}
 
-  void write(Changes changes, Done done) override {
+  void write(store::Changes changes, Done done) override {
     if (world_.fault(2)) return done(fail(Status::failed, "the disk is full"));
     if (crashes && world_.fault(1)) throw Crash{};
     write_lazily(std::move(changes));
@@ -89,14 +89,14 @@ class Disk : public Store {
     if (crashes && world_.fault(3)) throw Crash{};
     done({});
   }
-  void write_lazily(Changes changes) override {
+  void write_lazily(store::Changes changes) override {
     std::move(changes.begin(), changes.end(), std::back_inserter(unsynced_));
   }
 
-  Result<Rows> read(std::string_view kind, const Range& range) override {
+  Result<store::Rows> read(std::string_view kind, const store::Range& range) override {
     flush();
     const auto& table = tables_[std::string(kind)];
-    Rows rows;
+    store::Rows rows;
     if (range.backwards && !table.empty()) rows.emplace_back(*table.rbegin());
     for (auto row = table.lower_bound(range.from); !range.backwards && row != table.end() && rows.size() < range.limit;
          ++row)
@@ -109,7 +109,7 @@ class Disk : public Store {
 
  private:
   void flush() {
-    for (Change& change : std::exchange(unsynced_, {})) {
+    for (store::Change& change : std::exchange(unsynced_, {})) {
       if (change.value) tables_[change.kind][change.key] = *std::move(change.value);
       if (!change.value) tables_[change.kind].erase(change.key);
     }
@@ -117,7 +117,7 @@ class Disk : public Store {
 
   World& world_;
   std::map<std::string, std::map<std::string, std::string>> tables_;
-  Changes unsynced_;
+  store::Changes unsynced_;
 };
 
 }  // namespace berth::simulation

@@ -1,4 +1,4 @@
-"""Plants bugs in a copy of berth, one at a time, and fails unless the check that is meant for each catches it."""
+"""Switches on each planted bug in turn, and fails unless the check that is meant for it catches it."""
 
 import argparse
 import os
@@ -6,10 +6,11 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
-from harness.builds import copy_source, flags_of_the_build, run
-from harness.processes import BUILD, SOURCE
+from harness.builds import flags_of_the_build, run
+from harness.processes import SOURCE
 
-COPY = BUILD / "planted"
+# As deep in the tree as the usual build, so that ccache finds that one's objects.
+PLANTED = SOURCE / "build-failpoints"
 CRASHES = ["crashes.py", "--kills", "150", "--victims", "berthd"]
 
 
@@ -19,177 +20,41 @@ def one_cut(backend, after):
 
 @dataclass
 class Bug:
-    """Each edit is a file, a piece of its text, and that with the bug, which BUG turns on."""
+    """The check that must catch it, and the campaign in which it shows."""
 
     check: str
     campaign: list
-    edits: list
 
 
+# By the name of the failpoint.
 BUGS = {
-    "unstored_apply": Bug(
-        "lost",
-        CRASHES,
-        [
-            (
-                "core/node/services.cpp",
-                "if (!changes.empty()) BERTH_TRY(parts_",
-                "if (!BUG && !changes.empty()) BERTH_TRY(parts_",
-            )
-        ],
-    ),
-    "unadopted": Bug(
-        "duplicate instance",
-        CRASHES,
-        [
-            (
-                "core/node/services.cpp",
-                "if (!services_.contains(record.service))",
-                "if (BUG || !services_.contains(record.service))",
-            ),
-            ("core/node/jobs.cpp", "if (!wanted) parts_", "if (!wanted && !BUG) parts_"),
-        ],
-    ),
-    # Reusing an address would only fail, since the kernel refuses a second link of one name.
-    "misaddressed": Bug(
-        "duplicate address",
-        CRASHES,
-        [
-            (
-                "core/network/network.cpp",
-                "inside.add_address(link, address)",
-                "inside.add_address(link, BUG ? Address{address.value | 1} : address)",
-            )
-        ],
-    ),
-    "emptied_volume": Bug(
-        "volume",
-        CRASHES,
-        [
-            (
-                "plugins/native/volumes.cpp",
-                "if (content_of(volume)) return folder;",
-                "if (BUG) (void)remove_tree(folder);\nif (content_of(volume)) return folder;",
-            )
-        ],
-    ),
-    "stopped_on_adoption": Bug(
-        "disturbed",
-        CRASHES,
-        [
-            (
-                "core/node/services.cpp",
-                "if (replica_of(key, instance.id)->dismissed)",
-                "if (BUG || replica_of(key, instance.id)->dismissed)",
-            )
-        ],
-    ),
-    "requeued_job": Bug(
-        "job run twice",
-        CRASHES,
-        [
-            (
-                "core/node/jobs.cpp",
-                "if (!exit.started && !entry.job.ending",
-                "if ((BUG || !exit.started) && !entry.job.ending",
-            ),
-            (
-                "core/node/jobs.cpp",
-                "if (std::exchange(entry.pending, std::nullopt))",
-                "if (!BUG && std::exchange(entry.pending, std::nullopt))",
-            ),
-        ],
-    ),
-    "guessed_exit": Bug(
-        "untruthful",
-        CRASHES,
-        [
-            (
-                "core/keeper/keepers.cpp",
-                "if (!text && text.error().system_code == ENOENT)",
-                "if (BUG || (!text && text.error().system_code == ENOENT))",
-            )
-        ],
-    ),
-    "kept_cgroup": Bug(
-        "leak",
-        CRASHES,
-        [
-            (
-                "plugins/native/backend.cpp",
-                "if (cgroups_) BERTH_TRY(cgroups_->remove",
-                "if (cgroups_ && !BUG) BERTH_TRY(cgroups_->remove",
-            )
-        ],
-    ),
-    "unstored_pull": Bug(
-        "image",
-        CRASHES,
-        [
-            (
-                "core/images/images.cpp",
-                "BERTH_TRY(store_.commit({Change::put(record.name, record)}));",
-                "if (!BUG || !record.pulled) BERTH_TRY(store_.commit({Change::put(record.name, record)}));",
-            )
-        ],
-    ),
-    "unsynced_layer": Bug(
-        "half-written layer",
-        one_cut("native", "image"),
-        [("core/images/content_add.cpp", "if (!moves_.empty() && ::syncfs", "if (!BUG && !moves_.empty() && ::syncfs")],
-    ),
-    "unsynced_volume": Bug(
-        "volume",
-        one_cut("native", "volume"),
-        [("plugins/native/volumes.cpp", "if (::syncfs(", "if (!BUG && ::syncfs(")],
-    ),
-    "unsynced_engine": Bug(
-        "volume",
-        one_cut("docker", "volume"),
-        [("plugins/docker/engine.cpp", "if (!local_) return", "if (BUG || !local_) return")],
-    ),
-    "believed_engine": Bug(
-        "untruthful",
-        one_cut("docker", "job"),
-        [("plugins/docker/container_state.cpp", "if (rebooted && ", "if (!BUG && rebooted && ")],
-    ),
-    "unsynced_commit": Bug(
-        "lost",
-        one_cut("native", "apply"),
-        [
-            (
-                "core/store/sqlite_store.cpp",
-                '"PRAGMA synchronous = FULL"',
-                'BUG ? "PRAGMA synchronous = OFF" : "PRAGMA synchronous = FULL"',
-            )
-        ],
-    ),
+    "unstored_apply": Bug("lost", CRASHES),
+    "unadopted": Bug("duplicate instance", CRASHES),
+    "misaddressed": Bug("duplicate address", CRASHES),
+    "emptied_volume": Bug("volume", CRASHES),
+    "stopped_on_adoption": Bug("disturbed", CRASHES),
+    "requeued_job": Bug("job run twice", CRASHES),
+    "guessed_exit": Bug("untruthful", CRASHES),
+    "kept_cgroup": Bug("leak", CRASHES),
+    "unstored_pull": Bug("image", CRASHES),
+    "unsynced_layer": Bug("half-written layer", one_cut("native", "image")),
+    "unsynced_volume": Bug("volume", one_cut("native", "volume")),
+    "unsynced_engine": Bug("volume", one_cut("docker", "volume")),
+    "believed_engine": Bug("untruthful", one_cut("docker", "job")),
+    "unsynced_commit": Bug("lost", one_cut("native", "apply")),
 }
 
 
-def planted_sources():
-    """By file. All are built at once, and a variable in the environment turns one on."""
-    texts = {}
-    for name, bug in BUGS.items():
-        for file, right, wrong in bug.edits:
-            text = texts.get(file) or (SOURCE / file).read_text()
-            assert text.count(right) == 1, f"{file} no longer has the text in which {name} is planted"
-            texts[file] = text.replace(right, wrong.replace("BUG", f'(::getenv("BERTH_PLANTED_{name}") != nullptr)'))
-    return texts
-
-
 def build():
-    copy_source(COPY)
-    for file, text in planted_sources().items():
-        (COPY / file).write_text(text)
     flags = {"CFLAGS": flags_of_the_build("C"), "CXXFLAGS": flags_of_the_build("CXX")}
-    run("cmake", "-B", "build", "-G", "Ninja", "-DBERTH_TESTS=OFF", cwd=COPY, env={**os.environ, **flags})
-    run("cmake", "--build", COPY / "build", "--parallel", os.cpu_count())
+    options = ["-G", "Ninja", "-DBERTH_TESTS=OFF", "-DBERTH_FAILPOINTS=ON"]
+    run("cmake", "-B", PLANTED, *options, cwd=SOURCE, env={**os.environ, **flags})
+    run("cmake", "--build", PLANTED, "--parallel", os.cpu_count())
 
 
 def is_caught(name):
     script, *arguments = BUGS[name].campaign
-    env = {**os.environ, "BERTH_BUILD": str(COPY / "build"), "BERTH_TEST_PATIENCE": "8", f"BERTH_PLANTED_{name}": "1"}
+    env = {**os.environ, "BERTH_BUILD": str(PLANTED), "BERTH_TEST_PATIENCE": "8", "BERTH_FAILPOINT": name}
     done = subprocess.run(
         [sys.executable, "-B", SOURCE / "tests/soak" / script, *arguments],
         env=env,

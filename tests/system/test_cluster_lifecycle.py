@@ -190,7 +190,7 @@ def test_a_placement_that_arrives_after_it_was_settled_is_refused(cluster, closi
     tap.script = hold_first
     cluster.shop.apply({"web": service()})
     wait_until(lambda: len(late) == 2, "the first decision to arrive")
-    assert b"after it was settled as nothing" in late[1]
+    assert b"after the node had said that it produced nothing" in late[1]
     assert (len(controller.events("forgotten")), cluster.instances()) == (1, [1])
 
 

@@ -36,7 +36,7 @@ FLAWS = [
     ("no-reason", "probe", "gives no reason"),
     ("memory_byte", "probe", 'did you mean "memory_bytes"'),
     ("bad-reply", "replies", "name: expected a string"),
-    ("crash-in-start", "replies", r"SIGABRT|its process ended"),
+    ("crash-in-start", "replies", r"SIGABRT|backend's process ended"),
     ("hang-in-start", "replies", "start did not return by its deadline"),
     ("drop-env", "arguments", "env GIVEN"),
     ("shared-root", "private-root", "changed in round"),
@@ -82,8 +82,8 @@ def flawed(peer, flaw, *flags):
 
 
 def assert_documented(finding):
-    page, section = finding["documented"].rsplit("/", 1)[1].split("#")
-    headings = re.findall(r"^#+ (.*)", (SOURCE / "docs" / page).read_text(), re.MULTILINE)
+    page, section = finding["documented"].split("#")
+    headings = re.findall(r"^#+ (.*)", SOURCE.joinpath("docs", *page.split("/")[-2:]).read_text(), re.MULTILINE)
     assert section in [heading.lower().replace(" ", "-") for heading in headings]
     assert finding["rule"].endswith(".")
 
@@ -170,8 +170,9 @@ def test_what_cannot_run_is_skipped_and_proves_nothing(peer):
     done = flawed(peer, "unready", "--format", "junit")
     report = ElementTree.fromstring(done.stdout)
     assert {case.get("name") for case in report if len(case) == 0} == {"exports", "manifest", "probe"}
-    assert {skipped.get("message") for skipped in report.iter("skipped")} == {"it is not ready: it is <told> so"}
-    assert (done.returncode, done.stderr) == (3, "berth: nothing is proven, since it is not ready: it is <told> so\n")
+    why = "the backend is not ready: it is <told> so"
+    assert {skipped.get("message") for skipped in report.iter("skipped")} == {why}
+    assert (done.returncode, done.stderr) == (3, f"berth: nothing is proven, since {why}\n")
 
 
 def test_another_workload_runs_the_cases_whose_steps_it_has(peer, folder):
@@ -202,7 +203,7 @@ def test_bad_usage_is_refused_with_its_cause(peer, flags, message):
 
 def test_a_file_that_is_missing_or_misnamed_or_no_library(peer, folder):
     assert_one_line(check(peer, folder / "absent.so"), "absent.so", code=2)
-    assert "its file must be libbackend_process.so" in check(peer, shutil.copy(PROCESS, folder / "other.so")).stdout
+    assert "file must be libbackend_process.so" in check(peer, shutil.copy(PROCESS, folder / "other.so")).stdout
     (folder / "libbackend_text.so").write_text("words " * 100)
     assert "not an ELF file" in check(peer, folder / "libbackend_text.so").stdout
 
@@ -213,7 +214,7 @@ def test_an_interrupted_run_cleans_up(peer, folder):
     running = peer.start(*command, log=folder / "log")
     wait_until(lambda: "exit-codes" in (folder / "log").read_text(), "a few cases")
     assert end(running, signal.SIGINT) == 3
-    assert "it was interrupted" in (folder / "log").read_text()
+    assert "the check was interrupted" in (folder / "log").read_text()
     assert not list(scratch.iterdir())
 
 

@@ -245,7 +245,7 @@ def test_hooks_run_in_order_and_a_failed_one_is_reported(shop):
     assert shop.sh("reader", "tail -n 1 /data/hooks; ! touch /data/x").stdout == "c hook\n"
     broken = service(post_start=[{"command": ["sh", "-c", "echo no luck; exit 4"]}])
     failed = shop.apply({"broken": broken}, check=False)
-    assert "its post_start hook failed: exited with code 4: no luck" in failed.stderr
+    assert "the post_start hook failed: exited with code 4: no luck" in failed.stderr
 
 
 def test_a_borrower_of_a_network_follows_its_lender(shop, backend):
@@ -275,7 +275,7 @@ def test_a_backend_without_the_defaults_runs_the_service_and_says_what_it_lacks(
     for feature in ("lasting_root", "no_init", "new_privileges"):
         assert f"since backend process lacks the feature {feature}" in warnings
     row = shop.one("app")
-    assert (row["state"], row["reason"]) == ("running", "backend process gives it fresh files at each start")
+    assert (row["state"], row["reason"]) == ("running", "backend process gives the container fresh files at each start")
     assert_one_line(shop.apply({"app": {**plain, "init": False}}, check=False), "lacks the feature no_init")
 
 

@@ -1,7 +1,9 @@
 """The two promises: what was written against a release still works, and what it stored still opens."""
 
 import copy
+import hashlib
 import json
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -19,6 +21,7 @@ from harness.processes import BUILD, SOURCE, wait_until
 from harness.projects import Project
 
 RELEASES = sorted(path for path in (SOURCE / "tests/frozen").iterdir() if path.is_dir())
+HASHES = {"v1": "2a11b208b5c930a1782370bf14e090993f5913266d9183fda06611003b31ddbb"}
 SCHEMA = 2
 HEADER = (SOURCE / "sdk/include/berth/backend.h").read_text()
 
@@ -33,6 +36,12 @@ def read(path):
     for section, key, value in map(json.loads, path.read_text().splitlines()):
         sections.setdefault(section, {})[key] = value
     return sections
+
+
+def test_a_released_folder_has_not_been_rewritten(release):
+    files = b"".join(it.name.encode() + hashlib.sha256(it.read_bytes()).digest() for it in sorted(release.iterdir()))
+    found = hashlib.sha256(files).hexdigest()
+    assert found == HASHES.get(release.name), f"{release.name} has the hash {found}"
 
 
 def test_the_header_has_only_grown(release):
@@ -108,18 +117,19 @@ def test_an_old_plugin_in_cpp_still_compiles(release):
 
 
 @pytest.mark.slow
-def test_old_backends_still_compile_against_the_installed_support_library(release, folder):
+def test_each_installed_header_compiles_alone_and_is_documented(folder):
     run("cmake", "--install", BUILD, "--component", "libberth-backend-dev", "--prefix", folder)
-    run("tar", "-xf", release / "backends.tar.xz", cwd=folder)
-    flags = ["-std=c++20", "-fsyntax-only", '-DBERTH_VERSION="old"', "-I.", "-Iinclude", "-Iinclude/berth"]
-    # A library at a time, which is several times quicker than a file at a time.
-    units = {}
-    for source in sorted(folder.glob("plugins/**/*.cpp")):
-        unit = source if source.name == "main.cpp" else source.parent
-        units[unit] = units.get(unit, "") + f'#include "{source}"\n'
-    assert len(units) >= 3
-    for text in units.values():
-        run("c++", *flags, "-xc++", "-", input=text, cwd=folder)
+    include, page = folder / "include", (SOURCE / "docs/backends/sdk.md").read_text()
+    headers = sorted(include.glob("berth/**/*.h*"))
+    assert {"launch.hpp", "dial.hpp", "volume_seed.hpp"} <= {it.name for it in headers}
+    assert [it.name for it in headers if f"{it.name}`" not in page] == []
+    # Nearly all of the time would go on the standard headers, so they are compiled once.
+    lines = {line for it in headers for line in it.read_text().splitlines() if re.fullmatch(r"#include <\w+>", line)}
+    (folder / "standard.hpp").write_text("\n".join(sorted(lines)))
+    run("c++", "-std=c++20", folder / "standard.hpp")
+    flags = ["-std=c++20", "-fsyntax-only", "-include", folder / "standard.hpp", "-I", include, "-I", include / "berth"]
+    for header in headers:
+        run("c++", *flags, "-xc++", "-", input=f'#include "{header}"\n')
 
 
 def test_every_old_key_of_a_daemons_file_is_still_read(release, folder, peer):

@@ -73,9 +73,9 @@ def damaged_images():
         "cut-gzip": (gzip.compress(root)[:100], "cannot be decompressed"),
         "flipped-bit": (
             with_layer(lambda blob: blob[:30] + bytes([blob[30] ^ 1]) + blob[31:]),
-            "layer 2: its digest is",
+            "layer 2: the digest is",
         ),
-        "short-layer": (with_layer(lambda blob: blob[:-9]), "layer 2: its digest is"),
+        "short-layer": (with_layer(lambda blob: blob[:-9]), "layer 2: the digest is"),
         "long-layer": (with_layer(lambda blob: blob + bytes(99)), "larger than"),
         "missing-layer": (without(lambda image: image.path(image.layers[1])), "the archive lacks blobs/"),
         "missing-index": (without(lambda _: "index.json"), "lacks index.json"),
@@ -84,7 +84,7 @@ def damaged_images():
             "once decompressed",
         ),
         "too-few-diff-ids": (with_config(lambda it: it["rootfs"]["diff_ids"].pop()), "2 layers and the config 1"),
-        "foreign": (with_config(lambda it: it.update(architecture="s390x")), "it is for linux/s390x"),
+        "foreign": (with_config(lambda it: it.update(architecture="s390x")), "the image is for linux/s390x"),
     }
 
 

@@ -82,10 +82,10 @@ def test_the_queue_keeps_its_order_and_image_and_other_scopes_pass(make_metered,
     queued = [node.detach(f"echo {number} >>/m/order", *flags) for number in range(5)]
     attached = node.spawn("run", *flags, "busybox", "echo", "last")
     wait_until(lambda: scope(node)["queued"] == 6, "the attached job to queue")
-    assert node.job(queued[0])["reason"] == "it waits for a slot in scope ci"
+    assert node.job(queued[0])["reason"] == "the job waits for a slot in scope ci"
     assert node.sh("echo passed", "--scope", "other").stdout == "passed\n"
     node.detach("sleep 600")
-    assert node.job(node.detach("true"))["reason"] == "it waits for a slot in the node"
+    assert node.job(node.detach("true"))["reason"] == "the job waits for a slot in the node"
     node.berth("abort", queued[2])
     assert (node.job(queued[2])["outcome"], node.job(queued[2])["charged_ms"]) == ("aborted", 0)
     node.berth("image", "prune", "--all")
@@ -219,7 +219,7 @@ def test_a_backend_short_of_the_floor_stops_start_up(make_node, plugins):
     examples = {"plugin_dirs": [str(BUILD / "examples")], "require": ["memory_bytes"]}
     assert_one_line(make_node(compute={"require": ["memory_byte"]}).berthd(), 'did you mean "memory_bytes"')
     short = make_node(compute=examples).berthd()
-    assert (short.returncode, "backend process: it lacks memory_bytes" in short.stderr) == (1, True)
+    assert (short.returncode, "backend process: the backend lacks memory_bytes" in short.stderr) == (1, True)
     make_node(compute={**examples, "allow": ["native"]}).start().await_backend("native", "ready")
 
     plugins.tell("fail-probe")

@@ -15,7 +15,7 @@ import pytest
 from harness.builds import copy_source, flags_of_the_build, run
 from harness.debian import Debian
 from harness.node import BERTH
-from harness.processes import scratch_folder, wait_until
+from harness.processes import SOURCE, scratch_folder, wait_until
 from harness.projects import service, web_server
 
 pytestmark = [pytest.mark.packaging, pytest.mark.xdist_group("packages")]
@@ -93,6 +93,14 @@ def test_backends_carry_their_own_dependencies_and_the_core_none_of_them(package
     for name in CORE:
         assert not [it for it in needs(packages[name]) if re.search("seccomp|ext2|kmod|docker|backend", it)]
         assert "libbackend_" not in run("dpkg-deb", "--contents", packages[name])
+
+
+def test_the_manuals_install_command_gives_a_working_node(machine):
+    pages = "".join((SOURCE / page).read_text() for page in ("README.md", "docs/start/install.md"))
+    (command,) = set(re.findall(r"^sudo (apt install .*)", pages, re.M))
+    machine.sh(f'cd "$(mktemp -d)"; mkdir build; ln -s /given build/packages; {command} -y --no-install-recommends')
+    assert backends(machine) == ["native"]
+    assert "/etc/berth/berthd.yaml is valid" in machine.sh("berth doctor", check=False).stdout
 
 
 def test_with_only_the_docker_backends_package_that_is_the_only_backend(machine):

@@ -62,7 +62,7 @@ def test_a_certificate_for_another_host_is_refused(filled, folder):
     tls = make_certificate(folder, "other", "127.0.0.9")
     secure = Registry(node.namespace, folder, 5001, tls=tls)
     node.configure(images={"registries": {secure.address: {"ca": str(tls[0])}}})
-    assert_one_line(pull(node.start(), f"{secure.address}/team/app:1"), "IP address mismatch")
+    assert_one_line(pull(node.start(), f"{secure.address}/team/app:1"), "not trusted", "127.0.0.1'")
 
 
 def signed_token(certificate, key, scope):
@@ -242,6 +242,22 @@ def test_a_download_that_breaks_is_resumed(scripted, honours_range):
     assert [request.headers["Range"] for request in server.requests if is_noise(request)] == [None, "bytes=250000-"]
 
 
+def test_a_connection_serves_the_next_request_and_no_proxy_is_used(make_node, serve):
+    def script(request):
+        request.protocol_version, request.close_connection = "HTTP/1.1", False
+        clients.append(request.client_address)
+        return honest(request)
+
+    clients = []
+    node = make_node(images={"registries": {"127.0.0.1:5009": {"mirrors": ["http://127.0.0.1:5000"]}}})
+    node.env["http_proxy"] = node.env["ALL_PROXY"] = "http://127.0.0.1:5001"
+    serve(node.namespace, 5000, script)
+    proxy = serve(node.namespace, 5001, lambda _: NOT_FOUND)
+    assert pull(node.start(), NAME).returncode == 0
+    assert clients[0] == clients[1]
+    assert proxy.requests == []
+
+
 def test_layers_download_at_the_same_time(scripted):
     together = threading.Barrier(3)
 
@@ -255,8 +271,8 @@ def test_layers_download_at_the_same_time(scripted):
 
 def test_content_that_is_not_what_was_asked_for_is_refused(scripted):
     node, _ = scripted(lambda request: (200, {}, honest(request)[2][::-1]) if is_noise(request) else honest(request))
-    assert_one_line(pull(node, NAME), "layer 2: its digest is")
-    assert_one_line(pull(node, f"{NAME}@{digest(b'other')}"), "the manifest: its digest is")
+    assert_one_line(pull(node, NAME), "layer 2: the digest is")
+    assert_one_line(pull(node, f"{NAME}@{digest(b'other')}"), "the manifest: the digest is")
     assert stored_content(node) == []
 
 

@@ -58,7 +58,7 @@ def test_each_broken_library_is_rejected_with_its_reason_and_the_rest_load(make_
 def test_a_folder_that_anyone_can_write_to_is_not_loaded_from(make_node, plugins):
     plugins.add("scripted")
     plugins.folder.chmod(0o777)
-    assert "its folder is writable by others" in make_node(compute=plugins.compute()).berthd("--check").stdout
+    assert "the library's folder is writable by others" in make_node(compute=plugins.compute()).berthd("--check").stdout
 
 
 def test_without_a_compute_section_the_node_says_so_and_idles(make_node):

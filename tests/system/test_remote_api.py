@@ -9,13 +9,14 @@ import subprocess
 import pytest
 import yaml
 
+from harness.builds import run
 from harness.checks import assert_one_line
 from harness.node import BERTH
-from harness.processes import PATIENCE, SOURCE
+from harness.processes import BUILD, PATIENCE, SOURCE
 from harness.projects import Project, service
 from harness.registries import make_certificate
 
-PATHS = yaml.safe_load((SOURCE / "docs/openapi.yaml").read_text())["paths"]
+PATHS = yaml.safe_load((SOURCE / "docs/reference/openapi.yaml").read_text())["paths"]
 ROUTES = {
     (method.upper(), path): it["x-access"]
     for path in PATHS
@@ -80,10 +81,8 @@ def remote(make_shop, folder):
 
 
 def test_the_openapi_file_lists_exactly_the_routes():
-    source = "".join(path.read_text() for path in (SOURCE / "core/api").glob("*routes.cpp"))
-    served = {
-        (method, path): access for method, path, access in re.findall(r'\{"(\w+)",\s*"(/\S*)",\s*Access::(\w+)', source)
-    }
+    lines = map(str.split, run(BUILD / "tests/write-routes").splitlines())
+    served = {(method, path): access for method, path, access in lines}
     assert {(method, re.sub(r"\{\w+\}", "*", path)): access for (method, path), access in ROUTES.items()} == served
 
 

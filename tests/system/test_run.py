@@ -47,7 +47,7 @@ def test_a_command_that_cannot_run_never_started(node, folder, backend, flags, c
     [
         (["-u", "nobody"], 'no user "nobody"'),
         (["-v", "/no/such/source:/x"], "/no/such/source: No such file"),
-        (["-v", "/etc/passwd:/bin"], "it is a folder"),
+        (["-v", "/etc/passwd:/bin"], "the target is a folder"),
         (["-v", "/etc:/proc/sys"], "leads into /proc"),
         (["-w", "/etc/passwd"], "Not a directory"),
         (["--cap-add", "NET_ADMN"], 'did you mean "NET_ADMIN"'),

@@ -124,7 +124,7 @@ def apply_diff(folder, diff):
 def test_the_tutorial_works_as_it_is_written(prefix, make_node, busybox, folder, peer):
     """All but its package, which test_packages builds."""
     prefix = shutil.copytree(prefix, folder / "prefix")
-    blocks = re.findall(r"^```(\w+)\n(.*?)^```", (SOURCE / "docs/plugins.md").read_text(), re.M | re.S)
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", (SOURCE / "docs/backends/tutorial.md").read_text(), re.M | re.S)
     env = {**os.environ, "PATH": f"{prefix}/bin:{os.environ['PATH']}", "CMAKE_PREFIX_PATH": str(prefix)}
     said = []
     for kind, text in blocks:

@@ -106,7 +106,7 @@ def test_a_check_that_hangs_is_killed_with_its_children_and_health_can_return(sh
     shop.apply({"app": service(healthcheck=check("test ! -e /sick || { sleep 777 & sleep 778; }", timeout=ms(1000)))})
     shop.sh("app", "touch /sick")
     assert shop.await_rows("app", health="unhealthy")[0]["reason"].startswith(
-        "its health check is failing: timed out after"
+        "the health check is failing: timed out after"
     )
     shop.sh("app", "rm /sick")
     shop.await_rows("app", health="healthy", restarts=0)
@@ -151,7 +151,7 @@ def test_an_update_rolls_without_losing_a_request_and_a_bad_one_halts(shop):
     assert shop.apply(web("2", **shape)).stdout == "web: update\n"
     good = shop.ps()
     for bad, reason in [
-        (web("bad", **shape), "it became unhealthy"),
+        (web("bad", **shape), "the container became unhealthy"),
         (web("3", "echo oops; exit 9", **shape), "code 9"),
     ]:
         assert reason in shop.apply(bad, check=False).stderr

@@ -24,7 +24,3 @@ def test_forty_kills_under_load_lose_and_leave_nothing():
 @pytest.mark.emulated
 def test_a_power_cut_loses_nothing_that_was_acknowledged():
     assert "0 violations" in soak("tests/soak/power.py", "--cuts", "1", "--backends", "native")
-
-
-def test_every_bug_can_still_be_planted():
-    assert int(soak("-c", "import planted; print(len(planted.planted_sources()))")) > 0

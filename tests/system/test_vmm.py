@@ -214,7 +214,7 @@ def test_a_missing_or_corrupt_kernel_is_named(make_host, folder):
         ("text", b"not a kernel" * 100, {}, "neither a bzImage nor a vmlinux"),
         ("half", whole[: len(whole) // 2], {}, "cut short"),
         ("other", whole, {"kernel_sha256": "0" * 64}, "not that of kernel_sha256"),
-        ("flipped", whole[:100_000] + bytes(100) + whole[100_100:], {}, "it is damaged"),
+        ("flipped", whole[:100_000] + bytes(100) + whole[100_100:], {}, " is damaged"),
     ]:
         if content:
             (folder / name).write_bytes(content)

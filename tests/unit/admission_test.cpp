@@ -1,5 +1,6 @@
 #include "core/backends/admission.hpp"
-
+#include "core/policy/placement/backend_choice.hpp"
+#include "core/policy/placement/scheduler.hpp"
 #include "core/runtime/observation.hpp"
 #include "support/text.hpp"
 #include "tests/unit/testing.hpp"
@@ -7,40 +8,44 @@
 namespace berth {
 namespace {
 
-Candidate library(const std::string& name) {
-  return {cat("/p/libbackend_", name, ".so"), PluginDescription{{.name = name}, {}}};
+backends::DiscoveredLibrary library(const std::string& name) {
+  return {cat("/p/libbackend_", name, ".so"), backends::PluginDescription{{.name = name}, {}}};
 }
 
-Candidate broken(const std::string& name) { return {cat("/q/libbackend_", name, ".so"), invalid("it is broken")}; }
+backends::DiscoveredLibrary broken(const std::string& name) {
+  return {cat("/q/libbackend_", name, ".so"), invalid("it is broken")};
+}
 
 TEST(Admission, ARejectedFileDoesNotClashWithAGoodOneOfItsName) {
-  const Admission admission = ok(admit({broken("a"), library("a")}, {.allow = Strings{"a"}}));
+  const backends::Admission admission = ok(backends::admit({broken("a"), library("a")}, {.allow = Strings{"a"}}));
   EXPECT_EQ(admission.backends[0].status.state, BackendState::rejected);
   EXPECT_EQ(admission.backends[1].status.state, BackendState::probing);
 }
 
 TEST(Admission, TheNodeDoesNotStartOnAContradiction) {
-  EXPECT_TRUE(fails_with(admit({}, {}), "no libbackend_*.so was found"));
-  EXPECT_TRUE(fails_with(admit({broken("a")}, {}), "no allowed backend loaded: backend a is rejected: it is broken"));
-  EXPECT_TRUE(fails_with(admit({library("a")}, {.allow = Strings{}}), "no allowed backend"));
-  EXPECT_TRUE(fails_with(admit({library("a"), library("a")}, {}), "both called a"));
-  EXPECT_TRUE(fails_with(admit({library("a"), broken("b")}, {.allow = Strings{"a", "b"}}),
+  EXPECT_TRUE(fails_with(backends::admit({}, {}), "no libbackend_*.so was found"));
+  EXPECT_TRUE(
+      fails_with(backends::admit({broken("a")}, {}), "no allowed backend loaded: backend a is rejected: it is broken"));
+  EXPECT_TRUE(fails_with(backends::admit({library("a")}, {.allow = Strings{}}), "no allowed backend"));
+  EXPECT_TRUE(fails_with(backends::admit({library("a"), library("a")}, {}), "both called a"));
+  EXPECT_TRUE(fails_with(backends::admit({library("a"), broken("b")}, {.allow = Strings{"a", "b"}}),
                          "compute.allow: backend b is rejected"));
-  EXPECT_TRUE(fails_with(admit({library("a"), library("b")}, {.allow = Strings{"a"}, .default_backend = "b"}),
+  EXPECT_TRUE(fails_with(backends::admit({library("a"), library("b")}, {.allow = Strings{"a"}, .default_backend = "b"}),
                          "b is disabled"));
 }
 
 TEST(Admission, SettingsForAnAbsentBackendWarnUnlessTheyAreATypo) {
-  EXPECT_EQ(ok(admit({library("alpha")}, {.backends = {{"removed", {}}}})).warnings.size(), 1);
-  EXPECT_TRUE(fails_with(admit({library("alpha")}, {.backends = {{"alpah", {}}}}), "did you mean \"alpha\""));
+  EXPECT_EQ(ok(backends::admit({library("alpha")}, {.backends = {{"removed", {}}}})).warnings.size(), 1);
+  EXPECT_TRUE(fails_with(backends::admit({library("alpha")}, {.backends = {{"alpah", {}}}}), "did you mean \"alpha\""));
 }
 
 BackendStatus backend(const char* name, Isolation isolation, int priority, BackendState state = BackendState::ready) {
   return {.name = name, .state = state, .isolation = isolation, .priority = priority};
 }
 
-std::string chosen(const std::vector<BackendStatus>& backends, const std::string& usual, const Wish& wish) {
-  const auto choice = choose_backend(backends, usual, wish);
+std::string chosen(const std::vector<BackendStatus>& backends, const std::string& usual,
+                   const policy::BackendRequirements& requirements) {
+  const auto choice = policy::choose_backend(backends, usual, requirements);
   return choice ? choice->value_or("(wait)") : choice.error().message;
 }
 
@@ -75,39 +80,40 @@ TEST(Choice, IsNeverASubstitute) {
       backends.back().features = some_features();
     }
     const Strings names{"", "", "0", "1"};
-    const Wish wish{dice.pick(names), static_cast<Isolation>(dice.below(4)), some_features()};
-    const auto choice = choose_backend(backends, dice.pick(names), wish).value_or({});
+    const policy::BackendRequirements requirements{dice.pick(names), static_cast<Isolation>(dice.below(4)),
+                                                   some_features()};
+    const auto choice = policy::choose_backend(backends, dice.pick(names), requirements).value_or({});
     if (!choice) continue;
     ++made;
     const BackendStatus& picked = backends.at(std::stoul(*choice));
-    EXPECT_TRUE(picked.state == BackendState::ready && picked.isolation >= wish.isolation);
-    EXPECT_TRUE(wish.backend.empty() || wish.backend == picked.name);
-    for (const std::string& feature : wish.features) EXPECT_TRUE(contains(picked.features, feature));
+    EXPECT_TRUE(picked.state == BackendState::ready && picked.isolation >= requirements.isolation);
+    EXPECT_TRUE(requirements.backend.empty() || requirements.backend == picked.name);
+    for (const std::string& feature : requirements.features) EXPECT_TRUE(contains(picked.features, feature));
   }
   EXPECT_GT(made, 2000);
 }
 
-using Kind = Observation::Kind;
+using Kind = runtime::Observation::Kind;
 
 TEST(Observation, AnIncompleteListingProvesNothing) {
-  EXPECT_EQ(interpret({.boot_id = "b"}, nullptr, false, "timed out", "b").kind, Kind::unknown);
+  EXPECT_EQ(runtime::interpret({.boot_id = "b"}, nullptr, false, "timed out", "b").kind, Kind::unknown);
 }
 
 TEST(Observation, OnlyAnInstanceThatWasNeverSeenInThisBootNeverStarted) {
-  const Observation fresh = interpret({.boot_id = "b"}, nullptr, true, "no room", "b");
+  const runtime::Observation fresh = runtime::interpret({.boot_id = "b"}, nullptr, true, "no room", "b");
   EXPECT_FALSE(fresh.exit.started);
   EXPECT_EQ(fresh.exit.message, "no room");
   for (const InstanceRecord& record :
        {InstanceRecord{.boot_id = "older"}, InstanceRecord{.boot_id = "b", .started = true}}) {
-    const Observation seen = interpret(record, nullptr, true, "", "b");
+    const runtime::Observation seen = runtime::interpret(record, nullptr, true, "", "b");
     EXPECT_TRUE(seen.kind == Kind::ended && seen.exit.started && !seen.exit.code);
   }
 }
 
 TEST(Observation, ASlowStartIsToldFromAnInterruptedOne) {
   const ListedInstance starting{.state = Phase::starting};
-  EXPECT_EQ(interpret({.started = true}, &starting, true, "", "").kind, Kind::alive);
-  EXPECT_EQ(interpret({}, &starting, true, "", "").kind, Kind::half_started);
+  EXPECT_EQ(runtime::interpret({.started = true}, &starting, true, "", "").kind, Kind::alive);
+  EXPECT_EQ(runtime::interpret({}, &starting, true, "", "").kind, Kind::half_started);
 }
 
 }  // namespace

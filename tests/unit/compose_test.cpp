@@ -1,7 +1,6 @@
-#include "core/config/compose.hpp"
-
-#include "core/model/short_syntax.hpp"
-#include "support/base64.hpp"
+#include "core/config/compose/compose.hpp"
+#include "core/model/syntax/short_syntax.hpp"
+#include "internal/base64.hpp"
 #include "support/text.hpp"
 #include "tests/unit/testing.hpp"
 
@@ -11,9 +10,9 @@ namespace {
 class Compose : public testing::Test {
  protected:
   /// The project shop, whose service a has these keys, beside a plain service b.
-  Result<RunnableProject> project(const std::string& keys, const std::string& sections = "") {
+  Result<config::RunnableProject> project(const std::string& keys, const std::string& sections = "") {
     write("compose.yaml", cat("services:\n  a: {image: i, ", keys, "}\n  b: {image: i}\n", sections));
-    return runnable(BERTH_TRY(load_compose({.folder = folder / ".", .project = "shop"})));
+    return config::runnable(BERTH_TRY(config::load_compose({.folder = folder / ".", .project = "shop"})));
   }
   ServiceSpec spec(const std::string& keys, const std::string& sections = "") {
     return ok(project(keys, sections)).spec.services.at("a");
@@ -131,7 +130,8 @@ TEST_F(Compose, ASecretKeepsItsFilesPathAndAFolderIsBound) {
 
 TEST_F(Compose, PortsThatDockerWouldNotPublishAreDroppedWithAWarning) {
   for (const char* keys : {"network_mode: host", "network_mode: none", "networks: [inner]"}) {
-    const RunnableProject read = ok(project(cat("ports: ['8080:80'], ", keys), "networks: {inner: {internal: true}}"));
+    const config::RunnableProject read =
+        ok(project(cat("ports: ['8080:80'], ", keys), "networks: {inner: {internal: true}}"));
     EXPECT_TRUE(read.spec.services.at("a").ports.empty()) << keys;
     EXPECT_NE(read.warnings.at(0).find("compose.yaml:2:17: service \"a\": ports: "), std::string::npos);
   }
@@ -159,7 +159,7 @@ TEST_F(Compose, EachRefusalHasItsPlaceAndCause) {
            {"volumes: ['./docker.sock:/s']", "does not serve Docker's API"},
            {"post_start: [{command: x, privileged: true}]", "privileged: berth does not support this"},
            {"pre_stop: [{command: []}]", "a hook needs a command"},
-           {"deploy: {x-berth: {node: n}}", "it belongs directly under a service"},
+           {"deploy: {x-berth: {node: n}}", "this key belongs directly under a service"},
            {"models: {m: }", "models: berth does not support this"},
            {"pull_policy: daily", "use missing or always or never"},
        }) {

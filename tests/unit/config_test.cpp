@@ -1,13 +1,14 @@
-#include "core/config/node_file.hpp"
-#include "core/config/schema_reader.hpp"
-#include "core/model/text_file.hpp"
+#include "core/base/text_file.hpp"
+#include "core/config/daemon/node_file.hpp"
+#include "core/config/daemon/schema_reader.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace berth {
 namespace {
 
 Result<NodeConfig> config(const std::string& text) {
-  return read_node_config(BERTH_TRY(Yaml::parse(BERTH_TRY(normalise_text(text)), "f.yaml")), "/etc/berth");
+  return config::read_node_config(BERTH_TRY(config::Yaml::parse(BERTH_TRY(normalise_text(text)), "f.yaml")),
+                                  "/etc/berth");
 }
 
 TEST(NodeFile, NoComputeSectionDiffersFromAnEmptyOne) {
@@ -82,27 +83,29 @@ TEST(NodeFile, AnyTextGivesAConfigOrAnErrorWithItsFile) {
 }
 
 TEST(Yaml, OwnKeysBeatMergedOnesAndEarlierMergesBeatLater) {
-  const Yaml document = ok(Yaml::parse("a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {<<: [*a, *b], x: 3}", "f"));
-  EXPECT_EQ(ok(read_with_schema(*document.find("c"), Json::object())).text(), R"({"x":3,"y":1,"z":2})");
+  const config::Yaml document =
+      ok(config::Yaml::parse("a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {<<: [*a, *b], x: 3}", "f"));
+  EXPECT_EQ(ok(config::read_with_schema(*document.find("c"), Json::object())).text(), R"({"x":3,"y":1,"z":2})");
 }
 
 TEST(Yaml, AliasesCannotBlowUpOrLoop) {
   std::string bomb = "a0: &a0 [x, x]\n";
   for (int level = 1; level < 40; ++level)
     bomb += cat("a", level, ": &a", level, " [*a", level - 1, ", *a", level - 1, "]\n");
-  EXPECT_TRUE(fails_with(Yaml::parse(bomb, "f"), "too large"));
-  EXPECT_TRUE(fails_with(Yaml::parse("&a [*a]", "f"), "inside the value"));
-  EXPECT_TRUE(fails_with(Yaml::parse(std::string(100'000, '['), "f"), "nested"));
+  EXPECT_TRUE(fails_with(config::Yaml::parse(bomb, "f"), "too large"));
+  EXPECT_TRUE(fails_with(config::Yaml::parse("&a [*a]", "f"), "inside the value"));
+  EXPECT_TRUE(fails_with(config::Yaml::parse(std::string(100'000, '['), "f"), "nested"));
 }
 
 TEST(Yaml, AnErrorNamesWhatPastingDidToTheFile) {
-  EXPECT_TRUE(fails_with(Yaml::parse("name:\u00A0shop\n\n# Note\nservices: {}\n", "f"), "no-break space"));
-  EXPECT_TRUE(fails_with(Yaml::parse("a:\n\tb: 1\n\tc: 2\n", "f"), "not tabs"));
-  EXPECT_TRUE(fails_with(Yaml::parse("```yaml\na: 1\n```\n", "f"), "Markdown fence"));
+  EXPECT_TRUE(fails_with(config::Yaml::parse("name:\u00A0shop\n\n# Note\nservices: {}\n", "f"), "no-break space"));
+  EXPECT_TRUE(fails_with(config::Yaml::parse("a:\n\tb: 1\n\tc: 2\n", "f"), "not tabs"));
+  EXPECT_TRUE(fails_with(config::Yaml::parse("```yaml\na: 1\n```\n", "f"), "Markdown fence"));
 }
 
 Result<Json> settings(const std::string& text) {
-  return read_with_schema(ok(Yaml::parse(text, "f")), ok(Json::parse(R"({"required": ["name"], "properties": {
+  return config::read_with_schema(ok(config::Yaml::parse(text, "f")),
+                                  ok(Json::parse(R"({"required": ["name"], "properties": {
       "name": {"type": "string"}, "on": {"type": "boolean"}, "sizes": {"items": {"type": "integer", "minimum": 1}}}})")));
 }
 
@@ -114,7 +117,7 @@ TEST(Settings, ABrokenRuleIsReportedWhereItIsBroken) {
   EXPECT_TRUE(fails_with(settings("name: a\nsizes:\n  - 1\n  - 0"), "f:4:5: the value breaks the rule minimum: 1"));
   EXPECT_TRUE(fails_with(settings("nane: a"), R"(did you mean "name"?)"));
   EXPECT_TRUE(fails_with(settings("on: true"), R"(required: ["name"])"));
-  EXPECT_TRUE(fails_with(read_with_schema(ok(Yaml::parse("a: 1", "f")), {}), "unknown key"));
+  EXPECT_TRUE(fails_with(config::read_with_schema(ok(config::Yaml::parse("a: 1", "f")), {}), "unknown key"));
 }
 
 }  // namespace

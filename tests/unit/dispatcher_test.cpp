@@ -11,7 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// "wait" returns when it is cancelled, and "stuck" only when it is released. Others return at once.
-class Puppet : public Plugin {
+class Puppet : public backends::Plugin {
  public:
   Result<Json> call(const std::string& operation, const Json& /*request*/, const Deadline& deadline) override {
     note(operation);
@@ -59,7 +59,7 @@ class Dispatch : public testing::Test {
 
   EventLoop loop;
   Puppet* plugin = new Puppet();
-  Dispatcher dispatcher{std::unique_ptr<Plugin>(plugin), loop};
+  backends::Dispatcher dispatcher{std::unique_ptr<backends::Plugin>(plugin), loop};
   Strings heard;
 };
 
@@ -80,15 +80,15 @@ TEST_F(Dispatch, AStuckCallTimesOutAndHoldsUpOnlyItsOwnInstance) {
 }
 
 TEST_F(Dispatch, CallsBeyondThePoolWaitAndThoseThatExpireNeverRun) {
-  for (size_t i = 0; i < Dispatcher::max_concurrent_calls; ++i) call("stuck", cat(i));
+  for (size_t i = 0; i < backends::Dispatcher::max_concurrent_calls; ++i) call("stuck", cat(i));
   call("late", "x", 50ms);
-  run_until([this] { return !heard.empty() && plugin->seen().size() >= Dispatcher::max_concurrent_calls; });
+  run_until([this] { return !heard.empty() && plugin->seen().size() >= backends::Dispatcher::max_concurrent_calls; });
   EXPECT_EQ(heard, Strings{"late 7"});
-  EXPECT_EQ(plugin->seen(), Strings(Dispatcher::max_concurrent_calls, "stuck"));
+  EXPECT_EQ(plugin->seen(), Strings(backends::Dispatcher::max_concurrent_calls, "stuck"));
 }
 
 TEST_F(Dispatch, StalledTransfersHoldUpNoOtherCall) {
-  for (size_t key = 0; key < Dispatcher::max_concurrent_transfers; ++key) call("volume.export", cat(key));
+  for (size_t key = 0; key < backends::Dispatcher::max_concurrent_transfers; ++key) call("volume.export", cat(key));
   call("volume.export", "late", 50ms);
   call("volume.remove", "late");
   call("start", "other");
@@ -100,7 +100,7 @@ TEST_F(Dispatch, AMalformedReplyIsAnError) {
   std::optional<Result<ListReply>> reply;
   dispatcher.call(operations::list, "a", {}, 30s, [&reply](Result<ListReply> got) { reply = std::move(got); });
   run_until([&reply] { return reply.has_value(); });
-  EXPECT_TRUE(fails_with(*reply, "its reply to list is malformed"));
+  EXPECT_TRUE(fails_with(*reply, "the backend's reply to list is malformed"));
 }
 
 }  // namespace

@@ -15,11 +15,11 @@ std::string query(const std::string& name, char type = 1) {
   return cat(packet, "\0\0"s, type, "\0\x01"s);
 }
 
-Names two_projects() {
-  return Names({"10.0.0.0/24",
-                {"192.0.2.1"},
-                {{"a", "db", "a/default", {"db"}, {"10.0.0.2"}}, {"b", "web", "b/default", {"web"}, {}}},
-                {{"b", "web", {"b/default"}, {"10.0.0.3"}}}});
+dns::Names two_projects() {
+  return dns::Names({"10.0.0.0/24",
+                     {"192.0.2.1"},
+                     {{"a", "db", "a/default", {"db"}, {"10.0.0.2"}}, {"b", "web", "b/default", {"web"}, {}}},
+                     {{"b", "web", {"b/default"}, {"10.0.0.3"}}}});
 }
 
 TEST(Dns, AServiceWithNoHealthyReplicaStillResolvesForItself) {
@@ -28,7 +28,7 @@ TEST(Dns, AServiceWithNoHealthyReplicaStillResolvesForItself) {
 }
 
 TEST(Dns, NoPacketGetsAnotherProjectsAddressOrSendsAnInternalNameUpstream) {
-  const Names names = two_projects();
+  const dns::Names names = two_projects();
   const Strings asked{"db", "DB.a.berth.internal", "db.b.berth.internal", "web", "example.test"};
   Dice dice;
   int forwarded = 0;
@@ -39,8 +39,9 @@ TEST(Dns, NoPacketGetsAnotherProjectsAddressOrSendsAnInternalNameUpstream) {
     for (size_t i = 0; i < damage; ++i) packet[dice.below(packet.size())] = static_cast<char>(dice.below(256));
     if (damage == 2) packet.resize(dice.below(packet.size() + 20));
     const bool is_web = dice.below(2) == 0;
-    const Handling handling = handle_query(names, {is_web ? 0x0A000003U : 0x0A000004U}, packet, Transport::udp, 0);
-    const bool is_ours = name.ends_with(internal_domain) || (name == "web" && is_web);
+    const dns::Handling handling =
+        dns::handle_query(names, {is_web ? 0x0A000003U : 0x0A000004U}, packet, dns::Transport::udp, 0);
+    const bool is_ours = name.ends_with(dns::internal_domain) || (name == "web" && is_web);
     ASSERT_LE(handling.reply.size(), 512);
     ASSERT_FALSE(handling.reply.ends_with("\x0A\0\0\x02"s));
     ASSERT_TRUE(damage > 0 || handling.upstreams.empty() == is_ours);
@@ -52,9 +53,9 @@ TEST(Dns, NoPacketGetsAnotherProjectsAddressOrSendsAnInternalNameUpstream) {
 constexpr Address dns_client{0x0A000002};
 
 /// The client is on the network "front" only.
-NameTable shop_names() {
-  const std::vector<NamedContainer> webs{{"10.0.0.3", {"shop-web-1", "Mail.Example.test", "web"}},
-                                         {"10.0.0.4", {"shop-web-2"}}};
+dns::NameTable shop_names() {
+  const std::vector<dns::NamedContainer> webs{{"10.0.0.3", {"shop-web-1", "Mail.Example.test", "web"}},
+                                              {"10.0.0.4", {"shop-web-2"}}};
   return {"10.0.0.0/24",
           {"192.0.2.1"},
           {{"shop", "web", "shop/front", {"web"}, {"10.0.0.4"}, {}, webs, "shop_front"},
@@ -64,16 +65,16 @@ NameTable shop_names() {
           {{"shop", "client", {"shop/front"}, {dns_client.text()}}}};
 }
 
-std::string told(const NameTable& table, const std::string& name) {
-  const Verdict verdict = Names(table).decide(dns_client, name);
-  if (verdict.kind != Verdict::Kind::found) return verdict.kind == Verdict::Kind::forward ? "upstream" : "no";
+std::string told(const dns::NameTable& table, const std::string& name) {
+  const dns::Verdict verdict = dns::Names(table).decide(dns_client, name);
+  if (verdict.kind != dns::Verdict::Kind::found) return verdict.kind == dns::Verdict::Kind::forward ? "upstream" : "no";
   Strings addresses;
   for (const Address address : verdict.addresses) addresses.push_back(address.text());
   return join(addresses) + verdict.container_name;
 }
 
 TEST(Dns, RunningReplicasAreGivenOnlyWhileNoNodeHasAHealthyOne) {
-  NameTable table = shop_names();
+  dns::NameTable table = shop_names();
   table.entries.push_back({"shop", "web", "shop/front", {"web"}, {}, {"10.0.1.2"}});
   EXPECT_EQ(told(table, "web"), "10.0.0.4");
   table.entries.front().fallback = std::exchange(table.entries.front().addresses, {});
@@ -95,33 +96,34 @@ TEST(Dns, ANameMayEndInThatOfANetworkThatTheClientIsOn) {
 }
 
 TEST(Dns, AReverseLookupNamesOnlyAContainerThatSharesANetwork) {
-  NameTable table = shop_names();
+  dns::NameTable table = shop_names();
   EXPECT_EQ(told(table, "3.0.0.10.in-addr.arpa"), "shop-web-1.shop_front");
   EXPECT_EQ(told(table, "5.0.0.10.in-addr.arpa"), "no");
   EXPECT_EQ(told(table, "5.2.0.192.in-addr.arpa"), "upstream");
   const std::string packet = query("3.0.0.10.in-addr.arpa", 12);
-  EXPECT_TRUE(handle_query(Names(table), dns_client, packet, Transport::udp, 0)
+  EXPECT_TRUE(dns::handle_query(dns::Names(table), dns_client, packet, dns::Transport::udp, 0)
                   .reply.ends_with("\0\x0C\0\x01\0\0\0\0\0\x17\x0Ashop-web-1\x0Ashop_front\0"s));
   table.entries.front().network_name = std::string(64, 'x');
   EXPECT_EQ(told(table, "3.0.0.10.in-addr.arpa"), "shop-web-1");
 }
 
 TEST(Dns, AShortNameGoesUpstreamOnlyIfItIsNoServicesAndMayLeave) {
-  NameTable table = shop_names();
+  dns::NameTable table = shop_names();
   EXPECT_EQ(told(table, "nas"), "upstream");
   EXPECT_EQ(told(table, "down"), "");
   EXPECT_EQ(told(table, "nas.shop.berth.internal"), "no");
   table.allowed_names[dns_client.text()] = {"nas.lan.test"};
   EXPECT_EQ(told(table, "nas"), "no");
   EXPECT_EQ(told(table, "nas.lan.test"), "upstream");
-  table.askers.front().internal = true;
+  table.clients.front().internal = true;
   EXPECT_EQ(told(table, "nas.lan.test"), "no");
 }
 
 TEST(Dns, AViewOfTheMeshWithOtherTextForAnAddressIsRefused) {
   const std::string text = "10.0.1.2; flush ruleset";
-  EXPECT_TRUE(fails_with(validate(MeshView{.names = {{.fallback = {text}}}}), "not an IPv4 address"));
-  EXPECT_TRUE(fails_with(validate(MeshView{.names = {{.containers = {{text, {"a"}}}}}}), "not an IPv4 address"));
+  EXPECT_TRUE(fails_with(dns::validate(dns::MeshView{.names = {{.fallback = {text}}}}), "not an IPv4 address"));
+  EXPECT_TRUE(
+      fails_with(dns::validate(dns::MeshView{.names = {{.containers = {{text, {"a"}}}}}}), "not an IPv4 address"));
 }
 
 StartRequest routed_request() {
@@ -134,24 +136,24 @@ StartRequest routed_request() {
 TEST(NameFiles, HostsHasTheFullNameAndTheShortOneAfterTheExtraHosts) {
   StartRequest request = routed_request();
   request.domain_name = "example.test";
-  EXPECT_TRUE(hosts_file(request, {{"node", "host-gateway"}})
+  EXPECT_TRUE(network::hosts_file(request, {{"node", "host-gateway"}})
                   .ends_with("ff02::2\tip6-allrouters\n10.0.0.1\tnode\n10.0.0.2\tmail.example.test mail\n"));
 }
 
 TEST(NameFiles, LeaveOutServersThatAnInstanceCannotReach) {
-  EXPECT_EQ(resolv_conf(routed_request(), {},
-                        "nameserver 127.0.0.53\nnameserver\t192.0.2.1\nnameserver ::1\n# x y\nsearch a b"),
+  EXPECT_EQ(network::resolv_conf(routed_request(), {},
+                                 "nameserver 127.0.0.53\nnameserver\t192.0.2.1\nnameserver ::1\n# x y\nsearch a b"),
             "nameserver 192.0.2.1\nsearch a b\n");
 }
 
 TEST(NameFiles, TheProjectIsSearchedFirstAndThenTheNodesDomainsOrTheServices) {
   const std::string nodes = "nameserver 192.0.2.1\nsearch old\ndomain lan.test # here\noptions edns0\n";
-  NameSettings settings{.use_resolver = true, .search = "shop"};
-  EXPECT_EQ(resolv_conf(routed_request(), settings, nodes),
+  network::NameSettings settings{.use_resolver = true, .search = "shop"};
+  EXPECT_EQ(network::resolv_conf(routed_request(), settings, nodes),
             "nameserver 10.0.0.1\nsearch shop lan.test\noptions edns0\n");
   settings.search_domains = {"."};
   settings.options = {"ndots:2\nnameserver"};
-  EXPECT_EQ(resolv_conf(routed_request(), settings, nodes),
+  EXPECT_EQ(network::resolv_conf(routed_request(), settings, nodes),
             "nameserver 10.0.0.1\nsearch shop\noptions ndots:2 nameserver\n");
 }
 

@@ -1,7 +1,7 @@
-#include "plugins/docker/container_config.hpp"
-#include "plugins/docker/container_state.hpp"
-#include "plugins/docker/frames.hpp"
-#include "plugins/docker/probe.hpp"
+#include "plugins/docker/containers/container_config.hpp"
+#include "plugins/docker/containers/container_state.hpp"
+#include "plugins/docker/engine/frames.hpp"
+#include "plugins/docker/engine/probe.hpp"
 #include "support/text.hpp"
 #include "tests/unit/testing.hpp"
 

@@ -1,7 +1,7 @@
 #include <berth/start.hpp>
 
+#include "internal/tree_copy.hpp"
 #include "support/rooted.hpp"
-#include "support/tree_copy.hpp"
 #include "support/users.hpp"
 #include "tests/unit/testing.hpp"
 

@@ -1,8 +1,7 @@
 #include "support/http.hpp"
-
 #include "core/images/registry_client.hpp"
-#include "core/model/frames.hpp"
-#include "support/base64.hpp"
+#include "core/model/protocol/frames.hpp"
+#include "internal/base64.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace berth {
@@ -62,8 +61,13 @@ TEST(Url, FollowsEveryFormOfLocation) {
   EXPECT_EQ(ok(url.follow("/other")).origin(), "https://[::1]:5000");
   EXPECT_EQ(ok(url.follow("y?u=http://z")).target, "/v2/a/blobs/y?u=http://z");
   EXPECT_EQ(ok(url.follow("//cdn.test")).port(), "443");
+  EXPECT_EQ(ok(url.follow("/a%2Fb?s=%2b")).target, "/a%2Fb?s=%2b");
   EXPECT_FALSE(url.follow("file:///etc/passwd"));
   EXPECT_FALSE(ok(Url::parse("http://127.0.0.1.evil.test")).is_loopback());
+}
+
+TEST(Url, AQueryMayHoldWhatShouldHaveBeenEscaped) {
+  EXPECT_EQ(parse_query("a=1&&=2&b=%zz%4&c=x+y%2B|[]=&a"), (StringMap{{"a", ""}, {"b", "%zz%4"}, {"c", "x y+|[]="}}));
 }
 
 TEST(Encodings, AnyBytesSurvive) {
@@ -78,8 +82,8 @@ TEST(Encodings, AnyBytesSurvive) {
 }
 
 TEST(Challenge, KeepsCommasAndQuotesInsideValues) {
-  const Challenge challenge =
-      parse_challenge(R"(BEARER Realm="https://a/t?x=1", scope="r:a:pull,push",note="\"hi\"",n=3)");
+  const images::Challenge challenge =
+      images::parse_challenge(R"(BEARER Realm="https://a/t?x=1", scope="r:a:pull,push",note="\"hi\"",n=3)");
   EXPECT_EQ(challenge.scheme, "bearer");
   EXPECT_EQ(challenge.parameters,
             (StringMap{{"realm", "https://a/t?x=1"}, {"scope", "r:a:pull,push"}, {"note", "\"hi\""}, {"n", "3"}}));

@@ -1,8 +1,8 @@
 #include <zstd.h>
 
+#include "core/base/digest.hpp"
 #include "core/images/decompress.hpp"
 #include "core/images/manifest.hpp"
-#include "core/trust/digest.hpp"
 #include "support/process.hpp"
 #include "tests/unit/testing.hpp"
 
@@ -36,7 +36,7 @@ std::string zstd(const std::string& data) {
 
 Result<std::string> unpack(const std::string& packed, Dice& dice) {
   Trickle source(packed, dice);
-  return BERTH_TRY(decompress(source))->rest(10'000'000);
+  return BERTH_TRY(images::decompress(source))->rest(10'000'000);
 }
 
 TEST(Decompress, EveryMemberAndFrameIsReadHoweverTheBytesArrive) {
@@ -62,27 +62,27 @@ TEST(Decompress, AWrongChecksumIsNoticed) {
   EXPECT_TRUE(fails_with(unpack(packed, dice), "corrupt"));
 }
 
-class Documents : public ImageSource {
+class Documents : public images::ImageSource {
  public:
   Json put(std::string_view type, const Json& document) {
     top = document.text();
     blobs[digest_of(top)] = top;
-    return to_json(Descriptor{std::string(type), digest_of(top), std::ssize(top)});
+    return to_json(images::Descriptor{std::string(type), digest_of(top), std::ssize(top)});
   }
   Json image(const char* architecture, const char* user) {
     const Json process = Json::object({{"User", user}});
-    const Json config =
-        put(media::oci_config, Json::object({{"os", "linux"}, {"architecture", architecture}, {"config", process}}));
-    return put(media::docker_manifest, Json::object({{"config", config}}));
+    const Json config = put(images::media::oci_config,
+                            Json::object({{"os", "linux"}, {"architecture", architecture}, {"config", process}}));
+    return put(images::media::docker_manifest, Json::object({{"config", config}}));
   }
   Json index(std::initializer_list<Json> entries) {
     Json list;
     for (const Json& entry : entries) list.append(entry);
-    return put(media::oci_index, Json::object({{"manifests", list}}));
+    return put(images::media::oci_index, Json::object({{"manifests", list}}));
   }
 
   Result<std::string> root() override { return top; }
-  Result<std::unique_ptr<Reader>> open_blob(const Descriptor& blob) override {
+  Result<std::unique_ptr<Reader>> open_blob(const images::Descriptor& blob) override {
     return std::make_unique<StringReader>(blobs.at(blob.digest));
   }
 
@@ -95,11 +95,12 @@ TEST(Manifest, NestedIndexesAreSearchedPastWhatDoesNotFit) {
   Json newer = source.image("amd64", "v3");
   newer.put("platform", Json::object({{"os", "linux"}, {"architecture", "amd64"}, {"variant", "v3"}}));
   const Json strange = source.put("application/x-strange", "?");
-  const Json chart = source.put(media::oci_manifest, Json::object({{"config", source.put("application/x-chart", 1)}}));
+  const Json chart =
+      source.put(images::media::oci_manifest, Json::object({{"config", source.put("application/x-chart", 1)}}));
   source.index({strange, chart, newer, source.index({source.image("arm64", "other"), source.image("amd64", "ours")})});
-  EXPECT_EQ(ok(resolve_image(source, "linux/amd64")).image.config.user, "ours");
-  EXPECT_TRUE(fails_with(resolve_image(source, "linux/s390x"),
-                         "it is for linux/arm64, linux/amd64, and this node is linux/s390x"));
+  EXPECT_EQ(ok(images::resolve_image(source, "linux/amd64")).image.config.user, "ours");
+  EXPECT_TRUE(fails_with(images::resolve_image(source, "linux/s390x"),
+                         "the image is for linux/arm64, linux/amd64, and this node is linux/s390x"));
 }
 
 TEST(Manifest, ADocumentThatWasChangedIsRefused) {
@@ -107,12 +108,12 @@ TEST(Manifest, ADocumentThatWasChangedIsRefused) {
   const Json entry = source.image("amd64", "");
   source.blobs[entry["digest"].string()] += ' ';
   source.index({entry});
-  EXPECT_TRUE(fails_with(resolve_image(source, "linux/amd64"), "should be"));
+  EXPECT_TRUE(fails_with(images::resolve_image(source, "linux/amd64"), "should be"));
 }
 
 TEST(Manifest, ADigestCannotBeAPath) {
-  EXPECT_TRUE(
-      fails_with(config_of(R"({"config": {"digest": "sha256:../../etc/shadow", "size": 1}})"), "not a SHA-256"));
+  EXPECT_TRUE(fails_with(images::config_of(R"({"config": {"digest": "sha256:../../etc/shadow", "size": 1}})"),
+                         "not a SHA-256"));
 }
 
 }  // namespace

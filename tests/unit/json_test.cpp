@@ -2,6 +2,7 @@
 
 #include <berth/services.hpp>
 
+#include "internal/json_api.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"
 #include "tests/unit/testing.hpp"

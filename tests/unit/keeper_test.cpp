@@ -15,14 +15,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::string read_log(LogReader& reader) {
+std::string read_log(keeper::LogReader& reader) {
   std::string text;
   while (const auto record = reader.next()) text += record->data;
   return text;
 }
 
-std::string read_log(const std::string& folder, const LogStart& start = {}) {
-  LogReader reader(folder, start);
+std::string read_log(const std::string& folder, const keeper::LogStart& start = {}) {
+  keeper::LogReader reader(folder, start);
   return read_log(reader);
 }
 
@@ -57,7 +57,7 @@ class Daemon {
   std::thread thread_{[this] { loop_.run(); }};
 
  public:
-  Keepers keepers;
+  keeper::Keepers keepers;
 };
 
 TEST(Keeper, AnIdRunsAtMostOnceEvenAfterDestroyAndARestart) {
@@ -168,14 +168,14 @@ TEST(Keeper, AnExecWaitsForNoKeeperThatIsBusyOrDeadAndOnlyOneStays) {
 
 TEST(Log, AFollowerMissesNothingAcrossRotation) {
   const TemporaryFolder folder;
-  LogWriter writer(folder / "log", {.file_bytes = 200, .files = 3});
-  LogReader follower(folder / "log", {});
+  keeper::LogWriter writer(folder / "log", {.file_bytes = 200, .files = 3});
+  keeper::LogReader follower(folder / "log", {});
   Dice dice;
   std::string written;
   std::string followed;
   for (int round = 0; round < 500; ++round) {
     const std::string data = "x" + dice.text({"line", "\n", std::string(1, '\0'), "\xFF"}, 30);
-    ok(writer.append(LogStream::output, data));
+    ok(writer.append(keeper::LogStream::output, data));
     written += data;
     if (round % 3 == 0) followed += read_log(follower);
   }
@@ -186,8 +186,8 @@ TEST(Log, AFollowerMissesNothingAcrossRotation) {
 
 TEST(Log, TailCountsLinesAndNotRecords) {
   const TemporaryFolder folder;
-  LogWriter writer(folder / "log", {});
-  for (const char* piece : {"1\n2", "2\n3\n", "4"}) ok(writer.append(LogStream::output, piece));
+  keeper::LogWriter writer(folder / "log", {});
+  for (const char* piece : {"1\n2", "2\n3\n", "4"}) ok(writer.append(keeper::LogStream::output, piece));
   EXPECT_EQ(read_log(folder / "log", {.tail_lines = 3}), "22\n3\n4");
   EXPECT_EQ(read_log(folder / "log", {.tail_lines = 0}), "");
   EXPECT_EQ(read_log(folder / "log", {.tail_lines = 99}), "1\n22\n3\n4");

@@ -1,11 +1,12 @@
 #include <csignal>
 
 #include "core/model/back_off.hpp"
-#include "core/model/identity.hpp"
-#include "core/model/image_name.hpp"
 #include "core/model/job.hpp"
-#include "core/model/units.hpp"
+#include "core/model/syntax/image_name.hpp"
+#include "core/model/syntax/names.hpp"
+#include "core/model/syntax/units.hpp"
 #include "core/network/address_pool.hpp"
+#include "core/trust/keys.hpp"
 #include "hosts/berth/front/run_flags.hpp"
 #include "tests/unit/testing.hpp"
 
@@ -127,7 +128,7 @@ TEST(Job, IsJudgedByFactsAndNotByItsCode) {
 TEST(AddressPool, NeverGivesOutAHeldKeptLingeringOrSpecialAddress) {
   const Subnet subnet = ok(Subnet::parse("10.0.0.0/28"));
   const Address lingering = ok(Address::parse("10.0.0.5"));
-  AddressPool pool(subnet);
+  network::AddressPool pool(subnet);
   std::map<std::string, Address> held{{"old", ok(Address::parse("10.0.0.2"))}};
   pool.reserve("old", held["old"]);
   const Address kept = ok(Address::parse("10.0.0.9"));

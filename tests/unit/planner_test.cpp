@@ -1,6 +1,6 @@
-#include "core/node/planner.hpp"
+#include "core/policy/services/planner.hpp"
 
-#include "core/node/ports.hpp"
+#include "core/policy/services/ports.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace berth {
@@ -23,13 +23,13 @@ class Simulation {
 
   void tick() {
     now_ms_ += 100;
-    for (const Step& step : plan(service, replicas, {.now_ms = now_ms_}).steps) take(step);
-    for (Replica& replica : replicas) {
+    for (const policy::Step& step : policy::plan(service, replicas, {.now_ms = now_ms_}).steps) take(step);
+    for (policy::Replica& replica : replicas) {
       if (!replica.live() || dice_.below(3) != 0) continue;
       if (replica.dismissed || (replica.revision == "bad" && dice_.below(2) == 0)) {
         replica.exit = {.code = 1, .time_ms = now_ms_};
-      } else if (replica.life == Replica::Life::starting) {
-        replica.life = Replica::Life::running;
+      } else if (replica.life == policy::Replica::Life::starting) {
+        replica.life = policy::Replica::Life::running;
         replica.started_ms = now_ms_;
       } else {
         replica.health = replica.revision == "bad" ? Health::unhealthy : Health::healthy;
@@ -37,26 +37,27 @@ class Simulation {
     }
   }
 
-  int count(const std::function<bool(const Replica&)>& wanted) const {
+  int count(const std::function<bool(const policy::Replica&)>& wanted) const {
     return static_cast<int>(std::count_if(replicas.begin(), replicas.end(), wanted));
   }
 
   ServiceRecord service;
-  std::vector<Replica> replicas;
+  std::vector<policy::Replica> replicas;
 
  private:
-  void take(const Step& step) {
-    const auto named =
-        std::find_if(replicas.begin(), replicas.end(), [&](const Replica& it) { return it.instance == step.instance; });
-    if (step.kind == Step::Kind::stop) named->dismissed = true;
-    if (step.kind == Step::Kind::prove) named->proven = true;
-    if (step.kind == Step::Kind::halt) service.halted = step.text;
-    if (step.kind == Step::Kind::settle) service.previous.reset();
-    if ((step.kind == Step::Kind::forget || step.kind == Step::Kind::launch) && named != replicas.end()) {
+  void take(const policy::Step& step) {
+    const auto named = std::find_if(replicas.begin(), replicas.end(),
+                                    [&](const policy::Replica& it) { return it.instance == step.instance; });
+    if (step.kind == policy::Step::Kind::stop) named->dismissed = true;
+    if (step.kind == policy::Step::Kind::prove) named->proven = true;
+    if (step.kind == policy::Step::Kind::halt) service.halted = step.text;
+    if (step.kind == policy::Step::Kind::complete) service.previous.reset();
+    if ((step.kind == policy::Step::Kind::forget || step.kind == policy::Step::Kind::launch) &&
+        named != replicas.end()) {
       EXPECT_FALSE(named->live());
       replicas.erase(named);
     }
-    if (step.kind != Step::Kind::launch) return;
+    if (step.kind != policy::Step::Kind::launch) return;
     ++sequence_;
     replicas.push_back({{.instance = cat(sequence_),
                          .replica = step.replica,
@@ -81,32 +82,34 @@ TEST(Planner, AnUpdateKeepsReplicasServingAndEndsOnAVersionThatWorks) {
     world.update(bad ? "bad" : "2");
     for (int tick = 0; tick < 150; ++tick) {
       world.tick();
-      ASSERT_GE(world.count(&Replica::serving), exclusive ? count - 1 : count);
-      ASSERT_LE(world.count([](const Replica& it) { return it.live() && it.replica == 1; }), exclusive ? 1 : 2);
+      ASSERT_GE(world.count(&policy::Replica::serving), exclusive ? count - 1 : count);
+      ASSERT_LE(world.count([](const policy::Replica& it) { return it.live() && it.replica == 1; }), exclusive ? 1 : 2);
     }
-    EXPECT_EQ(world.count([bad](const Replica& it) { return it.serving() && it.revision == (bad ? "1" : "2"); }),
-              count);
-    EXPECT_EQ(world.count(&Replica::live), count);
+    EXPECT_EQ(
+        world.count([bad](const policy::Replica& it) { return it.serving() && it.revision == (bad ? "1" : "2"); }),
+        count);
+    EXPECT_EQ(world.count(&policy::Replica::live), count);
     EXPECT_EQ(world.service.halted.empty(), !bad);
-    EXPECT_TRUE(plan(world.service, world.replicas, {.now_ms = INT32_MAX}).steps.empty());
+    EXPECT_TRUE(policy::plan(world.service, world.replicas, {.now_ms = INT32_MAX}).steps.empty());
   }
 }
 
-Replica proven_replica(int number, const char* revision) {
+policy::Replica proven_replica(int number, const char* revision) {
   return {{.instance = cat(revision, number),
            .replica = number,
            .sequence = number,
            .revision = revision,
            .started_ms = 1,
            .proven = true},
-          Replica::Life::running};
+          policy::Replica::Life::running};
 }
 
 TEST(Planner, VersionsOverlapOnlyForACallerAndNeverOverSomethingExclusive) {
-  const auto overlaps = [](const ServicePolicy& policy, const Surroundings& around = {}, const ReplicaSpec& spec = {}) {
+  const auto overlaps = [](const ServicePolicy& policy, const policy::PlanContext& context = {},
+                           const ReplicaSpec& spec = {}) {
     const ServiceRecord service{.policy = policy, .current = {"2", spec}, .previous = Version{"1"}};
-    const std::vector<Replica> replicas{proven_replica(1, "1")};
-    return plan(service, replicas, around).steps.at(0).kind == Step::Kind::launch;
+    const std::vector<policy::Replica> replicas{proven_replica(1, "1")};
+    return policy::plan(service, replicas, context).steps.at(0).kind == policy::Step::Kind::launch;
   };
   EXPECT_FALSE(overlaps({}));
   EXPECT_TRUE(overlaps({.replicas = 2, .update_parallelism = 0}));
@@ -123,27 +126,28 @@ TEST(Planner, VersionsOverlapOnlyForACallerAndNeverOverSomethingExclusive) {
 TEST(Planner, AnUpdateRestsBetweenItsSteps) {
   const ServiceRecord service{
       .policy = {.replicas = 2, .update_delay_ms = 500}, .current = {"2"}, .previous = Version{"1"}};
-  std::vector<Replica> replicas{proven_replica(1, "2"), proven_replica(2, "1")};
+  std::vector<policy::Replica> replicas{proven_replica(1, "2"), proven_replica(2, "1")};
   replicas[0].proven_ms = 1000;
-  const Plan resting = plan(service, replicas, {.now_ms = 1499});
+  const policy::Plan resting = policy::plan(service, replicas, {.now_ms = 1499});
   EXPECT_TRUE(resting.steps.empty());
   EXPECT_EQ(resting.wake_ms, 1500);
-  EXPECT_EQ(plan(service, replicas, {.now_ms = 1500}).steps.at(0).replica, 2);
+  EXPECT_EQ(policy::plan(service, replicas, {.now_ms = 1500}).steps.at(0).replica, 2);
 }
 
 TEST(Planner, AnInstanceInAnUnknownStateIsNeverReplaced) {
   const ServiceRecord service{.policy = {.restart = {RestartWhen::always}}};
   for (const bool dismissed : {false, true}) {
-    const std::vector<Replica> replicas{{{.instance = "a", .dismissed = dismissed}, Replica::Life::unknown}};
-    EXPECT_TRUE(plan(service, replicas, {.now_ms = INT32_MAX}).steps.empty());
+    const std::vector<policy::Replica> replicas{
+        {{.instance = "a", .dismissed = dismissed}, policy::Replica::Life::unknown}};
+    EXPECT_TRUE(policy::plan(service, replicas, {.now_ms = INT32_MAX}).steps.empty());
   }
 }
 
 TEST(Planner, TheBackOffDoublesToAMinuteAndALongLifeClearsIt) {
   const auto delay = [](int failures, int64_t lived_ms) {
-    const Replica ended{
+    const policy::Replica ended{
         {.failures = failures, .started_ms = 1, .exit = ExitRecord{.code = 1, .time_ms = 1 + lived_ms}}};
-    return restart_time({RestartWhen::on_failure}, ended).value() - ended.exit->time_ms;
+    return policy::restart_time({RestartWhen::on_failure}, ended).value() - ended.exit->time_ms;
   };
   EXPECT_EQ(delay(0, 5), 100);
   EXPECT_EQ(delay(3, 5), 800);
@@ -152,12 +156,13 @@ TEST(Planner, TheBackOffDoublesToAMinuteAndALongLifeClearsIt) {
 }
 
 TEST(Ports, AChoiceIsKeptAndAvoidsEveryoneElses) {
-  PortBook book{.taken = {{.published = 7000}}, .is_free = [](const Port& port) { return port.published != 7001; }};
+  policy::PortBook book{.taken = {{.published = 7000}},
+                        .is_free = [](const Port& port) { return port.published != 7001; }};
   const std::vector<Port> asked{{80, 7000, 7005}, {81}};
-  const auto assigned = ok(assign_ports(asked, {{81, 30'000}}, book));
+  const auto assigned = ok(policy::assign_ports(asked, {{81, 30'000}}, book));
   EXPECT_EQ(assigned, (std::vector<Port>{{80, 7002}, {81, 30'000}}));
-  EXPECT_TRUE(fails_with(assign_ports({{80, 7002, 0, "127.0.0.1"}}, {}, book), "already published"));
-  EXPECT_TRUE(assign_ports({{80, 7002, 0, "", Protocol::udp}}, {}, book));
+  EXPECT_TRUE(fails_with(policy::assign_ports({{80, 7002, 0, "127.0.0.1"}}, {}, book), "already published"));
+  EXPECT_TRUE(policy::assign_ports({{80, 7002, 0, "", Protocol::udp}}, {}, book));
 }
 
 }  // namespace

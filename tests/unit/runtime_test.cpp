@@ -1,4 +1,5 @@
-#include "core/node/service_view.hpp"
+#include "core/network/topology.hpp"
+#include "core/policy/services/service.hpp"
 #include "core/runtime/health.hpp"
 #include "tests/unit/testing.hpp"
 
@@ -6,8 +7,8 @@ namespace berth {
 namespace {
 
 /// Checks an instance that started at 0 and passes while `passes` says so. Returns when `reached` first held.
-int64_t time_until(HealthSchedule schedule, const std::function<bool(int64_t)>& passes,
-                   const std::function<bool(const HealthReading&)>& reached) {
+int64_t time_until(runtime::HealthSchedule schedule, const std::function<bool(int64_t)>& passes,
+                   const std::function<bool(const runtime::HealthReading&)>& reached) {
   for (int64_t now = 0; now < 1'000'000;) {
     const int64_t wait = schedule.note({passes(now), "why"}, now, now);
     if (reached(schedule.reading())) return now;
@@ -16,8 +17,8 @@ int64_t time_until(HealthSchedule schedule, const std::function<bool(int64_t)>& 
   return -1;
 }
 
-bool is_confirmed(const HealthReading& it) { return it.health == Health::healthy && !it.unconfirmed; }
-bool is_unhealthy(const HealthReading& it) { return it.health == Health::unhealthy && it.failure == "why"; }
+bool is_confirmed(const runtime::HealthReading& it) { return it.health == Health::healthy && !it.unconfirmed; }
+bool is_unhealthy(const runtime::HealthReading& it) { return it.health == Health::unhealthy && it.failure == "why"; }
 
 TEST(HealthSchedule, AFirstStartIsConfirmedAndFailedOnlyAtDockersTimes) {
   Dice dice;
@@ -25,7 +26,7 @@ TEST(HealthSchedule, AFirstStartIsConfirmedAndFailedOnlyAtDockersTimes) {
     const auto interval = static_cast<int64_t>(100 + dice.below(20'000));
     const auto up_at = static_cast<int64_t>(dice.below(30'000));
     const int retries = 1 + static_cast<int>(dice.below(4));
-    const HealthSchedule first({.interval_ms = interval, .retries = retries}, {Health::starting, true}, 0);
+    const runtime::HealthSchedule first({.interval_ms = interval, .retries = retries}, {Health::starting, true}, 0);
     // A temporary server answers at first, then nothing, and then the real one.
     const auto passes = [=](int64_t now) { return now < std::min(interval, up_at) / 2 || now >= up_at; };
     const int64_t checks = std::max<int64_t>((up_at + interval - 1) / interval, 1);
@@ -37,15 +38,15 @@ TEST(HealthSchedule, AFirstStartIsConfirmedAndFailedOnlyAtDockersTimes) {
 }
 
 TEST(HealthSchedule, ALaterStartIsHealthyAtItsFirstEarlyPass) {
-  const HealthSchedule again({.interval_ms = 30'000, .retries = 3}, {Health::starting, false}, 0);
+  const runtime::HealthSchedule again({.interval_ms = 30'000, .retries = 3}, {Health::starting, false}, 0);
   EXPECT_EQ(time_until(
                 again, [](int64_t now) { return now >= 250; }, is_confirmed),
             300);
 }
 
 TEST(HealthSchedule, NothingFailsInTheStartPeriod) {
-  const HealthSchedule slow({.interval_ms = 1000, .start_period_ms = 10'000, .retries = 2}, {Health::starting, true},
-                            0);
+  const runtime::HealthSchedule slow({.interval_ms = 1000, .start_period_ms = 10'000, .retries = 2},
+                                     {Health::starting, true}, 0);
   EXPECT_EQ(time_until(
                 slow, [](int64_t) { return false; }, is_unhealthy),
             11'000);
@@ -55,23 +56,23 @@ class Topology : public testing::Test {
  protected:
   Topology() { web().record = {.project = "shop", .name = "web", .published = {{80, 8080}}}; }
 
-  Service& web() { return services["shop/web"]; }
+  policy::Service& web() { return services["shop/web"]; }
   /// Its address ends in `host`.
-  Replica& add(int number, int host, Health health = Health::none) {
+  policy::Replica& add(int number, int host, Health health = Health::none) {
     own(cat("10.0.0.", host));
-    return web().replicas.emplace_back(Replica{{.replica = number,
-                                                .address = cat("10.0.0.", host),
-                                                .group = {1, {"shop/default"}},
-                                                .started_ms = 1,
-                                                .health = health}});
+    return web().replicas.emplace_back(policy::Replica{{.replica = number,
+                                                        .address = cat("10.0.0.", host),
+                                                        .group = {1, {"shop/default"}},
+                                                        .started_ms = 1,
+                                                        .health = health}});
   }
   void own(const std::string& address) { owned["shop/web"].insert(ok(Address::parse(address))); }
-  FirewallState firewall() const { return firewall_for(services, mesh, owned); }
+  network::FirewallState firewall() const { return network::firewall_for(services, mesh, owned); }
   Strings port() const { return firewall().forwards.at(0).addresses; }
 
-  ServiceMap services;
-  MeshView mesh;
-  OwnedAddresses owned;
+  policy::ServiceMap services;
+  dns::MeshView mesh;
+  network::OwnedAddresses owned;
 };
 
 TEST_F(Topology, TrafficGoesToTheHealthyOrElseToTheRunningUnlessThatIsRefused) {

@@ -1,7 +1,7 @@
-#include "core/model/scopes.hpp"
+#include "core/policy/jobs/scopes.hpp"
 
 #include "core/dns/message.hpp"
-#include "core/model/units.hpp"
+#include "core/model/syntax/units.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace berth {
@@ -11,15 +11,16 @@ int64_t at(const char* time) { return ok(parse_time_ms(time, 0)); }
 
 TEST(Scopes, PeriodsEndAtMidnightOnMondayAndOnTheFirst) {
   const int64_t sunday = at("2028-02-27T23:59:59Z");
-  EXPECT_EQ(end_of(Period::daily, sunday), at("2028-02-28"));
-  EXPECT_EQ(end_of(Period::weekly, sunday), at("2028-02-28"));
-  EXPECT_EQ(end_of(Period::weekly, at("2028-02-28")), at("2028-03-06"));
-  EXPECT_EQ(end_of(Period::monthly, sunday), at("2028-03-01"));
-  EXPECT_EQ(end_of(Period::monthly, at("2028-12-31")), at("2029-01-01"));
+  EXPECT_EQ(policy::end_of(Period::daily, sunday), at("2028-02-28"));
+  EXPECT_EQ(policy::end_of(Period::weekly, sunday), at("2028-02-28"));
+  EXPECT_EQ(policy::end_of(Period::weekly, at("2028-02-28")), at("2028-03-06"));
+  EXPECT_EQ(policy::end_of(Period::monthly, sunday), at("2028-03-01"));
+  EXPECT_EQ(policy::end_of(Period::monthly, at("2028-12-31")), at("2029-01-01"));
 }
 
 TEST(Scopes, ARefusalNamesTheBudgetThatResetsLast) {
-  Scopes scopes({{"ci", {.budgets = {{Period::daily, 1}}}}, {whole_node, {.budgets = {{Period::monthly, 2}}}}}, {});
+  policy::Scopes scopes({{"ci", {.budgets = {{Period::daily, 1}}}}, {whole_node, {.budgets = {{Period::monthly, 2}}}}},
+                        {});
   scopes.charge("ci", at("2028-02-10"));
   EXPECT_TRUE(fails_with(scopes.check_budget("ci", at("2028-02-10")),
                          "scope ci has spent its daily budget of 1; it resets at 2028-02-11T00:00:00Z"));
@@ -32,20 +33,20 @@ TEST(Scopes, ARefusalNamesTheBudgetThatResetsLast) {
 TEST(Scopes, NoDayStartsMoreThanItsBudgetWhateverTheClockAndRefundsDo) {
   Dice dice;
   const ScopeConfig config{{"ci", {.budgets = {{Period::daily, 3}}}}};
-  Scopes scopes(config, {});
+  policy::Scopes scopes(config, {});
   std::vector<int64_t> charges;
   std::map<int64_t, int> by_day;
   int64_t now = at("2028-01-01");
   int refusals = 0;
   for (int step = 0; step < 5000; ++step) {
     now += (static_cast<int64_t>(dice.below(14)) - 5) * 3'600'000;
-    if (dice.below(20) == 0) scopes = Scopes(config, scopes.ledgers_of("ci"));
+    if (dice.below(20) == 0) scopes = policy::Scopes(config, scopes.ledgers_of("ci"));
     if (!charges.empty() && dice.below(4) == 0) {
       scopes.refund("ci", charges.back());
-      --by_day[end_of(Period::daily, charges.back())];
+      --by_day[policy::end_of(Period::daily, charges.back())];
       charges.pop_back();
     } else if (scopes.check_budget("ci", now)) {
-      ASSERT_LE(++by_day[end_of(Period::daily, charges.emplace_back(scopes.charge("ci", now)))], 3);
+      ASSERT_LE(++by_day[policy::end_of(Period::daily, charges.emplace_back(scopes.charge("ci", now)))], 3);
     } else {
       ++refusals;
     }
@@ -68,8 +69,8 @@ TEST(Egress, OnlyWholeAddressRecordsOfAReplyAreGranted) {
   using namespace std::string_literals;
   const std::string reply = "\0\0\x81\x80\0\1\0\2\0\0\0\0\1a\0\0\1\0\1"s + "\xc0\x0c\0\5\0\1\0\0\0\0\0\4\1b\xc0\x0c"s +
                             "\1b\xc0\x0c\0\1\0\1\0\0\0\0\0\4\xc0\0\2\7"s;
-  EXPECT_EQ(addresses_in(reply), std::vector{ok(Address::parse("192.0.2.7"))});
-  for (size_t size = 0; size < reply.size(); ++size) EXPECT_TRUE(addresses_in(reply.substr(0, size)).empty());
+  EXPECT_EQ(dns::addresses_in(reply), std::vector{ok(Address::parse("192.0.2.7"))});
+  for (size_t size = 0; size < reply.size(); ++size) EXPECT_TRUE(dns::addresses_in(reply.substr(0, size)).empty());
 }
 
 }  // namespace

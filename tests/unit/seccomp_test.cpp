@@ -32,35 +32,6 @@ uint32_t verdict_of(const SeccompProgram& program, const seccomp_data& call) {
   }
 }
 
-std::vector<seccomp_data> calls_of_every_kind() {
-  std::vector<uint32_t> numbers{8191, 8192, 0x40000000, 0x40000001, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF};
-  for (uint32_t number = 0; number < 600; ++number) numbers.push_back(number);
-  std::vector<uint64_t> arguments{0x20008, 0xFFFFFFFF, 0x100000001};
-  for (int each = 0; each < 47; ++each)
-    arguments.insert(arguments.end(), {uint64_t{1} << each, static_cast<uint64_t>(each)});
-  std::vector<seccomp_data> calls;
-  for (const uint32_t architecture : std::array<uint32_t, 3>{AUDIT_ARCH_X86_64, AUDIT_ARCH_I386, AUDIT_ARCH_AARCH64}) {
-    for (const uint32_t number : numbers) {
-      for (const uint64_t first : arguments) calls.push_back({static_cast<int>(number), architecture, 0, {first}});
-    }
-  }
-  return calls;
-}
-
-TEST(Seccomp, MergingRangesChangesNoVerdictAndMoreThanHalvesTheFilter) {
-  const auto calls = calls_of_every_kind();
-  for (const uint64_t capabilities :
-       {uint64_t{0}, uint64_t{1} << CAP_SYS_CHROOT, uint64_t{1} << CAP_SYS_ADMIN, ~uint64_t{0}}) {
-    const auto filter = compile_seccomp(capabilities, capabilities != 0);
-    ASSERT_TRUE(filter) << filter.error().message;
-    EXPECT_LT(filter->merged.size(), filter->plain.size() / 2);
-    for (const seccomp_data& call : calls) {
-      ASSERT_EQ(verdict_of(filter->merged, call), verdict_of(filter->plain, call))
-          << "call " << call.nr << " of " << call.arch << " with " << call.args[0];
-    }
-  }
-}
-
 bool allows(uint64_t capabilities, bool rare_sockets, int call, uint64_t argument = 0) {
 #ifdef __x86_64__
   constexpr uint32_t architecture = AUDIT_ARCH_X86_64;
@@ -68,7 +39,7 @@ bool allows(uint64_t capabilities, bool rare_sockets, int call, uint64_t argumen
   constexpr uint32_t architecture = AUDIT_ARCH_AARCH64;
 #endif
   const auto filter = compile_seccomp(capabilities, rare_sockets);
-  return verdict_of(filter->merged, {call, architecture, 0, {argument}}) == SECCOMP_RET_ALLOW;
+  return verdict_of(*filter, {call, architecture, 0, {argument}}) == SECCOMP_RET_ALLOW;
 }
 
 TEST(Seccomp, EachCapabilityAllowsTheCallsThatItDoesOnDocker) {
@@ -101,12 +72,6 @@ TEST(Seccomp, RareSocketFamiliesAreOptionalAndThoseThatLeaveTheNamespaceAreNever
   // The kernel reads only the low half of the argument.
   for (const uint64_t family : {uint64_t{AF_VSOCK}, uint64_t{AF_ALG}, (uint64_t{1} << 32) + AF_VSOCK})
     EXPECT_FALSE(allows(~uint64_t{0}, true, SYS_socket, family));
-}
-
-TEST(Seccomp, AProgramWithAnUnknownInstructionIsLeftAsItIs) {
-  SeccompProgram program(50, {BPF_ALU | BPF_NEG, 0, 0, 0});
-  program.push_back({BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW});
-  EXPECT_EQ(merge_call_ranges(program, std::array{uint32_t{AUDIT_ARCH_X86_64}}, 0).size(), program.size());
 }
 
 }  // namespace

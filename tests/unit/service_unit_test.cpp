@@ -1,4 +1,4 @@
-#include "support/service_unit.hpp"
+#include "core/base/service_unit.hpp"
 
 #include "tests/unit/testing.hpp"
 

@@ -1,8 +1,8 @@
-#include "core/store/sqlite_store.hpp"
+#include "core/store/sqlite/sqlite_store.hpp"
 
-#include "core/model/identity.hpp"
-#include "core/store/etcd_store.hpp"
-#include "core/store/sqlite.hpp"
+#include "core/model/syntax/names.hpp"
+#include "core/store/etcd/etcd_store.hpp"
+#include "core/store/sqlite/sqlite.hpp"
 #include "support/text.hpp"
 #include "tests/unit/testing.hpp"
 
@@ -20,19 +20,20 @@ class AnyStore : public testing::TestWithParam<std::string> {
   }
 
   /// On etcd it takes the place of any earlier holder.
-  std::unique_ptr<Store> open() { return ok(open_with(released_migrations())); }
-  Result<std::unique_ptr<Store>> open_with(const Migrations& migrations) {
-    if (!etcd_) return open_sqlite_store(path_, migrations);
+  std::unique_ptr<store::Store> open() { return ok(open_with(store::released_migrations())); }
+  Result<std::unique_ptr<store::Store>> open_with(const store::Migrations& migrations) {
+    if (!etcd_) return store::open_sqlite_store(path_, migrations);
     const std::string key = etcd_->name("holder");
-    ok(etcd_->call("kv/deleterange", etcd::key(key)));
-    const Json put = ok(etcd_->call("kv/put", etcd::put(key, "x").at(0)));
-    return open_etcd_store(*etcd_, {key, etcd::number(put["header"]["revision"]), [this] { ++losses_; }}, migrations);
+    ok(etcd_->call("kv/deleterange", store::etcd::key(key)));
+    const Json put = ok(etcd_->call("kv/put", store::etcd::put(key, "x").at(0)));
+    return store::open_etcd_store(*etcd_, {key, store::etcd::number(put["header"]["revision"]), [this] { ++losses_; }},
+                                  migrations);
   }
-  Changes dump() { return ok(etcd_ ? dump_etcd_store(*etcd_) : dump_sqlite_store(path_)).records; }
+  store::Changes dump() { return ok(etcd_ ? store::dump_etcd_store(*etcd_) : store::dump_sqlite_store(path_)).records; }
 
   TemporaryFolder folder_;
   std::string path_ = folder_ / "odd ?#% name.db";
-  std::optional<Etcd> etcd_;
+  std::optional<store::Etcd> etcd_;
   int losses_ = 0;
 };
 
@@ -43,16 +44,16 @@ TEST_P(AnyStore, WritesApplyInOrderAndSurviveReopening) {
     ok(store->commit({{"k", "a", "later"}, {"k2", "a", "2"}}));
     store->write_lazily({{"k", "gone", std::nullopt}, {"k", "b/c", "#last"}});
   }
-  EXPECT_EQ(ok(open()->read("k", {})), (Rows{{"a", "later"}, {"b/c", "#last"}}));
+  EXPECT_EQ(ok(open()->read("k", {})), (store::Rows{{"a", "later"}, {"b/c", "#last"}}));
 }
 
 TEST_P(AnyStore, ReadsARangeFromEitherEnd) {
   const auto store = open();
-  Changes changes{{"j", "9", "before"}, {"l", "0", "after"}};
+  store::Changes changes{{"j", "9", "before"}, {"l", "0", "after"}};
   for (int number = 1000; number < 1700; ++number) changes.push_back({"k", cat(number), cat('v', number)});
   ok(store->commit(changes));
-  EXPECT_EQ(ok(store->read("k", {"1500", 2})), (Rows{{"1500", "v1500"}, {"1501", "v1501"}}));
-  EXPECT_EQ(ok(store->read("k", {.limit = 1, .backwards = true})), (Rows{{"1699", "v1699"}}));
+  EXPECT_EQ(ok(store->read("k", {"1500", 2})), (store::Rows{{"1500", "v1500"}, {"1501", "v1501"}}));
+  EXPECT_EQ(ok(store->read("k", {.limit = 1, .backwards = true})), (store::Rows{{"1699", "v1699"}}));
   EXPECT_EQ(ok(store->read("k", {.from = "1100", .backwards = true})).back().first, "1100");
   EXPECT_EQ(ok(store->read("k", {})).size(), 700);
 }
@@ -62,7 +63,7 @@ TEST_P(AnyStore, AgreesWithAMapWhateverTheSizeOfACommitOrAValue) {
   StringMap expected;
   auto store = open();
   for (int turn = 0; turn < 20; ++turn) {
-    Changes changes;
+    store::Changes changes;
     for (size_t count = dice.pick(std::array{1, 3, 400}); count > 0; --count) {
       const bool large = count <= 2;
       const std::string key = large ? cat("large", dice.below(2)) : cat(dice.below(300));
@@ -73,31 +74,33 @@ TEST_P(AnyStore, AgreesWithAMapWhateverTheSizeOfACommitOrAValue) {
     ok(store->commit(changes));
     if (turn % 7 == 0) store.reset(), store = open();
   }
-  EXPECT_TRUE(ok(store->read("k", {})) == Rows(expected.begin(), expected.end()));
+  EXPECT_TRUE(ok(store->read("k", {})) == store::Rows(expected.begin(), expected.end()));
   StringMap dumped;
-  for (const Change& record : dump()) dumped[record.key] = *record.value;
+  for (const store::Change& record : dump()) dumped[record.key] = *record.value;
   EXPECT_TRUE(dumped == expected);
 }
 
-Result<Changes> append_plus(const Changes& records) {
-  Changes changes;
+Result<store::Changes> append_plus(const store::Changes& records) {
+  store::Changes changes;
   for (const auto& [kind, key, value] : records) changes.push_back({kind, key, *value + '+'});
   return changes;
 }
 
-Result<Changes> count_records(const Changes& records) { return Changes{{"count", "all", cat(records.size())}}; }
+Result<store::Changes> count_records(const store::Changes& records) {
+  return store::Changes{{"count", "all", cat(records.size())}};
+}
 
-Result<Changes> give_up(const Changes& /*records*/) { return invalid("no way"); }
+Result<store::Changes> give_up(const store::Changes& /*records*/) { return invalid("no way"); }
 
 TEST_P(AnyStore, AnOlderStoreIsMigratedOnceAndWholeOrNotAtAll) {
-  Changes changes{{"k", "large", std::string(2'200'000, 'v')}};
+  store::Changes changes{{"k", "large", std::string(2'200'000, 'v')}};
   for (int number = 1000; number < 1400; ++number) changes.push_back({"k", cat(number), "v"});
   ok(ok(open_with({}))->commit(changes));
   EXPECT_TRUE(fails_with(open_with({{append_plus}, {give_up}}), "no way"));
-  EXPECT_EQ(ok(ok(open_with({}))->read("k", {.limit = 1})), (Rows{{"1000", "v"}}));
+  EXPECT_EQ(ok(ok(open_with({}))->read("k", {.limit = 1})), (store::Rows{{"1000", "v"}}));
 
   for (int opening = 0; opening < 2; ++opening) {
-    const Rows rows = ok(ok(open_with({{append_plus, append_plus}, {append_plus}}))->read("k", {}));
+    const store::Rows rows = ok(ok(open_with({{append_plus, append_plus}, {append_plus}}))->read("k", {}));
     EXPECT_EQ(std::ranges::count_if(rows, [](const auto& row) { return row.second.ends_with("v+++"); }), 401);
   }
   EXPECT_TRUE(fails_with(open_with({{append_plus}}), "newer berth (schema 3, and this one knows 2)"));
@@ -105,60 +108,60 @@ TEST_P(AnyStore, AnOlderStoreIsMigratedOnceAndWholeOrNotAtAll) {
 
 TEST_P(AnyStore, ANewStoreIsNotMigrated) {
   ok(ok(open_with({{give_up}}))->commit({{"k", "a", "1"}}));
-  EXPECT_EQ(ok(ok(open_with({{give_up}, {append_plus}}))->read("k", {})), (Rows{{"a", "1+"}}));
+  EXPECT_EQ(ok(ok(open_with({{give_up}, {append_plus}}))->read("k", {})), (store::Rows{{"a", "1+"}}));
 }
 
 TEST_P(AnyStore, AStoreInsideAnotherIsMigratedAsOneOfItsOwn) {
   ok(ok(open_with({}))->commit({{"k", "a", "1"}, {"agentless.x.y.k", "a", "2"}, {"agentless.x.y.l", "b", "3"}}));
   const auto store = ok(open_with({{count_records, append_plus}}));
-  EXPECT_EQ(ok(store->read("count", {})), (Rows{{"all", "1+"}}));
-  EXPECT_EQ(ok(store->read("agentless.x.y.count", {})), (Rows{{"all", "2+"}}));
-  EXPECT_EQ(ok(store->read("agentless.x.y.k", {})), (Rows{{"a", "2+"}}));
+  EXPECT_EQ(ok(store->read("count", {})), (store::Rows{{"all", "1+"}}));
+  EXPECT_EQ(ok(store->read("agentless.x.y.count", {})), (store::Rows{{"all", "2+"}}));
+  EXPECT_EQ(ok(store->read("agentless.x.y.k", {})), (store::Rows{{"a", "2+"}}));
 }
 
 class OnlyEtcd : public AnyStore {};
 
 TEST_P(OnlyEtcd, ADeposedHolderWritesNothing) {
   const auto deposed = open();
-  ok(etcd_->call("kv/deleterange", etcd::key(etcd_->name("holder"))));
+  ok(etcd_->call("kv/deleterange", store::etcd::key(etcd_->name("holder"))));
   EXPECT_TRUE(fails_with(deposed->commit({{"k", "a", "stale"}}), "no longer the leader"));
   EXPECT_EQ(losses_, 1);
-  EXPECT_EQ(ok(open()->read("k", {})), Rows{});
+  EXPECT_EQ(ok(open()->read("k", {})), store::Rows{});
 }
 
 TEST_P(OnlyEtcd, AJournalThatWasLeftBehindIsPlayedOnlyIfItIsSealed) {
   const auto leave = [this](const std::string& key, const std::string& value) {
-    ok(etcd_->call("kv/put", etcd::put(etcd_->name(key), value).at(0)));
+    ok(etcd_->call("kv/put", store::etcd::put(etcd_->name(key), value).at(0)));
   };
   for (const bool sealed : {false, true}) {
-    leave("journal/00000000", etcd::list_of({etcd::put(etcd_->name("records/k/a"), "=whole")}).text());
+    leave("journal/00000000", store::etcd::list_of({store::etcd::put(etcd_->name("records/k/a"), "=whole")}).text());
     if (sealed) leave("sealed", "yes");
     EXPECT_EQ(dump().size(), sealed ? 1 : 0);
-    EXPECT_EQ(ok(open()->read("k", {})), sealed ? (Rows{{"a", "whole"}}) : Rows{});
+    EXPECT_EQ(ok(open()->read("k", {})), sealed ? (store::Rows{{"a", "whole"}}) : store::Rows{});
     EXPECT_TRUE(ok(etcd_->list(etcd_->name("journal/"))).empty());
   }
 }
 
 TEST_P(OnlyEtcd, ADeposedHolderMigratesNothing) {
   ok(ok(open_with({}))->commit({{"k", "a", "1"}}));
-  const auto depose = [this](const Changes& records) {
-    ok(etcd_->call("kv/deleterange", etcd::key(etcd_->name("holder"))));
+  const auto depose = [this](const store::Changes& records) {
+    ok(etcd_->call("kv/deleterange", store::etcd::key(etcd_->name("holder"))));
     return append_plus(records);
   };
   EXPECT_TRUE(fails_with(open_with({{depose}}), "no longer the leader"));
-  EXPECT_EQ(ok(ok(open_with({}))->read("k", {})), (Rows{{"a", "1"}}));
+  EXPECT_EQ(ok(ok(open_with({}))->read("k", {})), (store::Rows{{"a", "1"}}));
 }
 
 TEST_P(OnlyEtcd, AMigrationThatWasCutOffIsFinishedOrDoneAgain) {
   const auto leave = [this](const std::string& key, const std::string& value) {
-    ok(etcd_->call("kv/put", etcd::put(etcd_->name(key), value).at(0)));
+    ok(etcd_->call("kv/put", store::etcd::put(etcd_->name(key), value).at(0)));
   };
   for (const bool sealed : {false, true}) {
     leave("records/k/a", "=1");
-    leave("journal/00000000", etcd::list_of({etcd::put(etcd_->name("records/k/a"), "=1+")}).text());
+    leave("journal/00000000", store::etcd::list_of({store::etcd::put(etcd_->name("records/k/a"), "=1+")}).text());
     leave("format", sealed ? "2" : "1");
     if (sealed) leave("sealed", "yes");
-    EXPECT_EQ(ok(ok(open_with({{append_plus}}))->read("k", {})), (Rows{{"a", "1+"}}));
+    EXPECT_EQ(ok(ok(open_with({{append_plus}}))->read("k", {})), (store::Rows{{"a", "1+"}}));
   }
 }
 
@@ -172,12 +175,12 @@ GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(OnlyEtcd);
 void expect_refused_and_untouched(const std::function<void(const std::string&)>& spoil, std::string_view message) {
   const TemporaryFolder folder;
   const std::string path = folder / "state.db";
-  Changes changes;
+  store::Changes changes;
   for (int i = 0; i < 500; ++i) changes.push_back({"k", cat(i), std::string(100, 'v')});
-  ok(ok(open_sqlite_store(path))->commit(changes));
+  ok(ok(store::open_sqlite_store(path))->commit(changes));
   spoil(path);
   const std::string before = ok(read_file(path));
-  EXPECT_TRUE(fails_with(open_sqlite_store(path), message));
+  EXPECT_TRUE(fails_with(store::open_sqlite_store(path), message));
   EXPECT_EQ(ok(read_file(path)), before);
   EXPECT_EQ(ok(list_folder(folder / "")), (Strings{"state.db", "state.db.reserve"}));
 }
@@ -195,7 +198,7 @@ TEST(Store, ADamagedDatabaseIsRefusedAndLeftUntouched) {
 
 TEST(Store, ANewerDatabaseIsRefusedAndLeftUntouched) {
   const auto upgrade = [](const std::string& path) {
-    ok(ok(Sqlite::open(path, Sqlite::Access::write)).run("PRAGMA user_version = 99"));
+    ok(ok(store::Sqlite::open(path, store::Sqlite::Access::write)).run("PRAGMA user_version = 99"));
   };
   expect_refused_and_untouched(upgrade, "newer berth");
 }
@@ -203,23 +206,25 @@ TEST(Store, ANewerDatabaseIsRefusedAndLeftUntouched) {
 TEST(Store, AnOlderDatabaseIsCopiedBeforeItIsMigrated) {
   const TemporaryFolder folder;
   const std::string path = folder / "state.db";
-  ok(ok(open_sqlite_store(path, {}))->commit({{"k", "a", "1"}}));
-  const auto step = [&path](const Changes& records) {
-    EXPECT_EQ(ok(dump_sqlite_store(path + ".v1")).records.at(0).value, "1");
+  ok(ok(store::open_sqlite_store(path, {}))->commit({{"k", "a", "1"}}));
+  const auto step = [&path](const store::Changes& records) {
+    EXPECT_EQ(ok(store::dump_sqlite_store(path + ".v1")).records.at(0).value, "1");
     return append_plus(records);
   };
-  EXPECT_EQ(ok(ok(open_sqlite_store(path, {{step}}))->read("k", {})), (Rows{{"a", "1+"}}));
-  EXPECT_EQ(ok(ok(open_sqlite_store(path + ".v1", {}))->read("k", {})), (Rows{{"a", "1"}}));
+  EXPECT_EQ(ok(ok(store::open_sqlite_store(path, {{step}}))->read("k", {})), (store::Rows{{"a", "1+"}}));
+  EXPECT_EQ(ok(ok(store::open_sqlite_store(path + ".v1", {}))->read("k", {})), (store::Rows{{"a", "1"}}));
 }
 
 TEST(Store, ADatabaseThatCannotBeCopiedIsNotMigrated) {
   const TemporaryFolder folder;
   const std::string path = folder / "state.db";
-  ok(open_sqlite_store(path, {}));
+  ok(store::open_sqlite_store(path, {}));
   ok(make_folders(path + ".v1/in-the-way"));
-  const auto step = [](const Changes& /*records*/) -> Result<Changes> { return Changes{{"k", "a", "2"}}; };
-  EXPECT_TRUE(fails_with(open_sqlite_store(path, {{step}}), "cannot copy it first"));
-  EXPECT_TRUE(ok(dump_sqlite_store(path)).records.empty());
+  const auto step = [](const store::Changes& /*records*/) -> Result<store::Changes> {
+    return store::Changes{{"k", "a", "2"}};
+  };
+  EXPECT_TRUE(fails_with(store::open_sqlite_store(path, {{step}}), "cannot copy it first"));
+  EXPECT_TRUE(ok(store::dump_sqlite_store(path)).records.empty());
 }
 
 }  // namespace

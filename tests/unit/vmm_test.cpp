@@ -2,6 +2,7 @@
 #include <linux/virtio_console.h>
 #include <linux/virtio_mmio.h>
 
+#include "core/policy/services/status.hpp"
 #include "plugins/vmm/channel/multiplexer.hpp"
 #include "plugins/vmm/devices/block.hpp"
 #include "plugins/vmm/devices/entropy.hpp"

@@ -3,9 +3,9 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "core/model/controller_config.hpp"
-#include "core/model/error_codes.hpp"
-#include "core/model/frames.hpp"
+#include "core/model/protocol/error_codes.hpp"
+#include "core/model/protocol/frames.hpp"
+#include "core/model/settings/controller_config.hpp"
 #include "support/files.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"

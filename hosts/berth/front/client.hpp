@@ -3,7 +3,6 @@
 #include "support/dial.hpp"
 #include "support/http.hpp"
 #include "support/json.hpp"
-#include "support/url.hpp"
 
 namespace berth {
 

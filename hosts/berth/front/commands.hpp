@@ -1,7 +1,7 @@
 // The commands that need no library but libc. Each returns the program's exit code.
 #pragma once
 
-#include "core/model/requests.hpp"
+#include "core/model/protocol/requests.hpp"
 #include "hosts/berth/front/client.hpp"
 #include "hosts/berth/front/run_flags.hpp"
 

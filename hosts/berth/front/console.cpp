@@ -2,7 +2,7 @@
 
 #include <sys/ioctl.h>
 
-#include "core/model/frames.hpp"
+#include "core/model/protocol/frames.hpp"
 #include "support/files.hpp"
 
 namespace berth {
@@ -43,9 +43,8 @@ void FrameStream::send_input() {
 }
 
 void FrameStream::send_size() {
-  if (const auto size = terminal_size()) {
+  if (const auto size = terminal_size())
     (void)send(encode_frame(Channel::event, Json::object({{"resize", to_json(*size)}}).text()));
-  }
 }
 
 Result<Json> FrameStream::next_event(Printed& printed) const {

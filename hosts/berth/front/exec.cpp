@@ -1,7 +1,6 @@
 #include <csignal>
 #include <thread>
 
-#include "core/model/requests.hpp"
 #include "hosts/berth/front/commands.hpp"
 #include "hosts/berth/front/console.hpp"
 

@@ -1,14 +1,11 @@
-#include <csignal>
 #include <thread>
 
-#include "core/model/identity.hpp"
-#include "core/model/requests.hpp"
-#include "core/model/units.hpp"
+#include "core/base/clock.hpp"
+#include "core/model/syntax/units.hpp"
 #include "hosts/berth/front/commands.hpp"
 #include "hosts/berth/front/console.hpp"
 #include "support/launch.hpp"
 #include "support/text.hpp"
-#include "support/url.hpp"
 
 namespace berth {
 namespace {
@@ -79,15 +76,15 @@ sigset_t forwarded_signals() {
 
 /// Follows a job's log to its final state, through restarts of the daemon.
 Result<Json> resume(const Client& client, const std::string& id, FrameStream::Printed& printed) {
-  for (Deadline patience = Deadline::in(time_to_reconnect);; std::this_thread::sleep_for(50ms)) {
+  for (Deadline timeout = Deadline::in(time_to_reconnect);; std::this_thread::sleep_for(50ms)) {
     const Query query{
         {"follow", "true"}, {"stdout_offset", cat(printed.output_bytes)}, {"stderr_offset", cat(printed.errors_bytes)}};
     auto response = client.open_frames("GET", job_path(id, "/logs"), query);
     const bool connected = static_cast<bool>(response);
     auto event = connected ? FrameStream(response.take()).next_event(printed) : response.error();
-    if (connected) patience = Deadline::in(time_to_reconnect);
+    if (connected) timeout = Deadline::in(time_to_reconnect);
     if (event || event.error().status != Status::unavailable) return event;
-    if (patience.passed()) return event.error().within("job ", id, " may still be running");
+    if (timeout.passed()) return event.error().within("job ", id, " may still be running");
   }
 }
 

@@ -2,10 +2,10 @@
 
 #include <cstdlib>
 
-#include "core/model/egress.hpp"
-#include "core/model/short_syntax.hpp"
-#include "core/model/text_file.hpp"
-#include "core/model/units.hpp"
+#include "core/base/text_file.hpp"
+#include "core/model/syntax/egress.hpp"
+#include "core/model/syntax/short_syntax.hpp"
+#include "core/model/syntax/units.hpp"
 #include "support/files.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
@@ -30,9 +30,9 @@ Result<> read_environment(const RunFlags& flags, StringMap& env) {
       const std::string_view entry =
           std::string_view(line).substr(std::min(line.find_first_not_of(" \t"), line.size()));
       if (entry.empty() || entry.starts_with('#')) continue;
-      if (words(cut(entry, '=').first) != Strings{std::string(cut(entry, '=').first)}) {
-        return invalid(path, ": ", quote(cut(entry, '=').first), " is not a variable's name; write NAME=VALUE");
-      }
+      const std::string name(cut(entry, '=').first);
+      if (words(name) != Strings{name})
+        return invalid(path, ": ", quote(name), " is not a variable's name; write NAME=VALUE");
       add_variable(env, entry);
     }
   }
@@ -95,7 +95,7 @@ Result<> read_limits(const RunFlags& flags, JobSpec& spec) {
 Result<> read_placement(const RunFlags& flags, JobSpec& spec) {
   spec.backend = flags.backend;
   spec.scope = flags.scope;
-  spec.siting.node = flags.node;
+  spec.constraints.node = flags.node;
   if (!contains(Strings{"missing", "always", "never"}, flags.pull))
     return invalid("--pull: ", quote(flags.pull), " is not one of missing, always, never");
   const auto retries = flags.retries.empty() ? 0 : parse_integer<int>(flags.retries);
@@ -110,9 +110,8 @@ Result<> read_placement(const RunFlags& flags, JobSpec& spec) {
   if (!flags.options.empty()) spec.options.text = BERTH_TRY(Json::parse(flags.options).within("--options")).text();
   spec.network_none = flags.network == "none";
   spec.network_host = flags.network == "host";
-  if (!contains(Strings{"", "default", "bridge", "none", "host"}, flags.network)) {
+  if (!contains(Strings{"", "default", "bridge", "none", "host"}, flags.network))
     return invalid("--network: ", quote(flags.network), " is not one of default, none, host");
-  }
   return {};
 }
 

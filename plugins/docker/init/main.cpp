@@ -3,8 +3,6 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 
-#include <csignal>
-
 #include "plugins/docker/init/protocol.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
@@ -16,14 +14,14 @@ namespace {
 
 /// Returns only if it cannot run the command.
 Result<> run(const std::string& socket_name, Launch launch) {
-  const bool visiting = socket_name != start_socket;
+  const bool is_exec = socket_name != start_socket;
   // First, so that nothing else takes these numbers.
   const Fd nowhere(::fcntl(BERTH_TRY(open_file("/dev/null", O_WRONLY)).get(), F_DUPFD_CLOEXEC, first_passed_fd));
   for (const int fd : {start_report_fd, exit_report_fd}) ::dup2(nowhere.get(), fd);
 
   const Fd plugin = BERTH_TRY(connect_unix(cat(sockets_path, '/', socket_name)));
   Hello hello;
-  if (!visiting) {
+  if (!is_exec) {
     hello.network_namespace = BERTH_TRY(open_file("/proc/self/ns/net", O_RDONLY));
     hello.mount_namespace = BERTH_TRY(open_file("/proc/self/ns/mnt", O_RDONLY));
     hello.uts_namespace = BERTH_TRY(open_file("/proc/self/ns/uts", O_RDONLY));
@@ -33,8 +31,8 @@ Result<> run(const std::string& socket_name, Launch launch) {
   const Go go = BERTH_TRY(receive_as<Go>(plugin.get()));
 
   if (go.reports) ::dup2(go.reports.get(), start_report_fd);
-  if (visiting) ::dup2(plugin.get(), exit_report_fd);
-  launch.witness = visiting ? STDERR_FILENO : plugin.get();
+  if (is_exec) ::dup2(plugin.get(), exit_report_fd);
+  launch.witness = is_exec ? STDERR_FILENO : plugin.get();
   if (!go.working_dir.empty() && ::chdir(go.working_dir.c_str()) != 0)
     fail_launch(exit_launch_failed, cannot("enter ", printable(go.working_dir)).message, launch.witness);
   if (go.tty) {
@@ -53,15 +51,12 @@ Result<> run(const std::string& socket_name, Launch launch) {
 
 int main(int argc, char** argv) {
   using namespace berth;
-  if (argc == 2 && std::string_view(argv[1]) == "--version") {
+  if (argc == 2 && std::string_view(argv[1]) == "--version")
     return write_all(STDOUT_FILENO, "berth-docker-init " BERTH_VERSION "\n") ? 0 : 1;
-  }
   if (argc < 3) return write_all(STDERR_FILENO, "berth-docker-init is started by berth's Docker backend\n") ? 2 : 1;
   ::prctl(PR_SET_NAME, "berth-init");
   // A PID 1 loses signals that it neither blocks nor handles.
-  sigset_t all;
-  ::sigfillset(&all);
-  ::sigprocmask(SIG_SETMASK, &all, nullptr);
+  block_signals();
 
   Launch launch{.argv = {argv + 2, argv + argc}};
   for (char** entry = environ; *entry != nullptr; ++entry) launch.env.emplace_back(*entry);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <berth/start.hpp>
+#include "internal/fields.hpp"
 
 namespace berth::docker {
 
@@ -25,10 +26,7 @@ struct Hello {
 
   void fields(auto& field) {
     field.required("version", version);
-    field.optional("network_namespace", network_namespace);
-    field.optional("root", root);
-    field.optional("mount_namespace", mount_namespace);
-    field.optional("uts_namespace", uts_namespace);
+    BERTH_FIELDS(field.optional, network_namespace, root, mount_namespace, uts_namespace);
   }
 };
 
@@ -38,12 +36,7 @@ struct Go {
   bool no_init = false;
   std::string working_dir;  ///< To enter again, since a mount may have covered it.
 
-  void fields(auto& field) {
-    field.optional("reports", reports);
-    field.optional("tty", tty);
-    field.optional("no_init", no_init);
-    field.optional("working_dir", working_dir);
-  }
+  void fields(auto& field) { BERTH_FIELDS(field.optional, reports, tty, no_init, working_dir); }
 };
 
 }  // namespace berth::docker

@@ -1,7 +1,7 @@
 #include "plugins/vmm/agent/guest_container.hpp"
 
+#include "internal/base64.hpp"
 #include "plugins/vmm/agent/system.hpp"
-#include "support/base64.hpp"
 #include "support/container/privileges.hpp"
 #include "support/files.hpp"
 #include "support/sockets.hpp"
@@ -12,11 +12,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr const char* cgroup_name = "workload";
-
-Result<SharedFd> as_file(const std::string& content) {
-  BERTH_TRY(write_file("/filter", content));
-  return BERTH_TRY(open_file("/filter", O_RDONLY));
-}
 
 }  // namespace
 
@@ -60,7 +55,10 @@ Result<GuestContainer> GuestContainer::prepare(const GuestOrder& order) {
   BERTH_TRY(made.mount_disks());
   BERTH_TRY(configure_network(plan.start.network, order.gateway_mac));
   plan.devices = BERTH_TRY(container::resolve_devices({}));
-  if (order.confinement.filtered) plan.seccomp = BERTH_TRY(as_file(BERTH_TRY(base64_decode(order.seccomp_b64))));
+  if (order.confinement.filtered) {
+    BERTH_TRY(write_file("/filter", BERTH_TRY(base64_decode(order.seccomp_b64))));
+    plan.seccomp = BERTH_TRY(open_file("/filter", O_RDONLY));
+  }
   made.cgroups_ = BERTH_TRY(container::Cgroups::find("berth", "guest"));
   container::CgroupLimits limits = container::limits_of(plan.start);
   limits.devices = plan.devices;

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "internal/workload.hpp"
 #include "plugins/vmm/channel/protocol.hpp"
 #include "support/container/cgroups.hpp"
-#include "support/workload.hpp"
 
 namespace berth::vmm {
 

@@ -1,7 +1,7 @@
 // berth-guest: the first process of a microVM.
+#include "plugins/common/launcher.hpp"
 #include "plugins/vmm/agent/agent.hpp"
 #include "plugins/vmm/agent/system.hpp"
-#include "support/container/launcher.hpp"
 #include "support/files.hpp"
 #include "support/tar_writer.hpp"
 

@@ -26,17 +26,8 @@ Result<> mount_at(const std::string& source, const std::string& target, const ch
   return {};
 }
 
-/// pivot_root() cannot leave the initial root, but can leave a mount of it.
-Result<> remount_root() {
-  BERTH_TRY(mount_at("/", "/root", nullptr, MS_BIND));
-  if (::chdir("/root") != 0 || ::mount(".", "/", nullptr, MS_MOVE, nullptr) != 0 || ::chroot(".") != 0)
-    return cannot("move the root");
-  return {};
-}
-
 Result<> load_modules() {
-  const Strings names = BERTH_TRY(list_folder(modules_folder));
-  for (const std::string& name : names) {
+  for (const std::string& name : BERTH_TRY(list_folder(modules_folder))) {
     const Fd module = BERTH_TRY(open_file(cat(modules_folder, '/', name), O_RDONLY));
     if (::syscall(SYS_finit_module, module.get(), "", 0) != 0 && errno != EEXIST)
       return cannot("load the module ", name);
@@ -53,7 +44,10 @@ sockaddr address_of(const std::string& text) {
 }  // namespace
 
 Result<> bring_up_system() {
-  BERTH_TRY(remount_root());
+  // pivot_root() cannot leave the initial root, but can leave a mount of it.
+  BERTH_TRY(mount_at("/", "/root", nullptr, MS_BIND));
+  if (::chdir("/root") != 0 || ::mount(".", "/", nullptr, MS_MOVE, nullptr) != 0 || ::chroot(".") != 0)
+    return cannot("move the root");
   BERTH_TRY(mount_at("dev", "/dev", "devtmpfs"));
   fill_standard_streams();
   BERTH_TRY(mount_at("proc", "/proc", "proc"));
@@ -85,8 +79,8 @@ Result<std::string> mount_disk(size_t index, bool read_only, const char* options
 Result<> put_away_disk(const std::string& mount_point) {
   if (::syncfs(BERTH_TRY(open_file(mount_point, O_RDONLY | O_DIRECTORY)).get()) != 0)
     return cannot("write the workload's data to its disk");
-  ::mount(nullptr, mount_point.c_str(), nullptr, MS_REMOUNT | MS_RDONLY,
-          nullptr);  // Failing that, its journal is replayed.
+  // If this fails, its journal is replayed.
+  ::mount(nullptr, mount_point.c_str(), nullptr, MS_REMOUNT | MS_RDONLY, nullptr);
   return {};
 }
 
@@ -114,16 +108,13 @@ Result<> configure_network(const std::optional<Attachment>& network, const std::
                             .rt_flags = RTF_UP | RTF_HOST | RTF_GATEWAY};
   arpreq neighbour{gateway, {ARPHRD_ETHER}, ATF_PERM | ATF_COM, {}, "eth0"};
   parse_mac(gateway_mac).copy(neighbour.arp_ha.sa_data, sizeof neighbour.arp_ha.sa_data);
-  const std::array<std::pair<unsigned long, const void*>, 7> steps{{{SIOCSIFADDR, &address},
-                                                                    {SIOCSIFNETMASK, &mask},
-                                                                    {SIOCSIFFLAGS, &up},
-                                                                    {SIOCADDRT, &to_gateway},
-                                                                    {SIOCSARP, &neighbour},
-                                                                    {SIOCADDRT, &beyond},
-                                                                    {SIOCADDRT, &to_resolver}}};
-  for (const auto& [request, argument] : steps) {
-    if (::ioctl(socket.get(), request, argument) != 0) return cannot("set up the guest's network");
-  }
+  const auto apply = [&socket](unsigned long request, const auto& argument) {
+    return ::ioctl(socket.get(), request, &argument) == 0;
+  };
+  if (!apply(SIOCSIFADDR, address) || !apply(SIOCSIFNETMASK, mask) || !apply(SIOCSIFFLAGS, up) ||
+      !apply(SIOCADDRT, to_gateway) || !apply(SIOCSARP, neighbour) || !apply(SIOCADDRT, beyond) ||
+      !apply(SIOCADDRT, to_resolver))
+    return cannot("set up the guest's network");
   return {};
 }
 

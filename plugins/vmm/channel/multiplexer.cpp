@@ -139,13 +139,9 @@ Result<> Multiplexer::take_frames(std::vector<Message>& messages) {
   return {};
 }
 
-void Multiplexer::transmit() {
-  const ssize_t count = outgoing_.empty() ? 0 : ::write(line_.get(), outgoing_.data(), outgoing_.size());
-  if (count > 0) outgoing_.erase(0, count);
-}
-
 Result<std::vector<Message>> Multiplexer::step(std::vector<pollfd>& others, int timeout_ms) {
-  transmit();
+  const ssize_t sent = outgoing_.empty() ? 0 : ::write(line_.get(), outgoing_.data(), outgoing_.size());
+  if (sent > 0) outgoing_.erase(0, sent);
   std::vector<pollfd> watched = others;
   watched.push_back({line_.get(), static_cast<short>(outgoing_.empty() ? POLLIN : POLLIN | POLLOUT), 0});
   for (const auto& [stream, source] : sources_) {

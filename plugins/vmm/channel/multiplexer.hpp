@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "plugins/vmm/channel/protocol.hpp"
 
 namespace berth::vmm {
@@ -60,7 +58,6 @@ class Multiplexer {
   Result<> receive();
   Result<> take_frames(std::vector<Message>& messages);
   Result<> take(const Head& head, std::string_view data, std::vector<Message>& messages);
-  void transmit();
 
   SharedFd line_;
   size_t max_message_bytes_;

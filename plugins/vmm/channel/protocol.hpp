@@ -4,10 +4,10 @@
 // added; a new kind of request needs a new version.
 #pragma once
 
-#include <berth/operations.hpp>
 #include <csignal>
 
-#include "support/container/plan.hpp"
+#include "plugins/common/plan.hpp"
+#include "support/text.hpp"
 
 namespace berth::vmm {
 
@@ -35,11 +35,8 @@ struct GuestOrder {
   bool export_volume = false;  ///< Instead of a workload: write the only disk as a tar.
 
   void fields(auto& field) {
-    field.required("start", start);
-    field.required("confinement", confinement);
-    field.optional("seccomp_b64", seccomp_b64);
-    field.optional("gateway_mac", gateway_mac);
-    field.optional("export_volume", export_volume);
+    BERTH_FIELDS(field.required, start, confinement);
+    BERTH_FIELDS(field.optional, seccomp_b64, gateway_mac, export_volume);
   }
 };
 
@@ -67,22 +64,14 @@ struct MonitorOrder {
   SharedFd listener;  ///< For a Message that asks for an exec or for usage.
   std::vector<SharedFd> cgroup_tasks;
   uint32_t user = 0;
-  int64_t patience_ms = 0;
+  int64_t timeout_ms = 0;
   GuestOrder guest;
 
   void fields(auto& field) {
-    field.required("kernel", kernel);
-    field.required("initramfs", initramfs);
-    field.required("kernel_arguments", kernel_arguments);
-    field.required("cpus", cpus);
-    field.required("memory_bytes", memory_bytes);
-    field.required("disks", disks);
-    field.optional("tap", tap);
-    field.optional("mac", mac);
-    field.optional("listener", listener);
-    field.optional("cgroup_tasks", cgroup_tasks);
+    BERTH_FIELDS(field.required, kernel, initramfs, kernel_arguments, cpus, memory_bytes, disks);
+    BERTH_FIELDS(field.optional, tap, mac, listener, cgroup_tasks);
     field.required("user", user);
-    field.required("patience_ms", patience_ms);
+    field.required("patience_ms", timeout_ms);
     field.required("guest", guest);
   }
 };
@@ -112,20 +101,10 @@ struct Message {
   std::optional<StatsReply> usage;
 
   void fields(auto& field) {
-    field.required("version", version);
-    field.required("session", session);
-    field.optional("order", order);
-    field.optional("release", release);
-    field.optional("exec", exec);
+    BERTH_FIELDS(field.required, version, session);
+    BERTH_FIELDS(field.optional, order, release, exec);
     field.optional("stdin", open_stdin);
-    field.optional("signal", signal);
-    field.optional("resize", resize);
-    field.optional("hang_up", hang_up);
-    field.optional("ask_usage", ask_usage);
-    field.optional("ready", ready);
-    field.optional("started", started);
-    field.optional("exit", exit);
-    field.optional("usage", usage);
+    BERTH_FIELDS(field.optional, signal, resize, hang_up, ask_usage, ready, started, exit, usage);
   }
 };
 
@@ -136,6 +115,12 @@ inline constexpr const char* modules_folder = "modules";
 inline constexpr std::string_view self_test_command = "self-test";
 
 /// Six bytes, from text like 02:00:00:00:00:01.
-std::string parse_mac(std::string_view text);
+inline std::string parse_mac(std::string_view text) {
+  std::string bytes;
+  for (const std::string& digits : split(text, ':'))
+    bytes += static_cast<char>(parse_integer<uint8_t>(digits, 16).value_or(0));
+  bytes.resize(6);
+  return bytes;
+}
 
 }  // namespace berth::vmm

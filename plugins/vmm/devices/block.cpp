@@ -15,7 +15,7 @@ Block::Block(SharedFd file, bool durable)
       read_only_((::fcntl(file_.get(), F_GETFL) & O_ACCMODE) == O_RDONLY),
       durable_(durable) {}
 
-DeviceFacts Block::facts() const {
+DeviceInfo Block::info() const {
   // A request also needs a descriptor for its head and one for its status, and two must fit the queue.
   const virtio_blk_config config{.capacity = sectors_, .seg_max = Queue::max_size / 2 - 2};
   const uint32_t features = 1U << VIRTIO_BLK_F_SEG_MAX | 1U << (read_only_ ? VIRTIO_BLK_F_RO : VIRTIO_BLK_F_FLUSH);

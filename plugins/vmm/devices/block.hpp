@@ -12,7 +12,7 @@ class Block : public Device {
   /// Unless it is `durable`, a flush does nothing.
   Block(SharedFd file, bool durable);
 
-  [[nodiscard]] DeviceFacts facts() const override;
+  [[nodiscard]] DeviceInfo info() const override;
   void serve(std::span<Queue> queues) override;
 
  private:

@@ -6,7 +6,7 @@
 
 namespace berth::vmm {
 
-struct DeviceFacts {
+struct DeviceInfo {
   uint32_t type = 0;
   uint32_t features = 0;  ///< Those of its own type.
   size_t queues = 1;
@@ -24,7 +24,7 @@ class Device {
  public:
   virtual ~Device() = default;
 
-  [[nodiscard]] virtual DeviceFacts facts() const = 0;
+  [[nodiscard]] virtual DeviceInfo info() const = 0;
   /// Does what can be done now, on every queue.
   virtual void serve(std::span<Queue> queues) = 0;
   /// A descriptor that gives it more to do when it is readable, or -1.

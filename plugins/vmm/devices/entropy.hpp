@@ -1,5 +1,10 @@
 #pragma once
 
+#include <linux/virtio_ids.h>
+#include <sys/random.h>
+
+#include <array>
+
 #include "plugins/vmm/devices/device.hpp"
 
 namespace berth::vmm {
@@ -7,8 +12,16 @@ namespace berth::vmm {
 /// Random bytes from the node's kernel.
 class Entropy : public Device {
  public:
-  [[nodiscard]] DeviceFacts facts() const override;
-  void serve(std::span<Queue> queues) override;
+  [[nodiscard]] DeviceInfo info() const override { return {VIRTIO_ID_RNG}; }
+  void serve(std::span<Queue> queues) override {
+    queues[0].serve_each([](Chain& chain) -> size_t {
+      std::array<char, 256> bytes{};
+      const size_t count =
+          std::max<ssize_t>(::getrandom(bytes.data(), std::min(bytes.size(), chain.writable.size()), 0), 0);
+      chain.writable.put(bytes.data(), count);
+      return count;
+    });
+  }
 };
 
 }  // namespace berth::vmm

@@ -14,7 +14,7 @@ enum : size_t { receive_queue, transmit_queue };
 
 }  // namespace
 
-DeviceFacts Net::facts() const {
+DeviceInfo Net::info() const {
   return {VIRTIO_ID_NET, takes_partial_checksums | has_mac | takes_large_tcp_segments, 2, mac_};
 }
 

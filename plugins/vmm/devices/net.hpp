@@ -14,7 +14,7 @@ class Net : public Device {
   /// `mac` is six bytes.
   Net(SharedFd tap, std::string mac) : tap_(std::move(tap)), mac_(std::move(mac)) {}
 
-  [[nodiscard]] DeviceFacts facts() const override;
+  [[nodiscard]] DeviceInfo info() const override;
   void serve(std::span<Queue> queues) override;
   [[nodiscard]] int awaited(std::span<const Queue> queues) const override;
 

@@ -19,7 +19,7 @@ msghdr message_of(const Buffers& buffers) {
 
 }  // namespace
 
-DeviceFacts Port::facts() const {
+DeviceInfo Port::info() const {
   return {VIRTIO_ID_CONSOLE, 1U << VIRTIO_CONSOLE_F_MULTIPORT, 4, bytes_of(virtio_console_config{.max_nr_ports = 1}),
           queue_size};
 }
@@ -33,17 +33,13 @@ void Port::reset() {
   open_ = false;
 }
 
-void Port::hear(Chain& chain) {
-  virtio_console_control message{};
-  if (!chain.readable.take(&message, sizeof message) || events_.size() >= max_events) return;
-  if (message.event == VIRTIO_CONSOLE_DEVICE_READY) events_.push_back(VIRTIO_CONSOLE_PORT_ADD);
-  if (message.event == VIRTIO_CONSOLE_PORT_READY) events_.push_back(VIRTIO_CONSOLE_PORT_OPEN);
-  if (message.event == VIRTIO_CONSOLE_PORT_OPEN) open_ = message.value == 1;
-}
-
 void Port::serve(std::span<Queue> queues) {
   queues[control_from_guest].serve_each([this](Chain& chain) -> size_t {
-    hear(chain);
+    virtio_console_control message{};
+    if (!chain.readable.take(&message, sizeof message) || events_.size() >= max_events) return 0;
+    if (message.event == VIRTIO_CONSOLE_DEVICE_READY) events_.push_back(VIRTIO_CONSOLE_PORT_ADD);
+    if (message.event == VIRTIO_CONSOLE_PORT_READY) events_.push_back(VIRTIO_CONSOLE_PORT_OPEN);
+    if (message.event == VIRTIO_CONSOLE_PORT_OPEN) open_ = message.value == 1;
     return 0;
   });
   queues[control_to_guest].serve_each([this](Chain& chain) -> std::optional<size_t> {

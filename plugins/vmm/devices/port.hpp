@@ -12,14 +12,12 @@ class Port : public Device {
  public:
   explicit Port(SharedFd socket) : socket_(std::move(socket)) {}
 
-  [[nodiscard]] DeviceFacts facts() const override;
+  [[nodiscard]] DeviceInfo info() const override;
   void serve(std::span<Queue> queues) override;
   [[nodiscard]] int awaited(std::span<const Queue> queues) const override;
   void reset() override;
 
  private:
-  void hear(Chain& chain);
-
   SharedFd socket_;
   std::deque<uint16_t> events_;  ///< For the guest.
   bool open_ = false;            ///< Until then the guest's kernel would throw input away.

@@ -18,26 +18,26 @@ void set_half(uint64_t& whole, bool high, uint32_t value) {
 Transport::Transport(const GuestMemory& memory, std::unique_ptr<Device> device)
     : memory_(memory),
       device_(std::move(device)),
-      facts_(device_->facts()),
-      layouts_(facts_.queues),
-      queues_(facts_.queues) {
+      info_(device_->info()),
+      layouts_(info_.queues),
+      queues_(info_.queues) {
   page_[VIRTIO_MMIO_MAGIC_VALUE / 4] = magic;
   page_[VIRTIO_MMIO_VERSION / 4] = 2;
-  page_[VIRTIO_MMIO_DEVICE_ID / 4] = facts_.type;
+  page_[VIRTIO_MMIO_DEVICE_ID / 4] = info_.type;
   page_[VIRTIO_MMIO_VENDOR_ID / 4] = vendor;
   page_[VIRTIO_MMIO_INTERRUPT_STATUS / 4] = VIRTIO_MMIO_INT_VRING;
   for (const size_t half : {VIRTIO_MMIO_SHM_LEN_LOW, VIRTIO_MMIO_SHM_LEN_HIGH}) page_[half / 4] = UINT32_MAX;
-  std::memcpy(&page_[VIRTIO_MMIO_CONFIG / 4], facts_.config.data(), facts_.config.size());
+  std::memcpy(&page_[VIRTIO_MMIO_CONFIG / 4], info_.config.data(), info_.config.size());
   show();
 }
 
 void Transport::show() {
   const bool exists = chosen_.queue < queues_.size();
   constexpr uint32_t high_features = 1U << (VIRTIO_F_VERSION_1 - 32);
-  page_[VIRTIO_MMIO_DEVICE_FEATURES / 4] = chosen_.features == 0   ? facts_.features
+  page_[VIRTIO_MMIO_DEVICE_FEATURES / 4] = chosen_.features == 0   ? info_.features
                                            : chosen_.features == 1 ? high_features
                                                                    : 0;
-  page_[VIRTIO_MMIO_QUEUE_NUM_MAX / 4] = exists ? facts_.queue_size : 0;
+  page_[VIRTIO_MMIO_QUEUE_NUM_MAX / 4] = exists ? info_.queue_size : 0;
   page_[VIRTIO_MMIO_QUEUE_READY / 4] = exists && queues_[chosen_.queue].enabled() ? 1 : 0;
   page_[VIRTIO_MMIO_STATUS / 4] = chosen_.status;
 }

@@ -42,7 +42,7 @@ class Transport {
   alignas(page_bytes) std::array<uint32_t, page_bytes / 4> page_{};
   const GuestMemory& memory_;
   std::unique_ptr<Device> device_;
-  DeviceFacts facts_;
+  DeviceInfo info_;
   std::mutex mutex_;
   Choices chosen_;
   std::vector<QueueLayout> layouts_;

@@ -19,13 +19,10 @@ Result<> give_up_privileges(uint32_t user) {
   // Any folder would do: the mount is made in this namespace alone.
   constexpr const char* root = "/proc";
   if (::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
-      ::mount("empty", root, "tmpfs", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=555") != 0) {
+      ::mount("empty", root, "tmpfs", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=555") != 0)
     return cannot("make an empty root");
-  }
   BERTH_TRY(container::enter_root(root));
-  container::Plan nothing;
-  nothing.confinement.filtered = false;
-  BERTH_TRY(container::confine(nothing, {user, user, {user}}));
+  BERTH_TRY(container::confine({.filtered = false}, -1, {user, user, {user}}));
   // Other monitors may be the same user.
   ::prctl(PR_SET_DUMPABLE, 0);
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -37,8 +34,7 @@ Result<> restrict_system_calls() {
                                                                    ::seccomp_release);
   int failures = 0;
   const auto allow = [&](int call, auto... conditions) {
-    failures +=
-        ::seccomp_rule_add(filter.get(), SCMP_ACT_ALLOW, call, sizeof...(conditions), conditions...) != 0 ? 1 : 0;
+    if (::seccomp_rule_add(filter.get(), SCMP_ACT_ALLOW, call, sizeof...(conditions), conditions...) != 0) ++failures;
   };
   for (const std::string& name :
        words("read write readv writev preadv pwritev fdatasync poll close sendmsg sendto recvmsg recvfrom accept4 "
@@ -52,9 +48,8 @@ Result<> restrict_system_calls() {
   for (const int call : {SCMP_SYS(mmap), SCMP_SYS(mprotect)})
     allow(call, scmp_arg_cmp{2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0});
   if (failures > 0 || ::seccomp_attr_set(filter.get(), SCMP_FLTATR_CTL_TSYNC, 1) != 0 ||
-      ::seccomp_load(filter.get()) != 0) {
+      ::seccomp_load(filter.get()) != 0)
     return fail(Status::failed, "cannot install the monitor's system call filter");
-  }
   return {};
 }
 

@@ -39,9 +39,8 @@ Result<Machine*> Machine::create(int64_t memory_bytes, int cpus) {
   if (!memory.high().empty())
     BERTH_TRY(machine->map(GuestMemory::high_start, memory.high().data(), memory.high().size()));
   if (::ioctl(machine->vm_.get(), KVM_SET_TSS_ADDR, layout::task_state) != 0 ||
-      ::ioctl(machine->vm_.get(), KVM_CREATE_IRQCHIP, 0) != 0) {
+      ::ioctl(machine->vm_.get(), KVM_CREATE_IRQCHIP, 0) != 0)
     return cannot("make the guest's interrupt controllers");
-  }
   for (int index = 0; index < cpus; ++index)
     machine->processors_.push_back(BERTH_TRY(Processor::create(kvm.get(), machine->vm_.get(), index)));
   return machine.release();

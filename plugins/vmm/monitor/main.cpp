@@ -10,8 +10,8 @@
 #include "plugins/vmm/devices/net.hpp"
 #include "plugins/vmm/devices/port.hpp"
 #include "plugins/vmm/monitor/jail.hpp"
+#include "plugins/vmm/monitor/layout.hpp"
 #include "plugins/vmm/monitor/linux_boot.hpp"
-#include "plugins/vmm/monitor/self_test.hpp"
 #include "plugins/vmm/monitor/sessions.hpp"
 #include "support/launch.hpp"
 #include "support/sockets.hpp"
@@ -44,7 +44,7 @@ Result<> add_devices(Machine& machine, const MonitorOrder& order, Fd channel) {
 }
 
 Result<std::unique_ptr<Sessions>> boot(Fd signals) {
-  const auto order = BERTH_TRY(receive_as<MonitorOrder>(plugin_fd).within("its start was interrupted"));
+  const auto order = BERTH_TRY(receive_as<MonitorOrder>(plugin_fd).within("the instance's start was interrupted"));
   for (const SharedFd& tasks : order.cgroup_tasks) BERTH_TRY(write_all(tasks.get(), "0").within("joining a cgroup"));
   SocketPair channel = BERTH_TRY(make_socket_pair());
   Machine* machine = BERTH_TRY(Machine::create(order.memory_bytes, order.cpus));
@@ -59,6 +59,32 @@ Result<std::unique_ptr<Sessions>> boot(Fd signals) {
   return std::make_unique<Sessions>(*machine, std::move(channel.near), order, terminal, std::move(signals));
 }
 
+/// Runs a few instructions as a kernel would. A /dev/kvm that only interprets privileged code opens like any other, and
+/// then takes most of a minute to fail at booting one.
+Result<> test_kvm() {
+  using namespace std::chrono_literals;
+  constexpr std::array<uint8_t, 24> program{
+      0xb9, 0x00, 0x00, 0x40, 0x00,  // mov ecx, 4194304
+      0xff, 0xc9,                    // again: dec ecx
+      0xf3, 0x0f, 0xb8, 0xc1,        // popcnt eax, ecx (which KVM's interpreter lacks)
+      0x85, 0xc9,                    // test ecx, ecx
+      0x75, 0xf6,                    // jnz again
+      0x66, 0xba, 0xf8, 0x03,        // mov dx, the serial port
+      0xb0, 'Y',                     // mov al, 'Y'
+      0xee,                          // out dx, al
+      0x0f, 0x0b,                    // ud2, which with no handlers stops the guest
+  };
+  Machine* machine = BERTH_TRY(Machine::create(int64_t{2} << 20, 1));
+  machine->memory().store(layout::extended_start, program);
+  BERTH_TRY(machine->prepare(layout::extended_start));
+  machine->make_threads();
+  machine->start();
+  const bool stopped = static_cast<bool>(Deadline::in(5s).wait(machine->stopped()));
+  if (machine->serial().last_lines() == "Y") return {};
+  return fail(Status::unavailable, "/dev/kvm cannot run a guest's kernel, since ",
+              stopped ? machine->why_stopped() : "the guest is far too slow");
+}
+
 int run(std::string_view argument) {
   if (argument == "--version") return write_all(STDOUT_FILENO, "berth-vmm " BERTH_VERSION "\n") ? 0 : 1;
   if (argument == self_test_command) {
@@ -70,9 +96,7 @@ int run(std::string_view argument) {
   if (::getpid() != 1) return write_all(STDERR_FILENO, "berth-vmm is started by berth's microVM backend\n") ? 2 : 1;
   // Making another arena would read files, which the filter forbids.
   ::mallopt(M_ARENA_MAX, 1);
-  sigset_t all;
-  ::sigfillset(&all);
-  ::sigprocmask(SIG_SETMASK, &all, nullptr);
+  const sigset_t all = block_signals();
   const auto sessions = boot(Fd(::signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK)));
   if (!sessions) fail_launch(exit_launch_failed, sessions.error().message, plugin_fd);
   (*sessions)->run();

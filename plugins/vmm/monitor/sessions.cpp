@@ -5,7 +5,6 @@
 
 #include "support/launch.hpp"
 #include "support/sockets.hpp"
-#include "support/text.hpp"
 
 namespace berth::vmm {
 namespace {
@@ -25,8 +24,8 @@ Sessions::Sessions(const Machine& machine, SharedFd channel, const MonitorOrder&
       listener_(order.listener),
       terminal_(std::move(terminal)),
       signals_(std::move(signals)),
-      patience_(order.patience_ms),
-      deadline_(Deadline::in(patience_)) {
+      timeout_(order.timeout_ms),
+      deadline_(Deadline::in(timeout_)) {
   channel_.send({.order = order.guest});
   const auto own = [this](int fd) { return terminal_ ? terminal_ : Fd::duplicate(fd).value_or({}); };
   connect(main_session, {own(STDIN_FILENO), own(STDOUT_FILENO), own(STDERR_FILENO)});
@@ -89,13 +88,12 @@ void Sessions::pass_signal() {
   signalfd_siginfo received{};
   if (::read(signals_.get(), &received, sizeof received) <= 0 || received.ssi_signo == SIGPIPE) return;
   const auto number = static_cast<int>(received.ssi_signo);
-  if (winsize size{}; number == SIGWINCH && ::ioctl(terminal_.get(), TIOCGWINSZ, &size) == 0) {
+  if (winsize size{}; number == SIGWINCH && ::ioctl(terminal_.get(), TIOCGWINSZ, &size) == 0)
     return channel_.send({.resize = TerminalSize{size.ws_row, size.ws_col}});
-  }
   channel_.send({.signal = number == kill_workload_signal ? SIGKILL : number});
   if (number != kill_workload_signal || std::exchange(killed_, true)) return;
-  if (!released_) conclude({.message = "it was ended while its guest was starting"});
-  deadline_ = Deadline::in(patience_);
+  if (!released_) conclude({.message = "the instance was ended while its guest was starting"});
+  deadline_ = Deadline::in(timeout_);
 }
 
 void Sessions::accept() {
@@ -122,11 +120,8 @@ void Sessions::read_control(uint32_t id, Session& session) {
     return channel_.send({.session = id, .hang_up = true});
   }
   if (message.kind == BERTH_CONTROL_SIGNAL) channel_.send({.session = id, .signal = message.first});
-  if (message.kind == BERTH_CONTROL_RESIZE) {
-    channel_.send(
-        {.session = id,
-         .resize = TerminalSize{static_cast<uint16_t>(message.first), static_cast<uint16_t>(message.second)}});
-  }
+  const TerminalSize size{static_cast<uint16_t>(message.first), static_cast<uint16_t>(message.second)};
+  if (message.kind == BERTH_CONTROL_RESIZE) channel_.send({.session = id, .resize = size});
 }
 
 void Sessions::close_finished() {
@@ -158,11 +153,7 @@ void Sessions::step() {
   if (watched[0].revents != 0) give_up(machine_.why_stopped());
   if (watched[1].revents != 0) pass_signal();
   if (watched[2].revents != 0) accept();
-  if (deadline_.passed()) give_up(cat("the guest did not answer in ", patience_ / 1s, " s"));
-}
-
-void Sessions::run() {
-  for (;;) step();
+  if (deadline_.passed()) give_up(cat("the guest did not answer in ", timeout_ / 1s, " s"));
 }
 
 }  // namespace berth::vmm

@@ -12,7 +12,9 @@ class Sessions {
   Sessions(const Machine& machine, SharedFd channel, const MonitorOrder& order, SharedFd terminal, Fd signals);
 
   /// Ends the process, with the reports of support/launch.hpp, when the workload or the guest has ended.
-  [[noreturn]] void run();
+  [[noreturn]] void run() {
+    for (;;) step();
+  }
 
  private:
   struct Session {
@@ -38,7 +40,7 @@ class Sessions {
   SharedFd listener_;
   SharedFd terminal_;
   Fd signals_;
-  std::chrono::milliseconds patience_;
+  std::chrono::milliseconds timeout_;
   Deadline deadline_;
   bool released_ = false;
   bool started_ = false;

@@ -45,15 +45,26 @@ std::string cat(const Parts&... parts) {
   return text;
 }
 
+/// Why something failed, where a caller has to know more than the status. Declare each as an `inline constexpr` beside
+/// the code that reports it. Causes are told apart by identity.
+struct Cause {
+  std::string_view name;
+};
+
 /// One line that says what was being done, to what, and if possible what to do next.
 struct Error {
   Status status = Status::failed;
   std::string message;
-  int system_code = 0;  ///< The errno behind it, if any. It does not cross the ABI.
+  // These two do not cross the ABI.
+  int system_code = 0;  ///< The errno behind it, if any.
+  const Cause* cause = nullptr;
+
+  [[nodiscard]] bool is(const Cause& other) const { return cause == &other; }
+  [[nodiscard]] Error because(const Cause& why) const { return {status, message, system_code, &why}; }
 
   template <class... Parts>
   [[nodiscard]] Error within(const Parts&... context) const {
-    return {status, cat(context..., ": ", message), system_code};
+    return {status, cat(context..., ": ", message), system_code, cause};
   }
 };
 

@@ -6,8 +6,8 @@
 
 #include <set>
 
-#include "support/cgroup_members.hpp"
-#include "support/container/device_rules.hpp"
+#include "internal/cgroup_members.hpp"
+#include "internal/device_rules.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -69,9 +69,8 @@ Result<Cgroups> Cgroups::find(std::string parent, std::string owner) {
   cgroups.owner_ = std::move(owner);
   BERTH_TRY(cgroups.find_v1());
   if (!cgroups.has("pids")) BERTH_TRY(cgroups.find_v2());
-  if (!cgroups.has("pids") || !(cgroups.unified_ || cgroups.has("devices"))) {
+  if (!cgroups.has("pids") || !(cgroups.unified_ || cgroups.has("devices")))
     return fail(Status::unavailable, "the cgroup controllers pids and devices are missing");
-  }
   return cgroups;
 }
 
@@ -86,8 +85,7 @@ Result<std::string> Cgroups::mount_detached(const char* type, const Strings& opt
 }
 
 Result<> Cgroups::find_v1() {
-  const std::string listing = BERTH_TRY(read_file("/proc/self/cgroup"));
-  for (const std::string& line : split(listing, '\n')) {
+  for (const std::string& line : split(BERTH_TRY(read_file("/proc/self/cgroup")), '\n')) {
     const std::string hierarchy(cut(cut(line, ':').second.value_or(""), ':').first);
     std::string root = cat(usual_place, '/', hierarchy);
     for (const std::string& controller : split(hierarchy, ',')) {
@@ -152,7 +150,7 @@ Result<> Cgroups::check(const CgroupLimits& limits) const {
   const std::string listed =
       BERTH_TRY(read_file(cpuset_root_ + (unified_ ? "/cpuset.cpus.effective" : "/cpuset.effective_cpus")));
   const auto present = BERTH_TRY(parse_cpus(trim(listed)));
-  if (std::includes(present.begin(), present.end(), wanted.begin(), wanted.end())) return {};
+  if (std::ranges::includes(present, wanted)) return {};
   return invalid("cpuset ", quote(limits.cpuset), " names a processor that this node lacks; it has ", trim(listed));
 }
 
@@ -200,9 +198,8 @@ Result<> Cgroups::limit_v1(const std::string& id, const CgroupLimits& limits) co
   if (!limits.devices) return {};
   BERTH_TRY(write_setting(path_of("devices", id) + "/devices.deny", "a"));
   const Fd allow = BERTH_TRY(open_file(path_of("devices", id) + "/devices.allow", O_WRONLY));
-  for (const std::string& line : device_allow_lines(*limits.devices)) {
+  for (const std::string& line : device_allow_lines(*limits.devices))
     BERTH_TRY(write_all(allow.get(), line).within("allowing the device ", line));
-  }
   return {};
 }
 
@@ -241,8 +238,7 @@ Result<CgroupEntry> Cgroups::create(const std::string& id, const CgroupLimits& l
   if (!limits.cpuset.empty()) BERTH_TRY(confine_to_cpus(id, limits.cpuset));
   if (limits.pids > 0) BERTH_TRY(write_setting(path_of("pids", id) + "/pids.max", cat(limits.pids)));
   BERTH_TRY(unified_ ? limit_v2(id, limits) : limit_v1(id, limits));
-  CgroupEntry entry;
-  entry.folder = BERTH_TRY(folder_of(id));
+  CgroupEntry entry{BERTH_TRY(folder_of(id))};
   entry.tasks = BERTH_TRY(tasks_of(id));
   if (unified_ && limits.devices) BERTH_TRY(attach_device_filter(entry.folder.get(), *limits.devices));
   return entry;
@@ -251,7 +247,7 @@ Result<CgroupEntry> Cgroups::create(const std::string& id, const CgroupLimits& l
 int64_t Cgroups::figure(std::string_view controller, const std::string& id, std::string_view file,
                         std::string_view key) const {
   const Strings parts = words(has(controller) ? read_file(cat(path_of(controller, id), '/', file)).value_or("") : "");
-  const size_t place = key.empty() ? 0 : std::find(parts.begin(), parts.end(), key) - parts.begin() + 1;
+  const size_t place = key.empty() ? 0 : std::ranges::find(parts, key) - parts.begin() + 1;
   return place < parts.size() ? parse_integer<int64_t>(parts[place]).value_or(0) : 0;
 }
 

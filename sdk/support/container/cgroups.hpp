@@ -2,7 +2,7 @@
 
 #include <berth/operations.hpp>
 
-#include "support/container/plan.hpp"
+#include "support/container/confinement.hpp"
 
 namespace berth::container {
 

@@ -29,9 +29,8 @@ Result<> install_seccomp(int program) {
   const sock_fprog filter{static_cast<unsigned short>(status.st_size / sizeof(sock_filter)),
                           static_cast<sock_filter*>(instructions)};
   // Without SPEC_ALLOW, kernels before 5.16 turn on mitigations that slow the whole workload.
-  if (::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &filter) != 0) {
+  if (::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &filter) != 0)
     return cannot("install the seccomp filter");
-  }
   ::munmap(instructions, status.st_size);
   return {};
 }
@@ -44,9 +43,8 @@ Result<> become(const User& user, uint64_t capabilities) {
     if (errno == EINVAL) break;  // Past the last that this kernel has.
     return cannot("drop capability ", bit);
   }
-  if (::setgroups(user.groups.size(), user.groups.data()) != 0 || ::setgid(user.gid) != 0 || ::setuid(user.uid) != 0) {
+  if (::setgroups(user.groups.size(), user.groups.data()) != 0 || ::setgid(user.gid) != 0 || ::setuid(user.uid) != 0)
     return cannot("become user ", user.uid);
-  }
   const uint64_t held = user.uid == 0 ? capabilities : 0;
   const auto low = static_cast<uint32_t>(held);
   const auto high = static_cast<uint32_t>(held >> 32);
@@ -56,12 +54,12 @@ Result<> become(const User& user, uint64_t capabilities) {
   return {};
 }
 
-Result<> confine(const Plan& plan, const User& user) {
-  BERTH_TRY(set_limits(plan.confinement.limits));
+Result<> confine(const Confinement& confinement, int seccomp, const User& user) {
+  BERTH_TRY(set_limits(confinement.limits));
   // While still privileged, which lets a filter in where new privileges are allowed.
-  if (plan.confinement.filtered) BERTH_TRY(install_seccomp(plan.seccomp.get()));
-  BERTH_TRY(become(user, plan.confinement.capabilities));
-  if (!plan.confinement.new_privileges && ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
+  if (confinement.filtered) BERTH_TRY(install_seccomp(seccomp));
+  BERTH_TRY(become(user, confinement.capabilities));
+  if (!confinement.new_privileges && ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
     return cannot("forbid new privileges");
   return {};
 }

@@ -1,7 +1,6 @@
 #include "support/container/privileges.hpp"
 
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include <bit>
@@ -27,7 +26,7 @@ constexpr std::string_view limit_names =
     "cpu fsize data stack core rss nproc nofile memlock as locks sigpending msgqueue nice rtprio rttime";
 
 Result<size_t> position_of(const std::string& name, const Strings& names, std::string_view what) {
-  const auto found = std::find(names.begin(), names.end(), name);
+  const auto found = std::ranges::find(names, name);
   if (found == names.end()) return invalid("there is no ", what, ' ', quote(name), suggestion(name, names));
   return static_cast<size_t>(found - names.begin());
 }
@@ -61,9 +60,8 @@ DeviceNode standard(const char* name, unsigned major, unsigned minor) {
 Result<std::vector<ResourceLimit>> resolve_limits(const std::map<std::string, Ulimit>& ulimits) {
   std::vector<ResourceLimit> limits;
   for (const auto& [name, limit] : ulimits) {
-    if (static_cast<uint64_t>(limit.soft) > static_cast<uint64_t>(limit.hard)) {
+    if (static_cast<uint64_t>(limit.soft) > static_cast<uint64_t>(limit.hard))
       return invalid("the soft limit on ", name, " is above the hard one");
-    }
     const size_t resource = BERTH_TRY(position_of(name, words(limit_names), "ulimit"));
     limits.push_back({name, static_cast<int>(resource), limit});
   }
@@ -78,9 +76,8 @@ Result<> check_sysctls(const Sandbox& sandbox) {
     const bool own = (name.starts_with("net.") && !sandbox.network_host) ||
                      ((name.starts_with("fs.mqueue.") || contains(of_ipc, name)) && !sandbox.ipc_host) ||
                      (name == "kernel.domainname" && !sandbox.uts_host);
-    if (contains(name, '/') || !own) {
+    if (contains(name, '/') || !own)
       return invalid("the sysctl ", quote(name), " belongs to the node, and not to a container");
-    }
   }
   return {};
 }

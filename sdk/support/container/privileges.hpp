@@ -1,7 +1,7 @@
 // Capabilities, resource limits, devices and sysctls, from their names.
 #pragma once
 
-#include "support/container/plan.hpp"
+#include "support/container/confinement.hpp"
 
 namespace berth::container {
 

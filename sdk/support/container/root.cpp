@@ -34,9 +34,8 @@ Result<> mount_layers(const std::string& folder, const Strings& layers, const st
   const std::string options =
       cat("lowerdir=", join(lower, ":"), ",upperdir=", upper, ",workdir=", work, ",index=off", more_options);
   if (::chdir("/proc/self/fd") != 0) return cannot("enter /proc/self/fd");
-  if (::mount("overlay", folder.c_str(), "overlay", MS_NODEV, options.c_str()) != 0) {
+  if (::mount("overlay", folder.c_str(), "overlay", MS_NODEV, options.c_str()) != 0)
     return cannot("mount overlayfs on ", folder);
-  }
   return {};
 }
 
@@ -61,9 +60,8 @@ Result<> mount_lasting_overlay(const std::string& folder, const Strings& layers,
 Result<Fd> enter_root(const std::string& folder) {
   // This stacks the old root on the new one, where it can be detached without needing a folder of its own.
   if (::chdir(folder.c_str()) != 0 || ::syscall(SYS_pivot_root, ".", ".") != 0 || ::umount2(".", MNT_DETACH) != 0 ||
-      ::chdir("/") != 0) {
+      ::chdir("/") != 0)
     return cannot("change to the container's root");
-  }
   return open_file("/", O_PATH | O_DIRECTORY);
 }
 
@@ -92,9 +90,8 @@ Result<> add_container_files(int root) {
 }
 
 Result<> make_root_read_only() {
-  if (::mount(nullptr, "/", nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NODEV, nullptr) != 0) {
+  if (::mount(nullptr, "/", nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NODEV, nullptr) != 0)
     return cannot("make the root read-only");
-  }
   return {};
 }
 

@@ -1,7 +1,8 @@
 // The container's root file system. All of this runs in the launcher's own mount namespace.
 #pragma once
 
-#include "support/container/plan.hpp"
+#include <berth/fd.hpp>
+#include <berth/start.hpp>
 
 namespace berth::container {
 

@@ -6,8 +6,6 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include <cstring>
-
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -63,8 +61,7 @@ constexpr std::array ordinary_calls{
     "sendmsg sendmmsg recv recvfrom recvmsg recvmmsg recvmmsg_time64",
     // System V and POSIX IPC
     "ipc msgget msgctl msgsnd msgrcv semget semctl semop semtimedop semtimedop_time64 shmget shmctl shmat shmdt "
-    "mq_open "
-    "mq_unlink mq_notify mq_getsetattr mq_timedsend mq_timedsend_time64 mq_timedreceive mq_timedreceive_time64",
+    "mq_open mq_unlink mq_notify mq_getsetattr mq_timedsend mq_timedsend_time64 mq_timedreceive mq_timedreceive_time64",
 };
 
 constexpr uint64_t bit(int capability) { return uint64_t{1} << capability; }
@@ -126,7 +123,7 @@ constexpr uint32_t unknown_call = SCMP_ACT_ERRNO(ENOSYS);
 
 class Compiler {
  public:
-  Result<SeccompFilter> compile(uint64_t capabilities, bool rare_sockets) {
+  Result<SeccompProgram> compile(uint64_t capabilities, bool rare_sockets) {
     if (!context_) return fail(Status::failed, "cannot set up libseccomp");
     std::vector<uint32_t> architectures{::seccomp_arch_native()};
     if (architectures.front() == SCMP_ARCH_X86_64)
@@ -134,28 +131,26 @@ class Compiler {
     note(::seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, unknown_call));
     note(::seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2));
     for (const char* calls : ordinary_calls) add_each(SCMP_ACT_ALLOW, calls);
-    for (const Guarded& guarded : guarded_calls) {
+    for (const Guarded& guarded : guarded_calls)
       add_each((capabilities & guarded.capabilities) != 0 ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EPERM), guarded.calls);
-    }
     add_clone((capabilities & bit(CAP_SYS_ADMIN)) != 0);
     add_socket(rare_sockets);
     // Linux, Linux32, each with the old release string too, and the query.
-    for (const uint64_t persona : {0x0U, 0x8U, 0x20000U, 0x20008U, 0xFFFFFFFFU}) {
+    for (const uint64_t persona : {0x0U, 0x8U, 0x20000U, 0x20008U, 0xFFFFFFFFU})
       add_if(SCMP_ACT_ALLOW, SCMP_SYS(personality), {0, SCMP_CMP_EQ, persona, 0});
-    }
     Fd program(::memfd_create("berth-seccomp", MFD_CLOEXEC));
     note(program ? ::seccomp_export_bpf(context_.get(), program.get()) : -errno);
     errno = error_;
     if (error_ != 0) return cannot("compile the seccomp filter");
     ::lseek(program.get(), 0, SEEK_SET);
     const std::string bytes = BERTH_TRY(read_all(program.get(), BPF_MAXINSNS * sizeof(sock_filter)));
-    SeccompProgram plain(bytes.size() / sizeof(sock_filter));
-    std::memcpy(plain.data(), bytes.data(), plain.size() * sizeof(sock_filter));
+    SeccompProgram filter(bytes.size() / sizeof(sock_filter));
+    std::memcpy(filter.data(), bytes.data(), filter.size() * sizeof(sock_filter));
     for (const uint32_t architecture : architectures) {
       const SeccompProgram recent = allow_recent_calls(architecture, capabilities);
-      plain.insert(plain.begin(), recent.begin(), recent.end());
+      filter.insert(filter.begin(), recent.begin(), recent.end());
     }
-    return SeccompFilter{plain, merge_call_ranges(plain, architectures, unknown_call)};
+    return filter;
   }
 
  private:
@@ -203,7 +198,7 @@ class Compiler {
 
 }  // namespace
 
-Result<SeccompFilter> compile_seccomp(uint64_t capabilities, bool rare_sockets) {
+Result<SeccompProgram> compile_seccomp(uint64_t capabilities, bool rare_sockets) {
   return Compiler().compile(capabilities, rare_sockets);
 }
 
@@ -213,8 +208,8 @@ Result<SharedFd> SeccompFilters::for_capabilities(uint64_t capabilities, bool ra
   const std::lock_guard lock(mutex_);
   SharedFd& program = compiled_[{relevant, rare_sockets}];
   if (program) return program;
-  const SeccompProgram merged = BERTH_TRY(compile_seccomp(relevant, rare_sockets)).merged;
-  program = BERTH_TRY(memory_file({reinterpret_cast<const char*>(merged.data()), merged.size() * sizeof(sock_filter)}));
+  const SeccompProgram filter = BERTH_TRY(compile_seccomp(relevant, rare_sockets));
+  program = BERTH_TRY(memory_file({reinterpret_cast<const char*>(filter.data()), filter.size() * sizeof(sock_filter)}));
   return program;
 }
 

@@ -1,18 +1,18 @@
 #pragma once
 
+#include <linux/filter.h>
+
 #include <berth/fd.hpp>
 #include <map>
 #include <mutex>
-
-#include "support/container/seccomp_ranges.hpp"
+#include <vector>
 
 namespace berth::container {
 
-struct SeccompFilter {
-  SeccompProgram plain;   ///< As libseccomp wrote it.
-  SeccompProgram merged;  ///< The one to install.
-};
-Result<SeccompFilter> compile_seccomp(uint64_t capabilities, bool rare_sockets = false);
+using SeccompProgram = std::vector<sock_filter>;
+
+/// The allow-list for a process with these capabilities.
+Result<SeccompProgram> compile_seccomp(uint64_t capabilities, bool rare_sockets = false);
 
 /// Compiled allow-lists of system calls. Compiling takes longer than a whole job, so each is made once. Any thread.
 class SeccompFilters {

@@ -2,10 +2,9 @@
 
 #include <sys/file.h>
 
-#include "support/container/plan.hpp"
+#include "internal/tree_copy.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
-#include "support/tree_copy.hpp"
 
 namespace berth::container {
 namespace {
@@ -24,14 +23,14 @@ Result<> seed(const std::string& folder, const char* content, const char* mark, 
   };
   // Before the lock too, which a workload that has this folder may hold for its own ends.
   if (BERTH_TRY(has_data())) return {};
-  if (::flock(lock.get(), LOCK_EX) != 0) return cannot("lock it");
+  if (::flock(lock.get(), LOCK_EX) != 0) return cannot("lock the volume");
   if (BERTH_TRY(has_data())) return {};
   if (BERTH_TRY(list_folder(source->get())).empty()) return copy_tree(source->get(), filled.get());
 
-  if (::mknodat(lock.get(), mark, S_IFREG | 0600, 0) != 0 && errno != EEXIST) return cannot("write to it");
+  if (::mknodat(lock.get(), mark, S_IFREG | 0600, 0) != 0 && errno != EEXIST) return cannot("write to the volume");
   BERTH_TRY(sync_folder(folder));
   BERTH_TRY(copy_tree(source->get(), filled.get()));
-  if (::syncfs(lock.get()) != 0) return cannot("sync it");
+  if (::syncfs(lock.get()) != 0) return cannot("sync the volume");
   BERTH_TRY(remove_tree(lock.get(), mark));
   // If the mark came back after a power cut, the image's files would replace the workload's.
   return sync_folder(folder);

@@ -1,0 +1,47 @@
+// Compose files, read as Docker Compose reads them.
+#pragma once
+
+#include "core/config/yaml.hpp"
+#include "core/model/service.hpp"
+#include "support/json.hpp"
+
+namespace berth::config {
+
+struct ComposeOptions {
+  Strings files;  ///< None: $COMPOSE_FILE, or else the usual names in `folder` or above it.
+  std::string folder = ".";
+  std::string project;
+  Strings profiles;
+  Strings env_files;  ///< In place of .env.
+  StringMap environment;
+};
+
+/// Merged, interpolated, and in long form throughout.
+struct ComposeProject {
+  std::string name;
+  Yaml document;
+  Strings inactive;  ///< Services that were left out for their profiles.
+  StringMap variables;
+  StringMap included_values;  ///< By the place of a secret's or config's `environment`, its value in an included file.
+  Strings warnings;
+};
+
+/// Reads any valid file, whether or not berth can run it.
+Result<ComposeProject> load_compose(const ComposeOptions& options);
+
+/// In the shape of `docker compose config --format json`.
+Json compose_json(const ComposeProject& project);
+/// Block YAML, with every string quoted.
+std::string as_yaml(const Json& json);
+
+struct RunnableProject {
+  ProjectSpec spec;
+  StringMap pull_policies;  ///< By service: missing, always or never.
+  Strings warnings;
+};
+
+/// Refuses, by name and line, whatever berth cannot honour: the error has a line for each such key. Reads the files of
+/// secrets and configs.
+Result<RunnableProject> runnable(const ComposeProject& project);
+
+}  // namespace berth::config

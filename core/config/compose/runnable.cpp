@@ -1,0 +1,111 @@
+#include <set>
+
+#include "core/config/compose/keys/keys.hpp"
+#include "core/config/daemon/daemon_file.hpp"
+#include "core/config/daemon/schema_reader.hpp"
+#include "core/model/syntax/egress.hpp"
+#include "support/text.hpp"
+
+namespace berth::config {
+namespace {
+
+using namespace compose;
+
+Result<RawJson> read_options(const Yaml& node) {
+  return RawJson{BERTH_TRY(read_with_schema(node, Json::object())).text()};
+}
+
+Result<std::optional<Strings>> read_egress(const Yaml& node) {
+  return node.here(parse_egress(BERTH_TRY(read_one_or_more(node))));
+}
+
+/// One selector, a list of them, or a map of labels.
+Yaml::Visit selectors_into(Strings& selectors) {
+  return [&selectors](const Yaml& node) -> Result<> {
+    if (node.kind == Yaml::Kind::map) {
+      for (const Yaml& label : node.children) selectors.push_back(cat(label.key, '=', BERTH_TRY(label.as_string())));
+    } else {
+      const Strings listed = BERTH_TRY(read_one_or_more(node));
+      selectors.insert(selectors.end(), listed.begin(), listed.end());
+    }
+    return node.here(validate(PlacementConstraints{.require = selectors}));
+  };
+}
+
+/// A service's `x-berth`: what Compose cannot say.
+Yaml::Visit extension_into(ServiceSpec& spec) {
+  return section({{"backend", into(spec.backend, &Yaml::as_string)},
+                  {"traffic", into(spec.traffic, &Yaml::as_enum<Traffic>)},
+                  {"host_access", into(spec.host_access, &Yaml::as_boolean)},
+                  {"egress", into(spec.egress, read_egress)},
+                  {"isolation", into(spec.isolation, &Yaml::as_enum<Isolation>)},
+                  {"options", into(spec.options, read_options)},
+                  {"node", into(spec.constraints.node, &Yaml::as_string)},
+                  {"require", selectors_into(spec.constraints.require)},
+                  {"prefer", selectors_into(spec.constraints.prefer)},
+                  {"avoid", selectors_into(spec.constraints.avoid)},
+                  {"migratable", into(spec.migratable, &Yaml::as_boolean)},
+                  {"max_reschedules", into(spec.max_reschedules, count)}});
+}
+
+Result<> read_dependency(ServiceReader& reader, const Yaml& node) {
+  reader.spec.depends_on[node.key] = {BERTH_TRY(node["condition"].as_enum<Condition>()),
+                                      node.text_of("restart") == "true", node.text_of("required") == "false"};
+  return {};
+}
+
+Readers service_readers(ServiceReader& reader) {
+  ServiceSpec& spec = reader.spec;
+  std::string& pull_policy = reader.out.pull_policies[reader.service.key] = "missing";
+  const auto build = [&reader](const Yaml& node) -> Result<> {
+    // Beside an image, as Compose does when it is not asked to build.
+    if (!reader.service.text_of("image").empty()) return {};
+    return reader.refuse(node, "berth does not build images; build it, and name it as image");
+  };
+  Readers readers{{"image", into(spec.image, &Yaml::as_string)},
+                  {"build", build},
+                  {"pull_policy", reader.one_of("missing always never", &pull_policy)},
+                  {"platform", into(spec.platform, &Yaml::as_string)},
+                  {"container_name", into(spec.container_name, &Yaml::as_string)},
+                  {"labels", into(spec.labels, string_map)},
+                  {"depends_on", reader.each(reader.by(read_dependency))},
+                  {"profiles", ignore},
+                  {"develop", ignore},  // Only `docker compose watch` reads it.
+                  {"attach", ignore},   // `apply` follows no logs.
+                  {"x-berth", extension_into(spec)}};
+  for (const auto group : {process_readers, mount_readers, network_readers, deploy_readers})
+    readers.merge(group(reader));
+  return readers;
+}
+
+void read_service(const ComposeProject& project, const Yaml& service, RunnableProject& out, Strings& refusals) {
+  const size_t earlier = refusals.size();
+  ServiceReader reader(project, service, out, refusals);
+  reader.spec.place = service.key_place.text();
+  reader.read(service, service_readers(reader));
+  complete_network(reader);
+  complete_limits(reader);
+  // A spec that lacks the refused keys could fail for that reason alone.
+  if (refusals.size() > earlier) return;
+  reader.note(validate(service.key, reader.spec).within(reader.spec.place, ": service ", quote(service.key)));
+}
+
+}  // namespace
+
+Result<RunnableProject> runnable(const ComposeProject& project) {
+  RunnableProject out;
+  Strings refusals;
+  out.spec.inactive = project.inactive;
+  if (const Yaml* stray = project.document.find("x-berth"))
+    refusals.push_back(printable(cat(stray->key_place.text(), ": x-berth: this key belongs directly under a service")));
+  declare_networks(project, out.spec, refusals);
+  declare_volumes(project, out.spec, refusals);
+  check_file_sources(project, refusals);
+  for (const Yaml& service : project.document["services"].children) read_service(project, service, out, refusals);
+  std::set<std::string> seen;
+  std::erase_if(refusals, [&seen](const std::string& refusal) { return !seen.insert(refusal).second; });
+  if (!refusals.empty()) return invalid(join(refusals, "\n"));
+  return out;
+}
+
+}  // namespace berth::config

@@ -1,0 +1,110 @@
+#include "core/controller/engine/controller_engine.hpp"
+
+#include <thread>
+
+namespace berth::controller {
+namespace {
+
+using namespace std::chrono_literals;
+
+class ControllerSystem : public engine::SystemApi, ControllerAccess {
+ public:
+  explicit ControllerSystem(const ControllerAccess& access) : ControllerAccess(access) {}
+
+  std::vector<BackendStatus> backends() override {
+    return controller.ask([this] {
+      std::vector<BackendStatus> rows;
+      for (const auto& [id, node] : plane().state.nodes.all()) {
+        const std::string silence = plane().nodes.silence_of(id);
+        for (const BackendStatus& offered : node.info.value_or(NodeInfo{}).backends) {
+          BackendStatus& row = rows.emplace_back(offered);
+          row.node = id;
+          if (!silence.empty()) std::tie(row.state, row.reason) = std::pair(BackendState::unavailable, silence);
+        }
+      }
+      return rows;
+    });
+  }
+
+  std::vector<NodeStatus> nodes() override {
+    return controller.ask([this] { return plane().registry.list(); });
+  }
+
+  Result<> with_catalog(const trust::AuditEvent& event, const CatalogEdit& edit) override {
+    return controller.ask([&]() -> Result<> {
+      ClusterState& state = plane().state;
+      policy::Catalog next = state.catalog;
+      BERTH_TRY(edit(next, state.resource_view().services));
+      if (next == state.catalog) return {};
+      return state.change([&] {
+        if (!event.event.empty()) state.audit(event);
+        state.store_catalog(std::move(next));
+      });
+    });
+  }
+};
+
+class ControllerImages : public engine::ImageApi, ControllerAccess {
+ public:
+  ControllerImages(engine::Engine& engine, const ControllerAccess& access)
+      : engine::ImageApi(engine), ControllerAccess(access) {}
+
+ private:
+  Result<> note(const trust::AuditEvent& event) override {
+    BERTH_TRY(audit(event));
+    return {};
+  }
+
+  Result<> store_revocation(const std::string& subject) override {
+    return controller.ask([&] { return plane().revoke(subject); });
+  }
+};
+
+}  // namespace
+
+void ControllerAccess::refresh(const std::string& only) const {
+  controller.await<bool>([&](const auto& done) { plane().nodes.refresh([done] { done(true); }, only); });
+}
+
+void ControllerAccess::await_node_info() const {
+  const auto is_unheard = [this](const auto& entry) {
+    const NodeSession& session = plane().nodes.session(entry.first);
+    const std::optional<NodeInfo>& info = entry.second.info;
+    if (!session.answering || !info) return !session.tried;
+    const bool renumbering = info->network && !info->network->given && !info->network->in_use &&
+                             session.mesh_error.empty() && entry.second.tier != Tier::discovered &&
+                             info->network->subnet != entry.second.subnet;
+    return info->starting || renumbering;
+  };
+  const auto any_unheard = [&] {
+    return plane().registry.is_learning() || std::ranges::any_of(plane().state.nodes.all(), is_unheard);
+  };
+  for (const Deadline deadline = Deadline::in(5s); controller.ask(any_unheard) && !deadline.passed();)
+    std::this_thread::sleep_for(5ms);
+}
+
+Result<std::pair<ImageTraits, images::ImageHandle>> ControllerAccess::traits_of(
+    const std::string& image, const std::optional<ImageId>& before) const {
+  auto found = controller.images().find(image);
+  if (!found && before) found = controller.images().find(*before);
+  const auto [record, handle] = BERTH_TRY(std::move(found));
+  return std::pair(
+      ImageTraits{{record.name, record.digest}, handle->platform == "/" ? "" : handle->platform, handle->config},
+      handle);
+}
+
+std::unique_ptr<engine::Engine> make_controller_engine(Controller& controller) {
+  auto engine = std::make_unique<engine::Engine>(controller.config(), controller.identity(), controller.images(),
+                                                 controller.trust(), controller.events(), controller.store());
+  const ControllerAccess access{controller, std::make_shared<NodeClient>(controller)};
+  engine->system = std::make_unique<ControllerSystem>(access);
+  engine->images = std::make_unique<ControllerImages>(*engine, access);
+  engine->services = make_service_api(*engine, access);
+  engine->replicas = make_replica_api(*engine, access);
+  engine->jobs = make_job_api(*engine, access);
+  engine->volumes = make_volume_api(*engine, access);
+  engine->cluster = make_cluster_api(access);
+  return engine;
+}
+
+}  // namespace berth::controller

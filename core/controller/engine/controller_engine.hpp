@@ -1,0 +1,36 @@
+// A controller's implementation of core/engine.
+#pragma once
+
+#include "core/controller/engine/node_client.hpp"
+#include "core/engine/engine.hpp"
+
+namespace berth::controller {
+
+std::unique_ptr<engine::Engine> make_controller_engine(Controller& controller);
+
+/// What each of its interfaces works with.
+struct ControllerAccess {
+  Controller& controller;
+  std::shared_ptr<NodeClient> node_client;
+
+  /// For the loop's thread.
+  [[nodiscard]] ControlPlane& plane() const { return controller.plane(); }
+  /// Returns its decision id.
+  [[nodiscard]] Result<std::string> audit(const trust::AuditEvent& event) const {
+    return controller.ask([&] { return plane().record(event); });
+  }
+  /// Describes every node again, or only one, and waits for that.
+  void refresh(const std::string& only = {}) const;
+  /// Waits a moment for the nodes that are being tried for the first time, or are starting.
+  void await_node_info() const;
+  /// By its name, or else as it was `before`.
+  [[nodiscard]] Result<std::pair<ImageTraits, images::ImageHandle>> traits_of(
+      const std::string& image, const std::optional<ImageId>& before = {}) const;
+};
+std::unique_ptr<engine::ServiceApi> make_service_api(engine::Engine& engine, const ControllerAccess& access);
+std::unique_ptr<engine::ReplicaApi> make_replica_api(engine::Engine& engine, const ControllerAccess& access);
+std::unique_ptr<engine::JobApi> make_job_api(engine::Engine& engine, const ControllerAccess& access);
+std::unique_ptr<engine::VolumeApi> make_volume_api(engine::Engine& engine, const ControllerAccess& access);
+std::unique_ptr<engine::ClusterApi> make_cluster_api(const ControllerAccess& access);
+
+}  // namespace berth::controller

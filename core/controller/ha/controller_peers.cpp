@@ -1,0 +1,173 @@
+#include "core/controller/ha/controller_peers.hpp"
+
+#include "core/base/log.hpp"
+#include "core/model/protocol/frames.hpp"
+#include "core/rpc/image_transfer.hpp"
+#include "core/rpc/splice.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace berth::controller {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int64_t call_time_ms = 2000;
+/// How long a transfer may stall, as when the other end syncs its disk.
+constexpr int64_t image_copy_timeout_ms = 120'000;
+constexpr auto look_again = 50ms;
+
+}  // namespace
+
+ControllerPeers::ControllerPeers(const ControllerConfig& config, const trust::Identity& identity,
+                                 images::Content content, KeyedTls tls)
+    : config_(config), content_(std::move(content)), client_(identity, std::move(tls), content_), server_(identity) {
+  // A controller that was restored from a backup may share this one's key.
+  callers_ = config.cluster.controllers;
+  callers_.push_back(identity.key());
+  server_.set_callers(callers_);
+}
+
+Result<> ControllerPeers::listen(EventLoop& loop) {
+  if (!config_.cluster.listen) return {};
+  BERTH_TRY(server_.listen(*config_.cluster.listen).within("cluster.listen"));
+  server_.start(loop, {[](int64_t /*epoch*/, const std::string& /*caller*/) { return Result<>(); },
+                       std::bind_front(&ControllerPeers::serve, this)});
+  return {};
+}
+
+bool ControllerPeers::serve(rpc::AdmittedCall& call) {
+  const std::string digest = call.body["digest"].string();
+  if (call.method == rpc::methods::fetch) {
+    const auto fetched = content_.load(digest) ? Result<>() : rpc::fetch_content(call.connection, content_, digest);
+    return static_cast<bool>(call.reply(fetched ? Result<Json>(Json::object()) : fetched.error()));
+  }
+  if (call.method == rpc::methods::offer) {
+    for (bool open = static_cast<bool>(call.reply(Json::object())); open;) {
+      const auto wanted = read_frame(call.connection).value_or({});
+      open = wanted && rpc::send_blob(call.connection, content_, digest, wanted->data);
+    }
+    return false;
+  }
+  if (call.method != rpc::methods::forward)
+    return static_cast<bool>(call.reply(fail(Status::unsupported, "this is a controller, not a node")));
+  if (!leading_) return static_cast<bool>(call.reply(fail(Status::unavailable, "that controller does not lead yet")));
+  if (call.reply(Json::object())) serve_(call.connection, call.body["remote"].boolean());
+  return false;
+}
+
+Result<rpc::Peer> ControllerPeers::peer_of(const store::ElectionMember& member) const {
+  if (!contains(callers_, member.key))
+    return invalid("the key of controller ", trust::id_of_key(member.key),
+                   " is not under cluster.controllers: ", printable(member.key));
+  if (member.address.empty()) return invalid("controller ", trust::id_of_key(member.key), " has no cluster.listen");
+  return rpc::Peer{trust::id_of_key(member.key), member.key, member.address};
+}
+
+Result<bool> ControllerPeers::forward(Connection& client, bool remote) {
+  const Deadline deadline = Deadline::in(std::chrono::milliseconds(config_.etcd.lease_ms) + store::Etcd::timeout);
+  for (Error why = fail(Status::unavailable, "no controller leads"); !leading_;
+       std::this_thread::sleep_for(look_again)) {
+    const store::Election::View view = election_ != nullptr ? election_.load()->view() : store::Election::View{};
+    if (view.leader && contains(view.others, *view.leader)) {
+      std::unique_ptr<Connection> leader;
+      const rpc::NodeCall call{rpc::methods::forward, {}, Json::object({{"remote", remote}})};
+      const rpc::Answer answer = client_.call(BERTH_TRY(peer_of(*view.leader)), call, call_time_ms, &leader);
+      if (leader) {
+        carry(client, *leader, *view.leader);
+        return true;
+      }
+      why = fail(Status::unavailable, "the leader, at ", view.leader->address, ": ", answer.body.error().message);
+    }
+    if (deadline.passed() || client.hung_up()) return view.outage.value_or(why);
+  }
+  return false;
+}
+
+// A leader that is paused or cut off closes nothing, so its clients are let go when another has taken its place.
+void ControllerPeers::carry(Connection& client, Connection& leader, const store::ElectionMember& member) {
+  const auto done = Flag::create();
+  if (!done) return;
+  std::thread watcher([&] {
+    while (!Deadline::in(250ms).wait(done->fd()) && election_.load()->view().leader == member) continue;
+    ::shutdown(leader.fd(), SHUT_RDWR);
+  });
+  client.set_patience({});
+  leader.set_patience({});
+  (void)rpc::splice(client, leader);
+  done->raise();
+  watcher.join();
+}
+
+Result<> ControllerPeers::give(const store::ElectionMember& member, const ImageId& image) {
+  const rpc::Peer peer = BERTH_TRY(peer_of(member));
+  // Any answer will do. One that is paused must not be given all the time that a transfer may take.
+  if (const rpc::Answer answer = client_.call(peer, {.method = rpc::methods::describe}, call_time_ms);
+      answer.reach != rpc::Answer::Reach::answered)
+    return answer.body.error();
+  BERTH_TRY(client_.call(peer, {rpc::methods::fetch, {}, to_json(image)}, image_copy_timeout_ms).body);
+  return {};
+}
+
+Result<> ControllerPeers::take(const store::ElectionMember& member, const std::string& digest) {
+  std::unique_ptr<Connection> connection;
+  BERTH_TRY(client_
+                .call(BERTH_TRY(peer_of(member)), {rpc::methods::offer, {}, to_json(ImageId{{}, digest})}, call_time_ms,
+                      &connection)
+                .body);
+  connection->set_patience(std::chrono::milliseconds(image_copy_timeout_ms));
+  return rpc::fetch_content(*connection, content_, digest);
+}
+
+// One that does not answer is waited for until its lease has run out. It is then no standby, and catches up on its
+// return.
+Result<> ControllerPeers::share(const ImageId& image) {
+  const Deadline deadline = Deadline::in(std::chrono::milliseconds(config_.etcd.lease_ms) + store::Etcd::timeout);
+  const auto standbys = BERTH_TRY(election_.load()->others_now());
+  for (const store::ElectionMember& member : standbys) {
+    for (auto given = give(member, image); !given; given = give(member, image)) {
+      if (!contains(BERTH_TRY(election_.load()->others_now()), member)) break;
+      if (given.error().status != Status::unavailable || deadline.passed())
+        return fail(Status::unavailable, "the standby at ", member.address,
+                    " could not be given it: ", given.error().message);
+      std::this_thread::sleep_for(5 * look_again);
+    }
+  }
+  return {};
+}
+
+Result<> ControllerPeers::exchange_images(images::Images& images, const store::ElectionMember& member) {
+  Result<> outcome;
+  for (const std::string& digest : images.wanted()) {
+    if (content_.load(digest)) {
+      BERTH_TRY(give(member, {{}, digest}));
+    } else if (const auto taken = is_digest(digest) ? take(member, digest) : Result<>(); !taken) {
+      outcome = taken.error().within("this controller lacks image ", digest);
+    }
+  }
+  return outcome;
+}
+
+// Each standby is brought level once in each of its lives. It may also have what this one missed while it was away.
+void ControllerPeers::keep_in_step(images::Images& images) {
+  std::set<std::string> level;
+  for (std::string complaint;; std::this_thread::sleep_for(250ms)) {
+    for (const store::ElectionMember& member : election_.load()->view().others) {
+      const auto exchanged = level.contains(member.lease) ? Result<>() : exchange_images(images, member);
+      if (exchanged) level.insert(member.lease);
+      if (exchanged) continue;
+      if (std::exchange(complaint, exchanged.error().message) != exchanged.error().message)
+        log::warning("the images of the standby at ", member.address, " are not in step: ", complaint);
+      std::this_thread::sleep_for(2s);
+    }
+  }
+}
+
+void ControllerPeers::lead(images::Images& images, Serve serve) {
+  images.before_naming(std::bind_front(&ControllerPeers::share, this));
+  serve_ = std::move(serve);
+  leading_ = true;
+  std::thread([this, &images] { keep_in_step(images); }).detach();
+}
+
+}  // namespace berth::controller

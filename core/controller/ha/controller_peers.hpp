@@ -1,0 +1,49 @@
+#pragma once
+
+#include "core/images/images.hpp"
+#include "core/rpc/call_client.hpp"
+#include "core/rpc/call_server.hpp"
+#include "core/store/etcd/election.hpp"
+
+namespace berth::controller {
+
+/// What controllers on one etcd do for each other: a standby passes its clients to the leader, and each keeps every
+/// image. It must outlive the loop's run.
+class ControllerPeers {
+ public:
+  /// Answers a connection's requests for as long as they come. `remote` is for a client that needs a token.
+  using Serve = std::function<void(Connection&, bool remote)>;
+
+  ControllerPeers(const ControllerConfig& config, const trust::Identity& identity, images::Content content,
+                  KeyedTls tls);
+  /// Before the election begins, so that a seat is never without someone to answer.
+  Result<> listen(EventLoop& loop);
+  void follow(store::Election& election) { election_ = &election; }
+  /// From now on this controller leads.
+  void lead(images::Images& images, Serve serve);
+
+  /// Carries a client's connection to the leader and back, until either leaves. Returns false, having read nothing from
+  /// the client, once this controller leads itself. Fails if no leader turns up.
+  Result<bool> forward(Connection& client, bool remote);
+
+ private:
+  bool serve(rpc::AdmittedCall& call);
+  [[nodiscard]] Result<rpc::Peer> peer_of(const store::ElectionMember& member) const;
+  void carry(Connection& client, Connection& leader, const store::ElectionMember& member);
+  Result<> share(const ImageId& image);
+  Result<> give(const store::ElectionMember& member, const ImageId& image);
+  Result<> take(const store::ElectionMember& member, const std::string& digest);
+  Result<> exchange_images(images::Images& images, const store::ElectionMember& member);
+  [[noreturn]] void keep_in_step(images::Images& images);
+
+  const ControllerConfig& config_;
+  const images::Content content_;
+  Strings callers_;
+  rpc::CallClient client_;
+  rpc::CallServer server_;
+  std::atomic<store::Election*> election_ = nullptr;
+  Serve serve_;
+  std::atomic<bool> leading_ = false;
+};
+
+}  // namespace berth::controller

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <poll.h>
+
+#include "core/model/protocol/frames.hpp"
+#include "support/connection.hpp"
+
+namespace berth::engine {
+
+enum class Role { admin, project, read_only };
+constexpr std::array<std::string_view, 3> names(Role /*tag*/) { return {"admin", "project", "read-only"}; }
+
+struct Caller {
+  Role role = Role::admin;
+  std::string project;
+
+  /// Whether it is a project's token, which may reach nothing beyond that project.
+  [[nodiscard]] bool is_confined() const { return role == Role::project; }
+
+  void fields(auto& field) {
+    field.required("scope", role);
+    field.always("project", project);
+  }
+};
+
+/// Whoever waits for a request to end, and perhaps streams a workload's input and output. Each protocol has its own.
+class Client {
+ public:
+  explicit Client(Connection& its_connection) : connection(its_connection) {}
+  virtual ~Client() = default;
+
+  /// Says that the request is accepted, and that output follows.
+  virtual Result<> begin_output() = 0;
+  virtual Result<> write(Channel channel, std::string_view data) = 0;
+  /// Whether it can send input while it gets output.
+  [[nodiscard]] virtual bool is_duplex() const = 0;
+  /// Waits for input, or a change of window size. Nothing once it has gone.
+  virtual Result<std::optional<Frame>> read() = 0;
+
+  /// Fails as soon as it leaves.
+  [[nodiscard]] Result<> pause(std::chrono::milliseconds time) const {
+    return Deadline::in(time).wait(connection.fd(), POLLRDHUP) ? gone() : Result<>();
+  }
+  static Error gone() { return fail(Status::cancelled, "the client has gone"); }
+
+  Connection& connection;  ///< Only to wait on.
+  Caller caller;
+};
+
+/// Opens what a client is sending. It is called only once the request has passed its checks.
+using Upload = std::function<Result<Reader*>()>;
+
+}  // namespace berth::engine

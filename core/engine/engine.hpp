@@ -1,0 +1,61 @@
+// core/engine: what a daemon can do, with one interface for each resource and no protocol in it. Call it on a thread
+// that may block, and never on the event loop's. An empty project means all, or any.
+#pragma once
+
+#include "core/engine/cluster_api.hpp"
+#include "core/engine/image_api.hpp"
+#include "core/engine/job_api.hpp"
+#include "core/engine/network_api.hpp"
+#include "core/engine/service_api.hpp"
+#include "core/engine/tokens.hpp"
+#include "core/engine/volume_api.hpp"
+#include "core/policy/resources/catalog.hpp"
+#include "core/trust/keys.hpp"
+#include "core/trust/trust.hpp"
+
+namespace berth::engine {
+
+/// What a node and a controller each have one of, and what they say of themselves.
+class SystemApi {
+ public:
+  using CatalogEdit = std::function<Result<>(policy::Catalog&, const policy::ServiceRecords&)>;
+
+  virtual ~SystemApi() = default;
+  virtual std::vector<BackendStatus> backends() = 0;
+  virtual std::vector<NodeStatus> nodes() = 0;
+  /// Stores what `edit` changes, if anything, and then a controller audits `event` unless that has no name.
+  virtual Result<> with_catalog(const trust::AuditEvent& event, const CatalogEdit& edit) = 0;
+  /// A client hears of an instance's end just before it is destroyed. This waits a moment for that to be done.
+  virtual void let_removals_finish() {}
+};
+
+/// The interfaces refer to it, so it stays where it is made. Their public methods are the same for every daemon; their
+/// virtual ones are what a node and a controller do differently.
+struct Engine {
+  Engine(const DaemonConfig& its_config, const trust::Identity& its_identity, images::Images& its_images,
+         trust::Trust& its_trust, Events& its_events, store::Store& store)
+      : config(its_config),
+        identity(its_identity),
+        image_store(its_images),
+        trust(its_trust),
+        events(its_events),
+        tokens(store) {}
+
+  const DaemonConfig& config;
+  const trust::Identity& identity;
+  images::Images& image_store;
+  trust::Trust& trust;
+  Events& events;
+  Tokens tokens;
+
+  std::unique_ptr<SystemApi> system;
+  std::unique_ptr<ImageApi> images;
+  std::unique_ptr<ServiceApi> services;
+  std::unique_ptr<ReplicaApi> replicas;
+  std::unique_ptr<JobApi> jobs;
+  std::unique_ptr<VolumeApi> volumes;
+  NetworkApi networks{*this};
+  std::unique_ptr<ClusterApi> cluster;  ///< Null on a node.
+};
+
+}  // namespace berth::engine

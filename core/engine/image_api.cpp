@@ -1,0 +1,81 @@
+#include "core/engine/image_api.hpp"
+
+#include "core/base/log.hpp"
+#include "core/engine/engine.hpp"
+#include "core/images/archive_source.hpp"
+#include "core/images/registry_source.hpp"
+#include "core/model/protocol/error_codes.hpp"
+
+namespace berth::engine {
+
+Result<images::ImageRecord> ImageApi::add(const ImageName& name, images::ImageSource& source,
+                                          const images::Progress& progress) {
+  images::ImageRecord record = BERTH_TRY(engine_.image_store.add(name, source, progress));
+  BERTH_TRY(note({.event = "image.added", .subject = record.name, .detail = record.digest}));
+  // An index that was revoked before it was here takes its image with it.
+  if (record.root_digest != record.digest && contains(engine_.trust.revoked(), record.root_digest))
+    BERTH_TRY(store_revocation(record.digest));
+  log::info(record.pulled ? "pulled " : "imported ", record.name, " as ", record.digest);
+  return record;
+}
+
+Result<images::ImageRecord> ImageApi::import_archive(const Client& client, const ImageName& name,
+                                                     const Upload& archive) {
+  const auto source = BERTH_TRY(images::open_archive(*BERTH_TRY(archive()), engine_.image_store.scratch(), name));
+  return add(name, *source, [&client](const images::LayerProgress& /*progress*/) {
+    return client.connection.hung_up() ? Client::gone() : Result<>();
+  });
+}
+
+Result<std::variant<images::ImageRecord, ImageId>> ImageApi::pull(const Client& client, const PullRequest& request,
+                                                                  const images::Progress& progress) {
+  const ImageName name = BERTH_TRY(ImageName::parse(request.name));
+  const RegistryConfigs& registries = engine_.config.registries;
+  // Any other name would let a project make the node call a host of its choosing.
+  if (client.caller.role != Role::admin && name.registry != default_registry && !registries.contains(name.registry))
+    return forbid("a project's token cannot pull from ", name.registry, ", which is not under images.registries");
+  if (const auto pulled = BERTH_TRY(pull_in_backend(request))) return *pulled;
+  // The client sends nothing more, so its socket becomes readable only when it leaves.
+  const Deadline until_client_leaves{.cancel_fd = client.connection.fd()};
+  const auto source = BERTH_TRY(images::open_registry(name, registries, request.credentials, until_client_leaves));
+  return BERTH_TRY(add(name, *source, progress).within("cannot pull ", name.familiar()));
+}
+
+Result<images::Pruned> ImageApi::remove(const std::string& name) {
+  engine_.system->let_removals_finish();
+  return engine_.image_store.remove(name);
+}
+
+Result<images::Pruned> ImageApi::prune(bool unused_too) {
+  engine_.system->let_removals_finish();
+  return engine_.image_store.prune(unused_too);
+}
+
+Result<std::pair<images::ImageRecord, std::string>> ImageApi::sign(const SignRequest& request) {
+  const images::ImageRecord record = BERTH_TRY(engine_.image_store.find(request.name)).first;
+  const trust::Identity& own = engine_.identity;
+  const ImageSignature signature = request.signature
+                                       ? *request.signature
+                                       : ImageSignature{own.key(), own.sign(trust::Purpose::image, record.digest)};
+  BERTH_TRY(check_public_key(signature.signer));
+  BERTH_TRY(
+      note({.event = "image.sign", .subject = record.name, .detail = cat(record.digest, " by ", signature.signer)}));
+  BERTH_TRY(engine_.trust.add_signatures(record.digest, {signature}));
+  return std::pair(record, signature.signer);
+}
+
+Result<Revoked> ImageApi::revoke(const std::string& subject) {
+  Revoked revoked{subject};
+  if (!check_public_key(subject)) {
+    // Instances are known by their manifest's digest, and a registry shows that of the index.
+    const auto image = engine_.image_store.find(subject);
+    if (!image && !is_digest(subject))
+      return invalid(quote(subject), " is not a digest, a signer's key, or an image here");
+    if (image) revoked.subject = image->first.digest;
+    revoked.known = image || engine_.image_store.find(ImageId{{}, subject});
+  }
+  BERTH_TRY(store_revocation(revoked.subject));
+  return revoked;
+}
+
+}  // namespace berth::engine

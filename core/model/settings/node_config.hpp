@@ -1,0 +1,87 @@
+// The node's settings, as plain values.
+#pragma once
+
+#include <berth/services.hpp>
+#include <functional>
+
+#include "core/model/backend_status.hpp"
+#include "core/model/budget.hpp"
+#include "core/model/job.hpp"
+#include "core/model/syntax/address.hpp"
+
+namespace berth {
+
+inline constexpr std::string_view default_socket = "/run/berth/berth.sock";
+
+/// The largest in real use, which hold a model's weights, have about a third of this.
+inline constexpr int64_t usual_max_layer_bytes = int64_t{64} << 30;
+
+struct RegistryConfig {
+  Strings mirrors;
+  std::string ca_file;
+  bool insecure = false;  ///< Plain HTTP is allowed, as it always is on loopback.
+};
+using RegistryConfigs = std::map<std::string, RegistryConfig>;
+
+struct BackendConfig {
+  Hosting hosting = Hosting::daemon;
+  std::string place;  ///< FILE:LINE:COLUMN, for errors.
+  /// A scalar's type depends on the plugin's schema, so the settings are read only once that is known.
+  std::function<Result<RawJson>(const RawJson& schema)> settings;
+};
+
+struct ComputeConfig {
+  Strings plugin_dirs;
+  std::optional<Strings> allow;
+  std::string default_backend;
+  Strings require;                  ///< Features that every allowed backend must have.
+  Subnet subnet{{0x0A4D0000}, 20};  // 10.77.0.0/20
+  bool subnet_is_given = false;     ///< So no controller may change it.
+  std::map<std::string, BackendConfig> backends;
+  bool dns = true;
+  std::optional<Endpoint> dns_upstream;
+  bool allow_exec = false;
+  Resources capacity;  ///< In place of what the machine has, where it is not zero.
+};
+
+struct JobsConfig {
+  size_t history = 1000;
+  ScopeConfig scopes;
+  UntrustedLimits untrusted;
+};
+
+/// When to collect unused images and old jobs.
+struct DiskConfig {
+  int64_t below_bytes = 0;
+  int64_t below_percent = 5;
+  int64_t keep_for_ms = 3'600'000;
+};
+
+struct ClusterConfig {
+  std::optional<Endpoint> listen;
+  Strings controllers;               ///< Their public keys.
+  std::optional<Strings> advertise;  ///< The backends that controllers may use, if not all.
+};
+
+/// What the files of a node and of a controller share.
+struct DaemonConfig {
+  std::string data_dir = "/var/lib/berth";
+  std::string socket{default_socket};
+  std::optional<Endpoint> listen;
+  std::string tls_certificate;
+  std::string tls_key;
+  LogLevel log_level = LogLevel::info;
+  RegistryConfigs registries;
+  int64_t max_layer_bytes = usual_max_layer_bytes;
+  JobsConfig jobs;
+  TrustConfig trust;
+  ClusterConfig cluster;
+};
+
+struct NodeConfig : DaemonConfig {
+  StringMap labels;
+  DiskConfig disk;
+  std::optional<ComputeConfig> compute;
+};
+
+}  // namespace berth

@@ -1,0 +1,20 @@
+// Docker's one-line forms.
+#pragma once
+
+#include <berth/start.hpp>
+
+namespace berth {
+
+/// TARGET[:OPTIONS], with options such as size=64m, size=10%, mode=1777, uid=0, gid=0, exec and noatime.
+Result<Tmpfs> parse_tmpfs(std::string_view text);
+/// SOURCE[:TARGET][:rwm]
+Result<Device> parse_device(std::string_view text);
+/// SOFT[:HARD]
+Result<Ulimit> parse_ulimit(std::string_view text);
+/// OS[/ARCHITECTURE[/VARIANT]] in the image specification's words, from such as linux/x86_64 or aarch64.
+std::string normalise_platform(std::string_view text);
+
+/// This machine's, such as "linux/amd64".
+std::string node_platform();
+
+}  // namespace berth

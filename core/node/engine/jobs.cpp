@@ -1,0 +1,76 @@
+#include "core/node/engine/log_stream.hpp"
+#include "core/node/engine/node_engine.hpp"
+
+namespace berth::node {
+namespace {
+
+class NodeJobs : public engine::JobApi, NodeAccess {
+ public:
+  NodeJobs(engine::Engine& engine, NodeAccess access) : engine::JobApi(engine), NodeAccess(access) {}
+
+  std::vector<Job> list(const std::string& project) override {
+    return node.ask([&] { return table().list(project); });
+  }
+
+  std::vector<policy::ScopeStatus> scopes() override {
+    return node.ask([this] { return table().book.scope_statuses(table().list({}), node.parts().clock.wall_ms()); });
+  }
+
+  Result<> abort(const std::string& id, const std::string& project, std::optional<int> signal) override {
+    const bool obeys = member.has_controllers();
+    return node.ask([&]() -> Result<> {
+      const Job job = BERTH_TRY(table().find(id, project));
+      if (obeys && !job.ended() && member.runner().has_job(job.id))
+        return fail(Status::conflict, "job ", job.id, " was placed here by a controller; abort it there");
+      return node.jobs().runner.stop(job.id, Outcome::aborted, signal);
+    });
+  }
+
+  Result<> logs(engine::Client& client, engine::JobFeed& feed, const engine::LogOptions& request) override {
+    return send_logs(node, client, request, feed.fd(), [&] {
+      const Job job = feed.latest();
+      return LogSources{{Strings{job.instance.empty() ? job.id : job.instance}}, job.ended() || !request.follow};
+    });
+  }
+
+  Result<> attach_placed(engine::Client& client, engine::JobFeed& feed) override {
+    return carry(client, node.ask([&] { return member.runner().take_streams(feed.latest().id); }).get(), feed);
+  }
+
+ private:
+  JobTable& table() { return node.jobs().table; }
+
+  /// Without streams, its output comes from its log.
+  Result<> carry(engine::Client& client, ClientStreams* streams, engine::JobFeed& feed) {
+    if (streams == nullptr) return logs(client, feed, {.follow = true});
+    return streams->carry(client, feed.fd(), [&feed] { return feed.latest().ended(); });
+  }
+
+  Result<Submitted> accept(const std::string& project, JobSpec spec, bool attached, const engine::Feed& feed) override {
+    JobRequest request{project, std::move(spec), {}, feed};
+    auto streams = std::make_shared<ClientStreams>();
+    if (attached)
+      std::tie(*streams, request.streams) =
+          BERTH_TRY(ClientStreams::open(request.spec.open_stdin, request.spec.tty.has_value()));
+    const AcceptedJob accepted = BERTH_TRY(node.await<Result<AcceptedJob>>(
+        [&](auto done) { node.jobs().admission.submit(std::exchange(request, {}), std::move(done)); }));
+    if (!accepted.attached) streams.reset();
+    return Submitted{accepted.job, feed,
+                     [this, streams, feed](engine::Client& client) { return carry(client, streams.get(), *feed); }};
+  }
+
+  Result<> add_feed(const std::string& id, const std::string& project, const engine::Feed& feed) override {
+    return node.ask([&]() -> Result<> {
+      table().watch(BERTH_TRY(table().find(id, project)).id, feed);
+      return {};
+    });
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<engine::JobApi> make_job_api(engine::Engine& engine, NodeAccess access) {
+  return std::make_unique<NodeJobs>(engine, access);
+}
+
+}  // namespace berth::node

@@ -1,0 +1,207 @@
+#include "core/node/services/launcher.hpp"
+
+#include <sched.h>
+#include <sys/sysinfo.h>
+
+#include "core/model/syntax/names.hpp"
+#include "core/node/services/sharing.hpp"
+#include "core/runtime/log_history.hpp"
+
+namespace berth::node {
+namespace {
+
+/// Far from the small numbers that administrators give their own link groups.
+constexpr uint32_t first_group = 0x62000001;
+
+Resources detect_capacity(const Resources& given) {
+  struct sysinfo memory {};
+  ::sysinfo(&memory);
+  cpu_set_t cores{};
+  ::sched_getaffinity(0, sizeof cores, &cores);
+  return {given.memory_bytes > 0 ? given.memory_bytes : static_cast<int64_t>(memory.totalram * memory.mem_unit),
+          given.cpu_millis > 0 ? given.cpu_millis : CPU_COUNT(&cores) * 1000};
+}
+
+}  // namespace
+
+Launcher::Launcher(const NodeParts& parts, ServiceTable& services, Supervisor& supervisor, const Resources& capacity)
+    : parts_(parts), services_(services), supervisor_(supervisor), capacity_(detect_capacity(capacity)) {}
+
+LinkGroup Launcher::group_for(const std::string& project, const ReplicaSpec& spec) const {
+  LinkGroup wanted{first_group, {}, true, has_host_access(spec)};
+  for (const auto& [network, membership] : networks_of(project, spec)) {
+    wanted.networks.push_back(network);
+    wanted.shut_in = wanted.shut_in && membership.internal;
+  }
+  if (wanted.networks.empty()) return {};
+  std::set<uint32_t> taken;
+  for (const auto& [key, service] : services_.all()) {
+    for (const policy::Replica& replica : service.replicas) {
+      if (replica.group.networks == wanted.networks && replica.group.shut_in == wanted.shut_in &&
+          replica.group.host_access == wanted.host_access)
+        return replica.group;
+      taken.insert(replica.group.id);
+    }
+  }
+  while (taken.contains(wanted.id)) ++wanted.id;
+  return wanted;
+}
+
+Result<> Launcher::check_capacity(const Resources& resources) const {
+  if (resources.memory_bytes == 0 && resources.cpu_millis == 0) return {};
+  Resources free = capacity_;
+  for (const InstanceRecord* instance : parts_.instances.unended()) free = free - instance->resources;
+  for (const auto& [id, used] : launching_) free = free - used;
+  return check_room(resources, free);
+}
+
+policy::Replica Launcher::next_replica(const policy::Service& service, const policy::Step& step) const {
+  const Version& version = service.version(step.text);
+  policy::Replica replica;
+  replica.instance = new_id();
+  replica.service = service.record.key();
+  replica.replica = step.replica;
+  replica.sequence = service.replicas.empty() ? 1 : service.replicas.back().sequence + 1;
+  replica.revision = version.revision;
+  replica.backend = version.backend;
+  replica.decision = step.decision;
+  replica.group = group_for(service.record.project, version.spec);
+  replica.unconfirmed = true;
+  replica.hooks_due = !version.spec.post_start.empty();
+  replica.pre_stop = version.spec.pre_stop;
+  replica.volume_tag = service.record.volume_tag(step.replica);
+  if (!step.decision.empty()) {
+    const Assignment& assignment = *service.assignments.at(step.decision);
+    replica.round = assignment.round;
+    replica.replaces = assignment.replaces;
+    replica.volume_tag = assignment.volume_tag;
+  }
+  const policy::Replica* ended = nullptr;
+  for (const policy::Replica& other : service.replicas) {
+    if (other.replica != step.replica) continue;
+    if (other.instance == step.instance) ended = &other;
+    replica.replaces = true;
+    replica.volume_tag = other.volume_tag;
+    for (const std::string& log : other.logs()) {
+      if (!contains(replica.earlier, log)) replica.earlier.push_back(log);
+    }
+  }
+  replica.earlier =
+      runtime::trim_history(parts_.log_root, replica.earlier, version.spec.log_limit.value_or(LogLimit{}));
+  replica.container = ended != nullptr ? ended->container : replica.instance;
+  if (ended == nullptr) return replica;
+
+  // As on Docker, only its policy's restarts count, and only since somebody last started it.
+  const bool asked_for = ended->dismissed || ended->round < replica.round;
+  replica.restarts = asked_for || ended->unwatched ? 0 : ended->restarts + 1;
+  replica.failures = asked_for ? 0 : policy::failures_through(*ended);
+  replica.proven = ended->proven;
+  replica.replaces = ended->replaces && !ended->proven;
+  replica.address_reused = ended->address_reused;
+  replica.unconfirmed = ended->unconfirmed;
+  replica.hooks_due = replica.hooks_due && (asked_for || ended->hooks_due);
+  return replica;
+}
+
+ContainerRecord& Launcher::container_for(const policy::Service& service, const policy::Replica& replica) {
+  if (ContainerRecord* known = parts_.containers.find(replica.container)) return *known;
+  const Version& version = service.version(replica.revision);
+  return parts_.containers.add({.id = replica.container,
+                                .service = replica.service,
+                                .backend = version.backend,
+                                .image_digest = version.image.digest,
+                                .reach = reach_beyond_project(version.spec).value_or("")});
+}
+
+void Launcher::launch(policy::Service& service, const policy::Step& step) {
+  const std::string key = service.record.key();
+  if (services_.is_held_off(key)) return;
+  if (parts_.instances.knows(step.instance)) return;  // It still has the root and the address.
+  const Version& version = service.version(step.text);
+  policy::Replica replica = next_replica(service, step);
+  LaunchRequest order = replica_request(service.record, version.spec, step.replica);
+  order.spec.backend = version.backend;
+  // The files are the current version's, and may be why it failed.
+  if (version.revision != service.record.current.revision) order.file_sources.clear();
+  const Resources resources = resources_of(version.spec);
+  auto ready = check_capacity(resources);
+  if (ready && replica.group.id != 0) ready = parts_.network_sync.names_available();
+  const auto lenders_reach = ready ? borrow_for(order, version.spec, services_.all(), parts_) : ready.error();
+  if (!lenders_reach) return services_.hold_off(key, lenders_reach.error());
+
+  ContainerRecord& container = container_for(service, replica);
+  if (container.reach.empty()) container.reach = *lenders_reach;
+  if (!container.defaults) container.defaults = order.defaults;
+  order.id = replica.instance;
+  order.container = container.id;
+  order.defaults = *container.defaults;
+  order.volume_tag = replica.volume_tag;
+  order.image = parts_.images.find(version.image);
+  order.pinned_digest = version.image.digest;
+  order.own_networking = version.own_networking.value_or(OwnNetworking{});
+  order.group = replica.group.id;
+  if (!step.decision.empty()) order.tier = service.assignments.at(step.decision)->tier;
+  replica.lenders = {order.borrowed.network_of, order.borrowed.pid_of, order.borrowed.ipc_of};
+  std::erase(replica.lenders, "");
+  launching_[order.id] = resources;
+  replica.launching = true;
+  service.replicas.push_back(std::move(replica));
+  // Later, so that the steps in hand still find the replicas that they name.
+  parts_.loop.post([this, key, order = std::move(order), replaced = step.instance] {
+    plan_launch(parts_, order, [=, this, id = order.id](const Result<LaunchPlan>& plan) {
+      record_and_start(key, id, replaced, plan);
+    });
+  });
+}
+
+void Launcher::abandon_launch(const std::string& key, const std::string& id, const Error& why) {
+  launching_.erase(id);
+  parts_.network.release(id);
+  supervisor_.forget(services_.at(key), id);
+  services_.hold_off(key, why);
+}
+
+void Launcher::record_and_start(const std::string& key, const std::string& id, const std::string& replaced,
+                                const Result<LaunchPlan>& plan) {
+  if (!plan) return abandon_launch(key, id, plan.error());
+  policy::Service& service = services_.at(key);
+  policy::Replica& replica = *services_.replica(key, id);
+  const ReplicaSpec& spec = service.version(replica.revision).spec;
+  const StartRequest& request = plan->request;
+  replica.address = plan->record.address;
+  replica.exec = {.id = id, .env = request.env, .user = request.user, .working_dir = request.working_dir};
+  if (plan->can_exec) replica.healthcheck = resolve_health(spec.healthcheck, plan->config.healthcheck);
+  replica.health = replica.healthcheck ? Health::starting : Health::none;
+  replica.unconfirmed = replica.unconfirmed && replica.healthcheck;
+  replica.hostname = request.hostname;
+  replica.fresh_root = request.lasting_root.empty();
+  replica.address_reused = replica.address_reused || plan->address_reused;
+  replica.has_volumes = !request.volumes.empty();
+  replica.exclusive = request.volumes.size() > spec.volumes.size() || holds_exclusively(spec) ||
+                      OwnNetworking{request.ports}.has_fixed_port();
+  InstanceRecord record = plan->record;
+  record.resources = launching_.at(id);
+  const uint64_t change = parts_.network_sync.invalidate();
+
+  ContainerRecord& container = *parts_.containers.find(replica.container);
+  container.has_root = container.has_root || !replica.fresh_root;
+  container.mounts = {request.volumes, request.binds, request.read_only_binds};
+  store::Changes changes = parts_.containers.changes_for(container.id);
+  changes.insert(changes.end(), {store::Change::put(id, record), store::Change::put<ReplicaRecord>(id, replica)});
+
+  parts_.write(std::move(changes), [=, this](const Result<>& written) {
+    // Its first packet and its first query must already find their rules.
+    if (const auto ready = written ? parts_.network_sync.publish(change) : written; !ready) {
+      parts_.store.write_lazily({store::Change::erase<InstanceRecord>(id)});
+      return abandon_launch(key, id, ready.error());
+    }
+    policy::Service& owner = services_.at(key);
+    if (!services_.is_held_off(key)) owner.obstacle.reset();
+    supervisor_.forget(owner, replaced);
+    launching_.erase(id);
+    services_.replica(key, id)->launching = false;
+    parts_.instances.start(record, plan->request, supervisor_.observer_of(key, id));
+    if (services_.replica(key, id)->dismissed) (void)parts_.instances.stop(id);
+  });
+}
+}  // namespace berth::node

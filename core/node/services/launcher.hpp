@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/node/launch.hpp"
+#include "core/node/services/supervisor.hpp"
+#include "core/policy/services/planner.hpp"
+
+namespace berth::node {
+
+/// Takes a replica from the planner's step to the start of its instance, within the node's capacity.
+class Launcher {
+ public:
+  /// What `capacity` leaves at zero is taken from the machine.
+  Launcher(const NodeParts& parts, ServiceTable& services, Supervisor& supervisor, const Resources& capacity);
+
+  void launch(policy::Service& service, const policy::Step& step);
+  [[nodiscard]] const Resources& capacity() const { return capacity_; }
+  /// Fails unless that much is free.
+  [[nodiscard]] Result<> check_capacity(const Resources& resources) const;
+
+ private:
+  [[nodiscard]] policy::Replica next_replica(const policy::Service& service, const policy::Step& step) const;
+  [[nodiscard]] LinkGroup group_for(const std::string& project, const ReplicaSpec& spec) const;
+  ContainerRecord& container_for(const policy::Service& service, const policy::Replica& replica);
+  void record_and_start(const std::string& key, const std::string& id, const std::string& replaced,
+                        const Result<LaunchPlan>& plan);
+  void abandon_launch(const std::string& key, const std::string& id, const Error& why);
+
+  const NodeParts& parts_;
+  ServiceTable& services_;
+  Supervisor& supervisor_;
+  Resources capacity_;
+  std::map<std::string, Resources> launching_;  ///< By instance, until Instances has it.
+};
+
+}  // namespace berth::node

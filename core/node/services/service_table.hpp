@@ -1,0 +1,46 @@
+#pragma once
+
+#include "core/node/parts.hpp"
+
+namespace berth::node {
+
+/// A node's services in memory, with the images that they need. Use it, and all else in this folder, on the loop's
+/// thread.
+class ServiceTable {
+ public:
+  /// `woken` hears of each project whose plan may have changed, or with an empty name of all.
+  ServiceTable(const NodeParts& parts, std::function<void(const std::string&)> woken)
+      : parts_(parts), woken_(std::move(woken)) {}
+
+  policy::ServiceMap& all() { return services_; }
+  [[nodiscard]] const policy::ServiceMap& all() const { return services_; }
+  policy::Service& at(const std::string& key) { return services_.at(key); }
+  /// Null if it has been forgotten.
+  policy::Replica* replica(const std::string& key, const std::string& instance);
+
+  /// It has a new record or a new assignment, so whatever held it back is tried again.
+  void changed(policy::Service& service);
+  /// After its versions have changed.
+  void lease_images(const policy::Service& service);
+  void erase(const std::string& key);
+
+  void wake(const std::string& project);
+  void wake_after(const policy::Service& service, int64_t ms);
+  /// Notes why it cannot launch, and keeps it from trying for a moment.
+  void hold_off(const std::string& key, const Error& why);
+  [[nodiscard]] bool is_held_off(const std::string& key) { return held_[key].retry != nullptr; }
+
+ private:
+  struct Held {
+    std::vector<images::ImageLease> images;
+    EventLoop::Ticket retry;
+    EventLoop::Ticket alarm;
+  };
+
+  const NodeParts& parts_;
+  std::function<void(const std::string&)> woken_;
+  policy::ServiceMap services_;
+  std::map<std::string, Held> held_;
+};
+
+}  // namespace berth::node

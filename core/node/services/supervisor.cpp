@@ -1,0 +1,185 @@
+#include "core/node/services/supervisor.hpp"
+
+#include "core/base/log.hpp"
+#include "core/node/services/sharing.hpp"
+
+namespace berth::node {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// For clients that looked a replica up just before it left the names and ports.
+constexpr auto shortest_drain = 200ms;
+/// Other nodes hear of that only from the controller.
+constexpr auto shortest_drain_in_a_mesh = 1s;
+constexpr auto post_start_time = 24h;
+/// Or the grace period, if that is longer.
+constexpr std::chrono::milliseconds pre_stop_time = 1min;
+
+}  // namespace
+
+void Supervisor::note(const policy::Service& service, const policy::Replica& replica, std::string_view event) {
+  Json details =
+      Json::object({{"name", service.record.name}, {"replica", replica.replica}, {"instance", replica.instance}});
+  if (replica.exit && replica.exit->code) details.put("exit_code", *replica.exit->code);
+  parts_.events.emit(cat("replica.", event), service.record.project, details);
+  services_.wake(service.record.project);
+}
+
+backends::Dispatcher& Supervisor::backend_of(const policy::Replica& replica) const {
+  return *parts_.registry.find(replica.backend)->dispatcher;
+}
+
+runtime::Instances::Observer Supervisor::observer_of(const std::string& key, const std::string& id) {
+  const auto ended = [this, key, id](const ExitRecord& exit) {
+    on_ended(services_.at(key), *services_.replica(key, id), exit);
+  };
+  const auto unknown = [this, key, id] {
+    services_.replica(key, id)->life = policy::Replica::Life::unknown;
+    note(services_.at(key), *services_.replica(key, id), "unknown");
+  };
+  const auto running = [this, key, id](const NetworkStatus& where) {
+    services_.replica(key, id)->own = where;
+    on_running(services_.at(key), *services_.replica(key, id));
+  };
+  return {running, ended, unknown};
+}
+
+void Supervisor::on_running(policy::Service& service, policy::Replica& replica) {
+  replica.life = policy::Replica::Life::running;
+  if (replica.started_ms == 0) {
+    replica.started_ms = parts_.clock.wall_ms();
+    parts_.store.write_lazily({store::Change::put<ReplicaRecord>(replica.instance, replica)});
+  }
+  note(service, replica, "running");
+  if (replica.dismissed) return;
+  if (replica.hooks_due && !tasks_.contains(replica.instance)) run_post_start(service, replica);
+  if (replica.healthcheck && !monitors_.contains(replica.instance)) watch_health(replica);
+}
+
+void Supervisor::watch_health(const policy::Replica& replica) {
+  const auto changed = [this, key = replica.service, id = replica.instance](const runtime::HealthReading& reading) {
+    policy::Replica& checked = *services_.replica(key, id);
+    const bool news = std::exchange(checked.health, reading.health) != reading.health;
+    checked.check_failure = reading.failure;
+    if (std::exchange(checked.unconfirmed, reading.unconfirmed) != reading.unconfirmed || news)
+      parts_.store.write_lazily({store::Change::put<ReplicaRecord>(id, checked)});
+    news ? note(services_.at(key), checked, name_of(reading.health)) : services_.wake(services_.at(key).record.project);
+  };
+  monitors_[replica.instance] =
+      std::make_unique<runtime::HealthMonitor>(parts_.loop, backend_of(replica), replica, changed);
+}
+
+void Supervisor::run_post_start(const policy::Service& service, const policy::Replica& replica) {
+  const auto done = [this, key = replica.service, id = replica.instance](const runtime::CommandOutcome& outcome) {
+    if (!outcome.passed) {
+      tasks_[id] =
+          parts_.clock.after(1000, [this, key, id] { run_post_start(services_.at(key), *services_.replica(key, id)); });
+      return;
+    }
+    policy::Replica& hooked = *services_.replica(key, id);
+    hooked.hooks_due = false;
+    if (!*outcome.passed) hooked.hook_error = "the post_start hook failed: " + outcome.detail;
+    parts_.store.write_lazily({store::Change::put<ReplicaRecord>(id, hooked)});
+    services_.wake(services_.at(key).record.project);
+  };
+  const std::vector<Hook>& hooks = service.version(replica.revision).spec.post_start;
+  if (hooks.empty()) return done({true});
+  tasks_[replica.instance] =
+      runtime::run_hooks(parts_.loop, backend_of(replica), replica.exec, hooks, post_start_time, done);
+}
+
+void Supervisor::on_ended(policy::Service& service, policy::Replica& replica, const ExitRecord& exit) {
+  const std::string id = replica.instance;
+  monitors_.erase(id);
+  tasks_.erase(id);
+  replica.exit = exit;
+  replica.unwatched = replica.life == policy::Replica::Life::unknown;
+  // A start that a daemon or a backend dropped says nothing of the service. It is owed, whatever the restart policy.
+  const bool dropped = !exit.started && parts_.instances.met_outage(id);
+  replica.dismissed |= dropped || (!exit.started && replica.unwatched);
+  if (dropped) services_.hold_off(replica.service, fail(Status::unavailable, exit.message));
+  // A program that is meant to end has worked if it ended well.
+  replica.proven |= exit.code == 0 && !replica.dismissed && service.record.policy.restart.when != RestartWhen::always;
+  // A borrower would keep its network, without the limits on egress that go with the instance.
+  if (const auto address = Address::parse(replica.address);
+      address && is_borrowed(services_.all(), service.record.project, id))
+    parts_.network.unwire(*address);
+  note(service, replica, "exited");
+  save_exit(replica.service, id);
+}
+
+// The backend keeps the exit record until ours is safe.
+void Supervisor::save_exit(const std::string& key, const std::string& id) {
+  exit_retries_.erase(id);
+  const policy::Replica* replica = services_.replica(key, id);
+  if (replica == nullptr) return parts_.instances.remove(id);
+  parts_.write({store::Change::put<ReplicaRecord>(id, *replica)}, [this, key, id](const Result<>& written) {
+    if (written) return parts_.instances.remove(id);
+    exit_retries_[id] = parts_.clock.after(2000, [this, key, id] { save_exit(key, id); });
+  });
+}
+
+void Supervisor::dismiss(policy::Service& service, policy::Replica& replica) {
+  const std::string id = replica.instance;
+  if (std::exchange(replica.dismissed, true) && replica.live()) return;
+  monitors_.erase(id);
+  tasks_.erase(id);
+  note(service, replica, "stopping");
+  if (replica.launching && replica.exec.id.empty()) return;  // It is about to be stored, as dismissed.
+  parts_.write(
+      {store::Change::put<ReplicaRecord>(id, replica)},
+      [this, id, key = replica.service, change = parts_.network_sync.invalidate()](const Result<>& /*written*/) {
+        if (const policy::Replica* still = services_.replica(key, id); still == nullptr || !still->live()) return;
+        (void)parts_.network_sync.publish(change);
+        drain(key, id);
+      });
+}
+
+// With no other replica to take the new connections, waiting would only lengthen the outage.
+void Supervisor::drain(const std::string& key, const std::string& id) {
+  const policy::Service& service = services_.at(key);
+  const policy::Replica& replica = *services_.replica(key, id);
+  const auto others_serve = [this, key] {
+    return network::is_served(services_.at(key), parts_.network_sync.mesh().view());
+  };
+  if (replica.started_ms == 0 || !others_serve()) return stop(key, id);
+  const auto shortest =
+      parts_.network_sync.mesh().view().peers.empty() || !service.placed() ? shortest_drain : shortest_drain_in_a_mesh;
+  // On a backend's own network it has no address of ours, and so no connection that can be seen.
+  tasks_[id] = drains_.begin({Address::parse(replica.address).value_or({}), Deadline::in(shortest),
+                              Deadline::in(1ms * parts_.instances.grace_ms(id)), others_serve,
+                              [this, key, id] { stop(key, id); }});
+}
+
+void Supervisor::stop(const std::string& key, const std::string& id) {
+  const policy::Replica& replica = *services_.replica(key, id);
+  if (replica.pre_stop.empty() || replica.life != policy::Replica::Life::running)
+    return (void)parts_.instances.stop(id);
+  const auto time = std::max(pre_stop_time, 1ms * parts_.instances.grace_ms(id));
+  tasks_[id] = runtime::run_hooks(parts_.loop, backend_of(replica), replica.exec, replica.pre_stop, time,
+                                  [this, key, id](const runtime::CommandOutcome& outcome) {
+                                    if (outcome.passed == false)
+                                      log::warning("the pre_stop hook of service ", key, " failed: ", outcome.detail);
+                                    (void)parts_.instances.stop(id);
+                                  });
+}
+
+void Supervisor::forget(policy::Service& service, const std::string& id) {
+  const policy::Replica* found = services_.replica(service.record.key(), id);
+  if (found == nullptr) return;
+  const policy::Replica gone = *found;
+  std::erase_if(service.replicas, [&gone](const policy::Replica& each) { return each.instance == gone.instance; });
+  parts_.store.write_lazily({store::Change::erase<ReplicaRecord>(gone.instance)});
+  Strings logs = gone.logs();
+  bool container_is_used = false;
+  for (const policy::Replica& other : service.replicas) {
+    if (other.replica != gone.replica) continue;
+    container_is_used = container_is_used || other.container == gone.container;
+    for (const std::string& log : other.logs()) std::erase(logs, log);
+  }
+  for (const std::string& log : logs) (void)remove_tree(cat(parts_.log_root, '/', log));
+  if (!container_is_used) parts_.containers.remove(gone.container);
+}
+
+}  // namespace berth::node

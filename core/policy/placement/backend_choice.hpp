@@ -1,0 +1,36 @@
+// Which backend a workload runs on.
+#pragma once
+
+#include <span>
+
+#include "core/model/backend_status.hpp"
+#include "core/model/workload.hpp"
+
+namespace berth::policy {
+
+/// What a workload asks of a backend.
+struct BackendRequirements {
+  std::string backend;
+  std::optional<Isolation> isolation;
+  Strings features;
+  std::string platform;
+};
+
+/// The backend to run it on, or nothing while one that might be chosen is still being probed.
+Result<std::optional<std::string>> choose_backend(std::span<const BackendStatus> backends,
+                                                  const std::string& default_backend,
+                                                  const BackendRequirements& requirements);
+
+/// Fails, saying why, unless the backend can take the work now.
+Result<> check_fit(const BackendStatus& backend, const BackendRequirements& requirements);
+
+BackendRequirements requirements_of(const WorkloadSpec& spec);
+
+/// Null if there is none. A rejected file may share its name with a good one, which is preferred.
+const BackendStatus* find_backend(std::span<const BackendStatus> backends, const std::string& name);
+Strings loaded_names(std::span<const BackendStatus> backends);
+Result<> check_loaded(std::span<const BackendStatus> backends, const std::string& name);
+/// With the reason and the remedy.
+std::string describe_state(const BackendStatus& backend);
+
+}  // namespace berth::policy

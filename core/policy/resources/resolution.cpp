@@ -1,0 +1,38 @@
+#include "core/policy/resources/resolution.hpp"
+
+#include "core/policy/resources/network_resolution.hpp"
+#include "core/policy/resources/volume_resolution.hpp"
+
+namespace berth::policy {
+
+Result<Resolution> resolve_resources(const Deployment& deployment, const ResourceView& view) {
+  BERTH_TRY(validate(deployment));
+  Resolution resolution{deployment, view.catalog};
+  const Requester requester{deployment.project, deployment.by_token, view.services, resolution.warnings};
+  BERTH_TRY(resolve_networks(resolution.deployment, requester, resolution.catalog));
+  BERTH_TRY(VolumeResolver(requester, resolution.catalog, view.held).resolve(resolution.deployment));
+  BERTH_TRY(validate(resolution.deployment));
+  return resolution;
+}
+
+bool needs_held_volumes(const Deployment& deployment) {
+  return std::ranges::any_of(deployment.spec.services, [](const auto& entry) {
+    return !named_volumes({}, entry.second).empty() || !entry.second.external_volumes.empty();
+  });
+}
+
+Result<Catalog> resolve_volumes(JobSpec& spec, const std::string& project, bool by_token, const ResourceView& view) {
+  Catalog catalog = view.catalog;
+  Strings warnings;
+  const Requester requester{project.empty() ? std::string(default_project) : project, by_token, view.services,
+                            warnings};
+  BERTH_TRY(VolumeResolver(requester, catalog, view.held).resolve(spec, project.empty()));
+  return catalog;
+}
+
+bool needs_held_volumes(const JobSpec& spec, const std::string& project, const Catalog& catalog) {
+  return !std::ranges::all_of(named_volumes(project.empty() ? std::string(default_project) : project, spec),
+                              [&catalog](const std::string& key) { return catalog.volumes.contains(key); });
+}
+
+}  // namespace berth::policy

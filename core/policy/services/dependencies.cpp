@@ -1,0 +1,90 @@
+#include "core/policy/services/dependencies.hpp"
+
+#include <set>
+
+namespace berth::policy {
+namespace {
+
+bool meets(const Dependency& dependency, const ServiceRecord& needed, const Replica& replica) {
+  const bool current = replica.revision == needed.current.revision;
+  // One that restarts with it must not do so too early.
+  if (dependency.restart && needed.halted.empty() && (needed.restart_owed || !current)) return false;
+  const bool running = replica.running() && !replica.hooks_due && replica.hook_error.empty();
+  switch (dependency.condition) {
+    case Condition::service_healthy: return running && replica.serving() && !replica.unconfirmed;
+    case Condition::service_started:
+      return running || (replica.exit && replica.exit->started && replica.exit->code && !replica.dismissed &&
+                         !(replica.unwatched && restart_time(needed.policy.restart, replica)));
+    default: return replica.succeeded() && current && !replica.dismissed;
+  }
+}
+
+Result<ServiceRecord> after_command(ServiceRecord record, Command what, std::optional<int> replica) {
+  if (replica && (*replica < 1 || *replica > record.policy.replicas))
+    return fail(Status::not_found, "service ", record.name, " has no replica ", *replica);
+  const auto chosen = [&replica](int number) { return replica.value_or(number) == number; };
+  if (what != Command::unload) std::erase_if(record.stopped, chosen);
+  for (int number = 1; what == Command::stop && number <= record.policy.replicas; ++number) {
+    if (chosen(number)) record.stopped.push_back(number);
+  }
+  if (what == Command::start) record.halted.clear();
+  return record;
+}
+
+}  // namespace
+
+std::optional<std::string> unmet(const Dependency& dependency, const Service& needed) {
+  const ServiceRecord& record = needed.record;
+  std::set<int> satisfied;
+  for (const Replica& replica : needed.replicas) {
+    const bool gave_up =
+        replica.health == Health::unhealthy || (replica.exit && !restart_time(record.policy.restart, replica));
+    if (replica.replica <= record.policy.replicas &&
+        (meets(dependency, record, replica) || (dependency.optional && gave_up)))
+      satisfied.insert(replica.replica);
+  }
+  if (std::ssize(satisfied) == record.policy.replicas) return std::nullopt;
+  constexpr std::array<std::string_view, 3> awaited{"start", "be healthy", "complete"};
+  return cat("waiting for ", record.name, " to ", awaited.at(static_cast<size_t>(dependency.condition)));
+}
+
+PlanContext plan_context(const Service& service, const ServiceMap& services, const Result<>& room) {
+  const ServiceRecord& record = service.record;
+  PlanContext context{.blocked_by = room ? "" : room.error().message};
+  for (const auto& [name, dependency] : record.policy.depends_on) {
+    const auto needed = services.find(cat(record.project, '/', name));
+    if (auto waiting = needed != services.end() ? unmet(dependency, needed->second) : std::nullopt)
+      context.blocked_by = *std::move(waiting);
+  }
+  const auto is_outdated = [&record](const Replica& it) { return it.revision != record.current.revision; };
+  if (!record.removing && !service.any_replica(is_outdated)) return context;
+  for (const auto& [key, other] : in_project(services, record.project)) {
+    const bool depends = other.record.policy.depends_on.contains(record.name);
+    if (other.record.removing) {
+      context.dependants_live |= depends && other.any_replica([](auto& it) { return it.live() && !it.unreachable; });
+    } else {
+      context.has_dependants |= depends;
+      context.lends_namespace |= contains(namespace_lenders(other.record.current.spec), record.name);
+    }
+  }
+  return context;
+}
+
+Result<std::vector<ServiceRecord>> plan_command(const Service& service, const ServiceMap& services, Command what,
+                                                std::optional<int> replica) {
+  BERTH_TRY(check_own(service));
+  std::vector records{BERTH_TRY(after_command(service.record, what, replica))};
+  for (size_t index = 0; what == Command::restart && index < records.size(); ++index) {
+    for (const auto& [key, other] : in_project(services, service.record.project)) {
+      const auto& needs = other.record.policy.depends_on;
+      const auto need = needs.find(records[index].name);
+      const bool follows =
+          need != needs.end() && need->second.restart && other.record.stopped.empty() && !other.placed();
+      if (follows && std::ranges::count(records, other.record.name, &ServiceRecord::name) == 0)
+        records.push_back(other.record);
+    }
+  }
+  return records;
+}
+
+}  // namespace berth::policy

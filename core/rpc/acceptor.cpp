@@ -1,0 +1,52 @@
+#include "core/rpc/acceptor.hpp"
+
+#include <netinet/in.h>
+
+#include "core/base/log.hpp"
+#include "support/sockets.hpp"
+
+namespace berth::rpc {
+
+using namespace std::chrono_literals;
+
+Result<> Acceptor::listen(const Endpoint& endpoint) {
+  socket_ = BERTH_TRY(endpoint.bind(SOCK_STREAM));
+  return ::listen(socket_.get(), SOMAXCONN) == 0 ? Result<>() : cannot("listen on ", endpoint.text());
+}
+
+void Acceptor::start(EventLoop& loop, Serve serve, std::string refusal) {
+  serve_ = std::move(serve);
+  refusal_ = std::move(refusal);
+  if (socket_) watch(loop);
+}
+
+void Acceptor::watch(EventLoop& loop) {
+  loop.while_readable(socket_, [this, &loop] {
+    sockaddr_in from{};
+    socklen_t size = sizeof from;
+    Fd socket(::accept4(socket_.get(), reinterpret_cast<sockaddr*>(&from), &size, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    if (!socket && errno != EAGAIN && errno != ECONNABORTED) {
+      log::warning(cannot("accept a connection").message);
+      pause_ = loop.after(1s, [this, &loop] { watch(loop); });
+      return false;
+    }
+    const auto source = from.sin_family == AF_INET ? std::optional(Address{ntohl(from.sin_addr.s_addr)}) : std::nullopt;
+    if (socket) take(loop, std::move(socket), source);
+    return true;
+  });
+}
+
+void Acceptor::take(EventLoop& loop, Fd socket, std::optional<Address> source) {
+  if (threads_.load() >= limit_ || (source && by_source_[*source] >= limit_ / 2))
+    return (void)send_with_descriptors(socket.get(), refusal_, {}, Deadline::in(0s));
+  if (source) ++by_source_[*source];
+  threads_.submit([this, &loop, socket = socket.release(), source] {
+    serve_(Fd(socket));
+    if (!source) return;
+    loop.post([this, source] {
+      if (--by_source_[*source] == 0) by_source_.erase(*source);
+    });
+  });
+}
+
+}  // namespace berth::rpc
