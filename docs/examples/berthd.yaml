@@ -1,5 +1,6 @@
 # A berth node. A line that begins with one # and no space is a setting, shown with its default or an example.
-# node.md in the manual has more. After a change, run `berthd --check` and restart berthd, which stops no workload.
+# The manual lists every key in reference/berthd-yaml.md.
+# After a change, run `berthd --check` and restart berthd, which stops no workload.
 
 # All that the node stores: its state, images, logs and volumes.
 #data_dir: /var/lib/berth
@@ -51,7 +52,7 @@ compute:
 #  history: 1000
 #  scopes: {ci: {concurrency: 2, daily_budget: 100}}
 
-# With signers, only images that one of them has signed may run. trust.md explains rules.
+# With signers, only images that one of them has signed may run. guides/trust.md explains rules.
 #trust: {signers: [], rules: []}
 
 # To join a cluster, list the key that `berth-controller --identity` prints.

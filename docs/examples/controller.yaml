@@ -1,5 +1,5 @@
 # A berth controller. A line that begins with one # and no space is a setting, shown with its default or an example.
-# cluster.md in the manual has more. After a change, run `berth-controller --check`.
+# The manual lists every key in reference/controller-yaml.md. After a change, run `berth-controller --check`.
 
 #data_dir: /var/lib/berth-controller
 #log_level: info
@@ -25,6 +25,6 @@ peers:
 #  pool: 10.112.0.0/12
 #  node_prefix: 20
 
-# For standby controllers, as failover.md describes. By default the state is in SQLite, in data_dir.
+# For standby controllers, as guides/failover.md describes. By default the state is in SQLite, in data_dir.
 #store:
 #  etcd: ["https://192.0.2.9:2379"]
