@@ -321,4 +321,5 @@ def test_an_upstream_that_never_answers_holds_up_no_internal_name_and_no_other_a
     with quickly():
         assert shop.one("quiet")["ip"] in shop.sh("noisy", "nslookup quiet.shop.berth.internal.").stdout
         shop.sh("quiet", "timeout 0.2 nslookup other.test.", check=False)
-        wait_until(lambda: b"other" in upstream.recv(512), "the other asker's query to be passed on")
+        while b"other" not in upstream.recv(512):
+            continue

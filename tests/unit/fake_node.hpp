@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "core/base/digest.hpp"
 #include "core/base/log.hpp"
 #include "core/node/deployer.hpp"
 #include "tests/unit/testing.hpp"

@@ -64,7 +64,8 @@ class NetworkResolver {
       return fail(Status::conflict, found->full_name(), " exists already, and is not internal");
     }
     if (found != nullptr) return declare(*found, name, declaration);
-    const std::string place = names_.free_name(key, [this](const std::string& it) { return is_taken(it); });
+    const std::string place =
+        ResourceNames<NetworkRecord>::free_name(key, [this](const std::string& it) { return is_taken(it); });
     return declare(names_.own(place) != nullptr ? *names_.own(place) : names_.unsaved(place), name, declaration);
   }
 

@@ -87,9 +87,11 @@ Result<VolumeRecord> VolumeResolver::named_volume(const std::string& key, const 
   const std::string advice = found == nullptr ? namesake_advice(name) : "";
   if (found == nullptr && external) return names_.missing(name, advice);
   if (!advice.empty()) names_.warn(name, "this volume is new and empty" + advice);
-  VolumeRecord record = found != nullptr ? *found : names_.unsaved(names_.free_name(name, [&](const std::string& it) {
-    return is_other_key(it) || names_.at(requester_.project, it) != nullptr;
-  }));
+  VolumeRecord record = found != nullptr
+                            ? *found
+                            : names_.unsaved(ResourceNames<VolumeRecord>::free_name(name, [&](const std::string& it) {
+                                return is_other_key(it) || names_.at(requester_.project, it) != nullptr;
+                              }));
   BERTH_TRY(names_.give_name(record, name, external));
   return record;
 }
