@@ -2,6 +2,7 @@
 #include <linux/audit.h>
 #include <linux/capability.h>
 #include <linux/seccomp.h>
+#include <seccomp.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -63,6 +64,26 @@ TEST(Seccomp, CallsThatAreNewerThanLibseccompAreAllowedByNumber) {
   EXPECT_TRUE(allows(0, false, removexattrat));
   EXPECT_FALSE(allows(0, false, removexattrat + 1));
 }
+
+#ifdef __x86_64__
+TEST(Seccomp, EveryCallIsJudgedByItsNameOnBothArchitecturesAndNoneOfX32IsAllowed) {
+  const SeccompProgram filter = *compile_seccomp(0, false);
+  int allowed = 0;
+  for (int call = 0; call < 424; ++call) {
+    const std::unique_ptr<char, void (*)(void*)> name(::seccomp_syscall_resolve_num_arch(SCMP_ARCH_X86_64, call),
+                                                      ::free);
+    const uint32_t verdict = verdict_of(filter, {call, AUDIT_ARCH_X86_64});
+    allowed += verdict == SECCOMP_RET_ALLOW ? 1 : 0;
+    EXPECT_NE(verdict_of(filter, {call | __X32_SYSCALL_BIT, AUDIT_ARCH_X86_64}), SECCOMP_RET_ALLOW);
+    if (const int narrow = name ? ::seccomp_syscall_resolve_name_arch(SCMP_ARCH_X86, name.get()) : -1; narrow >= 0) {
+      EXPECT_EQ(verdict_of(filter, {narrow, AUDIT_ARCH_I386}), verdict) << name.get();
+    }
+  }
+  EXPECT_GT(allowed, 250);
+  for (const int call : {SYS_mount, SYS_kexec_load, SYS_keyctl, SYS_userfaultfd, SYS_swapon, SYS_io_uring_setup})
+    EXPECT_NE(verdict_of(filter, {call, AUDIT_ARCH_X86_64}), SECCOMP_RET_ALLOW) << call;
+}
+#endif
 
 TEST(Seccomp, RareSocketFamiliesAreOptionalAndThoseThatLeaveTheNamespaceAreNeverAllowed) {
   for (const uint64_t family : {AF_KEY, AF_CAN, AF_BLUETOOTH, AF_XDP}) {

@@ -6,6 +6,8 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
+#include <set>
+
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -102,19 +104,30 @@ constexpr std::array<RecentCalls, 3> recent_calls{{
 /// The kernel makes this call on behalf of a traced program, on x86-64 alone.
 constexpr uint32_t uretprobe_call = 335;
 
-/// Instructions that allow the recent calls, and otherwise go on to whatever follows them.
-SeccompProgram allow_recent_calls(uint32_t architecture, uint64_t capabilities) {
-  std::vector<RecentCalls> allowed(recent_calls.begin(), recent_calls.end());
-  std::erase_if(allowed, [&](const RecentCalls& it) { return (it.capabilities & ~capabilities) != 0; });
-  if (architecture == SCMP_ARCH_X86_64) allowed.push_back({uretprobe_call, uretprobe_call});
-  SeccompProgram program{{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, arch)},
-                         {BPF_JMP | BPF_JEQ | BPF_K, 0, static_cast<uint8_t>(1 + 3 * allowed.size()), architecture},
-                         {BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)}};
-  for (const RecentCalls& calls : allowed) {
-    program.insert(program.end(), {{BPF_JMP | BPF_JGE | BPF_K, 0, 2, calls.first},
-                                   {BPF_JMP | BPF_JGT | BPF_K, 1, 0, calls.last},
-                                   {BPF_RET | BPF_K, 0, 0, SCMP_ACT_ALLOW}});
-  }
+/// Puts a binary search before `program`, which ends by allowing the call. That is where it leads if an odd number of
+/// `edges` are not above the call. Returns how far from the program's end it begins.
+size_t add_search(SeccompProgram& program, const std::vector<uint32_t>& edges, size_t low, size_t high) {
+  if (low == high) return low % 2;
+  const size_t middle = (low + high) / 2;
+  const size_t above = add_search(program, edges, middle + 1, high);
+  const size_t below = add_search(program, edges, low, middle);
+  const auto jump = [&program](size_t to) { return static_cast<uint8_t>(program.size() - to); };
+  program.insert(program.begin(), {BPF_JMP | BPF_JGE | BPF_K, jump(above), jump(below), edges[middle]});
+  return program.size();
+}
+
+/// Instructions that allow these calls, and otherwise go on to whatever follows them. The kernel compiles the filter at
+/// each start, and libseccomp gives each call a test of its own, which would cost 5% of a job and 11% of an exec.
+Result<SeccompProgram> allow_in_ranges(uint32_t architecture, const std::set<uint32_t>& calls) {
+  std::vector<uint32_t> edges;
+  for (uint32_t call = 0; call <= *calls.rbegin() + 1; ++call)
+    if (calls.contains(call) != calls.contains(call - 1)) edges.push_back(call);
+  if (edges.size() + 2 > UINT8_MAX) return fail(Status::failed, "the seccomp filter has too many ranges of calls");
+  SeccompProgram program{{BPF_RET | BPF_K, 0, 0, SCMP_ACT_ALLOW}};
+  const auto past_it = static_cast<uint8_t>(add_search(program, edges, 0, edges.size()) + 1);
+  program.insert(program.begin(), {{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, arch)},
+                                   {BPF_JMP | BPF_JEQ | BPF_K, 0, past_it, architecture},
+                                   {BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)}});
   return program;
 }
 
@@ -125,9 +138,10 @@ class Compiler {
  public:
   Result<SeccompProgram> compile(uint64_t capabilities, bool rare_sockets) {
     if (!context_) return fail(Status::failed, "cannot set up libseccomp");
-    std::vector<uint32_t> architectures{::seccomp_arch_native()};
-    if (architectures.front() == SCMP_ARCH_X86_64)
-      note(::seccomp_arch_add(context_.get(), architectures.emplace_back(SCMP_ARCH_X86)));
+    if (allowed_.contains(SCMP_ARCH_X86_64)) {
+      allowed_ = {{SCMP_ARCH_X86_64, {uretprobe_call}}, {SCMP_ARCH_X86, {}}};
+      note(::seccomp_arch_add(context_.get(), SCMP_ARCH_X86));
+    }
     note(::seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, unknown_call));
     note(::seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2));
     for (const char* calls : ordinary_calls) add_each(SCMP_ACT_ALLOW, calls);
@@ -146,9 +160,13 @@ class Compiler {
     const std::string bytes = BERTH_TRY(read_all(program.get(), BPF_MAXINSNS * sizeof(sock_filter)));
     SeccompProgram filter(bytes.size() / sizeof(sock_filter));
     std::memcpy(filter.data(), bytes.data(), filter.size() * sizeof(sock_filter));
-    for (const uint32_t architecture : architectures) {
-      const SeccompProgram recent = allow_recent_calls(architecture, capabilities);
-      filter.insert(filter.begin(), recent.begin(), recent.end());
+    for (auto& [architecture, calls] : allowed_) {
+      for (const RecentCalls& recent : recent_calls) {
+        for (uint32_t call = recent.first; call <= recent.last && (recent.capabilities & ~capabilities) == 0; ++call)
+          calls.insert(call);
+      }
+      const SeccompProgram ranges = BERTH_TRY(allow_in_ranges(architecture, calls));
+      filter.insert(filter.begin(), ranges.begin(), ranges.end());
     }
     return filter;
   }
@@ -158,9 +176,17 @@ class Compiler {
 
   void add_each(uint32_t action, const char* calls) {
     for (const std::string& name : words(calls)) {
-      // One that this libseccomp has not heard of gets the default.
+      // One that this libseccomp has not heard of gets the default. One that x86 also has under socketcall() or ipc()
+      // is given another number by the last function, and needs libseccomp's rules.
+      bool needs_rule = action != SCMP_ACT_ALLOW;
+      for (auto& [architecture, allowed] : allowed_) {
+        const int own = ::seccomp_syscall_resolve_name_arch(architecture, name.c_str());
+        needs_rule = needs_rule || own != ::seccomp_syscall_resolve_name_rewrite(architecture, name.c_str());
+        if (action == SCMP_ACT_ALLOW && own >= 0) allowed.insert(own);
+      }
       const int number = ::seccomp_syscall_resolve_name(name.c_str());
-      if (number != __NR_SCMP_ERROR) note(::seccomp_rule_add_array(context_.get(), action, number, 0, nullptr));
+      if (needs_rule && number != __NR_SCMP_ERROR)
+        note(::seccomp_rule_add_array(context_.get(), action, number, 0, nullptr));
     }
   }
 
@@ -193,6 +219,8 @@ class Compiler {
   }
 
   std::unique_ptr<void, decltype(&::seccomp_release)> context_{::seccomp_init(unknown_call), ::seccomp_release};
+  std::map<uint32_t, std::set<uint32_t>> allowed_{
+      {::seccomp_arch_native(), {}}};  ///< By architecture, whatever the arguments.
   int error_ = 0;
 };
 
