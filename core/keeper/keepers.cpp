@@ -72,21 +72,21 @@ void Keepers::record_exit(const std::string& id, const ExitRecord& exit) {
 
 Result<ClaimReply> Keepers::claim(const std::string& id) {
   if (!BERTH_TRY(folders_.claim(id))) return ClaimReply{};
-  {
-    const Lock lock(mutex_);
-    entries_.try_emplace(id);
-  }
+  Lock lock(mutex_);
+  entries_.try_emplace(id);
+  lock.unlock();
   ClaimReply reply{true, folder_of(id) + "/backend"};
   BERTH_TRY(make_folders(reply.folder, 0755));
   return reply;
 }
 
-Result<SharedFd> Keepers::keep_instance(const SpawnRequest& request, const Deadline& deadline) {
+Result<SharedFd> Keepers::keep_instance(const SpawnRequest& request, const SharedFd& spare, const Deadline& deadline) {
   KeeperOrder order = BERTH_TRY(order_for(request, settings_));
   if (refuges()) order.refuges = *refuges();
   order.folder = folder_of(request.id);
   order.log_folder = cat(settings_.log_root, '/', request.id);
   order.listener = BERTH_TRY(listen_unix(cat(order.folder, '/', keeper_socket_file), 0600));
+  if (spare && send_as(spare.get(), order, deadline)) return spare;
   return start_keeper(request.id, order, deadline);
 }
 
@@ -101,18 +101,17 @@ Result<SharedFd> Keepers::keep_exec(const SpawnRequest& request, const Deadline&
   return start_keeper("execs", order, deadline);
 }
 
-Result<SharedFd> Keepers::start_keeper(const std::string& title, const KeeperOrder& order, const Deadline& deadline) {
+Result<SharedFd> Keepers::start_keeper(const std::string& title, const std::optional<KeeperOrder>& order,
+                                       const Deadline& deadline) {
   SocketPair channel = BERTH_TRY(make_socket_pair());
   static_assert(keeper_first_connection_fd == 3);
   Child keeper = BERTH_TRY(Child::spawn({settings_.program, title}, {-1, -1, -1, channel.far.get()}, false));
-  channel.far.reset();
-  // Until it has the whole order it can have started nothing, and is killed with `keeper`.
-  BERTH_TRY(send_as(channel.near.get(), order, deadline));
   const SharedFd ended = keeper.release();
   loop_.while_readable(ended, [ended] {
     Child::reap(ended.get());
     return false;
   });
+  if (order) BERTH_TRY(send_as(channel.near.get(), *order, deadline));
   return std::move(channel.near);
 }
 
@@ -124,9 +123,10 @@ Result<SpawnReply> Keepers::spawn(const SpawnRequest& request, const Deadline& d
   if (entry.spawning || entry.connection || entry.exit)
     return fail(Status::conflict, "instance ", request.id, " has already been started or stopped");
   entry.spawning = true;
+  const SharedFd spare = std::exchange(spare_, {});
   lock.unlock();
 
-  const auto connection = keep_instance(request, deadline);
+  const auto connection = keep_instance(request, spare, deadline);
   const auto status = connection ? receive_as<KeeperStatus>(connection->get(), deadline) : connection.error();
   if (!connection || (status && status->exit)) {
     const ExitRecord exit = connection ? *status->exit : never_started(connection.error().message);
@@ -203,6 +203,11 @@ Result<> Keepers::destroy(const std::string& id, const Deadline& deadline) {
   BERTH_TRY(folders_.remove(id));
   lock.lock();
   entries_.erase(id);
+  if (spare_) return {};
+  lock.unlock();
+  SharedFd spare = start_keeper("spare-for-a-start", {}, deadline).value_or({});
+  lock.lock();
+  spare_ = std::move(spare);
   return {};
 }
 

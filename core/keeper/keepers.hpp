@@ -47,10 +47,12 @@ class Keepers {
 
   [[nodiscard]] std::string folder_of(const std::string& id) const { return folders_.folder_of(id); }
   [[nodiscard]] ExitRecord exit_left_behind(const std::string& id) const;
-  /// These three return a connection to a keeper that has its order.
-  Result<SharedFd> keep_instance(const SpawnRequest& request, const Deadline& deadline);
+  /// These two return a connection to a keeper that has its order.
+  Result<SharedFd> keep_instance(const SpawnRequest& request, const SharedFd& spare, const Deadline& deadline);
   Result<SharedFd> keep_exec(const SpawnRequest& request, const Deadline& deadline);
-  Result<SharedFd> start_keeper(const std::string& title, const KeeperOrder& order, const Deadline& deadline);
+  /// It ends, having started nothing, if the connection closes before it has a whole order.
+  Result<SharedFd> start_keeper(const std::string& title, const std::optional<KeeperOrder>& order,
+                                const Deadline& deadline);
   void watch(const std::string& id, const SharedFd& connection);
   void record_exit(const std::string& id, const ExitRecord& exit);
   /// Waits until the instance has gone or `is_ready` holds. Returns it, or null.
@@ -63,6 +65,7 @@ class Keepers {
   std::mutex mutex_;
   std::condition_variable entry_changed_;
   std::map<std::string, Entry> entries_;
+  SharedFd spare_;      ///< Started after a destroy, so that the next instance need not wait for a keeper to load.
   SharedFd last_exec_;  ///< Its keeper serves the next one too, if it is idle by then.
 };
 

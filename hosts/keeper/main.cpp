@@ -1,6 +1,7 @@
 // berth-keeper: started by berthd, once for each instance, and for execs. Its argument is only for people who read
 // `ps`.
 #include <csignal>
+#include <cstring>
 
 #include "hosts/keeper/keeper.hpp"
 #include "support/files.hpp"
@@ -10,10 +11,11 @@ namespace berth {
 namespace {
 
 /// Returns false if none came. An instance's keeper takes the connection for good.
-bool carry_out_order(Fd& daemon) {
+bool carry_out_order(Fd& daemon, char* title) {
   std::optional<Keeper> keeper;
   if (const auto order = receive_as<keeper::KeeperOrder>(daemon.get())) {
     Fd connection = order->folder.empty() ? Fd(::fcntl(daemon.get(), F_DUPFD_CLOEXEC, 0)) : std::exchange(daemon, {});
+    if (!order->folder.empty()) std::strncpy(title, order->spawn.id.c_str(), std::strlen(title));  // It may be a spare.
     keeper.emplace(*order, std::move(connection)).start(*order);
   }
   if (keeper) keeper->run();
@@ -33,6 +35,7 @@ int main(int argc, char** argv) {
   if (::chdir("/") != 0) return 1;
 
   Fd daemon(keeper::keeper_first_connection_fd);
-  while (carry_out_order(daemon) && daemon && send_as(daemon.get(), keeper::KeeperStatus{.idle = true})) continue;
+  while (carry_out_order(daemon, argv[argc - 1]) && daemon && send_as(daemon.get(), keeper::KeeperStatus{.idle = true}))
+    continue;
   return 0;
 }

@@ -6,7 +6,7 @@ import re
 import time
 from pathlib import Path
 
-from .processes import SOURCE, children_of, is_idle_keeper, wait_until
+from .processes import SOURCE, children_of, idle_keepers, wait_until
 
 
 def assert_one_line(done, *phrases, code=None):
@@ -26,8 +26,7 @@ def cgroups_of(parent):
 def footprint(node, cgroup_parent="berth"):
     """All that a job could leave behind, as the kernel sees it."""
     pid = node.process.pid
-    # The last exec's keeper stays for the next, and the daemon holds two descriptors for it.
-    idle = [each for each in children_of(pid) if is_idle_keeper(each)][:1]
+    idle = idle_keepers(children_of(pid))  # The daemon holds two descriptors for each.
     children = sorted(set(children_of(pid)) - set(idle))
     descriptors = [len(os.listdir(f"/proc/{each}/fd")) for each in (pid, *children)]
     descriptors[0] -= 2 * len(idle)

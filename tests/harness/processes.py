@@ -50,8 +50,10 @@ def end(process, how=signal.SIGTERM):
         raise
 
 
-def is_idle_keeper(pid):
-    return "execs" in command_line(pid) and not children_of(pid)
+def idle_keepers(pids):
+    """The last exec's keeper stays for the next, and a spare one waits for the next instance."""
+    idle = {title: pid for pid in pids for title in command_line(pid)[1:2] if not children_of(pid)}
+    return [idle[title] for title in ("execs", "spare-for-a-start") if title in idle]
 
 
 def children_of(pid):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import kernel
 from actors import SERVICES
-from harness.processes import is_idle_keeper
+from harness.processes import idle_keepers
 
 
 def clashes(workloads):
@@ -32,8 +32,8 @@ def leaks(world, workloads):
     residents = []
     for node in world.nodes:
         names = kernel.residents(node.namespace)
-        names.pop(next(filter(is_idle_keeper, names), None), None)
-        residents += names.values()
+        idle = idle_keepers(names)
+        residents += [name for pid, name in names.items() if pid not in idle]
     for name in ["berthd", "berth-plugin-ru", "berth-resolver", "wireguard-go"] * len(world.nodes):
         if name in residents:
             residents.remove(name)

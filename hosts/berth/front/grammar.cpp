@@ -123,8 +123,8 @@ std::optional<Exit> run_or_exec(const Strings& words) {
   std::string project;
   RunFlags flags;
   add_global_flags(app, host, project);
-  add_run_flags(*app.add_subcommand("run"), flags);
-  add_exec_flags(*app.add_subcommand("exec"), flags);
+  if (contains(words, "run")) add_run_flags(*app.add_subcommand("run"), flags);
+  if (contains(words, "exec")) add_exec_flags(*app.add_subcommand("exec"), flags);
   try {
     parse_words(app, words);
   } catch (const CLI::ParseError&) {
