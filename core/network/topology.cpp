@@ -210,6 +210,26 @@ FirewallState firewall_for(const policy::ServiceMap& services, const dns::MeshVi
   return state;
 }
 
+bool only_some_join(const policy::ServiceMap& services, const std::vector<Redirect>& before,
+                    const std::vector<Redirect>& after) {
+  const auto leaves = [](const auto& entry) {
+    return entry.second.any_replica([](auto& it) { return it.live() && it.dismissed; });
+  };
+  const auto goes_on = [&after](const Redirect& old) {
+    return std::ranges::any_of(after, [&old](const Redirect& now) {
+      const auto in_to = [&now](const std::string& it) { return contains(now.to, it); };
+      const auto stays = [&](const std::string& it) { return in_to(it) || contains(now.from, it); };
+      return old == now || (now.to.size() > old.to.size() && std::ranges::all_of(old.to, in_to) &&
+                            std::ranges::all_of(old.from, stays));
+    });
+  };
+  const bool launching =
+      std::ranges::any_of(services, [](auto& it) { return it.second.any_replica(&policy::Replica::launching); });
+  const auto awaits_more = [&](const Redirect& now) { return launching || !now.held.empty() || contains(before, now); };
+  return before != after && std::ranges::all_of(after, awaits_more) && std::ranges::all_of(before, goes_on) &&
+         std::ranges::none_of(services, leaves);
+}
+
 dns::NameTable names_for(const policy::ServiceMap& services, const dns::MeshView& mesh) {
   dns::NameTable table{.entries = mesh.names};
   for (const dns::MeshPeer& peer : mesh.peers) table.peer_subnets.push_back(peer.subnet);

@@ -16,6 +16,9 @@ bool is_served(const policy::Service& service, const dns::MeshView& mesh);
 FirewallState firewall_for(const policy::ServiceMap& services, const dns::MeshView& mesh, const OwnedAddresses& owned);
 
 /// Without the node's own settings.
+/// Whether all that has changed is that replicas have become ready, and more are about to. That can wait a moment.
+bool only_some_join(const policy::ServiceMap& services, const std::vector<Redirect>& before,
+                    const std::vector<Redirect>& after);
 dns::NameTable names_for(const policy::ServiceMap& services, const dns::MeshView& mesh);
 
 /// A replica that has an address, and is neither ended nor told to stop.

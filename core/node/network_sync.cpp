@@ -73,13 +73,19 @@ void NetworkSync::follow(const policy::ServiceMap& services, runtime::AddressBoo
 Result<> NetworkSync::take_view(dns::MeshView view) {
   const auto taken = mesh_.take_view(std::move(view));
   addresses_->learn(mesh_.view());
-  const auto published = publish(invalidate());
+  const auto published = publish(invalidate(), true);
   return taken ? published : taken;
 }
 
-Result<> NetworkSync::publish(uint64_t through) {
+Result<> NetworkSync::publish(uint64_t through, bool at_once) {
   if (published_ >= std::min(through, changes_)) return {};
-  firewall_ = network::firewall_for(*services_, mesh_.view(), addresses_->owned());
+  network::FirewallState next = network::firewall_for(*services_, mesh_.view(), addresses_->owned());
+  // A change of rules takes as long as several starts, so replicas that come up in a crowd join in batches.
+  const bool waits = !at_once && network::only_some_join(*services_, firewall_.redirects, next.redirects);
+  if (waits) next.redirects = firewall_.redirects;
+  if (waits && !joining_) joining_ = loop_.after(1s, [this] { (void)publish(invalidate(), true); });
+  if (!waits) joining_.reset();
+  firewall_ = std::move(next);
   names_ = network::names_for(*services_, mesh_.view());
   auto published = apply();
   if (!published) log::error(published.error().message);

@@ -21,7 +21,7 @@ class NetworkSync {
   /// Something has happened that could change them. Returns its number.
   uint64_t invalidate() { return ++changes_; }
   /// Does nothing if they already show every change up to that one, or by default all.
-  Result<> publish(uint64_t through = UINT64_MAX);
+  Result<> publish(uint64_t through = UINT64_MAX, bool at_once = false);
   /// Makes them follow the rest of the cluster.
   Result<> take_view(dns::MeshView view);
   /// Once the loop has stopped. Leaves everything in place while an instance has an address.
@@ -52,6 +52,7 @@ class NetworkSync {
   uint64_t changes_ = 1;
   uint64_t published_ = 0;
   EventLoop::Ticket repair_;
+  EventLoop::Ticket joining_;
 };
 
 /// Whether no program of the machine's has it.

@@ -9,19 +9,16 @@ void AddressBook::recover(const std::vector<AddressRecord>& records) {
     const auto address = Address::parse(record.address);
     if (!address) continue;
     assign(*address, record.service, record.used_ms);
+    owned_[record.service].insert(*address);
     idle_[record.service].insert(*address);
   }
 }
 
 void AddressBook::assign(Address address, const std::string& service, int64_t used_ms) {
-  if (const auto known = records_.find(address); known != records_.end()) {
-    const auto former = owned_.find(known->second.service);
-    former->second.erase(address);
-    idle_[known->second.service].erase(address);
-    if (former->second.empty()) owned_.erase(former);
-  }
-  records_[address] = {address.text(), service, used_ms};
-  owned_[service].insert(address);
+  const std::string former = std::exchange(records_[address], {address.text(), service, used_ms}).service;
+  idle_[former].erase(address);
+  if (former != service) owned_[former].erase(address);
+  if (owned_[former].empty()) owned_.erase(former);
 }
 
 std::vector<Address> AddressBook::by_age(const std::set<Address>& addresses) const {
@@ -44,7 +41,8 @@ Result<AddressBook::Taken> AddressBook::take(const std::string& service) {
   return taken;
 }
 
-store::Change AddressBook::record_of(Address address) const {
+store::Change AddressBook::record_of(Address address) {
+  owned_[records_.at(address).service].insert(address);
   return store::Change::put(address.text(), records_.at(address));
 }
 

@@ -19,9 +19,10 @@ class AddressBook {
     Address address;
     bool reused = false;  ///< It was that service's already.
   };
-  /// For a new container. It is kept until let_go(), and record_of() it must be stored before anyone is told of it.
+  /// For a new container. It is kept until let_go().
   Result<Taken> take(const std::string& service);
-  [[nodiscard]] store::Change record_of(Address address) const;
+  /// The record to store before anyone is told of it. Only from then on is it among the owned().
+  [[nodiscard]] store::Change record_of(Address address);
   void let_go(Address address);
   /// Notes the addresses on other nodes that this one's resolver is about to give out.
   void learn(const dns::MeshView& view);

@@ -35,7 +35,7 @@ Result<AddressBook::Taken> Containers::address_for(const std::string& id) {
   return taken;
 }
 
-store::Changes Containers::changes_for(const std::string& id) const {
+store::Changes Containers::changes_for(const std::string& id) {
   store::Changes changes{store::Change::put(id, records_.at(id))};
   if (const auto address = Address::parse(records_.at(id).address)) changes.push_back(addresses_.record_of(*address));
   return changes;

@@ -31,7 +31,7 @@ class Containers {
   /// The container's own, which it is given if it has none in the node's subnet.
   Result<AddressBook::Taken> address_for(const std::string& id);
   /// They must be stored before each start, since that may make a root.
-  [[nodiscard]] store::Changes changes_for(const std::string& id) const;
+  [[nodiscard]] store::Changes changes_for(const std::string& id);
 
   /// Deletes its root once its instances are destroyed, trying until that succeeds, and only then its record. Its
   /// volumes stay.
