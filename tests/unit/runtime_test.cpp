@@ -99,6 +99,20 @@ TEST_F(Topology, AnAddressLeadsOnOnceItsContainerIsLeavingOrGoneButNotWhenItHasC
   EXPECT_EQ(redirects[0].held, Strings{"10.0.0.5"});
 }
 
+TEST_F(Topology, ARedirectMayWaitOnlyForMoreReplicasToJoin) {
+  for (int number = 1; number <= 3; ++number) add(number, number + 1, Health::starting).address_reused = true;
+  const auto may_wait_after = [this](const auto& change) {
+    const auto before = firewall().redirects;
+    change(web().replicas);
+    return network::only_some_join(services, before, firewall().redirects);
+  };
+  EXPECT_TRUE(may_wait_after([](auto& all) { all[0].health = Health::healthy; }));
+  EXPECT_TRUE(may_wait_after([](auto& all) { all[1].health = Health::healthy; }));
+  EXPECT_FALSE(may_wait_after([](auto& all) { all[0].dismissed = true; }));
+  EXPECT_FALSE(may_wait_after([](auto& all) { all[0].exit.emplace(); }));
+  EXPECT_FALSE(may_wait_after([](auto& all) { all[2].health = Health::healthy; }));
+}
+
 TEST_F(Topology, AnotherNodesAddressLeadsOnOnceThatNodeNoLongerHasIt) {
   for (const char* address : {"10.1.0.2", "10.1.0.3", "10.2.0.2"}) own(address);
   services.clear();
