@@ -12,7 +12,6 @@ NetworkSync::NetworkSync(EventLoop& loop, network::Network& network, store::Stor
                          std::function<void()> refusals_changed)
     : loop_(loop),
       network_(network),
-
       resolver_(loop, resolver_program, folder, [this] { (void)apply(); }),
       mesh_(loop, network, store, [this] { start_resolver(); }),
       refusals_(loop, firewall_, std::move(refusals_changed)) {}
@@ -23,7 +22,6 @@ Result<> NetworkSync::set_up(const NodeConfig& config, const std::string& node_i
   BERTH_TRY(mesh_.recover(config, node_id));
   if (const auto ready = network_.set_up(); !ready) {
     log::warning("the network is unavailable: ", ready.error().message);
-
     return {};
   }
   network::Restrictions restrictions;

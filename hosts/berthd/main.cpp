@@ -8,7 +8,6 @@
 #include "core/config/daemon/node_file.hpp"
 #include "core/node/engine/node_engine.hpp"
 #include "hosts/daemon/daemon_main.hpp"
-#include "hosts/daemon/memory.hpp"
 #include "hosts/daemon/served_node.hpp"
 
 namespace berth {

@@ -10,7 +10,6 @@
 #include "core/store/data_folder.hpp"
 #include "core/store/sqlite/sqlite_store.hpp"
 #include "hosts/controller/commands.hpp"
-#include "hosts/daemon/memory.hpp"
 #include "hosts/daemon/served_node.hpp"
 
 namespace berth {

@@ -1,11 +1,11 @@
 #include "hosts/daemon/daemon_main.hpp"
 
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
 
-#include "hosts/daemon/memory.hpp"
 #include "support/helper_programs.hpp"
 #include "support/process.hpp"
 
@@ -64,6 +64,14 @@ void run_and_exit(std::string_view name, const std::function<Result<>()>& work) 
   std::quick_exit(outcome ? 0 : 1);
 }
 
+void keep_memory_small(EventLoop& loop) {
+  static auto& timer = *new EventLoop::Ticket();
+  timer = loop.after(std::chrono::seconds(10), [&loop] {
+    ::malloc_trim(0);
+    keep_memory_small(loop);
+  });
+}
+
 int daemon_main(int argc, char** argv, const DaemonProgram& program) {
   const std::string& name = program.name;
   Flags flags{program.default_file};
@@ -87,7 +95,9 @@ int daemon_main(int argc, char** argv, const DaemonProgram& program) {
 
   fill_standard_streams();
   ::umask(022);
-  bound_heaps();
+  // Left alone, glibc lets each thread's heap keep twice the largest block that was ever freed.
+  ::mallopt(M_TRIM_THRESHOLD, 512 << 10);
+  ::mallopt(M_MMAP_THRESHOLD, 4 << 20);
   for (const int signal : {SIGPIPE, SIGHUP, SIGXFSZ}) (void)std::signal(signal, SIG_IGN);
   (void)std::signal(SIGCHLD, SIG_DFL);
   run_and_exit(name, [&] { return run(program, flags); });

@@ -32,6 +32,9 @@ Error start_afresh();
 /// threads of clients and plugins still run.
 [[noreturn]] void run_and_exit(std::string_view name, const std::function<Result<>()>& work);
 
+/// Gives back to the system, from now on, the heap that a daemon has freed.
+void keep_memory_small(EventLoop& loop);
+
 /// Reads the command line, prepares the process, runs the program, and exits.
 int daemon_main(int argc, char** argv, const DaemonProgram& program);
 

@@ -7,7 +7,6 @@ namespace berth::node {
 
 ClusterMember::ClusterMember(Node& node)
     : node_(node),
-
       runner_(node, [this] { agent_.changed(); }),
       agent_(node.parts().store, runner_, node.parts().clock) {}
 
