@@ -106,7 +106,9 @@ Result<> Firewall::install(const FirewallState& state) {
   if (!state_ || !change_in_place(state))
     listing_ = BERTH_TRY(run_nftables({firewall_rules(subnet_, state), list_table}));
   if (const auto moved = move_flows(subnet_, state_, state); !moved) log::warning(moved.error().message);
-  return std::exchange(state_, state) ? Result<>() : claim_exemption();
+  if (!state_) BERTH_TRY(claim_exemption());
+  state_ = state;
+  return {};
 }
 
 Result<> Firewall::apply(const FirewallState& state) { return state_ == state ? Result<>() : install(state); }

@@ -102,17 +102,20 @@ Result<> Network::apply(const FirewallState& state) {
   const std::lock_guard lock(mutex_);
   if (!node_) return {};
   auto applied = firewall_.apply(state);
-  if (std::exchange(forwarding_, true)) return applied;
-  if (applied) applied = write_setting("/proc/sys/net/ipv4/ip_forward", "1");
-  if (!applied) node_ = applied.error().within("the node's network is unavailable");
-  return applied;
+  if (forwarding_ && guarded_) return applied;
+  if (applied && !forwarding_) applied = write_setting("/proc/sys/net/ipv4/ip_forward", "1");
+  forwarding_ = forwarding_ || applied;
+  guarded_ = std::move(applied).within("the node's network is unavailable");
+  return guarded_;
 }
 
 Result<bool> Network::repair_firewall() {
   const std::lock_guard lock(mutex_);
   if (!node_) return false;
   BERTH_TRY(egress_.repair(restrictions_));
-  return firewall_.repair();
+  auto repaired = firewall_.repair();
+  if (!repaired) guarded_ = repaired.error().within("the node's network is unavailable");
+  return repaired;
 }
 
 bool Network::take_down_if_unused() {
@@ -126,7 +129,7 @@ bool Network::take_down_if_unused() {
 
 bool Network::is_up() {
   const std::lock_guard lock(mutex_);
-  return static_cast<bool>(node_);
+  return node_ && guarded_;
 }
 
 bool Network::in_use() {
@@ -162,6 +165,7 @@ bool Network::is_barred(Address address) const {
 Result<Attachment> Network::lease(const std::string& id, uint32_t group, std::optional<Address> kept) {
   const std::lock_guard lock(mutex_);
   if (!node_) return node_.error();
+  BERTH_TRY(guarded_);
   if (!kept) kept = pool_.find(id);
   const Address address = kept ? *kept : BERTH_TRY(pool_.next_free([this](Address it) { return is_barred(it); }));
   pool_.reserve(id, address);
@@ -172,6 +176,7 @@ Result<Attachment> Network::lease(const std::string& id, uint32_t group, std::op
 Result<Address> Network::keep_one(const std::vector<Address>& preferred, const AddressPool::Filter& unwanted) {
   const std::lock_guard lock(mutex_);
   if (!node_) return node_.error();
+  BERTH_TRY(guarded_);
   const auto found = std::ranges::find_if(preferred, [this](Address it) { return pool_.is_free(it); });
   const Address address = found != preferred.end()
                               ? *found

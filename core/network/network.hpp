@@ -19,8 +19,10 @@ class Network {
   /// Makes the gateway and the routes, leaving live instances' links alone. Until this has succeeded,
   /// lease() fails with its error.
   Result<> set_up();
-  /// The first call also turns forwarding on, which is safe only behind the rules. If it fails, so does lease().
+  /// The first call that succeeds also turns forwarding on, which is safe only behind the rules. While every call so
+  /// far has failed, so does lease().
   Result<> apply(const FirewallState& state);
+  /// If it fails, so does lease(), until an apply() succeeds.
   Result<bool> repair_firewall();
   [[nodiscard]] const Subnet& subnet() const { return subnet_; }
   /// Undoes set_up(), unless an instance still has an address. Returns whether it did.
@@ -79,6 +81,7 @@ class Network {
   EgressFilter egress_;
   std::function<void()> restricted_;
   bool forwarding_ = false;
+  Result<> guarded_;
   Fd claim_;
   Result<Netlink> node_ = fail(Status::unavailable, "no backend of this node asked for its network");
 };

@@ -55,7 +55,7 @@ void NetworkSync::guard_firewall() {
     repair_ = loop_.after(50ms, [this] {
       repair_.reset();
       const auto repaired = network_.repair_firewall();
-      if (!repaired) log::error(repaired.error().message);
+      if (!repaired) retry_after(repaired.error());
       if (repaired && *repaired) log::warning("berth's firewall rules were changed or removed, and have been put back");
     });
     return true;
@@ -86,7 +86,6 @@ Result<> NetworkSync::publish(uint64_t through, bool at_once) {
   firewall_ = std::move(next);
   names_ = network::names_for(*services_, mesh_.view());
   auto published = apply();
-  if (!published) log::error(published.error().message);
   if (published) published_ = changes_;
   return published;
 }
@@ -100,7 +99,15 @@ Result<> NetworkSync::apply() {
   if (has_resolver()) resolver_.publish(names_);
   firewall_.resolver_port = resolver_.port();
   firewall_.log_refusals = refusals_.is_listening();
-  return network_.apply(firewall_);
+  auto applied = network_.apply(firewall_);
+  if (!applied) retry_after(applied.error());
+  if (applied && !std::exchange(complaint_, {}).empty()) log::info("the firewall rules are now in place");
+  return applied;
+}
+
+void NetworkSync::retry_after(const Error& failure) {
+  if (std::exchange(complaint_, failure.message) != failure.message) log::error(failure.message);
+  retry_ = loop_.after(1s, [this] { (void)apply(); });
 }
 
 void NetworkSync::close() {

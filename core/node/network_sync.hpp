@@ -37,6 +37,7 @@ class NetworkSync {
   void guard_firewall();
   void start_resolver();
   Result<> apply();
+  void retry_after(const Error& failure);
 
   EventLoop& loop_;
   network::Network& network_;
@@ -53,6 +54,8 @@ class NetworkSync {
   uint64_t published_ = 0;
   EventLoop::Ticket repair_;
   EventLoop::Ticket joining_;
+  EventLoop::Ticket retry_;
+  std::string complaint_;
 };
 
 /// Whether no program of the machine's has it.

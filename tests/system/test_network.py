@@ -1,12 +1,13 @@
 """The routed network. The "outside" is a namespace on a link of the node's."""
 
 import socket
+import subprocess
 
 import pytest
 
 from harness.checks import assert_one_line
 from harness.processes import PATIENCE, wait_until
-from harness.projects import service
+from harness.projects import Project, service
 
 NODE, OUTSIDE = "192.0.2.1", "192.0.2.2"
 
@@ -139,3 +140,18 @@ def test_a_node_with_more_descriptors_than_select_can_name_still_changes_its_fir
     node.berth("image", "import", busybox, "busybox")
     node.detach("sleep 100", "--egress", "192.0.2.0/24")
     assert "table inet berth_egress" in node.namespace.run("nft", "list", "tables").stdout
+
+
+def test_a_firewall_that_could_not_be_set_up_at_first_is_set_up_once_it_can_be(make_node, busybox):
+    node = make_node()
+    # Nobody else can change this table until its owner has gone.
+    with subprocess.Popen(node.namespace.argv("nft", "-i"), stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as owner:
+        owner.stdin.write(b"add table inet berth { flags owner; }\n")
+        owner.stdin.flush()
+        wait_until(lambda: "berth" in node.namespace.run("nft", "list tables").stdout, "the table to be taken")
+        node.start().berth("image", "import", busybox, "busybox")
+        assert_one_line(node.sh("true", check=False), "network is unavailable")
+        Project(node, "shop").apply({"alone": service(network_mode="none")})
+    wait_until(lambda: node.sh("true", check=False).returncode == 0, "the network to come up")
+    assert "chain forward" in node.namespace.run("nft", "list table inet berth").stdout
+    assert node.namespace.run("cat", "/proc/sys/net/ipv4/ip_forward").stdout == "1\n"

@@ -191,7 +191,8 @@ void Launcher::record_and_start(const std::string& key, const std::string& id, c
 
   parts_.write(std::move(changes), [=, this](const Result<>& written) {
     // Its first packet and its first query must already find their rules.
-    if (const auto ready = written ? parts_.network_sync.publish(change) : written; !ready) {
+    const auto ready = written ? parts_.network_sync.publish(change) : written;
+    if (!written || (!ready && !record.address.empty())) {
       parts_.store.write_lazily({store::Change::erase<InstanceRecord>(id)});
       return abandon_launch(key, id, ready.error());
     }
