@@ -1,11 +1,11 @@
 // The native backend: Linux containers, with no other runtime beneath.
-#include <sys/mman.h>
 #include <sys/statvfs.h>
 
 #include "internal/cgroup_members.hpp"
 #include "internal/failpoint.hpp"
 #include "plugins/common/lasting_roots.hpp"
 #include "plugins/common/mount_options.hpp"
+#include "plugins/native/launcher_program.hpp"
 #include "plugins/native/shared_namespaces.hpp"
 #include "plugins/native/volumes.hpp"
 #include "support/binds.hpp"
@@ -37,19 +37,11 @@ struct Settings {
   }
 };
 
-/// A copy of a program in sealed memory. The launcher stays in each container as its init, where /proc/1/exe must not
-/// lead to a file that the container could overwrite.
-Result<Fd> sealed_copy(const std::string& program) {
-  constexpr unsigned executable = 0x10;  // MFD_EXEC, which kernels before 6.3 refuse and do not need.
-  constexpr unsigned flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
-  Fd copy(::memfd_create("berth-init", flags | executable));
-  if (!copy) copy.reset(::memfd_create("berth-init", flags));
-  if (!copy) return cannot("make a file in memory");
-  BERTH_TRY(write_all(copy.get(), BERTH_TRY(read_file(program, size_t{256} << 20))));
-  if (::fcntl(copy.get(), F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0)
-    return cannot("seal the launcher");
-  // The kernel does not execute a file that is open for writing.
-  return open_file(cat("/proc/self/fd/", copy.get()), O_RDONLY);
+/// Runs the launcher from its descriptor, as a keeper will.
+Result<> try_launcher(const Fd& launcher, const Deadline& deadline) {
+  Child child = BERTH_TRY(Child::spawn({"/proc/self/fd/3", "--version"}, {-1, -1, -1, launcher.get()}));
+  const int status = BERTH_TRY(child.wait(deadline));
+  return status == 0 ? Result<>() : fail(Status::unavailable, "the program ", describe_wait_status(status));
 }
 
 /// Has the launcher mount an overlay in `folder`, as it would for an instance.
@@ -101,7 +93,12 @@ class Native : public KeptBackend {
                            : "run as full root on Linux 5.12 or later, with data_dir on ext4, xfs or btrfs"};
       }
       BERTH_TRY(filters_.for_capabilities(BERTH_TRY(resolve_capabilities({}, {})), true));
-      launcher_ = BERTH_TRY(sealed_copy(*program));
+      auto launcher = open_launcher(*program);
+      if (const auto tried = launcher ? try_launcher(*launcher, call.deadline()) : launcher.error(); !tried) {
+        return ProbeReply{.reason = "cannot run a protected copy of berth-init: " + tried.error().message,
+                          .remedy = "let berthd execute files in memory; see vm.memfd_noexec and any security module"};
+      }
+      launcher_ = launcher.take();
     }
     Strings features = words(
         "working_dir user hostname domain_name streams stdin tty log_limit no_log network network_none network_host "

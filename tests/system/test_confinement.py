@@ -1,6 +1,7 @@
 """Limits and isolation, from inside a container. test_cgroup_v2.py runs this file again on a host with only v2."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 from harness import job_specs
 from harness.checks import cgroups_of
-from harness.processes import wait_until
+from harness.processes import PATIENCE, children_of, wait_until
 from harness.projects import service
 
 DOCKERS_CAPABILITIES = "00000000a80425fb"
@@ -157,3 +158,20 @@ def test_an_exec_is_confined_like_its_container(shop):
     assert shop.sh("app", facts.format("self")).stdout == shop.sh("app", facts.format(1)).stdout
     assert shop.sh("app", "dd if=/dev/zero of=/dev/null bs=64M count=1", check=False).returncode == 137
     assert shop.berth("exec", "app", "ls", "/proc/self/fd").stdout.split() == ["0", "1", "2", "3"]
+
+
+@pytest.mark.skipif(not Path("/proc/sys/vm/memfd_noexec").exists(), reason="the kernel has no vm.memfd_noexec")
+def test_containers_run_where_files_in_memory_cannot_be_executed(make_node, busybox):
+    node = make_node()
+    # The setting belongs to the PID namespace, so the machine's own stays as it is.
+    script = '[ $$ = 1 ] && echo 2 >/proc/sys/vm/memfd_noexec && exec "$@"'
+    node.start("unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", script, "sh")
+    try:
+        node.berth("image", "import", busybox, "busybox")
+        done = node.sh("cat /proc/sys/vm/memfd_noexec; chmod u+r /proc/1/exe", "--cap-add", "SYS_PTRACE", check=False)
+        assert (done.stdout, "Read-only file system" in done.stderr) == ("2\n", True), done.stderr
+        wait_until(lambda: not node.kept_instances(), "the job to be destroyed")
+    finally:
+        # unshare passes on no signal.
+        os.kill(children_of(node.process.pid)[0], signal.SIGTERM)
+        node.process.wait(PATIENCE)
