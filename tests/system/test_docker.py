@@ -388,3 +388,20 @@ def test_errors_inside_a_200_and_frames_cut_anywhere(make_mixed):
     node.proxy.script = lambda call: call.matches("/logs") and call.answer(200, b"\3\0\0\0\0\0\0\7damaged")
     assert run(node, "exit 4", check=False).returncode == 4
     assert "the engine says: damaged" in node.log.read_text()
+
+
+@pytest.mark.other_backend
+def test_podmans_socket_is_unavailable_with_the_reason(make_node, folder, peer):
+    socket = folder / "podman.sock"
+    # It keeps state in these places whatever it is told, and refuses hybrid cgroups.
+    private = (
+        'for it in /run /dev/shm /var/lib; do mount -t tmpfs none $it; done; umount /sys/fs/cgroup/unified; exec "$@"'
+    )
+    podman = ["podman", "--storage-driver=vfs", "--cgroup-manager=cgroupfs", "--events-backend=file"]
+    serve = ["--network-config-dir=/run/networks", "system", "service", "--time=0", f"unix://{socket}"]
+    peer.start("unshare", "--mount", "sh", "-c", private, "sh", *podman, *serve, log=folder / "podman.log")
+    wait_until(socket.exists, "Podman to listen")
+    node = make_node(docker_host=f"unix://{socket}").start()
+    wait_until(lambda: "Podman" in node.backend("docker")["reason"], "the probe's verdict")
+    assert node.backend("docker")["state"] == "unavailable"
+    assert_one_line(node.sh("true", "--backend", "docker", check=False), "is Podman", "log driver", code=125)

@@ -1,12 +1,21 @@
 #include "plugins/docker/engine/probe.hpp"
 
 #include "internal/image_config.hpp"
+#include "internal/platform.hpp"
 #include "support/text.hpp"
 
 namespace berth::docker {
 
 ProbeReply judge_engine(const Json& info, bool local) {
   if (info["OSType"].string() != "linux") return {.reason = "the engine does not run Linux containers"};
+  // Podman answers the same API. It also empties a log that reaches its limit, and gives 500 for a name that is taken.
+  const bool is_podman = info.find("BuildahVersion") != nullptr;
+  if (const Strings drivers = strings_of(info["Plugins"]["Log"]);
+      is_podman || (!drivers.empty() && !contains(drivers, "local"))) {
+    return {.reason = cat(is_podman ? "the engine is Podman, which" : "the engine",
+                          " lacks Docker's log driver \"local\", so it would lose output"),
+            .remedy = "use the native backend, or set compute.backends.docker.host to a Docker engine"};
+  }
   const std::string security = join(strings_of(info["SecurityOptions"]));
   const bool remapped =
       security.find("name=rootless") != std::string::npos || security.find("name=userns") != std::string::npos;
@@ -31,9 +40,8 @@ ProbeReply judge_engine(const Json& info, bool local) {
                                                {"pids_limit", "PidsLimit"}}) {
     if (info[fact].boolean()) features.push_back(feature);
   }
-  const std::string& machine = info["Architecture"].string();
-  const std::string architecture = machine == "x86_64" ? "amd64" : machine == "aarch64" ? "arm64" : machine;
-  return {.ready = true, .features = features, .platforms = {"linux/" + architecture}};
+  return {
+      .ready = true, .features = features, .platforms = {"linux/" + architecture_of(info["Architecture"].string())}};
 }
 
 ProbeReply explain_absence(const EngineAddress& address, const Error& why) {
