@@ -1,8 +1,9 @@
+find_package(BZip2 REQUIRED)
 find_package(CURL 7.77 REQUIRED)  # Only its headers: it is loaded at the first pull.
 find_package(spdlog REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(yaml-cpp REQUIRED)
-pkg_check_modules(DECOMPRESS REQUIRED IMPORTED_TARGET libisal libzstd)
+pkg_check_modules(DECOMPRESS REQUIRED IMPORTED_TARGET libisal liblzma libzstd)
 pkg_check_modules(NETFILTER REQUIRED IMPORTED_TARGET libmnl libnftables libnetfilter_conntrack)
 
 # A folder is a library. tests/lint holds each to using only those above it here.
@@ -27,7 +28,8 @@ berth_add_core(policy PUBLIC berth_model berth_digest)
 berth_add_core(store PUBLIC berth_policy PRIVATE berth_dial OpenSSL::SSL SQLite::SQLite3)
 berth_add_core(trust PUBLIC berth_store PRIVATE OpenSSL::Crypto)
 berth_add_core(images PUBLIC berth_trust
-               PRIVATE berth_tar_writer OpenSSL::SSL LibArchive::LibArchive PkgConfig::DECOMPRESS ${CMAKE_DL_LIBS})
+               PRIVATE berth_tar_writer OpenSSL::SSL LibArchive::LibArchive BZip2::BZip2 PkgConfig::DECOMPRESS
+                       ${CMAKE_DL_LIBS})
 berth_add_core(dns PUBLIC berth_model)
 berth_add_core(network PUBLIC berth_dns berth_policy berth_log PRIVATE PkgConfig::NETFILTER)
 berth_add_core(keeper PUBLIC berth_model)

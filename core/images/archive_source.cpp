@@ -17,6 +17,11 @@ constexpr ptrdiff_t max_indexed_slashes = 2;
 constexpr size_t max_indexed_entries = 100'000;
 constexpr size_t max_indexed_path = 512;
 
+bool is_saved_layer(std::string_view path) {
+  const auto [folder, name] = cut(path, '/');
+  return name == "layer.tar" && is_digest(cat("sha256:", folder));
+}
+
 bool names_image(const std::string& written, const ImageName& name) {
   const auto parsed = ImageName::parse(written);
   return written == name.tag || (parsed && *parsed == name);
@@ -40,11 +45,16 @@ class ArchiveSource : public ImageSource {
   explicit ArchiveSource(Fd file) : file_(std::move(file)) {}
 
   Result<> load(const ImageName& name) {
+    size_ = ::lseek(file_.get(), 0, SEEK_CUR);
+    top_ = BERTH_TRY(find_top());
     BERTH_TRY(scan());
     if (members_.contains("oci-layout") || (members_.contains("index.json") && has_blobs_)) return load_oci(name);
     const auto saved = document("manifest.json");
     if (saved && saved->at(0).find("Layers") != nullptr) return load_saved(*saved, name);
-    if (has_blobs_) return invalid("the archive has blobs but no index.json; export it again");
+    if (text_of_member("version").value_or("").starts_with("Directory Transport Version:")) return load_skopeo_folder();
+    if (has_blobs_ && top_.empty()) return invalid("the archive has blobs but no index.json; export it again");
+    if (std::ranges::any_of(members_, [](const auto& member) { return is_saved_layer(member.first); }))
+      return invalid("the archive has the layers of `docker save` but no manifest.json; save it again");
     return load_root();
   }
 
@@ -56,7 +66,13 @@ class ArchiveSource : public ImageSource {
       return std::make_unique<StringReader>(made->second);
     const auto known = by_digest_.find(blob.digest);
     if (known != by_digest_.end()) return std::make_unique<FileReader>(reader(known->second));
-    return std::make_unique<FileReader>(reader(BERTH_TRY(find(cat("blobs/sha256/", blob.digest.substr(7))))));
+    return std::make_unique<FileReader>(reader(BERTH_TRY(find(blob_folder_ + blob.digest.substr(7)))));
+  }
+
+  Result<std::unique_ptr<Reader>> open_manifest(const Descriptor& manifest) override {
+    const auto in_skopeo_folder = find(manifest.digest.substr(7) + ".manifest.json");
+    if (in_skopeo_folder) return std::make_unique<FileReader>(reader(*in_skopeo_folder));
+    return open_blob(manifest);
   }
 
  private:
@@ -68,13 +84,35 @@ class ArchiveSource : public ImageSource {
 
   [[nodiscard]] FileReader reader(const Extent& extent) const { return {file_.get(), extent.offset, extent.size}; }
 
+  /// The innermost folder that holds all the files, with a slash after it. `tar -c FOLDER` puts an image there.
+  Result<std::string> find_top() const {
+    ::lseek(file_.get(), 0, SEEK_SET);
+    TarReader tar(file_.get());
+    std::optional<std::string> top;
+    while (top != "") {
+      const auto entry = BERTH_TRY(tar.next());
+      if (!entry) break;
+      if (S_ISDIR(entry->attributes.mode)) continue;
+      if (!top) top = entry->path;
+      top->erase(std::ranges::mismatch(*top, entry->path).in1, top->end());
+      top->resize(top->rfind('/') + 1);
+    }
+    // Those are an OCI archive's own, when it has lost all else.
+    return top == blob_folder_ ? "" : top.value_or("");
+  }
+
+  [[nodiscard]] std::string below_top(const std::string& path) const {
+    return path.starts_with(top_) ? path.substr(top_.size()) : "";
+  }
+
   Result<> scan() {
-    size_ = ::lseek(file_.get(), 0, SEEK_CUR);
     ::lseek(file_.get(), 0, SEEK_SET);
     TarReader tar(file_.get());
     for (bool first = true;; first = false) {
-      const auto entry = BERTH_TRY(tar.next());
+      auto entry = BERTH_TRY(tar.next());
       if (!entry) return first ? invalid("the archive is empty") : Result<>();
+      entry->path = below_top(entry->path);
+      if (entry->hardlink) entry->hardlink = below_top(*entry->hardlink);
       if (tar.offset() + entry->size > size_ && entry->path.starts_with("blobs/"))
         return invalid("the archive is cut short");
       if (std::ranges::count(entry->path, '/') > max_indexed_slashes) continue;
@@ -100,8 +138,18 @@ class ArchiveSource : public ImageSource {
     return member->second;
   }
 
+  Result<std::string> text_of_member(const std::string& path) const {
+    return reader(BERTH_TRY(find(path))).rest(max_document_bytes);
+  }
+
   Result<Json> document(const std::string& path) const {
-    return Json::parse(BERTH_TRY(reader(BERTH_TRY(find(path))).rest(max_document_bytes))).within(path);
+    return Json::parse(BERTH_TRY(text_of_member(path))).within(path);
+  }
+
+  Result<> load_skopeo_folder() {
+    blob_folder_.clear();
+    root_ = BERTH_TRY(text_of_member("manifest.json"));
+    return {};
   }
 
   Result<> load_oci(const ImageName& name) {
@@ -130,7 +178,7 @@ class ArchiveSource : public ImageSource {
     std::vector<Descriptor> layers;
     for (const Json& path : image["Layers"])
       layers.push_back(BERTH_TRY(describe_layer(BERTH_TRY(find(path.string())))));
-    make_manifest(BERTH_TRY(reader(BERTH_TRY(find(image["Config"].string()))).rest(max_document_bytes)), layers);
+    make_manifest(BERTH_TRY(text_of_member(image["Config"].string())), layers);
     return {};
   }
 
@@ -170,6 +218,8 @@ class ArchiveSource : public ImageSource {
 
   Fd file_;
   int64_t size_ = 0;
+  std::string top_;
+  std::string blob_folder_ = "blobs/sha256/";
   bool has_blobs_ = false;
   std::map<std::string, Extent> members_;
   std::map<std::string, Extent> by_digest_;

@@ -31,21 +31,21 @@ Result<std::string> read_verified(Result<std::unique_ptr<Reader>> opened, const 
 
 class Search {
  public:
-  Search(ImageSource& source, std::string platform) : source_(source), platform_(std::move(platform)) {}
+  Search(ImageSource& source, std::string platform, int arm_version)
+      : source_(source), platform_(std::move(platform)), arm_version_(arm_version) {}
 
   Result<std::optional<ResolvedImage>> visit(const std::string& text) {
     if (++visited_ > max_documents) return invalid("the image's indexes are nested too deeply");
     const Json document = BERTH_TRY(Json::parse(text).within("the manifest"));
     if (document["schemaVersion"].integer() == 1) return invalid("the image has Docker's retired schema 1; rebuild it");
     if (document.find("manifests") == nullptr) return visit_manifest(text);
-    // Variants such as amd64/v3 need a newer processor, so plain entries are tried first.
-    for (const bool with_variant : {false, true}) {
-      for (const Json& entry : document["manifests"]) {
-        if (entry["platform"]["variant"].string().empty() == with_variant || !worth_visiting(entry)) continue;
-        const Descriptor next = BERTH_TRY(read_descriptor(entry).within("the index"));
-        auto found = BERTH_TRY(visit(BERTH_TRY(read_verified(source_.open_manifest(next), next))));
-        if (found) return found;
-      }
+    std::multimap<int, const Json*> entries;
+    for (const Json& entry : document["manifests"]) entries.emplace(rank_of(entry["platform"]), &entry);
+    for (const auto& [rank, entry] : entries) {
+      if (!worth_visiting(*entry)) continue;
+      const Descriptor next = BERTH_TRY(read_descriptor(*entry).within("the index"));
+      auto found = BERTH_TRY(visit(BERTH_TRY(read_verified(source_.open_manifest(next), next))));
+      if (found) return found;
     }
     return std::nullopt;
   }
@@ -53,6 +53,15 @@ class Search {
   [[nodiscard]] const Strings& others() const { return others_; }
 
  private:
+  /// The lowest is tried first. A variant such as amd64/v3 needs a newer processor than a plain entry does.
+  [[nodiscard]] int rank_of(const Json& platform) const {
+    constexpr int usual_arm_version = 7;
+    const std::string& variant = platform["variant"].string();
+    if (platform["architecture"].string() != "arm" || arm_version_ == 0) return variant.empty() ? 0 : 1;
+    const int version = variant.empty() ? usual_arm_version : parse_integer<uint8_t>(variant.substr(1)).value_or(0);
+    return version <= arm_version_ ? arm_version_ - version : version;
+  }
+
   bool fits(const std::string& platform) {
     if (platform == platform_ || platform == "/") return true;
     if (platform != "unknown/unknown" && !contains(others_, platform)) others_.push_back(platform);
@@ -77,6 +86,7 @@ class Search {
 
   ImageSource& source_;
   std::string platform_;
+  int arm_version_;
   Strings others_;
   int visited_ = 0;
 };
@@ -118,12 +128,13 @@ Result<Image> parse_image(std::string_view manifest_text, std::string_view confi
   return image;
 }
 
-Result<ResolvedImage> resolve_image(ImageSource& source, const std::string& platform, bool or_any) {
+Result<ResolvedImage> resolve_image(ImageSource& source, const std::string& platform, bool or_any,
+                                    const std::string& machine) {
   const std::string root = BERTH_TRY(source.root());
-  Search search(source, platform);
+  Search search(source, platform, arm_version_of(machine));
   auto found = BERTH_TRY(search.visit(root));
   if (!found && or_any && !search.others().empty())
-    found = BERTH_TRY(Search(source, search.others().front()).visit(root));
+    found = BERTH_TRY(Search(source, search.others().front(), 0).visit(root));
   if (!found && search.others().empty()) return invalid("the source holds no container image");
   if (!found) return invalid("the image is for ", printable(join(search.others())), ", and this node is ", platform);
   found->root_digest = digest_of(root);

@@ -4,6 +4,7 @@
 #include <berth/operations.hpp>
 
 #include "internal/fields.hpp"
+#include "internal/platform.hpp"
 #include "support/json.hpp"
 #include "support/reader.hpp"
 
@@ -54,6 +55,8 @@ class ImageSource {
   virtual ~ImageSource() = default;
   /// The index or manifest at the top.
   virtual Result<std::string> root() = 0;
+  /// What it says that the digest of root() is, where that is cheaper to learn. Otherwise empty.
+  virtual Result<std::string> root_digest() { return ""; }
   virtual Result<std::unique_ptr<Reader>> open_manifest(const Descriptor& manifest) { return open_blob(manifest); }
   virtual Result<std::unique_ptr<Reader>> open_blob(const Descriptor& blob) = 0;
   /// Whether it will still have the image afterwards, as a registry does and an upload does not.
@@ -68,8 +71,9 @@ struct ResolvedImage {
 };
 
 /// Follows indexes down to the manifest for `platform`, verifying each document. With `or_any`, an image that lacks
-/// that platform gives its first.
-Result<ResolvedImage> resolve_image(ImageSource& source, const std::string& platform, bool or_any = false);
+/// that platform gives its first. Of 32-bit ARM's variants, it takes the newest that the machine `uname -m` can run.
+Result<ResolvedImage> resolve_image(ImageSource& source, const std::string& platform, bool or_any = false,
+                                    const std::string& machine = machine_name());
 
 Result<Descriptor> config_of(std::string_view manifest_text);
 Result<Image> parse_image(std::string_view manifest_text, std::string_view config_text);

@@ -1,5 +1,9 @@
 #include "core/images/registry_client.hpp"
 
+#include <ctime>
+#include <set>
+
+#include "core/base/clock.hpp"
 #include "core/model/syntax/image_name.hpp"
 #include "internal/base64.hpp"
 #include "support/json.hpp"
@@ -8,10 +12,7 @@
 namespace berth::images {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr int max_redirects = 10;
-constexpr int max_attempts = 5;
 constexpr size_t max_reply_bytes = size_t{1} << 20;
 
 std::string basic(const Credentials& credentials) {
@@ -55,102 +56,169 @@ Challenge parse_challenge(std::string_view header) {
   return challenge;
 }
 
-Result<RegistryResponse> RegistryClient::follow(Url url, Headers headers) {
+std::chrono::seconds parse_retry_after(std::string_view header, int64_t now_ms) {
+  if (const auto seconds = parse_integer<uint32_t>(header)) return std::chrono::seconds(*seconds);
+  std::tm date{};
+  if (::strptime(std::string(header).c_str(), "%a, %d %b %Y %H:%M:%S GMT", &date) == nullptr) return {};
+  return std::chrono::seconds(std::max<int64_t>(::timegm(&date) - now_ms / 1000, 0));
+}
+
+/// Whether it may be given the user's credentials, and name the server that gets them.
+bool RegistryClient::is_registry(const Url& url) const {
+  return url.authority == authority() && (url.secure || !endpoint_.url.secure || endpoint_.allow_plain_http);
+}
+
+RegistryTls RegistryClient::tls_for(const Url& url, bool identified) const {
+  RegistryTls tls = endpoint_.tls;
+  const bool same_host = url.host() == endpoint_.url.host();
+  tls.verify = tls.verify || !same_host;
+  if (!identified && !same_host) tls.certificate_file.clear();
+  return tls;
+}
+
+std::string RegistryClient::authorization_for(const Url& url) {
+  const std::lock_guard lock(mutex_);
+  const auto found = authorizations_.find(url.origin());
+  return found != authorizations_.end() ? found->second : "";
+}
+
+/// `identified` says that the first server may know who we are. No other learns that from a redirect.
+Result<RegistryClient::Reply> RegistryClient::follow(RegistryRequest request, bool identified) {
   for (int redirects = 0; redirects <= max_redirects; ++redirects) {
-    RegistryResponse response = BERTH_TRY(transport_.send(url, headers));
+    RegistryResponse response = BERTH_TRY(transport_.send(request, tls_for(request.url, identified)));
     const std::string_view location = response->header("location");
-    if (response->status / 100 != 3 || location.empty()) {
-      // Only the registry may ask for credentials, and name the server that gets them.
-      if (url.authority != authority()) response->headers.erase("www-authenticate");
-      return response;
+    if (response->status / 100 != 3 || location.empty() || !request.form.empty())
+      return Reply{request.url, std::move(response)};
+    const Url next = BERTH_TRY(request.url.follow(location));
+    if (next.origin() != request.url.origin()) {
+      identified = false;
+      request.headers.erase("Authorization");
+      if (std::string own = authorization_for(next); !own.empty()) request.headers["Authorization"] = std::move(own);
     }
-    const Url next = BERTH_TRY(url.follow(location));
-    if (next.origin() != url.origin()) headers.erase("Authorization");
-    url = next;
+    request.url = next;
   }
   return fail(Status::failed, authority(), " redirected more than ", max_redirects, " times");
 }
 
-Result<RegistryResponse> RegistryClient::attempt(const std::string& path, Headers headers) {
-  Url url = endpoint_.url;
-  url.target = cat(url.target, url.target.ends_with('/') ? "" : "/", "v2/", repository_, '/', path);
-  {
+/// `path` is under /v2/.
+Result<RegistryClient::Reply> RegistryClient::attempt(const std::string& path, const Headers& headers, bool head_only) {
+  const auto send = [&](bool secure) {
+    const std::string& prefix = endpoint_.url.target;
+    const Url url{secure, authority(), cat(prefix, prefix.ends_with('/') ? "" : "/", "v2/", path)};
+    RegistryRequest request{url, headers, head_only};
+    if (std::string own = authorization_for(url); !own.empty()) request.headers["Authorization"] = std::move(own);
+    return follow(std::move(request), true);
+  };
+  std::unique_lock lock(mutex_);
+  const std::optional<bool> known = secure_;
+  lock.unlock();
+  bool secure = known.value_or(endpoint_.url.secure);
+  auto reply = send(secure);
+  if (!reply && !known && secure) {
+    const Error why = reply.error();
+    if (why.is(not_tls) && !endpoint_.allow_plain_http)
+      return invalid(why.message, "; to use plain HTTP, set insecure for it under images.registries");
+    // With no port in its name, plain HTTP is on another one.
+    const bool other_port = why.is(registry_unreachable) && !authority().ends_with(':' + endpoint_.url.port());
+    const bool may_be_plain = why.is(not_tls) || why.is(registry_interrupted) || why.is(proxy_refused) || other_port;
+    if (!endpoint_.allow_plain_http || !may_be_plain) return why;
+    secure = false;
+    reply = send(secure);
+    // A server that does speak TLS answers plain HTTP with 400.
+    if (!why.is(not_tls) && (reply ? reply->response->status == 400 : !reply.error().is(registry_interrupted)))
+      return why;
+  }
+  lock.lock();
+  if (reply) secure_ = secure;
+  return reply;
+}
+
+/// Some registries hide a repository behind 403 or 404, and challenge only at /v2/, which Docker always asks first.
+Challenge RegistryClient::challenge_behind(const Reply& reply) {
+  const HttpMessage& response = *reply.response;
+  if (response.status == 401 && !response.header("www-authenticate").empty())
+    return parse_challenge(response.header("www-authenticate"));
+  const bool hidden = response.status == 401 || response.status == 403 ||
+                      (response.status == 404 && authorization_for(reply.url).empty());
+  if (!hidden || !is_registry(reply.url)) return {};
+  const auto top = attempt("", {}, false);
+  if (!top || top->response->status != 401 || !is_registry(top->url)) return {};
+  Challenge challenge = parse_challenge(top->response->header("www-authenticate"));
+  challenge.parameters.erase("scope");  // It cannot be this repository's.
+  return challenge;
+}
+
+Result<RegistryResponse> RegistryClient::ask(const std::string& path, const Headers& headers, bool head_only) {
+  // A token may expire at any point in a pull, so each request may sign in once with each server on its way.
+  for (std::set<std::string> signed_in;;) {
+    Reply reply = BERTH_TRY(attempt(cat(repository_, '/', path), headers, head_only));
+    if (reply.response->status == 200 || reply.response->status == 206) return std::move(reply.response);
+    const bool identified = is_registry(reply.url);
+    if (!signed_in.insert(reply.url.origin()).second || std::ssize(signed_in) > max_redirects)
+      return refusal(reply, identified);
+    std::string authorization = BERTH_TRY(authorise(challenge_behind(reply), identified));
+    if (authorization.empty()) return refusal(reply, identified);
     const std::lock_guard lock(mutex_);
-    url.secure = url.secure && !plain_http_;
-    if (!authorization_.empty()) headers["Authorization"] = authorization_;
-  }
-  auto response = follow(url, headers);
-  if (response || !url.secure || !response.error().is(not_tls)) return response;
-  if (!endpoint_.allow_plain_http)
-    return invalid(response.error().message, "; to use plain HTTP, set insecure for it under images.registries");
-  url.secure = false;
-  {
-    const std::lock_guard lock(mutex_);
-    plain_http_ = true;
-  }
-  return follow(url, headers);
-}
-
-Result<RegistryResponse> RegistryClient::get(const std::string& path, const Headers& headers) {
-  bool just_signed_in = false;
-  for (int attempts = 1;; ++attempts) {
-    RegistryResponse response = BERTH_TRY(attempt(path, headers));
-    HttpMessage& message = *response;
-    if (message.status == 200 || message.status == 206) return response;
-    if (attempts == max_attempts) return refusal(message);
-    // A token may expire at any point in a pull.
-    if (message.status == 401 && !just_signed_in) {
-      std::string authorization = BERTH_TRY(authorise(parse_challenge(message.header("www-authenticate"))));
-      if (authorization.empty()) return refusal(message);
-      const std::lock_guard lock(mutex_);
-      authorization_ = std::move(authorization);
-    } else if (is_busy(message.status)) {
-      const auto seconds = parse_integer<uint16_t>(message.header("retry-after"));
-      if (seconds && std::chrono::seconds(*seconds) > registry_timeout) return refusal(message);
-      BERTH_TRY(deadline_.pause(seconds ? std::chrono::milliseconds(*seconds * 1000) : 100ms * (1 << attempts)));
-    } else {
-      return refusal(message);
-    }
-    just_signed_in = message.status == 401;
+    authorizations_[reply.url.origin()] = std::move(authorization);
   }
 }
 
-Result<std::string> RegistryClient::authorise(const Challenge& challenge) {
-  if (challenge.scheme == "bearer") return cat("Bearer ", BERTH_TRY(fetch_token(challenge)));
-  return challenge.scheme == "basic" && endpoint_.credentials ? basic(*endpoint_.credentials) : "";
+// One that was never reached is more likely misspelt or switched off than having an outage.
+std::optional<Deadline::Clock::time_point> RegistryClient::retry_time(const Error& failure) {
+  const std::lock_guard lock(mutex_);
+  reached_ = reached_ || secure_.has_value() || failure.is(registry_interrupted);
+  if (reached_ && (failure.is(registry_interrupted) || failure.is(registry_unreachable))) return busy_until_;
+  return std::nullopt;
 }
 
-Result<std::string> RegistryClient::fetch_token(const Challenge& challenge) {
+Result<std::string> RegistryClient::authorise(const Challenge& challenge, bool identified) {
+  if (challenge.scheme == "bearer") return cat("Bearer ", BERTH_TRY(fetch_token(challenge, identified)));
+  return challenge.scheme == "basic" && identified && endpoint_.credentials ? basic(*endpoint_.credentials) : "";
+}
+
+Result<std::string> RegistryClient::fetch_token(const Challenge& challenge, bool identified) {
   StringMap parameters = challenge.parameters;
   parameters.emplace("scope", cat("repository:", repository_, ":pull"));
-  Url url = BERTH_TRY(Url::parse(parameters["realm"]).within(authority(), " names no token server"));
-  const auto& credentials = endpoint_.credentials;
+  RegistryRequest request{BERTH_TRY(Url::parse(parameters["realm"]).within(authority(), " names no token server"))};
+  Url& url = request.url;
+  const std::optional<Credentials> credentials = identified ? endpoint_.credentials : std::nullopt;
   if (credentials && !url.secure && endpoint_.url.secure && !endpoint_.allow_plain_http)
     return invalid(authority(), " asks for the password to be sent to ", url.origin(), ", without TLS");
-  std::string query =
+  const std::string query =
       cat("service=", percent_encode(parameters["service"]), "&scope=", percent_encode(parameters["scope"]));
-  RegistryResponse response;
   if (credentials && !credentials->identity_token.empty()) {
-    query +=
-        cat("&client_id=berth&grant_type=refresh_token&refresh_token=", percent_encode(credentials->identity_token));
-    response = BERTH_TRY(transport_.send(url, {}, query));
+    request.form = cat(
+        query, "&client_id=berth&grant_type=refresh_token&refresh_token=", percent_encode(credentials->identity_token));
   } else {
     url.target += cat(contains(url.target, '?') ? '&' : '?', query);
-    response = BERTH_TRY(follow(url, credentials ? Headers{{"Authorization", basic(*credentials)}} : Headers{}));
+    if (credentials) request.headers["Authorization"] = basic(*credentials);
   }
-  if (response->status != 200) return refusal(*response);
-  const Json reply = Json::parse(BERTH_TRY(response->rest(max_reply_bytes))).value_or({});
+  const Reply reply = BERTH_TRY(follow(request, identified));
+  if (reply.response->status != 200) return refusal(reply, identified);
+  const Json body = Json::parse(BERTH_TRY(reply.response->rest(max_reply_bytes))).value_or({});
   for (const char* key : {"token", "access_token"}) {
-    if (!reply[key].string().empty()) return reply[key].string();
+    if (!body[key].string().empty()) return body[key].string();
   }
   return fail(Status::failed, url.origin(), " sent no token");
 }
 
-Error RegistryClient::refusal(HttpMessage& response) const {
+Error RegistryClient::refusal(const Reply& reply, bool identified) {
+  HttpMessage& response = *reply.response;
   const std::string why = cat('(', explanation(response), ')');
   if (response.status == 404)
     return fail(Status::not_found, authority(), " does not have it ", why, "; check the name and tag");
-  if (response.status != 401 && response.status != 403) return fail(Status::unavailable, authority(), " failed ", why);
+  if (response.status != 401 && response.status != 403) {
+    Error failure = fail(Status::unavailable, authority(), " failed ", why);
+    const std::chrono::seconds asked = parse_retry_after(response.header("retry-after"), now_ms());
+    if (!is_busy(response.status) || asked > registry_timeout) return failure;
+    const std::lock_guard lock(mutex_);
+    busy_until_ = std::max(busy_until_, Deadline::in(asked).at);
+    return failure.because(registry_interrupted);
+  }
+  if (!identified) {
+    return invalid(authority(), " redirected to ", reply.url.authority, ", which refused access ", why,
+                   "; credentials do not follow a redirect");
+  }
   return invalid(authority(), endpoint_.credentials ? " refused the credentials " : " wants credentials ", why,
                  "; check the name, and sign in with `docker login ", registry_key(authority()), '`');
 }

@@ -3,19 +3,74 @@
 #include <deque>
 
 #include "core/base/digest.hpp"
-#include "core/images/registry_client.hpp"
+#include "core/images/backoff.hpp"
+#include "core/images/registry_endpoints.hpp"
 #include "support/text.hpp"
 
 namespace berth::images {
 namespace {
 
-constexpr int max_resumptions = 5;
+/// How long failures may last. The first is short, since someone is waiting to hear whether the image exists.
+constexpr std::chrono::seconds retry_time_at_first{10};
+constexpr std::chrono::seconds retry_time_in_mid_pull{60};
 
-/// A response's body. When the connection breaks, it asks for the rest.
+/// A repository, at its registry's mirrors and then at the registry. Any thread.
+class Repository {
+ public:
+  struct Request {
+    std::string path;
+    Headers headers;
+    bool head_only = false;
+    bool is_root = false;  ///< Mirrors that lack it are not asked for anything more.
+  };
+
+  Repository(const std::string& name, const std::vector<RegistryEndpoint>& endpoints, const Deadline& deadline)
+      : deadline_(deadline) {
+    for (const RegistryEndpoint& endpoint : endpoints) clients_.emplace_back(endpoint, name, deadline);
+  }
+
+  /// Asks each in turn, and goes round again while any of their failures may pass. The cause is `registry_unreachable`
+  /// if none gave a verdict.
+  Result<RegistryResponse> ask(const Request& request, Backoff& backoff) {
+    for (;;) {
+      Strings failures;
+      Error failure;
+      bool has_verdict = false;
+      std::optional<Deadline::Clock::time_point> not_before;
+      for (size_t index = first_; index < clients_.size(); ++index) {
+        auto response = clients_[index].ask(request.path, request.headers, request.head_only);
+        if (response && request.is_root) first_ = index;
+        if (response || response.error().status == Status::cancelled) return response;
+        failure = response.error();
+        failures.push_back(failure.message);
+        has_verdict = has_verdict || !(failure.is(registry_unreachable) || failure.is(registry_interrupted));
+        not_before = std::max(not_before, clients_[index].retry_time(failure));
+      }
+      if (not_before && BERTH_TRY(wait(backoff, *not_before))) continue;
+      failure = fail(failure.status, join(failures, "; then "));
+      return has_verdict ? failure : failure.because(registry_unreachable);
+    }
+  }
+
+  /// Returns false, at once, when it is time to give up.
+  [[nodiscard]] Result<bool> wait(Backoff& backoff, Deadline::Clock::time_point not_before = {}) const {
+    const auto now = Deadline::Clock::now();
+    const auto pause = backoff.after_failure(now);
+    if (pause) BERTH_TRY(deadline_.pause(std::max(*pause, not_before - now)));
+    return pause.has_value();
+  }
+
+ private:
+  const Deadline deadline_;
+  std::deque<RegistryClient> clients_;
+  size_t first_ = 0;
+};
+
+/// A response's body. When the connection breaks, it asks for the rest, for as long as that gets it any further.
 class Download : public Reader {
  public:
-  Download(RegistryClient& client, std::string path, Headers headers, RegistryResponse response)
-      : client_(client), path_(std::move(path)), headers_(std::move(headers)), response_(std::move(response)) {}
+  Download(Repository& repository, Repository::Request request, RegistryResponse response, const Backoff& backoff)
+      : repository_(repository), request_(std::move(request)), response_(std::move(response)), backoff_(backoff) {}
 
   Result<size_t> read(std::span<char> buffer) override {
     for (;;) {
@@ -24,94 +79,87 @@ class Download : public Reader {
         to_skip_ -= *count;
       } else if (count) {
         position_ += *count;
+        backoff_.after_progress();
         return count;
-      } else if (count.error().status == Status::cancelled || ++resumptions_ > max_resumptions) {
-        return count.error().within("the download from ", client_.authority(), " broke off");
+      } else if (count.error().status == Status::cancelled || !BERTH_TRY(repository_.wait(backoff_))) {
+        return count.error().within("the download broke off");
       } else {
-        headers_["Range"] = cat("bytes=", position_, '-');
-        response_ = BERTH_TRY(client_.get(path_, headers_));
+        request_.headers["Range"] = cat("bytes=", position_, '-');
+        response_ = BERTH_TRY(repository_.ask(request_, backoff_).within("the download broke off"));
         to_skip_ = response_->status == 206 ? 0 : position_;  // A registry may ignore the range.
       }
     }
   }
 
  private:
-  RegistryClient& client_;
-  std::string path_;
-  Headers headers_;
+  Repository& repository_;
+  Repository::Request request_;
   RegistryResponse response_;
+  Backoff backoff_;
   size_t position_ = 0;
   size_t to_skip_ = 0;
-  int resumptions_ = 0;
 };
 
 class RegistrySource : public ImageSource {
  public:
   RegistrySource(ImageName name, const std::vector<RegistryEndpoint>& endpoints, const Deadline& deadline)
-      : name_(std::move(name)) {
-    for (const RegistryEndpoint& endpoint : endpoints) clients_.emplace_back(endpoint, name_.repository, deadline);
-  }
+      : name_(std::move(name)), repository_(name_.repository, endpoints, deadline) {}
 
   Result<std::string> root() override {
-    const auto reader = BERTH_TRY(fetch_manifest(name_.digest.empty() ? name_.tag : name_.digest, &first_));
+    Repository::Request request = for_root();
+    request.is_root = true;
+    const auto reader = BERTH_TRY(download(request, retry_time_at_first));
     std::string text = BERTH_TRY(reader->rest(max_document_bytes).within("the manifest"));
     if (!name_.digest.empty()) BERTH_TRY(expect_digest(digest_of(text), name_.digest).within("the manifest"));
     return text;
   }
 
+  // Docker Hub counts each GET of a manifest against its limit, and no HEAD.
+  Result<std::string> root_digest() override {
+    Repository::Request request = for_root();
+    request.head_only = true;
+    Backoff backoff(retry_time_at_first);
+    const auto response = repository_.ask(request, backoff);
+    if (response) return std::string((*response)->header("docker-content-digest"));
+    if (response.error().status == Status::cancelled || response.error().is(registry_unreachable))
+      return response.error();
+    return "";  // Not every registry takes HEAD, and only the answer to a GET says why it refuses.
+  }
+
   Result<std::unique_ptr<Reader>> open_manifest(const Descriptor& manifest) override {
-    return fetch_manifest(manifest.digest, nullptr);
+    return download(for_manifest(manifest.digest), retry_time_in_mid_pull);
   }
 
   Result<std::unique_ptr<Reader>> open_blob(const Descriptor& blob) override {
-    return fetch(cat("blobs/", blob.digest), {}, nullptr);
+    return download({cat("blobs/", blob.digest)}, retry_time_in_mid_pull);
   }
 
  private:
-  Result<std::unique_ptr<Reader>> fetch_manifest(const std::string& reference, size_t* answered_by) {
+  static Repository::Request for_manifest(const std::string& reference) {
     const std::string types =
         cat(media::oci_index, ", ", media::oci_manifest, ", ", media::docker_index, ", ", media::docker_manifest);
-    return fetch(cat("manifests/", reference), {{"Accept", types}}, answered_by);
+    return {cat("manifests/", reference), {{"Accept", types}}};
   }
 
-  Result<std::unique_ptr<Reader>> fetch(const std::string& path, const Headers& headers, size_t* answered_by) {
-    Strings failures;
-    for (size_t index = first_;; ++index) {
-      auto response = clients_[index].get(path, headers);
-      if (response) {
-        if (answered_by != nullptr) *answered_by = index;
-        return std::make_unique<Download>(clients_[index], path, headers, response.take());
-      }
-      failures.push_back(response.error().message);
-      if (index + 1 == clients_.size() || response.error().status == Status::cancelled)
-        return fail(response.error().status, join(failures, "; then "));
-    }
+  [[nodiscard]] Repository::Request for_root() const {
+    return for_manifest(name_.digest.empty() ? name_.tag : name_.digest);
+  }
+
+  Result<std::unique_ptr<Reader>> download(const Repository::Request& request, std::chrono::seconds retry_time) {
+    Backoff backoff(retry_time);
+    RegistryResponse response = BERTH_TRY(repository_.ask(request, backoff));
+    return std::make_unique<Download>(repository_, request, std::move(response), backoff);
   }
 
   ImageName name_;
-  std::deque<RegistryClient> clients_;
-  size_t first_ = 0;  ///< Mirrors that lacked the manifest are not asked for its blobs.
+  Repository repository_;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<ImageSource>> open_registry(const ImageName& name, const RegistryConfigs& registries,
                                                    const CredentialMap& credentials, const Deadline& deadline) {
-  const auto config_of = [&registries](const std::string& key) {
-    return registries.contains(key) ? registries.at(key) : RegistryConfig{};
-  };
-  const RegistryConfig origin = config_of(name.registry);
-  Strings urls = origin.mirrors;
-  urls.push_back(cat("https://", name.registry == default_registry ? "registry-1." : "", name.registry));
-
-  std::vector<RegistryEndpoint> endpoints;
-  for (const std::string& text : urls) {
-    const Url url = BERTH_TRY(Url::parse(text));
-    const std::string key = registry_key(text);
-    const RegistryConfig own = config_of(key);
-    endpoints.push_back({url, own.ca_file.empty() ? origin.ca_file : own.ca_file, own.insecure || url.is_loopback(),
-                         credentials.contains(key) ? std::optional(credentials.at(key)) : std::nullopt});
-  }
+  const auto endpoints = BERTH_TRY(endpoints_of(name.registry, registries, credentials));
   return std::make_unique<RegistrySource>(name, endpoints, deadline);
 }
 

@@ -31,25 +31,32 @@ Result<void*> libcurl() {
 
 /// The authorities to trust beyond the machine's hashed folder, in PEM. That folder is read as needed; parsing the
 /// machine's bundle takes tens of milliseconds, so it is a last resort.
-Result<std::string> more_authorities(const std::string& ca_file) {
+Result<std::string> more_authorities(const std::vector<std::string>& ca_files) {
   const char* bundle = std::getenv(::X509_get_default_cert_file_env());
   if (bundle == nullptr && !exists(cat(::X509_get_default_cert_dir(), "/ca-certificates.crt")))
     bundle = ::X509_get_default_cert_file();
-  const std::string machine = bundle != nullptr ? read_file(bundle).value_or("") : "";
-  if (ca_file.empty()) return machine;
-  const auto own = read_file(ca_file);
-  if (!own) return invalid("cannot read certificates from ", ca_file, ": ", own.error().message);
-  return cat(*own, '\n', machine);
+  std::string authorities = bundle != nullptr ? read_file(bundle).value_or("") : "";
+  for (const std::string& file : ca_files) {
+    const auto own = read_file(file);
+    if (!own) return invalid("cannot read certificates from ", file, ": ", own.error().message);
+    authorities += cat('\n', *own);
+  }
+  return authorities;
 }
 
-/// Whether this thread's last handshake was answered in some other protocol. libcurl gives one code for that and for
-/// every other failed handshake, so OpenSSL is asked.
-thread_local bool answered_without_tls = false;
+/// What went wrong with this thread's last handshake. libcurl gives one code for every cause, so OpenSSL is asked.
+enum class HandshakeFault { unknown, other_protocol, refused };
+thread_local HandshakeFault handshake_fault = HandshakeFault::unknown;
 
 CURLcode watch_handshakes(CURL* /*easy*/, void* context, void* /*data*/) {
-  ::SSL_CTX_set_info_callback(static_cast<SSL_CTX*>(context), [](const SSL* /*tls*/, int event, int /*result*/) {
-    if (event == SSL_CB_CONNECT_EXIT)
-      answered_without_tls = ERR_GET_REASON(::ERR_peek_error()) == SSL_R_WRONG_VERSION_NUMBER;
+  ::SSL_CTX_set_info_callback(static_cast<SSL_CTX*>(context), [](const SSL* /*tls*/, int event, int value) {
+    if (event == SSL_CB_READ_ALERT && value >> 8 == SSL3_AL_FATAL && (value & 0xFF) != SSL_AD_INTERNAL_ERROR)
+      handshake_fault = HandshakeFault::refused;
+    // "HTTP/" has both a wrong version and a wrong length for a record, and OpenSSL 3.2 checks the length first.
+    const int reason = ERR_GET_REASON(::ERR_peek_error());
+    if (event == SSL_CB_CONNECT_EXIT &&
+        (reason == SSL_R_WRONG_VERSION_NUMBER || reason == SSL_R_PACKET_LENGTH_TOO_LONG))
+      handshake_fault = HandshakeFault::other_protocol;
   });
   return CURLE_OK;
 }
@@ -59,7 +66,8 @@ CURLcode watch_handshakes(CURL* /*easy*/, void* context, void* /*data*/) {
 /// One request. libcurl works only while the reader waits, so a slow reader holds back the server.
 class RegistryTransport::Transfer final : public HttpMessage {
  public:
-  Transfer(RegistryTransport& owner, std::string authority) : owner_(owner), authority_(std::move(authority)) {
+  Transfer(RegistryTransport& owner, const Url& url, RegistryTls tls)
+      : owner_(owner), authority_(url.authority), proxy_(owner.proxies_.proxy_for(url)), tls_(std::move(tls)) {
     const std::lock_guard lock(owner_.mutex_);
     if (owner_.idle_.empty()) owner_.idle_.emplace_back(BERTH_CURL(multi_init)(), BERTH_CURL(multi_cleanup));
     multi_ = std::move(owner_.idle_.back());
@@ -74,19 +82,22 @@ class RegistryTransport::Transfer final : public HttpMessage {
     owner_.idle_.push_back(std::move(multi_));
   }
 
-  Result<> begin(const Url& url, const Headers& sent, const std::string& form) {
+  Result<> begin(const RegistryRequest& request) {
+    const Url& url = request.url;
+    handshake_fault = HandshakeFault::unknown;
     // Values can come from a peer, as a token does; a line break in one must not start a header.
-    for (const auto& [name, value] : sent)
+    for (const auto& [name, value] : request.headers)
       sent_headers_ = BERTH_CURL(slist_append)(sent_headers_, cat(name, ": ", printable(value)).c_str());
     set(CURLOPT_URL, cat(url.origin(), url.target).c_str());
     set(CURLOPT_PATH_AS_IS, 1L);
-    set(CURLOPT_PROXY, "");  // Whatever the environment says.
+    set_proxy();
     set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_CONNECTTIMEOUT, long{registry_timeout.count()});
     set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
     set(CURLOPT_USERAGENT, "berth/" BERTH_VERSION);
     set(CURLOPT_HTTPHEADER, sent_headers_);
-    if (!form.empty()) set(CURLOPT_COPYPOSTFIELDS, form.c_str());
+    if (request.head_only) set(CURLOPT_NOBODY, 1L);
+    if (!request.form.empty()) set(CURLOPT_COPYPOSTFIELDS, request.form.c_str());
     set(CURLOPT_BUFFERSIZE, 256L << 10);
     set(CURLOPT_ERRORBUFFER, detail_.data());
     set(CURLOPT_HEADERFUNCTION, &take_head_line);
@@ -119,16 +130,29 @@ class RegistryTransport::Transfer final : public HttpMessage {
     if (setup_ == CURLE_OK) setup_ = BERTH_CURL(easy_setopt)(easy_, option, value);
   }
 
+  // Both options are always set, or libcurl would read the environment by its own rules.
+  void set_proxy() {
+    set(CURLOPT_PROXY, proxy_.c_str());
+    set(CURLOPT_NOPROXY, "");
+    if (proxy_.starts_with("http://")) set(CURLOPT_PROXYPORT, 80L);  // Unless the URL has one.
+    set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+  }
+
   Result<> set_trust() {
-    std::string more = BERTH_TRY(more_authorities(owner_.ca_file_));
+    std::string more = BERTH_TRY(more_authorities(tls_.ca_files));
     curl_blob blob{more.data(), more.size(), CURL_BLOB_COPY};
     const char* folder = std::getenv(::X509_get_default_cert_dir_env());
     set(CURLOPT_SSLVERSION, long{CURL_SSLVERSION_TLSv1_2});
     set(CURLOPT_CAPATH, folder != nullptr ? folder : ::X509_get_default_cert_dir());
     set(CURLOPT_CAINFO, nullptr);
     set(CURLOPT_SSL_CTX_FUNCTION, &watch_handshakes);
-    answered_without_tls = false;
     if (!more.empty()) set(CURLOPT_CAINFO_BLOB, &blob);
+    set(CURLOPT_SSL_VERIFYPEER, tls_.verify ? 1L : 0L);
+    set(CURLOPT_SSL_VERIFYHOST, tls_.verify ? 2L : 0L);
+    if (tls_.certificate_file.empty()) return {};
+    set(CURLOPT_SSLCERT, tls_.certificate_file.c_str());
+    set(CURLOPT_SSLKEY, tls_.key_file.c_str());
+    set(CURLOPT_KEYPASSWD, "");  // OpenSSL would otherwise ask on the daemon's terminal.
     return {};
   }
 
@@ -136,10 +160,8 @@ class RegistryTransport::Transfer final : public HttpMessage {
     Transfer& self = *static_cast<Transfer*>(context);
     const std::string_view line = trim({data, size});
     if (line.empty()) {
-      long code = 0;
-      BERTH_CURL(easy_getinfo)(self.easy_, CURLINFO_RESPONSE_CODE, &code);
-      self.status = static_cast<int>(code);
-      self.has_head_ = code >= 200;
+      self.status = static_cast<int>(self.info(CURLINFO_RESPONSE_CODE));
+      self.has_head_ = self.status >= 200;
     } else if (const auto [name, value] = cut(line, ':'); value) {
       std::string& values = self.headers[lower(name)];
       values += cat(values.empty() ? "" : ", ", trim(*value));
@@ -170,30 +192,57 @@ class RegistryTransport::Transfer final : public HttpMessage {
     return {};
   }
 
+  [[nodiscard]] long info(CURLINFO what) const {
+    long value = 0;
+    BERTH_CURL(easy_getinfo)(easy_, what, &value);
+    return value;
+  }
+
   [[nodiscard]] Error failure() const {
     const CURLcode code = *outcome_;
     const std::string why = printable(detail_[0] != '\0' ? detail_.data() : BERTH_CURL(easy_strerror)(code));
+    const std::string server = cat(authority_, proxy_.empty() ? "" : " through the proxy ", proxy_name(proxy_));
+    const auto unreachable = [&server](std::string_view cause) {
+      return fail(Status::unavailable, "cannot connect to ", server, ": ", cause).because(registry_unreachable);
+    };
+    if (const long answer = info(CURLINFO_HTTP_CONNECTCODE); answer >= 300) {
+      const Error refusal = unreachable(cat("the proxy answered HTTP ", answer));
+      return answer >= 500 ? refusal : refusal.because(proxy_refused);
+    }
+    if (!has_head_ && handshake_fault == HandshakeFault::other_protocol)
+      return fail(Status::unsupported, server, " does not speak TLS").because(not_tls);
+    if (!has_head_ && handshake_fault == HandshakeFault::refused) {
+      return invalid(server, " refused the TLS handshake: ", why,
+                     "; if it wants a client certificate, see cert and key under images.registries");
+    }
     switch (code) {
       case CURLE_PEER_FAILED_VERIFICATION:
-        return invalid("the certificate of ", authority_, " is not trusted: ", why,
+        return invalid("the certificate of ", server, " is not trusted: ", why,
                        "; name its authority as ca under images.registries");
-      case CURLE_SSL_CACERT_BADFILE: return invalid("cannot read certificates from ", owner_.ca_file_, ": ", why);
-      case CURLE_SSL_CONNECT_ERROR:
-        if (answered_without_tls) return fail(Status::unsupported, authority_, " does not speak TLS").because(not_tls);
-        return fail(Status::unavailable, "the TLS handshake with ", authority_, " failed: ", why);
+      case CURLE_SSL_CACERT_BADFILE: return invalid("cannot read certificates from ", join(tls_.ca_files), ": ", why);
+      case CURLE_SSL_CERTPROBLEM: return invalid("cannot use the certificate ", tls_.certificate_file, ": ", why);
+      case CURLE_COULDNT_RESOLVE_HOST:
+      case CURLE_COULDNT_RESOLVE_PROXY:
+        // For a proxy's URL that it cannot read, libcurl's own words would show the password.
+        return unreachable(proxy_.empty() ? why : "the name does not resolve, or the proxy's URL is malformed");
       case CURLE_COULDNT_CONNECT: {
-        long cause = 0;
-        BERTH_CURL(easy_getinfo)(easy_, CURLINFO_OS_ERRNO, &cause);
-        return fail(Status::unavailable, "cannot connect to ", authority_, ": ",
-                    cause != 0 ? std::strerror(static_cast<int>(cause)) : why);
+        const long cause = info(CURLINFO_OS_ERRNO);
+        if (cause != 0) return unreachable(std::strerror(static_cast<int>(cause)));
+        return unreachable(proxy_.empty() ? why : BERTH_CURL(easy_strerror)(code));
       }
-      case CURLE_OPERATION_TIMEDOUT: return fail(Status::timed_out, authority_, ": timed out");
-      default: return fail(Status::unavailable, authority_, ": ", why);
+      case CURLE_OPERATION_TIMEDOUT:
+        return fail(Status::timed_out, server, ": timed out").because(registry_unreachable);
+      case CURLE_SSL_CONNECT_ERROR:
+        return fail(Status::unavailable, "the TLS handshake with ", server, " failed: ", why)
+            .because(registry_interrupted);
+      default: return fail(Status::unavailable, server, ": ", why).because(registry_interrupted);
     }
   }
 
   RegistryTransport& owner_;
   const std::string authority_;
+  const std::string proxy_;
+  const RegistryTls tls_;
   std::shared_ptr<void> multi_;
   CURL* easy_ = BERTH_CURL(easy_init)();
   curl_slist* sent_headers_ = nullptr;
@@ -205,11 +254,10 @@ class RegistryTransport::Transfer final : public HttpMessage {
   size_t taken_ = 0;
 };
 
-Result<std::unique_ptr<HttpMessage>> RegistryTransport::send(const Url& url, const Headers& headers,
-                                                             const std::string& form) {
+Result<std::unique_ptr<HttpMessage>> RegistryTransport::send(const RegistryRequest& request, const RegistryTls& tls) {
   BERTH_TRY(libcurl());
-  auto transfer = std::make_unique<Transfer>(*this, url.authority);
-  BERTH_TRY(transfer->begin(url, headers, form));
+  auto transfer = std::make_unique<Transfer>(*this, request.url, tls);
+  BERTH_TRY(transfer->begin(request));
   return transfer;
 }
 

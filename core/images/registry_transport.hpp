@@ -3,33 +3,51 @@
 #include <mutex>
 #include <vector>
 
+#include "core/images/registry_proxy.hpp"
 #include "support/http.hpp"
-#include "support/url.hpp"
 
 namespace berth::images {
 
 /// How long a registry may keep us waiting.
 inline constexpr std::chrono::seconds registry_timeout{30};
 
-/// The server answered a TLS handshake in some other protocol. No other failure may lead to a try in plain HTTP.
+/// The server answered a TLS handshake in some other protocol.
 inline constexpr Cause not_tls{"not_tls"};
+/// The server's name did not resolve, it took no connection, or it stayed silent.
+inline constexpr Cause registry_unreachable{"registry_unreachable"};
+/// The server is there, but it broke the connection or said that it is busy.
+inline constexpr Cause registry_interrupted{"registry_interrupted"};
+/// The proxy would not open a tunnel.
+inline constexpr Cause proxy_refused{"proxy_refused"};
 
-/// Single HTTP requests, through libcurl, on connections that stay open for the next. It follows no redirect and uses
-/// no proxy. Any thread.
+struct RegistryTls {
+  std::vector<std::string> ca_files;  ///< Trusted besides the machine's authorities.
+  std::string certificate_file;       ///< For a server that asks for one.
+  std::string key_file;
+  bool verify = true;
+};
+
+struct RegistryRequest {
+  Url url;
+  Headers headers;
+  bool head_only = false;
+  std::string form;  ///< Makes it a POST.
+};
+
+/// Single HTTP requests, through libcurl, on connections that stay open for the next. It follows no redirect, and uses
+/// the proxies of the environment. Any thread.
 class RegistryTransport {
  public:
-  /// A certificate must lead to one of the machine's authorities, or to one in `ca_file`.
-  RegistryTransport(std::string ca_file, const Deadline& deadline)
-      : ca_file_(std::move(ca_file)), deadline_(deadline) {}
+  explicit RegistryTransport(const Deadline& deadline) : deadline_(deadline) {}
 
-  /// A GET, or with a `form` a POST. Returns once the response's head has come; it must not outlive this object.
-  Result<std::unique_ptr<HttpMessage>> send(const Url& url, const Headers& headers, const std::string& form = {});
+  /// Returns once the response's head has come; it must not outlive this object.
+  Result<std::unique_ptr<HttpMessage>> send(const RegistryRequest& request, const RegistryTls& tls);
 
  private:
   class Transfer;
 
-  const std::string ca_file_;
   const Deadline deadline_;
+  const ProxySettings proxies_ = ProxySettings::from_environment();
   std::mutex mutex_;
   std::vector<std::shared_ptr<void>> idle_;  ///< libcurl's multi handles, which own the connections.
 };

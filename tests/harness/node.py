@@ -31,6 +31,8 @@ class Node:
         self.file = self.folder / "berthd.yaml"
         self.log = self.folder / "berthd.log"
         self.env = {**os.environ, "BERTH_HOST": f"unix://{self.socket}", "DOCKER_CONFIG": str(self.folder)}
+        # Nor the credentials of whoever runs the tests.
+        self.env |= {"REGISTRY_AUTH_FILE": str(self.folder / "auth.json"), "DOCKER_AUTH_CONFIG": ""}
         # Never the machine's own engine.
         self.docker_host = docker_host or f"unix://{self.folder}/no-engine.sock"
         self.namespace, self.own_namespace = namespace or Namespace(), not namespace
@@ -62,7 +64,9 @@ class Node:
         return self.identity()["id"]
 
     def start(self, *wrapper, program=None):
-        self.process = self.namespace.start(*wrapper, program or self.program, "--config", self.file, log=self.log)
+        no_proxies = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+        command = (*wrapper, program or self.program, "--config", self.file)
+        self.process = self.namespace.start(*command, log=self.log, env=no_proxies)
 
         def answering():
             assert self.process.poll() is None, self.log.read_text()

@@ -1,10 +1,16 @@
 """A real registry, and a scripted HTTP server for the faults that it cannot show."""
 
 import base64
+import contextlib
 import http.server
 import json
+import os
+import select
+import socket
+import struct
 import subprocess
 import threading
+import urllib.parse
 
 import yaml
 
@@ -34,7 +40,7 @@ def make_certificate(folder, name, address="127.0.0.1"):
 class Registry:
     """Debian's docker-registry. Several may share a folder, and so their images."""
 
-    def __init__(self, namespace, folder, port, host="127.0.0.1", tls=None, auth=None):
+    def __init__(self, namespace, folder, port, host="127.0.0.1", tls=None, auth=None, client_ca=None):
         self.namespace, self.address = namespace, f"{host}:{port}"
         config = {
             "version": 0.1,
@@ -43,6 +49,8 @@ class Registry:
         }
         if tls:
             config["http"]["tls"] = {"certificate": str(tls[0]), "key": str(tls[1])}
+        if client_ca:
+            config["http"]["tls"]["clientcas"] = [str(client_ca)]
         if auth:
             config["auth"] = auth
         file = folder / f"registry-{port}.yaml"
@@ -59,6 +67,30 @@ class Registry:
 def password_auth(folder):
     subprocess.run(["htpasswd", "-Bbc", folder / "htpasswd", USER, PASSWORD], check=True, capture_output=True)
     return {"htpasswd": {"realm": "test", "path": str(folder / "htpasswd")}}
+
+
+def proxy_into(namespace):
+    """The script of an HTTP proxy that wants a password, and makes its own connections in that namespace."""
+
+    def script(request):
+        if request.headers["Proxy-Authorization"] != BASIC:
+            return 407, {"Proxy-Authenticate": 'Basic realm="proxy"'}, b""
+        tunnel = request.command == "CONNECT"
+        url = urllib.parse.urlsplit(f"//{request.path}" if tunnel else request.path)
+        with namespace.socket() as far:
+            far.connect((url.hostname, url.port))
+            if tunnel:
+                request.begin(200, {"Location": "/the-proxys-own-header"})
+            else:
+                head = "".join(f"{name}: {value}\r\n" for name, value in request.headers.items())
+                far.sendall(f"{request.command} {url.path} HTTP/1.0\r\n{head}\r\n".encode())
+            others = {far: request.connection, request.connection: far}
+            with contextlib.suppress(OSError):
+                while data := (ready := select.select(list(others), [], [])[0][0]).recv(65536):
+                    others[ready].sendall(data)
+        return None
+
+    return script
 
 
 class ScriptedServer:
@@ -79,6 +111,13 @@ class ScriptedServer:
             def do_POST(self):
                 self.do_GET()
 
+            def do_CONNECT(self):
+                self.do_GET()
+
+            def reset(self):
+                self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                os.close(self.connection.detach())
+
             def begin(self, status, headers):
                 self.send_response(status)
                 for name, value in headers.items():
@@ -91,6 +130,7 @@ class ScriptedServer:
         self.server = http.server.ThreadingHTTPServer((host, port), Handler, bind_and_activate=False)
         self.server.socket.close()
         self.server.socket = namespace.socket()
+        self.server.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self.server.socket.bind((host, port))
         self.server.socket.listen(64)
         threading.Thread(target=self.server.serve_forever, args=(0.01,), daemon=True).start()

@@ -78,12 +78,28 @@ Result<> read_jobs(const Yaml& node, JobsConfig& jobs) {
 }
 
 Result<> read_registries(const Yaml& node, const std::string& folder, RegistryConfigs& registries) {
-  return node.each_member([&](const Yaml& entry) {
+  return node.each_member([&](const Yaml& entry) -> Result<> {
     RegistryConfig& registry = registries[registry_key(entry.key)];
-    return entry.read_members({{"mirrors", into(registry.mirrors, read_mirrors)},
-                               {"ca", path_into(registry.ca_file, folder)},
-                               {"insecure", into(registry.insecure, &Yaml::as_boolean)}});
+    BERTH_TRY(entry.read_members({{"mirrors", into(registry.mirrors, read_mirrors)},
+                                  {"ca", path_into(registry.ca_file, folder)},
+                                  {"cert", path_into(registry.certificate_file, folder)},
+                                  {"key", path_into(registry.key_file, folder)},
+                                  {"insecure", into(registry.insecure, &Yaml::as_boolean)}}));
+    if (registry.certificate_file.empty() != registry.key_file.empty()) return entry.error("cert and key go together");
+    return {};
   });
+}
+
+Result<> read_threshold(const Yaml& node, DiskConfig& disk) {
+  const std::string text = BERTH_TRY(node.as_string());
+  const int percent = text.ends_with('%') ? parse_integer<int>(trim(cut(text, '%').first)).value_or(-1) : -1;
+  // A bare number is most likely a percentage that lacks its sign.
+  const auto bytes = text != "0" && consists_of(text, "0123456789.") ? Error{} : parse_bytes(text);
+  if (!bytes && (percent < 0 || percent > 100))
+    return node.error(quote(text), " is neither a size, such as 10g, nor a whole percentage, such as 5%");
+  disk.below_bytes = bytes ? *bytes : 0;
+  disk.below_percent = std::max(percent, 0);
+  return {};
 }
 
 Result<Strings> read_keys(const Yaml& node) {
@@ -198,6 +214,8 @@ Result<> read_daemon_file(const Yaml& document, const std::string& folder, Daemo
       {"images",
        section({{"registries", [&](const Yaml& node) { return read_registries(node, folder, config.registries); }},
                 {"max_layer_size", size_into(config.max_layer_bytes)}})},
+      {"disk", section({{"collect_below", [&](const Yaml& node) { return read_threshold(node, config.disk); }},
+                        {"keep_for", amount_into(config.disk.keep_for_ms, parse_duration_ms)}})},
       {"jobs", [&](const Yaml& node) { return read_jobs(node, config.jobs); }},
       {"trust", section({{"signers", into(config.trust.signers, read_keys)}, {"rules", items(add_rule)}})},
       {"cluster", section(std::move(own_cluster))}};
@@ -210,8 +228,12 @@ Result<> read_daemon_file(const Yaml& document, const std::string& folder, Daemo
 }
 
 Result<> check_named_files(const DaemonConfig& config) {
-  for (const auto& [name, registry] : config.registries)
-    if (!registry.ca_file.empty()) BERTH_TRY(read_file(registry.ca_file).within("the ca of registry ", name));
+  for (const auto& [name, registry] : config.registries) {
+    for (const auto& [key, file] :
+         StringMap{{"ca", registry.ca_file}, {"cert", registry.certificate_file}, {"key", registry.key_file}}) {
+      if (!file.empty()) BERTH_TRY(read_file(file).within("the ", key, " of registry ", name));
+    }
+  }
   return {};
 }
 

@@ -22,18 +22,6 @@ Result<> read_labels(const Yaml& node, StringMap& labels) {
   });
 }
 
-Result<> read_threshold(const Yaml& node, DiskConfig& disk) {
-  const std::string text = BERTH_TRY(node.as_string());
-  const int percent = text.ends_with('%') ? parse_integer<int>(trim(cut(text, '%').first)).value_or(-1) : -1;
-  // A bare number is most likely a percentage that lacks its sign.
-  const auto bytes = text != "0" && consists_of(text, "0123456789.") ? Error{} : parse_bytes(text);
-  if (!bytes && (percent < 0 || percent > 100))
-    return node.error(quote(text), " is neither a size, such as 10g, nor a whole percentage, such as 5%");
-  disk.below_bytes = bytes ? *bytes : 0;
-  disk.below_percent = std::max(percent, 0);
-  return {};
-}
-
 Result<> read_compute(const Yaml& node, const std::string& folder, ComputeConfig& compute) {
   compute.subnet_is_given = node.find("subnet") != nullptr;
   const auto add_backend = [&](const Yaml& item) { return into(compute.backends[item.key], read_backend)(item); };
@@ -58,8 +46,6 @@ Result<NodeConfig> read_node_config(const Yaml& document, const std::string& fol
   BERTH_TRY(read_daemon_file(
       document, folder, config,
       {{"labels", [&](const Yaml& node) { return read_labels(node, config.labels); }},
-       {"disk", section({{"collect_below", [&](const Yaml& node) { return read_threshold(node, config.disk); }},
-                         {"keep_for", amount_into(config.disk.keep_for_ms, parse_duration_ms)}})},
        {"compute", [&](const Yaml& node) { return read_compute(node, folder, config.compute.emplace()); }}},
       {{"advertise", into(config.cluster.advertise, &Yaml::as_strings)}}));
   if (!config.cluster.listen && !config.cluster.controllers.empty())

@@ -19,7 +19,9 @@ inline constexpr int64_t usual_max_layer_bytes = int64_t{64} << 30;
 struct RegistryConfig {
   Strings mirrors;
   std::string ca_file;
-  bool insecure = false;  ///< Plain HTTP is allowed, as it always is on loopback.
+  std::string certificate_file;
+  std::string key_file;
+  bool insecure = false;  ///< It need not prove who it is, and nor need any registry on loopback.
 };
 using RegistryConfigs = std::map<std::string, RegistryConfig>;
 
@@ -73,6 +75,7 @@ struct DaemonConfig {
   LogLevel log_level = LogLevel::info;
   RegistryConfigs registries;
   int64_t max_layer_bytes = usual_max_layer_bytes;
+  DiskConfig disk;
   JobsConfig jobs;
   TrustConfig trust;
   ClusterConfig cluster;
@@ -80,7 +83,6 @@ struct DaemonConfig {
 
 struct NodeConfig : DaemonConfig {
   StringMap labels;
-  DiskConfig disk;
   std::optional<ComputeConfig> compute;
 };
 

@@ -1,8 +1,7 @@
 #include "core/model/syntax/short_syntax.hpp"
 
-#include <sys/utsname.h>
-
 #include "core/model/syntax/units.hpp"
+#include "internal/platform.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -80,11 +79,6 @@ std::string normalise_platform(std::string_view text) {
   return join(parts, "/");
 }
 
-std::string node_platform() {
-  utsname system{};
-  ::uname(&system);
-  const std::string_view machine = system.machine;
-  return cat("linux/", machine == "x86_64" ? "amd64" : machine == "aarch64" ? "arm64" : machine);
-}
+std::string node_platform() { return "linux/" + architecture_of(machine_name()); }
 
 }  // namespace berth
