@@ -9,8 +9,8 @@
 namespace berth::engine {
 
 Result<images::ImageRecord> ImageApi::add(const ImageName& name, images::ImageSource& source,
-                                          const images::Progress& progress) {
-  images::ImageRecord record = BERTH_TRY(engine_.image_store.add(name, source, progress));
+                                          const images::Progress& progress, images::Scrutiny scrutiny) {
+  images::ImageRecord record = BERTH_TRY(engine_.image_store.add(name, source, progress, scrutiny));
   BERTH_TRY(note({.event = "image.added", .subject = record.name, .detail = record.digest}));
   // An index that was revoked before it was here takes its image with it.
   if (record.root_digest != record.digest && contains(engine_.trust.revoked(), record.root_digest))
@@ -22,9 +22,10 @@ Result<images::ImageRecord> ImageApi::add(const ImageName& name, images::ImageSo
 Result<images::ImageRecord> ImageApi::import_archive(const Client& client, const ImageName& name,
                                                      const Upload& archive) {
   const auto source = BERTH_TRY(images::open_archive(*BERTH_TRY(archive()), engine_.image_store.scratch(), name));
-  return add(name, *source, [&client](const images::LayerProgress& /*progress*/) {
+  const auto while_client_waits = [&client](const images::LayerProgress& /*progress*/) {
     return client.connection.hung_up() ? Client::gone() : Result<>();
-  });
+  };
+  return add(name, *source, while_client_waits, images::Scrutiny::everything);
 }
 
 Result<std::variant<images::ImageRecord, ImageId>> ImageApi::pull(const Client& client, const PullRequest& request,
@@ -38,7 +39,9 @@ Result<std::variant<images::ImageRecord, ImageId>> ImageApi::pull(const Client& 
   // The client sends nothing more, so its socket becomes readable only when it leaves.
   const Deadline until_client_leaves{.cancel_fd = client.connection.fd()};
   const auto source = BERTH_TRY(images::open_registry(name, registries, request.credentials, until_client_leaves));
-  return BERTH_TRY(add(name, *source, progress).within("cannot pull ", name.familiar()));
+  // A pull before each run must not cost a reading of the whole image.
+  const images::Scrutiny scrutiny = request.use ? images::Scrutiny::stamps : images::Scrutiny::blobs;
+  return BERTH_TRY(add(name, *source, progress, scrutiny).within("cannot pull ", name.familiar()));
 }
 
 Result<images::Pruned> ImageApi::remove(const std::string& name) {

@@ -43,7 +43,8 @@ class ImageApi {
   Engine& engine_;
 
  private:
-  Result<images::ImageRecord> add(const ImageName& name, images::ImageSource& source, const images::Progress& progress);
+  Result<images::ImageRecord> add(const ImageName& name, images::ImageSource& source, const images::Progress& progress,
+                                  images::Scrutiny scrutiny);
 };
 
 }  // namespace berth::engine

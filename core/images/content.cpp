@@ -5,6 +5,7 @@
 #include "core/base/digest.hpp"
 #include "core/images/decompress.hpp"
 #include "core/images/layer.hpp"
+#include "core/images/layer_repair.hpp"
 #include "core/model/syntax/image_name.hpp"
 #include "core/model/syntax/names.hpp"
 #include "core/store/disk.hpp"
@@ -21,11 +22,26 @@ constexpr std::chrono::milliseconds progress_interval{100};
 
 Result<> discard(std::string_view /*piece*/) { return {}; }
 
+Result<std::string> digest_of_file(const std::string& path) {
+  const Fd file = BERTH_TRY(open_file(path, O_RDONLY));
+  Digester digester;
+  BERTH_TRY(FileReader(file.get()).drain([&digester](std::string_view piece) {
+    digester.add(piece);
+    return Result<>();
+  }));
+  return digester.finish();
+}
+
 /// One pass over each layer verifies, stores and unpacks it.
 class Addition {
  public:
-  Addition(const Content& content, const Image& image, ImageSource& source, const Progress& progress)
-      : content_(content), image_(image), source_(source), progress_(progress), staged_(image.layers.size()) {}
+  Addition(const Content& content, const Image& image, ImageSource& source, const Progress& progress, Scrutiny scrutiny)
+      : content_(content),
+        image_(image),
+        source_(source),
+        progress_(progress),
+        scrutiny_(scrutiny),
+        staged_(image.layers.size()) {}
   Addition(const Addition&) = delete;
   Addition& operator=(const Addition&) = delete;
   ~Addition() { (void)remove_tree(folder_); }
@@ -42,7 +58,10 @@ class Addition {
       if (const auto& notes = staged_[index].notes) {
         const Fd root = BERTH_TRY(open_file(temporary_path("layer", index), O_PATH | O_DIRECTORY));
         BERTH_TRY(finish_layer(root.get(), *notes, lowers).within("layer ", index + 1));
-        moves_.emplace_back(temporary_path("layer", index), path);
+        BERTH_TRY(write_file(temporary_path("stamp", index), BERTH_TRY(stamp_of(temporary_path("layer", index)))));
+        BERTH_TRY(make_folders(parent_of(content_.stamp_path(image_.layers[index]))));
+        layer_moves_.emplace_back(temporary_path("layer", index), path);
+        moves_.emplace_back(temporary_path("stamp", index), content_.stamp_path(image_.layers[index]));
       }
       lowers.push_back(staged_[index].notes ? temporary_path("layer", index) : path);
       if (staged_[index].has_blob)
@@ -82,12 +101,26 @@ class Addition {
     return progress_ ? progress_({index, layer.digest, bytes, layer.size, done}) : Result<>();
   }
 
+  [[nodiscard]] bool has_sound_layer(const Layer& layer) const {
+    if (scrutiny_ == Scrutiny::everything) return false;
+    const auto stamp = read_file(content_.stamp_path(layer));
+    return stamp && *stamp == stamp_of(content_.layer_path(layer)).value_or("none");
+  }
+
+  [[nodiscard]] bool has_sound_blob(const Layer& layer, bool to_be_read) const {
+    const std::string path = content_.blob_path(layer.digest);
+    struct stat status {};
+    if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
+    if (status.st_size == layer.size && scrutiny_ == Scrutiny::stamps && !to_be_read) return true;
+    return digest_of_file(path).value_or("") == layer.digest;
+  }
+
   Result<> take_layer(size_t index) {
     const Layer& layer = image_.layers[index];
     StagedLayer& staged = staged_[index];
-    staged.has_blob = !exists(content_.blob_path(layer.digest));
-    const bool unpack = content_.unpacks() && !exists(content_.layer_path(layer));
     BERTH_TRY(report(index, 0, false));
+    const bool unpack = content_.unpacks() && !has_sound_layer(layer);
+    staged.has_blob = !has_sound_blob(layer, unpack);
     if (staged.has_blob) {
       const auto blob = BERTH_TRY(source_.open_blob(layer));
       const Fd copy = BERTH_TRY(open_file(temporary_path("blob", index), O_WRONLY | O_CREAT | O_EXCL));
@@ -146,7 +179,7 @@ class Addition {
   }
 
   Result<> stage(const std::string& digest, const std::string& text) {
-    if (exists(content_.blob_path(digest))) return {};
+    if (const auto stored = read_file(content_.blob_path(digest)); stored && *stored == text) return {};
     moves_.emplace_back(temporary_path("document", moves_.size()), content_.blob_path(digest));
     return write_file(moves_.back().first, text);
   }
@@ -154,11 +187,15 @@ class Addition {
   Result<> publish() {
     const Fd folder = BERTH_TRY(open_file(folder_, O_RDONLY | O_DIRECTORY));
     if (!moves_.empty() && !failpoint("unsynced_layer") && ::syncfs(folder.get()) != 0) return cannot("sync ", folder_);
-    for (const auto& [from, to] : moves_) {
-      // Another pull may have got there first, and an instance may be using its copy.
-      if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) != 0 && errno != EEXIST)
-        return cannot("rename ", from, " to ", to);
+    bool repaired = false;
+    for (const auto& [from, to] : layer_moves_) {
+      // One that is there is never replaced, since an instance may be using it. Another pull may have just made it.
+      if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) continue;
+      if (errno != EEXIST) return cannot("rename ", from, " to ", to);
+      repaired |= BERTH_TRY(repair_layer(to, from));
     }
+    if (repaired && ::syncfs(folder.get()) != 0) return cannot("sync ", folder_);
+    for (const auto& [from, to] : moves_) BERTH_TRY(rename_file(from, to));
     // Even with nothing to move: whoever put the content there may have been killed before syncing its names.
     return content_.sync_names();
   }
@@ -167,17 +204,20 @@ class Addition {
   const Image& image_;
   ImageSource& source_;
   const Progress& progress_;
+  const Scrutiny scrutiny_;
   const std::string folder_ = cat(content_.scratch(), '/', new_id());
   std::vector<StagedLayer> staged_;
-  std::vector<std::pair<std::string, std::string>> moves_;
+  std::vector<std::pair<std::string, std::string>> layer_moves_;
+  std::vector<std::pair<std::string, std::string>> moves_;  ///< Of files.
   std::mutex mutex_;
   Result<> outcome_;
 };
 
 }  // namespace
 
-Result<> Content::add(const ResolvedImage& resolved, ImageSource& source, const Progress& progress) const {
-  return Addition(*this, resolved.image, source, progress).run(resolved);
+Result<> Content::add(const ResolvedImage& resolved, ImageSource& source, const Progress& progress,
+                      Scrutiny scrutiny) const {
+  return Addition(*this, resolved.image, source, progress, scrutiny).run(resolved);
 }
 
 Result<Content> Content::open(const std::string& folder, Keep keep, int64_t max_layer_bytes) {
@@ -195,26 +235,45 @@ std::string Content::blob_path(const std::string& digest) const { return cat(fol
 
 std::string Content::layer_path(const Layer& layer) const { return cat(folder_, "/layers/", layer.chain_id.substr(7)); }
 
+std::string Content::stamp_path(const Layer& layer) const { return cat(folder_, "/stamps/", layer.chain_id.substr(7)); }
+
 Result<Image> Content::load(const std::string& manifest_digest) const {
-  if (!is_digest(manifest_digest) || !exists(blob_path(manifest_digest)))
-    return fail(Status::not_found, "there is no image ", printable(manifest_digest), " here");
-  const auto read = [this](const std::string& digest) -> Result<std::string> {
-    std::string text = BERTH_TRY(read_file(blob_path(digest), max_document_bytes));
-    BERTH_TRY(expect_digest(digest_of(text), digest).within(blob_path(digest)));
-    return text;
-  };
-  const std::string manifest = BERTH_TRY(read(manifest_digest));
-  return parse_image(manifest, BERTH_TRY(read(BERTH_TRY(config_of(manifest)).digest)));
+  return BERTH_TRY(resolve(manifest_digest)).image;
 }
 
-Result<Strings> Content::set_aside_all_but(const std::vector<const Image*>& images) const {
+Result<ResolvedImage> Content::resolve(const std::string& manifest_digest) const {
+  if (!is_digest(manifest_digest) || !exists(blob_path(manifest_digest)))
+    return fail(Status::not_found, "there is no image ", printable(manifest_digest), " here");
+  const auto read = [&](const std::string& digest) -> Result<std::string> {
+    auto text = read_file(blob_path(digest), max_document_bytes);
+    if (text && digest_of(*text) == digest) return text;
+    // These say nothing about the file.
+    if (!text && contains(std::array{EMFILE, ENFILE, ENOMEM}, text.error().system_code)) return text;
+    return fail(Status::failed, "image ", manifest_digest,
+                " is damaged: ", text ? blob_path(digest) + " has been changed" : text.error().message,
+                "; pull or import it again")
+        .because(image_damaged);
+  };
+  std::string manifest = BERTH_TRY(read(manifest_digest));
+  std::string config = BERTH_TRY(read(BERTH_TRY(config_of(manifest)).digest));
+  Image image = BERTH_TRY(parse_image(manifest, config));
+  return ResolvedImage{std::move(image), manifest_digest, std::move(manifest), std::move(config)};
+}
+
+Result<Strings> Content::set_aside_all_but(const Kept& kept) const {
   std::set<std::string> needed;
-  for (const Image* image : images) {
+  for (const std::string& digest : kept.blobs) needed.insert(blob_path(digest));
+  for (const auto& image : kept.images) {
     needed.insert({blob_path(image->manifest.digest), blob_path(image->config_blob.digest)});
-    for (const Layer& layer : image->layers) needed.insert({blob_path(layer.digest), layer_path(layer)});
+    for (const Layer& layer : image->layers)
+      needed.insert({blob_path(layer.digest), layer_path(layer), stamp_path(layer)});
+  }
+  for (const std::string& name : kept.every_layer ? Strings{} : list_folder(folder_ + "/stamps").value_or({})) {
+    if (const std::string path = cat(folder_, "/stamps/", name); !needed.contains(path)) BERTH_TRY(remove_tree(path));
   }
   Strings set_aside;
   for (const std::string_view part : {"/blobs/", "/layers/"}) {
+    if (part == "/layers/" && kept.every_layer) continue;
     const Strings names = BERTH_TRY(list_folder(cat(folder_, part)));
     for (const std::string& name : names) {
       const std::string path = cat(folder_, part, name);

@@ -23,8 +23,18 @@ using Progress = std::function<Result<>(const LayerProgress&)>;
 /// A controller runs nothing itself, so it needs neither layers nor root, and can hold images of any platform.
 enum class Keep { unpacked, blobs_only };
 
-/// Blobs by digest and unpacked layers by chain id, on disk. Whatever is there is whole, verified and synced: all work
-/// is done in a scratch folder, and renamed in at the end.
+/// How closely an image's parts that are already here are looked at. Each level includes the one before.
+enum class Scrutiny {
+  stamps,      ///< Blobs by their sizes, and layers by stamp_of().
+  blobs,       ///< Blobs are read.
+  everything,  ///< Layers are unpacked again, and compared.
+};
+
+/// A stored manifest or config is not what it should be.
+inline constexpr Cause image_damaged{"image_damaged"};
+
+/// Blobs by digest and unpacked layers by chain id, on disk. Whatever is put there is whole, verified and synced: all
+/// work is done in a scratch folder, and renamed in at the end.
 class Content {
  public:
   /// Empties the scratch folder.
@@ -37,14 +47,25 @@ class Content {
   [[nodiscard]] int64_t max_layer_bytes() const { return max_layer_bytes_; }
   [[nodiscard]] std::string blob_path(const std::string& digest) const;
   [[nodiscard]] std::string layer_path(const Layer& layer) const;
+  /// Holds stamp_of() the layer as it was unpacked. A layer without one is not known to be sound.
+  [[nodiscard]] std::string stamp_path(const Layer& layer) const;
   [[nodiscard]] std::string scratch() const { return folder_ + "/scratch"; }
 
+  /// Fails with Status::not_found if it is not here, or with `image_damaged`.
   Result<Image> load(const std::string& manifest_digest) const;
-  /// Fetches and unpacks whatever the image lacks here.
-  Result<> add(const ResolvedImage& resolved, ImageSource& source, const Progress& progress) const;
+  /// Likewise, with its documents.
+  Result<ResolvedImage> resolve(const std::string& manifest_digest) const;
+  /// Fetches and unpacks whatever of the image is lacking or damaged here.
+  Result<> add(const ResolvedImage& resolved, ImageSource& source, const Progress& progress,
+               Scrutiny scrutiny = Scrutiny::stamps) const;
 
-  /// Renames all that none of `images` needs into the scratch folder, and returns the new paths.
-  Result<Strings> set_aside_all_but(const std::vector<const Image*>& images) const;
+  struct Kept {
+    std::vector<std::shared_ptr<const Image>> images;
+    Strings blobs;
+    bool every_layer = false;
+  };
+  /// Renames all other blobs and layers into the scratch folder, and returns the new paths.
+  Result<Strings> set_aside_all_but(const Kept& kept) const;
   Result<> sync_names() const;
 
  private:

@@ -22,26 +22,53 @@ Result<std::unique_ptr<Images>> Images::open(const std::string& folder, store::S
   return images;
 }
 
-Result<ImageRecord> Images::add(const ImageName& name, ImageSource& source, const Progress& progress) {
+Result<ResolvedImage> Images::resolve(const ImageName& name, ImageSource& source) {
+  std::unique_lock lock(mutex_);
+  const ImageRecord known = names_.contains(name.full()) ? names_.at(name.full()) : ImageRecord{};
+  lock.unlock();
+  auto stored = content_.resolve(known.digest);
+  if (stored && !known.root_digest.empty() && BERTH_TRY(source.root_digest()) == known.root_digest) {
+    stored->root_digest = known.root_digest;
+    return stored;
+  }
+  return resolve_image(source, node_platform(), !content_.unpacks());
+}
+
+/// From its return until the lease ends, no sweep takes any part of the image, even while its manifest is not here.
+ImageLease Images::shield(const Image& image) {
+  const std::scoped_lock locks(writing_, mutex_);
+  loaded_.try_emplace(image.manifest.digest, std::make_shared<Image>(image));
+  return lease(image.manifest.digest);
+}
+
+Result<> Images::fill(ImageSource& source) {
+  const ResolvedImage resolved = BERTH_TRY(resolve_image(source, node_platform(), true));
+  const ImageLease held = shield(resolved.image);
+  return content_.add(resolved, source, {});
+}
+
+Result<ImageRecord> Images::add(const ImageName& name, ImageSource& source, const Progress& progress,
+                                Scrutiny scrutiny) {
   if (content_.unpacks() && ::geteuid() != 0)
     return fail(Status::unavailable, "berthd must run as root to unpack images");
-  const ResolvedImage resolved = BERTH_TRY(resolve_image(source, node_platform(), !content_.unpacks()));
-  const std::string& digest = resolved.image.manifest.digest;
+  const ResolvedImage resolved = BERTH_TRY(resolve(name, source));
+  const Image& image = resolved.image;
+  const std::string& digest = image.manifest.digest;
   if (!name.digest.empty() && name.digest != digest && name.digest != resolved.root_digest)
     return invalid("the image's digest is ", digest, ", which is not the one in its name");
-  std::unique_lock lock(mutex_);
-  loaded_.try_emplace(digest, std::make_shared<Image>(resolved.image));
-  const ImageHandle held = BERTH_TRY(leased(digest));
-  lock.unlock();
-  BERTH_TRY(content_.add(resolved, source, progress));
+  const ImageLease held = shield(image);
+  BERTH_TRY(content_.add(resolved, source, progress, scrutiny));
   if (before_naming_) BERTH_TRY(before_naming_({name.full(), digest}));
 
   ImageRecord record{
-      name.full(), digest, resolved.root_digest, held->config_blob.size, now_ms(), source.can_be_fetched_again()};
-  for (const Layer& layer : held->layers) record.bytes += layer.size;
-  lock.lock();
+      name.full(), digest, resolved.root_digest, image.config_blob.size, now_ms(), source.can_be_fetched_again()};
+  for (const Layer& layer : image.layers) record.bytes += layer.size;
+  const std::lock_guard writing(writing_);
   if (!record.pulled || !failpoint("unstored_pull"))
     BERTH_TRY(store_.commit({store::Change::put(record.name, record)}));
+  const std::lock_guard lock(mutex_);
+  // Losing its name counts as a use, since a backup may be copying it.
+  if (names_.contains(record.name)) (void)lease(names_.at(record.name).digest);
   return names_[record.name] = record;
 }
 
@@ -67,65 +94,101 @@ Result<ImageRecord> Images::lookup(const std::string& text) const {
 }
 
 Result<std::shared_ptr<const Image>> Images::load(const std::string& digest) {
-  if (const auto found = loaded_.find(digest); found != loaded_.end()) return found->second;
+  if (const std::lock_guard lock(mutex_); loaded_.contains(digest)) return loaded_.at(digest);
   auto image = content_.load(digest);
   if (!image) return image.error().status == Status::not_found ? image.error().because(image_missing) : image.error();
+  const std::lock_guard lock(mutex_);
   return loaded_[digest] = std::make_shared<Image>(image.take());
 }
 
-Result<ImageHandle> Images::leased(const std::string& digest) {
+Result<ImageHandle> Images::leased(const std::string& digest, std::unique_lock<std::mutex>& lock, bool is_use) {
+  if (!is_digest(digest) || (survivors_ && !survivors_->contains(digest)))
+    return fail(Status::not_found, "there is no image ", printable(digest), " here").because(image_missing);
+  const ImageLease held = leases_.take(digest, is_use);
+  lock.unlock();
   const ImageHandle image = BERTH_TRY(load(digest));
-  const auto both = std::make_shared<std::pair<ImageLease, ImageHandle>>(lease(digest), image);
+  const auto both = std::make_shared<std::pair<ImageLease, ImageHandle>>(held, image);
   return ImageHandle(both, both->second.get());
 }
 
 Result<ImageHandle> Images::handle_of(const std::string& digest) {
-  const std::lock_guard lock(mutex_);
-  return leased(digest);
+  std::unique_lock lock(mutex_);
+  return leased(digest, lock);
 }
 
 Result<std::pair<ImageRecord, ImageHandle>> Images::find(const std::string& name) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   const ImageRecord record = BERTH_TRY(lookup(name));
-  return std::pair(record, BERTH_TRY(leased(record.digest)));
+  return std::pair(record, BERTH_TRY(leased(record.digest, lock).within(record.name)));
 }
 
 Result<std::pair<ImageRecord, ImageHandle>> Images::find(const ImageId& pinned) {
   return std::pair(ImageRecord{pinned.name, pinned.digest}, BERTH_TRY(handle_of(pinned.digest)));
 }
 
-std::set<std::string> Images::wanted() {
+std::set<std::string> Images::wanted(int64_t since_ms) {
   const std::lock_guard lock(mutex_);
-  std::set<std::string> digests = leases_.held();
+  std::set<std::string> digests = leases_.held(since_ms);
   for (const auto& [name, record] : names_) digests.insert(record.digest);
   return digests;
 }
 
-Result<Pruned> Images::forget(const std::function<Result<Strings>(const std::set<std::string>&)>& choose) {
+Result<Pruned> Images::forget(const Choice& choose, int64_t spared_since_ms) {
+  std::unique_lock writing(writing_);
   std::unique_lock lock(mutex_);
-  std::set<std::string> kept = leases_.held();
+  std::set<std::string> kept = leases_.held(spared_since_ms);
   Pruned pruned{BERTH_TRY(choose(kept))};
+  std::map<std::string, ImageRecord> dropped;
   store::Changes changes;
-  for (const std::string& name : pruned.names) changes.push_back(store::Change::erase<ImageRecord>(name));
-  // Even with no change, so that a crash brings back no record whose lease has ended. A full disk must not stop this.
-  if (const auto stored = store_.commit(changes); !stored && !changes.empty()) return stored.error();
-  for (const std::string& name : pruned.names) names_.erase(name);
+  for (const std::string& name : pruned.names) {
+    dropped.insert(names_.extract(name));
+    changes.push_back(store::Change::erase<ImageRecord>(name));
+  }
+  for (const auto& [name, record] : names_) kept.insert(record.digest);
+  survivors_ = kept;
+  lock.unlock();
 
+  // Even with no change, so that a crash brings back no record whose lease has ended. A full disk must not stop this.
+  const auto stored = store_.commit(changes);
+  const auto garbage = stored || changes.empty() ? set_aside(kept, pruned.warnings) : stored.error();
+  lock.lock();
+  survivors_.reset();
+  if (!stored) names_.merge(dropped);
   for (const auto& [name, record] : names_) kept.insert(record.digest);
   std::erase_if(loaded_, [&kept](const auto& entry) { return !kept.contains(entry.first); });
   leases_.forget_all_but(kept);
-  std::vector<const Image*> needed;
-  for (const std::string& digest : kept) {
-    // An instance of a backend that keeps its own images has a digest that is not ours.
-    const auto image = load(digest);
-    if (image) needed.push_back(image->get());
-    if (!image && !image.error().is(image_missing)) return image.error();
-  }
-  const Strings garbage = BERTH_TRY(content_.set_aside_all_but(needed));
   lock.unlock();
-  for (const std::string& path : garbage) BERTH_TRY(remove_tree(path));
-  pruned.entries = garbage.size();
+  writing.unlock();
+
+  if (!garbage) return garbage.error();
+  for (const std::string& path : *garbage) BERTH_TRY(remove_tree(path));
+  pruned.entries = garbage->size();
   return pruned;
+}
+
+// What an unreadable image is made of is unknown. It cannot be started, and adding it again brings back whatever goes
+// now, but containers may be running on its layers.
+Result<Strings> Images::set_aside(const std::set<std::string>& kept, Strings& warnings) {
+  const std::set<std::string> in_use = leases_.held();
+  const std::vector<ImageRecord> records = list();
+  Content::Kept needed;
+  for (const std::string& digest : kept) {
+    auto image = load(digest);
+    if (image) {
+      needed.images.push_back(image.take());
+      continue;
+    }
+    if (!image.error().is(image_missing) && !image.error().is(image_damaged)) return image.error();
+    const auto named = std::ranges::find(records, digest, &ImageRecord::digest);
+    // An instance of a backend that keeps its own images has a digest that is not ours.
+    if (image.error().is(image_missing) && named == records.end()) continue;
+    const bool holds_layers = content_.unpacks() && in_use.contains(digest);
+    needed.blobs.push_back(digest);
+    needed.every_layer = needed.every_layer || holds_layers;
+    warnings.push_back(cat("image ", named != records.end() ? named->name : digest, " is damaged",
+                           holds_layers ? " and in use, so no layer was deleted" : "", "; pull or import it again"));
+  }
+  return content_.set_aside_all_but(needed);
 }
 
 Result<Pruned> Images::remove(const std::string& name) {
@@ -163,16 +226,26 @@ Result<Pruned> Images::collect(int64_t before_ms) {
   });
 }
 
+Result<Pruned> Images::expire(int64_t before_ms) {
+  return forget([](const std::set<std::string>& /*in_use*/) { return Strings{}; }, before_ms);
+}
+
 Result<LayersReply> Images::layers(const std::string& digest) {
   if (!content_.unpacks()) return fail(Status::unsupported, "a controller keeps only the blobs of its images");
   const ImageHandle image = BERTH_TRY(handle_of(digest));
   Strings folders;
-  for (const Layer& layer : image->layers) folders.push_back(content_.layer_path(layer));
+  for (const Layer& layer : image->layers) {
+    if (exists(folders.emplace_back(content_.layer_path(layer)))) continue;
+    return fail(Status::failed, "layer ", folders.size(), " of the image is missing from ", parent_of(folders.back()),
+                "; pull or import the image again on this node");
+  }
   return LayersReply{visible_layers(std::move(folders))};
 }
 
 Result<BlobsReply> Images::blobs(const std::string& digest) {
-  const ImageHandle image = BERTH_TRY(handle_of(digest));
+  // Backends ask this every so often, to learn which of their own copies can go. That must not keep the image young.
+  std::unique_lock lock(mutex_);
+  const ImageHandle image = BERTH_TRY(leased(digest, lock, false));
   const auto describe = [this](const Descriptor& blob) {
     return Blob{blob.digest, blob.media_type, content_.blob_path(blob.digest)};
   };

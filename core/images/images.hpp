@@ -33,11 +33,16 @@ using ImageHandle = std::shared_ptr<const Image>;
 struct Pruned {
   Strings names;
   size_t entries = 0;  ///< Blobs and layers.
+  Strings warnings;    ///< About the damaged images that remain.
 
-  void fields(auto& field) { BERTH_FIELDS(field.always, names, entries); }
+  void fields(auto& field) {
+    BERTH_FIELDS(field.always, names, entries);
+    field.optional("warnings", warnings);
+  }
 };
 
-/// A daemon's images. Any thread.
+/// A daemon's images. Any thread. Only what adds or removes one waits for another thread's work on the disk or the
+/// store.
 class Images {
  public:
   static Result<std::unique_ptr<Images>> open(const std::string& folder, store::Store& store,
@@ -49,7 +54,11 @@ class Images {
   [[nodiscard]] std::string scratch() const { return content_.scratch(); }
   /// `check` runs between an image's content being added and its being named, and can fail that. Set it before any use.
   void before_naming(std::function<Result<>(const ImageId&)> check) { before_naming_ = std::move(check); }
-  Result<ImageRecord> add(const ImageName& name, ImageSource& source, const Progress& progress = {});
+  /// Also repairs whatever damage it finds in what is here of that image.
+  Result<ImageRecord> add(const ImageName& name, ImageSource& source, const Progress& progress = {},
+                          Scrutiny scrutiny = Scrutiny::stamps);
+  /// Adds only the content, for an image that has a name or a lease without being here.
+  Result<> fill(ImageSource& source);
 
   std::vector<ImageRecord> list();
   /// By name, or by at least twelve digits of the digest.
@@ -63,10 +72,12 @@ class Images {
   Result<Pruned> prune(bool unused_too);
   /// Prunes. It first drops the name of the pulled image that was used longest ago, if that was before `before_ms`.
   Result<Pruned> collect(int64_t before_ms);
+  /// Deletes content that has had no name and no lease since `before_ms`.
+  Result<Pruned> expire(int64_t before_ms);
   ImageLease lease(const std::string& digest) { return leases_.take(digest); }
 
-  /// The digests of all that has a name or a lease.
-  std::set<std::string> wanted();
+  /// The digests of all that has a name or a lease, or has had one since that time.
+  std::set<std::string> wanted(int64_t since_ms = INT64_MAX);
 
   Result<LayersReply> layers(const std::string& digest);
   Result<BlobsReply> blobs(const std::string& digest);
@@ -74,18 +85,27 @@ class Images {
   Result<> copy(const std::string& digest, const std::string& folder);
 
  private:
+  /// Gives the names to drop. It runs under `mutex_`.
+  using Choice = std::function<Result<Strings>(const std::set<std::string>& in_use)>;
+
   Result<ImageHandle> handle_of(const std::string& digest);
-  // These need the mutex.
-  Result<ImageHandle> leased(const std::string& digest);
+  /// Unlocks `lock`, which is on `mutex_`.
+  Result<ImageHandle> leased(const std::string& digest, std::unique_lock<std::mutex>& lock, bool is_use = true);
   Result<std::shared_ptr<const Image>> load(const std::string& digest);
+  /// Needs `mutex_`.
   Result<ImageRecord> lookup(const std::string& text) const;
 
-  Result<Pruned> forget(const std::function<Result<Strings>(const std::set<std::string>& in_use)>& choose);
+  Result<ResolvedImage> resolve(const ImageName& name, ImageSource& source);
+  ImageLease shield(const Image& image);
+  Result<Pruned> forget(const Choice& choose, int64_t spared_since_ms = INT64_MAX);
+  Result<Strings> set_aside(const std::set<std::string>& kept, Strings& warnings);
 
   const Content content_;
   store::Store& store_;
   std::function<Result<>(const ImageId&)> before_naming_;
-  std::mutex mutex_;
+  std::mutex writing_;  ///< Held across a change to the stored names, or a sweep. Take it before `mutex_`.
+  std::mutex mutex_;    ///< For what follows. Never held while waiting.
+  std::optional<std::set<std::string>> survivors_;  ///< During a sweep. Any other image is as good as gone.
   std::map<std::string, ImageRecord> names_;
   std::map<std::string, std::shared_ptr<const Image>> loaded_;
   Leases leases_;

@@ -18,20 +18,22 @@ using ImageLease = std::shared_ptr<const void>;
 /// Any thread. It never waits for the disk, and a lease may outlive it.
 class Leases {
  public:
-  /// The image need not be here.
-  ImageLease take(const std::string& digest) {
+  /// The image need not be here. Unless it `is_use`, its end is not noted.
+  ImageLease take(const std::string& digest, bool is_use = true) {
     const std::lock_guard lock(mutex_);
     auto& released = released_ms_[digest];
     if (!released) released = std::make_shared<std::atomic<int64_t>>();
-    return {released.get(), [released](const void* /*same*/) { *released = now_ms(); }};
+    return {released.get(), [released, is_use](const void* /*same*/) {
+              if (is_use) *released = now_ms();
+            }};
   }
 
-  /// The digests that are leased now.
-  std::set<std::string> held() {
+  /// The digests that are leased now, or whose last lease ended at `since_ms` or later.
+  std::set<std::string> held(int64_t since_ms = INT64_MAX) {
     const std::lock_guard lock(mutex_);
     std::set<std::string> digests;
     for (const auto& [digest, released] : released_ms_) {
-      if (released.use_count() > 1) digests.insert(digest);
+      if (released.use_count() > 1 || *released >= since_ms) digests.insert(digest);
     }
     return digests;
   }

@@ -70,9 +70,11 @@ class ConnectionSource : public images::ImageSource {
 };
 
 Result<Fd> open_blob_of(const images::Content& content, const std::string& image, const std::string& blob) {
-  if (contains(BERTH_TRY(content.load(image)).blob_digests(), blob))
-    return open_file(content.blob_path(blob), O_RDONLY);
-  return fail(Status::not_found, "the image has no such blob");
+  if (!contains(BERTH_TRY(content.load(image)).blob_digests(), blob))
+    return fail(Status::not_found, "the image has no such blob");
+  auto file = open_file(content.blob_path(blob), O_RDONLY);
+  if (!file) return fail(Status::failed, file.error().message, "; pull or import the image again on the controller");
+  return file;
 }
 
 }  // namespace

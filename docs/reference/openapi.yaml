@@ -208,7 +208,7 @@ paths:
       x-access: write
       responses: *stream
   /api/images/prune:
-    post: {summary: Deletes unused content, x-access: admin, parameters: [{name: all, in: query, schema: {type: boolean}}], responses: *object}
+    post: {summary: "Deletes unused content. Answers with names, entries, and warnings if an image is damaged", x-access: admin, parameters: [{name: all, in: query, schema: {type: boolean}}], responses: *object}
   /api/images/sign:
     post: {summary: "Takes {name, signature: {signer, signature}}. With no signature the daemon signs.", x-access: admin, responses: *object}
   /api/revocations:
@@ -217,7 +217,7 @@ paths:
   /api/images/{name}:
     parameters: *name
     get: {summary: "One image, with its signers", x-access: read_node, responses: *object}
-    delete: {summary: Removes a name, x-access: admin, responses: *object}
+    delete: {summary: "Removes a name, and answers as prune does", x-access: admin, responses: *object}
 
   /api/tokens:
     get: {summary: "Tokens, without their secrets", x-access: admin, responses: *array}

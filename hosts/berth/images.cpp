@@ -9,21 +9,29 @@ namespace {
 Exit print_image(const Json& image) { return print(cat(image["name"].string(), ' ', image["digest"].string(), '\n')); }
 
 Exit print_pruned(const Json& pruned) {
+  for (const Json& warning : pruned["warnings"]) complain("warning: " + warning.string());
   std::string text;
   for (const Json& name : pruned["names"]) text += cat("removed ", name.string(), '\n');
   return print(text);
 }
 
-/// Writes an OCI layout folder as a tar, piece by piece.
-Result<> tar_oci_folder(const std::string& folder, const PieceSink& send) {
-  if (!exists(folder + "/index.json")) {
-    return invalid(
-        "the folder has no index.json, so it is not an OCI folder; "
-        "for a root folder, pipe in `tar -C FOLDER -c .` as -");
+Result<Strings> files_of_image(const std::string& folder) {
+  if (exists(folder + "/index.json")) {
+    Strings names = BERTH_TRY(list_folder(folder + "/blobs/sha256"));
+    for (std::string& name : names) name.insert(0, "blobs/sha256/");
+    names.emplace_back("index.json");
+    return names;
   }
-  Strings names = BERTH_TRY(list_folder(folder + "/blobs/sha256"));
-  for (std::string& name : names) name.insert(0, "blobs/sha256/");
-  names.emplace_back("index.json");
+  if (read_file(folder + "/version").value_or("").starts_with("Directory Transport Version:"))
+    return list_folder(folder);
+  return invalid(
+      "the folder has no index.json, so it is not an OCI folder; "
+      "for a root folder, pipe in `tar -C FOLDER -c .` as -");
+}
+
+/// Writes an OCI layout, or a folder of skopeo's `dir:`, as a tar, piece by piece.
+Result<> tar_image_folder(const std::string& folder, const PieceSink& send) {
+  const Strings names = BERTH_TRY(files_of_image(folder));
   TarWriter tar(send);
   for (const std::string& name : names) {
     const Fd file = BERTH_TRY(open_file(cat(folder, '/', name), O_RDONLY));
@@ -40,7 +48,7 @@ Exit import_image(const Client& client, const std::string& path, const std::stri
   struct stat status {};
   ::fstat(file.get(), &status);
   const Upload upload = [&](const auto& send) {
-    return S_ISDIR(status.st_mode) ? tar_oci_folder(path, send) : FileReader(file.get()).drain(send);
+    return S_ISDIR(status.st_mode) ? tar_image_folder(path, send) : FileReader(file.get()).drain(send);
   };
   return print_image(
       BERTH_TRY(client.upload("POST", "/api/images/import", {{"name", name}}, upload).within("cannot import ", path)));

@@ -84,6 +84,8 @@ Result<Json> Images::ensure_loaded(const Call& call, const BlobsReply& blobs) {
 
 // Engines before 23.0 cannot read zstd, and media types are often wrong about it.
 Result<SharedFd> Images::readable_layer(const Call& call, const BlobsReply& blobs, const Blob& layer) {
+  if (!exists(layer.path))
+    return fail(Status::failed, "the layer ", layer.path, " is missing; pull or import the image again on this node");
   Fd blob = BERTH_TRY(open_file(layer.path, O_RDONLY));
   if (BERTH_TRY(FileReader(blob.get(), 0, zstd_magic.size()).rest(zstd_magic.size())) != zstd_magic) return blob;
   const SharedFd plain = BERTH_TRY(open_file(scratch_, O_TMPFILE | O_RDWR));

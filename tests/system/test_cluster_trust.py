@@ -198,6 +198,8 @@ def test_a_node_verifies_the_blobs_that_it_fetches(cluster):
     layer.write_bytes(layer.read_bytes()[:-1] + b"!")
     assert_one_line(controller.sh("true", check=False), "could not fetch the image", "digest", code=125)
     assert node.json("image", "ls") == []
+    controller.berth("image", "import", cluster.busybox, "busybox")
+    assert controller.sh("echo repaired").stdout == "repaired\n"
 
 
 def test_each_kind_of_damage_to_the_chain_is_found(cluster, folder):
