@@ -39,12 +39,15 @@ Result<> Controller::start(const rpc::EmbedNode& embed) {
   BERTH_TRY(plane_->start(epoch_, config_.peers, agentless_targets()));
   for (const AgentlessConfig& node : config_.agentless)
     BERTH_TRY(take_in(node, embed).within("agentless target ", node.id));
+  // Only now that everything holds its leases.
+  collector_.emplace(loop(), *images_, config_);
   return {};
 }
 
 Result<> Controller::take_in(const AgentlessConfig& target, const rpc::EmbedNode& embed) {
   NodeConfig config;
   config.data_dir = cat(config_.data_dir, "/agentless/", target.id);
+  config.disk = config_.disk;
   config.compute = target.compute;
   // Nothing here can see that machine's size.
   config.compute->capacity = {int64_t{1} << 50, int64_t{1} << 30};

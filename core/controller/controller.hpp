@@ -5,6 +5,7 @@
 
 #include "core/base/loop_calls.hpp"
 #include "core/controller/control_plane.hpp"
+#include "core/controller/image_collector.hpp"
 #include "core/rpc/call_client.hpp"
 #include "core/rpc/embedded_node.hpp"
 #include "core/store/prefixed_store.hpp"
@@ -70,6 +71,7 @@ class Controller : public LoopCalls, rpc::NodeTransport {
   std::list<store::PrefixedStore> embedded_stores_;
   std::map<std::string, rpc::EmbeddedNode*> embedded_;
   std::optional<ControlPlane> plane_;
+  std::optional<ImageCollector> collector_;
   Strings members_;
   Deadline members_stale_ = Deadline::in({});
   WorkerPool calls_{max_calls};

@@ -12,11 +12,7 @@ Collector::Collector(LoopCalls& node, const NodeParts& parts, JobTable& jobs, co
   timer_ = parts_.loop.after(0s, [this] { look(); });
 }
 
-bool Collector::is_short() const {
-  const store::DiskSpace disk = store::disk_space(config_.data_dir).value_or({});
-  const int64_t wanted = std::max(config_.disk.below_bytes, disk.total_bytes / 100 * config_.disk.below_percent);
-  return disk.total_bytes > 0 && wanted > 0 && (disk.free_bytes < wanted || disk.is_full());
-}
+bool Collector::is_short() const { return store::is_short_of_room(config_.data_dir, config_.disk); }
 
 void Collector::look() {
   constexpr auto interval = 5s;

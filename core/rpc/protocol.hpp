@@ -23,6 +23,7 @@ inline constexpr const char* network = "network";  ///< MeshView.
 // Between controllers, besides `fetch`.
 inline constexpr const char* forward = "forward";  ///< {remote}. The connection then carries a client's HTTP.
 inline constexpr const char* offer = "offer";      ///< ImageId. The caller then asks for each blob.
+inline constexpr const char* retain = "retain";    ///< {digests} to {done}. The standby deletes all other images.
 }  // namespace methods
 
 /// How a node turns away a controller of an earlier epoch.

@@ -2,6 +2,7 @@
 
 #include <sys/statvfs.h>
 
+#include "core/model/settings/node_config.hpp"
 #include "core/model/syntax/names.hpp"
 #include "core/model/syntax/units.hpp"
 #include "support/files.hpp"
@@ -36,6 +37,12 @@ Result<> check_disk(const std::string& path) {
   return fail(Status::unavailable, "the disk of the data folder is full: it has room for only ",
               disk.free_files < least_free_files ? cat(disk.free_files, " more files") : format_bytes(disk.free_bytes),
               "; remove what is not needed, as with `berth image rm`");
+}
+
+bool is_short_of_room(const std::string& path, const DiskConfig& config) {
+  const DiskSpace disk = disk_space(path).value_or({});
+  const int64_t wanted = std::max(config.below_bytes, disk.total_bytes / 100 * config.below_percent);
+  return disk.total_bytes > 0 && wanted > 0 && (disk.free_bytes < wanted || disk.is_full());
 }
 
 Result<> DiskWatch::before_writing(size_t bytes) {

@@ -5,6 +5,10 @@
 
 #include "support/reader.hpp"
 
+namespace berth {
+struct DiskConfig;
+}
+
 namespace berth::store {
 
 /// With less, no new work is taken, so that what runs can still write.
@@ -29,6 +33,9 @@ std::string nearest_existing(std::string path);
 Result<DiskSpace> disk_space(const std::string& path);
 /// Fails, with the remedy, if the disk is too full for new work.
 Result<> check_disk(const std::string& path);
+
+/// Whether it is time to collect what is not in use.
+bool is_short_of_room(const std::string& path, const DiskConfig& config);
 
 /// Stops a long write before it has filled the disk.
 class DiskWatch {

@@ -4,7 +4,7 @@
 #data_dir: /var/lib/berth-controller
 #log_level: info
 
-# api, images, jobs and trust are as in the node's file.
+# api, images, disk, jobs and trust are as in the node's file.
 #api:
 #  socket: /run/berth/controller.sock
 

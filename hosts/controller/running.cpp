@@ -80,7 +80,7 @@ class ControllerProcess {
   Result<> take_over(const store::LeaderLease& leader_lease) {
     store_ = BERTH_TRY(store::open_etcd_store(etcd_, leader_lease));
     BERTH_TRY(lead());
-    peers_->lead(controller_->images(), [this](Connection& client, bool remote) {
+    peers_->lead(controller_->images(), *store_, [this](Connection& client, bool remote) {
       while (serve_here(client, remote)) continue;
     });
     log::info("this controller leads");

@@ -14,6 +14,7 @@ from harness.etcd import Etcd
 from harness.images import Image
 from harness.processes import BUILD, wait_until
 from harness.projects import Project, check, service, web_server
+from oci_cases import file
 
 pytestmark = pytest.mark.cluster
 
@@ -117,6 +118,27 @@ def test_a_leader_that_is_cut_off_from_etcd_stands_down_and_forwards(cluster, et
     for address in etcd.addresses:
         leader.namespace.run("ip", "route", "delete", "unreachable", address)
     wait_until(lambda: "running" in leader.berth("ps", check=False).stdout, "it to show the new leader's work")
+
+
+def test_every_controller_drops_the_images_that_nothing_needs(cluster, start, folder):
+    leader, shop = start(nodes=1, disk={"keep_for": "1ms"})
+    images = [Image([file("version", str(number))]) for number in range(4)]
+    for number, image in enumerate(images):
+        leader.berth("image", "import", image.save(folder / "app.tar"), "app")
+        if number == 0:
+            shop.apply({"web": service(image="app")})
+
+    def await_kept(*numbers):
+        def kept(controller):
+            return tuple(
+                n for n, it in enumerate(images) if (controller.data / "images/blobs" / it.layers[1][7:]).exists()
+            )
+
+        wait_until(lambda: kept(leader) == kept(shop.node) == numbers, f"only the versions {numbers} to be kept")
+
+    await_kept(0, 3)
+    leader.berth("image", "rm", "app")
+    await_kept(0)
 
 
 def test_scopes_tokens_and_images_outlast_the_leader_and_compaction(cluster, etcd, start, folder):

@@ -39,8 +39,12 @@ Result<> ControllerPeers::listen(EventLoop& loop) {
 bool ControllerPeers::serve(rpc::AdmittedCall& call) {
   const std::string digest = call.body["digest"].string();
   if (call.method == rpc::methods::fetch) {
-    const auto fetched = content_.load(digest) ? Result<>() : rpc::fetch_content(call.connection, content_, digest);
+    const auto fetched = receive(call.connection, digest);
     return static_cast<bool>(call.reply(fetched ? Result<Json>(Json::object()) : fetched.error()));
+  }
+  if (call.method == rpc::methods::retain) {
+    const auto done = retain(call.caller, call.body["digests"]);
+    return static_cast<bool>(call.reply(done ? Result<Json>(Json::object({{"done", *done}})) : done.error()));
   }
   if (call.method == rpc::methods::offer) {
     for (bool open = static_cast<bool>(call.reply(Json::object())); open;) {
@@ -54,6 +58,38 @@ bool ControllerPeers::serve(rpc::AdmittedCall& call) {
   if (!leading_) return static_cast<bool>(call.reply(fail(Status::unavailable, "that controller does not lead yet")));
   if (call.reply(Json::object())) serve_(call.connection, call.body["remote"].boolean());
   return false;
+}
+
+Result<> ControllerPeers::receive(Connection& connection, const std::string& digest) {
+  const std::shared_lock receiving(sweeping_);
+  BERTH_TRY(rpc::fetch_content(connection, content_, digest));
+  const std::lock_guard lock(received_mutex_);
+  received_.insert(digest);
+  return {};
+}
+
+// An image that has come since the last sweep may be newer than the leader's list, so it is spared once. Returns false
+// if the leader should ask again.
+Result<bool> ControllerPeers::retain(const std::string& caller, const Json& digests) {
+  const std::unique_lock sweeping(sweeping_, std::try_to_lock);
+  const std::lock_guard lock(received_mutex_);
+  const auto leader = election_ != nullptr ? election_.load()->view().leader : std::nullopt;
+  if (!sweeping || leading_ || !leader || leader->key != caller) return false;
+  const Strings listed = BERTH_TRY(from_json<Strings>(digests));
+  std::set<std::string> kept(listed.begin(), listed.end());
+  const size_t wanted = kept.size();
+  kept.merge(std::exchange(received_, {}));
+  images::Content::Kept needed;
+  for (const std::string& digest : kept) {
+    auto image = content_.load(digest);
+    if (image) {
+      needed.images.push_back(std::make_shared<images::Image>(image.take()));
+    } else if (image.error().status != Status::not_found && !image.error().is(images::image_damaged)) {
+      return image.error();
+    }
+  }
+  for (const std::string& path : BERTH_TRY(content_.set_aside_all_but(needed))) BERTH_TRY(remove_tree(path));
+  return kept.size() == wanted;
 }
 
 Result<rpc::Peer> ControllerPeers::peer_of(const store::ElectionMember& member) const {
@@ -109,14 +145,14 @@ Result<> ControllerPeers::give(const store::ElectionMember& member, const ImageI
   return {};
 }
 
-Result<> ControllerPeers::take(const store::ElectionMember& member, const std::string& digest) {
+Result<> ControllerPeers::take(images::Images& images, const store::ElectionMember& member, const std::string& digest) {
   std::unique_ptr<Connection> connection;
   BERTH_TRY(client_
                 .call(BERTH_TRY(peer_of(member)), {rpc::methods::offer, {}, to_json(ImageId{{}, digest})}, call_time_ms,
                       &connection)
                 .body);
   connection->set_patience(std::chrono::milliseconds(image_copy_timeout_ms));
-  return rpc::fetch_content(*connection, content_, digest);
+  return images.fill(*BERTH_TRY(rpc::source_over(*connection, digest)));
 }
 
 // One that does not answer is waited for until its lease has run out. It is then no standby, and catches up on its
@@ -141,20 +177,42 @@ Result<> ControllerPeers::exchange_images(images::Images& images, const store::E
   for (const std::string& digest : images.wanted()) {
     if (content_.load(digest)) {
       BERTH_TRY(give(member, {{}, digest}));
-    } else if (const auto taken = is_digest(digest) ? take(member, digest) : Result<>(); !taken) {
+    } else if (const auto taken = is_digest(digest) ? take(images, member, digest) : Result<>(); !taken) {
       outcome = taken.error().within("this controller lacks image ", digest);
     }
   }
   return outcome;
 }
 
+/// Returns whether the standby now has nothing else.
+Result<bool> ControllerPeers::trim(store::Store& store, const store::ElectionMember& member,
+                                   const std::set<std::string>& kept) {
+  BERTH_TRY(store.commit({}));  // So that a failover brings back no record whose lease has ended.
+  const Json body = Json::object({{"digests", to_json(Strings(kept.begin(), kept.end()))}});
+  const auto reply = client_.call(BERTH_TRY(peer_of(member)), {rpc::methods::retain, {}, body}, call_time_ms).body;
+  if (!reply) return reply.error().status == Status::unsupported ? Result<bool>(true) : reply.error();
+  return (*reply)["done"].boolean();
+}
+
 // Each standby is brought level once in each of its lives. It may also have what this one missed while it was away.
-void ControllerPeers::keep_in_step(images::Images& images) {
+void ControllerPeers::keep_in_step(images::Images& images, store::Store& store) {
   std::set<std::string> level;
+  std::map<std::string, std::set<std::string>> trimmed_to;
+  const auto update = [&](const store::ElectionMember& member) -> Result<> {
+    if (!level.contains(member.lease)) {
+      trimmed_to.clear();
+      BERTH_TRY(exchange_images(images, member));
+      level.insert(member.lease);
+    }
+    const std::set<std::string> kept = images.wanted(now_ms() - config_.disk.keep_for_ms);
+    if (trimmed_to.contains(member.lease) && trimmed_to.at(member.lease) == kept) return {};
+    trimmed_to.erase(member.lease);
+    if (BERTH_TRY(trim(store, member, kept))) trimmed_to[member.lease] = kept;
+    return {};
+  };
   for (std::string complaint;; std::this_thread::sleep_for(250ms)) {
     for (const store::ElectionMember& member : election_.load()->view().others) {
-      const auto exchanged = level.contains(member.lease) ? Result<>() : exchange_images(images, member);
-      if (exchanged) level.insert(member.lease);
+      const auto exchanged = update(member);
       if (exchanged) continue;
       if (std::exchange(complaint, exchanged.error().message) != exchanged.error().message)
         log::warning("the images of the standby at ", member.address, " are not in step: ", complaint);
@@ -163,11 +221,12 @@ void ControllerPeers::keep_in_step(images::Images& images) {
   }
 }
 
-void ControllerPeers::lead(images::Images& images, Serve serve) {
+void ControllerPeers::lead(images::Images& images, store::Store& store, Serve serve) {
   images.before_naming(std::bind_front(&ControllerPeers::share, this));
   serve_ = std::move(serve);
+  const std::lock_guard no_sweep_under_way(received_mutex_);
   leading_ = true;
-  std::thread([this, &images] { keep_in_step(images); }).detach();
+  std::thread([this, &images, &store] { keep_in_step(images, store); }).detach();
 }
 
 }  // namespace berth::controller

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <shared_mutex>
+
 #include "core/images/images.hpp"
 #include "core/rpc/call_client.hpp"
 #include "core/rpc/call_server.hpp"
@@ -7,8 +9,8 @@
 
 namespace berth::controller {
 
-/// What controllers on one etcd do for each other: a standby passes its clients to the leader, and each keeps every
-/// image. It must outlive the loop's run.
+/// What controllers on one etcd do for each other: a standby passes its clients to the leader, and keeps the images
+/// that the leader keeps. It must outlive the loop's run.
 class ControllerPeers {
  public:
   /// Answers a connection's requests for as long as they come. `remote` is for a client that needs a token.
@@ -20,7 +22,7 @@ class ControllerPeers {
   Result<> listen(EventLoop& loop);
   void follow(store::Election& election) { election_ = &election; }
   /// From now on this controller leads.
-  void lead(images::Images& images, Serve serve);
+  void lead(images::Images& images, store::Store& store, Serve serve);
 
   /// Carries a client's connection to the leader and back, until either leaves. Returns false, having read nothing from
   /// the client, once this controller leads itself. Fails if no leader turns up.
@@ -32,9 +34,13 @@ class ControllerPeers {
   void carry(Connection& client, Connection& leader, const store::ElectionMember& member);
   Result<> share(const ImageId& image);
   Result<> give(const store::ElectionMember& member, const ImageId& image);
-  Result<> take(const store::ElectionMember& member, const std::string& digest);
+  Result<> take(images::Images& images, const store::ElectionMember& member, const std::string& digest);
   Result<> exchange_images(images::Images& images, const store::ElectionMember& member);
-  [[noreturn]] void keep_in_step(images::Images& images);
+  Result<bool> trim(store::Store& store, const store::ElectionMember& member, const std::set<std::string>& kept);
+  [[noreturn]] void keep_in_step(images::Images& images, store::Store& store);
+  // As a standby.
+  Result<> receive(Connection& connection, const std::string& digest);
+  Result<bool> retain(const std::string& caller, const Json& digests);
 
   const ControllerConfig& config_;
   const images::Content content_;
@@ -44,6 +50,9 @@ class ControllerPeers {
   std::atomic<store::Election*> election_ = nullptr;
   Serve serve_;
   std::atomic<bool> leading_ = false;
+  std::shared_mutex sweeping_;  ///< Shared while an image is received.
+  std::mutex received_mutex_;
+  std::set<std::string> received_;  ///< Since the last sweep.
 };
 
 }  // namespace berth::controller
