@@ -235,6 +235,9 @@ class RegistryTransport::Transfer final : public HttpMessage {
       case CURLE_SSL_CONNECT_ERROR:
         return fail(Status::unavailable, "the TLS handshake with ", server, " failed: ", why)
             .because(registry_interrupted);
+      case CURLE_URL_MALFORMAT:
+      case CURLE_UNSUPPORTED_PROTOCOL:
+      case CURLE_WEIRD_SERVER_REPLY: return fail(Status::unavailable, server, ": ", why);
       default: return fail(Status::unavailable, server, ": ", why).because(registry_interrupted);
     }
   }
