@@ -1,24 +1,10 @@
-// Living under systemd, which ends every process in a service's cgroup when the service stops or restarts.
 #pragma once
 
-#include <berth/start.hpp>
+#include <string_view>
 
 namespace berth {
 
 /// Tells the service manager, if there is one, of a state such as "READY=1".
 void notify_service_manager(std::string_view state);
-
-/// Cgroups for processes that must outlive this one: a folder in each hierarchy where this one is in a service's
-/// cgroup, and so none outside a service. `listing` is the text of /proc/self/cgroup.
-Strings refuges_for(std::string_view listing, bool only_v2);
-
-/// Those of this process. It fails if they cannot be made.
-const Result<Strings>& refuges();
-
-/// Moves another process to them. That takes milliseconds, since the kernel waits for an RCU grace period.
-Result<> move_to_refuges(pid_t process);
-
-/// Moves this process, which must have one thread, without that wait. It may go on under a new pid, as an orphan.
-Result<> enter_refuges(const Strings& folders);
 
 }  // namespace berth

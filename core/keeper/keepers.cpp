@@ -1,9 +1,9 @@
 #include "core/keeper/keepers.hpp"
 
 #include "core/base/clock.hpp"
-#include "core/base/service_unit.hpp"
 #include "core/model/syntax/names.hpp"
 #include "internal/failpoint.hpp"
+#include "internal/refuges.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
 #include "support/process.hpp"

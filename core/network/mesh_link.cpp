@@ -7,10 +7,10 @@
 #include <functional>
 #include <thread>
 
-#include "core/base/service_unit.hpp"
 #include "core/network/firewall.hpp"
 #include "core/network/netlink_request.hpp"
 #include "internal/base64.hpp"
+#include "internal/refuges.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
 #include "support/sockets.hpp"

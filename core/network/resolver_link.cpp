@@ -3,7 +3,7 @@
 #include <sys/syscall.h>
 
 #include "core/base/log.hpp"
-#include "core/base/service_unit.hpp"
+#include "internal/refuges.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
 #include "support/sockets.hpp"

@@ -9,6 +9,7 @@
 #include "core/node/engine/node_engine.hpp"
 #include "hosts/daemon/daemon_main.hpp"
 #include "hosts/daemon/served_node.hpp"
+#include "internal/refuges.hpp"
 
 namespace berth {
 namespace {

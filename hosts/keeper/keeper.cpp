@@ -3,7 +3,7 @@
 #include <sys/ioctl.h>
 
 #include "core/base/clock.hpp"
-#include "core/base/service_unit.hpp"
+#include "internal/refuges.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
 #include "support/sockets.hpp"

@@ -11,4 +11,7 @@ target_link_libraries(backend_docker PRIVATE berth_docker)
 berth_add_helper(berth-docker-init berth-backend-docker STATIC init/main.cpp)
 target_include_directories(berth-docker-init PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(berth-docker-init PRIVATE berth_support)
-add_dependencies(backend_docker berth-docker-init)
+
+berth_add_helper(berth-docker-watchdog berth-backend-docker watchdog/main.cpp)
+target_link_libraries(berth-docker-watchdog PRIVATE berth_docker)
+add_dependencies(backend_docker berth-docker-init berth-docker-watchdog)

@@ -1,6 +1,5 @@
 // The Docker backend: containers on a Docker engine, through its API.
 
-#include "internal/fields.hpp"
 #include "plugins/docker/containers/containers.hpp"
 #include "plugins/docker/engine/probe.hpp"
 #include "support/binds.hpp"
@@ -12,23 +11,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-struct TlsSettings : TlsFiles {
-  void fields(auto& field) {
-    field.optional("ca", ca);
-    field.optional("cert", certificate);
-    field.optional("key", key);
-  }
-};
-
-struct Settings {
-  std::string host = "unix:///var/run/docker.sock";
-  std::optional<TlsSettings> tls;
+struct Settings : EngineSettings {
   std::optional<bool> local;
   std::string secrets_dir = "/dev/shm";
 
   void fields(auto& field) {
-    field.always("host", host);
-    BERTH_FIELDS(field.optional, tls, local);
+    EngineSettings::fields(field);
+    field.optional("local", local);
     field.always("secrets_dir", secrets_dir);
   }
 };
@@ -41,11 +30,12 @@ struct Parts {
         engine(std::move(address), local),
         files(request.folder, cat(settings.secrets_dir, '/', owner.container(""))),
         images(host, engine, owner, request.folder),
-        volumes(host, engine, images, owner, request.folder + "/volumes"),
+        volumes(host, engine, images, owner, request.folder + "/volumes", local),
         networks(engine, owner),
         sessions(host, engine, background),
         roots(host, engine, owner, files, local),
-        containers({host, engine, owner, files, images, volumes, networks, sessions, roots, local}),
+        pauses(engine, settings),
+        containers({host, engine, owner, files, images, volumes, networks, sessions, roots, pauses, local}),
         background(std::move(closing)) {}
 
   bool local;
@@ -57,6 +47,7 @@ struct Parts {
   Networks networks;
   Sessions sessions;
   Roots roots;
+  Pauses pauses;
   Containers containers;
   std::once_flag listening;
   std::atomic<bool> tidying = false;
@@ -112,9 +103,8 @@ class Docker : public Backend {
   using Backend::Backend;
 
   Result<Nothing> open(const Call& /*call*/, const OpenRequest& request) {
-    Settings settings = BERTH_TRY(host().parse<Settings>(request.settings));
-    if (settings.tls) settings.tls->only_ca = !settings.tls->ca.empty();
-    const EngineAddress address = BERTH_TRY(EngineAddress::parse(settings.host, settings.tls));
+    const Settings settings = BERTH_TRY(host().parse<Settings>(request.settings));
+    const EngineAddress address = BERTH_TRY(settings.address());
     if (!address.url.secure && address.socket.empty() && !address.url.is_loopback())
       return invalid("plain TCP would show every secret to the network; set tls for ", settings.host);
     parts_ = std::make_unique<Parts>(host(), request, settings, address, BERTH_TRY(Flag::create()));
@@ -186,6 +176,14 @@ class Docker : public Backend {
                       used["cpu_stats"]["cpu_usage"]["total_usage"].integer(), used["pids_stats"]["current"].integer()};
   }
 
+  Result<PauseReply> pause(const Call& call, const PauseRequest& request) {
+    return parts_->containers.pause(request, call.deadline());
+  }
+
+  Result<PauseReply> unpause(const Call& call, const InstanceRef& instance) {
+    return parts_->containers.unpause(instance.id, call.deadline());
+  }
+
   Result<VolumeListReply> volume_list(const Call& call, const VolumeListRequest& request) {
     return parts_->volumes.list(request.sizes, call.deadline());
   }
@@ -199,7 +197,7 @@ class Docker : public Backend {
   }
 
   Result<Nothing> volume_export(const Call& call, const VolumeTransfer& transfer) {
-    return done(parts_->volumes.export_tar(transfer, call.deadline()));
+    return done(parts_->volumes.export_tar(call, transfer));
   }
 
   Result<RootListReply> root_list(const Call& call, const Nothing& /*request*/) {

@@ -6,6 +6,7 @@
 #include "plugins/common/lasting_roots.hpp"
 #include "plugins/common/mount_options.hpp"
 #include "plugins/native/launcher_program.hpp"
+#include "plugins/common/pause_watchdogs.hpp"
 #include "plugins/native/shared_namespaces.hpp"
 #include "plugins/native/volumes.hpp"
 #include "support/binds.hpp"
@@ -133,6 +134,7 @@ class Native : public KeptBackend {
     const int64_t usual_pids = request.no_default_limits ? 0 : usual_pids_limit;
     if (limits.pids == 0) limits.pids = settings_.default_pids_limit.value_or(usual_pids);
     if (!request.privileged) limits.devices = plan.devices;
+    limits.expects_freezing = !request.volumes.empty();  // For their exports.
     CgroupEntry cgroup = BERTH_TRY(cgroups_->create(request.id, limits));
     plan.cgroup_tasks = std::move(cgroup.tasks);
     if (shares_processes(request)) plan.shared.cgroup = BERTH_TRY(cgroups_->members_of(request.id));
@@ -150,7 +152,13 @@ class Native : public KeptBackend {
     return StartReply{request.id};
   }
 
+  Result<Nothing> stop(const Call& call, const StopRequest& request) {
+    BERTH_TRY(thaw(request.id));
+    return KeptBackend::stop(call, request);
+  }
+
   Result<Nothing> destroy(const Call& call, const InstanceRef& instance) {
+    BERTH_TRY(thaw(instance.id));
     BERTH_TRY(host().call(services::keeper_destroy, instance, call));
     if (cgroups_ && !failpoint("kept_cgroup")) BERTH_TRY(cgroups_->remove(instance.id, call.deadline()));
     return Nothing{};
@@ -172,6 +180,7 @@ class Native : public KeptBackend {
 
   Result<Nothing> exec(const Call& call, const ExecRequest& request) {
     BERTH_TRY(ensure_probed(call));
+    if (cgroups_->is_frozen(request.id)) return fail(Status::conflict, "instance ", request.id, " is paused");
     // It loads while its plan is made, and exits if none comes.
     const auto launcher = spawn_exec_launcher(call, request);
     const ProcessReply running = BERTH_TRY(host().call(services::keeper_process, {request.id}, call));
@@ -186,6 +195,27 @@ class Native : public KeptBackend {
 
   Result<StatsReply> stats(const Call& /*call*/, const InstanceRef& instance) {
     return cgroups_ ? cgroups_->usage_of(instance.id) : cgroups_.error();
+  }
+
+  Result<PauseReply> pause(const Call& call, const PauseRequest& request) {
+    if (!cgroups_) return cgroups_.error();
+    BERTH_TRY(host().call(services::keeper_process, {request.id}, call));
+    if (cgroups_->is_frozen(request.id)) return PauseReply{true};
+    const FreezerSwitch freezer = BERTH_TRY(cgroups_->freezer_of(request.id));
+    const Strings watchdog{BERTH_TRY(find_helper("berth-init")), "--thaw", freezer.thaw};
+    auto frozen = watchdogs_.guard(request, {watchdog, freezer.file.get()}, call.deadline(),
+                                   std::bind_front(&Cgroups::freeze, &*cgroups_, request.id));
+    if (frozen && cgroup_members(BERTH_TRY(cgroups_->members_of(request.id)).get()).empty())
+      frozen = fail(Status::conflict, "instance ", request.id, " is not running");
+    if (frozen) return PauseReply{};
+    BERTH_TRY(thaw(request.id));
+    return frozen.error();
+  }
+
+  Result<PauseReply> unpause(const Call& /*call*/, const InstanceRef& instance) {
+    const bool was_paused = cgroups_ && cgroups_->is_frozen(instance.id);
+    BERTH_TRY(thaw(instance.id));
+    return PauseReply{was_paused};
   }
 
   Result<VolumeListReply> volume_list(const Call& /*call*/, const VolumeListRequest& request) {
@@ -214,6 +244,12 @@ class Native : public KeptBackend {
   Result<> ensure_probed(const Call& call) {
     const ProbeReply state = BERTH_TRY(probe(call, {}));
     return state.ready ? Result<>() : fail(Status::unavailable, state.reason);
+  }
+
+  Result<> thaw(const std::string& id) {
+    if (cgroups_) BERTH_TRY(cgroups_->thaw(id));
+    watchdogs_.dismiss(id);
+    return {};
   }
 
   Result<> confine(Plan& plan, const Confinement& confinement) {
@@ -277,6 +313,7 @@ class Native : public KeptBackend {
   Result<Cgroups> cgroups_ = Error{};
   std::optional<Volumes> volumes_;
   std::optional<LastingRoots> roots_;
+  PauseWatchdogs watchdogs_;
   SeccompFilters filters_;
   std::mutex probe_mutex_;
   SharedFd launcher_;  ///< Set by the first probe that passes.

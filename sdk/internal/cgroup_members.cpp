@@ -16,12 +16,19 @@ void for_each_child_cgroup(int cgroup, const auto& visit) {
 
 }  // namespace
 
+std::set<pid_t> cgroup_members(int cgroup) {
+  std::set<pid_t> members;
+  for (const std::string& pid : words(read_file(path_through(cgroup, "cgroup.procs")).value_or(""))) {
+    if (const pid_t number = parse_integer<pid_t>(pid).value_or(0); number > 1) members.insert(number);
+  }
+  for_each_child_cgroup(cgroup,
+                        [&members](const std::string& /*name*/, int child) { members.merge(cgroup_members(child)); });
+  return members;
+}
+
 bool kill_cgroup_members(int cgroup) {
   bool any = false;
-  for (const std::string& pid : words(read_file(path_through(cgroup, "cgroup.procs")).value_or(""))) {
-    if (const pid_t number = parse_integer<pid_t>(pid).value_or(0); number > 1) any |= ::kill(number, SIGKILL) == 0;
-  }
-  for_each_child_cgroup(cgroup, [&any](const std::string& /*name*/, int child) { any |= kill_cgroup_members(child); });
+  for (const pid_t member : cgroup_members(cgroup)) any |= ::kill(member, SIGKILL) == 0;
   return any;
 }
 

@@ -1,9 +1,12 @@
-// Ending what is in a cgroup of either version, and in those that a privileged workload has made below it.
+// Finding and ending what is in a cgroup of either version, and in those that a privileged workload has made below it.
 #pragma once
 
 #include <berth/fd.hpp>
+#include <set>
 
 namespace berth {
+
+std::set<pid_t> cgroup_members(int cgroup);
 
 /// Sends every process SIGKILL. Returns whether there was any.
 bool kill_cgroup_members(int cgroup);

@@ -1,4 +1,4 @@
-#include "core/base/service_unit.hpp"
+#include "internal/refuges.hpp"
 
 #include "tests/unit/testing.hpp"
 

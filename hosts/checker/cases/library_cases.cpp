@@ -87,6 +87,7 @@ Result<> check_probe(Rig& rig) {
                    "the backend declares the feature network, and its manifest lacks that service"));
   BERTH_TRY(expect(!rig.declares("stdin") || rig.declares("streams") || rig.offers("attach"),
                    "the backend declares stdin, and has neither streams nor attach to carry it"));
+  BERTH_TRY(expect(rig.offers("pause") == rig.offers("unpause"), "the backend has only one of pause and unpause"));
   BERTH_TRY(expect(!rig.declares("lasting_root") || (rig.offers("root.list") && rig.offers("root.remove")),
                    "the backend declares lasting_root, and lacks root.list or root.remove"));
   return expect(!rig.declares("volumes") || (rig.offers("volume.list") && rig.offers("volume.remove")),

@@ -1,4 +1,6 @@
 // The optional operations.
+#include <csignal>
+
 #include "hosts/checker/cases/cases.hpp"
 
 namespace berth::checker {
@@ -67,6 +69,43 @@ Result<> try_stats(Rig& rig) {
                 to_json(used).text());
 }
 
+Result<> expect_was_paused(const Result<PauseReply>& reply, bool wanted, std::string_view when) {
+  return expect(BERTH_TRY(reply).was_paused == wanted, "was_paused is ", wanted ? "false " : "true ", when);
+}
+
+Result<> try_pause(Rig& rig) {
+  if (!rig.declares("stdin") || !rig.declares("streams"))
+    return skip("without the features stdin and streams, the workload cannot be made to speak");
+  Instance instance = BERTH_TRY(Instance::of(rig, {"input", "wait"}));
+  const std::string& id = instance.request.id;
+  Pipe input = BERTH_TRY(make_pipe());
+  BERTH_TRY(instance.attach_from_start(""));
+  instance.request.open_stdin = true;
+  instance.request.streams->input = std::move(input.read);
+  BERTH_TRY(instance.start());
+  BERTH_TRY(expect_was_paused(rig.call(operations::pause, {id}), false, "at the first pause"));
+  BERTH_TRY(write_all(input.write.get(), std::string(255, 'x')));
+  BERTH_TRY(rig.step_deadline().pause(std::chrono::milliseconds(200)));
+  BERTH_TRY(expect(instance.client->read().output.empty(), "the workload answers while it is paused"));
+  BERTH_TRY(expect_was_paused(rig.call(operations::pause, {id}), true, "at the second pause"));
+  BERTH_TRY(expect_was_paused(rig.call(operations::unpause, {id}), true, "at the first unpause"));
+  BERTH_TRY(BERTH_TRY(instance.await_answers()).are({std::string(255, 'x'), ""}));
+  BERTH_TRY(expect_was_paused(rig.call(operations::unpause, {id}), false, "at the second unpause"));
+  BERTH_TRY(rig.call(operations::pause, {id}));
+  BERTH_TRY(instance.stop(SIGKILL));
+  return instance.await_code(128 + SIGKILL).within("after a stop while it was paused");
+}
+
+Result<> try_pause_limit(Rig& rig) {
+  Instance instance = BERTH_TRY(Instance::running(rig, {"wait"}));
+  const std::string& id = instance.request.id;
+  BERTH_TRY(rig.call(operations::pause, {id, 1500}));
+  // A pause that finds one going on changes nothing.
+  BERTH_TRY(eventually(rig.step_deadline(), "the pause outlasts its limit",
+                       [&]() -> Result<bool> { return !BERTH_TRY(rig.call(operations::pause, {id})).was_paused; }));
+  return instance.destroy().within("while it is paused");
+}
+
 Result<> with_volume(Rig& rig, const std::string& name, const std::string& step, const std::string& wanted) {
   if (!rig.declares("volumes")) return skip("the backend does not declare volumes");
   return expect_inside(rig, {step}, {wanted}, [&](auto& it) {
@@ -120,6 +159,8 @@ Cases operation_cases() {
       operation("prepare", "It answers with the digest that it was given, or not_found.", try_prepare),
       operation("preflight", "It passes a start that would work, and changes nothing.", try_preflight),
       operation("stats", "A running instance shows memory, processor time and processes.", try_stats),
+      operation("pause", "The workload does not run from pause until unpause, or until a stop.", try_pause),
+      operation("unpause", "A pause that has a limit ends without one.", try_pause_limit),
       operation("volume.remove", "A volume is listed until it is removed, and then its data is gone.",
                 try_volume_remove),
       operation("volume.export", "An export holds the volume's data, and an import restores it.", try_volume_export),

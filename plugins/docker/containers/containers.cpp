@@ -234,6 +234,7 @@ Result<> Containers::stop(const StopRequest& request, const Deadline& deadline) 
   if (!found && is_instance_id(request.id) && exists(files.folder_of(request.id)))
     return forgiving(Status::not_found, found);
   if (!found) return found.error();
+  BERTH_TRY(pauses.end(request.id, *found, deadline));
   if (BERTH_TRY(withdraw(request.id, *found, deadline))) return {};
   const auto killed = engine.call(
       {"POST", cat("/containers/", handle_of(*found), "/kill"), {{"signal", cat(request.signal)}}}, deadline);
@@ -245,6 +246,7 @@ Result<> Containers::destroy(const std::string& id, const Deadline& deadline) {
   if (auto tombstone = files.spend(id); !tombstone && tombstone.error().status == Status::invalid) return tombstone;
   const auto found = inspect(id, deadline);
   BERTH_TRY(forgiving(Status::not_found, found));
+  BERTH_TRY(pauses.end(id, found ? *found : Json(), deadline));
   if (found) {
     const std::string& container = (*found)["Id"].string();
     const bool kept = is_root(*found) && holds_files((*found)["State"]["Status"].string());
@@ -252,6 +254,16 @@ Result<> Containers::destroy(const std::string& id, const Deadline& deadline) {
   }
   if (!local) (void)networks.tidy(deadline);
   return files.remove_all(id);
+}
+
+Result<PauseReply> Containers::pause(const PauseRequest& request, const Deadline& deadline) {
+  return pauses.begin(request, BERTH_TRY(inspect(request.id, deadline)), deadline);
+}
+
+Result<PauseReply> Containers::unpause(const std::string& id, const Deadline& deadline) {
+  auto found = inspect(id, deadline);
+  BERTH_TRY(forgiving(Status::not_found, found));
+  return pauses.end(id, found.value_or({}), deadline);
 }
 
 Result<StreamTarget> Containers::target_of(const std::string& id, bool running, const Deadline& deadline) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "plugins/docker/containers/pauses.hpp"
 #include "plugins/docker/containers/roots.hpp"
 #include "plugins/docker/containers/sessions.hpp"
 #include "plugins/docker/networks.hpp"
@@ -17,6 +18,7 @@ struct ContainerParts {
   Networks& networks;
   Sessions& sessions;
   Roots& roots;
+  Pauses& pauses;
   bool local = false;
 };
 
@@ -29,6 +31,8 @@ class Containers : ContainerParts {
   Result<> stop(const StopRequest& request, const Deadline& deadline);
   Result<> destroy(const std::string& id, const Deadline& deadline);
   Result<ListReply> list(const Strings& ids, const Deadline& deadline);
+  Result<PauseReply> pause(const PauseRequest& request, const Deadline& deadline);
+  Result<PauseReply> unpause(const std::string& id, const Deadline& deadline);
   /// With `running`, one that is not is a conflict.
   Result<StreamTarget> target_of(const std::string& id, bool running, const Deadline& deadline);
   /// Removes containers that the engine made for a request which had been given up on.

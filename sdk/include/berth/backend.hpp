@@ -149,6 +149,8 @@ std::vector<berth_operation> operations_of() {
   BERTH_BIND_OPTIONAL(prepare);
   BERTH_BIND_OPTIONAL(preflight);
   BERTH_BIND_OPTIONAL(stats);
+  BERTH_BIND_OPTIONAL(pause);
+  BERTH_BIND_OPTIONAL(unpause);
   BERTH_BIND_OPTIONAL(volume_list);
   BERTH_BIND_OPTIONAL(volume_remove);
   BERTH_BIND_OPTIONAL(volume_import);

@@ -287,6 +287,23 @@ struct StatsReply {
   }
 };
 
+struct PauseRequest {
+  std::string id;
+  int64_t limit_ms = 0;
+
+  void fields(auto& field) {
+    field.required("id", id);
+    field.optional("limit_ms", limit_ms,
+                   "End the pause after this long, even if the host and the backend have died. It may end as soon as "
+                   "they have. Without this, it outlasts them.");
+  }
+};
+
+struct PauseReply {
+  bool was_paused = false;
+  void fields(auto& field) { field.required("was_paused", was_paused, "Whether it was paused when the call came."); }
+};
+
 struct VolumeRef {
   std::string project;
   std::string name;
@@ -360,6 +377,12 @@ inline constexpr Operation<PrepareRequest, PrepareReply> prepare{
 inline constexpr Operation<StartRequest, Nothing> preflight{
     "preflight", "Optional. Fails if this start would fail, and changes nothing."};
 inline constexpr Operation<InstanceRef, StatsReply> stats{"stats", "Optional. What a running instance uses."};
+inline constexpr Operation<PauseRequest, PauseReply> pause{
+    "pause",
+    "Optional. Freezes every process of a running instance, and returns once none can run. One that is paused already "
+    "stays as it is."};
+inline constexpr Operation<InstanceRef, PauseReply> unpause{
+    "unpause", "Needed with pause. Lets an instance run again. Succeeds when it is not paused, or does not exist."};
 inline constexpr Operation<VolumeListRequest, VolumeListReply> volume_list{"volume.list",
                                                                            "Optional. This owner's volumes."};
 inline constexpr Operation<VolumeRef, Nothing> volume_remove{"volume.remove", "Optional. Deletes a volume's data."};
@@ -373,9 +396,9 @@ inline constexpr Operation<RootRef, Nothing> root_remove{
     "root.remove",
     "Needed with the feature lasting_root. Deletes a root that no instance has. Succeeds when there is none."};
 
-inline constexpr std::tuple all{open,        probe,         start,         stop,          destroy,   list,
-                                exec,        attach,        logs,          prepare,       preflight, stats,
-                                volume_list, volume_remove, volume_import, volume_export, root_list, root_remove};
+inline constexpr std::tuple all{
+    open,      probe, start,       stop,          destroy,       list,          exec,      attach,      logs,  prepare,
+    preflight, stats, volume_list, volume_remove, volume_import, volume_export, root_list, root_remove, pause, unpause};
 
 }  // namespace operations
 }  // namespace berth

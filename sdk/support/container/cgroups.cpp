@@ -93,6 +93,10 @@ Result<> Cgroups::find_v1() {
       // Java gives up on finding its limits unless it sees cpuset too.
       const bool read_by_programs = controller == "cpuset" || (used && controller != "devices");
       if (read_by_programs && !contains(shown_, hierarchy)) shown_.push_back(hierarchy);
+      if (controller == "freezer") {
+        const bool mounted = is_mount_of(root, CGROUP_SUPER_MAGIC);
+        freezer_root_ = mounted ? root : mount_detached("cgroup", split(hierarchy, ',')).value_or("");
+      }
       if (!used && controller != "cpuset") continue;
       if (!is_mount_of(root, CGROUP_SUPER_MAGIC)) root = BERTH_TRY(mount_detached("cgroup", split(hierarchy, ',')));
       (used ? roots_[controller] : cpuset_root_) = root;
@@ -108,6 +112,7 @@ Result<> Cgroups::find_v2() {
   cpuset_root_.clear();
   const bool mounted = is_mount_of(usual_place, CGROUP2_SUPER_MAGIC);
   const std::string root = mounted ? usual_place : BERTH_TRY(mount_detached("cgroup2", BERTH_TRY(options_of_v2())));
+  freezer_root_ = root;
   for (const std::string& controller : words(BERTH_TRY(read_file(root + "/cgroup.controllers")))) {
     if (contains(used_controllers, controller)) roots_[controller] = root;
     if (controller == "cpuset") cpuset_root_ = root;
@@ -129,7 +134,9 @@ Strings Cgroups::distinct_roots() const {
 
 Strings Cgroups::all_roots() const {
   Strings roots = distinct_roots();
-  if (has_cpuset() && !contains(roots, cpuset_root_)) roots.push_back(cpuset_root_);
+  for (const std::string& root : {cpuset_root_, freezer_root_}) {
+    if (!root.empty() && !contains(roots, root)) roots.push_back(root);
+  }
   return roots;
 }
 
@@ -222,7 +229,7 @@ Result<SharedFd> Cgroups::folder_of(const std::string& id) const {
 Result<std::vector<SharedFd>> Cgroups::tasks_of(const std::string& id) const {
   std::vector<SharedFd> tasks;
   for (const std::string& root : unified_ ? Strings{} : all_roots()) {
-    if (root == cpuset_root_ && !exists(under(root, id))) continue;
+    if ((root == cpuset_root_ || root == freezer_root_) && !exists(under(root, id))) continue;
     tasks.emplace_back(BERTH_TRY(open_file(under(root, id) + "/tasks", O_WRONLY)));
   }
   return tasks;
@@ -236,6 +243,7 @@ Result<CgroupEntry> Cgroups::create(const std::string& id, const CgroupLimits& l
   BERTH_TRY(check(limits));
   for (const std::string& root : distinct_roots()) BERTH_TRY(make(root, id));
   if (!limits.cpuset.empty()) BERTH_TRY(confine_to_cpus(id, limits.cpuset));
+  if (limits.expects_freezing && !freezer_root_.empty()) BERTH_TRY(make(freezer_root_, id));
   if (limits.pids > 0) BERTH_TRY(write_setting(path_of("pids", id) + "/pids.max", cat(limits.pids)));
   BERTH_TRY(unified_ ? limit_v2(id, limits) : limit_v1(id, limits));
   CgroupEntry entry{BERTH_TRY(folder_of(id))};
@@ -264,11 +272,52 @@ Result<StatsReply> Cgroups::usage_of(const std::string& id) const {
       figure("pids", id, "pids.current")};
 }
 
+Result<FreezerSwitch> Cgroups::freezer_of(const std::string& id) const {
+  if (freezer_root_.empty()) return fail(Status::unsupported, "the cgroup controller freezer is missing");
+  if (!exists(path_of("pids", id))) return fail(Status::not_found, "there is no instance ", printable(id));
+  BERTH_TRY(make(freezer_root_, id));
+  Fd file = BERTH_TRY(open_file(freezer_file(id), O_WRONLY));
+  return FreezerSwitch{std::move(file), unified_ ? "0" : "THAWED"};
+}
+
+Result<bool> Cgroups::gather_in_freezer(const std::string& id) const {
+  const Fd freezer = BERTH_TRY(open_file(under(freezer_root_, id), O_PATH | O_DIRECTORY));
+  const std::set<pid_t> members = cgroup_members(BERTH_TRY(members_of(id)).get());
+  const std::set<pid_t> inside = cgroup_members(freezer.get());
+  for (const pid_t member : members) {
+    if (inside.contains(member)) continue;
+    auto moved = write_setting(path_through(freezer.get(), "cgroup.procs"), cat(member));
+    if (!moved && moved.error().system_code != ESRCH) return moved.error();
+  }
+  return !std::ranges::includes(inside, members);
+}
+
+Result<> Cgroups::freeze(const std::string& id, const Deadline& deadline) const {
+  const FreezerSwitch freezer = BERTH_TRY(freezer_of(id));
+  for (;;) {
+    // Each time, since on v1 a process that was busy in the kernel may have to be asked again.
+    BERTH_TRY(write_all(freezer.file.get(), unified_ ? "1" : "FROZEN").within("freezing its cgroup"));
+    const bool gathering = !unified_ && BERTH_TRY(gather_in_freezer(id));
+    if (!gathering && is_frozen(id)) return {};
+    BERTH_TRY(deadline.pause(std::chrono::milliseconds(1)).within("some of its processes do not freeze"));
+  }
+}
+
+bool Cgroups::is_frozen(const std::string& id) const {
+  if (unified_) return figure("pids", id, "cgroup.events", "frozen") == 1;
+  return !freezer_root_.empty() && trim(read_file(freezer_file(id)).value_or("")) == "FROZEN";
+}
+
+Result<> Cgroups::thaw(const std::string& id) const {
+  return freezer_root_.empty() ? Result<>() : set_if_present(freezer_file(id), unified_ ? "0" : "THAWED");
+}
+
 Result<> Cgroups::remove(const std::string& id, const Deadline& deadline) const {
   for (const std::string& root : all_roots()) {
     const std::string path = under(root, id);
     while (::rmdir(path.c_str()) != 0 && errno != ENOENT) {
       if (errno != EBUSY) return cannot("remove the cgroup ", path);
+      BERTH_TRY(thaw(id));
       if (const auto cgroup = open_file(path, O_PATH | O_DIRECTORY)) {
         kill_cgroup_members(cgroup->get());
         remove_child_cgroups(cgroup->get());

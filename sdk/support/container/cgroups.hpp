@@ -14,6 +14,8 @@ struct CgroupLimits {
   std::string cpuset;                              ///< These three are as in `start`.
   int64_t cpu_shares = 0;
   int64_t swap_bytes = 0;
+  /// On v1 this costs one more cgroup. Any instance can be frozen, but without it an exec that is starting may escape.
+  bool expects_freezing = false;
 };
 
 /// All but the devices.
@@ -23,6 +25,12 @@ CgroupLimits limits_of(const Sandbox& sandbox);
 struct CgroupEntry {
   SharedFd folder;              ///< On v2, for clone3().
   std::vector<SharedFd> tasks;  ///< On v1.
+};
+
+/// With which a process that has no Cgroups can thaw one: it writes `thaw` to `file`.
+struct FreezerSwitch {
+  Fd file;
+  std::string thaw;
 };
 
 /// The machine's cgroups, of either version. An instance's is PARENT/ID.OWNER under each hierarchy's root. Any thread.
@@ -46,6 +54,12 @@ class Cgroups {
   Result<Fd> members_of(const std::string& id) const;
   [[nodiscard]] bool ran_out_of_memory(const std::string& id) const;
   Result<StatsReply> usage_of(const std::string& id) const;
+  /// Returns once none of its processes can run. After a failure some may be frozen, until thaw().
+  Result<> freeze(const std::string& id, const Deadline& deadline) const;
+  /// Succeeds if it is not frozen, or there is none. On v1 not even SIGKILL ends a frozen process.
+  Result<> thaw(const std::string& id) const;
+  [[nodiscard]] bool is_frozen(const std::string& id) const;
+  Result<FreezerSwitch> freezer_of(const std::string& id) const;
   /// Kills whatever is still in it. Succeeds if there is none.
   Result<> remove(const std::string& id, const Deadline& deadline) const;
   /// Removes the parent, unless an instance of this or another node is in it.
@@ -63,10 +77,15 @@ class Cgroups {
   [[nodiscard]] int64_t figure(std::string_view controller, const std::string& id, std::string_view file,
                                std::string_view key = {}) const;
   [[nodiscard]] Strings distinct_roots() const;
-  /// With that of cpuset, which on v1 has only the instances that ask for one.
+  /// With those of cpuset and the freezer, which on v1 have only the instances that need them.
   [[nodiscard]] Strings all_roots() const;
   Result<> confine_to_cpus(const std::string& id, const std::string& cpuset) const;
   Result<> make(const std::string& root, const std::string& id) const;
+  [[nodiscard]] std::string freezer_file(const std::string& id) const {
+    return under(freezer_root_, id) + (unified_ ? "/cgroup.freeze" : "/freezer.state");
+  }
+  /// Moves to its freezer cgroup those of its processes that are not there. Returns whether there were any.
+  Result<bool> gather_in_freezer(const std::string& id) const;
   Result<> limit_v1(const std::string& id, const CgroupLimits& limits) const;
   Result<> limit_v2(const std::string& id, const CgroupLimits& limits) const;
 
@@ -74,7 +93,8 @@ class Cgroups {
   std::string owner_;
   bool unified_ = false;
   std::map<std::string, std::string, std::less<>> roots_;  ///< By controller.
-  std::string cpuset_root_;  ///< Apart, so that an instance with no cpuset does not pay for the controller.
+  std::string cpuset_root_;   ///< Apart, so that an instance with no cpuset does not pay for the controller.
+  std::string freezer_root_;  ///< Likewise.
   Strings shown_;
   std::vector<Fd> mounts_;
 };
