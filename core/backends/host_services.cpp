@@ -37,15 +37,19 @@ struct ServiceTable {
 
 /// A workload may be changing the folder meanwhile, and still cannot lead this outside it. Sockets are left out.
 Result<> pack_folder(const ArchiveRequest& request, const Deadline& deadline) {
-  return write_folder_tar(request.folder,
-                          [&](std::string_view piece) { return write_all(request.tar.get(), piece, deadline); });
+  return write_folder_tar(
+      request.folder, [&](std::string_view piece) { return write_all(request.tar.get(), piece, deadline); },
+      Holes::keep);
 }
 
 Result<> unpack_folder(const ArchiveRequest& request) {
   const Fd root = BERTH_TRY(open_file(request.folder, O_PATH | O_DIRECTORY));
   FileReader file(request.tar.get());
   const auto tar = BERTH_TRY(images::decompress(file));
-  return images::finish_layer(root.get(), BERTH_TRY(images::unpack_plain_tar(*tar, root.get())), {});
+  const images::LayerNotes notes = BERTH_TRY(images::unpack_plain_tar(*tar, root.get()));
+  // A compressed one has its checksum last.
+  BERTH_TRY(tar->drain([](std::string_view /*padding*/) { return Result<>(); }));
+  return images::finish_layer(root.get(), notes, {});
 }
 
 }  // namespace

@@ -31,8 +31,13 @@ class Unpacker {
   Result<LayerNotes> run() {
     for (size_t count = 1;; ++count) {
       const auto entry = BERTH_TRY(tar_.next());
+      // A layer has its digest to show that it is whole.
+      if (!entry && !is_layer() && !tar_.saw_end_marker())
+        return invalid("the tar is cut short: it has no end marker after its ", count - 1, " entries");
       if (!entry) return std::move(notes_);
-      if (entry->path.size() >= PATH_MAX) return invalid("a path is longer than ", PATH_MAX - 1, " bytes");
+      if (entry->path.size() >= PATH_MAX)
+        return invalid("the path that begins ", quote(entry->path.substr(0, 100)), " is longer than ", PATH_MAX - 1,
+                       " bytes");
       if (is_layer()) BERTH_TRY(check_limits(*entry, count));
       BERTH_TRY(add(*entry).within(quote(entry->path)));
     }

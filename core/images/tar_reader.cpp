@@ -87,6 +87,8 @@ Result<std::optional<TarEntry>> TarReader::next() {
   return BERTH_TRY(describe(raw));
 }
 
+bool TarReader::saw_end_marker() const { return offset() > ::archive_read_header_position(archive_); }
+
 int64_t TarReader::offset() const { return ::archive_filter_bytes(archive_, 0); }
 
 Result<> TarReader::extract(int file, int64_t size) {

@@ -28,6 +28,8 @@ class TarReader {
   TarReader& operator=(const TarReader&) = delete;
 
   Result<std::optional<TarEntry>> next();
+  /// Once next() has given nothing: whether that was at an end marker, and not merely at the end of the input.
+  [[nodiscard]] bool saw_end_marker() const;
   /// Where the current entry's content begins in the tar.
   [[nodiscard]] int64_t offset() const;
   /// Writes the current entry's content, keeping its holes.

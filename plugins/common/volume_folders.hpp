@@ -5,7 +5,7 @@
 namespace berth {
 
 inline Error occupied(const VolumeRef& volume) {
-  return fail(Status::conflict, "volume ", volume.name, " already has data; remove it first");
+  return fail(Status::conflict, "volume ", volume.name, " already has data");
 }
 
 /// Writes out the whole file system that `path` is on.

@@ -42,11 +42,12 @@ VolumeListReply Volumes::noted() const {
   return reply;
 }
 
-Result<> Volumes::find(const VolumeRef& volume, const Deadline& deadline) {
+Result<std::string> Volumes::find(const VolumeRef& volume, const Deadline& deadline) {
   const Json found = BERTH_TRY(engine_.call({"GET", "/volumes/" + percent_encode(name_of(volume))}, deadline));
   if (!owner_.owns(found["Labels"]))
     return fail(Status::conflict, "the engine's volume ", name_of(volume), " is not this node's");
-  return {};
+  const std::string& folder = found["Mountpoint"].string();
+  return local_ && exists(folder) ? folder : "";
 }
 
 Result<> Volumes::create(const VolumeRef& volume, const Deadline& deadline) {
@@ -54,7 +55,8 @@ Result<> Volumes::create(const VolumeRef& volume, const Deadline& deadline) {
   BERTH_TRY(engine_.call({"POST", "/volumes/create", {}, Json::object({{"Name", name_of(volume)}, {"Labels", labels}})},
                          deadline));
   BERTH_TRY(open_file(note_of(volume), O_WRONLY | O_CREAT));
-  return find(volume, deadline);  // One of that name may have been there already.
+  BERTH_TRY(find(volume, deadline));  // One of that name may have been there already.
+  return {};
 }
 
 Result<> Volumes::undo_unfinished(const VolumeRef& volume, const Deadline& deadline) {
@@ -121,8 +123,8 @@ Result<> Volumes::remove_idle_roots(const VolumeRef& volume, const Deadline& dea
 }
 
 Result<> Volumes::remove(const VolumeRef& volume, const Deadline& deadline) {
-  auto found = find(volume, deadline);
-  if (!found && found.error().status != Status::not_found) return found;
+  const auto found = find(volume, deadline);
+  if (!found && found.error().status != Status::not_found) return found.error();
   BERTH_TRY(remove_container(volume, deadline));
   for (const Deadline timeout = Deadline::in(release_time); found;) {
     auto removed = forgiving(Status::not_found, engine_.call({"DELETE", "/volumes/" + name_of(volume)}, deadline));
@@ -135,7 +137,7 @@ Result<> Volumes::remove(const VolumeRef& volume, const Deadline& deadline) {
   // Before the note goes, or a power cut could bring back an unfinished volume as a whole one.
   BERTH_TRY(engine_.flush("volumes", deadline));
   BERTH_TRY(remove_tree(note_of(volume)));
-  return found;
+  return found ? Result<>() : found.error();
 }
 
 Result<> Volumes::through_container(const VolumeRef& volume, const Deadline& deadline,
@@ -157,25 +159,53 @@ Result<> Volumes::through_container(const VolumeRef& volume, const Deadline& dea
   return used;
 }
 
-Result<> Volumes::export_tar(const VolumeTransfer& transfer, const Deadline& deadline) {
-  BERTH_TRY(find(transfer, deadline));
+Result<> Volumes::export_tar(const Call& call, const VolumeTransfer& transfer) {
+  const Deadline deadline = call.deadline();
+  if (const std::string folder = BERTH_TRY(find(transfer, deadline)); !folder.empty()) {
+    BERTH_TRY(host_.call(services::archive_pack, {folder, transfer.tar}, call));
+    return {};
+  }
   return through_container(transfer, deadline, [&](const std::string& archive) -> Result<> {
     const Answer answer = BERTH_TRY(engine_.open({"GET", archive, {{"path", cat(mount_point, "/.")}}}, deadline));
     return answer.body->drain([&](std::string_view piece) { return write_all(transfer.tar.get(), piece, deadline); });
   });
 }
 
+Result<> Volumes::with_tar_of(const Call& call, const std::string& folder,
+                              const std::function<Result<>(SharedFd)>& read) const {
+  Pipe pipe = BERTH_TRY(make_pipe());
+  auto packed = std::async(std::launch::async, [&, tar = SharedFd(std::move(pipe.write))]() mutable {
+    return host_.call(services::archive_pack, {folder, std::exchange(tar, {})}, call);
+  });
+  const auto taken = read(std::move(pipe.read));
+  const auto whole = packed.get();
+  return !taken || whole ? taken : whole.error();
+}
+
+Result<> Volumes::while_unfinished(const VolumeRef& volume, const Deadline& deadline,
+                                   const std::function<Result<>()>& write) {
+  BERTH_TRY(write_file(note_of(volume), "unfinished"));
+  BERTH_TRY(sync_file_system(note_of(volume)));
+  BERTH_TRY(write());
+  BERTH_TRY(engine_.flush("volumes", deadline));
+  BERTH_TRY(write_file(note_of(volume), {}));
+  // If the mark came back after a power cut, the volume would be thrown away.
+  if (::fsync(BERTH_TRY(open_file(note_of(volume), O_RDONLY)).get()) != 0) return cannot("sync ", note_of(volume));
+  return {};
+}
+
 Result<> Volumes::fill(const Call& call, const VolumeRef& volume, const std::string& staged) {
   const Deadline deadline = call.deadline();
-  const auto upload = [&](const PieceSink& send) -> Result<> {
-    Pipe pipe = BERTH_TRY(make_pipe());
-    auto packed = std::async(std::launch::async, [&, tar = SharedFd(std::move(pipe.write))]() mutable {
-      return host_.call(services::archive_pack, {staged, std::exchange(tar, {})}, call);
-    });
-    const auto sent = FileReader(pipe.read.get()).drain(send);
-    pipe.read.reset();
-    const auto whole = packed.get();
-    return !sent || whole ? sent : whole.error();
+  if (const std::string folder = BERTH_TRY(find(volume, deadline)); !folder.empty()) {
+    if (!BERTH_TRY(list_folder(folder)).empty()) return occupied(volume);
+    const auto unpack = [&](SharedFd tar) -> Result<> {
+      BERTH_TRY(host_.call(services::archive_unpack, {folder, std::move(tar)}, call));
+      return {};
+    };
+    return while_unfinished(volume, deadline, [&] { return with_tar_of(call, staged + mount_point, unpack); });
+  }
+  const auto upload = [&](const PieceSink& send) {
+    return with_tar_of(call, staged, [&send](const SharedFd& tar) { return FileReader(tar.get()).drain(send); });
   };
   return through_container(volume, deadline, [&](const std::string& archive) -> Result<> {
     {
@@ -183,15 +213,11 @@ Result<> Volumes::fill(const Call& call, const VolumeRef& volume, const std::str
       std::array<char, empty_tar_bytes + 1> start;
       if (BERTH_TRY(present.body->fill(start)) > empty_tar_bytes) return occupied(volume);
     }
-    BERTH_TRY(write_file(note_of(volume), "unfinished"));
-    BERTH_TRY(sync_file_system(note_of(volume)));
-    // From the folder above, since the engine leaves the owner and mode of the target itself alone.
-    BERTH_TRY(engine_.call({.method = "PUT", .path = archive, .query = {{"path", "/"}}, .upload = upload}, deadline));
-    BERTH_TRY(engine_.flush("volumes", deadline));
-    BERTH_TRY(write_file(note_of(volume), {}));
-    // If the mark came back after a power cut, the volume would be thrown away.
-    if (::fsync(BERTH_TRY(open_file(note_of(volume), O_RDONLY)).get()) != 0) return cannot("sync ", note_of(volume));
-    return {};
+    return while_unfinished(volume, deadline, [&]() -> Result<> {
+      // From the folder above, since the engine leaves the owner and mode of the target itself alone.
+      BERTH_TRY(engine_.call({.method = "PUT", .path = archive, .query = {{"path", "/"}}, .upload = upload}, deadline));
+      return {};
+    });
   });
 }
 

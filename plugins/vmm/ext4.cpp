@@ -5,6 +5,7 @@
 #include <sys/random.h>
 #include <sys/sysmacros.h>
 
+#include "internal/file_extents.hpp"
 #include "support/attributes.hpp"
 #include "support/files.hpp"
 #include "support/reader.hpp"
@@ -161,10 +162,19 @@ class Builder {
   Result<> fill(ext2_ino_t number, int source, int64_t size) {
     ext2_file_t file = nullptr;
     BERTH_TRY(checked(::ext2fs_file_open(system_, number, EXT2_FILE_WRITE, &file)));
-    auto written = FileReader(source, 0, size).drain([&](std::string_view piece) -> Result<> {
+    const auto write_piece = [&](std::string_view piece) -> Result<> {
       BERTH_TRY(deadline_.pause({}));
       return checked(::ext2fs_file_write(file, piece.data(), piece.size(), nullptr));
-    });
+    };
+    auto written = [&]() -> Result<> {
+      int64_t end = 0;
+      for (const Extent& extent : BERTH_TRY(data_extents(source, size))) {
+        BERTH_TRY(checked(::ext2fs_file_llseek(file, extent.offset, EXT2_SEEK_SET, nullptr)));
+        BERTH_TRY(FileReader(source, extent.offset, extent.size).drain(write_piece));
+        end = extent.offset + extent.size;
+      }
+      return end == size ? Result<>() : checked(::ext2fs_file_set_size2(file, size));
+    }();
     BERTH_TRY(checked(::ext2fs_file_close(file)));
     return written;
   }

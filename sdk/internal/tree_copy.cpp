@@ -2,6 +2,7 @@
 
 #include <sys/sendfile.h>
 
+#include "internal/file_extents.hpp"
 #include "support/attributes.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -14,12 +15,19 @@ constexpr int folder_flags = O_PATH | O_DIRECTORY | O_NOFOLLOW;
 Result<> copy_content(int from, const std::string& name, int to, const std::string& new_name) {
   const Fd source = BERTH_TRY(open_at(from, name, O_RDONLY | O_NOFOLLOW));
   const Fd target = BERTH_TRY(open_at(to, new_name, O_WRONLY | O_CREAT | O_EXCL));
-  ssize_t count = 0;
-  do {
-    count = ::copy_file_range(source.get(), nullptr, target.get(), nullptr, INT_MAX, 0);
-    if (count < 0) count = ::sendfile(target.get(), source.get(), nullptr, INT_MAX);  // Across file systems.
-  } while (count > 0);
-  if (count < 0) return cannot("copy ", printable(name));
+  const off_t size = ::lseek(source.get(), 0, SEEK_END);
+  int64_t end = 0;
+  for (const Extent& extent : BERTH_TRY(data_extents(source.get(), size))) {
+    end = extent.offset + extent.size;
+    ::lseek(target.get(), extent.offset, SEEK_SET);
+    for (off_t at = extent.offset; at < end;) {
+      ssize_t count = ::copy_file_range(source.get(), &at, target.get(), nullptr, end - at, 0);
+      if (count < 0) count = ::sendfile(target.get(), source.get(), &at, end - at);  // Across file systems.
+      if (count < 0) return cannot("copy ", printable(name));
+      if (count == 0) return fail(Status::failed, printable(name), " shrank while it was copied");
+    }
+  }
+  if (end != size && ::ftruncate(target.get(), size) != 0) return cannot("copy ", printable(name));
   return {};
 }
 

@@ -3,7 +3,9 @@
 #include <archive.h>
 #include <archive_entry.h>
 
+#include "internal/file_extents.hpp"
 #include "support/files.hpp"
+#include "support/text.hpp"
 
 namespace berth {
 namespace {
@@ -13,7 +15,8 @@ class Packer {
   explicit Packer(TarWriter& tar) : tar_(tar) {}
 
   Result<> add(int folder, const std::string& name, const std::string& path) {
-    if (path.size() > PATH_MAX) return invalid("a path is longer than ", PATH_MAX, " bytes");
+    if (path.size() > PATH_MAX)
+      return invalid("the path that begins ", quote(path.substr(0, 100)), " is longer than ", PATH_MAX, " bytes");
     // All else goes through this descriptor, so swapping the name for a link or a device changes nothing.
     const auto held = open_at(folder, name, O_PATH | O_NOFOLLOW);
     if (!held) return held.error().system_code == ENOENT ? Result<>() : held.error();
@@ -42,14 +45,15 @@ class Packer {
 
 }  // namespace
 
-Result<> write_folder_tar(const std::string& folder, PieceSink send) {
+Result<> write_folder_tar(const std::string& folder, PieceSink send, Holes holes) {
   const Fd root = BERTH_TRY(open_file(folder, O_PATH | O_DIRECTORY));
-  TarWriter tar(std::move(send));
+  TarWriter tar(std::move(send), holes);
   BERTH_TRY(Packer(tar).add(root.get(), ".", "."));
   return tar.finish();
 }
 
-TarWriter::TarWriter(PieceSink send) : send_(std::move(send)), archive_(::archive_write_new()) {
+TarWriter::TarWriter(PieceSink send, Holes holes)
+    : send_(std::move(send)), holes_(holes), archive_(::archive_write_new()) {
   const auto write_piece = [](archive*, void* context, const void* data, size_t size) -> la_ssize_t {
     auto& self = *static_cast<TarWriter*>(context);
     if (self.sent_) self.sent_ = self.send_({static_cast<const char*>(data), size});
@@ -81,13 +85,33 @@ Result<> TarWriter::add(const std::string& path, const Attributes& attributes, i
   if (!link.empty()) set_link(entry.get(), link.c_str());
   for (const auto& [name, value] : attributes.xattrs)
     ::archive_entry_xattr_add_entry(entry.get(), name.c_str(), value.data(), value.size());
+  std::vector<Extent> extents{{0, size}};
+  if (holes_ == Holes::keep && size > 0) extents = BERTH_TRY(data_extents(file, size));
+  if (extents.empty()) extents.emplace_back();  // A file with no extent would be taken for one with no hole.
+  for (const Extent& extent : extents) {
+    if (extent.size < size) ::archive_entry_sparse_add_entry(entry.get(), extent.offset, extent.size);
+  }
   // The warning is for a name that is not ASCII, which is then stored byte for byte.
   if (const int status = ::archive_write_header(archive_, entry.get()); status != ARCHIVE_WARN)
     BERTH_TRY(check(status));
-  if (size == 0) return {};
-  return FileReader(file, 0, size).drain([this](std::string_view piece) {
+  const auto write_piece = [this](std::string_view piece) {
     return check(::archive_write_data(archive_, piece.data(), piece.size()));
-  });
+  };
+  int64_t end = 0;
+  for (const Extent& extent : extents) {
+    BERTH_TRY(skip_hole(extent.offset - end));
+    if (extent.size > 0) BERTH_TRY(FileReader(file, extent.offset, extent.size).drain(write_piece));
+    end = extent.offset + extent.size;
+  }
+  return skip_hole(size - end);
+}
+
+// libarchive must be given a hole's bytes, and drops them.
+Result<> TarWriter::skip_hole(int64_t size) {
+  static std::array<char, size_t{1} << 20> zeros;  // Not const, so that it takes no room in the program's file.
+  for (; size > 0; size -= std::ssize(zeros))
+    BERTH_TRY(check(::archive_write_data(archive_, zeros.data(), std::min<size_t>(size, zeros.size()))));
+  return {};
 }
 
 Result<> TarWriter::finish() { return check(::archive_write_close(archive_)); }

@@ -10,10 +10,13 @@ struct archive;
 
 namespace berth {
 
+/// What becomes of a sparse file's holes. A tar that keeps them needs a reader that knows GNU's sparse format 1.0.
+enum class Holes { fill, keep };
+
 /// Writes a tar through libarchive, piece by piece.
 class TarWriter {
  public:
-  explicit TarWriter(PieceSink send);
+  explicit TarWriter(PieceSink send, Holes holes = Holes::fill);
   ~TarWriter();
   TarWriter(const TarWriter&) = delete;
   TarWriter& operator=(const TarWriter&) = delete;
@@ -25,13 +28,15 @@ class TarWriter {
 
  private:
   Result<> check(ssize_t status);
+  Result<> skip_hole(int64_t size);
 
   PieceSink send_;
+  Holes holes_;
   Result<> sent_;
   archive* archive_;
 };
 
 /// A whole folder, following no link.
-Result<> write_folder_tar(const std::string& folder, PieceSink send);
+Result<> write_folder_tar(const std::string& folder, PieceSink send, Holes holes = Holes::fill);
 
 }  // namespace berth

@@ -15,7 +15,8 @@ Result<> serve_monitor() {
 }
 
 int export_folder(const std::string& folder) {
-  const auto written = write_folder_tar(folder, [](std::string_view piece) { return write_all(STDOUT_FILENO, piece); });
+  const auto written = write_folder_tar(
+      folder, [](std::string_view piece) { return write_all(STDOUT_FILENO, piece); }, Holes::keep);
   if (!written) (void)write_all(STDERR_FILENO, written.error().message);
   return written ? 0 : 1;
 }
