@@ -24,6 +24,10 @@ bool is_transfer(std::string_view operation, const Json& request) {
 void Dispatcher::call(const std::string& operation, const std::string& key, Result<Json> request,
                       std::chrono::milliseconds time, Done done) {
   if (!request) return loop_.post([done = std::move(done), error = request.error()] { done(error); });
+  if (operation == operations::exec.name && held_execs_.contains(key)) {
+    held_execs_[key].emplace_back([=, this] { call(operation, key, request, time, done); });
+    return;
+  }
   if (ends_instance(operation) && lines_.contains(key)) {
     for (const Call& earlier : std::deque(lines_[key])) {
       if (!ends_instance(earlier->operation)) abandon(earlier, fail(Status::cancelled, "the instance was stopped"));
@@ -43,6 +47,12 @@ void Dispatcher::call(const std::string& operation, const std::string& key, Resu
   line.push_back(call);
   if (line.size() == 1) lane_of(call).ready.push_back(call);
   start_ready();
+}
+
+void Dispatcher::release_execs(const std::string& id) {
+  const auto held = held_execs_.extract(id);
+  if (!held) return;
+  for (const auto& exec : held.mapped()) exec();
 }
 
 void Dispatcher::watch_overdue(const Call& call) {

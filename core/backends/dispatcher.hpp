@@ -35,6 +35,10 @@ class Dispatcher {
     });
   }
 
+  /// Keeps an instance's execs waiting, with no deadline, until they are released. So a short pause fails none.
+  void hold_execs(const std::string& id) { held_execs_[id]; }
+  void release_execs(const std::string& id);
+
   /// Once the loop has stopped: cancels what is running, and closes the plugin if that ends in time.
   void close(const Deadline& deadline);
 
@@ -66,6 +70,7 @@ class Dispatcher {
   std::unique_ptr<Plugin> plugin_;
   EventLoop& loop_;
   std::map<std::string, std::deque<Call>> lines_;  ///< The first of each is running or ready.
+  std::map<std::string, std::vector<std::function<void()>>> held_execs_;
   Lane calls_{max_concurrent_calls};
   Lane transfers_{max_concurrent_transfers};
   WorkerPool workers_{max_concurrent_calls + max_concurrent_transfers};

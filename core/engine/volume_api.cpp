@@ -15,6 +15,26 @@ Result<> check_no_device(const VolumeRecord& record) {
 
 }  // namespace
 
+Strings KnownVolume::users_of(const VolumeStatus& copy) const {
+  return copy.node.empty() || homes.empty() || contains(homes, copy.node) ? users : Strings{};
+}
+
+bool KnownVolume::in_use() const {
+  if (copies.empty()) return in_use(data());
+  return std::ranges::any_of(copies, [this](const VolumeStatus& copy) { return in_use(copy); });
+}
+
+Result<> KnownVolume::check_unused() const {
+  if (!in_use()) return {};
+  if (!jobs.empty()) {
+    return fail(Status::conflict, "volume ", record.name, " is in use by job ", join(jobs),
+                users.empty() ? "; abort that first" : cat(" and by ", join(users), "; end those first"),
+                ", or use --force");
+  }
+  return fail(Status::conflict, "volume ", record.name, " is in use", users.empty() ? "" : " by ", join(users),
+              "; remove its service first, or use --force");
+}
+
 Result<VolumeApi::Index> VolumeApi::list(const std::string& project, const std::string& node, bool sizes) {
   const auto copies = BERTH_TRY(held(project, node, sizes));
   Index volumes;
@@ -26,26 +46,31 @@ Result<VolumeApi::Index> VolumeApi::list(const std::string& project, const std::
         return Result<>();
       }));
   for (const VolumeStatus& copy : copies) volumes[volume_key(copy)].copies.push_back(copy);
+  Work placed = work();
+  for (auto& [key, volume] : volumes)
+    std::tie(volume.jobs, volume.homes) = std::tie(placed.jobs[key], placed.homes[key]);
   return volumes;
 }
 
 Result<KnownVolume> VolumeApi::find(const VolumeName& which) {
-  const Index volumes = BERTH_TRY(list(which.project, which.node));
+  const Index volumes = BERTH_TRY(list({}, which.node));
   policy::Records<VolumeRecord> records;
   for (const auto& [key, volume] : volumes) records[key] = volume.record;
-  const KnownVolume& volume = volumes.at(BERTH_TRY(policy::pick_volume(records, which.project, which.name)).key());
+  const KnownVolume& volume =
+      volumes.at(BERTH_TRY(policy::pick_volume(records, which.project, which.name, which.any_full_name)).key());
   const auto elsewhere = [&volume](const VolumeStatus& it) { return it.node != volume.copies.front().node; };
   if (std::ranges::any_of(volume.copies, elsewhere))
     return invalid("several nodes have a volume ", which.name, "; pick one with --node");
   return volume;
 }
 
-Result<KnownVolume> VolumeApi::create(const std::string& project, VolumeSpec spec) {
+Result<KnownVolume> VolumeApi::create(const std::string& project, VolumeSpec spec, bool any_full_name) {
   if (spec.name.empty()) spec.name = new_id() + new_id();
   const Strings keys = BERTH_TRY(held_keys());
   KnownVolume volume;
   const auto edit = [&](policy::Catalog& catalog, const policy::ServiceRecords& services) -> Result<> {
-    volume.record = BERTH_TRY(policy::create_volume(catalog, keys, project, spec));
+    volume.record = BERTH_TRY(any_full_name ? policy::create_shared_volume(catalog, keys, project, spec)
+                                            : policy::create_volume(catalog, keys, project, spec));
     volume.users = policy::users_of(volume.record, services);
     return {};
   };
@@ -66,10 +91,7 @@ Result<> VolumeApi::forget(const KnownVolume& volume) const {
 
 Result<> VolumeApi::remove(const VolumeName& which, bool force) {
   const KnownVolume volume = BERTH_TRY(find(which));
-  if (volume.in_use() && !force) {
-    return fail(Status::conflict, "volume ", which.name, " is in use", volume.users.empty() ? "" : " by ",
-                join(volume.users), "; remove its service first, or use --force");
-  }
+  if (!force) BERTH_TRY(volume.check_unused());
   if (!volume.copies.empty()) BERTH_TRY(remove_data(volume.data(), force));
   bool remains = volume.copies.size() > 1;
   if (!which.node.empty())
@@ -79,17 +101,33 @@ Result<> VolumeApi::remove(const VolumeName& which, bool force) {
   return remains ? Result<>() : forget(volume);
 }
 
+Result<KnownVolume> VolumeApi::to_be_made(const VolumeName& which) const {
+  KnownVolume volume;
+  const auto choose = [&](policy::Catalog& /*catalog*/, const policy::ServiceRecords& services) -> Result<> {
+    Strings named;
+    for (const ServiceRecord* service : services)
+      std::ranges::copy(named_volumes(service->project, service->current.spec), std::back_inserter(named));
+    auto record =
+        policy::pick_volume(policy::Catalog().all_volumes(named), which.project, which.name, which.any_full_name);
+    if (!record && record.error().status != Status::not_found) return record.error();
+    volume.record =
+        record.value_or({{which.project.empty() ? std::string(default_project) : which.project, which.name}});
+    return {};
+  };
+  BERTH_TRY(engine_.system->with_catalog({}, choose));
+  return volume;
+}
+
 Result<> VolumeApi::import_tar(const VolumeName& which, const std::string& backend, const Upload& tar) {
   auto volume = find(which);
   const bool is_new = !volume && volume.error().status == Status::not_found;
-  if (is_new)
-    volume = KnownVolume{{{which.project.empty() ? std::string(default_project) : which.project, which.name}}};
+  if (is_new) volume = to_be_made(which);
   if (!volume) return volume.error();
   BERTH_TRY(check_no_device(volume->record));
   VolumeStatus data = volume->data();
   if (volume->copies.empty()) std::tie(data.node, data.backend) = std::tie(which.node, backend);
   BERTH_TRY(import_data(data, tar));
-  if (!is_new || !which.project.empty()) return {};
+  if (!is_new || !which.project.empty() || volume->record.project != default_project) return {};
   Strings keys = BERTH_TRY(held_keys());
   keys.push_back(volume->record.key());
   return engine_.system->with_catalog({}, [&](policy::Catalog& catalog, const policy::ServiceRecords& /*services*/) {
@@ -98,10 +136,10 @@ Result<> VolumeApi::import_tar(const VolumeName& which, const std::string& backe
   });
 }
 
-Result<> VolumeApi::export_tar(const VolumeName& which, const PieceSink& send) {
+Result<> VolumeApi::export_tar(const VolumeName& which, const VolumeExport& request) {
   const KnownVolume volume = BERTH_TRY(find(which));
   BERTH_TRY(check_no_device(volume.record));
-  if (!volume.copies.empty()) return export_data(volume.data(), send);
+  if (!volume.copies.empty()) return export_data(volume.data(), request);
   return fail(Status::not_found, "no backend here holds data of volume ", which.name, "; see `berth volume ls`");
 }
 

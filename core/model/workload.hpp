@@ -112,7 +112,8 @@ struct InstanceRecord {
   Strings volumes;  ///< PROJECT/NAME.
   std::optional<LogLimit> log_limit;
   std::optional<Strings> egress;
-  std::string container;  ///< A job has none on record.
+  std::string container;      ///< A job has none on record.
+  Strings read_only_volumes;  ///< Those of `volumes` that it cannot write to.
 
   void fields(auto& field) {
     BERTH_FIELDS(field.required, id, backend, image_digest);
@@ -120,7 +121,7 @@ struct InstanceRecord {
     BERTH_FIELDS(field.required, boot_id, stop);
     field.optional("started", started);
     field.always("demand", resources);
-    BERTH_FIELDS(field.optional, volumes, log_limit, egress, container);
+    BERTH_FIELDS(field.optional, volumes, log_limit, egress, container, read_only_volumes);
   }
 };
 

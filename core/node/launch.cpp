@@ -14,6 +14,14 @@ using namespace std::chrono_literals;
 
 constexpr auto preflight_time = 30s;
 
+Strings written_volumes(const StartRequest& request) {
+  Strings keys;
+  for (const VolumeMount& volume : request.volumes) {
+    if (!volume.read_only) keys.push_back(cat(volume.project, '/', volume.name));
+  }
+  return keys;
+}
+
 class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
  public:
   LaunchChecks(const NodeParts& parts, LaunchRequest launch, std::function<void(Result<LaunchPlan>)> done)
@@ -21,10 +29,13 @@ class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
         trust_(parts.trust),
         network_(parts.network),
         containers_(parts.containers),
+        volume_locks_(parts.instances.volume_locks()),
         launch_(std::move(launch)),
         done_(std::move(done)) {
     launch_.names.use_resolver = parts.network_sync.has_resolver();
     launch_.labels["berth.project"] = launch_.project;
+    if (!launch_.trial && !launch_.spec.volumes.empty())
+      claim_ = volume_locks_.claim(named_volumes(launch_.project, launch_.spec));
   }
 
   void choose_backend() {
@@ -103,6 +114,9 @@ class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
     BERTH_TRY(name_volumes(request, config));
     for (const VolumeMount& volume : request.volumes)
       plan.record.volumes.push_back(cat(volume.project, '/', volume.name));
+    const Strings written = written_volumes(request);
+    std::ranges::copy_if(plan.record.volumes, std::back_inserter(plan.record.read_only_volumes),
+                         [&written](const std::string& key) { return !contains(written, key); });
     plan.record.resources.memory_bytes = request.memory_bytes;
     plan.record.log_limit = request.log_limit;
     if (contains(features, "labels")) request.labels = launch_.labels;
@@ -190,22 +204,32 @@ class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
   void preflight(const ImageId& image, const ImageConfig& config) {
     auto plan = make_plan(image, config);
     launch_.streams.reset();
-    if (!plan || !contains(status().operations, operations::preflight.name)) return done_(std::move(plan));
+    if (!plan) return done_(plan.error());
+    if (!contains(status().operations, operations::preflight.name)) return await_volumes(plan.take());
     StartRequest tried = plan->request;
     // The instances to share with may not exist yet.
     if (launch_.trial) tried.network_of = tried.pid_of = tried.ipc_of = "";
     backend_->dispatcher->call(operations::preflight, launch_.id, tried, preflight_time,
                                [self = shared_from_this(), plan](const Result<Nothing>& reply) {
-                                 if (reply) return self->done_(plan);
+                                 if (reply) return self->await_volumes(*plan);
                                  self->network_.release(plan->record.id);
                                  self->done_(self->from_backend(reply.error()));
                                });
+  }
+
+  void await_volumes(LaunchPlan plan) {
+    if (launch_.trial || plan.record.volumes.empty()) return done_(std::move(plan));
+    plan.volumes = claim_ = volume_locks_.claim(plan.record.volumes);  // Now with the anonymous ones.
+    volume_locks_.when_free(plan.volumes, written_volumes(plan.request),
+                            [self = shared_from_this(), plan] { self->done_(plan); });
   }
 
   backends::Registry& registry_;
   trust::Trust& trust_;
   network::Network& network_;
   runtime::Containers& containers_;
+  runtime::VolumeLocks& volume_locks_;
+  runtime::VolumeLocks::Claim claim_;
   LaunchRequest launch_;
   std::function<void(Result<LaunchPlan>)> done_;
   backends::LoadedBackend* backend_ = nullptr;

@@ -52,14 +52,15 @@ struct LaunchPlan {
   ImageConfig config;
   bool can_exec = false;
   bool address_reused = false;
+  runtime::VolumeLocks::Claim volumes;
 };
 
 inline bool on_own_network(const StartRequest& request) {
   return !request.network && !request.network_none && !request.network_host && request.network_of.empty();
 }
 
-/// Takes a workload through the checks before its start: backend, image, trust, features, address, preflight. It may
-/// fail with `image_missing`. Call it on the loop's thread.
+/// Takes a workload through the checks before its start: backend, image, trust, features, address, preflight. It waits
+/// for volumes that are locked, and may fail with `image_missing`. Call it on the loop's thread.
 void plan_launch(const NodeParts& parts, LaunchRequest launch, std::function<void(Result<LaunchPlan>)> done);
 
 }  // namespace berth::node

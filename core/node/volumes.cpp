@@ -1,16 +1,16 @@
 #include "core/node/volumes.hpp"
 
+#include <thread>
+
 namespace berth::node {
-namespace {
 
 using namespace std::chrono_literals;
 
-/// By containers. The services that name a volume are found from its record.
-void mark_use(Node& node, std::vector<VolumeStatus>& volumes) {
+void mark_use(Node& node, std::span<VolumeStatus> volumes) {
   std::set<std::string> mounted;
   for (const InstanceRecord* instance : node.instances().unended())
     mounted.insert(instance->volumes.begin(), instance->volumes.end());
-  std::set<std::string> held = mounted;
+  std::set<std::string> held;
   for (const auto& [id, container] : node.containers().all()) {
     for (const VolumeMount& volume : container.mounts.value_or(Mounts{}).volumes)
       held.insert(volume_key({volume.project, volume.name}));
@@ -25,13 +25,33 @@ void mark_use(Node& node, std::vector<VolumeStatus>& volumes) {
   }
   for (VolumeStatus& volume : volumes) {
     const std::string name = volume_key(volume);
-    volume.mounted = mounted.contains(name);
-    volume.in_use =
-        held.contains(name) || std::ranges::any_of(prefixes, [&name](auto& it) { return name.starts_with(it); });
+    volume.mounted = mounted.contains(name) || node.instances().volume_locks().is_claimed(name);
+    volume.in_use = volume.mounted || held.contains(name) ||
+                    std::ranges::any_of(prefixes, [&name](auto& it) { return name.starts_with(it); });
   }
 }
 
-}  // namespace
+std::map<std::string, Strings> jobs_by_volume(Node& node) {
+  std::map<std::string, Strings> mounted;
+  for (const InstanceRecord* instance : node.instances().unended()) mounted[instance->id] = instance->volumes;
+  std::map<std::string, Strings> jobs;
+  for (const auto& [id, entry] : node.jobs().table.all()) {
+    if (entry.job.ended()) continue;
+    const Strings volumes =
+        entry.pending ? named_volumes(entry.job.project, entry.pending->spec) : mounted[entry.job.instance];
+    for (const std::string& key : std::set(volumes.begin(), volumes.end())) jobs[key].push_back(id);
+  }
+  return jobs;
+}
+
+VolumeLock::VolumeLock(Node& node, std::string key) : node_(node), key_(std::move(key)) {
+  while (!node.ask([this] { return node_.instances().volume_locks().try_lock({key_}); }))
+    std::this_thread::sleep_for(20ms);
+}
+
+VolumeLock::~VolumeLock() {
+  node_.loop().post([&node = node_, key = key_] { node.instances().volume_locks().unlock(key); });
+}
 
 Result<std::vector<VolumeStatus>> list_volumes(Node& node, const std::string& project, bool sizes) {
   std::vector<VolumeStatus> volumes;

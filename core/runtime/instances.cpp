@@ -71,13 +71,23 @@ void Instances::start(const InstanceRecord& record, const StartRequest& request,
 
 void Instances::adopt(const InstanceRecord& record, Observer observer) {
   if (const auto address = Address::parse(record.address)) network_.reserve(record.id, *address);
-  if (track(record, std::move(observer)).backend == nullptr)
+  Tracked& instance = track(record, std::move(observer));
+  instance.may_be_paused = !record.volumes.empty();
+  if (instance.backend == nullptr)
     log::warning("instance ", record.id, " is left alone: its backend, ", record.backend, ", is not loaded");
   refresh(record.id);
 }
 
 void Instances::mark_alive(Tracked& instance, const NetworkStatus& where) {
   if (std::exchange(instance.stage, Stage::alive) == Stage::alive) return;
+  // The backend ends such a pause itself, unless all of berth's processes were killed together.
+  if (std::exchange(instance.may_be_paused, false) &&
+      contains(registry_.status_of(*instance.backend).operations, operations::unpause.name)) {
+    const std::string& id = instance.record.id;
+    instance.backend->dispatcher->call(operations::unpause, id, {id}, call_time, [id](const auto& reply) {
+      if (reply && reply->was_paused) log::warning("instance ", id, " was left paused, and now runs again");
+    });
+  }
   if (!std::exchange(instance.record.started, true))
     store_.write_lazily({store::Change::put(instance.record.id, instance.record)});
   if (instance.observer.running) instance.observer.running(where);

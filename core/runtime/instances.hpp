@@ -3,6 +3,7 @@
 #include "core/backends/registry.hpp"
 #include "core/runtime/log_mirror.hpp"
 #include "core/runtime/observation.hpp"
+#include "core/runtime/volume_locks.hpp"
 
 namespace berth::runtime {
 
@@ -32,6 +33,11 @@ class Instances {
   /// Null unless its backend keeps its log, and more of that may come.
   std::shared_ptr<LogMirror> log_mirror(const std::string& id);
   [[nodiscard]] bool knows(const std::string& id) const { return tracked_.contains(id); }
+  /// Whether its backend has said that it runs, and nothing since.
+  [[nodiscard]] bool is_alive(const std::string& id) const {
+    return knows(id) && tracked_.at(id).stage == Stage::alive;
+  }
+  VolumeLocks& volume_locks() { return volume_locks_; }
   /// Whether that container has one that is not yet destroyed.
   [[nodiscard]] bool any_of_container(const std::string& container) const;
   [[nodiscard]] std::set<std::string> backends_in_use() const;
@@ -57,6 +63,7 @@ class Instances {
     std::string start_error;
     bool met_outage = false;
     bool seen_alive = false;
+    bool may_be_paused = false;  ///< By an export that an earlier daemon did not finish.
     bool listing = false;
     bool stale = false;  ///< It may have changed since the call in progress began.
     EventLoop::Ticket retry;
@@ -82,6 +89,7 @@ class Instances {
   images::Images& images_;
   std::string log_root_;
   std::function<void(const InstanceRecord&)> removed_ = [](const InstanceRecord& /*record*/) {};
+  VolumeLocks volume_locks_;
   std::map<std::string, Tracked> tracked_;
   std::map<std::string, EventLoop::Ticket> sweeps_;  ///< By backend, while it has instances.
 };

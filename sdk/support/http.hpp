@@ -30,5 +30,8 @@ std::string request_head(std::string_view method, std::string_view target, const
 std::string response_head(int status, const Headers& headers);
 /// One piece of a chunked body. An empty one ends it.
 std::string http_chunk(std::string_view data);
+/// To write before closing the connection in the middle of a chunked body. It announces a chunk that never comes, so
+/// every client fails, and an HttpMessage does so with this cause.
+std::string http_break_off(std::string_view cause);
 
 }  // namespace berth

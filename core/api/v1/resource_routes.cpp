@@ -5,17 +5,18 @@ namespace berth::api {
 namespace {
 
 Json volume_row(const engine::KnownVolume& volume, VolumeStatus copy) {
-  copy.in_use = copy.in_use || !volume.users.empty();
+  copy.in_use = volume.in_use(copy);
   Json row = to_json(copy);
   row.put("full_name", volume.record.full_name());
   row.put("labels", to_json(volume.record.labels));
   row.put("device", volume.record.device);
-  row.put("users", to_json(volume.users));
+  row.put("users", to_json(volume.users_of(copy)));
   return row;
 }
 
-engine::VolumeName volume_name_of(const Exchange& exchange) {
-  return {exchange.project(), exchange.subject, exchange.parameter("node")};
+Result<engine::VolumeName> volume_name_of(const Exchange& exchange) {
+  const bool any_full_name = BERTH_TRY(exchange.flag("any_full_name"));
+  return engine::VolumeName{exchange.project(), exchange.subject, exchange.parameter("node"), any_full_name};
 }
 
 Result<> show_volumes(engine::Engine& engine, Exchange& exchange) {
@@ -30,26 +31,33 @@ Result<> show_volumes(engine::Engine& engine, Exchange& exchange) {
 
 Result<> post_volume(engine::Engine& engine, Exchange& exchange) {
   const auto spec = BERTH_TRY(exchange.body_as<VolumeSpec>());
-  const engine::KnownVolume volume = BERTH_TRY(engine.volumes->create(exchange.project(), spec));
+  const bool any_full_name = BERTH_TRY(exchange.flag("any_full_name"));
+  const engine::KnownVolume volume = BERTH_TRY(engine.volumes->create(exchange.project(), spec, any_full_name));
   return exchange.reply(201, volume_row(volume, volume.data()));
 }
 
 Result<> delete_volume(engine::Engine& engine, Exchange& exchange) {
   const bool force = BERTH_TRY(exchange.flag("force"));
-  return exchange.acknowledge(engine.volumes->remove(volume_name_of(exchange), force));
+  return exchange.acknowledge(engine.volumes->remove(BERTH_TRY(volume_name_of(exchange)), force));
 }
 
 Result<> put_volume(engine::Engine& engine, Exchange& exchange) {
-  return exchange.acknowledge(
-      engine.volumes->import_tar(volume_name_of(exchange), exchange.parameter("backend"), exchange.upload()));
+  const engine::VolumeName which = BERTH_TRY(volume_name_of(exchange));
+  return exchange.acknowledge(engine.volumes->import_tar(which, exchange.parameter("backend"), exchange.upload()));
 }
 
-// A failure midway closes the connection without the last chunk, which every client sees as an error.
 Result<> get_volume(engine::Engine& engine, Exchange& exchange) {
-  BERTH_TRY(engine.volumes->export_tar(volume_name_of(exchange), [&exchange](std::string_view piece) {
-    return piece.empty() ? Result<>() : exchange.stream("application/x-tar", piece);
-  }));
-  return exchange.stream("application/x-tar", {});
+  engine::VolumeExport request{exchange, [&exchange](std::string_view piece) {
+                                 return piece.empty() ? Result<>() : exchange.stream("application/x-tar", piece);
+                               }};
+  if (const auto limit = BERTH_TRY(exchange.count("pause_limit_ms"))) {
+    request.pause_limit.emplace(*limit);
+    if (*limit == 0 || *request.pause_limit > std::chrono::milliseconds(std::chrono::hours(24)))
+      return invalid("the pause limit must be between a millisecond and a day");
+  }
+  auto sent = engine.volumes->export_tar(BERTH_TRY(volume_name_of(exchange)), request);
+  if (!sent && exchange.answered()) (void)exchange.connection.write(http_break_off(sent.error().message));
+  return sent ? exchange.stream("application/x-tar", {}) : sent;
 }
 
 Json network_row(const engine::KnownNetwork& network) {
@@ -82,10 +90,10 @@ Result<> delete_network(engine::Engine& engine, Exchange& exchange) {
 
 HttpRoutes volume_routes() {
   return {{"GET", "/api/compute/volumes", Access::admin, show_volumes},
-          {"POST", "/api/compute/volumes", Access::admin, post_volume},
-          {"GET", "/api/compute/volumes/*", Access::admin, get_volume, {"node"}},
-          {"PUT", "/api/compute/volumes/*", Access::admin, put_volume, {"backend", "node"}},
-          {"DELETE", "/api/compute/volumes/*", Access::admin, delete_volume, {"force", "node"}}};
+          {"POST", "/api/compute/volumes", Access::admin, post_volume, {"any_full_name"}},
+          {"GET", "/api/compute/volumes/*", Access::admin, get_volume, {"node", "any_full_name", "pause_limit_ms"}},
+          {"PUT", "/api/compute/volumes/*", Access::admin, put_volume, {"backend", "node", "any_full_name"}},
+          {"DELETE", "/api/compute/volumes/*", Access::admin, delete_volume, {"force", "node", "any_full_name"}}};
 }
 
 HttpRoutes network_routes() {

@@ -15,6 +15,23 @@ class ControllerVolumes : public engine::VolumeApi, ControllerAccess {
     return controller.ask([this] { return plane().state.resource_view().held; });
   }
 
+  Work work() override {
+    return controller.ask([this] {
+      const ClusterState& state = plane().state;
+      Work found;
+      for (const auto& [id, pending] : state.pending_jobs.all()) {
+        const Job* job = state.jobs.find(id);
+        if (job == nullptr || job->outcome != Outcome::queued) continue;
+        for (const std::string& key : named_volumes(job->project, pending.spec)) found.jobs[key].push_back(id);
+      }
+      for (const auto& [decision, placement] : state.placements.all()) {
+        if (placement.workload_kind == job_kind) continue;
+        for (const std::string& key : placement.volumes) found.homes[key].push_back(placement.node);
+      }
+      return found;
+    });
+  }
+
   Result<std::vector<VolumeStatus>> held(const std::string& project, const std::string& named,
                                          bool /*sizes*/) override {
     const auto nodes = BERTH_TRY(controller.ask([&] { return nodes_called(named); }));
@@ -53,10 +70,14 @@ class ControllerVolumes : public engine::VolumeApi, ControllerAccess {
     return change(volume, "volume.import", request);
   }
 
-  Result<> export_data(const VolumeStatus& volume, const PieceSink& send) override {
-    const NodeResponse response = BERTH_TRY(open(volume, "volume.export", {volume.node, "GET"}));
+  Result<> export_data(const VolumeStatus& volume, const engine::VolumeExport& request) override {
+    NodeRequest asked{volume.node, "GET"};
+    // A node that would not pause the writers refuses this parameter.
+    if (request.pause_limit || volume.mounted)
+      asked.query.emplace_back("pause_limit_ms", cat(request.pause_limit.value_or(engine::usual_pause_limit).count()));
+    const NodeResponse response = BERTH_TRY(open(volume, "volume.export", asked));
     if (response.message->status != 200) BERTH_TRY(response.json());
-    return response.message->drain(send);
+    return response.message->drain(request.send);
   }
 
   /// With no name, all. On the loop's thread.

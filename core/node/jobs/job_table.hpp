@@ -26,6 +26,7 @@ class JobTable {
   JobEntry& at(const std::string& id) { return entries_.at(id); }
   /// Null once it has left the history.
   JobEntry* get(const std::string& id) { return entries_.contains(id) ? &entries_.at(id) : nullptr; }
+  [[nodiscard]] const std::map<std::string, JobEntry>& all() const { return entries_; }
   [[nodiscard]] std::vector<Job> list(const std::string& project) const {
     return policy::list_jobs(entries_, &JobEntry::job, project);
   }

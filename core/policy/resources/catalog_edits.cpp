@@ -14,8 +14,8 @@ Result<Record> pick_record(const Records<Record>& records, const std::string& pr
     if (record.name == name || record.default_name() == name || record.full_name() == name) found.push_back(&record);
   }
   if (found.empty())
-    return fail(Status::not_found, "there is no ", Record::kind, ' ', quote(name), "; see `berth ", Record::kind,
-                " ls`");
+    return fail(Status::not_found, "there is no ", Record::kind, ' ', quote(name),
+                project.empty() ? "" : " in project ", project, "; see `berth ", Record::kind, " ls`");
   if (found.size() > 1) return invalid("several projects have a ", Record::kind, ' ', name, "; pick one with -p");
   return *found.front();
 }
@@ -98,8 +98,30 @@ void share_name(Catalog& catalog, const Strings& held, const std::string& key) {
 }
 
 Result<VolumeRecord> pick_volume(const Records<VolumeRecord>& volumes, const std::string& project,
-                                 const std::string& name) {
-  return pick_record(volumes, project, name);
+                                 const std::string& name, bool any_full_name) {
+  auto own = pick_record(volumes, project, name);
+  if (own || own.error().status != Status::not_found || project.empty()) return own;
+  // As in an apply, a key of the project's means a volume that was given its default name.
+  Records<VolumeRecord> others = volumes;
+  std::erase_if(others, [&](const auto& entry) {
+    const VolumeRecord& it = entry.second;
+    if (it.has_shared_name() && it.given_name == cat(project, '_', name)) return false;
+    return !any_full_name || (it.full_name() != name && it.default_name() != name);
+  });
+  if (others.empty()) return own;
+  return others.size() == 1 ? others.begin()->second : pick_record(others, {}, name);
+}
+
+Result<VolumeRecord> create_shared_volume(Catalog& catalog, const Strings& held, const std::string& project,
+                                          const VolumeSpec& spec) {
+  if (const auto known = pick_volume(catalog.all_volumes(held), project, spec.name, true)) {
+    VolumeSpec again = spec;
+    again.name = known->name;
+    return create_volume(catalog, held, known->project, again);
+  }
+  const VolumeRecord made = BERTH_TRY(create_volume(catalog, held, project, spec));
+  share_name(catalog, held, made.key());
+  return catalog.volumes.at(made.key());
 }
 
 Result<> remove_network(Catalog& catalog, const ServiceRecords& services, const std::string& project,

@@ -13,9 +13,13 @@ Result<VolumeRecord> create_volume(Catalog& catalog, const Strings& held, const 
 /// Lets other projects find it by its name in its own, unless another has that name.
 void share_name(Catalog& catalog, const Strings& held, const std::string& key);
 
-/// By its full name, or its name in its project. An empty project means any.
+/// By its full name, or its name in its project. An empty project means any. With `any_full_name`, a name that the
+/// project lacks may be the full name of another's volume.
 Result<VolumeRecord> pick_volume(const Records<VolumeRecord>& volumes, const std::string& project,
-                                 const std::string& name);
+                                 const std::string& name, bool any_full_name = false);
+/// As create_volume(), for a volume of the project that all others know by the same name.
+Result<VolumeRecord> create_shared_volume(Catalog& catalog, const Strings& held, const std::string& project,
+                                          const VolumeSpec& spec);
 
 Result<> remove_network(Catalog& catalog, const ServiceRecords& services, const std::string& project,
                         const std::string& name);

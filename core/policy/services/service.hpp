@@ -81,7 +81,10 @@ Result<std::string> find_service(const auto& services, const auto& record_in, co
     const ServiceRecord& record = std::invoke(record_in, service);
     if (record.name == name && (project.empty() || record.project == project)) projects.push_back(record.project);
   }
-  if (projects.empty()) return fail(Status::not_found, "there is no service ", quote(name), "; see `berth ps`");
+  if (projects.empty()) {
+    return fail(Status::not_found, "there is no service ", quote(name), project.empty() ? "" : " in project ", project,
+                "; see `berth ps`");
+  }
   if (projects.size() > 1)
     return invalid("service ", name, " is in the projects ", join(projects), "; pick one with -p");
   return cat(projects.front(), '/', name);

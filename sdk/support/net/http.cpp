@@ -5,6 +5,7 @@
 #include <boost/optional.hpp>
 
 #include "support/text.hpp"
+#include "support/url.hpp"
 
 namespace berth {
 namespace {
@@ -14,6 +15,7 @@ namespace http = beast::http;
 using beast::error_code;
 
 constexpr uint32_t max_head_bytes = 64 << 10;
+constexpr std::string_view cause_extension = ";berth-error=";
 
 /// Pulls bytes from the connection through Beast's parser. Whatever follows the message is left unread.
 template <bool is_request>
@@ -46,7 +48,8 @@ class Incoming final : public HttpMessage, http::basic_parser<is_request> {
       error = {};
       if (BERTH_TRY(refill(read_size)) == 0) {
         if (this->got_some()) this->put_eof(error);
-        if (error || !this->got_some()) return fail(Status::unavailable, "the connection was closed");
+        if (error || !this->got_some())
+          return fail(Status::unavailable, cause_.empty() ? "the connection was closed" : cause_);
       }
     }
     if (error) return invalid("malformed HTTP: ", error.message());
@@ -90,10 +93,14 @@ class Incoming final : public HttpMessage, http::basic_parser<is_request> {
   }
   void on_header_impl(error_code& /*error*/) override {}
   void on_body_init_impl(const boost::optional<uint64_t>& /*length*/, error_code& /*error*/) override {}
-  void on_chunk_header_impl(uint64_t /*size*/, beast::string_view /*extensions*/, error_code& /*error*/) override {}
+  void on_chunk_header_impl(uint64_t /*size*/, beast::string_view extensions, error_code& /*error*/) override {
+    const std::string_view text = extensions;
+    cause_ = text.starts_with(cause_extension) ? printable(percent_decode(text.substr(cause_extension.size()))) : "";
+  }
   void on_finish_impl(error_code& /*error*/) override {}
 
   Connection& connection_;
+  std::string cause_;
   std::string input_;
   size_t begin_ = 0;
   size_t end_ = 0;
@@ -128,6 +135,11 @@ std::string request_head(std::string_view method, std::string_view target, const
 std::string response_head(int status, const Headers& headers) {
   const std::string_view reason = http::obsolete_reason(static_cast<http::status>(status));
   return with_headers(cat("HTTP/1.1 ", status, ' ', reason, "\r\n"), headers);
+}
+
+std::string http_break_off(std::string_view cause) {
+  constexpr size_t longest = 1000;  // Go's client takes a line of 4 KiB.
+  return cat('1', cause_extension, percent_encode(cause.substr(0, longest)), "\r\n");
 }
 
 std::string http_chunk(std::string_view data) {
