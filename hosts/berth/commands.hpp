@@ -43,6 +43,7 @@ struct ResourceFlags {
   Strings options;
   std::string file = "-";
   std::string backend;
+  std::string pause_limit;
   std::string node;  ///< Empty is whichever has the volume.
   bool internal = false;
   bool force = false;
@@ -50,6 +51,8 @@ struct ResourceFlags {
   bool quiet = false;
 };
 
+/// A job that names a volume belongs to the current project.
+Exit run_job_here(const Client& client, RunFlags flags);
 Exit create_volume(const Client& client, const ResourceFlags& flags);
 Exit list_volumes(const Client& client, const ResourceFlags& flags);
 Exit remove_volumes(const Client& client, const ResourceFlags& flags);

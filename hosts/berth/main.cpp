@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "hosts/berth/commands.hpp"
+#include "hosts/berth/current_project.hpp"
 #include "hosts/berth/front/grammar.hpp"
 #include "hosts/berth/manual.hpp"
 #include "hosts/checker/order.hpp"
@@ -33,6 +34,9 @@ CLI::Option* add_option(CLI::App& command, const char* names, auto& value, const
 void add_replica(CLI::App& command, std::string& replica) {
   add_option(command, "--replica", replica, "N", "Only this replica, counted from 1");
 }
+
+/// For a command that takes a service's name.
+Result<Client> for_services(const Client& client) { return BERTH_TRY(CurrentProject::of(client)).client; }
 
 OptionEntry entry_of(const CLI::Option& option) {
   OptionEntry entry{.meaning = option.get_description()};
@@ -160,7 +164,7 @@ class CommandLine {
          "run -d --timeout 1h -e TARGET=db backup"},
         [this](const Client& client) {
           run_flags_.image_and_command = run_->remaining();
-          return run_job(client, run_flags_);
+          return run_job_here(client, run_flags_);
         });
     run_->footer("After the options come IMAGE [COMMAND [ARGUMENT...]].\n\n" + run_->get_footer() +
                  "\n\nExit codes: the job's own, or 124 timed out, 125 refused or failed, 126 not executable, 127 no "
@@ -169,17 +173,20 @@ class CommandLine {
   }
 
   void add_exec() {
-    exec_ = &add(app_, "exec", "Run a command in a service's replica, and exit with its code",
-                 {"exec db pg_dump shop > shop.sql", "exec -it --replica 2 web sh"}, [this](const Client& client) {
-                   run_flags_.image_and_command = exec_->remaining();
-                   return exec_in_service(client, run_flags_);
-                 });
+    exec_ =
+        &add(app_, "exec", "Run a command in a service's replica, and exit with its code",
+             {"exec db pg_dump shop > shop.sql", "exec -it --replica 2 web sh"}, [this](const Client& client) -> Exit {
+               run_flags_.image_and_command = exec_->remaining();
+               return exec_in_service(BERTH_TRY(for_services(client)), run_flags_);
+             });
     exec_->footer("After the options come NAME COMMAND [ARGUMENT...].\n\n" + exec_->get_footer());
     add_exec_flags(*exec_, run_flags_);
 
     CLI::App& attach =
         add(app_, "attach", "Connect to the streams of a service's replica", {"attach -i console"},
-            [this](const Client& client) { return attach_to_service(client, names_.front(), run_flags_, replica_); });
+            [this](const Client& client) -> Exit {
+              return attach_to_service(BERTH_TRY(for_services(client)), names_.front(), run_flags_, replica_);
+            });
     add_argument(attach, "NAME", names_, "The service")->expected(1);
     attach.add_flag("-i,--interactive", run_flags_.interactive, "Pass standard input to a service that has stdin_open");
     attach.add_flag("-t,--tty", run_flags_.tty, "Pass every key, and the window's size, to a service that has tty");
@@ -217,8 +224,10 @@ class CommandLine {
         .add_flag("-v,--volumes", switched_on_,
                   "Delete its volumes too, but for those that are external or that others use");
     add_listing(app_, "ps", "List replicas, and say why any is not running", "ps", list_replicas);
-    CLI::App& stats =
-        add(app_, "stats", "Show what running replicas use", {"stats", "stats --json web"}, list_stats, names_, json_);
+    CLI::App& stats = add(app_, "stats", "Show what running replicas use", {"stats", "stats --json web"},
+                          [this](const Client& client) -> Exit {
+                            return list_stats(names_.empty() ? client : BERTH_TRY(for_services(client)), names_, json_);
+                          });
     stats.add_option("NAME", names_, "The services (default: all)");
     stats.add_flag("--json", json_, "Print an array of objects");
 
@@ -228,9 +237,11 @@ class CommandLine {
           Verb{"start", "POST", "/start", "Start services that have stopped, or retry a halted update"},
           Verb{"restart", "POST", "/restart", "Replace services' instances, whatever their restart policy"},
           Verb{"rm", "DELETE", "", "Remove services, and keep their volumes"}}) {
-      CLI::App& command = add(
-          app_, verb[0], verb[3], {cat(verb[0], " web"), cat("-p shop ", verb[0], " web db")},
-          [this, verb](const Client& client) { return command_services(client, verb[1], verb[2], names_, replica_); });
+      CLI::App& command =
+          add(app_, verb[0], verb[3], {cat(verb[0], " web"), cat("-p shop ", verb[0], " web db")},
+              [this, verb](const Client& client) -> Exit {
+                return command_services(BERTH_TRY(for_services(client)), verb[1], verb[2], names_, replica_);
+              });
       add_argument(command, "NAME", names_, "The services");
       if (*verb[2] != '\0') add_replica(command, replica_);
     }
@@ -255,8 +266,10 @@ class CommandLine {
     CLI::App& in = add(volume, "import", "Fill a new or empty volume from a tar", {"volume import data data.tar"},
                        import_volume, resource_);
     add_option(in, "--backend", resource_.backend, "NAME", "Make it on this backend");
-    CLI::App& out =
-        add(volume, "export", "Write a volume as a tar", {"volume export data > data.tar"}, export_volume, resource_);
+    CLI::App& out = add(volume, "export", "Write a volume as a tar, as it is at one moment",
+                        {"volume export data data.tar"}, export_volume, resource_);
+    add_option(out, "--pause-limit", resource_.pause_limit, "TIME",
+               "Fail if its writers would be paused for longer (default 30s)");
     for (CLI::App* command : {&in, &out}) {
       add_argument(*command, "NAME", resource_.name, "The volume");
       command->add_option("FILE", resource_.file, "The tar; by default a standard stream");
@@ -318,7 +331,7 @@ class CommandLine {
     add_listing(app_, "scopes", "Show each scope's slots and budgets", "scopes", list_scopes);
 
     CLI::App& logs = add(app_, "logs", "Print a service's or a job's output", {"logs web", "logs -f --tail 20 3f9a"},
-                         show_logs, log_flags_);
+                         [this](const Client& client) { return show_logs(client, for_services(client), log_flags_); });
     add_argument(logs, "NAME", log_flags_.id, "A service, or the start of a job's id");
     add_replica(logs, log_flags_.replica);
     logs.add_flag("-f,--follow", log_flags_.follow, "Go on until it ends");

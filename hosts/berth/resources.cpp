@@ -1,8 +1,10 @@
 // Volumes, networks and tokens.
 #include <set>
 
+#include "core/base/output_file.hpp"
 #include "core/model/syntax/units.hpp"
 #include "hosts/berth/commands.hpp"
+#include "hosts/berth/current_project.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -45,10 +47,23 @@ Exit print_full_names(const Json& rows) {
 
 }  // namespace
 
+Exit run_job_here(const Client& client, RunFlags flags) {
+  if (std::ranges::none_of(flags.volumes, names_volume)) return run_job(client, flags);
+  CurrentProject project = BERTH_TRY(CurrentProject::of(client));
+  for (std::string& mount : flags.volumes) {
+    const std::string source(cut(mount, ':').first);
+    if (names_volume(mount)) mount.replace(0, source.size(), BERTH_TRY(project.volume(source, true)).name);
+  }
+  return run_job(project.client, flags);
+}
+
 Exit create_volume(const Client& client, const ResourceFlags& flags) {
-  VolumeSpec spec{{.name = flags.name, .labels = pairs_in(flags.labels)}};
+  CurrentProject project = BERTH_TRY(CurrentProject::of(client));
+  const auto [name, query] = BERTH_TRY(project.volume(flags.name, true));
+  VolumeSpec spec{{.name = name, .labels = pairs_in(flags.labels)}};
   BERTH_TRY(read_device(pairs_in(flags.options), spec));
-  return print(BERTH_TRY(client.call("POST", "/api/compute/volumes", {}, to_json(spec)))["full_name"].string() + '\n');
+  const Json volume = BERTH_TRY(project.client.call("POST", "/api/compute/volumes", query, to_json(spec)));
+  return print(volume["full_name"].string() + '\n');
 }
 
 Exit list_volumes(const Client& client, const ResourceFlags& flags) {
@@ -69,31 +84,38 @@ Exit list_volumes(const Client& client, const ResourceFlags& flags) {
 }
 
 Exit remove_volumes(const Client& client, const ResourceFlags& flags) {
-  return call_each(client, "DELETE", volume_path(""), flags.names, "",
-                   {{"force", flags.force ? "true" : "false"}, {"node", flags.node}});
+  CurrentProject project = BERTH_TRY(CurrentProject::of(client));
+  return for_each(flags.names, [&](const std::string& given) -> Exit {
+    auto [name, query] = BERTH_TRY(project.volume(given, false));
+    query.insert(query.end(), {{"force", flags.force ? "true" : "false"}, {"node", flags.node}});
+    BERTH_TRY(project.client.call("DELETE", volume_path(name), query));
+    return 0;
+  });
 }
 
 Exit import_volume(const Client& client, const ResourceFlags& flags) {
   if (flags.file == "-" && ::isatty(STDIN_FILENO) == 1) return invalid("name a tar, or pipe one in");
+  CurrentProject project = BERTH_TRY(CurrentProject::of(client));
+  auto [name, query] = BERTH_TRY(project.volume(flags.name, true));
+  query.insert(query.end(), {{"backend", flags.backend}, {"node", flags.node}});
   const Fd file = BERTH_TRY(flags.file == "-" ? Fd::duplicate(STDIN_FILENO) : open_file(flags.file, O_RDONLY));
-  BERTH_TRY(client.upload("PUT", volume_path(flags.name), {{"backend", flags.backend}, {"node", flags.node}},
-                          [&file](const auto& send) { return FileReader(file.get()).drain(send); }));
+  BERTH_TRY(project.client.upload("PUT", volume_path(name), query,
+                                  [&file](const auto& send) { return FileReader(file.get()).drain(send); }));
   return 0;
 }
 
 Exit export_volume(const Client& client, const ResourceFlags& flags) {
-  const std::string& path = flags.file;
-  if (path == "-" && ::isatty(STDOUT_FILENO) == 1) return invalid("name a file for the tar, or redirect it");
-  const Response response = BERTH_TRY(client.request("GET", volume_path(flags.name), {{"node", flags.node}}));
-  // An export that fails must not cost the backup that it would have replaced.
-  const std::string temporary = path + ".partial";
-  const Fd file =
-      BERTH_TRY(path == "-" ? Fd::duplicate(STDOUT_FILENO) : open_file(temporary, O_WRONLY | O_CREAT | O_TRUNC));
-  auto saved = response.message->drain([&file](std::string_view piece) { return write_all(file.get(), piece); });
-  if (path != "-") {
-    if (saved) saved = ::fsync(file.get()) == 0 ? rename_file(temporary, path) : cannot("sync ", temporary);
-    ::unlink(temporary.c_str());
-  }
+  if (flags.file == "-" && ::isatty(STDOUT_FILENO) == 1) return invalid("name a file for the tar, or redirect it");
+  CurrentProject project = BERTH_TRY(CurrentProject::of(client));
+  auto [name, query] = BERTH_TRY(project.volume(flags.name, false));
+  query.emplace_back("node", flags.node);
+  if (!flags.pause_limit.empty())
+    query.emplace_back("pause_limit_ms", cat(BERTH_TRY(parse_duration_ms(flags.pause_limit).within("--pause-limit"))));
+  // First, so that nothing is paused for a file that cannot be written.
+  const auto file = BERTH_TRY(OutputFile::open(flags.file));
+  const Response response = BERTH_TRY(project.client.request("GET", volume_path(name), query));
+  auto saved = response.message->drain([&file](std::string_view piece) { return write_all(file->fd(), piece); });
+  if (saved) saved = file->finish();
   return saved ? Exit(0) : saved.error().within("the export is incomplete");
 }
 

@@ -3,17 +3,14 @@
 #include "core/model/service_status.hpp"
 #include "core/model/syntax/units.hpp"
 #include "hosts/berth/commands.hpp"
+#include "hosts/berth/current_project.hpp"
 #include "support/text.hpp"
 
 namespace berth {
 namespace {
 
 Result<config::ComposeProject> load(config::ComposeOptions options) {
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const auto [name, value] = cut(*entry, '=');
-    options.environment.emplace(name, value.value_or(""));
-  }
-  config::ComposeProject project = BERTH_TRY(config::load_compose(options));
+  config::ComposeProject project = BERTH_TRY(config::load_compose(in_this_environment(std::move(options))));
   for (const std::string& warning : project.warnings) complain("warning: " + warning);
   return project;
 }

@@ -7,6 +7,8 @@
 
 namespace berth::config {
 
+inline constexpr Cause no_compose_file{"no_compose_file"};
+
 struct ComposeOptions {
   Strings files;  ///< None: $COMPOSE_FILE, or else the usual names in `folder` or above it.
   std::string folder = ".";
@@ -28,6 +30,10 @@ struct ComposeProject {
 
 /// Reads any valid file, whether or not berth can run it.
 Result<ComposeProject> load_compose(const ComposeOptions& options);
+
+/// The name that load_compose() would give, from no more of the files than that takes. Empty if no variable gives one
+/// and there is no file.
+Result<std::string> find_project_name(const ComposeOptions& options);
 
 /// In the shape of `docker compose config --format json`.
 Json compose_json(const ComposeProject& project);

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "core/base/text_file.hpp"
+#include "core/config/compose/file_names.hpp"
 #include "core/config/compose/load.hpp"
 #include "core/config/compose/variables.hpp"
 #include "core/model/syntax/names.hpp"
@@ -39,14 +40,13 @@ std::optional<std::string> first_present(const std::string& folder, std::string_
   return cat(folder == "/" ? "" : folder, '/', present[0]);
 }
 
-Result<Strings> usual_files(const std::string& start, Strings& warnings) {
-  constexpr auto main_names = "compose.yaml compose.yml docker-compose.yml docker-compose.yaml";
+Strings usual_files(const std::string& start, Strings& warnings) {
   constexpr auto override_names =
       "compose.override.yml compose.override.yaml docker-compose.override.yml docker-compose.override.yaml";
   for (std::string folder = start;; folder = parent_of(folder)) {
-    const auto main = first_present(folder, main_names, warnings);
+    const auto main = first_present(folder, compose_file_names, warnings);
     if (!main && folder != "/") continue;
-    if (!main) return invalid("there is no compose.yaml in ", start, " or above it; name a file with -f");
+    if (!main) return Strings{};
     const auto over = first_present(folder, override_names, warnings);
     return over ? Strings{*main, *over} : Strings{*main};
   }
@@ -87,7 +87,7 @@ Result<StringMap> with_env_files(StringMap outer, Strings files, const std::stri
 
 /// Which files a project is read from, and with which variables.
 struct Sources {
-  Strings files;
+  Strings files;       ///< None, if there is no file.
   std::string folder;  ///< The project's. It is named as the user reached it, which may be through a link.
   StringMap variables;
 };
@@ -106,7 +106,7 @@ Result<Sources> find_sources(const ComposeOptions& options, Strings& warnings) {
   const auto separator = sources.variables.find("COMPOSE_PATH_SEPARATOR");
   const bool usual = separator == sources.variables.end() || separator->second.empty();
   sources.files = listed_in(sources.variables, "COMPOSE_FILE", usual ? ":" : separator->second);
-  if (sources.files.empty()) sources.files = BERTH_TRY(usual_files(here, warnings));
+  if (sources.files.empty()) sources.files = usual_files(here, warnings);
   sources.folder = folder_of(sources.files, here);
   if (dot_env && sources.folder != here)
     sources.variables = BERTH_TRY(with_env_files(sources.variables, {}, sources.folder, warnings));
@@ -313,9 +313,23 @@ Result<std::string> project_name(const ComposeOptions& options, const Strings& f
 
 }  // namespace
 
+Result<std::string> find_project_name(const ComposeOptions& options) {
+  const Strings given = listed_in(options.environment, "COMPOSE_PROJECT_NAME", "\n");
+  if (given.size() == 1 && is_project_name(given[0])) return given[0];
+  ComposeProject project;
+  const Sources sources = BERTH_TRY(find_sources(options, project.warnings));
+  if (sources.files.empty() && listed_in(sources.variables, "COMPOSE_PROJECT_NAME").empty()) return "";
+  Loader loader(project);
+  return project_name(options, sources.files, loader, {sources.folder, sources.variables, project.warnings});
+}
+
 Result<ComposeProject> load_compose(const ComposeOptions& options) {
   ComposeProject project;
   const Sources sources = BERTH_TRY(find_sources(options, project.warnings));
+  if (sources.files.empty()) {
+    return invalid("there is no compose.yaml in ", sources.folder, " or above it; name a file with -f")
+        .because(no_compose_file);
+  }
   project.variables = sources.variables;
   const Context context{sources.folder, project.variables, project.warnings};
   Loader loader(project);

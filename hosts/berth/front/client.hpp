@@ -25,6 +25,14 @@ class Client {
   /// and, for a private authority, $BERTH_CA.
   static Result<Client> at(const std::string& host, std::string project, Dial dial = nullptr);
 
+  /// Empty, if it acts in any.
+  [[nodiscard]] const std::string& project() const { return project_; }
+  [[nodiscard]] Client in_project(std::string project) const {
+    Client client = *this;
+    client.project_ = std::move(project);
+    return client;
+  }
+
   Result<Response> request(std::string_view method, const std::string& path, const Query& query = {},
                            const Json& body = {}, Headers headers = {}) const;
   Result<Json> call(std::string_view method, const std::string& path, const Query& query = {},

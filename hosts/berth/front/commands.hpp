@@ -21,7 +21,8 @@ struct LogFlags {
 };
 
 Exit run_job(const Client& client, const RunFlags& flags);
-Exit show_logs(const Client& client, const LogFlags& flags);
+/// A service is looked for through `services`. A job has an id, which needs no project.
+Exit show_logs(const Client& client, const Result<Client>& services, const LogFlags& flags);
 Exit abort_jobs(const Client& client, const Strings& ids, const std::string& signal);
 
 /// The flags are those that `run` shares with it, with the service in the image's place.

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "core/config/compose/file_names.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -49,7 +50,9 @@ void add_global_flags(CLI::App& app, std::string& host, std::string& project) {
                  "The node or controller: unix://PATH, or https://HOST:PORT with BERTH_TOKEN and BERTH_CA")
       ->envname("BERTH_HOST")
       ->type_name("ADDRESS");
-  app.add_option("-p,--project", project, "Act in this project only")->type_name("NAME");
+  app.add_option("-p,--project", project,
+                 "Act in this project only (default for services and volumes: that of the Compose file here)")
+      ->type_name("NAME");
   app.require_subcommand(1);
 }
 
@@ -133,6 +136,8 @@ std::optional<Exit> run_or_exec(const Strings& words) {
   const auto client = Client::at(host, project);
   if (!client) return std::nullopt;
   const CLI::App& command = *app.get_subcommands().front();
+  const bool takes_name = command.get_name() == "exec" || std::ranges::any_of(flags.volumes, names_volume);
+  if (takes_name && project.empty() && config::may_be_in_project()) return std::nullopt;
   flags.image_and_command = command.remaining();
   return command.get_name() == "run" ? run_job(*client, flags) : exec_in_service(*client, flags);
 }

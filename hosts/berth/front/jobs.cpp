@@ -152,7 +152,7 @@ Exit run_job(const Client& client, const RunFlags& flags) {
   return event.error().system_code == EPIPE ? Exit(128 + SIGPIPE) : event.error();
 }
 
-Exit show_logs(const Client& client, const LogFlags& flags) {
+Exit show_logs(const Client& client, const Result<Client>& services, const LogFlags& flags) {
   Query query{{"follow", flags.follow ? "true" : "false"}};
   if (flags.tail != "all") {
     if (!parse_integer<uint32_t>(flags.tail))
@@ -162,12 +162,13 @@ Exit show_logs(const Client& client, const LogFlags& flags) {
   if (!flags.since.empty())
     query.emplace_back("since_ms", cat(BERTH_TRY(parse_time_ms(flags.since, now_ms()).within("--since"))));
   if (!flags.replica.empty()) query.emplace_back("replica", flags.replica);
-  auto response = client.open_frames("GET", service_path(flags.id, "/logs"), query);
-  if (!response && response.error().status == Status::not_found && flags.replica.empty()) {
+  auto response = services ? services->open_frames("GET", service_path(flags.id, "/logs"), query) : services.error();
+  if (!response && (!services || response.error().status == Status::not_found) && flags.replica.empty()) {
     response = client.open_frames("GET", job_path(flags.id, "/logs"), query);
     if (!response && response.error().status == Status::not_found) {
+      const std::string project = BERTH_TRY(services).project();
       return fail(Status::not_found, "there is no service and no job ", quote(flags.id),
-                  "; see `berth ps` and `berth jobs`");
+                  project.empty() ? "" : " in project ", project, "; see `berth ps` and `berth jobs`");
     }
   }
   FrameStream::Printed printed;

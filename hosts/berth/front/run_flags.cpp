@@ -45,7 +45,7 @@ Result<> add_bind(Sandbox& sandbox, const std::string& text) {
   if (parts.size() < 2 || parts.size() > 3) return invalid(quote(text), " is not SOURCE:TARGET[:ro]");
   parts.resize(3, "rw");
   if (parts[2] != "ro" && parts[2] != "rw") return invalid(quote(parts[2]), " is neither ro nor rw");
-  if (!parts[0].starts_with('/') && !parts[0].starts_with('.')) {
+  if (names_volume(text)) {
     sandbox.volumes.push_back({{}, parts[0], parts[1], parts[2] == "ro"});
     return {};
   }

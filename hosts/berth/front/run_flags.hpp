@@ -28,4 +28,7 @@ struct RunFlags {
 /// Reads them as Docker does. Variables without a value, and relative paths, come from this process.
 Result<JobSpec> job_spec_from(const RunFlags& flags);
 
+/// Whether the source in a value of --volume is a volume's name, and not a path.
+inline bool names_volume(std::string_view mount) { return !mount.starts_with('/') && !mount.starts_with('.'); }
+
 }  // namespace berth
