@@ -10,7 +10,7 @@
 namespace berth {
 namespace {
 
-/// A hundred times the size of a large real one. yaml-cpp can take 240 bytes of memory for each of these.
+/// A hundred times the size of a large real one.
 constexpr size_t max_file_bytes = size_t{2} << 20;
 
 // Boost.Locale's UTF functions, because the static `berth` reads files too, and cannot load iconv's modules.
@@ -26,8 +26,14 @@ Result<std::string> from_utf16(std::string_view bytes, bool big_endian) try {
   return invalid("the file looks like UTF-16 but is not; save it as UTF-8");
 }
 
-bool is_text(const std::string& line) {
-  return !contains(line, '\0') && locale::conv::utf_to_utf<char>(line, locale::conv::skip) == line;
+/// Where it first is not text, or else its size.
+size_t end_of_text(std::string_view text) {
+  for (const char* at = text.begin(); at != text.end();) {
+    const char* const begin = at;
+    const locale::utf::code_point letter = locale::utf::utf_traits<char>::decode(at, text.end());
+    if (letter == 0 || letter == locale::utf::illegal || letter == locale::utf::incomplete) return begin - text.begin();
+  }
+  return text.size();
 }
 
 }  // namespace
@@ -39,14 +45,15 @@ Result<std::string> normalise_text(std::string_view bytes) {
   if (decoded.starts_with("\xEF\xBB\xBF")) decoded.erase(0, 3);
 
   std::string text;
-  for (size_t at = 0; at < decoded.size(); ++at) {
-    if (decoded[at] == '\r' && decoded[at + 1] == '\n') continue;
-    text += decoded[at] == '\r' ? '\n' : decoded[at];
+  for (std::string_view rest = decoded; !rest.empty();) {
+    const auto [line, after] = cut(rest, '\r');
+    text += line;
+    if (after && !after->starts_with('\n')) text += '\n';
+    rest = after.value_or("");
   }
-  const auto lines = split(text, '\n');
-  if (const auto stray = std::ranges::find_if_not(lines, is_text); stray != lines.end())
-    return invalid("line ", stray - lines.begin() + 1, " is not UTF-8 text; save it as UTF-8");
-  return text;
+  const std::string_view sound = std::string_view(text).substr(0, end_of_text(text));
+  if (sound.size() == text.size()) return text;
+  return invalid("line ", std::ranges::count(sound, '\n') + 1, " is not UTF-8 text; save it as UTF-8");
 }
 
 Result<std::string> read_text_file(const std::string& path) {

@@ -41,6 +41,12 @@ const Yaml& Yaml::operator[](std::string_view name) const {
   return found != nullptr ? *found : absent;
 }
 
+Budget::Size Yaml::size() const {
+  Budget::Size whole{1, static_cast<int64_t>(text.size() + key.size() + tag.size())};
+  for (const Yaml& child : children) whole = whole + child.size();
+  return whole;
+}
+
 Result<std::string> Yaml::as_string() const {
   if (kind != Kind::scalar) return error(kind == Kind::null ? "a value is missing" : "expected a single value");
   return text;

@@ -5,6 +5,8 @@
 #include <berth/start.hpp>
 #include <functional>
 
+#include "core/config/budget.hpp"
+
 namespace berth::config {
 
 struct Place {
@@ -31,13 +33,16 @@ struct Yaml {
   /// Refuses duplicate keys, a second document, and nesting or aliases past all reasonable use.
   static Result<Yaml> parse(const std::string& text, const std::string& file_name);
   /// Likewise, for a text that may hold several documents. Empty ones are left out.
-  static Result<std::vector<Yaml>> parse_all(const std::string& text, const std::string& file_name);
+  static Result<std::vector<Yaml>> parse_all(const std::string& text, const std::string& file_name, Budget& budget);
   static Result<Yaml> load(const std::string& path);
 
   [[nodiscard]] const Yaml* find(std::string_view name) const;
   /// A null node when there is no such member.
   const Yaml& operator[](std::string_view name) const;
   [[nodiscard]] const std::string& text_of(std::string_view name) const { return (*this)[name].text; }
+
+  /// With all that it holds.
+  [[nodiscard]] Budget::Size size() const;
 
   /// An error that begins with the place and the key.
   [[nodiscard]] Error error(const auto&... parts) const {

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/model/protocol/limits.hpp"
 #include "core/model/syntax/egress.hpp"
 #include "core/model/syntax/names.hpp"
 #include "core/model/syntax/units.hpp"
@@ -19,6 +20,7 @@ constexpr int64_t least_pids = 2;
 constexpr int64_t longest_grace_ms = int64_t{365} * 24 * 3600 * 1000;
 
 Result<> check_text(const WorkloadSpec& spec) {
+  if (spec.env.size() > max_variables) return invalid("an environment holds at most ", max_variables, " variables");
   Strings texts{spec.user, spec.working_dir, join(spec.entrypoint.value_or(Strings{})),
                 join(spec.command.value_or(Strings{}))};
   for (const auto& [name, value] : spec.env) {

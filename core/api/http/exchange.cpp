@@ -1,15 +1,12 @@
 #include "core/api/http/exchange.hpp"
 
 #include "core/model/protocol/error_codes.hpp"
+#include "core/model/protocol/limits.hpp"
 #include "support/text.hpp"
 #include "support/url.hpp"
 
 namespace berth::api {
 namespace {
-
-/// Twice the longest command line and environment that Linux takes by default.
-constexpr size_t max_json_bytes = size_t{4} << 20;
-constexpr size_t max_json_values = 200'000;
 
 int http_status(const Error& error) {
   if (error.is(forbidden)) return 403;

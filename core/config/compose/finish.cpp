@@ -4,6 +4,7 @@
 #include "core/base/text_file.hpp"
 #include "core/config/compose/load.hpp"
 #include "core/config/compose/variables.hpp"
+#include "core/model/protocol/limits.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -17,29 +18,46 @@ bool is_active(const Yaml& service, const Strings& profiles) {
 }
 
 /// As `docker run --env-file` reads it: a value is the rest of its line.
-Result<> read_raw_env_file(const std::string& path, const StringMap& outer, StringMap& found) {
-  for (const std::string& line : split(BERTH_TRY(read_text_file(path)), '\n')) {
-    const auto [written, value] = cut(line, '=');
+Result<> read_raw_env_file(const std::string& path, const StringMap& outer, const EnvFileUse& use, StringMap& found) {
+  const std::string text = BERTH_TRY(read_text_file(path));
+  BERTH_TRY(use.budget->read_variables(text.size()).within(path));
+  for (std::string_view rest = text; !rest.empty();) {
+    const auto [line, after] = cut(rest, '\n');
+    rest = after.value_or("");
+    auto [written, value] = cut(line, '=');
     const std::string name(trim(written));
-    if (!name.starts_with('#') && (value || outer.contains(name))) found[name] = value ? *value : outer.at(name);
+    if ((name.empty() && !value) || name.starts_with('#')) continue;
+    for (const StringMap* known : {&outer, use.service}) {
+      if (!value && known != nullptr && known->contains(name)) value = known->at(name);
+    }
+    BERTH_TRY(use.budget->spend({1, std::ssize(name) + std::ssize(value.value_or(""))}).within(path));
+    if (value) found[name] = *value;
+    if (found.size() > max_variables) return invalid(path, ": there are more than ", max_variables, " variables");
   }
   return {};
 }
 
 /// Adds what the files under `files_key` hold to the map under `key`, whose own entries win. The files see `outer`.
-Result<> fold_in(Yaml& service, const char* files_key, const char* key, const StringMap& outer, Strings& warnings) {
+Result<> fold_in(Yaml& service, const char* files_key, const char* key, const StringMap& outer, const EnvFileUse& use) {
   StringMap found;
   const Yaml files = take(service, files_key).value_or(Yaml{});
   for (const Yaml& entry : files.children) {
     const std::string& path = entry.kind == Kind::map ? entry.text_of("path") : entry.text;
     if (entry.text_of("required") == "false" && !exists(path)) continue;
     if (entry.text_of("format") == "raw") {
-      BERTH_TRY(entry.here(read_raw_env_file(path, outer, found)));
+      BERTH_TRY(entry.here(read_raw_env_file(path, outer, use, found)));
     } else {
-      found = BERTH_TRY(entry.here(load_env_file(path, outer, std::move(found), warnings)));
+      found = BERTH_TRY(entry.here(load_env_file(path, outer, std::move(found), use)));
     }
   }
-  for (const auto& [name, value] : found) put_default(submap(service, key), name, value);
+  if (found.empty()) return {};
+  Yaml& map = submap(service, key);
+  for (const Yaml& own : map.children) found.erase(own.key);
+  map.children.reserve(map.children.size() + found.size());
+  for (auto& [name, value] : found) {
+    map.children.push_back(
+        {.kind = Kind::scalar, .place = map.place, .text = std::move(value), .key = name, .key_place = map.place});
+  }
   return {};
 }
 
@@ -65,16 +83,17 @@ void add_implied_dependencies(Yaml& service) {
 Result<> complete_service(Yaml& service, const Context& context) {
   const auto is_null = [](const Yaml& node) { return node.kind == Kind::null; };
   std::erase_if(service.children, is_null);
-  fill_from_environment(member(service, "environment"), context.variables);
-  StringMap visible = context.variables;
+  BERTH_TRY(fill_from_environment(member(service, "environment"), context));
+  StringMap visible;
   for (const Yaml& own : service["environment"].children)
     if (own.kind != Kind::null) visible.emplace(own.key, own.text);
-  BERTH_TRY(fold_in(service, "env_file", "environment", visible, context.warnings));
-  BERTH_TRY(fold_in(service, "label_file", "labels", {}, context.warnings));
+  BERTH_TRY(
+      fold_in(service, "env_file", "environment", context.variables, {&context.budget, &context.warnings, &visible}));
+  BERTH_TRY(fold_in(service, "label_file", "labels", {}, {&context.budget, &context.warnings}));
   if (Yaml* build = member(service, "build")) {
     put_default(*build, "context", context.folder);
     if (build->find("dockerfile_inline") == nullptr) put_default(*build, "dockerfile", "Dockerfile");
-    fill_from_environment(member(*build, "args"), context.variables);
+    BERTH_TRY(fill_from_environment(member(*build, "args"), context));
     if (Yaml* args = member(*build, "args")) std::erase_if(args->children, is_null);
   } else if (service.text_of("image").empty() && service.find("provider") == nullptr) {
     return service.error("a service needs an image");
@@ -197,21 +216,25 @@ Result<> check_consistency(const ComposeProject& project) {
 
 }  // namespace
 
-Result<StringMap> load_env_file(const std::string& path, const StringMap& outer, StringMap earlier, Strings& warnings) {
+Result<StringMap> load_env_file(const std::string& path, const StringMap& outer, StringMap earlier,
+                                const EnvFileUse& use) {
   const std::string text = BERTH_TRY(read_text_file(path));
   Strings own;
-  StringMap found = BERTH_TRY(parse_env_file(text, outer, std::move(earlier), &own).within(path));
-  for (const std::string& warning : own) warnings.push_back(cat(path, ": ", warning));
+  StringMap found =
+      BERTH_TRY(parse_env_file(text, outer, std::move(earlier), {use.budget, &own, use.service}).within(path));
+  for (const std::string& warning : own) add_warning(*use.warnings, cat(path, ": ", warning));
   return found;
 }
 
-void fill_from_environment(Yaml* map, const StringMap& variables) {
-  if (map == nullptr) return;
+Result<> fill_from_environment(Yaml* map, const Context& context) {
+  if (map == nullptr) return {};
   for (Yaml& entry : map->children) {
-    if (entry.kind != Kind::null || !variables.contains(entry.key)) continue;
+    if (entry.kind != Kind::null || !context.variables.contains(entry.key)) continue;
     entry.kind = Kind::scalar;
-    entry.text = variables.at(entry.key);
+    entry.text = context.variables.at(entry.key);
+    BERTH_TRY(entry.here(context.budget.spend({0, std::ssize(entry.text)})));
   }
+  return {};
 }
 
 void resolve_devices(Yaml& document, const Context& context) {

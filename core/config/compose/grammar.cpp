@@ -33,7 +33,7 @@ std::string_view take_last(std::string_view& text) {
   return last;
 }
 
-Result<> expand_port(const Yaml& item, Yaml& list) {
+Result<> expand_port(const Yaml& item, Yaml& list, const Budget& budget) {
   auto [rest, suffix] = cut(item.text, '/');
   const std::string protocol = lower(suffix.value_or(""));
   if (!contains(Strings{"", "tcp", "udp", "sctp"}, protocol)) return item.error(quote(protocol), " is not tcp or udp");
@@ -45,6 +45,12 @@ Result<> expand_port(const Yaml& item, Yaml& list) {
   if (span > 0 && !published_text.empty() && span != published->second - published->first)
     return item.error(quote(item.text), " has ranges of different lengths");
   if (rest.starts_with('[') && rest.ends_with(']')) rest = rest.substr(1, rest.size() - 2);
+  // Each becomes a map of its target, protocol and mode, and perhaps more.
+  const int64_t values = 4 + (published_text.empty() ? 0 : 1) + (rest.empty() ? 0 : 1);
+  BERTH_TRY(item.here(budget
+                          .has_room_for({(std::ssize(list.children) + span + 1) * values,
+                                         (std::ssize(list.children) + span + 1) * std::ssize(rest)})
+                          .within(quote(item.text.substr(0, 64)), " is ", span + 1, span == 0 ? " port" : " ports")));
   for (int offset = 0; offset <= span; ++offset) {
     Yaml& port = list.children.emplace_back(Yaml{Kind::map, item.place});
     put_text(port, "target", cat(targets->first + offset));
@@ -75,11 +81,11 @@ void apply_volume_option(Yaml& node, const std::string& option, const Context& c
 }
 
 /// A short form may stand for several ports.
-Result<> expand_ports(Yaml& list, const Context& /*context*/) {
+Result<> expand_ports(Yaml& list, const Context& context) {
   if (list.kind != Kind::list) return list.error("expected a list, like [\"8080:80\"]");
   for (Yaml& item : std::exchange(list.children, {})) {
     if (item.kind == Kind::scalar && item.tag != "!reset") {
-      BERTH_TRY(expand_port(item, list));
+      BERTH_TRY(expand_port(item, list, context.budget));
     } else {
       list.children.push_back(std::move(item));
     }
@@ -89,8 +95,8 @@ Result<> expand_ports(Yaml& list, const Context& /*context*/) {
 
 Result<> expand_volume(Yaml& node, const Context& context) {
   const std::string written = open_up(node, Kind::map);
-  const Strings parts = split(written, ':');
-  if (parts.empty() || parts.size() > 3 || contains(parts, ""))
+  const Strings parts = std::ranges::count(written, ':') > 2 ? Strings{} : split(written, ':');
+  if (parts.empty() || contains(parts, ""))
     return node.error(quote(written), " is not a volume like data:/var/lib/data or ./site:/site:ro");
   const bool is_bind = parts.size() > 1 && contains(std::string_view("./~"), parts[0][0]);
   put_text(node, "type", is_bind ? "bind" : "volume");
@@ -129,6 +135,7 @@ Result<> extra_hosts(Yaml& node, const Context& context) {
     BERTH_TRY(map_of(one_or_list_of(text))(node, context));
     node.kind = Kind::list;
     for (const Yaml& host : std::exchange(node.children, {})) {
+      BERTH_TRY(host.here(context.budget.spend({0, std::ssize(host.key) * std::ssize(host.children)})));
       for (const Yaml& address : host.children) append_text(node, cat(host.key, '=', address.text));
     }
   }
@@ -137,6 +144,8 @@ Result<> extra_hosts(Yaml& node, const Context& context) {
     if (item.tag == "!reset") continue;
     const auto [host, addresses] = cut(item.text, contains(item.text, '=') ? '=' : ':');
     if (host.empty() || addresses.value_or("").empty()) return item.error(quote(item.text), " is not HOST=ADDRESS");
+    const int64_t more = std::ranges::count(*addresses, ',');
+    BERTH_TRY(item.here(context.budget.spend({more, more * std::ssize(host)})));
     for (std::string& address : split(*addresses, ',')) {
       std::erase_if(address, [](char character) { return character == '[' || character == ']'; });
       node.children.push_back({Kind::scalar, item.place, cat(host, '=', address)});
@@ -146,8 +155,9 @@ Result<> extra_hosts(Yaml& node, const Context& context) {
 }
 
 Result<> device_parts(Yaml& node, const Context& /*context*/) {
-  const Strings parts = split(open_up(node, Kind::map), ':');
-  if (parts.empty() || parts.size() > 3) return node.error("expected SOURCE[:TARGET[:rwm]]");
+  const std::string written = open_up(node, Kind::map);
+  const Strings parts = std::ranges::count(written, ':') > 2 ? Strings{} : split(written, ':');
+  if (parts.empty()) return node.error("expected SOURCE[:TARGET[:rwm]]");
   put_text(node, "source", parts[0]);
   put_text(node, "target", parts[parts.size() > 1 && !parts[1].empty() ? 1 : 0]);
   put_text(node, "permissions", parts.size() > 2 ? parts[2] : "rwm");

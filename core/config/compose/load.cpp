@@ -73,14 +73,18 @@ Result<bool> reads_dot_env(const StringMap& environment) {
   return invalid("COMPOSE_DISABLE_ENV_FILE: ", quote(word), " is neither true nor false");
 }
 
-/// Adds the variables of `files`, or with none those of any .env in `folder`. `outer` wins over the files, and a later
-/// file over an earlier one.
-Result<StringMap> with_env_files(StringMap outer, Strings files, const std::string& folder, Strings& warnings) {
+/// Those that are named, or with none any .env in `folder`.
+Strings env_files_or_default(Strings files, const std::string& folder) {
   struct stat status {};
   if (files.empty() && ::stat((folder + "/.env").c_str(), &status) == 0 && !S_ISDIR(status.st_mode))
     files.push_back(folder + "/.env");
+  return files;
+}
+
+/// Adds the variables of `files`. `outer` wins over the files, and a later file over an earlier one.
+Result<StringMap> with_env_files(StringMap outer, const Strings& files, const EnvFileUse& use) {
   StringMap found;
-  for (const std::string& file : files) found = BERTH_TRY(load_env_file(file, outer, std::move(found), warnings));
+  for (const std::string& file : files) found = BERTH_TRY(load_env_file(file, outer, std::move(found), use));
   outer.merge(found);
   return outer;
 }
@@ -92,7 +96,7 @@ struct Sources {
   StringMap variables;
 };
 
-Result<Sources> find_sources(const ComposeOptions& options, Strings& warnings) {
+Result<Sources> find_sources(const ComposeOptions& options, Strings& warnings, Budget& budget) {
   const std::string here = BERTH_TRY(working_folder(options));
   const Strings env_files =
       options.env_files.empty() ? listed_in(options.environment, "COMPOSE_ENV_FILES") : options.env_files;
@@ -100,16 +104,19 @@ Result<Sources> find_sources(const ComposeOptions& options, Strings& warnings) {
 
   // A first .env may say where the project is. The project's own then adds to it.
   Sources sources{options.files, folder_of(options.files, here), options.environment};
-  if (dot_env || !env_files.empty())
-    sources.variables = BERTH_TRY(with_env_files(sources.variables, env_files, sources.folder, warnings));
+  const auto add_variables = [&](const Strings& files) -> Result<> {
+    sources.variables = BERTH_TRY(with_env_files(std::move(sources.variables),
+                                                 env_files_or_default(files, sources.folder), {&budget, &warnings}));
+    return {};
+  };
+  if (dot_env || !env_files.empty()) BERTH_TRY(add_variables(env_files));
   if (!sources.files.empty()) return sources;
   const auto separator = sources.variables.find("COMPOSE_PATH_SEPARATOR");
   const bool usual = separator == sources.variables.end() || separator->second.empty();
   sources.files = listed_in(sources.variables, "COMPOSE_FILE", usual ? ":" : separator->second);
   if (sources.files.empty()) sources.files = usual_files(here, warnings);
   sources.folder = folder_of(sources.files, here);
-  if (dot_env && sources.folder != here)
-    sources.variables = BERTH_TRY(with_env_files(sources.variables, {}, sources.folder, warnings));
+  if (dot_env && sources.folder != here) BERTH_TRY(add_variables({}));
   return sources;
 }
 
@@ -117,10 +124,12 @@ Result<> interpolate_tree(Yaml& node, const Context& context) {
   if (node.tag == "!reset") return {};
   if (contains(node.text, '$')) {
     Strings unset;
-    node.text = BERTH_TRY(node.here(interpolate(node.text, context.variables, unset)));
+    std::string expanded = BERTH_TRY(node.here(interpolate(node.text, context.variables, unset)));
+    BERTH_TRY(node.here(context.budget.spend({0, std::ssize(expanded) - std::ssize(node.text)})));
+    node.text = std::move(expanded);
     node.plain = false;
     for (const std::string& name : unset)
-      context.warnings.push_back(cat(node.place.text(), ": the variable ", name, " is not set, so it is empty"));
+      add_warning(context.warnings, cat(node.place.text(), ": the variable ", name, " is not set, so it is empty"));
   }
   for (Yaml& child : node.children) BERTH_TRY(interpolate_tree(child, context));
   return {};
@@ -131,6 +140,13 @@ Result<> prepare(Yaml& document, const Context& context) {
   return canonicalise(document, context);
 }
 
+size_t memory_of(const StringMap& variables) {
+  constexpr size_t per_entry = 100;
+  size_t bytes = 0;
+  for (const auto& [name, value] : variables) bytes += per_entry + name.size() + value.size();
+  return bytes;
+}
+
 /// Adds a link to a chain, unless that closes a circle.
 Result<Strings> lengthen(Strings chain, const std::string& link, const Yaml& at, std::string_view what) {
   if (contains(chain, link)) return at.error(what, " each other in a circle: ", join(chain, " -> "), " -> ", link);
@@ -139,15 +155,27 @@ Result<Strings> lengthen(Strings chain, const std::string& link, const Yaml& at,
   return chain;
 }
 
+/// Copies of those that another of them extends.
+Yaml extended_services(const Yaml& services) {
+  std::set<std::string> names;
+  for (const Yaml& service : services.children) {
+    if (service["extends"].text_of("file").empty()) names.insert(service["extends"].text_of("service"));
+  }
+  Yaml copies{Kind::map, services.place};
+  std::ranges::copy_if(services.children, std::back_inserter(copies.children),
+                       [&names](const Yaml& service) { return names.contains(service.key); });
+  return copies;
+}
+
 class Loader {
  public:
-  explicit Loader(ComposeProject& project) : project_(project) {}
+  Loader(ComposeProject& project, Budget& budget) : project_(project), budget_(budget) {}
 
   /// Those that are not empty.
   Result<const std::vector<Yaml>*> documents_of(const std::string& file) {
     if (!files_.contains(file)) {
       const std::string source = file == "-" ? "/dev/stdin" : file;
-      files_[file] = BERTH_TRY(Yaml::parse_all(BERTH_TRY(read_text_file(source)), source));
+      files_[file] = BERTH_TRY(Yaml::parse_all(BERTH_TRY(read_text_file(source)), source, budget_));
     }
     return &files_[file];
   }
@@ -156,15 +184,16 @@ class Loader {
   Result<Yaml> load_all(const Strings& files, const Context& context, const Strings& includers) {
     Yaml merged;
     for (const std::string& file : files) {
-      const std::vector<Yaml>* documents = BERTH_TRY(documents_of(file));
-      for (Yaml document : *documents) {
+      BERTH_TRY(documents_of(file));
+      std::vector<Yaml> documents = std::move(files_.extract(file).mapped());
+      for (Yaml& document : documents) {
         BERTH_TRY(prepare(document, context));
         // Now, since including and extending use up the tags.
         clear_tagged(merged, document);
         const Yaml includes = take(document, "include").value_or(Yaml{});
         for (const Yaml& entry : includes.children)
           BERTH_TRY(include(document, entry, context, BERTH_TRY(lengthen(includers, file, entry, "files include"))));
-        const Yaml siblings = document["services"];
+        const Yaml siblings = extended_services(document["services"]);
         for (Yaml& service : submap(document, "services").children)
           BERTH_TRY(extend(service, {.siblings = &siblings}, context, {service.key}));
         merge(merged, std::move(document), "");
@@ -186,10 +215,11 @@ class Loader {
     const std::vector<Yaml>* documents = BERTH_TRY(documents_of(file));
     for (const Yaml& whole : *documents) {
       if (whole["services"].find(name) == nullptr) continue;
+      BERTH_TRY(whole["services"][name].here(budget_.spend(whole["services"][name].size())));
       Yaml part{Kind::map, whole.place};
       submap(part, "services").children.push_back(whole["services"][name]);
       BERTH_TRY(prepare(part, context));
-      merge(service, part["services"][name], "services.*");
+      merge(service, take(submap(part, "services"), name).value_or(Yaml{}), "services.*");
     }
     return service;
   }
@@ -203,7 +233,8 @@ class Loader {
     const Strings longer =
         BERTH_TRY(lengthen(chain, local ? name : cat(name, " of ", origin.file), *extends, "services extend"));
     if (!local && !exists(origin.file)) return extends->error("there is no file ", origin.file);
-    const Context inner{local ? context.folder : parent_of(origin.file), context.variables, context.warnings};
+    const Context inner{local ? context.folder : parent_of(origin.file), context.variables, context.warnings, budget_};
+    if (local) BERTH_TRY(extends->here(budget_.spend((*origin.siblings)[name].size())));
     Yaml base = local ? (*origin.siblings)[name] : BERTH_TRY(service_in(origin.file, name, inner));
     if (base.kind != Kind::map)
       return extends->error("there is no service ", quote(name), local ? "" : " in ", origin.file);
@@ -215,19 +246,21 @@ class Loader {
   }
 
   /// Does what needs an included project's own folder and variables.
-  void localise(Yaml& included, const Context& context) {
+  Result<> localise(Yaml& included, const Context& context) {
     resolve_devices(included, context);
     for (Yaml& service : submap(included, "services").children) {
-      fill_from_environment(member(service, "environment"), context.variables);
+      BERTH_TRY(fill_from_environment(member(service, "environment"), context));
       if (Yaml* build = member(service, "build")) put_default(*build, "context", context.folder);
     }
     for (const char* section : {"secrets", "configs"}) {
       for (const Yaml& source : included[section].children) {
         const auto value = context.variables.find(source.text_of("environment"));
-        if (value != context.variables.end())
-          project_.included_values.emplace(source["environment"].place.text(), value->second);
+        if (value == context.variables.end()) continue;
+        BERTH_TRY(source.here(budget_.spend({0, std::ssize(value->second)})));
+        project_.included_values.emplace(source["environment"].place.text(), value->second);
       }
     }
+    return {};
   }
 
   Result<> include(Yaml& document, const Yaml& entry, const Context& context, const Strings& chain) {
@@ -241,13 +274,17 @@ class Loader {
     }
     const std::string& given = entry.text_of("project_directory");
     const std::string folder = given.empty() ? parent_of(files[0]) : given;
-    const StringMap variables = BERTH_TRY(with_env_files(context.variables, env_files, folder, context.warnings));
-    const Context inner{folder, variables, context.warnings};
+    std::optional<StringMap> variables;
+    if (const Strings own = env_files_or_default(env_files, folder); !own.empty()) {
+      BERTH_TRY(entry.here(budget_.read_variables(memory_of(context.variables))));
+      variables = BERTH_TRY(with_env_files(context.variables, own, {&budget_, &context.warnings}));
+    }
+    const Context inner{folder, variables ? *variables : context.variables, context.warnings, budget_};
     Yaml included = BERTH_TRY(load_all(files, inner, chain));
-    localise(included, inner);
+    BERTH_TRY(localise(included, inner));
     for (const std::string& section : words("services networks volumes secrets configs models")) {
-      for (const Yaml& offered : included[section].children) {
-        Yaml brought = offered;
+      Yaml offered = take(included, section).value_or(Yaml{});
+      for (Yaml& brought : offered.children) {
         Yaml* own = member(submap(document, section), brought.key);
         if (own != nullptr && own->tag == "!reset") continue;
         if (own != nullptr) merge(brought, std::move(*own), section + ".*");
@@ -258,6 +295,7 @@ class Loader {
   }
 
   ComposeProject& project_;
+  Budget& budget_;
   std::map<std::string, std::vector<Yaml>> files_;
   int includes_ = 0;
 };
@@ -317,22 +355,24 @@ Result<std::string> find_project_name(const ComposeOptions& options) {
   const Strings given = listed_in(options.environment, "COMPOSE_PROJECT_NAME", "\n");
   if (given.size() == 1 && is_project_name(given[0])) return given[0];
   ComposeProject project;
-  const Sources sources = BERTH_TRY(find_sources(options, project.warnings));
+  Budget budget;
+  const Sources sources = BERTH_TRY(find_sources(options, project.warnings, budget));
   if (sources.files.empty() && listed_in(sources.variables, "COMPOSE_PROJECT_NAME").empty()) return "";
-  Loader loader(project);
-  return project_name(options, sources.files, loader, {sources.folder, sources.variables, project.warnings});
+  Loader loader(project, budget);
+  return project_name(options, sources.files, loader, {sources.folder, sources.variables, project.warnings, budget});
 }
 
 Result<ComposeProject> load_compose(const ComposeOptions& options) {
   ComposeProject project;
-  const Sources sources = BERTH_TRY(find_sources(options, project.warnings));
+  Budget budget;
+  Sources sources = BERTH_TRY(find_sources(options, project.warnings, budget));
   if (sources.files.empty()) {
     return invalid("there is no compose.yaml in ", sources.folder, " or above it; name a file with -f")
         .because(no_compose_file);
   }
-  project.variables = sources.variables;
-  const Context context{sources.folder, project.variables, project.warnings};
-  Loader loader(project);
+  project.variables = std::move(sources.variables);
+  const Context context{sources.folder, project.variables, project.warnings, budget};
+  Loader loader(project, budget);
   project.name = BERTH_TRY(project_name(options, sources.files, loader, context));
   project.variables["COMPOSE_PROJECT_NAME"] = project.name;
   project.document = BERTH_TRY(loader.load_all(sources.files, context, {}));

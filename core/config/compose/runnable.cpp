@@ -3,7 +3,9 @@
 #include "core/config/compose/keys/keys.hpp"
 #include "core/config/daemon/daemon_file.hpp"
 #include "core/config/daemon/schema_reader.hpp"
+#include "core/model/protocol/limits.hpp"
 #include "core/model/syntax/egress.hpp"
+#include "core/model/syntax/units.hpp"
 #include "support/text.hpp"
 
 namespace berth::config {
@@ -90,6 +92,23 @@ void read_service(const ComposeProject& project, const Yaml& service, RunnablePr
   reader.note(validate(service.key, reader.spec).within(reader.spec.place, ": service ", quote(service.key)));
 }
 
+int64_t values_in(const Json& json) {
+  int64_t count = 1;
+  for (const Json& child : json) count += values_in(child);
+  return count;
+}
+
+/// The daemon would refuse it too, but could name no line.
+Result<> add_to_request(Budget::Size& request, const ServiceSpec& spec) {
+  const Json json = to_json(spec);
+  request = request + Budget::Size{values_in(json), std::ssize(json.text())};
+  const bool too_many = request.values > static_cast<int64_t>(max_json_values);
+  if (!too_many && request.bytes <= static_cast<int64_t>(max_json_bytes)) return {};
+  return invalid(
+      "with this service the project is too large to apply: more than ",
+      too_many ? cat(max_json_values, " values") : format_bytes(max_json_bytes) + ", with secrets and configs");
+}
+
 }  // namespace
 
 Result<RunnableProject> runnable(const ComposeProject& project) {
@@ -101,7 +120,14 @@ Result<RunnableProject> runnable(const ComposeProject& project) {
   declare_networks(project, out.spec, refusals);
   declare_volumes(project, out.spec, refusals);
   check_file_sources(project, refusals);
-  for (const Yaml& service : project.document["services"].children) read_service(project, service, out, refusals);
+  Budget::Size request;
+  for (const Yaml& service : project.document["services"].children) {
+    constexpr size_t enough_refusals = 10'000;
+    if (refusals.size() > enough_refusals) break;
+    read_service(project, service, out, refusals);
+    const ServiceSpec& spec = out.spec.services.at(service.key);
+    BERTH_TRY(add_to_request(request, spec).within(printable(spec.place), ": service ", quote(service.key)));
+  }
   std::set<std::string> seen;
   std::erase_if(refusals, [&seen](const std::string& refusal) { return !seen.insert(refusal).second; });
   if (!refusals.empty()) return invalid(join(refusals, "\n"));

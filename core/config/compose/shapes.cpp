@@ -57,13 +57,20 @@ std::string go_duration(int64_t ms) {
              go_float(static_cast<double>(ms % 60'000) / 1000), 's');
 }
 
+/// Charges for what the shape adds to the node, less what it has charged for itself.
+Result<> apply_within_budget(const Shape& shape, Yaml& node, const Context& context) {
+  const Budget::Size others = context.budget.spent() - node.size();
+  BERTH_TRY(shape(node, context));
+  return node.here(context.budget.spend(others + node.size() - context.budget.spent()));
+}
+
 Shape container_of(Kind kind, Shape child_shape) {
   return [kind, child_shape = std::move(child_shape)](Yaml& node, const Context& context) -> Result<> {
     const auto nothing = [](const Yaml&) { return Result<>(); };
     BERTH_TRY(kind == Kind::list ? node.each_item(nothing) : node.each_member(nothing));
     node.kind = kind;
     for (Yaml& child : node.children)
-      if (child.tag != "!reset") BERTH_TRY(child_shape(child, context));
+      if (child.tag != "!reset") BERTH_TRY(apply_within_budget(child_shape, child, context));
     return {};
   };
 }
@@ -72,14 +79,20 @@ Shape container_of(Kind kind, Shape child_shape) {
 Result<> list_to_map(Yaml& node, bool with_values) {
   if (node.kind != Kind::list) return {};
   node.kind = Kind::map;
+  std::map<std::string, size_t, std::less<>> positions;
   for (const Yaml& item : std::exchange(node.children, {})) {
     if (item.tag == "!reset") continue;
     if (item.kind == Kind::map && with_values)
       return item.error("expected NAME=VALUE; quote an entry that holds \": \"");
     const std::string entry = BERTH_TRY(item.as_string());
     const auto [name, value] = cut(entry, with_values ? '=' : '\0');
-    Yaml& added = put(node, std::string(name), value ? Kind::scalar : Kind::null, std::string(value.value_or("")));
-    added.place = added.key_place = item.place;
+    const size_t at = positions.emplace(name, node.children.size()).first->second;
+    (at == node.children.size() ? node.children.emplace_back() : node.children[at]) = {
+        .kind = value ? Kind::scalar : Kind::null,
+        .place = item.place,
+        .text = std::string(value.value_or("")),
+        .key = std::string(name),
+        .key_place = item.place};
   }
   return {};
 }

@@ -9,9 +9,10 @@ struct Context {
   std::string folder;  ///< What relative paths start from.
   const StringMap& variables;
   Strings& warnings;
+  Budget& budget;
 
   [[nodiscard]] std::string absolute(const std::string& written) const;
-  void warn(const Yaml& node, const auto&... parts) const { warnings.push_back(node.error(parts...).message); }
+  void warn(const Yaml& node, const auto&... parts) const { add_warning(warnings, node.error(parts...).message); }
 };
 
 using Kind = Yaml::Kind;

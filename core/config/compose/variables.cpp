@@ -1,5 +1,6 @@
 #include "core/config/compose/variables.hpp"
 
+#include "core/model/protocol/limits.hpp"
 #include "support/text.hpp"
 
 namespace berth::config {
@@ -11,6 +12,24 @@ constexpr size_t npos = std::string_view::npos;
 constexpr int max_nesting = 32;
 /// Each line of a file of variables can double the one before.
 constexpr size_t max_value_bytes = size_t{2} << 20;
+constexpr size_t max_unset_names = 100;
+/// Each has the rest of the text searched for its end.
+constexpr int max_unbalanced_braces = 100;
+/// As in a list that is written out.
+constexpr size_t max_command_words = 10'000;
+
+/// Maps of variables, of which the first that has a name wins. Some may be null.
+struct VariableLayers {
+  std::array<const StringMap*, 3> maps;
+
+  [[nodiscard]] const std::string* find(const std::string& name) const {
+    for (const StringMap* map : maps) {
+      if (map == nullptr) continue;
+      if (const auto found = map->find(name); found != map->end()) return &found->second;
+    }
+    return nullptr;
+  }
+};
 
 std::string_view leading_name(std::string_view text) {
   if (text.empty() || (text[0] >= '0' && text[0] <= '9')) return {};
@@ -18,20 +37,21 @@ std::string_view leading_name(std::string_view text) {
 }
 
 /// Of the brace that closes the one at the start. If a default leaves one open, it is the last on the line.
-size_t closing_brace(std::string_view text) {
+size_t closing_brace(std::string_view text, int& unbalanced) {
   int depth = 0;
   for (size_t at = 0; at < text.size(); ++at) {
     depth += text[at] == '{' ? 1 : text[at] == '}' ? -1 : 0;
     if (depth == 0) return at;
   }
-  return cut(text, '\n').first.rfind('}');
+  return ++unbalanced > max_unbalanced_braces ? npos : cut(text, '\n').first.rfind('}');
 }
 
 struct Interpolator {
-  const StringMap& variables;
+  VariableLayers variables;
   Strings& unset;
+  int unbalanced = 0;
 
-  Result<std::string> expand(std::string_view text, int depth) const {
+  Result<std::string> expand(std::string_view text, int depth) {
     if (depth > max_nesting) return invalid("variables are nested too deeply");
     std::string expanded;
     for (size_t dollar = 0; (dollar = text.find('$')) != npos;) {
@@ -39,7 +59,7 @@ struct Interpolator {
       text.remove_prefix(dollar + 1);
       size_t used = leading_name(text).size();
       if (text.starts_with('{')) {
-        const size_t end = closing_brace(text);
+        const size_t end = closing_brace(text, unbalanced);
         if (end == npos) return invalid("a ${ is never closed; write $$ for a plain dollar sign");
         expanded += BERTH_TRY(expand_braced(text.substr(1, end - 1), depth));
         used = end + 1;
@@ -54,12 +74,12 @@ struct Interpolator {
   }
 
   [[nodiscard]] std::string value_of(const std::string& name) const {
-    if (variables.contains(name)) return variables.at(name);
-    if (!contains(unset, name)) unset.push_back(name);
+    if (const std::string* value = variables.find(name)) return *value;
+    if (unset.size() < max_unset_names && !contains(unset, name)) unset.push_back(name);
     return {};
   }
 
-  Result<std::string> expand_braced(std::string_view inside, int depth) const {
+  Result<std::string> expand_braced(std::string_view inside, int depth) {
     const std::string name(leading_name(inside));
     std::string_view rest = inside.substr(name.size());
     if (!name.empty() && rest.empty()) return value_of(name);
@@ -69,8 +89,9 @@ struct Interpolator {
       return invalid("${", name,
                      "...} is not a variable like ${NAME} or ${NAME:-default}; write $$ for a plain dollar sign");
     }
-    const bool set = variables.contains(name) && !(empty_is_unset && variables.at(name).empty());
-    if (set && rest[0] != '+') return variables.at(name);
+    const std::string* value = variables.find(name);
+    const bool set = value != nullptr && !(empty_is_unset && value->empty());
+    if (set && rest[0] != '+') return *value;
     if (!set && rest[0] == '+') return "";
     std::string other = BERTH_TRY(expand(rest.substr(1), depth + 1));
     if (rest[0] != '?') return other;
@@ -136,14 +157,20 @@ Result<std::string> take_value(std::string_view& text) {
 
 /// Letters of any script count.
 bool is_entry_name(std::string_view name) {
-  const std::string ascii = cat(name_characters, ".-[]");
-  return !name.empty() && std::ranges::all_of(name, [&](char it) { return contains(ascii, it) || (it & 0x80) != 0; });
+  static const std::string ascii = cat(name_characters, ".-[]");
+  return !name.empty() && std::ranges::all_of(name, [](char it) { return ascii.find(it) != npos || (it & 0x80) != 0; });
 }
 
 struct EnvFileReader {
-  const StringMap& outer;
+  VariableLayers outer;
   StringMap found;
-  StringMap visible;
+  Budget& budget;
+
+  Result<> set(const std::string& name, std::string value) {
+    BERTH_TRY(budget.spend({0, std::ssize(value)}));
+    found[name] = std::move(value);
+    return found.size() > max_variables ? invalid("there are more than ", max_variables, " variables") : Result<>();
+  }
 
   /// Gives a warning, or else nothing.
   Result<std::string> take_entry(std::string_view& text) {
@@ -151,16 +178,17 @@ struct EnvFileReader {
     const size_t end = std::min(text.find_first_of("=:\n"), text.size());
     const std::string name(trim_blanks(text.substr(0, end)));
     if (!is_entry_name(name)) return invalid("expected NAME=VALUE, with no space or sign in the name");
+    BERTH_TRY(budget.spend({1, std::ssize(name)}));
     text.remove_prefix(end);
     if (text.empty() || text[0] == '\n') {
-      if (outer.contains(name)) found[name] = outer.at(name);
+      if (const std::string* value = outer.find(name)) BERTH_TRY(set(name, *value));
       return "";
     }
     text.remove_prefix(1);
     const std::string written = BERTH_TRY(take_value(text));
     Strings unset;
-    found[name] = BERTH_TRY(interpolate(written, visible, unset));
-    if (!outer.contains(name)) visible[name] = found[name];
+    Interpolator interpolator{{{outer.maps[0], outer.maps[1], &found}}, unset};
+    BERTH_TRY(set(name, BERTH_TRY(interpolator.expand(written, 0))));
     if (unset.empty()) return "";
     // Without braces it may be the tail of a password.
     if (written.find("${" + unset[0]) != npos)
@@ -182,12 +210,14 @@ Result<std::string_view> take_substitution(std::string_view& text) {
 }  // namespace
 
 Result<std::string> interpolate(std::string_view text, const StringMap& variables, Strings& unset) {
-  return Interpolator{variables, unset}.expand(text, 0);
+  return Interpolator{{{&variables}}, unset}.expand(text, 0);
 }
 
-Result<StringMap> parse_env_file(std::string_view text, const StringMap& outer, StringMap earlier, Strings* warnings) {
-  EnvFileReader reader{outer, std::move(earlier), outer};
-  reader.visible.insert(reader.found.begin(), reader.found.end());
+Result<StringMap> parse_env_file(std::string_view text, const StringMap& outer, StringMap earlier,
+                                 const EnvFileUse& use) {
+  Budget own;
+  EnvFileReader reader{{{&outer, use.service}}, std::move(earlier), use.budget != nullptr ? *use.budget : own};
+  BERTH_TRY(reader.budget.read_variables(text.size()));
   int64_t line = 1;
   const char* counted = text.data();
   while (!(text = skip_blanks(text, " \t\v\f\r\n")).empty()) {
@@ -197,7 +227,7 @@ Result<StringMap> parse_env_file(std::string_view text, const StringMap& outer, 
       continue;
     }
     const std::string warning = BERTH_TRY(reader.take_entry(text).within("line ", line));
-    if (!warning.empty() && warnings != nullptr) warnings->push_back(cat("line ", line, ": ", warning));
+    if (!warning.empty() && use.warnings != nullptr) add_warning(*use.warnings, cat("line ", line, ": ", warning));
   }
   return std::move(reader.found);
 }
@@ -207,6 +237,7 @@ Result<SplitCommand> split_command(std::string_view text) {
   bool in_word = false;
   char mark = '\0';
   while (!text.empty()) {
+    if (command.words.size() > max_command_words) return invalid("a command has at most ", max_command_words, " words");
     const char character = text[0];
     const auto is_bare = [&](std::string_view these) { return mark == '\0' && contains(these, character); };
     if (is_bare(";&|<>")) {

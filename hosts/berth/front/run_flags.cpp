@@ -26,9 +26,10 @@ void add_variable(StringMap& env, std::string_view entry) {
 Result<> read_environment(const RunFlags& flags, StringMap& env) {
   for (const std::string& path : flags.env_files) {
     const std::string text = BERTH_TRY(read_text_file(path).within("--env-file"));
-    for (const std::string& line : split(text, '\n')) {
-      const std::string_view entry =
-          std::string_view(line).substr(std::min(line.find_first_not_of(" \t"), line.size()));
+    for (std::string_view rest = text; !rest.empty();) {
+      const auto [line, after] = cut(rest, '\n');
+      rest = after.value_or("");
+      const std::string_view entry = line.substr(std::min(line.find_first_not_of(" \t"), line.size()));
       if (entry.empty() || entry.starts_with('#')) continue;
       const std::string name(cut(entry, '=').first);
       if (words(name) != Strings{name})

@@ -50,6 +50,7 @@ struct ServiceReader : KeyReader {
   const Yaml& service;
   RunnableProject& out;
   ServiceSpec& spec = out.spec.services[service.key];
+  size_t file_bytes = 0;  ///< Of its secrets and configs. Once they are more than a request holds, no more are read.
 };
 
 /// For a key that is read elsewhere, or that has no effect on Docker either.

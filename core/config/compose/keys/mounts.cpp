@@ -1,5 +1,6 @@
 // Volumes, binds, tmpfs, secrets, configs and devices.
 #include "core/config/compose/keys/keys.hpp"
+#include "core/model/protocol/limits.hpp"
 #include "core/model/syntax/short_syntax.hpp"
 #include "internal/base64.hpp"
 #include "support/files.hpp"
@@ -114,7 +115,9 @@ Result<> read_grant(ServiceReader& reader, const Yaml& grant, const char* sectio
   }
   reader.read(grant, ignoring("source target mode", {{"uid", into(file.uid, count)}, {"gid", into(file.gid, count)}}));
   file.mode = parse_integer<uint32_t>(grant.text_of("mode"), 8).value_or(file.mode);
+  if (reader.file_bytes > max_json_bytes) return {};
   file.content_b64 = base64_encode(BERTH_TRY(content_of(reader, source)));
+  reader.file_bytes += file.content_b64.size();
   if (const Yaml* from = source.find("file")) reader.spec.file_sources[file.target] = from->text;
   reader.spec.files.push_back(std::move(file));
   return {};
