@@ -121,7 +121,6 @@ class VolumeExporter {
       deadline = Deadline::in(writer_start_time);
       return instances.volume_locks().try_lock(ids);
     };
-    BERTH_TRY(request_.client.pause({}));
     while (!node_.ask(try_lock)) {
       if (deadline.passed())
         return fail(Status::unavailable, "one of its writers is starting, or its state is unknown; see `berth ps`");

@@ -11,7 +11,7 @@ VolumeLocks::Claim VolumeLocks::claim(Strings volumes) {
   return made;
 }
 
-void VolumeLocks::when_free(const Claim& claim, Strings written, std::function<void()> launch) {
+void VolumeLocks::when_free(const Claim& claim, Strings written, const std::function<void()>& launch) {
   const auto holds_back = [this](const std::string& volume) { return locks_.contains(volume) && !locks_.at(volume); };
   if (std::ranges::any_of(claim->volumes, holds_back)) {
     waiting_.emplace_back([=, this] { when_free(claim, written, launch); });

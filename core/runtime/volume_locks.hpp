@@ -21,7 +21,7 @@ class VolumeLocks {
 
   Claim claim(Strings volumes);
   /// Calls `launch`, perhaps at once, when no lock holds back any of the claim's volumes.
-  void when_free(const Claim& claim, Strings written, std::function<void()> launch);
+  void when_free(const Claim& claim, Strings written, const std::function<void()>& launch);
   [[nodiscard]] bool is_claimed(const std::string& volume) const;
   /// Whether a launch that writes to it has got past the locks, and is not yet an instance.
   [[nodiscard]] bool has_writer_on_its_way(const std::string& volume) const;

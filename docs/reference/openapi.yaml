@@ -12,6 +12,7 @@ x-shared:
   - &wait {name: wait, in: query, schema: {type: boolean}}
   - &replica {name: replica, in: query, schema: {type: integer, minimum: 1}}
   - &node {name: node, in: query, schema: {type: string}}
+  - &any_full_name {name: any_full_name, in: query, description: "With a project, the name may also be a volume's full name, whichever project has it. A volume that is created gets it as its full name.", schema: {type: boolean}}
   - &force {name: force, in: query, schema: {type: boolean}}
   - &dry_run {name: dry_run, in: query, schema: {type: boolean}}
   - &follow {name: follow, in: query, schema: {type: boolean}}
@@ -144,13 +145,19 @@ paths:
     post:
       summary: Makes a volume, unless it exists. Without a project it belongs to none.
       x-access: admin
+      parameters: [*any_full_name]
       requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Volume"}}}}
       responses: *created
   /api/compute/volumes/{name}:
     parameters: *name
-    get: {summary: Exports it as a tar, x-access: admin, parameters: [*node], responses: *stream}
-    put: {summary: Imports a tar, x-access: admin, parameters: [*node, {name: backend, in: query, schema: {type: string}}], requestBody: *tar, responses: *done}
-    delete: {summary: Deletes it. 409 if it is in use., x-access: admin, parameters: [*node, *force], responses: *done}
+    get:
+      summary: Exports it as a tar, as it is at one moment. 409 if it has a writer that cannot be paused, 504 at the pause limit.
+      description: A failure after the first byte closes the connection within a chunk, whose extension berth-error has the cause.
+      x-access: admin
+      parameters: [*node, *any_full_name, {name: pause_limit_ms, in: query, schema: {type: integer, default: 30000}}]
+      responses: *stream
+    put: {summary: Imports a tar, x-access: admin, parameters: [*node, *any_full_name, {name: backend, in: query, schema: {type: string}}], requestBody: *tar, responses: *done}
+    delete: {summary: Deletes it. 409 if it is in use., x-access: admin, parameters: [*node, *any_full_name, *force], responses: *done}
 
   /api/networks:
     get: {summary: "Networks: project, name, full_name, internal, labels, users and in_use", x-access: read, responses: *array}

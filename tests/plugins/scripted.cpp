@@ -3,7 +3,7 @@
 // A test steers it with files in the folder that its setting `control` names. STEP is an operation, or "started":
 //   fail-STEP    fails while the file is there       block-STEP   ignores its deadline while the file is there
 //   throw-STEP   throws while the file is there      crash-STEP   aborts, once
-// It appends each request to the file `calls` there.
+// It appends each request to the file `calls` there. While the file `volume` is there, it has the volume default/data.
 #include <berth/backend.hpp>
 #include <cstdlib>
 #include <stdexcept>
@@ -94,6 +94,16 @@ class Scripted : public Backend {
     BERTH_TRY(obey("list", request));
     return host().call(services::keeper_list, request, call);
   }
+
+  Result<VolumeListReply> volume_list(const Call& /*call*/, const VolumeListRequest& /*request*/) {
+    VolumeListReply reply;
+    if (exists(control_ + "/volume")) reply.volumes.push_back({{"default", "data"}});
+    return reply;
+  }
+
+  Result<Nothing> volume_remove(const Call& /*call*/, const VolumeRef& request) { return obey("remove", request); }
+  Result<Nothing> volume_import(const Call& /*call*/, const VolumeTransfer& request) { return obey("import", request); }
+  Result<Nothing> volume_export(const Call& /*call*/, const VolumeTransfer& request) { return obey("export", request); }
 
  private:
   Result<Nothing> obey(const char* step, const auto& request) {

@@ -80,6 +80,16 @@ def test_jobs_and_volumes_work_and_both_ends_are_authenticated(shop, make_node):
     with tarfile.open(fileobj=io.BytesIO(shop.berth("volume", "export", "data", text=False).stdout)) as exported:
         assert exported.extractfile("./b").read() == b"1"
 
+    writer = "while :; do echo >>/d/a; echo >>/d/z; usleep 500; done"
+    shop.berth(
+        "run", "-d", "-v", "data:/d", "busybox", "sh", "-c", f"rm /d/a; head -c 9000000 /dev/zero >/d/m; {writer}"
+    )
+    wait_until(
+        lambda: shop.berth("run", "-v", "data:/d", "busybox", "ls", "/d/z", check=False).returncode == 0, "writes"
+    )
+    with tarfile.open(fileobj=io.BytesIO(shop.berth("volume", "export", "data", text=False).stdout)) as exported:
+        assert exported.getmember("./a").size - exported.getmember("./z").size in (0, 1)
+
     node.end_work()
     node.stop()
     for tls, reason in [({"ca": node.tls["ca"]}, "certificate"), ({**node.tls, "ca": node.tls["cert"]}, "not trusted")]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import resource
 import signal
@@ -21,8 +22,8 @@ import oci_cases
 from harness.checks import assert_one_line, stored_content
 from harness.engine import Engine
 from harness.images import Image, digest
-from harness.node import BERTH
-from harness.processes import PATIENCE, SANITIZED, wait_until
+from harness.node import BERTH, Node
+from harness.processes import BUILD, PATIENCE, SANITIZED, scratch_folder, wait_until
 from harness.projects import Project, service
 from harness.registries import make_certificate
 
@@ -30,6 +31,7 @@ pytestmark = pytest.mark.slow
 
 MIB = 1 << 20
 QUICK = PATIENCE / 4
+OPTIMISED = BUILD.name != "build-dev"
 
 
 @contextlib.contextmanager
@@ -50,35 +52,117 @@ def one_service(keys):
 
 
 ALIASES = "x-0: &a0 [x, x]\n" + "".join(f"x-{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
+BIG = {".env": lambda: f"BIG={'x' * MIB}"}
+
+
+def lines(pattern, count):
+    return "".join(pattern.replace("@", str(n)) + "\n" for n in range(count))
+
+
+def services(keys, count=1000):
+    return "services:\n" + lines(f"  s@: {{image: busybox, {keys}}}", count)
+
+
+def case(refusal, compose, others=()):
+    """Texts are made only when they are needed."""
+    return refusal, {"compose.yaml": compose, **dict(others)}
+
+
 FILES = {
-    "larger than 2097152 bytes": lambda: "#" * (2 * MIB + 1),
-    "more than 64 deep": lambda: "[" * 2 * MIB,
-    "too large once its aliases": lambda: ALIASES,
-    "too large": lambda: "x-a:\n" + ("- [" + "x," * 1000 + "x]\n") * 600,
-    "between 0 and 10000": lambda: one_service("deploy: {replicas: 10001}"),
-    "at most 1000 services": lambda: "services:\n" + "".join(f"  s{n}: {{image: busybox}}\n" for n in range(1001)),
-    "at most 100000 replicas": lambda: (
-        "services:\n" + "".join(f"  s{n}: {{image: busybox, scale: 10000}}\n" for n in range(11))
+    "size": case("larger than 2097152 bytes", lambda: "#" * (2 * MIB + 1)),
+    "depth": case("1:65: values are nested more than 64 deep", lambda: "[" * 2 * MIB),
+    "aliases": case("too large once its aliases", lambda: ALIASES),
+    "values": case("more than 200000 values", lambda: "x-a:\n" + ("- [" + "x," * 1000 + "x]\n") * 600),
+    "brackets": case("in brackets is too large", lambda: "[" + ("[" + "x," * 1000 + "x],") * 1000 + "]"),
+    "lines": case("indent with spaces", lambda: "\n" * 2_000_000 + "a:\n\tb: 1\n\tc: 2"),
+    "replicas": case("between 0 and 10000", lambda: one_service("deploy: {replicas: 10001}")),
+    "services": case("at most 1000 services", lambda: services("", 1001)),
+    "all replicas": case("at most 100000 replicas", lambda: services("scale: 10000", 11)),
+    "keys": case("at most 10000 keys", lambda: one_service("environment: {" + lines("     v@: x,", 100_000) + "    }")),
+    "items": case("at most 10000 items", lambda: one_service("environment:\n" + lines("    - v@=x", 100_000))),
+    "variable": case("8.0 MiB of text", lambda: one_service("environment:\n" + lines("    - v@=$BIG", 9000)), BIG),
+    "passed variable": case("8.0 MiB of text", lambda: services("environment: [BIG]"), BIG),
+    "variable in .env": case(
+        ".env: line ", lambda: services("", 1), {".env": lambda: BIG[".env"]() + lines("\nv@=$BIG", 9000)}
     ),
-    "at most 10000 keys": lambda: one_service("environment: {" + "".join(f"v{n}: x," for n in range(100_000)) + "}"),
-    "at most 10000 items": lambda: one_service("environment: [" + "".join(f"v{n}=x," for n in range(100_000)) + "]"),
+    "env file of long values": case(
+        "8.0 MiB of text", lambda: services("env_file: e"), {"e": lambda: lines(f"v@={'x' * 1900}", 1000)}
+    ),
+    "env file of many values": case(
+        "more than 10000 variables", lambda: services("env_file: e"), {"e": lambda: lines("v@=x", 190_000)}
+    ),
+    "env file for many": case("200000 values", lambda: services("env_file: e"), {"e": lambda: lines("v@=x", 9000)}),
+    "raw env file": case(
+        "200000 values", lambda: services("env_file: [{path: e, format: raw}]"), {"e": lambda: "a=\n" * 600_000}
+    ),
+    "env file of comments": case(
+        "of env files", lambda: services("env_file: e"), {"e": lambda: lines("#" * 1900, 1000)}
+    ),
+    "port range": case(
+        'compose.yaml:4:13: service "a": "1-65535:1-65535" is 65535 ports',
+        lambda: one_service("ports: [1-65535:1-65535]"),
+    ),
+    "port ranges": case("200000 values", lambda: services("ports: [1-10000]")),
+    "words": case("at most 10000 words", lambda: one_service("command: " + "a " * 1_000_000)),
+    "addresses": case("200000 values", lambda: one_service(f"extra_hosts: ['a={',' * 1_000_000}']")),
+    "extended": case(
+        "200000 values", lambda: services("extends: a") + "  a:\n    environment:\n" + lines("      v@: x", 9000)
+    ),
+    "extends chain": case(
+        "more than 64 services extend each other",
+        lambda: "services:\n" + "".join(f"  s{n}: {{extends: s{n + 1}}}\n" for n in range(99)),
+    ),
+    "included": case("of YAML", lambda: "include:\n" + "- e\n" * 999, {"e": lambda: lines("#" * 1900, 1000)}),
+    "secret": case(
+        'service "s2": with this service the project is too large to apply',
+        lambda: services("secrets: [e]") + "secrets: {e: {file: e}}",
+        {"e": lambda: "x" * MIB},
+    ),
+    "secret of one service": case(
+        "too large to apply",
+        lambda: one_service("secrets:\n" + lines("    - {source: e, target: t@}", 9000)) + "secrets: {e: {file: e}}",
+        {"e": lambda: "x" * MIB},
+    ),
 }
 
 
-@pytest.mark.parametrize("refusal", FILES)
-def test_a_file_past_a_limit(own_node, refusal):
-    (file := own_node.folder / "compose.yaml").write_text(FILES[refusal]())
-    bounded = [] if SANITIZED else ["prlimit", f"--data={600 * MIB}"]
-    with quickly():
-        done = subprocess.run(
-            [*bounded, BERTH, "-p", "big", "apply", "-f", file],
-            env=own_node.env,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
+@pytest.fixture(scope="module")
+def idle_node():
+    with scratch_folder() as path, contextlib.closing(Node(path)) as shared:
+        yield shared.start()
+
+
+@pytest.mark.xdist_group("files")
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_past_a_limit(idle_node, folder, name):
+    refusal, files = FILES[name]
+    for file, text in files.items():
+        (folder / file).write_text(text())
+    bounded = [] if SANITIZED else ["prlimit", f"--data={90 * MIB}"]
+    began = os.times()
+    done = subprocess.run(
+        [*bounded, BERTH, "-p", "big", "apply"],
+        cwd=folder,
+        env=idle_node.env,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    used = sum(os.times()[2:4]) - sum(began[2:4])
     assert_one_line(done, refusal, code=1)
-    assert own_node.json("ps") == []
+    assert SANITIZED or used < (2 if OPTIMISED else QUICK)
+    assert idle_node.json("ps") == []
+
+
+@pytest.mark.xdist_group("files")
+def test_large_files_that_can_be_applied_are_read(idle_node, folder):
+    (folder / "e").write_text(lines("# " + "x" * 200, 100) + lines("v@=x", 50))
+    config = {"content": "[" + "0," * 500_000 + "0]"}
+    (folder / "compose.yaml").write_text(services("env_file: e") + f"configs: {{c: {json.dumps(config)}}}")
+    (folder / "turn.yaml").write_text("services: {s0: {ports: [49152-65535:49152-65535/udp], configs: [c]}}")
+    read = json.loads(idle_node.berth("config", "--json", "-f", "compose.yaml", "-f", "turn.yaml", cwd=folder).stdout)
+    assert (len(read["services"]["s0"]["ports"]), len(read["services"]["s999"]["environment"])) == (16384, 50)
+    assert read["configs"]["c"]["content"] == config["content"]
 
 
 def test_a_file_at_the_limits_is_read_quickly(own_node):
@@ -119,11 +203,11 @@ def test_a_request_past_a_limit(own_node):
         "larger than 4194304 bytes": chunked,
         "more than 100 deep": post(b"[" * MIB),
         "more than 200000 values": post(b"[" + b"0," * (MIB * 2 - 2) + b"0]"),
-        "no image": post(json.dumps(variables).encode()),
+        "at most 10000 variables": post(json.dumps(variables).encode()),
     }.items():
         with quickly():
             assert re.search(f"(?s)^HTTP/1.1 40[04].*{refusal}", answer_to(own_node, *request))
-    assert_small(own_node, 150)
+    assert_small(own_node, 100)
 
 
 def layer_of(node, stream):

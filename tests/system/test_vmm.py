@@ -193,7 +193,7 @@ def test_a_killed_workload_keeps_what_it_had_not_synced(make_host, folder):
     node = make_host()
     job = node.detach("echo unsynced >/d/file; echo written; sleep 600", "--backend", "vmm", "-v", "data:/d")
     node.await_log(job, "written")
-    assert_one_line(node.berth("volume", "export", "data", folder / "data.tar", check=False), "another VM has")
+    assert_one_line(node.berth("volume", "export", "data", folder / "data.tar", check=False), "cannot pause")
     node.berth("abort", "-s", "KILL", job)
     node.berth("volume", "export", "data", folder / "data.tar")
     with tarfile.open(folder / "data.tar") as exported:
