@@ -90,7 +90,6 @@ class ArchiveSource : public ImageSource {
     TarReader tar(file_.get());
     std::optional<std::string> top;
     while (top != "") {
-      const auto entry = BERTH_TRY(tar.next());
       if (!entry) break;
       if (S_ISDIR(entry->attributes.mode)) continue;
       if (!top) top = entry->path;
@@ -110,6 +109,7 @@ class ArchiveSource : public ImageSource {
     TarReader tar(file_.get());
     for (bool first = true;; first = false) {
       auto entry = BERTH_TRY(tar.next());
+      if (!entry) has_end_marker_ = tar.saw_end_marker();
       if (!entry) return first ? invalid("the archive is empty") : Result<>();
       entry->path = below_top(entry->path);
       if (entry->hardlink) entry->hardlink = below_top(*entry->hardlink);
@@ -183,6 +183,8 @@ class ArchiveSource : public ImageSource {
   }
 
   Result<> load_root() {
+    // It has no digest that would show what is missing.
+    if (!has_end_marker_) return invalid("the archive is cut short: it has no end marker");
     const Descriptor layer = BERTH_TRY(describe_layer({0, size_, {}}));
     const Strings platform = split(node_platform(), '/');
     const Json rootfs = Json::object({{"type", "layers"}, {"diff_ids", to_json(Strings{layer.digest})}});
@@ -221,6 +223,7 @@ class ArchiveSource : public ImageSource {
   std::string top_;
   std::string blob_folder_ = "blobs/sha256/";
   bool has_blobs_ = false;
+  bool has_end_marker_ = false;
   std::map<std::string, Extent> members_;
   std::map<std::string, Extent> by_digest_;
   StringMap made_up_;

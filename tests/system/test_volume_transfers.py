@@ -251,6 +251,12 @@ def test_a_tar_that_is_cut_anywhere_is_refused_and_changes_nothing(shop):
     assert sorted(os.listdir(folder_of(shop))) == ["a", "c", "d", "é"]
 
 
+def test_a_root_tar_that_is_cut_between_two_entries_is_no_image(own_node):
+    tar = oci_cases.tar([file("a", "1"), file("b", "2")]).decode()
+    assert_one_line(own_node.berth("image", "import", "-", "cut", input=tar[:1024], check=False), "cut short")
+    own_node.berth("image", "import", "-", "whole", input=tar)
+
+
 def test_a_long_path_travels_or_fails_with_its_cause(shop):
     deep = "/".join(["x" * 199] * 20)
     fill(shop, file("big", "x" * MIB), file(f"{deep}/file", "deep"))
