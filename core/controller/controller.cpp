@@ -1,5 +1,6 @@
 #include "core/controller/controller.hpp"
 
+#include "core/base/log.hpp"
 #include "core/controller/ha/epoch.hpp"
 
 namespace berth::controller {
@@ -66,7 +67,7 @@ std::vector<NodeRecord> Controller::agentless_targets() const {
 
 void Controller::close() {
   for (const auto& [id, node] : embedded_) node->close();
-  (void)store().commit({});
+  if (const auto closed = store().close(); !closed) log::warning(closed.error().message);
 }
 
 Result<> Controller::reload(const ControllerConfig& config) {

@@ -150,7 +150,7 @@ void Node::begin_shutdown() {
 void Node::close() {
   if (std::exchange(closed_, true)) return;
   registry_.close();
-  if (store_) (void)store_->commit({});
+  if (const auto closed = store_ ? store_->close() : Result<>(); !closed) log::warning(closed.error().message);
   if (network_sync_) network_sync_->close();
 }
 

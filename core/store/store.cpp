@@ -1,5 +1,7 @@
 #include "core/store/store.hpp"
 
+#include <algorithm>
+#include <berth/fd.hpp>
 #include <condition_variable>
 #include <future>
 #include <thread>
@@ -8,6 +10,8 @@ namespace berth::store {
 namespace {
 
 constexpr std::chrono::milliseconds lazy_delay{250};
+/// A daemon may have nothing more to write, and must not look broken for ever.
+constexpr std::chrono::seconds failure_memory{30};
 
 class BatchingStore : public Store {
  public:
@@ -30,6 +34,20 @@ class BatchingStore : public Store {
     (void)commit({});  // If the disk is full, what is there can still be read.
     const std::lock_guard lock(backing_mutex_);
     return backing_->fetch(kind, range);
+  }
+
+  StoreHealth health() override {
+    StoreHealth health = backing_->health();
+    const std::lock_guard lock(mutex_);
+    if (!failure_forgotten_.passed()) health.problems.push_back(failure_);
+    return health;
+  }
+
+  Result<> close() override {
+    const Result<> flushed = commit({});
+    const std::lock_guard lock(backing_mutex_);
+    const Result<> closed = backing_->close();
+    return flushed ? closed : flushed;
   }
 
  private:
@@ -57,6 +75,7 @@ class BatchingStore : public Store {
       std::vector<Write> batch = std::exchange(waiting_, {});
       lock.unlock();
       const Result<> outcome = transact(batch).within("cannot write the state");
+      if (std::ranges::any_of(batch, [](const Write& write) { return !write.changes.empty(); })) note(outcome);
       for (const Write& write : batch)
         if (write.done) write.done(outcome);
       lock.lock();
@@ -65,6 +84,12 @@ class BatchingStore : public Store {
       std::erase_if(batch, [](const Write& write) { return write.done != nullptr; });
       waiting_.insert(waiting_.begin(), batch.begin(), batch.end());
     }
+  }
+
+  void note(const Result<>& outcome) {
+    const std::lock_guard lock(mutex_);
+    failure_ = outcome ? "" : outcome.error().message;
+    failure_forgotten_ = outcome ? Deadline::in({}) : Deadline::in(failure_memory);
   }
 
   Result<> transact(const std::vector<Write>& batch) {
@@ -81,6 +106,8 @@ class BatchingStore : public Store {
   std::vector<Write> waiting_;
   bool urgent_ = false;
   bool closing_ = false;
+  std::string failure_;  ///< Of the last write.
+  Deadline failure_forgotten_ = Deadline::in({});
   std::thread writer_;
 };
 

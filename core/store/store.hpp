@@ -31,6 +31,14 @@ struct Range {
   bool backwards = false;
 };
 
+/// What monitoring is told of a store.
+struct StoreHealth {
+  std::vector<std::string> problems;  ///< Why writes fail, or would.
+  std::vector<std::string> warnings;  ///< What will become a problem.
+  std::vector<std::string> alarms;    ///< The names of those that etcd has raised.
+  std::optional<int64_t> bytes;       ///< Of etcd's database.
+};
+
 /// Any thread. Writes take effect in the order in which they were asked for.
 class Store {
  public:
@@ -43,6 +51,12 @@ class Store {
   virtual void write_lazily(Changes changes) = 0;
   /// Keys and values, in the order of the keys. Every earlier write is seen.
   virtual Result<Rows> read(std::string_view kind, const Range& range) = 0;
+
+  /// It does not wait for the disk or the network.
+  virtual StoreHealth health() { return {}; }
+  /// Finishes the writes that are waiting, and leaves the records where a copy will find them. It may refuse all use
+  /// after that.
+  virtual Result<> close() { return commit({}); }
 
   /// As write(), but waits.
   Result<> commit(Changes changes);
@@ -64,6 +78,9 @@ class Backing {
   /// All of the changes, in order and durably, or none.
   virtual Result<> apply(const Changes& changes) = 0;
   virtual Result<Rows> fetch(std::string_view kind, const Range& range) = 0;
+  virtual Result<> close() { return {}; }
+  /// Unlike the rest, on any thread and at any time.
+  virtual StoreHealth health() { return {}; }
 };
 
 /// A store with a thread of its own, on which writes that wait at the same time share one commit.

@@ -1,6 +1,9 @@
 #include "core/store/sqlite/sqlite_store.hpp"
 
+#include <sys/statfs.h>
+
 #include "core/store/disk.hpp"
+#include "core/store/sqlite/live_copy.hpp"
 #include "core/store/sqlite/sqlite.hpp"
 #include "internal/failpoint.hpp"
 #include "support/files.hpp"
@@ -11,33 +14,23 @@ namespace {
 
 constexpr int application_id = 0x62727468;  // "brth"
 
-// It is made under another name, so an empty or half-made file under the real one can only be damage.
-Result<> create(const std::string& path, int schema_version) {
-  const std::string temporary = path + ".new";
-  for (const char* suffix : {"", "-journal", "-wal", "-shm"}) BERTH_TRY(remove_tree(temporary + suffix));
-  BERTH_TRY(write_file(temporary, ""));
-  {
-    Sqlite database = BERTH_TRY(Sqlite::open(temporary, Sqlite::Access::create));
-    for (const std::string& sql : Strings{
-             "BEGIN", cat("PRAGMA application_id = ", application_id), cat("PRAGMA user_version = ", schema_version),
-             "CREATE TABLE records (kind TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, "
-             "PRIMARY KEY (kind, key)) WITHOUT ROWID",
-             "COMMIT"}) {
-      BERTH_TRY(database.run(sql));
-    }
-  }
-  BERTH_TRY(rename_file(temporary, path));
-  return sync_folder(parent_of(path));
-}
-
 Result<int> schema_of(Sqlite& database) {
   return parse_integer<int>(BERTH_TRY(database.value("PRAGMA user_version"))).value_or(0);
 }
 
+/// Without an index file, a daemon that is running has the database to itself.
+Result<Sqlite> open_for_reading(const std::string& path) {
+  return exists(path + "-shm") ? Sqlite::open(path, Sqlite::Access::read) : open_live_copy(path);
+}
+
+/// Likewise, but not proof against a daemon that starts meanwhile.
+Result<Sqlite> open_for_looking(const std::string& path) {
+  return exists(path + "-wal") ? open_for_reading(path) : Sqlite::open(path, Sqlite::Access::frozen);
+}
+
 /// Returns the schema's version.
 Result<int> examine(const std::string& path, int schema_version) {
-  const auto access = exists(path + "-wal") ? Sqlite::Access::read : Sqlite::Access::frozen;
-  Sqlite database = BERTH_TRY(Sqlite::open(path, access));
+  Sqlite database = BERTH_TRY(open_for_looking(path));
   if (BERTH_TRY(database.value("PRAGMA application_id")) != cat(application_id))
     return invalid("the database is not berth's");
   const int version = BERTH_TRY(schema_of(database));
@@ -49,7 +42,7 @@ Result<int> examine(const std::string& path, int schema_version) {
   return version;
 }
 
-/// Inside a transaction.
+/// Inside a transaction, unless nobody else writes.
 Result<Snapshot> snapshot_of(Sqlite& database) {
   Snapshot snapshot{.schema = BERTH_TRY(schema_of(database))};
   auto rows = BERTH_TRY(database.run("SELECT kind, key, value FROM records ORDER BY kind, key"));
@@ -74,39 +67,55 @@ Result<> in_transaction(Sqlite& database, const std::function<Result<>()>& work)
   return outcome;
 }
 
-Result<> copy_database(Sqlite& database, const std::string& path) {
-  const std::string temporary = path + ".new";
-  const Fd file = BERTH_TRY(open_file(temporary, O_WRONLY | O_CREAT | O_TRUNC));
-  const auto copied = database.run("VACUUM INTO ?", {temporary});
-  const auto kept = !copied                    ? copied.error()
-                    : ::fsync(file.get()) == 0 ? rename_file(temporary, path)
-                                               : cannot("sync the copy");
-  ::unlink(temporary.c_str());
-  return kept ? sync_folder(parent_of(path)) : kept;
-}
-
-Result<> migrate(Sqlite& database, const std::string& path, const Migrations& migrations) {
-  const int version = BERTH_TRY(schema_of(database));
-  if (version == newest_schema(migrations)) return {};
-  BERTH_TRY(copy_database(database, cat(path, ".v", version)).within("cannot copy it first"));
+Result<> fill_database(const std::string& path, const Snapshot& snapshot) {
+  BERTH_TRY(write_file(path, ""));
+  Sqlite database = BERTH_TRY(Sqlite::open(path, Sqlite::Access::create));
   return in_transaction(database, [&]() -> Result<> {
-    BERTH_TRY(write_records(database, BERTH_TRY(migration_changes(BERTH_TRY(snapshot_of(database)), migrations))));
-    BERTH_TRY(database.run(cat("PRAGMA user_version = ", newest_schema(migrations))));
-    return {};
+    BERTH_TRY(database.run(cat("PRAGMA application_id = ", application_id)));
+    BERTH_TRY(database.run(cat("PRAGMA user_version = ", snapshot.schema)));
+    BERTH_TRY(
+        database.run("CREATE TABLE records (kind TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, "
+                     "PRIMARY KEY (kind, key)) WITHOUT ROWID"));
+    return write_records(database, snapshot.records);
   });
 }
 
-Result<Sqlite> open_for_writing(const std::string& path, const Migrations& migrations) {
-  BERTH_TRY(check_sqlite_store(path, migrations));
-  if (!exists(path)) BERTH_TRY(create(path, newest_schema(migrations)).within("cannot create ", path));
-  Sqlite database = BERTH_TRY(Sqlite::open(path, Sqlite::Access::write).within(path));
+// It is made under another name, so an empty or half-made file under the real one can only be damage.
+Result<> create(const std::string& path, const Snapshot& snapshot) {
+  const std::string temporary = path + ".new";
+  for (const char* suffix : {"", "-journal", "-wal", "-shm"}) BERTH_TRY(remove_tree(temporary + suffix));
+  auto made = fill_database(temporary, snapshot);
+  if (made) made = rename_file(temporary, path);
+  ::unlink(temporary.c_str());
+  return made ? sync_folder(parent_of(path)) : made;
+}
+
+Result<> set_journal_mode(Sqlite& database, const std::string& mode) {
+  const std::string taken = BERTH_TRY(database.value("PRAGMA journal_mode = " + mode));
+  return taken == mode ? Result<>() : fail(Status::failed, "SQLite cannot use the journal mode ", mode, " here");
+}
+
+/// There even a write over old data needs new blocks.
+bool copies_on_write(const std::string& path) {
+  constexpr std::array<uint32_t, 3> btrfs_zfs_bcachefs{0x9123683E, 0x2FC12FC1, 0xCA451A4E};
+  struct statfs disk {};
+  return ::statfs(path.c_str(), &disk) == 0 && contains(btrfs_zfs_bcachefs, static_cast<uint32_t>(disk.f_type));
+}
+
+Result<Sqlite> open_for_writing(const std::string& path) {
+  Sqlite database = BERTH_TRY(Sqlite::open(path, Sqlite::Access::write));
+  // The log's index is usually a mapped file, and a write to a mapping that finds no block is a SIGBUS. A connection
+  // that has the database to itself keeps the index on the heap.
+  const bool alone = copies_on_write(path);
+  if (alone) BERTH_TRY(database.run("PRAGMA locking_mode = EXCLUSIVE"));
+  BERTH_TRY(set_journal_mode(database, "wal"));
   // A short log is soon overwritten in place, and syncing that needs no commit of the file system's journal.
-  for (const char* sql : {"PRAGMA journal_mode = WAL",
-                          failpoint("unsynced_commit") ? "PRAGMA synchronous = OFF" : "PRAGMA synchronous = FULL",
-                          "PRAGMA wal_autocheckpoint = 128"}) {
-    BERTH_TRY(database.run(sql).within(path));
+  for (const char* sql : {failpoint("unsynced_commit") ? "PRAGMA synchronous = OFF" : "PRAGMA synchronous = FULL",
+                          "PRAGMA wal_autocheckpoint = 128", "PRAGMA journal_size_limit = 1048576"}) {
+    BERTH_TRY(database.run(sql));
   }
-  BERTH_TRY(schema_of(database).within(path));  // The first read makes the log's index, which takes room.
+  BERTH_TRY(schema_of(database));  // The first read makes the log's index, which takes room.
+  if (alone) ::unlink((path + "-shm").c_str());
   return database;
 }
 
@@ -117,26 +126,40 @@ class SqliteBacking : public Backing {
   }
 
   Result<> apply(const Changes& changes) override {
+    if (!database_) return closed();
     reserve_.refill();
     bool again = false;
     return reserve_.spend_on([&] {
       // Once the log has been copied back, its blocks can be used again.
-      if (std::exchange(again, true)) (void)database_.run("PRAGMA wal_checkpoint");
-      return in_transaction(database_, [&] { return write_records(database_, changes); });
+      if (std::exchange(again, true)) (void)database_->run("PRAGMA wal_checkpoint");
+      return in_transaction(*database_, [&] { return write_records(*database_, changes); });
     });
   }
 
   Result<Rows> fetch(std::string_view kind, const Range& range) override {
+    if (!database_) return closed();
     const std::string sql = cat("SELECT key, value FROM records WHERE kind = ? AND key >= ? ORDER BY key",
                                 range.backwards ? " DESC" : "", " LIMIT CAST(? AS INTEGER)");
-    auto rows = BERTH_TRY(database_.run(sql, {kind, range.from, cat(range.limit)}));
+    auto rows = BERTH_TRY(database_->run(sql, {kind, range.from, cat(range.limit)}));
     Rows records;
     for (Strings& row : rows) records.emplace_back(std::move(row[0]), std::move(row[1]));
     return records;
   }
 
+  // The last connection to close also removes the log, so that it cannot be played into another copy of the database.
+  Result<> close() override {
+    if (!database_) return {};
+    const auto busy = reserve_.spend_on([this] { return database_->value("PRAGMA wal_checkpoint(TRUNCATE)"); });
+    database_.reset();
+    if (busy && *busy == "0") return {};
+    return fail(Status::failed, "a copy of the database needs its -wal file too, since that could not be emptied: ",
+                busy ? "another program is reading it" : busy.error().message);
+  }
+
  private:
-  Sqlite database_;
+  static Error closed() { return fail(Status::unavailable, "the daemon is stopping"); }
+
+  std::optional<Sqlite> database_;
   DiskReserve reserve_;
 };
 
@@ -156,17 +179,47 @@ Result<> check_sqlite_store(const std::string& path, const Migrations& migration
   return check_schema(*version, path, migrations);
 }
 
-Result<std::unique_ptr<Store>> open_sqlite_store(const std::string& path, const Migrations& migrations) {
+// A new file has nothing of the old records in its free pages, nor in a log.
+Result<> rewrite_sqlite_store(const std::string& path, const std::function<Result<Snapshot>(Snapshot)>& rewrite) {
+  Snapshot next;
+  {
+    Sqlite database = BERTH_TRY(Sqlite::open(path, Sqlite::Access::write));
+    next = BERTH_TRY(rewrite(BERTH_TRY(snapshot_of(database))));
+    // The old log must not be found beside the new file. This removes it, and fails if anyone else has it open.
+    BERTH_TRY(set_journal_mode(database, "delete"));
+  }
+  return create(path, next);
+}
+
+Result<> migrate_sqlite_store(const std::string& path, const Migrations& migrations, const RecordFilter& for_copy) {
+  {
+    Sqlite database = BERTH_TRY(open_for_looking(path).within(path));
+    if (BERTH_TRY(schema_of(database).within(path)) >= newest_schema(migrations)) return {};
+  }
+  const auto migrate = [&](const Snapshot& old) -> Result<Snapshot> {
+    const Snapshot copy{old.schema, for_copy ? for_copy(old) : old.records};
+    BERTH_TRY(create(cat(path, ".v", old.schema), copy).within("cannot copy it first"));
+    return Snapshot{newest_schema(migrations), BERTH_TRY(migrated_records(old, migrations))};
+  };
+  return rewrite_sqlite_store(path, migrate).within("cannot migrate ", path, ", which is as it was");
+}
+
+Result<std::unique_ptr<Store>> open_sqlite_store(const std::string& path, const Migrations& migrations,
+                                                 const RecordFilter& for_copy) {
   DiskReserve reserve(path + ".reserve");
-  Sqlite database = BERTH_TRY(reserve.spend_on([&] { return open_for_writing(path, migrations); }));
-  BERTH_TRY(migrate(database, path, migrations).within("cannot migrate ", path, ", which is as it was"));
+  BERTH_TRY(reserve.spend_on([&]() -> Result<> {
+    BERTH_TRY(check_sqlite_store(path, migrations));
+    return exists(path) ? Result<>() : create(path, {newest_schema(migrations)}).within("cannot create ", path);
+  }));
+  BERTH_TRY(migrate_sqlite_store(path, migrations, for_copy));
+  Sqlite database = BERTH_TRY(reserve.spend_on([&] { return open_for_writing(path).within(path); }));
   return make_batching_store(std::make_unique<SqliteBacking>(std::move(database), std::move(reserve)));
 }
 
 Result<Snapshot> dump_sqlite_store(const std::string& path) {
-  if (!exists(path)) return fail(Status::not_found, "there is no ", path);
   BERTH_TRY(check_sqlite_store(path));
-  Sqlite database = BERTH_TRY(Sqlite::open(path, Sqlite::Access::read).within(path));
+  if (!exists(path)) return fail(Status::not_found, "there is no ", path);
+  Sqlite database = BERTH_TRY(open_for_reading(path).within(path));
   BERTH_TRY(database.run("BEGIN").within(path));
   return snapshot_of(database).within(path);
 }
