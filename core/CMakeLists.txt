@@ -25,7 +25,7 @@ target_link_libraries(berth_digest PUBLIC berth_base PRIVATE OpenSSL::Crypto)
 berth_add_core(model PUBLIC berth_base)
 berth_add_core(config PUBLIC berth_model PRIVATE yaml-cpp)
 berth_add_core(policy PUBLIC berth_model berth_digest)
-berth_add_core(store PUBLIC berth_policy PRIVATE berth_dial OpenSSL::SSL SQLite::SQLite3)
+berth_add_core(store PUBLIC berth_policy PRIVATE berth_dial OpenSSL::SSL OpenSSL::Crypto SQLite::SQLite3)
 berth_add_core(trust PUBLIC berth_store PRIVATE OpenSSL::Crypto)
 berth_add_core(images PUBLIC berth_trust
                PRIVATE berth_tar_writer OpenSSL::SSL LibArchive::LibArchive BZip2::BZip2 PkgConfig::DECOMPRESS

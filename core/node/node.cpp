@@ -7,7 +7,7 @@
 #include "core/store/catalog_store.hpp"
 #include "core/store/data_folder.hpp"
 #include "core/store/disk.hpp"
-#include "core/store/sqlite/sqlite_store.hpp"
+#include "core/store/sqlite/database.hpp"
 #include "internal/failpoint.hpp"
 
 namespace berth::node {
@@ -22,8 +22,6 @@ struct Owner {
   std::string id;
   void fields(auto& field) { field.required("id", id); }
 };
-
-std::string database_in(const std::string& data_dir) { return data_dir + "/state.db"; }
 
 Result<std::string> owner_of(store::Store& store, const std::string& first) {
   const auto stored = BERTH_TRY(store.load<Owner>());
@@ -53,7 +51,7 @@ Node::Node(NodeConfig config, EventLoop& loop)
 Result<rpc::SharedServices> Node::open_own_state() {
   const std::string& folder = config_.data_dir;
   lock_ = BERTH_TRY(store::lock_data_dir(folder, "berthd"));
-  store_ = BERTH_TRY(store::open_sqlite_store(database_in(folder)));
+  store_ = BERTH_TRY(store::open_database(database_in(folder), store::KeyFile(config_)));
   BERTH_TRY(trust_.emplace(*store_, config_.trust).load().within(database_in(folder)));
   images_ = BERTH_TRY(images::Images::open(folder + "/images", *store_, images::Keep::unpacked, config_.max_layer_bytes)
                           .within(database_in(folder)));
@@ -155,8 +153,7 @@ void Node::close() {
 }
 
 Result<std::vector<BackendStatus>> check_node(const NodeConfig& config, const NodeProcess& process) {
-  if (::access(database_in(config.data_dir).c_str(), R_OK) == 0)
-    BERTH_TRY(store::check_sqlite_store(database_in(config.data_dir)));
+  BERTH_TRY(store::check_database(database_in(config.data_dir), store::KeyFile(config)));
   if (!config.compute) return std::vector<BackendStatus>();
   const std::string folder = BERTH_TRY(make_trial_folder(config.data_dir));
   // Never freed, since a probe that hangs goes on using them.

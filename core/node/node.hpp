@@ -8,6 +8,8 @@
 
 namespace berth::node {
 
+inline std::string database_in(const std::string& data_dir) { return data_dir + "/state.db"; }
+
 /// What a node learns from how it was started, rather than from its file.
 struct NodeProcess {
   std::string helper_dir;

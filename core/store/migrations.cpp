@@ -47,13 +47,20 @@ Result<> check_schema(int schema, std::string_view subject, const Migrations& mi
 Result<Changes> migration_changes(const Snapshot& snapshot, const Migrations& migrations) {
   Changes all;
   for (auto& [prefix, records] : stores_in(snapshot.records)) {
+    const RecordMap before = records;
     for (const Migration& migration : std::span(migrations).subspan(snapshot.schema - 1)) {
       for (const MigrationStep& step : migration) {
         const auto changes = step(as_list(records));
         if (!changes) return prefix.empty() ? changes.error() : changes.error().within("in ", prefix, '*');
         apply_changes(records, *changes);
-        for (const auto& [kind, key, value] : *changes) all.push_back({prefix + kind, key, value});
       }
+    }
+    // Only the outcome is written, since a value may be in the clear between two steps.
+    for (const auto& [name, value] : before) {
+      if (!records.contains(name)) all.push_back({prefix + name.first, name.second, std::nullopt});
+    }
+    for (const auto& [name, value] : records) {
+      if (!before.contains(name) || before.at(name) != value) all.push_back({prefix + name.first, name.second, value});
     }
   }
   return all;

@@ -4,7 +4,7 @@
 #include <openssl/pem.h>
 
 #include "core/base/digest.hpp"
-#include "core/model/syntax/names.hpp"
+#include "core/store/durable_file.hpp"
 #include "internal/base64.hpp"
 #include "support/files.hpp"
 
@@ -24,17 +24,6 @@ unsigned char* room_in(std::string& text) { return reinterpret_cast<unsigned cha
 std::string message_for(Purpose purpose, std::string_view text) {
   constexpr std::array<std::string_view, 4> labels{"call", "reply", "audit", "image"};
   return cat("berth ", labels.at(static_cast<size_t>(purpose)), '\n', text);
-}
-
-/// Whole or not at all, and never over a key that another process has just made.
-Result<> save_once(const std::string& path, const std::string& pem) {
-  const std::string temporary = cat(path, '.', new_id());
-  const Fd file = BERTH_TRY(open_file(temporary, O_WRONLY | O_CREAT | O_EXCL));
-  auto saved = write_all(file.get(), pem).within(temporary);
-  if (saved && (::fsync(file.get()) != 0 || (::link(temporary.c_str(), path.c_str()) != 0 && errno != EEXIST)))
-    saved = cannot("write ", path);
-  ::unlink(temporary.c_str());
-  return saved ? sync_folder(parent_of(path)) : saved;
 }
 
 }  // namespace
@@ -73,7 +62,7 @@ Result<Identity> Identity::of_daemon(const std::string& data_dir) {
 
 Result<> Identity::keep_in(const std::string& data_dir) const {
   BERTH_TRY(make_folders(data_dir));
-  return save_once(file_in(data_dir), pem());
+  return store::create_file_once(file_in(data_dir), pem());
 }
 
 std::string Identity::pem() const {

@@ -4,6 +4,7 @@
 #include "core/model/syntax/names.hpp"
 #include "core/store/data_folder.hpp"
 #include "core/store/etcd/election.hpp"
+#include "core/store/sqlite/database.hpp"
 #include "core/store/sqlite/sqlite_store.hpp"
 #include "hosts/controller/commands.hpp"
 
@@ -47,6 +48,12 @@ Result<> fill_etcd(const ControllerConfig& config, const store::Changes& records
 }
 
 }  // namespace
+
+Result<> encrypt_left_database(const ControllerConfig& config) {
+  const std::string path = database_of(config) + ".old";
+  if (!exists(path)) return {};
+  return store::encrypt_retired_database(path, BERTH_TRY(store::KeyFile(config).key_for(std::nullopt)));
+}
 
 Result<> back_up(const std::string& path, const std::string& file) {
   const ControllerConfig config = BERTH_TRY(config::load_controller_config(path));

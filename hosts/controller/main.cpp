@@ -1,7 +1,7 @@
 #include "core/base/log.hpp"
 #include "core/config/daemon/controller_file.hpp"
 #include "core/store/etcd/etcd_store.hpp"
-#include "core/store/sqlite/sqlite_store.hpp"
+#include "core/store/sqlite/database.hpp"
 #include "hosts/controller/commands.hpp"
 #include "support/dial.hpp"
 
@@ -16,9 +16,11 @@ Result<> check(const std::string& path, const node::NodeProcess& process) {
   const ControllerConfig config = BERTH_TRY(config::load_controller_config(path));
   if (config.listen) BERTH_TRY(make_tls_acceptor(config.tls_certificate, config.tls_key));
   if (store::Etcd etcd(config.etcd); !config.etcd.endpoints.empty()) {
-    BERTH_TRY(store::check_etcd_store(etcd));
-  } else if (::access(database_of(config).c_str(), R_OK) == 0) {
-    BERTH_TRY(store::check_sqlite_store(database_of(config)));
+    const auto id = BERTH_TRY(store::key_id_of_etcd_store(etcd));
+    // One with standbys can get the key from them.
+    if (id && (!config.cluster.listen || !config.store_key_file.empty())) BERTH_TRY(store::KeyFile(config).key_for(id));
+  } else {
+    BERTH_TRY(store::check_database(database_of(config), store::KeyFile(config)));
   }
   log::set_level(LogLevel::error);
   std::string verdict = path + " is valid.\n";

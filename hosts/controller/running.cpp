@@ -8,7 +8,7 @@
 #include "core/controller/engine/controller_engine.hpp"
 #include "core/controller/ha/controller_peers.hpp"
 #include "core/store/data_folder.hpp"
-#include "core/store/sqlite/sqlite_store.hpp"
+#include "core/store/sqlite/database.hpp"
 #include "hosts/controller/commands.hpp"
 #include "hosts/daemon/served_node.hpp"
 
@@ -30,12 +30,13 @@ class ControllerProcess {
     });
     lock_ = BERTH_TRY(store::lock_data_dir(config_.data_dir, program_name));
     if (config_.etcd.endpoints.empty()) {
-      store_ = BERTH_TRY(store::open_sqlite_store(database_of(config_)));
+      store_ = BERTH_TRY(store::open_database(database_of(config_), store::KeyFile(config_)));
     } else if (exists(database_of(config_))) {
       return invalid("the store is etcd, and ", database_of(config_),
                      " would be left behind; move its state with --backup and --restore, or delete it");
     }
     identity_ = BERTH_TRY(trust::Identity::of_daemon(config_.data_dir));
+    if (const auto hidden = encrypt_left_database(config_); !hidden) log::warning(hidden.error().message);
     if (store_) BERTH_TRY(lead());
     BERTH_TRY(server_.listen(config_));
     if (!store_) outcome_ = stand_by();
@@ -57,7 +58,7 @@ class ControllerProcess {
   Result<> stand_by() {
     for (const std::string& endpoint : config_.etcd.endpoints) {
       if (const auto url = Url::parse(endpoint); !url->secure && !url->is_loopback())
-        log::warning("secrets travel to ", endpoint, " in the clear; use https");
+        log::warning("anyone on the way to ", endpoint, " can delete or roll back the state; use https");
     }
     images::Content content = BERTH_TRY(images::Content::open(config_.data_dir + "/images", images::Keep::blobs_only));
     peers_.emplace(config_, *identity_, std::move(content), BERTH_TRY(KeyedTls::create(identity_->pem())));
@@ -78,7 +79,12 @@ class ControllerProcess {
   }
 
   Result<> take_over(const store::LeaderLease& leader_lease) {
-    store_ = BERTH_TRY(store::open_etcd_store(etcd_, leader_lease));
+    const auto key = peers_->agree_on_key(BERTH_TRY(store::key_id_of_etcd_store(etcd_)));
+    // The same thing would most likely go wrong again at once.
+    if (!key && key.error().status == Status::unavailable) std::this_thread::sleep_for(std::chrono::seconds(1));
+    if (!key) return key.error();
+    store_ = store::make_encrypting_store(
+        BERTH_TRY(store::open_etcd_store(etcd_, leader_lease, store::migrations_under(*key))), *key);
     BERTH_TRY(lead());
     peers_->lead(controller_->images(), *store_, [this](Connection& client, bool remote) {
       while (serve_here(client, remote)) continue;

@@ -206,6 +206,7 @@ Result<> read_daemon_file(const Yaml& document, const std::string& folder, Daemo
   const auto add_rule = [&config](const Yaml& item) { return read_rule(item, config.trust.rules.emplace_back()); };
   const Visitors shared{
       {"data_dir", path_into(config.data_dir, folder)},
+      {"store_key_file", path_into(config.store_key_file, folder)},
       {"log_level", into(config.log_level, &Yaml::as_enum<LogLevel>)},
       {"api", section({{"socket", into(config.socket, [&](const Yaml& node) { return read_socket(node, folder); })},
                        {"listen", endpoint_into(config.listen, 0)},

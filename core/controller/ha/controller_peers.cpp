@@ -21,7 +21,11 @@ constexpr auto look_again = 50ms;
 
 ControllerPeers::ControllerPeers(const ControllerConfig& config, const trust::Identity& identity,
                                  images::Content content, KeyedTls tls)
-    : config_(config), content_(std::move(content)), client_(identity, std::move(tls), content_), server_(identity) {
+    : config_(config),
+      content_(std::move(content)),
+      key_file_(config),
+      client_(identity, std::move(tls), content_),
+      server_(identity) {
   // A controller that was restored from a backup may share this one's key.
   callers_ = config.cluster.controllers;
   callers_.push_back(identity.key());
@@ -53,6 +57,8 @@ bool ControllerPeers::serve(rpc::AdmittedCall& call) {
     }
     return false;
   }
+  if (call.method == rpc::methods::give_key || call.method == rpc::methods::take_key)
+    return static_cast<bool>(call.reply(serve_key(call)));
   if (call.method != rpc::methods::forward)
     return static_cast<bool>(call.reply(fail(Status::unsupported, "this is a controller, not a node")));
   if (!leading_) return static_cast<bool>(call.reply(fail(Status::unavailable, "that controller does not lead yet")));
@@ -92,6 +98,58 @@ Result<bool> ControllerPeers::retain(const std::string& caller, const Json& dige
   return kept.size() == wanted;
 }
 
+Result<Json> ControllerPeers::serve_key(const rpc::AdmittedCall& call) {
+  if (call.method == rpc::methods::give_key) {
+    // A former leader that is only now heard may have made a key that was never used.
+    const auto leader = election_ != nullptr ? election_.load()->view().leader : std::nullopt;
+    if (!leader || leader->key != call.caller) return fail(Status::unavailable, "the caller is not known to lead");
+    BERTH_TRY(keep_key(call.body));
+    return Json::object();
+  }
+  const std::string& id = call.body["id"].string();
+  const auto key = BERTH_TRY(key_file_.read());
+  if (!key || (id.empty() ? !leading_ : id != key->id()))
+    return fail(Status::not_found, "that controller does not have the store's key");
+  return Json::object({{"key", key->text()}});
+}
+
+Result<> ControllerPeers::keep_key(const Json& message) {
+  const store::StoreKey key = BERTH_TRY(store::StoreKey::parse(message["key"].string()));
+  const std::lock_guard lock(key_mutex_);
+  BERTH_TRY(key_file_.keep(key));
+  has_key_ = true;
+  return {};
+}
+
+Result<> ControllerPeers::give_key(const store::ElectionMember& member) {
+  const store::StoreKey key = BERTH_TRY(key_file_.key_for(key_id_));
+  const rpc::NodeCall call{rpc::methods::give_key, {}, Json::object({{"key", key.text()}})};
+  BERTH_TRY(client_.call(BERTH_TRY(peer_of(member)), call, call_time_ms).body);
+  return {};
+}
+
+Result<> ControllerPeers::take_key(const store::ElectionMember& member, const std::string& id) {
+  const rpc::NodeCall call{rpc::methods::take_key, {}, Json::object({{"id", id}})};
+  return keep_key(BERTH_TRY(client_.call(BERTH_TRY(peer_of(member)), call, call_time_ms).body));
+}
+
+Result<store::StoreKey> ControllerPeers::agree_on_key(const std::optional<std::string>& id) {
+  const auto others = BERTH_TRY(election_.load()->others_now());
+  auto key = key_file_.key_for(id);
+  for (const store::ElectionMember& member : others) {
+    if (id && !key && take_key(member, *id)) key = key_file_.key_for(id);
+  }
+  // One that has it may yet answer, or be elected in this one's place.
+  if (!key && id && !others.empty()) return fail(Status::unavailable, key.error().message);
+  if (!key) return key;
+  key_id_ = key->id();
+  if (!id) {
+    BERTH_TRY(for_each_standby(std::bind_front(&ControllerPeers::give_key, this))
+                  .within("the store cannot be encrypted until every standby has its key"));
+  }
+  return key;
+}
+
 Result<rpc::Peer> ControllerPeers::peer_of(const store::ElectionMember& member) const {
   if (!contains(callers_, member.key))
     return invalid("the key of controller ", trust::id_of_key(member.key),
@@ -110,6 +168,8 @@ Result<bool> ControllerPeers::forward(Connection& client, bool remote) {
       const rpc::NodeCall call{rpc::methods::forward, {}, Json::object({{"remote", remote}})};
       const rpc::Answer answer = client_.call(BERTH_TRY(peer_of(*view.leader)), call, call_time_ms, &leader);
       if (leader) {
+        // So that a standby which has been seen to answer can take over. The leader reports it if this fails.
+        if (!has_key_) (void)take_key(*view.leader, {});
         carry(client, *leader, *view.leader);
         return true;
       }
@@ -135,7 +195,7 @@ void ControllerPeers::carry(Connection& client, Connection& leader, const store:
   watcher.join();
 }
 
-Result<> ControllerPeers::give(const store::ElectionMember& member, const ImageId& image) {
+Result<> ControllerPeers::give_image(const store::ElectionMember& member, const ImageId& image) {
   const rpc::Peer peer = BERTH_TRY(peer_of(member));
   // Any answer will do. One that is paused must not be given all the time that a transfer may take.
   if (const rpc::Answer answer = client_.call(peer, {.method = rpc::methods::describe}, call_time_ms);
@@ -145,7 +205,8 @@ Result<> ControllerPeers::give(const store::ElectionMember& member, const ImageI
   return {};
 }
 
-Result<> ControllerPeers::take(images::Images& images, const store::ElectionMember& member, const std::string& digest) {
+Result<> ControllerPeers::take_image(images::Images& images, const store::ElectionMember& member,
+                                     const std::string& digest) {
   std::unique_ptr<Connection> connection;
   BERTH_TRY(client_
                 .call(BERTH_TRY(peer_of(member)), {rpc::methods::offer, {}, to_json(ImageId{{}, digest})}, call_time_ms,
@@ -157,11 +218,11 @@ Result<> ControllerPeers::take(images::Images& images, const store::ElectionMemb
 
 // One that does not answer is waited for until its lease has run out. It is then no standby, and catches up on its
 // return.
-Result<> ControllerPeers::share(const ImageId& image) {
+Result<> ControllerPeers::for_each_standby(const std::function<Result<>(const store::ElectionMember&)>& give) {
   const Deadline deadline = Deadline::in(std::chrono::milliseconds(config_.etcd.lease_ms) + store::Etcd::timeout);
   const auto standbys = BERTH_TRY(election_.load()->others_now());
   for (const store::ElectionMember& member : standbys) {
-    for (auto given = give(member, image); !given; given = give(member, image)) {
+    for (auto given = give(member); !given; given = give(member)) {
       if (!contains(BERTH_TRY(election_.load()->others_now()), member)) break;
       if (given.error().status != Status::unavailable || deadline.passed())
         return fail(Status::unavailable, "the standby at ", member.address,
@@ -172,12 +233,16 @@ Result<> ControllerPeers::share(const ImageId& image) {
   return {};
 }
 
+Result<> ControllerPeers::share(const ImageId& image) {
+  return for_each_standby([&](const store::ElectionMember& member) { return give_image(member, image); });
+}
+
 Result<> ControllerPeers::exchange_images(images::Images& images, const store::ElectionMember& member) {
   Result<> outcome;
   for (const std::string& digest : images.wanted()) {
     if (content_.load(digest)) {
-      BERTH_TRY(give(member, {{}, digest}));
-    } else if (const auto taken = is_digest(digest) ? take(images, member, digest) : Result<>(); !taken) {
+      BERTH_TRY(give_image(member, {{}, digest}));
+    } else if (const auto taken = is_digest(digest) ? take_image(images, member, digest) : Result<>(); !taken) {
       outcome = taken.error().within("this controller lacks image ", digest);
     }
   }
@@ -201,6 +266,7 @@ void ControllerPeers::keep_in_step(images::Images& images, store::Store& store) 
   const auto update = [&](const store::ElectionMember& member) -> Result<> {
     if (!level.contains(member.lease)) {
       trimmed_to.clear();
+      BERTH_TRY(give_key(member).within("the store's key"));
       BERTH_TRY(exchange_images(images, member));
       level.insert(member.lease);
     }
@@ -215,7 +281,7 @@ void ControllerPeers::keep_in_step(images::Images& images, store::Store& store) 
       const auto exchanged = update(member);
       if (exchanged) continue;
       if (std::exchange(complaint, exchanged.error().message) != exchanged.error().message)
-        log::warning("the images of the standby at ", member.address, " are not in step: ", complaint);
+        log::warning("the standby at ", member.address, " is not in step: ", complaint);
       std::this_thread::sleep_for(2s);
     }
   }

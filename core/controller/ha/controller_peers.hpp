@@ -6,11 +6,12 @@
 #include "core/rpc/call_client.hpp"
 #include "core/rpc/call_server.hpp"
 #include "core/store/etcd/election.hpp"
+#include "core/store/key_file.hpp"
 
 namespace berth::controller {
 
-/// What controllers on one etcd do for each other: a standby passes its clients to the leader, and keeps the images
-/// that the leader keeps. It must outlive the loop's run.
+/// What controllers on one etcd do for each other: a standby passes its clients to the leader, and keeps the store's
+/// key and the images that the leader keeps. It must outlive the loop's run.
 class ControllerPeers {
  public:
   /// Answers a connection's requests for as long as they come. `remote` is for a client that needs a token.
@@ -21,6 +22,9 @@ class ControllerPeers {
   /// Before the election begins, so that a seat is never without someone to answer.
   Result<> listen(EventLoop& loop);
   void follow(store::Election& election) { election_ = &election; }
+  /// For a controller that has been elected. `id` is that of the key which the records are encrypted with, and it asks
+  /// the others for that if it must. If they are not encrypted yet, every standby has the key once this returns.
+  Result<store::StoreKey> agree_on_key(const std::optional<std::string>& id);
   /// From now on this controller leads.
   void lead(images::Images& images, store::Store& store, Serve serve);
 
@@ -32,9 +36,14 @@ class ControllerPeers {
   bool serve(rpc::AdmittedCall& call);
   [[nodiscard]] Result<rpc::Peer> peer_of(const store::ElectionMember& member) const;
   void carry(Connection& client, Connection& leader, const store::ElectionMember& member);
+  Result<> for_each_standby(const std::function<Result<>(const store::ElectionMember&)>& give);
+  Result<Json> serve_key(const rpc::AdmittedCall& call);
+  Result<> keep_key(const Json& message);
+  Result<> give_key(const store::ElectionMember& member);
+  Result<> take_key(const store::ElectionMember& member, const std::string& id);
   Result<> share(const ImageId& image);
-  Result<> give(const store::ElectionMember& member, const ImageId& image);
-  Result<> take(images::Images& images, const store::ElectionMember& member, const std::string& digest);
+  Result<> give_image(const store::ElectionMember& member, const ImageId& image);
+  Result<> take_image(images::Images& images, const store::ElectionMember& member, const std::string& digest);
   Result<> exchange_images(images::Images& images, const store::ElectionMember& member);
   Result<bool> trim(store::Store& store, const store::ElectionMember& member, const std::set<std::string>& kept);
   [[noreturn]] void keep_in_step(images::Images& images, store::Store& store);
@@ -44,6 +53,10 @@ class ControllerPeers {
 
   const ControllerConfig& config_;
   const images::Content content_;
+  const store::KeyFile key_file_;
+  std::string key_id_;  ///< Set before this controller leads.
+  std::mutex key_mutex_;
+  std::atomic<bool> has_key_ = false;  ///< That of the store, as the leader has said.
   Strings callers_;
   rpc::CallClient client_;
   rpc::CallServer server_;

@@ -79,6 +79,7 @@ struct DaemonConfig {
   JobsConfig jobs;
   TrustConfig trust;
   ClusterConfig cluster;
+  std::string store_key_file;
 };
 
 struct NodeConfig : DaemonConfig {

@@ -1,6 +1,8 @@
 #include "core/store/etcd/etcd_store.hpp"
 
+#include "core/model/record_kinds.hpp"
 #include "core/model/syntax/names.hpp"
+#include "core/store/encryption.hpp"
 #include "internal/base64.hpp"
 #include "support/text.hpp"
 
@@ -33,11 +35,12 @@ Error missing_part(const std::string& key) {
 }
 
 /// By key, without the prefix, with a sealed journal played out.
-Result<std::map<std::string, std::string>> entries_of(Etcd& etcd) {
+Result<std::map<std::string, std::string>> entries_of(Etcd& etcd, const std::string& kinds) {
   const std::string prefix = etcd.name({});
   int64_t revision = 0;
   std::map<std::string, std::string> all;
-  for (const char* part : {"format", "records/", "parts/", "sealed", "journal/"}) {
+  for (const std::string& part :
+       std::array<std::string, 5>{"format", "records/" + kinds, "parts/" + kinds, "sealed", "journal/"}) {
     auto entries = BERTH_TRY(etcd.list(etcd.name(part), {}, &revision));
     for (EtcdEntry& entry : entries) all[entry.key.substr(prefix.size())] = std::move(entry.value);
   }
@@ -66,10 +69,11 @@ Result<std::optional<std::string>> value_at(Etcd& etcd, std::string_view key) {
   return found.empty() ? std::nullopt : std::optional(found.front().value);
 }
 
-Result<Snapshot> snapshot_of(Etcd& etcd, const Migrations& migrations) {
+/// Of the kinds that begin with `kinds`.
+Result<Snapshot> snapshot_of(Etcd& etcd, const Migrations& migrations, const std::string& kinds = {}) {
   constexpr std::string_view records = "records/";
-  auto all = entries_of(etcd);
-  for (int turn = 0; turn < 5 && !all && all.error().is(revision_compacted); ++turn) all = entries_of(etcd);
+  auto all = entries_of(etcd, kinds);
+  for (int turn = 0; turn < 5 && !all && all.error().is(revision_compacted); ++turn) all = entries_of(etcd, kinds);
   if (!all) return all.error();
   const auto lookup = [&all](const std::string& key) {
     return all->contains(key) ? Result<std::string>(all->at(key)) : missing_part(key);
@@ -77,7 +81,7 @@ Result<Snapshot> snapshot_of(Etcd& etcd, const Migrations& migrations) {
   const auto format = all->contains("format") ? std::optional(all->at("format")) : std::nullopt;
   Snapshot snapshot{.schema = BERTH_TRY(schema_in(etcd, format, migrations))};
   for (const auto& [name, stored] : *all) {
-    if (!name.starts_with(records)) continue;
+    if (!name.starts_with(cat(records, kinds))) continue;
     const std::string record = name.substr(records.size());
     const auto [kind, key] = cut(record, '/');
     std::string value = BERTH_TRY(value_of(record, stored, lookup));
@@ -241,6 +245,12 @@ Result<std::unique_ptr<Store>> open_etcd_store(Etcd& etcd, LeaderLease leader_le
   auto backing = std::make_unique<EtcdBacking>(etcd, std::move(leader_lease));
   BERTH_TRY(backing->open(migrations));
   return make_batching_store(std::move(backing));
+}
+
+Result<std::optional<std::string>> key_id_of_etcd_store(Etcd& etcd) {
+  BERTH_TRY(check_etcd_store(etcd));
+  // A controller's first record.
+  return key_id_in(BERTH_TRY(snapshot_of(etcd, released_migrations(), cat(record_kinds::epoch, '/'))).records);
 }
 
 Result<Snapshot> dump_etcd_store(Etcd& etcd) {

@@ -27,6 +27,8 @@ Result<std::unique_ptr<Store>> open_etcd_store(Etcd& etcd, LeaderLease leader_le
                                                const Migrations& migrations = released_migrations());
 /// Changes nothing.
 Result<> check_etcd_store(Etcd& etcd);
+/// The id of the key that the records are encrypted with. None if they are not yet.
+Result<std::optional<std::string>> key_id_of_etcd_store(Etcd& etcd);
 /// It migrates nothing, and is safe beside a leader.
 Result<Snapshot> dump_etcd_store(Etcd& etcd);
 

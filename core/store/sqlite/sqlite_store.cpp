@@ -197,9 +197,10 @@ Result<> migrate_sqlite_store(const std::string& path, const Migrations& migrati
     if (BERTH_TRY(schema_of(database).within(path)) >= newest_schema(migrations)) return {};
   }
   const auto migrate = [&](const Snapshot& old) -> Result<Snapshot> {
-    const Snapshot copy{old.schema, for_copy ? for_copy(old) : old.records};
-    BERTH_TRY(create(cat(path, ".v", old.schema), copy).within("cannot copy it first"));
-    return Snapshot{newest_schema(migrations), BERTH_TRY(migrated_records(old, migrations))};
+    Changes records = for_copy ? BERTH_TRY(for_copy(old)) : old.records;
+    BERTH_TRY(create(cat(path, ".v", old.schema), {old.schema, std::move(records)}).within("cannot copy it first"));
+    records = BERTH_TRY(migrated_records(old, migrations));
+    return Snapshot{newest_schema(migrations), std::move(records)};
   };
   return rewrite_sqlite_store(path, migrate).within("cannot migrate ", path, ", which is as it was");
 }

@@ -6,7 +6,7 @@
 namespace berth::store {
 
 /// Gives the records that the copy of an older database is to hold.
-using RecordFilter = std::function<Changes(const Snapshot&)>;
+using RecordFilter = std::function<Result<Changes>(const Snapshot&)>;
 
 /// Makes the database if there is none, and migrates an older one. One that is damaged, foreign or from a newer version
 /// is refused, untouched.
