@@ -13,7 +13,9 @@ Controller::Controller(ControllerConfig config, Leadership leadership, EventLoop
       config_(std::move(config)),
       leadership_(std::move(leadership)),
       clock_(loop),
-      trust_(leadership_.store, config_.trust) {}
+      // On etcd such a file would miss what other leaders have done.
+      trust_(leadership_.store, config_.trust,
+             config_.etcd.endpoints.empty() ? trust::standing_file_in(config_.data_dir) : "") {}
 
 Result<> Controller::start(const rpc::EmbedNode& embed) {
   BERTH_TRY(trust_.load());
@@ -37,6 +39,7 @@ Result<> Controller::start(const rpc::EmbedNode& embed) {
   // Nothing is written until all that is stored has been found in order.
   BERTH_TRY(plane_.emplace(std::move(environment)).load());
   epoch_ = BERTH_TRY(begin_epoch(store()));
+  BERTH_TRY(trust_.recover());
   BERTH_TRY(plane_->start(epoch_, config_.peers, agentless_targets()));
   for (const AgentlessConfig& node : config_.agentless)
     BERTH_TRY(take_in(node, embed).within("agentless target ", node.id));

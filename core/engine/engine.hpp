@@ -39,7 +39,7 @@ struct Engine {
         image_store(its_images),
         trust(its_trust),
         events(its_events),
-        tokens(store) {}
+        tokens(store, its_trust) {}
 
   const DaemonConfig& config;
   const trust::Identity& identity;

@@ -4,7 +4,7 @@
 
 #include "core/engine/client.hpp"
 #include "core/model/record_kinds.hpp"
-#include "core/store/store.hpp"
+#include "core/trust/trust.hpp"
 #include "internal/fields.hpp"
 
 namespace berth::engine {
@@ -24,7 +24,7 @@ struct Token : Caller {
 /// Bearer tokens, of which only hashes are kept. Any thread.
 class Tokens {
  public:
-  explicit Tokens(store::Store& store) : store_(store) {}
+  Tokens(store::Store& store, trust::Trust& trust) : store_(store), trust_(trust) {}
   Result<> load();
 
   /// Returns the secret, this once. `token` gets its id and time.
@@ -34,6 +34,9 @@ class Tokens {
   std::optional<Caller> recognise(std::string_view secret);
 
  private:
+  /// Drops those that came back with an older store, and have turned out to be removed. It needs the mutex.
+  void forget_removed();
+
   struct Stored : Token {
     static constexpr std::string_view kind = record_kinds::token;
     std::string hash;
@@ -45,6 +48,7 @@ class Tokens {
   };
 
   store::Store& store_;
+  trust::Trust& trust_;
   std::mutex mutex_;
   std::map<std::string, Stored> by_hash_;
 };

@@ -18,6 +18,7 @@ inline constexpr std::string_view image = "image";                ///< ImageReco
 inline constexpr std::string_view signed_image = "signed_image";  ///< An image's signatures, by digest.
 inline constexpr std::string_view revocation = "revocation";      ///< By digest or key.
 inline constexpr std::string_view token = "token";                ///< An API token and its hash, by id.
+inline constexpr std::string_view token_states = "token_states";  ///< Which tokens are removed or suspended.
 
 // On a node. A controller keeps an agentless target's behind the prefix `agentless.ID.`.
 inline constexpr std::string_view owner = "owner";                  ///< What backends know the node by.
@@ -30,6 +31,7 @@ inline constexpr std::string_view known_volumes = "known_volumes";  ///< By back
 inline constexpr std::string_view assignment = "assignment";        ///< Assignment, by decision.
 inline constexpr std::string_view fence = "fence";                  ///< A decision that the node now refuses.
 inline constexpr std::string_view fencing_state = "allegiance";     ///< The epoch and audit head that it last saw.
+inline constexpr std::string_view standing = "standing";            ///< Its controller's SignedStanding.
 inline constexpr std::string_view mesh_view = "mesh_view";          ///< MeshView.
 inline constexpr std::string_view mesh_key = "mesh_key";            ///< WireGuard's key pair.
 

@@ -52,7 +52,7 @@ Result<rpc::SharedServices> Node::open_own_state() {
   const std::string& folder = config_.data_dir;
   lock_ = BERTH_TRY(store::lock_data_dir(folder, "berthd"));
   store_ = BERTH_TRY(store::open_database(database_in(folder), store::KeyFile(config_)));
-  BERTH_TRY(trust_.emplace(*store_, config_.trust).load().within(database_in(folder)));
+  BERTH_TRY(trust_.emplace(*store_, config_.trust, trust::standing_file_in(folder)).load().within(database_in(folder)));
   images_ = BERTH_TRY(images::Images::open(folder + "/images", *store_, images::Keep::unpacked, config_.max_layer_bytes)
                           .within(database_in(folder)));
   identity_ = BERTH_TRY(trust::Identity::of_daemon(folder));
@@ -77,6 +77,7 @@ Result<> Node::recover(const NodeProcess& process, bool embedded) {
   const auto addresses = BERTH_TRY(store.load<AddressRecord>().within(where));
   auto jobs = BERTH_TRY(StoredJobs::load(store).within(where));
   const auto ever_ready = BERTH_TRY(store.load<ReadyBackend>().within(where));
+  if (!embedded) BERTH_TRY(trust.recover());
   for (const char* part : {"/logs", "/keepers", "/backends"}) BERTH_TRY(make_folders(folder + part));
 
   utsname machine{};

@@ -5,6 +5,7 @@
 #include "core/model/assignment.hpp"
 #include "core/model/node_info.hpp"
 #include "core/trust/audit_chain.hpp"
+#include "core/trust/standing.hpp"
 
 namespace berth::rpc {
 
@@ -56,13 +57,14 @@ struct Description {
   std::string inventory_stamp;
   std::optional<NodeInfo> info;
   std::optional<std::vector<AssignmentReport>> inventory;
-  std::optional<trust::ChainLink> head;  ///< The one that it keeps, when it is not given one.
+  std::optional<trust::ChainLink> head;           ///< The one that it keeps, when it is not given one.
+  std::optional<trust::SignedStanding> standing;  ///< Likewise only when it is given no head.
 
   void fields(auto& field) {
     field.required("facts_stamp", info_stamp);
     field.required("inventory_stamp", inventory_stamp);
     field.optional("facts", info);
-    BERTH_FIELDS(field.optional, inventory, head);
+    BERTH_FIELDS(field.optional, inventory, head, standing);
   }
 };
 
@@ -132,7 +134,12 @@ struct PlaceManyReply {
 
 struct RevokeRequest {
   Strings subjects;
-  void fields(auto& field) { field.required("subjects", subjects); }
+  std::optional<trust::SignedStanding> standing;  ///< For the node to keep.
+
+  void fields(auto& field) {
+    field.required("subjects", subjects);
+    field.optional("standing", standing);
+  }
 };
 
 enum class AdminAction { status, reload, prune };

@@ -100,7 +100,6 @@ class ControllerProcess {
   }
 
   Result<> lead() {
-    BERTH_TRY(engine::Tokens(*store_).load());  // A damaged one must be found before anything is written.
     // While etcd answers, it is the judge. One that is cut off from it would otherwise go on showing what is long past.
     const auto outranked = [this] {
       if (election_ && election_->view().outage && !deposed_) depose("a node has heard from a later leader");

@@ -39,7 +39,12 @@ Result<> create_token(engine::Engine& engine, Exchange& exchange) {
 }
 
 Result<> list_tokens(engine::Engine& engine, Exchange& exchange) {
-  return exchange.reply(200, to_json(engine.tokens.list()));
+  Json rows = Json::array();
+  for (const engine::Token& token : engine.tokens.list()) {
+    Json& row = rows.append(to_json(token));
+    if (engine.trust.state_of_token(token.id) == trust::Trust::TokenState::suspended) row.put("suspended", true);
+  }
+  return exchange.reply(200, rows);
 }
 
 Result<> remove_token(engine::Engine& engine, Exchange& exchange) {

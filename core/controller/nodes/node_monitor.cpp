@@ -3,6 +3,7 @@
 #include "core/base/log.hpp"
 #include "core/model/syntax/units.hpp"
 #include "core/policy/placement/subnets.hpp"
+#include "core/trust/keys.hpp"
 
 namespace berth::controller {
 
@@ -73,12 +74,13 @@ void NodeMonitor::poll() {
     for (const auto& waiter : entry.second.waiting) waiter();
     return true;
   });
-  const Strings revoked = state_.env.trust.revoked();
+  const uint64_t standing = state_.env.trust.standing_version();
   for (const auto& [id, node] : state_.nodes.all()) {
     const NodeSession& known = session_of(id);
     if (known.poll == 0 && known.next_poll_ms <= state_.steady_ms()) describe(id, true);
-    if (known.answering && !known.revoking && known.revocations_told != revoked.size()) tell_revocations(id, revoked);
+    if (known.answering && known.head_checked && !known.revoking && known.standing_told != standing) tell_standing(id);
   }
+  resume_tokens();
 }
 
 void NodeMonitor::refresh(const std::function<void()>& done, const std::string& only) {
@@ -137,6 +139,7 @@ void NodeMonitor::note_failure(const std::string& id, const rpc::Answer& answer,
   known.error = error.message;
   known.next = {};
   known.head_checked = false;
+  known.standing_told = 0;  // It may come back with an older store.
   ++known.lapses;
   known.next_poll_ms = state_.steady_ms() + std::min<int64_t>(wait_ms(), 1000) / 2;
   if (answer.key.empty() || answer.key == state_.nodes.at(id).key || answer.key == known.other_key) return;
@@ -157,7 +160,8 @@ Result<> NodeMonitor::check_head(const std::string& id, const std::optional<trus
 
 Result<> NodeMonitor::take_description(const std::string& id, rpc::Description description, const std::string& host) {
   NodeSession& known = session_of(id);
-  if (!known.head_checked) known.head_checked = static_cast<bool>(check_head(id, description.head));
+  if (!known.head_checked)
+    known.head_checked = take_standing(id, description.standing) && check_head(id, description.head);
   if (description.info || description.inventory) {
     state_.wake();
     BERTH_TRY(state_.change([&] {
@@ -176,14 +180,52 @@ Result<> NodeMonitor::take_description(const std::string& id, rpc::Description d
   return {};
 }
 
-void NodeMonitor::tell_revocations(const std::string& id, const Strings& revoked) {
+// The store may be a backup, or may have been rolled back, and then a node remembers what it has forgotten.
+Result<> NodeMonitor::take_standing(const std::string& id, const std::optional<trust::SignedStanding>& standing) {
+  if (!standing) return {};
+  trust::Trust& own = state_.env.trust;
+  const bool is_ours =
+      contains(state_.env.controller_keys, standing->signer) || standing->signer == own.backup_signer();
+  if (!is_ours ||
+      !trust::is_signed_by(standing->signer, trust::Purpose::audit, standing->signed_text(), standing->signature))
+    return {};
+  const trust::Standing before = own.standing();
+  BERTH_TRY(own.merge(BERTH_TRY(parse_as<trust::Standing>(standing->text))));
+  const trust::Standing after = own.standing();
+  if (after.revoked == before.revoked && after.removed_tokens == before.removed_tokens) return {};
+  const std::string detail =
+      cat("node ", id, " knew of ", after.revoked.size() - before.revoked.size(), " revocations and ",
+          after.removed_tokens.size() - before.removed_tokens.size(), " removed tokens that the store lacked");
+  log::warning(detail);
+  return state_.change([&] { state_.audit({.event = "revoke", .node = id, .detail = detail}); });
+}
+
+void NodeMonitor::tell_standing(const std::string& id) {
+  const uint64_t version = state_.env.trust.standing_version();
+  const trust::Standing standing = state_.env.trust.standing();
+  rpc::RevokeRequest request{standing.revoked};
+  // An agentless target's records are in this very store, and would be restored with it.
+  if (state_.nodes.at(id).origin != Origin::agentless) {
+    trust::SignedStanding& kept = request.standing.emplace();
+    kept = {to_json(standing).text(), state_.env.signer.key};
+    kept.signature = state_.env.signer.sign(kept.signed_text());
+  }
   session_of(id).revoking = true;
-  call(id, {rpc::methods::revoke, state_.env.new_id(), to_json(rpc::RevokeRequest{revoked})}, call_time_ms(),
-       [this, id, count = revoked.size()](const rpc::Answer& answer) {
+  call(id, {rpc::methods::revoke, state_.env.new_id(), to_json(request)}, call_time_ms(),
+       [this, id, version](const rpc::Answer& answer) {
          if (!sessions_.contains(id)) return;
          sessions_.at(id).revoking = false;
-         if (answer.body) sessions_.at(id).revocations_told = count;
+         if (answer.body) sessions_.at(id).standing_told = version;
        });
+}
+
+// Not before every node has been asked, since one that was away for a while would vouch for a token that has gone.
+void NodeMonitor::resume_tokens() {
+  for (const auto& [id, known] : sessions_) {
+    if (!known.tried || (known.answering && !known.head_checked)) return;
+  }
+  if (const size_t count = state_.env.trust.resume_tokens().value_or(0); count > 0)
+    log::info("the nodes have confirmed ", count, " of the tokens from the backup, which work again");
 }
 
 void NodeMonitor::announce() {

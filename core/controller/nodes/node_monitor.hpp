@@ -14,11 +14,11 @@ struct NodeSession {
   std::string other_key;  ///< That answers at its address.
   rpc::DescribeRequest next;
   int64_t next_poll_ms = 0;
-  uint64_t poll = 0;  ///< The number of the one whose answer counts, or zero.
-  bool head_checked = false;
+  uint64_t poll = 0;                                  ///< The number of the one whose answer counts, or zero.
+  bool head_checked = false;                          ///< And its standing taken in, so that both may be replaced.
   std::optional<trust::ChainLink> head;               ///< The last that it showed or took.
   std::vector<AssignmentReport> unknown_assignments;  ///< What it runs for decisions that are not on record here.
-  size_t revocations_told = 0;
+  uint64_t standing_told = 0;                         ///< Its version.
   bool revoking = false;
   int lapses = 0;                              ///< How often it has failed to answer.
   std::string mesh_error;                      ///< Why it refused the last view.
@@ -68,7 +68,9 @@ class NodeMonitor {
   Result<> take_description(const std::string& id, rpc::Description description, const std::string& host);
   Result<> check_head(const std::string& id, const std::optional<trust::ChainLink>& head);
   void note_failure(const std::string& id, const rpc::Answer& answer, const Error& error);
-  void tell_revocations(const std::string& id, const Strings& revoked);
+  Result<> take_standing(const std::string& id, const std::optional<trust::SignedStanding>& standing);
+  void tell_standing(const std::string& id);
+  void resume_tokens();
 
   ClusterState& state_;
   std::function<Inventory(const std::string&, Inventory)> on_inventory_;

@@ -21,6 +21,8 @@ Result<> Agent::recover() {
   const auto fencing = BERTH_TRY(store_.load<FencingState>());
   const auto assignments = BERTH_TRY(store_.load<Assignment>());
   const auto fences = BERTH_TRY(store_.load<Fence>());
+  const auto standings = BERTH_TRY(store_.load<trust::SignedStanding>());
+  if (!standings.empty()) standing_ = standings.front();
   if (!fencing.empty()) fencing_ = fencing.front();
   for (const Fence& fence : fences) fences_[fence.decision] = fence;
   for (const Assignment& assignment : assignments) {
@@ -70,7 +72,7 @@ Result<> Agent::route(const rpc::NodeCall& call, const Reply& reply) {
   } else if (call.method == rpc::methods::network) {
     BERTH_TRY(runner_.take_view(BERTH_TRY(from_json<dns::MeshView>(call.body))));
   } else if (call.method == rpc::methods::revoke) {
-    BERTH_TRY(runner_.revoke(BERTH_TRY(from_json<rpc::RevokeRequest>(call.body)).subjects));
+    BERTH_TRY(revoke(BERTH_TRY(from_json<rpc::RevokeRequest>(call.body))));
   } else {
     return fail(Status::unsupported, "this node knows no method ", quote(call.method));
   }
@@ -100,6 +102,7 @@ void Agent::answer(std::list<Waiter>::iterator waiter) {
   if (done.request.info_stamp != stamps_.info_stamp) description.put("facts", info_);
   if (done.request.inventory_stamp != stamps_.inventory_stamp) description.put("inventory", inventory_);
   if (!done.request.head && fencing_.head) description.put("head", to_json(*fencing_.head));
+  if (!done.request.head && standing_) description.put("standing", to_json(*standing_));
   done.reply(std::move(description));
 }
 
@@ -182,6 +185,14 @@ Result<> Agent::adopt(rpc::AdoptRequest request) {
   for (const Assignment& assignment : request.assignments) BERTH_TRY(check_new(assignment.decision));
   const auto adopted = BERTH_TRY(runner_.adopt(std::move(request)));
   for (const Assignment& assignment : adopted) assignments_[assignment.decision] = assignment;
+  return {};
+}
+
+Result<> Agent::revoke(const rpc::RevokeRequest& request) {
+  BERTH_TRY(runner_.revoke(request.subjects));
+  if (!request.standing || (standing_ && standing_->signature == request.standing->signature)) return {};
+  BERTH_TRY(store_.commit({store::Change::put("self", *request.standing)}));
+  standing_ = request.standing;
   return {};
 }
 

@@ -86,6 +86,7 @@ class Agent {
   Result<> place(const std::string& decision, rpc::PlaceRequest request, const Reply& reply);
   Result<> place_many(rpc::PlaceManyRequest many, const Reply& reply);
   Result<> adopt(rpc::AdoptRequest request);
+  Result<> revoke(const rpc::RevokeRequest& request);
   Result<> direct(const std::string& decision, const rpc::DirectRequest& request);
   Result<rpc::DeliveryStatus> delivery_status(const std::string& decision);
 
@@ -93,6 +94,7 @@ class Agent {
   AssignmentRunner& runner_;
   Clock& clock_;
   FencingState fencing_;
+  std::optional<trust::SignedStanding> standing_;
   std::map<std::string, Assignment> assignments_;
   std::map<std::string, Fence> fences_;
   std::set<std::string> in_flight_;
