@@ -4,6 +4,7 @@ find_package(spdlog REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(yaml-cpp REQUIRED)
 pkg_check_modules(DECOMPRESS REQUIRED IMPORTED_TARGET libisal liblzma libzstd)
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(NETFILTER REQUIRED IMPORTED_TARGET libmnl libnftables libnetfilter_conntrack)
 
 # A folder is a library. tests/lint holds each to using only those above it here.
@@ -26,7 +27,7 @@ berth_add_core(model PUBLIC berth_base)
 berth_add_core(config PUBLIC berth_model PRIVATE yaml-cpp)
 berth_add_core(policy PUBLIC berth_model berth_digest)
 berth_add_core(store PUBLIC berth_policy PRIVATE berth_dial OpenSSL::SSL OpenSSL::Crypto SQLite::SQLite3)
-berth_add_core(trust PUBLIC berth_store PRIVATE OpenSSL::Crypto)
+berth_add_core(trust PUBLIC berth_store PRIVATE OpenSSL::Crypto PkgConfig::ZSTD)
 berth_add_core(images PUBLIC berth_trust
                PRIVATE berth_tar_writer OpenSSL::SSL LibArchive::LibArchive BZip2::BZip2 PkgConfig::DECOMPRESS
                        ${CMAKE_DL_LIBS})

@@ -36,6 +36,7 @@ Result<> Controller::start(const rpc::EmbedNode& embed) {
   environment.is_member = std::bind_front(&Controller::is_member, this);
   environment.pool = config_.pool;
   environment.lease_image = std::bind_front(&images::Images::lease, images_.get());
+  environment.audit_folder = trust::AuditArchive::folder_in(config_.data_dir);
   // Nothing is written until all that is stored has been found in order.
   BERTH_TRY(plane_.emplace(std::move(environment)).load());
   epoch_ = BERTH_TRY(begin_epoch(store()));
@@ -43,6 +44,7 @@ Result<> Controller::start(const rpc::EmbedNode& embed) {
   BERTH_TRY(plane_->start(epoch_, config_.peers, agentless_targets()));
   for (const AgentlessConfig& node : config_.agentless)
     BERTH_TRY(take_in(node, embed).within("agentless target ", node.id));
+  archiver_.emplace(plane_->state, config_.audit, leadership_.share_segment);
   // Only now that everything holds its leases.
   collector_.emplace(loop(), *images_, config_);
   return {};

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "core/base/loop_calls.hpp"
+#include "core/controller/audit_archiver.hpp"
 #include "core/controller/control_plane.hpp"
 #include "core/controller/image_collector.hpp"
 #include "core/rpc/call_client.hpp"
@@ -17,7 +18,8 @@ namespace berth::controller {
 struct Leadership {
   const trust::Identity& identity;
   store::Store& store;
-  std::function<void()> outranked;  ///< Called when a node has heard from a later leader.
+  std::function<void()> outranked;       ///< Called when a node has heard from a later leader.
+  trust::AuditLog::Share share_segment;  ///< Empty if there can be no standbys.
 };
 
 /// A control plane with real time, real nodes and its images. Other threads reach the plane through ask(). It must
@@ -72,6 +74,7 @@ class Controller : public LoopCalls, rpc::NodeTransport {
   std::map<std::string, rpc::EmbeddedNode*> embedded_;
   std::optional<ControlPlane> plane_;
   std::optional<ImageCollector> collector_;
+  std::optional<AuditArchiver> archiver_;
   Strings members_;
   Deadline members_stale_ = Deadline::in({});
   WorkerPool calls_{max_calls};

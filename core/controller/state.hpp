@@ -9,6 +9,7 @@
 #include "core/policy/placement/kinds.hpp"
 #include "core/policy/resources/resolution.hpp"
 #include "core/rpc/transport.hpp"
+#include "core/trust/audit_log.hpp"
 #include "core/trust/trust.hpp"
 
 namespace berth::controller {
@@ -30,6 +31,7 @@ struct Environment {
   std::function<bool(const std::string& id)> is_member = [](const std::string&) { return false; };
   std::function<std::string()> new_id = berth::new_id;
   std::function<images::ImageLease(const std::string& digest)> lease_image = [](const std::string&) { return nullptr; };
+  std::string audit_folder;
 };
 
 /// A controller's durable state. It changes only inside transact().
@@ -66,6 +68,7 @@ class ClusterState {
   [[nodiscard]] int64_t steady_ms() const { return env.clock.steady_ms(); }
 
   const Environment env;
+  const trust::AuditLog audit_log{env.store, trust::AuditArchive(env.audit_folder)};
   int64_t epoch = 0;
   Table<NodeRecord> nodes;
   Table<Placement> placements;

@@ -3,6 +3,7 @@
 #include "core/model/protocol/requests.hpp"
 #include "core/model/settings/controller_config.hpp"
 #include "core/rpc/protocol.hpp"
+#include "core/trust/audit_log.hpp"
 
 namespace berth::engine {
 

@@ -36,11 +36,12 @@ inline constexpr std::string_view mesh_view = "mesh_view";          ///< MeshVie
 inline constexpr std::string_view mesh_key = "mesh_key";            ///< WireGuard's key pair.
 
 // At a controller.
-inline constexpr std::string_view node = "target";                    ///< NodeRecord, by id.
-inline constexpr std::string_view placement = "placement";            ///< Placement, by decision.
-inline constexpr std::string_view retired_subnet = "retired_subnet";  ///< RetiredSubnet, by subnet.
-inline constexpr std::string_view epoch = "epoch";                    ///< Epoch.
-inline constexpr std::string_view audit = "audit";                    ///< An entry of the audit log, by index.
-inline constexpr std::string_view audit_head = "audit_head";          ///< The last of those.
+inline constexpr std::string_view node = "target";                        ///< NodeRecord, by id.
+inline constexpr std::string_view placement = "placement";                ///< Placement, by decision.
+inline constexpr std::string_view retired_subnet = "retired_subnet";      ///< RetiredSubnet, by subnet.
+inline constexpr std::string_view epoch = "epoch";                        ///< Epoch.
+inline constexpr std::string_view audit = "audit";                        ///< An entry of the audit log, by index.
+inline constexpr std::string_view audit_head = "audit_head";              ///< The last of those.
+inline constexpr std::string_view audit_checkpoint = "audit_checkpoint";  ///< ChainCheckpoint.
 
 }  // namespace berth::record_kinds

@@ -22,11 +22,14 @@ inline constexpr const char* admin = "admin";             ///< AdminRequest.
 inline constexpr const char* tunnel = "tunnel";    ///< TunnelRequest. The connection then carries that HTTP exchange.
 inline constexpr const char* network = "network";  ///< MeshView.
 // Between controllers, besides `fetch`.
-inline constexpr const char* forward = "forward";    ///< {remote}. The connection then carries a client's HTTP.
-inline constexpr const char* offer = "offer";        ///< ImageId. The caller then asks for each blob.
-inline constexpr const char* give_key = "key.give";  ///< {key}: the store's, from the leader.
-inline constexpr const char* take_key = "key.take";  ///< {id} to {key}. With no id, only the leader answers.
-inline constexpr const char* retain = "retain";      ///< {digests} to {done}. The standby deletes all other images.
+inline constexpr const char* forward = "forward";           ///< {remote}. The connection then carries a client's HTTP.
+inline constexpr const char* offer = "offer";               ///< ImageId. The caller then asks for each blob.
+inline constexpr const char* give_key = "key.give";         ///< {key}: the store's, from the leader.
+inline constexpr const char* take_key = "key.take";         ///< {id} to {key}. With no id, only the leader answers.
+inline constexpr const char* list_segments = "audit.list";  ///< To {names}.
+inline constexpr const char* give_segment = "audit.give";   ///< {name, data, oldest}.
+inline constexpr const char* take_segment = "audit.take";   ///< {name} to {data}.
+inline constexpr const char* retain = "retain";  ///< {digests} to {done}. The standby deletes all other images.
 }  // namespace methods
 
 /// How a node turns away a controller of an earlier epoch.

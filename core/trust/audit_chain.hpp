@@ -56,11 +56,30 @@ struct ChainLink {
   }
 };
 
+/// Says that the entries up to `index` have left the store for the archive, which keeps them from `oldest` on.
+struct ChainCheckpoint {
+  static constexpr std::string_view kind = record_kinds::audit_checkpoint;
+
+  int64_t index = 0;
+  std::string digest;  ///< Of that entry.
+  int64_t oldest = 1;
+  std::string signer;
+  std::string signature;
+
+  [[nodiscard]] std::string signed_text() const { return cat("checkpoint ", index, ' ', digest, ' ', oldest); }
+
+  void fields(auto& field) { BERTH_FIELDS(field.required, index, digest, oldest, signer, signature); }
+};
+
 struct AuditSigner {
   std::string key;
   std::function<std::string(std::string_view text)> sign;  ///< From several threads at once.
 };
 
+/// Keys sort as their indexes do.
+std::string key_of_entry(int64_t index);
+/// With an index of zero when nothing is archived.
+Result<ChainCheckpoint> load_checkpoint(store::Store& store);
 /// With an index of zero when the chain is empty.
 Result<ChainLink> load_chain_head(store::Store& store);
 /// Moves `head` on, and returns the entry. Neither is signed yet.
@@ -69,22 +88,5 @@ ChainLink append_entry(ChainLink& head, AuditEvent event, int64_t time_ms, const
 store::Changes sign_entries(std::vector<ChainLink> entries, ChainLink& head, const AuditSigner& signer);
 /// Tells load_chain_head() where to look. Without it a store may have to sort the whole chain.
 store::Change note_head(const ChainLink& head);
-/// Up to `limit` entries, from this index on.
-Result<std::vector<AuditEntry>> read_entries(store::Store& store, int64_t from, size_t limit);
-
-/// Whether a head is one that these keys signed and the chain lacks.
-Result<bool> is_cut_off(store::Store& store, const ChainLink& head, const Strings& keys);
-
-struct ChainVerdict {
-  int64_t entries = 0;
-  int64_t heads = 0;
-  Strings problems;
-
-  void fields(auto& field) { BERTH_FIELDS(field.always, entries, heads, problems); }
-};
-
-/// Reads the whole chain, and reports the damage from index `since` on. `heads` are by the node that kept each.
-Result<ChainVerdict> verify_chain(store::Store& store, const Strings& keys,
-                                  const std::map<std::string, ChainLink>& heads, int64_t since = 1);
 
 }  // namespace berth::trust

@@ -95,6 +95,8 @@ Exit verify_audit(const Client& client, bool json, int64_t since) {
   if (!json && whole) {
     BERTH_TRY(print(cat("the chain is whole: ", verdict["entries"].integer(), " entries, and the heads that ",
                         verdict["heads"].integer(), " nodes keep\n")));
+    if (const int64_t expired = verdict["expired"].integer(); expired > 0)
+      BERTH_TRY(print(cat("the first ", expired, " entries have been deleted, to stay within audit.archive_size\n")));
   }
   for (const Json& problem : verdict["problems"]) complain(problem.string());
   return whole ? 0 : 1;

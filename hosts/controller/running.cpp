@@ -104,8 +104,10 @@ class ControllerProcess {
     const auto outranked = [this] {
       if (election_ && election_->view().outage && !deposed_) depose("a node has heard from a later leader");
     };
+    controller::Leadership leadership{*identity_, *store_, outranked};
+    if (peers_) leadership.share_segment = std::bind_front(&controller::ControllerPeers::share_segment, &*peers_);
     // A standby may have been told of changes to its file.
-    controller_.emplace(latest_.value_or(config_), controller::Leadership{*identity_, *store_, outranked}, loop_);
+    controller_.emplace(latest_.value_or(config_), std::move(leadership), loop_);
     BERTH_TRY(controller_->start(std::bind_front(&ControllerProcess::embed, this)));
     engine_ = controller::make_controller_engine(*controller_);
     return engine_->tokens.load();

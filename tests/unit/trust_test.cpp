@@ -73,7 +73,9 @@ TEST(AuditChain, AnEntryThatIsSignedAfreshOrTakenFromAnotherChainIsFound) {
   };
   const TemporaryFolder folder;
   const auto store = ok(store::open_sqlite_store(folder / "state.db"));
-  const auto problems = [&] { return join(ok(trust::verify_chain(*store, {controller.key()}, {})).problems); };
+  const auto problems = [&] {
+    return join(ok(trust::AuditLog(*store, trust::AuditArchive("")).verify({controller.key()}, {})).problems);
+  };
   ok(store->commit(chain(controller, "place")));
   EXPECT_EQ(problems(), "");
   ok(store->commit({chain(intruder, "place")[1200]}));

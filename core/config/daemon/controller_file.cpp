@@ -79,6 +79,8 @@ Result<ControllerConfig> read_controller_config(const Yaml& document, const std:
        {"agentless", items([&](const Yaml& item) { return add_agentless(item, folder, config.agentless); })},
        {"lifecycle", section({{"dead_after", amount_into(config.dead_after_ms, parse_duration_ms)},
                               {"membership", path_into(config.membership_file, folder)}})},
+       {"audit", section({{"keep", integer_into(config.audit.keep, 10, 1'000'000'000)},
+                          {"archive_size", size_into(config.audit.archive_bytes)}})},
        {"store", [&](const Yaml& node) { return read_store(node, folder, config.etcd); }}},
       {{"pool", into(config.pool.range, read_subnet)}, {"node_prefix", integer_into(config.pool.node_prefix, 8, 30)}}));
   if (config.pool.node_prefix < config.pool.range.prefix)

@@ -52,13 +52,13 @@ class Cluster : public engine::ClusterApi, ControllerAccess {
 
   Result<std::vector<trust::AuditEntry>> audit_entries(std::optional<int64_t> from, int64_t limit) override {
     const int64_t last = controller.ask([&] { return plane().state.head().index; });
-    return trust::read_entries(controller.store(), from.value_or(last - limit + 1), limit);
+    return plane().state.audit_log.entries(from.value_or(last - limit + 1), limit);
   }
 
   Result<trust::ChainVerdict> verify_audit(int64_t since) override {
     refresh();
     const auto heads = controller.ask([&] { return plane().nodes.heads(); });
-    return trust::verify_chain(controller.store(), plane().state.env.controller_keys, heads, since);
+    return plane().state.audit_log.verify(plane().state.env.controller_keys, heads, since);
   }
 };
 

@@ -4,6 +4,7 @@
 #include "core/model/protocol/frames.hpp"
 #include "core/rpc/image_transfer.hpp"
 #include "core/rpc/splice.hpp"
+#include "internal/base64.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -23,6 +24,7 @@ ControllerPeers::ControllerPeers(const ControllerConfig& config, const trust::Id
                                  images::Content content, KeyedTls tls)
     : config_(config),
       content_(std::move(content)),
+      archive_(trust::AuditArchive::folder_in(config.data_dir)),
       key_file_(config),
       client_(identity, std::move(tls), content_),
       server_(identity) {
@@ -59,6 +61,9 @@ bool ControllerPeers::serve(rpc::AdmittedCall& call) {
   }
   if (call.method == rpc::methods::give_key || call.method == rpc::methods::take_key)
     return static_cast<bool>(call.reply(serve_key(call)));
+  if (contains(std::array{rpc::methods::list_segments, rpc::methods::give_segment, rpc::methods::take_segment},
+               call.method))
+    return static_cast<bool>(call.reply(serve_archive(call)));
   if (call.method != rpc::methods::forward)
     return static_cast<bool>(call.reply(fail(Status::unsupported, "this is a controller, not a node")));
   if (!leading_) return static_cast<bool>(call.reply(fail(Status::unavailable, "that controller does not lead yet")));
@@ -98,6 +103,11 @@ Result<bool> ControllerPeers::retain(const std::string& caller, const Json& dige
   return kept.size() == wanted;
 }
 
+Result<Json> ControllerPeers::ask(const store::ElectionMember& member, const char* method, Json body) {
+  const rpc::Peer peer = BERTH_TRY(peer_of(member));
+  return client_.call(peer, {method, {}, std::move(body)}, call_time_ms).body;
+}
+
 Result<Json> ControllerPeers::serve_key(const rpc::AdmittedCall& call) {
   if (call.method == rpc::methods::give_key) {
     // A former leader that is only now heard may have made a key that was never used.
@@ -123,14 +133,12 @@ Result<> ControllerPeers::keep_key(const Json& message) {
 
 Result<> ControllerPeers::give_key(const store::ElectionMember& member) {
   const store::StoreKey key = BERTH_TRY(key_file_.key_for(key_id_));
-  const rpc::NodeCall call{rpc::methods::give_key, {}, Json::object({{"key", key.text()}})};
-  BERTH_TRY(client_.call(BERTH_TRY(peer_of(member)), call, call_time_ms).body);
+  BERTH_TRY(ask(member, rpc::methods::give_key, Json::object({{"key", key.text()}})));
   return {};
 }
 
 Result<> ControllerPeers::take_key(const store::ElectionMember& member, const std::string& id) {
-  const rpc::NodeCall call{rpc::methods::take_key, {}, Json::object({{"id", id}})};
-  return keep_key(BERTH_TRY(client_.call(BERTH_TRY(peer_of(member)), call, call_time_ms).body));
+  return keep_key(BERTH_TRY(ask(member, rpc::methods::take_key, Json::object({{"id", id}}))));
 }
 
 Result<store::StoreKey> ControllerPeers::agree_on_key(const std::optional<std::string>& id) {
@@ -148,6 +156,53 @@ Result<store::StoreKey> ControllerPeers::agree_on_key(const std::optional<std::s
                   .within("the store cannot be encrypted until every standby has its key"));
   }
   return key;
+}
+
+Result<Json> ControllerPeers::serve_archive(const rpc::AdmittedCall& call) {
+  if (call.method == rpc::methods::list_segments) {
+    Strings names;
+    for (const trust::AuditSegment& segment : archive_.segments()) names.push_back(segment.name);
+    return Json::object({{"names", to_json(names)}});
+  }
+  const auto segment = trust::AuditSegment::named(call.body["name"].string());
+  if (!segment) return invalid("the call names no segment of the audit log");
+  if (call.method == rpc::methods::take_segment) {
+    const std::string packed = BERTH_TRY(read_file(archive_.path_of(*segment)));
+    return Json::object({{"data", base64_encode(packed)}});
+  }
+  BERTH_TRY(archive_.put(*segment, BERTH_TRY(base64_decode(call.body["data"].string()))));
+  archive_.remove_before(call.body["oldest"].integer());
+  return Json::object();
+}
+
+Result<> ControllerPeers::give_segment(const store::ElectionMember& member, const trust::AuditSegment& segment,
+                                       int64_t oldest) {
+  const std::string data = base64_encode(BERTH_TRY(read_file(archive_.path_of(segment))));
+  BERTH_TRY(ask(member, rpc::methods::give_segment,
+                Json::object({{"name", segment.name}, {"data", data}, {"oldest", oldest}})));
+  return {};
+}
+
+Result<> ControllerPeers::share_segment(const trust::AuditSegment& segment, int64_t oldest) {
+  return for_each_standby([&](const store::ElectionMember& member) { return give_segment(member, segment, oldest); });
+}
+
+// Where both have a segment for the same entries, the leader's counts.
+Result<> ControllerPeers::exchange_segments(const store::ElectionMember& member) {
+  const Json listed = BERTH_TRY(ask(member, rpc::methods::list_segments, Json::object()));
+  std::set<std::string> theirs;
+  for (const Json& name : listed["names"]) theirs.insert(name.string());
+  const std::vector<trust::AuditSegment> own = archive_.segments();
+  for (const trust::AuditSegment& segment : own) {
+    if (theirs.erase(segment.name) == 0) BERTH_TRY(give_segment(member, segment, 0));
+  }
+  for (const std::string& name : theirs) {
+    const auto segment = trust::AuditSegment::named(name);
+    if (!segment || std::ranges::any_of(own, [&](const auto& it) { return it.overlaps(*segment); })) continue;
+    const Json taken = BERTH_TRY(ask(member, rpc::methods::take_segment, Json::object({{"name", name}})));
+    BERTH_TRY(archive_.put(*segment, BERTH_TRY(base64_decode(taken["data"].string()))));
+  }
+  return {};
 }
 
 Result<rpc::Peer> ControllerPeers::peer_of(const store::ElectionMember& member) const {
@@ -267,7 +322,9 @@ void ControllerPeers::keep_in_step(images::Images& images, store::Store& store) 
     if (!level.contains(member.lease)) {
       trimmed_to.clear();
       BERTH_TRY(give_key(member).within("the store's key"));
+      const auto archived = exchange_segments(member).within("the audit log's archive");
       BERTH_TRY(exchange_images(images, member));
+      BERTH_TRY(archived);
       level.insert(member.lease);
     }
     const std::set<std::string> kept = images.wanted(now_ms() - config_.disk.keep_for_ms);

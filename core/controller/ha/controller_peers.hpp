@@ -7,11 +7,12 @@
 #include "core/rpc/call_server.hpp"
 #include "core/store/etcd/election.hpp"
 #include "core/store/key_file.hpp"
+#include "core/trust/audit_archive.hpp"
 
 namespace berth::controller {
 
 /// What controllers on one etcd do for each other: a standby passes its clients to the leader, and keeps the store's
-/// key and the images that the leader keeps. It must outlive the loop's run.
+/// key, the audit log's archive and the images that the leader keeps. It must outlive the loop's run.
 class ControllerPeers {
  public:
   /// Answers a connection's requests for as long as they come. `remote` is for a client that needs a token.
@@ -28,6 +29,9 @@ class ControllerPeers {
   /// From now on this controller leads.
   void lead(images::Images& images, store::Store& store, Serve serve);
 
+  /// Gives it to every standby. They delete what is older than the entry `oldest`.
+  Result<> share_segment(const trust::AuditSegment& segment, int64_t oldest);
+
   /// Carries a client's connection to the leader and back, until either leaves. Returns false, having read nothing from
   /// the client, once this controller leads itself. Fails if no leader turns up.
   Result<bool> forward(Connection& client, bool remote);
@@ -41,6 +45,10 @@ class ControllerPeers {
   Result<> keep_key(const Json& message);
   Result<> give_key(const store::ElectionMember& member);
   Result<> take_key(const store::ElectionMember& member, const std::string& id);
+  Result<Json> serve_archive(const rpc::AdmittedCall& call);
+  Result<Json> ask(const store::ElectionMember& member, const char* method, Json body);
+  Result<> give_segment(const store::ElectionMember& member, const trust::AuditSegment& segment, int64_t oldest);
+  Result<> exchange_segments(const store::ElectionMember& member);
   Result<> share(const ImageId& image);
   Result<> give_image(const store::ElectionMember& member, const ImageId& image);
   Result<> take_image(images::Images& images, const store::ElectionMember& member, const std::string& digest);
@@ -53,6 +61,7 @@ class ControllerPeers {
 
   const ControllerConfig& config_;
   const images::Content content_;
+  const trust::AuditArchive archive_;
   const store::KeyFile key_file_;
   std::string key_id_;  ///< Set before this controller leads.
   std::mutex key_mutex_;

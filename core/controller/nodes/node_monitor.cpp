@@ -151,7 +151,7 @@ void NodeMonitor::note_failure(const std::string& id, const rpc::Answer& answer,
 
 Result<> NodeMonitor::check_head(const std::string& id, const std::optional<trust::ChainLink>& head) {
   if (head) session_of(id).head = head;
-  if (!head || !BERTH_TRY(trust::is_cut_off(state_.env.store, *head, state_.env.controller_keys))) return {};
+  if (!head || !BERTH_TRY(state_.audit_log.is_cut_off(*head, state_.env.controller_keys))) return {};
   const std::string detail =
       cat("the audit log's tail was cut off: node ", id, " held entry ", head->index, ", signed");
   log::error(detail);

@@ -50,6 +50,12 @@ struct SubnetPool {
   int node_prefix = 20;
 };
 
+/// How much of the audit log is kept.
+struct AuditConfig {
+  int64_t keep = 10'000;  ///< Entries in the store.
+  int64_t archive_bytes = int64_t{1} << 30;
+};
+
 struct ControllerConfig : DaemonConfig {
   std::vector<PeerConfig> peers;
   std::vector<AgentlessConfig> agentless;
@@ -57,6 +63,7 @@ struct ControllerConfig : DaemonConfig {
   std::string membership_file;
   SubnetPool pool;
   EtcdConfig etcd;
+  AuditConfig audit;
 };
 
 }  // namespace berth
