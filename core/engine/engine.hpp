@@ -39,6 +39,7 @@ struct Engine {
         image_store(its_images),
         trust(its_trust),
         events(its_events),
+        records(store),
         tokens(store, its_trust) {}
 
   const DaemonConfig& config;
@@ -46,6 +47,7 @@ struct Engine {
   images::Images& image_store;
   trust::Trust& trust;
   Events& events;
+  store::Store& records;
   Tokens tokens;
 
   std::unique_ptr<SystemApi> system;

@@ -1,6 +1,7 @@
 #include "core/base/log.hpp"
 #include "core/config/daemon/controller_file.hpp"
 #include "core/store/etcd/etcd_store.hpp"
+#include "core/store/etcd/upkeep.hpp"
 #include "core/store/sqlite/database.hpp"
 #include "hosts/controller/commands.hpp"
 #include "support/dial.hpp"
@@ -16,6 +17,7 @@ Result<> check(const std::string& path, const node::NodeProcess& process) {
   const ControllerConfig config = BERTH_TRY(config::load_controller_config(path));
   if (config.listen) BERTH_TRY(make_tls_acceptor(config.tls_certificate, config.tls_key));
   if (store::Etcd etcd(config.etcd); !config.etcd.endpoints.empty()) {
+    BERTH_TRY(store::check_etcd(etcd));
     const auto id = BERTH_TRY(store::key_id_of_etcd_store(etcd));
     // One with standbys can get the key from them.
     if (id && (!config.cluster.listen || !config.store_key_file.empty())) BERTH_TRY(store::KeyFile(config).key_for(id));

@@ -48,7 +48,17 @@ std::string metrics_text(engine::Engine& engine) {
     if (node.origin != Origin::agentless) capacity += node.capacity.memory_bytes;
     claimed += node.use.memory_bytes;
   }
-  return cat(family("backend_ready", "Whether the backend's last probe passed.", backends),
+  const store::StoreHealth store = engine.records.health();
+  Samples alarms;
+  if (store.bytes) {
+    for (const char* alarm : {"CORRUPT", "NOSPACE"})
+      alarms[label("alarm", alarm)] = contains(store.alarms, alarm) ? 1 : 0;
+  }
+  return cat(family("store_healthy", "Whether the store takes changes.", {{"", store.problems.empty() ? 1 : 0}}),
+             family("etcd_alarm", "Whether etcd has raised the alarm.", alarms),
+             family("etcd_database_bytes", "The size of etcd's database.",
+                    store.bytes ? Samples{{"", *store.bytes}} : Samples{}),
+             family("backend_ready", "Whether the backend's last probe passed.", backends),
              family("replicas", "Replicas in each state.", replicas),
              family("replicas_serving", "Replicas that are running and healthy.", healthy),
              family("restarts", "Restarts of the current replicas.", restarts),

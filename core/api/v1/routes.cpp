@@ -4,8 +4,17 @@ namespace berth::api {
 namespace {
 
 Result<> health(engine::Engine& engine, Exchange& exchange) {
-  return exchange.reply(200,
-                        Json::object({{"status", "ok"}, {"version", BERTH_VERSION}, {"id", engine.identity.id()}}));
+  const store::StoreHealth store = engine.records.health();
+  const bool well = store.problems.empty();
+  Json reply =
+      Json::object({{"status", well ? "ok" : "failing"}, {"version", BERTH_VERSION}, {"id", engine.identity.id()}});
+  if (!store.alarms.empty()) reply.put("alarms", to_json(store.alarms));
+  // They name paths and addresses, and this route takes no token.
+  if (exchange.caller.role == engine::Role::admin) {
+    if (!well) reply.put("problems", to_json(store.problems));
+    if (!store.warnings.empty()) reply.put("warnings", to_json(store.warnings));
+  }
+  return exchange.reply(well ? 200 : 503, reply);
 }
 
 Result<> list_backends(engine::Engine& engine, Exchange& exchange) {

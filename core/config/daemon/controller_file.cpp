@@ -55,10 +55,14 @@ Result<> read_store(const Yaml& node, const std::string& folder, EtcdConfig& etc
   BERTH_TRY(node.read_members({{"etcd", into(etcd.endpoints, endpoints)},
                                {"prefix", into(etcd.prefix, &Yaml::as_string)},
                                {"lease", amount_into(etcd.lease_ms, parse_duration_ms)},
+                               {"user", into(etcd.user, &Yaml::as_string)},
+                               {"password_file", path_into(etcd.password_file, folder)},
+                               {"compact", into(etcd.compact, &Yaml::as_boolean)},
                                {"tls", section({{"ca", path_into(etcd.ca_file, folder)},
                                                 {"cert", path_into(etcd.certificate_file, folder)},
                                                 {"key", path_into(etcd.key_file, folder)}})}}));
-  if (etcd.endpoints.empty() && !node.children.empty()) return node.error("prefix, lease and tls are only for etcd");
+  if (etcd.endpoints.empty() && !node.children.empty()) return node.error("these keys are only for etcd");
+  if (etcd.user.empty() != etcd.password_file.empty()) return node.error("user and password_file go together");
   if (etcd.certificate_file.empty() != etcd.key_file.empty()) return node["tls"].error("cert and key go together");
   if (etcd.lease_ms % 1000 != 0) return node["lease"].error("the lease is a whole number of seconds");
   const auto is_plain = [](const std::string& url) { return !Url::parse(url)->secure; };
@@ -101,6 +105,7 @@ Result<ControllerConfig> load_controller_config(const std::string& path) {
   BERTH_TRY(check_named_files(config).within(path));
   for (const std::string& file : {config.etcd.ca_file, config.etcd.certificate_file, config.etcd.key_file})
     if (!file.empty()) BERTH_TRY(read_file(file).within(path, ": store.tls"));
+  if (!config.etcd.user.empty()) BERTH_TRY(read_file(config.etcd.password_file).within(path, ": store.password_file"));
   return config;
 }
 

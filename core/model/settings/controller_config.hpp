@@ -42,6 +42,9 @@ struct EtcdConfig {
   std::string certificate_file;
   std::string key_file;
   int64_t lease_ms = 10'000;
+  std::string user;  ///< For an etcd that has authentication on.
+  std::string password_file;
+  bool compact = true;
 };
 
 /// Where the subnets come from that nodes are given.

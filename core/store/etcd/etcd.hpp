@@ -11,6 +11,11 @@ namespace berth::store {
 
 /// A read was for a revision that etcd no longer has.
 inline constexpr Cause revision_compacted{"revision_compacted"};
+/// What answers at the endpoints is not etcd's JSON gateway, or turns berth away before etcd has seen the request.
+inline constexpr Cause gateway_refused{"gateway_refused"};
+
+/// What an alarm of etcd's means, and what to do about it.
+std::string explain_alarm(const std::string& name);
 
 struct EtcdEntry {
   std::string key;
@@ -39,13 +44,21 @@ class Etcd {
   /// Makes sure that a quorum has answered within the last moment.
   Result<> confirm_quorum();
 
+  /// The names of those that are raised.
+  Result<Strings> alarms();
+  /// Whether any member says that it is well, asked without the JSON gateway.
+  bool is_healthy();
+
   /// The entries whose keys begin with `prefix`, a page at a time. With `revision`, all are from one: the one that it
   /// holds, or else the current, which it then takes.
   Result<std::vector<EtcdEntry>> list(const std::string& prefix, const Range& range = {}, int64_t* revision = nullptr,
                                       bool keys_only = false);
 
  private:
+  Result<Json> exchange(size_t endpoint, std::string_view method, const std::string& target, const std::string& body,
+                        const std::string& token = {});
   Result<Json> attempt(size_t endpoint, const std::string& path, const std::string& body);
+  Error explain(size_t endpoint, const Error& refusal);
 
   const EtcdConfig config_;
   std::mutex mutex_;
@@ -54,6 +67,7 @@ class Etcd {
   Deadline confirmed_ = Deadline::in({});
   std::optional<Deadline> give_up_at_;
   Error outage_;
+  std::string token_;
 };
 
 namespace etcd {

@@ -3,6 +3,7 @@
 #include "core/model/record_kinds.hpp"
 #include "core/model/syntax/names.hpp"
 #include "core/store/encryption.hpp"
+#include "core/store/etcd/upkeep.hpp"
 #include "internal/base64.hpp"
 #include "support/text.hpp"
 
@@ -125,6 +126,8 @@ class EtcdBacking : public Backing {
     return {};
   }
 
+  StoreHealth health() override { return upkeep_.health(); }
+
   // Only this store writes, so pages need not come from one revision, and no compaction can break a read off.
   Result<Rows> fetch(std::string_view kind, const Range& range) override {
     const std::string prefix = etcd_.name(cat("records/", kind, '/'));
@@ -211,7 +214,12 @@ class EtcdBacking : public Backing {
          {"failure", etcd::list_of({etcd::get(etcd::key(last_write))})}});
     request.put("success", std::move(operations));
     const auto reply = etcd_.call("kv/txn", request);
-    if (!reply && reply.error().status != Status::unavailable) return reply.error();
+    if (!reply && reply.error().status != Status::unavailable) {
+      // etcd can carry out the very write that takes it over its quota, and still answer with an error.
+      if (value_at(etcd_, "last-write").value_or(std::nullopt) != token) return reply.error();
+      last_write_ = token;
+      return {};
+    }
     if (!reply)
       return lose(fail(Status::unavailable, reply.error().message, ", so this change may or may not have been stored"));
     const auto found = etcd::entries_in((*reply)["responses"].at(0)["response_range"]);
@@ -232,6 +240,7 @@ class EtcdBacking : public Backing {
   Result<> standing_;
   std::optional<std::string> last_write_;
   std::map<std::string, size_t> parts_;  ///< By record, for those that have any.
+  EtcdUpkeep upkeep_{etcd_};
 };
 
 }  // namespace

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <condition_variable>
+#include <thread>
+
+#include "core/store/etcd/etcd.hpp"
+
+namespace berth::store {
+
+/// Fails, with the cause and the remedy, if etcd cannot be used or has raised an alarm.
+Result<> check_etcd(Etcd& etcd);
+
+/// Watches etcd's size and alarms, and compacts its history, on a thread of its own. Any thread.
+class EtcdUpkeep {
+ public:
+  explicit EtcdUpkeep(Etcd& etcd) : etcd_(etcd), thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+  /// As it was a moment ago.
+  StoreHealth health();
+
+ private:
+  void run(const std::stop_token& stop);
+  StoreHealth look();
+  void compact(int64_t revision);
+
+  Etcd& etcd_;
+  int64_t compacted_ = 0;
+  int64_t marked_ = 0;  ///< The revision at the last turn of `next_compaction_`.
+  Deadline next_compaction_ = Deadline::in({});
+  std::string compaction_failure_;
+  std::mutex mutex_;
+  StoreHealth health_;
+  std::jthread thread_;
+};
+
+}  // namespace berth::store
