@@ -21,6 +21,7 @@ ControlPlane::ControlPlane(Environment environment)
       jobs(state, nodes, dispatch) {
   dispatch.set_owners(reconciler, jobs);
   state.undone = [this] { jobs.recount(); };
+  state.found_behind = [this] { jobs.doubt_loaded_jobs(); };
   state.wake = [this] {
     if (!std::exchange(woken_, true)) schedule(std::max<int64_t>(last_pass_ms_ + rest_ms_ - state.steady_ms(), 0));
   };

@@ -80,6 +80,8 @@ class ClusterState {
   policy::Catalog catalog;  ///< Changed through store_catalog().
   /// Asks for a pass of the control plane, soon.
   std::function<void()> wake = [] {};
+  /// Called inside a transaction, when a node has shown that the store lacks what has happened since some time.
+  std::function<void()> found_behind = [] {};
   /// Called after a transaction was undone, for whatever is derived from the tables.
   std::function<void()> undone = [] {};
 

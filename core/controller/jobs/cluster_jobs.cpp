@@ -6,7 +6,20 @@ Result<> ClusterJobs::load() {
   auto keys = BERTH_TRY(state_.env.store.load<JobKey>());
   book_ = policy::JobBook(state_.env.jobs, std::move(keys));
   recount();
+  for (const auto& [id, pending] : state_.pending_jobs.all()) loaded_unstarted_[id] = state_.jobs.at(id).instance;
   return {};
+}
+
+void ClusterJobs::doubt_loaded_jobs() {
+  for (const auto& [id, decision] : loaded_unstarted_) {
+    if (state_.pending_jobs.find(id) == nullptr) continue;
+    const std::string now = state_.jobs.at(id).instance;
+    if (now.empty()) {
+      finish(edit(id), Outcome::unknown, "the job was queued in a store that has been rolled back, and may have run");
+    } else if (now == decision) {
+      state_.placements.edit(decision).delivered = true;
+    }
+  }
 }
 
 void ClusterJobs::recount() {

@@ -29,6 +29,9 @@ class ClusterJobs : public PlacementOwner {
   /// Inside a transaction.
   void reconcile();
 
+  /// The jobs that had not started when the store was loaded may have run since it was written, so none of them is
+  /// started. Inside a transaction.
+  void doubt_loaded_jobs();
   bool fill_request(const Placement& placement, rpc::PlaceRequest& request) override;
   void came_to_nothing(const Placement& placement, const std::optional<Error>& refusal) override;
 
@@ -56,6 +59,7 @@ class ClusterJobs : public PlacementOwner {
   Dispatch& dispatch_;
   policy::JobBook book_;
   std::map<std::string, JobWatch> watches_;
+  StringMap loaded_unstarted_;  ///< By job, its decision if it had one.
 };
 
 }  // namespace berth::controller

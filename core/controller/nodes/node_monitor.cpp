@@ -134,9 +134,16 @@ void NodeMonitor::take_answer(const std::string& id, const rpc::Answer& answer) 
 
 void NodeMonitor::note_failure(const std::string& id, const rpc::Answer& answer, const Error& error) {
   NodeSession& known = session_of(id);
-  if (known.error != error.message) log::warning("node ", id, " is unreachable: ", error.message);
+  std::string message = error.message;
+  if (answer.outranked) {
+    message +=
+        "; unless another controller has taken over, this store has been rolled back: stop the controllers, "
+        "run --backup, and --restore that into an empty store";
+    (void)state_.change(state_.found_behind);
+  }
+  if (known.error != message) log::warning("node ", id, " is unreachable: ", message);
   if (std::exchange(known.answering, false)) state_.wake();
-  known.error = error.message;
+  known.error = message;
   known.next = {};
   known.head_checked = false;
   known.standing_told = 0;  // It may come back with an older store.
@@ -155,7 +162,10 @@ Result<> NodeMonitor::check_head(const std::string& id, const std::optional<trus
   const std::string detail =
       cat("the audit log's tail was cut off: node ", id, " held entry ", head->index, ", signed");
   log::error(detail);
-  return state_.change([&] { state_.audit({.event = trust::chain_cut_event, .node = id, .detail = detail}); });
+  return state_.change([&] {
+    state_.audit({.event = trust::chain_cut_event, .node = id, .detail = detail});
+    state_.found_behind();
+  });
 }
 
 Result<> NodeMonitor::take_description(const std::string& id, rpc::Description description, const std::string& host) {
