@@ -23,6 +23,8 @@ class SystemApi {
   virtual ~SystemApi() = default;
   virtual std::vector<BackendStatus> backends() = 0;
   virtual std::vector<NodeStatus> nodes() = 0;
+  /// Removes the instances and roots that the node's own store does not know. Returns how many those were.
+  virtual Result<size_t> remove_strays(const std::string& node) = 0;
   /// Stores what `edit` changes, if anything, and then a controller audits `event` unless that has no name.
   virtual Result<> with_catalog(const trust::AuditEvent& event, const CatalogEdit& edit) = 0;
   /// A client hears of an instance's end just before it is destroyed. This waits a moment for that to be done.

@@ -39,6 +39,14 @@ struct NetworkInfo {
   }
 };
 
+/// What a node's backends have that its store does not know, by id.
+struct StrayList {
+  Strings instances;
+  Strings roots;
+
+  void fields(auto& field) { BERTH_FIELDS(field.always, instances, roots); }
+};
+
 struct NodeInfo : NodeName {
   int64_t lifetime_ms = 0;  ///< How long this may be believed after it was last confirmed.
   std::string version;
@@ -54,6 +62,7 @@ struct NodeInfo : NodeName {
   std::vector<Port> ports;             ///< Those that its own services publish.
   bool starting = false;               ///< It has only just started, so backends or volumes may be missing here.
   std::optional<NetworkInfo> network;  ///< If it has berth's network.
+  std::optional<StrayList> strays;     ///< If it has any.
 
   void fields(auto& field) {
     NodeName::fields(field);
@@ -63,7 +72,7 @@ struct NodeInfo : NodeName {
     field.always("local_use", local_use);
     BERTH_FIELDS(field.optional, backends, away, default_backend, images, volumes, services, ports);
     field.optional("settling", starting);
-    field.optional("network", network);
+    BERTH_FIELDS(field.optional, network, strays);
   }
 };
 
@@ -89,11 +98,13 @@ struct NodeStatus : NodeName {
   std::optional<std::string> subnet;
   std::optional<int> placements;
   std::optional<Strings> unrecognised;
+  // Both may have this.
+  std::optional<StrayList> strays;
 
   void fields(auto& field) {
     NodeName::fields(field);
     BERTH_FIELDS(field.always, address, key, tier, alive, platform, version, backends, capacity, use);
-    BERTH_FIELDS(field.optional, origin, lost, draining, reason, subnet, placements, unrecognised);
+    BERTH_FIELDS(field.optional, origin, lost, draining, reason, subnet, placements, unrecognised, strays);
   }
 };
 

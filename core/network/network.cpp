@@ -158,9 +158,9 @@ void Network::reserve(const std::string& id, Address address) {
 }
 
 // Asking netlink would wait behind the kernel's removal of dead namespaces; this lookup takes no lock.
-bool Network::is_barred(Address address) const {
-  return avoided_.contains(address) || exists(cat("/proc/sys/net/ipv4/conf/", link_name(address)));
-}
+bool Network::is_wired(Address address) { return exists(cat("/proc/sys/net/ipv4/conf/", link_name(address))); }
+
+bool Network::is_barred(Address address) const { return avoided_.contains(address) || is_wired(address); }
 
 Result<Attachment> Network::lease(const std::string& id, uint32_t group, std::optional<Address> kept) {
   const std::lock_guard lock(mutex_);

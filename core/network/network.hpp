@@ -46,6 +46,8 @@ class Network {
   void let_go(Address address);
   /// Cuts an instance's namespace off now, as others may still be in it.
   void unwire(Address address);
+  /// Whether it has a link, whoever's that is.
+  static bool is_wired(Address address);
   /// Limits the egress of an instance that has an address, until it is released.
   Result<> restrict(const std::string& id, AllowList allowed);
   /// Takes on those of an earlier daemon's instances, all at once, so that none is ever without its own.

@@ -17,7 +17,7 @@ bool Collector::is_short() const { return store::is_short_of_room(config_.data_d
 void Collector::look() {
   constexpr auto interval = 5s;
   timer_ = parts_.loop.after(interval, [this] { look(); });
-  if (worker_.load() > 0 || !is_short()) return;
+  if (worker_.load() > 0 || !parts_.strays.has_asked_all() || !is_short()) return;
   worker_.submit([this] {
     const int64_t before_ms = now_ms() - config_.disk.keep_for_ms;
     const auto collected = collect_images(before_ms);

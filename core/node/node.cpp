@@ -101,8 +101,9 @@ Result<> Node::recover(const NodeProcess& process, bool embedded) {
     services_->instance_removed(instance);
     changed_();
   });
+  strays_.emplace(loop(), registry_, network_, images, *instances_, *containers_, [this] { changed_(); });
   parts_.emplace(NodeParts{loop(), process.clock != nullptr ? *process.clock : clock_, store, images, trust, registry_,
-                           network_, *instances_, *containers_, *network_sync_, events_, name_, changed_,
+                           network_, *instances_, *containers_, *strays_, *network_sync_, events_, name_, changed_,
                            folder + "/logs"});
   reaper_.emplace(*parts_, ever_ready).when_clean([] {});
   // Every address is reserved, and every image leased, before the loop runs and can hand one out or collect one.

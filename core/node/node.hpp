@@ -92,6 +92,7 @@ class Node : public LoopCalls {
   backends::Registry registry_;
   std::optional<runtime::Instances> instances_;
   std::optional<runtime::Containers> containers_;
+  std::optional<runtime::Strays> strays_;
   std::optional<NetworkSync> network_sync_;
   policy::Catalog catalog_;
   Events events_;

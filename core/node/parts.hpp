@@ -2,7 +2,7 @@
 
 #include "core/base/events.hpp"
 #include "core/node/network_sync.hpp"
-#include "core/runtime/containers.hpp"
+#include "core/runtime/strays.hpp"
 #include "core/trust/trust.hpp"
 
 namespace berth::node {
@@ -18,6 +18,7 @@ struct NodeParts {
   network::Network& network;
   runtime::Instances& instances;
   runtime::Containers& containers;
+  runtime::Strays& strays;
   NetworkSync& network_sync;
   Events& events;
   const NodeName& name;

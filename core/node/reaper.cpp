@@ -5,9 +5,6 @@
 namespace berth::node {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr auto list_time = 30s;
 constexpr int64_t retry_ms = 2000;
 
 }  // namespace
@@ -52,39 +49,15 @@ void Reaper::examine(const PassRef& pass, const std::string& name) {
   if (parts_.registry.status_of(backend).state == BackendState::probing) {
     return parts_.registry.after_next_probe([this, pass, name] { examine(pass, name); });
   }
-  backend.dispatcher->call(
-      operations::list, " reap", {}, list_time, [this, pass, &backend, name](const Result<ListReply>& listing) {
-        const BackendStatus& status = parts_.registry.status_of(backend);
-        const bool ready = status.state == BackendState::ready;
-        // One that has never worked here can have started nothing.
-        const bool matters = ready || ever_ready_.contains(name) || parts_.instances.backends_in_use().contains(name);
-        const std::string trouble = !ready               ? "is unavailable: " + status.reason
-                                    : !listing           ? "cannot list its instances: " + listing.error().message
-                                    : !listing->complete ? "gave an incomplete listing"
-                                                         : "";
-        if (matters && !trouble.empty()) pass->failures.push_back(cat("backend ", name, ' ', trouble));
-        if (listing) remove_strays(pass, name, *listing);
-        if (ready && roots_checked_.insert(name).second) parts_.containers.report_strays(backend);
-        finish_one(pass);
-      });
-}
-
-// An instance is known from before its start until after its destruction, so one that is listed and not known is a
-// stray, or already gone.
-void Reaper::remove_strays(const PassRef& pass, const std::string& name, const ListReply& listing) {
-  for (const ListedInstance& instance : listing.instances) {
-    const std::string& id = instance.id;
-    if (parts_.instances.knows(id)) continue;
-    ++pass->unfinished;
-    parts_.registry.find(name)->dispatcher->call(
-        operations::destroy, id, {id}, runtime::destroy_time, [=, this](const Result<Nothing>& reply) {
-          if (reply) log::info("removed the stray instance ", printable(id), " from backend ", name);
-          if (!reply)
-            pass->failures.push_back(
-                cat("backend ", name, " cannot remove the stray ", printable(id), ": ", reply.error().message));
-          finish_one(pass);
-        });
-  }
+  parts_.strays.survey(name, [this, pass, &backend, name](const Result<>& surveyed) {
+    const BackendStatus& status = parts_.registry.status_of(backend);
+    const bool ready = status.state == BackendState::ready;
+    // One that has never worked here can have started nothing.
+    const bool matters = ready || ever_ready_.contains(name) || parts_.instances.backends_in_use().contains(name);
+    const std::string trouble = !ready ? "is unavailable: " + status.reason : !surveyed ? surveyed.error().message : "";
+    if (matters && !trouble.empty()) pass->failures.push_back(cat("backend ", name, ' ', trouble));
+    finish_one(pass);
+  });
 }
 
 void Reaper::finish_one(const PassRef& pass) {

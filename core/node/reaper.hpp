@@ -11,8 +11,8 @@ struct ReadyBackend {
   void fields(auto& field) { field.required("name", name); }
 };
 
-/// Removes instances that a backend has and the node has no record of. It goes over every backend, again and again,
-/// until the node is clean: each has given a complete listing, and has no stray left. Use it on the loop's thread.
+/// Has every backend surveyed for strays, again and again, until the node is clean: each has given a complete listing.
+/// Use it on the loop's thread.
 class Reaper {
  public:
   Reaper(const NodeParts& parts, const std::vector<ReadyBackend>& ever_ready);
@@ -33,11 +33,9 @@ class Reaper {
   void watch_probes();
   void begin_pass();
   void examine(const PassRef& pass, const std::string& name);
-  void remove_strays(const PassRef& pass, const std::string& name, const ListReply& listing);
   void finish_one(const PassRef& pass);
 
   const NodeParts& parts_;
-  std::set<std::string> roots_checked_;
   std::set<std::string> ever_ready_;
   std::vector<std::function<void()>> waiting_;
   bool passing_ = false;

@@ -25,7 +25,9 @@ void mark_use(Node& node, std::span<VolumeStatus> volumes) {
   }
   for (VolumeStatus& volume : volumes) {
     const std::string name = volume_key(volume);
-    volume.mounted = mounted.contains(name) || node.instances().volume_locks().is_claimed(name);
+    // Nothing says which volumes a stray has.
+    const bool maybe = node.parts().strays.any_runs_on(volume.backend);
+    volume.mounted = maybe || mounted.contains(name) || node.instances().volume_locks().is_claimed(name);
     volume.in_use = volume.mounted || held.contains(name) ||
                     std::ranges::any_of(prefixes, [&name](auto& it) { return name.starts_with(it); });
   }

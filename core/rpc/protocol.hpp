@@ -18,6 +18,7 @@ inline constexpr const char* adopt = "adopt";             ///< AdoptRequest. Lik
 inline constexpr const char* direct = "direct";           ///< DirectRequest.
 inline constexpr const char* delivery_status = "settle";  ///< To DeliveryReply.
 inline constexpr const char* revoke = "revoke";           ///< RevokeRequest.
+inline constexpr const char* sweep = "sweep";             ///< To {removed}, once its strays have gone.
 inline constexpr const char* admin = "admin";             ///< AdminRequest.
 inline constexpr const char* tunnel = "tunnel";    ///< TunnelRequest. The connection then carries that HTTP exchange.
 inline constexpr const char* network = "network";  ///< MeshView.

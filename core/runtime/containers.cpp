@@ -76,18 +76,20 @@ void Containers::finish_removal(const std::string& id) {
   removing_.erase(id);
 }
 
-void Containers::report_strays(backends::LoadedBackend& backend) {
-  if (!contains(registry_.status_of(backend).operations, operations::root_list.name)) return;
+void Containers::list_unknown_roots(backends::LoadedBackend& backend,
+                                    const std::function<void(Result<Strings>)>& done) {
+  if (!contains(registry_.status_of(backend).operations, operations::root_list.name)) return done(Strings{});
   // A listing may still have one that goes while it is being made.
   std::set<std::string> going;
   for (const auto& [id, removal] : removing_) going.insert(id);
   for (const auto& [id, record] : records_) going.insert(id);
-  backend.dispatcher->call(operations::root_list, " roots", {}, 30s, [=, this, &backend](const auto& listing) {
-    for (const std::string& root : listing ? listing->roots : Strings{}) {
-      if (going.contains(root) || records_.contains(root) || removing_.contains(root)) continue;
-      log::warning("backend ", backend.manifest.name, " keeps the files of container ", printable(root),
-                   ", which is not on record here");
-    }
+  backend.dispatcher->call(operations::root_list, " roots", {}, 30s, [=, this](const Result<RootListReply>& listing) {
+    if (!listing) return done(listing.error());
+    Strings roots = listing->roots;
+    std::erase_if(roots, [&](const std::string& root) {
+      return going.contains(root) || records_.contains(root) || removing_.contains(root);
+    });
+    done(std::move(roots));
   });
 }
 

@@ -40,8 +40,8 @@ class Containers {
   void instance_removed(const std::string& id);
   /// How many are being removed.
   [[nodiscard]] size_t removals() const { return removing_.size(); }
-  /// Logs the backend's roots that no container has. They may hold data, so they are left alone.
-  void report_strays(backends::LoadedBackend& backend);
+  /// The backend's roots that no container has.
+  void list_unknown_roots(backends::LoadedBackend& backend, const std::function<void(Result<Strings>)>& done);
 
   AddressBook& addresses() { return addresses_; }
 

@@ -16,6 +16,10 @@ std::string state_of(const Json& node) {
 }
 
 std::string remarks_on(const Json& node) {
+  if (const Json& strays = node["strays"]; !strays.is_null() && node["alive"].boolean()) {
+    return cat("the node has no record of ", strays["instances"].size(), " instances and the files of ",
+               strays["roots"].size(), " containers; see `berth nodes sweep`");
+  }
   const size_t unknown = node["unrecognised"].size();
   return unknown == 0 || !node["alive"].boolean()
              ? node["reason"].string()
@@ -49,8 +53,11 @@ Exit remove_nodes(const Client& client, const Strings& names, bool force) {
 }
 
 Exit sweep_node(const Client& client, const std::string& name) {
-  return print(cat("unloading ", BERTH_TRY(client.call("POST", node_path(name, "/sweep")))["unloading"].integer(),
-                   " instances\n"));
+  const Json swept = BERTH_TRY(client.call("POST", node_path(name, "/sweep")));
+  const int64_t unloading = swept["unloading"].integer();
+  const int64_t removed = swept["removed"].integer();
+  return print(cat(unloading > 0 || removed == 0 ? cat("unloading ", unloading, " instances\n") : "",
+                   removed > 0 ? cat("removed ", removed, " strays\n") : ""));
 }
 
 Exit administer_node(const Client& client, const std::string& name, const std::string& action) {

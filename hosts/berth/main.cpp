@@ -410,7 +410,7 @@ class CommandLine {
     for (CLI::App* command : {&drain, &remove})
       add_argument(*command, "NODE", names_, "Their ids, addresses or host names");
 
-    CLI::App& sweep = add(nodes, "sweep", "Unload what a node runs for decisions that are not on record here",
+    CLI::App& sweep = add(nodes, "sweep", "Remove a node's instances and containers that are not on record",
                           {"nodes sweep 3f9a"}, sweep_node, name_);
     add_argument(sweep, "NODE", name_, "Its id, address or host name");
 

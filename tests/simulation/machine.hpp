@@ -98,6 +98,7 @@ class Machine {
     }
     Result<> vet(Assignment& /*changed*/) override { return {}; }
     Result<> revoke(const Strings& /*subjects*/) override { return {}; }
+    void remove_strays(const std::function<void(Result<size_t>)>& done) override { done(size_t{0}); }
     Result<> take_view(dns::MeshView /*view*/) override { return {}; }
     void drop(const Assignment& unloaded) override { assignments_.erase(unloaded.decision); }
 

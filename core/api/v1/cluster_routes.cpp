@@ -1,4 +1,4 @@
-// The routes that only a controller answers.
+// The routes that only a controller answers, and `sweep`, which a node answers for itself too.
 
 #include "core/api/v1/routes.hpp"
 
@@ -32,8 +32,9 @@ Result<> remove_node(engine::Engine& engine, Exchange& exchange) {
 }
 
 Result<> sweep_node(engine::Engine& engine, Exchange& exchange) {
-  const size_t count = BERTH_TRY(engine.cluster->sweep_node(exchange.subject));
-  return exchange.reply(200, Json::object({{"unloading", count}}));
+  const size_t unloading = engine.cluster ? BERTH_TRY(engine.cluster->sweep_node(exchange.subject)) : 0;
+  const size_t removed = BERTH_TRY(engine.system->remove_strays(exchange.subject));
+  return exchange.reply(200, Json::object({{"unloading", unloading}, {"removed", removed}}));
 }
 
 Result<> administer_node(engine::Engine& engine, Exchange& exchange) {
@@ -65,7 +66,7 @@ HttpRoutes cluster_routes() {
   return {{"POST", "/api/nodes", Access::admin, on_controller<add_node>},
           {"POST", "/api/nodes/refresh", Access::admin, on_controller<refresh_nodes>},
           {"POST", "/api/nodes/*/admin", Access::admin, on_controller<administer_node>},
-          {"POST", "/api/nodes/*/sweep", Access::admin, on_controller<sweep_node>},
+          {"POST", "/api/nodes/*/sweep", Access::admin, sweep_node},
           {"PATCH", "/api/nodes/*", Access::admin, on_controller<change_node>},
           {"DELETE", "/api/nodes/*", Access::admin, on_controller<remove_node>, {"force"}},
           {"GET", "/api/audit", Access::read_node, on_controller<list_audit>, {"from", "limit"}},

@@ -43,8 +43,11 @@ std::string metrics_text(engine::Engine& engine) {
   int64_t capacity = 0;
   int64_t claimed = 0;
   Samples alive;
+  Samples strays;
   for (const NodeStatus& node : engine.system->nodes()) {
     if (!node.id.empty()) alive[label("node", node.id)] = node.alive ? 1 : 0;
+    const StrayList found = node.strays.value_or(StrayList{});
+    if (!node.id.empty()) strays[label("node", node.id)] = std::ssize(found.instances) + std::ssize(found.roots);
     if (node.origin != Origin::agentless) capacity += node.capacity.memory_bytes;
     claimed += node.use.memory_bytes;
   }
@@ -64,6 +67,7 @@ std::string metrics_text(engine::Engine& engine) {
              family("restarts", "Restarts of the current replicas.", restarts),
              family("jobs", "Jobs in the history, by outcome.", jobs),
              family("node_alive", "Whether the node answers.", alive),
+             family("strays", "Instances and containers' files that the node has no record of.", strays),
              family("capacity_memory_bytes", "The memory of the node, or of all nodes.", {{"", capacity}}),
              family("claimed_memory_bytes", "Memory that running instances count for.", {{"", claimed}}));
 }

@@ -30,6 +30,22 @@ class ControllerSystem : public engine::SystemApi, ControllerAccess {
     return controller.ask([this] { return plane().registry.list(); });
   }
 
+  Result<size_t> remove_strays(const std::string& name) override {
+    constexpr int64_t timeout_ms = 600'000;
+    const NodeRecord node =
+        BERTH_TRY(controller.ask([&]() -> Result<NodeRecord> { return *BERTH_TRY(plane().registry.find(name)); }));
+    if (!node.info || !node.info->strays) return size_t{0};
+    const std::string decision = BERTH_TRY(audit({.event = "node.sweep", .node = node.id}));
+    const rpc::NodeCall call{rpc::methods::sweep, decision, Json::object()};
+    auto reply = controller.await<Result<Json>>([&](const auto& done) {
+      if (plane().state.nodes.find(node.id) == nullptr) return done(fail(Status::conflict, "it has been removed"));
+      plane().nodes.call(node.id, call, timeout_ms, [done](const rpc::Answer& answer) { done(answer.body); });
+    });
+    const Json removed = BERTH_TRY(std::move(reply).within("node ", node.id));
+    refresh(node.id);
+    return static_cast<size_t>(removed["removed"].integer());
+  }
+
   Result<> with_catalog(const trust::AuditEvent& event, const CatalogEdit& edit) override {
     return controller.ask([&]() -> Result<> {
       ClusterState& state = plane().state;

@@ -162,6 +162,7 @@ std::vector<NodeStatus> NodeRegistry::list() const {
     row.reason = trouble.empty() ? monitor_.network_problem(node) : trouble;
     row.subnet = node.subnet;
     row.placements = count;
+    row.strays = info.strays;
     Strings& unknown = row.unrecognised.emplace();
     for (const AssignmentReport& report : monitor_.session(node.id).unknown_assignments)
       unknown.push_back(report.decision);

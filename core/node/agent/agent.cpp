@@ -62,6 +62,12 @@ Result<> Agent::route(const rpc::NodeCall& call, const Reply& reply) {
     return place(call.decision, BERTH_TRY(from_json<rpc::PlaceRequest>(call.body)), reply);
   if (call.method == rpc::methods::place_many)
     return place_many(BERTH_TRY(from_json<rpc::PlaceManyRequest>(call.body)), reply);
+  if (call.method == rpc::methods::sweep) {
+    runner_.remove_strays([reply](const Result<size_t>& count) {
+      reply(count ? Result<Json>(Json::object({{"removed", *count}})) : count.error());
+    });
+    return {};
+  }
   Json answer = Json::object();
   if (call.method == rpc::methods::adopt) {
     BERTH_TRY(adopt(BERTH_TRY(from_json<rpc::AdoptRequest>(call.body))));

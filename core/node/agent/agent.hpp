@@ -29,6 +29,7 @@ class AssignmentRunner {
   virtual void follow(const Assignment& changed) = 0;
   virtual void drop(const Assignment& unloaded) = 0;
   virtual Result<> revoke(const Strings& subjects) = 0;
+  virtual void remove_strays(const std::function<void(Result<size_t>)>& done) = 0;
   virtual Result<> take_view(dns::MeshView view) = 0;
 };
 

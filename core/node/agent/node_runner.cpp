@@ -58,6 +58,7 @@ NodeInfo NodeRunner::info() {
   }
   for (const images::ImageRecord& image : node_.images().list()) info.images.push_back(image.digest);
   info.network = node_.network_sync().mesh().info();
+  info.strays = node_.parts().strays.list();
   auto volumes = volumes_.names();
   info.starting = info.starting || !volumes;
   if (volumes) info.volumes = *std::move(volumes);

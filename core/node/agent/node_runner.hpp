@@ -21,6 +21,9 @@ class NodeRunner : public AssignmentRunner {
   void follow(const Assignment& changed) override;
   void drop(const Assignment& unloaded) override;
   Result<> revoke(const Strings& subjects) override;
+  void remove_strays(const std::function<void(Result<size_t>)>& done) override {
+    node_.parts().strays.remove_all(done);
+  }
   Result<> take_view(dns::MeshView view) override { return node_.network_sync().take_view(std::move(view)); }
 
   [[nodiscard]] bool has_job(const std::string& id) const { return jobs_.contains(id); }

@@ -28,7 +28,15 @@ class NodeSystem : public engine::SystemApi, NodeAccess {
       for (const BackendStatus& backend : node.registry().statuses()) {
         if (backend.state == BackendState::ready) self.backends.push_back(backend.name);
       }
+      self.strays = node.parts().strays.list();
       return std::vector{self};
+    });
+  }
+
+  Result<size_t> remove_strays(const std::string& name) override {
+    return node.await<Result<size_t>>([&](const auto& done) {
+      if (!selects(name, node.name())) return done(invalid("this is node ", node.id(), ", not ", quote(name)));
+      node.parts().strays.remove_all(done);
     });
   }
 

@@ -149,7 +149,10 @@ void Launcher::launch(policy::Service& service, const policy::Step& step) {
   // Later, so that the steps in hand still find the replicas that they name.
   parts_.loop.post([this, key, order = std::move(order), replaced = step.instance] {
     plan_launch(parts_, order, [=, this, id = order.id](const Result<LaunchPlan>& plan) {
-      record_and_start(key, id, replaced, plan);
+      if (!plan) return abandon_launch(key, id, plan.error());
+      parts_.strays.clear_start(plan->record, plan->request, [=, this](const Result<>& cleared) {
+        record_and_start(key, id, replaced, cleared ? plan : cleared.error());
+      });
     });
   });
 }
