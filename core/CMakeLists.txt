@@ -37,9 +37,9 @@ berth_add_core(keeper PUBLIC berth_model)
 berth_add_core(backends PUBLIC berth_images berth_keeper berth_network PRIVATE Boost::headers ${CMAKE_DL_LIBS})
 berth_add_core(runtime PUBLIC berth_backends)
 berth_add_core(rpc PUBLIC berth_images berth_dns berth_log PRIVATE berth_dial OpenSSL::SSL)
-berth_add_core(engine PUBLIC berth_rpc)
+berth_add_core(engine PUBLIC berth_rpc PRIVATE berth_tar_writer)
 berth_add_core(node PUBLIC berth_runtime berth_engine)
-berth_add_core(controller PUBLIC berth_engine berth_network PRIVATE berth_tar_writer berth_dial OpenSSL::SSL)
+berth_add_core(controller PUBLIC berth_engine berth_network PRIVATE berth_dial OpenSSL::SSL)
 berth_add_core(api PUBLIC berth_engine PRIVATE berth_dial OpenSSL::SSL)
 
 berth_compile_in_batches(berth_config berth_policy berth_images berth_network berth_runtime berth_rpc berth_engine

@@ -20,10 +20,10 @@ target_link_libraries(berth-doctor PRIVATE berth_node berth_config)
 
 find_package(CLI11 REQUIRED)
 
-add_library(berth_daemon STATIC daemon/daemon_main.cpp daemon/served_node.cpp)
+add_library(berth_daemon STATIC daemon/daemon_main.cpp daemon/restoring.cpp daemon/served_node.cpp)
 target_link_libraries(berth_daemon PUBLIC berth_api berth_node berth_config berth_dial OpenSSL::SSL PRIVATE CLI11::CLI11)
 
-add_executable(berthd berthd/main.cpp)
+add_executable(berthd berthd/backups.cpp berthd/main.cpp)
 target_link_libraries(berthd PRIVATE berth_daemon)
 
 file(GLOB controller_sources CONFIGURE_DEPENDS controller/*.cpp)

@@ -7,6 +7,7 @@
 #include "core/base/table.hpp"
 #include "core/config/daemon/node_file.hpp"
 #include "core/node/engine/node_engine.hpp"
+#include "hosts/berthd/backups.hpp"
 #include "hosts/daemon/daemon_main.hpp"
 #include "hosts/daemon/served_node.hpp"
 #include "internal/refuges.hpp"
@@ -103,6 +104,6 @@ int main(int argc, char** argv) {
   return berth::daemon_main(
       argc, argv,
       {berth::program_name, "Runs a berth node, in the foreground.", berth::config::default_node_file, "compute: {}",
-       "Validate the file, load and probe the backends, print them, and exit", berth::load, berth::check,
-       berth::serve});
+       "Validate the file, load and probe the backends, print them, and exit", berth::load, berth::check, berth::serve,
+       berth::back_up_node, berth::restore_node});
 }

@@ -1,5 +1,4 @@
 #include "core/config/daemon/controller_file.hpp"
-#include "core/controller/ha/backup.hpp"
 #include "core/controller/ha/epoch.hpp"
 #include "core/model/syntax/names.hpp"
 #include "core/store/data_folder.hpp"
@@ -7,6 +6,7 @@
 #include "core/store/sqlite/database.hpp"
 #include "core/store/sqlite/sqlite_store.hpp"
 #include "hosts/controller/commands.hpp"
+#include "hosts/daemon/restoring.hpp"
 
 namespace berth {
 namespace {
@@ -17,13 +17,11 @@ Result<store::Snapshot> dump(const ControllerConfig& config) {
 }
 
 Result<> expect_empty(const ControllerConfig& config) {
-  const auto snapshot = dump(config);
-  if (!snapshot) return snapshot.error().status == Status::not_found ? Result<>() : snapshot.error();
-  if (std::ranges::all_of(snapshot->records,
-                          [](const store::Change& it) { return it.kind == controller::Epoch::kind; }))
-    return {};
-  return fail(Status::conflict, "the store is not empty, and was left untouched; ",
-              config.etcd.endpoints.empty() ? "move " + database_of(config) + " away" : "choose another store.prefix");
+  using namespace record_kinds;
+  if (config.etcd.endpoints.empty()) return expect_unused(database_of(config), {epoch, revocation, token_states});
+  const store::Snapshot snapshot = BERTH_TRY(dump(config));
+  if (std::ranges::all_of(snapshot.records, [](const store::Change& it) { return it.kind == epoch; })) return {};
+  return fail(Status::conflict, "the store is not empty, and was left untouched; choose another store.prefix");
 }
 
 /// As the leader, so that no controller can start on a store that is half restored.
@@ -39,12 +37,14 @@ Result<> fill_etcd(const ControllerConfig& config, const store::Changes& records
     return election.view().outage.value_or(
         fail(Status::conflict, "a controller is running on that store; stop them all first"));
   BERTH_TRY(expect_empty(config));
-  BERTH_TRY(BERTH_TRY(store::open_etcd_store(etcd, leader_lease.get()))->commit(records));
+  const store::StoreKey key = BERTH_TRY(store::KeyFile(config).key_for(std::nullopt));
+  auto plain = BERTH_TRY(store::open_etcd_store(etcd, leader_lease.get(), store::migrations_under(key)));
+  BERTH_TRY(store::make_encrypting_store(std::move(plain), key)->commit(records));
   for (const char* suffix : {"-wal", "-shm", ""}) {
     if (exists(database_of(config) + suffix))
       BERTH_TRY(rename_file(database_of(config) + suffix, cat(database_of(config), ".old", suffix)));
   }
-  return {};
+  return encrypt_left_database(config);
 }
 
 }  // namespace
@@ -55,29 +55,30 @@ Result<> encrypt_left_database(const ControllerConfig& config) {
   return store::encrypt_retired_database(path, BERTH_TRY(store::KeyFile(config).key_for(std::nullopt)));
 }
 
-Result<> back_up(const std::string& path, const std::string& file) {
+Result<> back_up(const std::string& path, const engine::BackupRequest& request) {
   const ControllerConfig config = BERTH_TRY(config::load_controller_config(path));
   const store::Snapshot snapshot = BERTH_TRY(dump(config));
-  if (snapshot.records.empty()) return invalid("the store is empty, so there is nothing to back up");
-  BERTH_TRY(controller::write_backup(file, snapshot, config.data_dir));
   return write_all(STDOUT_FILENO,
-                   cat("wrote ", snapshot.records.size(), " records to ", file, ", with the secrets and the key\n"));
+                   BERTH_TRY(engine::write_backup(request, engine::DaemonKind::controller, snapshot, config)));
 }
 
-Result<> restore(const std::string& path, const std::string& file) {
+Result<> restore(const std::string& path, const engine::BackupRequest& request) {
   const ControllerConfig config = BERTH_TRY(config::load_controller_config(path));
+  const bool on_sqlite = config.etcd.endpoints.empty();
   const Fd lock = BERTH_TRY(store::lock_data_dir(config.data_dir, program_name));
   BERTH_TRY(expect_empty(config));
-  const controller::Restored restored = BERTH_TRY(controller::unpack_backup(file, config.data_dir));
-  BERTH_TRY(config.etcd.endpoints.empty()
-                ? BERTH_TRY(store::open_sqlite_store(database_of(config)))->commit(restored.records)
-                : fill_etcd(config, restored.records));
-  const bool known = restored.key == BERTH_TRY(trust::Identity::of_daemon(config.data_dir)).key() ||
-                     contains(config.cluster.controllers, restored.key);
+  engine::Restored restored = BERTH_TRY(engine::unpack_backup(request, engine::DaemonKind::controller, config));
+  restored.records.push_back(controller::epoch_after_restore(restored.records));
+  BERTH_TRY(restored.maker.keep_in(config.data_dir));
+  BERTH_TRY(on_sqlite ? fill_database(database_of(config), config, restored.records)
+                      : fill_etcd(config, restored.records));
+  const std::string& key = restored.maker.key();
+  const bool known =
+      key == BERTH_TRY(trust::Identity::of_daemon(config.data_dir)).key() || contains(config.cluster.controllers, key);
   return write_all(
       STDOUT_FILENO,
-      cat("restored ", file, "; repeat any `berth token rm` or `berth revoke` since it was made\n",
-          known ? "" : cat("the audit log verifies once this key is under cluster.controllers: ", restored.key, '\n')));
+      cat("restored ", request.file, '\n', report_tokens(restored, config, on_sqlite),
+          known ? "" : cat("the audit log verifies once this key is under cluster.controllers: ", key, '\n')));
 }
 
 }  // namespace berth

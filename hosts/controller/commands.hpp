@@ -13,7 +13,7 @@ inline std::string database_of(const ControllerConfig& config) { return config.d
 Result<> encrypt_left_database(const ControllerConfig& config);
 
 Result<> run_controller(const std::string& path, const node::NodeProcess& process);
-Result<> back_up(const std::string& path, const std::string& file);
-Result<> restore(const std::string& path, const std::string& file);
+Result<> back_up(const std::string& path, const engine::BackupRequest& request);
+Result<> restore(const std::string& path, const engine::BackupRequest& request);
 
 }  // namespace berth

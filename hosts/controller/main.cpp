@@ -45,15 +45,7 @@ int main(int argc, char** argv) {
   using namespace berth;
   return daemon_main(
       argc, argv,
-      {program_name,
-       "Places workloads on berth nodes. It stays in the foreground.",
-       "/etc/berth/controller.yaml",
-       "peers: []",
-       "Validate the file and the store, probe any agentless target, and exit",
-       load,
-       check,
-       run_controller,
-       {{"--backup", "Write the state, the images and the key to a file. It is safe beside a running controller.",
-         back_up},
-        {"--restore", "Fill an empty store, SQLite or etcd, from a backup", restore}}});
+      {program_name, "Places workloads on berth nodes. It stays in the foreground.", "/etc/berth/controller.yaml",
+       "peers: []", "Validate the file and the store, probe any agentless target, and exit", load, check,
+       run_controller, back_up, restore});
 }

@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "core/store/sqlite/database.hpp"
 #include "support/helper_programs.hpp"
 #include "support/process.hpp"
 
@@ -25,14 +26,27 @@ struct Flags {
   std::string path;
   bool check = false;
   bool identity = false;
-  std::function<Result<>()> command;
+  std::optional<std::string> backup;
+  std::optional<std::string> restore;
+  std::optional<std::string> decrypt;
+  std::optional<std::string> backup_key;
+  bool keep_tokens = false;
 };
 
 Result<> run(const DaemonProgram& program, const Flags& flags) {
   if (!exists(flags.path))
     return invalid("there is no file ", flags.path, "; write one holding `", program.smallest_file,
                    "`, or use --config FILE");
-  if (flags.command) return flags.command();
+  for (const auto& file : {flags.backup, flags.restore, flags.decrypt, flags.backup_key}) {
+    if (file && file->empty()) return invalid("a file's name is empty");
+  }
+  if (const auto& file = flags.backup ? flags.backup : flags.restore) {
+    const engine::BackupRequest request{*file, flags.backup_key.value_or(""), flags.keep_tokens};
+    return (flags.backup ? program.back_up : program.restore)(flags.path, request);
+  }
+  if (flags.backup_key) return invalid("--backup-key goes with --backup or --restore");
+  if (flags.decrypt)
+    return store::decrypt_database_copy(*flags.decrypt, store::KeyFile(BERTH_TRY(program.load(flags.path))));
   if (flags.identity) {
     const trust::Identity identity =
         BERTH_TRY(trust::Identity::of_daemon(BERTH_TRY(program.load(flags.path)).data_dir));
@@ -81,12 +95,19 @@ int daemon_main(int argc, char** argv, const DaemonProgram& program) {
   CLI::Option_group& instead = *app.add_option_group("Instead of running");
   instead.add_flag("--check", flags.check, program.check_help);
   instead.add_flag("--identity", flags.identity, "Print its id and public key, making the key on first use");
-  for (const FileCommand& command : program.commands) {
-    const auto choose = [&flags, &command](const std::string& file) {
-      flags.command = [&flags, &command, file] { return command.run(flags.path, file); };
-    };
-    instead.add_option_function<std::string>(command.flag, choose, command.help)->type_name("FILE");
-  }
+  const auto add_file_option = [](CLI::App& group, const char* flag, auto& file, const char* help) {
+    return group.add_option(flag, file, help)->type_name("FILE");
+  };
+  add_file_option(instead, "--backup", flags.backup,
+                  "Write the state, the images and the keys to a file. It is safe beside a running daemon.");
+  CLI::Option* restore = add_file_option(instead, "--restore", flags.restore, "Fill an empty store from a backup");
+  add_file_option(instead, "--decrypt", flags.decrypt,
+                  "Decrypt the copy of the database that an upgrade left, so that the earlier release can use it");
+  add_file_option(app, "--backup-key", flags.backup_key,
+                  "With --backup or --restore: the store's key is in this file, and not in the backup");
+  app.add_flag("--keep-tokens", flags.keep_tokens,
+               "With --restore: trust the backup's tokens, unless known to be removed")
+      ->needs(restore);
   instead.require_option(0, 1);
   app.footer(cat("Examples:\n  ", name, " --config berth.yaml --check\n  ", name, " --config berth.yaml"));
   app.failure_message(

@@ -1,16 +1,10 @@
 // What the mains of berthd and berth-controller share.
 #pragma once
 
+#include "core/engine/backup.hpp"
 #include "core/node/node.hpp"
 
 namespace berth {
-
-/// Something that a program can do with a file, instead of running.
-struct FileCommand {
-  std::string flag;
-  std::string help;
-  Result<> (*run)(const std::string& config_path, const std::string& file);
-};
 
 struct DaemonProgram {
   std::string name;
@@ -22,7 +16,8 @@ struct DaemonProgram {
   Result<DaemonConfig> (*load)(const std::string& path);
   Result<> (*check)(const std::string& path, const node::NodeProcess& process);
   Result<> (*serve)(const std::string& path, const node::NodeProcess& process);
-  std::vector<FileCommand> commands;
+  Result<> (*back_up)(const std::string& path, const engine::BackupRequest& request);
+  Result<> (*restore)(const std::string& path, const engine::BackupRequest& request);
 };
 
 /// Runs this program again from its start, in this process. It returns only if it cannot.
