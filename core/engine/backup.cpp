@@ -6,6 +6,7 @@
 #include "core/images/tar_reader.hpp"
 #include "core/model/cluster.hpp"
 #include "core/model/syntax/names.hpp"
+#include "core/model/syntax/short_syntax.hpp"
 #include "core/store/durable_file.hpp"
 #include "core/store/encryption.hpp"
 #include "core/store/key_file.hpp"

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "core/policy/placement/trust_rules.hpp"
-#include "core/store/store.hpp"
+#include "core/trust/standing.hpp"
 
 namespace berth::trust {
 

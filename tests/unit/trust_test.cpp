@@ -2,7 +2,7 @@
 #include "core/config/daemon/controller_file.hpp"
 #include "core/policy/placement/trust_rules.hpp"
 #include "core/store/sqlite/sqlite_store.hpp"
-#include "core/trust/audit_chain.hpp"
+#include "core/trust/audit_log.hpp"
 #include "core/trust/envelope.hpp"
 #include "support/text.hpp"
 #include "tests/unit/testing.hpp"
