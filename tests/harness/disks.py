@@ -11,16 +11,15 @@ MIB = 1 << 20
 
 
 class Disk:
-    """Real ext4, on a loop device."""
+    """Real ext4 or btrfs, on a loop device."""
 
-    def __init__(self, folder, mebibytes):
+    def __init__(self, folder, mebibytes, kind="ext4"):
         self.folder, self.image = folder, folder.with_name(f"{folder.name}.img")
         folder.mkdir(parents=True)
-        subprocess.run(
-            ["mke2fs", "-q", "-t", "ext4", "-b", "4096", self.image, f"{mebibytes}M"],
-            check=True,
-            stdout=subprocess.DEVNULL,
-        )
+        self.image.touch()
+        os.truncate(self.image, mebibytes * MIB)
+        make = {"ext4": ["mke2fs", "-t", "ext4", "-b", "4096"], "btrfs": ["mkfs.btrfs"]}[kind]
+        subprocess.run([*make, "-q", self.image], check=True, stdout=subprocess.DEVNULL)
         subprocess.run(["mount", "-o", "loop", self.image, folder], check=True)
 
     def free(self):

@@ -11,8 +11,8 @@ from .registries import make_certificate
 
 
 class Etcd:
-    def __init__(self, lan, folder, size=3):
-        self.folder = folder
+    def __init__(self, lan, folder, size=3, **flags):
+        self.folder, self.flags = folder, {name.replace("_", "-"): value for name, value in flags.items()}
         self.namespaces = [Namespace() for _ in range(size)]
         self.addresses = [lan.join(namespace) for namespace in self.namespaces]
         self.certificate, self.key = map(str, make_certificate(folder, "etcd", ",IP:".join(self.addresses)))
@@ -37,6 +37,7 @@ class Etcd:
                 "key-file": self.key,
                 "trusted-ca-file": self.certificate,
                 "client-cert-auth": "true",
+                **self.flags,
             }
             self.processes[number] = self.namespaces[number].start(
                 "etcd", *(f"--{name}={value}" for name, value in flags.items()), log=self.folder / f"etcd{number}.log"
@@ -72,6 +73,11 @@ class Etcd:
 
     def put(self, key, value):
         assert self.call(0, "kv/put", key=base64.b64encode(key).decode(), value=base64.b64encode(value).decode())
+
+    def keys(self, prefix):
+        first, last = (base64.b64encode(it).decode() for it in (prefix, prefix + b"\xff"))
+        found = self.call(0, "kv/range", key=first, range_end=last, keys_only=True).get("kvs", [])
+        return [base64.b64decode(entry["key"]).decode() for entry in found]
 
     def compact(self):
         revision = self.call(0, "kv/range", key="eA==")["header"]["revision"]

@@ -62,7 +62,7 @@ class Schedule : rpc::NodeTransport {
   }
 
   void print_chain() {
-    for (const trust::AuditEntry& entry : trust::read_entries(disk_, 1, 100'000).take())
+    for (const trust::AuditEntry& entry : trust::AuditLog(disk_, trust::AuditArchive("")).entries(1, 100'000).take())
       std::printf("%s\n", cat(entry.time_ms % 1'000'000, ' ', entry.event, ' ', entry.decision, ' ', entry.subject, ' ',
                               entry.node, ' ', entry.detail)
                               .c_str());

@@ -1,7 +1,6 @@
 """What a container keeps from one instance to the next, and what it hands to its replacement."""
 
 import signal
-import sqlite3
 import time
 
 import pytest
@@ -9,6 +8,7 @@ import pytest
 from harness.checks import assert_one_line
 from harness.processes import BUILD, SLOWNESS, wait_until
 from harness.projects import WEB, Project, check, ms, service
+from harness.records import edit_records
 
 MARKS = "echo run >>/runs; echo $$VERSION >>/data/seen; echo said $$VERSION; "
 # It ends with code 1 once /die appears.
@@ -171,9 +171,7 @@ def test_a_stop_lasts_through_a_reboot_unless_the_policy_is_always(shop):
     shop.apply({name: service(restart=name) for name in ("always", "unless-stopped")})
     shop.berth("stop", "always", "unless-stopped")
     shop.node.stop()
-    with sqlite3.connect(shop.node.data / "state.db") as database:
-        database.execute("UPDATE records SET value = json_set(value, '$.stopped_in_boot', 'x') WHERE kind = 'service'")
-    database.close()
+    edit_records(shop.node, "service", stopped_in_boot="x")
     shop.node.start()
     shop.await_rows("always", state="running")
     assert shop.one("unless-stopped")["state"] == "stopped"

@@ -1,5 +1,6 @@
 """The two promises: what was written against a release still works, and what it stored still opens."""
 
+import base64
 import copy
 import hashlib
 import json
@@ -19,6 +20,7 @@ from harness.cluster import Cluster
 from harness.etcd import Etcd
 from harness.processes import BUILD, SOURCE, wait_until
 from harness.projects import Project
+from harness.records import files_with, remove_database
 
 RELEASES = sorted(path for path in (SOURCE / "tests/frozen").iterdir() if path.is_dir())
 HASHES = {"v1": "2a11b208b5c930a1782370bf14e090993f5913266d9183fda06611003b31ddbb"}
@@ -220,13 +222,36 @@ def test_the_data_of_nodes_and_a_controller_opens_whole(thawed):
     assert (own.wait(cut_off)["outcome"], own.wait(queued)["exit_code"]) == ("unknown", 0)
 
 
+def records_of(database):
+    with closed(sqlite3.connect(database)) as connection:
+        return connection.execute("SELECT * FROM records").fetchall()
+
+
+@pytest.mark.slow
+def test_an_upgrade_leaves_no_secret_in_the_clear_and_keeps_the_way_back(thawed):
+    cluster, own, _ = thawed
+    for daemon, name in ((own, "state.db"), (cluster.controller, "controller.db")):
+        database, secret = daemon.data / name, base64.b64encode(b"hidden").decode()
+        for path in daemon.data.glob(f"{name}*"):
+            shutil.copy(path, daemon.folder)
+            # What a move to etcd leaves behind.
+            if daemon is not own:
+                shutil.copy(path, str(path).replace(".db", ".db.old"))
+        before = records_of(daemon.folder / name)
+        assert files_with(secret, daemon.data)
+        daemon.start()
+        assert files_with(secret, daemon.data) == []
+        back = shutil.copy(f"{database}.v1", daemon.folder / "back.db")
+        assert daemon.berthd("--decrypt", back).returncode == 0
+        assert (schema_of(back), records_of(back)) == (1, before)
+
+
 @pytest.mark.parametrize("source", ["backup", "etcd"])
 @pytest.mark.slow
 def test_a_backup_and_a_store_in_etcd_open_whole(thawed, closing, source):
     cluster, _, answers = thawed
     controller = cluster.controller
-    for path in controller.data.glob("controller.db*"):
-        path.unlink()
+    remove_database(controller)
     if source == "backup":
         shutil.rmtree(controller.data)
         assert controller.berthd("--restore", cluster.folder / "backup.tar").returncode == 0
@@ -241,6 +266,10 @@ def test_a_backup_and_a_store_in_etcd_open_whole(thawed, closing, source):
     assert_whole(controller, answers["controller0"], Project(controller, "placed"))
     controller.berth("audit", "verify")
     assert back_up(controller, cluster.folder / "after.tar") == (2, SCHEMA)
+    if source == "etcd":
+        etcd.compact()
+        assert etcd.call(0, "maintenance/defragment") is not None
+        assert files_with(base64.b64encode(b"hidden").decode(), cluster.folder / "etcd0/member/snap") == []
 
 
 def test_a_backup_of_a_newer_schema_is_refused(release, cluster):

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -169,3 +170,31 @@ def test_a_full_controller_still_takes_work_down_and_a_full_node_says_why_it_tak
     cluster.shop.berth("down")
     cluster.await_instances(0)
     cluster.controller.berth("audit", "verify")
+
+
+def test_a_full_btrfs_does_not_kill_the_daemon(folder, closing, busybox):
+    if "btrfs" not in Path("/proc/filesystems").read_text():
+        pytest.skip("the kernel has no btrfs")
+    disk = closing(Disk(folder / "node/data", 300, "btrfs"))
+    node = closing(Node(folder / "node", compute={"allow": ["native"], "dns_upstream": "127.0.0.1:5300"})).start()
+    node.berth("image", "import", busybox, "busybox")
+    shop = Project(node, "shop")
+    shop.apply({name: service() for name in "abc"})
+    # There a write to any mapped file can be a SIGBUS.
+    assert str(node.data) not in Path(f"/proc/{node.process.pid}/maps").read_text()
+    assert node.berthd("--check").returncode == 0
+    try:
+        for name in "abc":
+            disk.fill()
+            os.sync()
+            shop.berth("stop", name)
+        assert node.berthd("--backup", folder / "backup.tar").returncode == 0
+        node.stop(signal.SIGKILL)
+        node.start()
+        assert [row["state"] for row in shop.ps()] == ["stopped"] * 3
+    finally:
+        disk.empty()
+        os.sync()
+    fresh = closing(Node(folder / "fresh", compute={"allow": ["native"], "dns_upstream": "127.0.0.1:5300"}))
+    assert fresh.berthd("--restore", folder / "backup.tar").returncode == 0
+    assert [row["state"] for row in fresh.start().json("ps")] == ["stopped"] * 3

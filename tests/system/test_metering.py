@@ -178,7 +178,7 @@ def test_an_outage_is_retried_and_a_refusal_is_not(make_metered, own_engine, fol
     node.end_work()
 
 
-def test_with_the_engine_away_no_slot_is_freed_and_native_strays_still_go(make_metered, own_engine):
+def test_with_the_engine_away_no_slot_is_freed_and_native_strays_are_still_found(make_metered, own_engine):
     node = make_metered(docker_host=own_engine.start().host)
     on_docker = [node.detach("sleep 600", "--backend", "docker", "--scope", "ci") for _ in range(2)]
     vanished = node.detach("sleep 600", "--scope", "ci")
@@ -188,7 +188,7 @@ def test_with_the_engine_away_no_slot_is_freed_and_native_strays_still_go(make_m
     own_engine.stop()
     forget(node, *itertools.product(("job", "instance"), (stray, docker_stray)))
     node.start()
-    wait_until(lambda: stray not in node.kept_instances(), "the native stray to go")
+    wait_until(lambda: node.json("nodes")[0].get("strays", {}).get("instances") == [stray], "the native stray")
     wait_until(lambda: "not known to be clean: backend docker is unavailable" in node.log.read_text(), "the log's line")
 
     node.kill_keeper(vanished)
@@ -199,6 +199,8 @@ def test_with_the_engine_away_no_slot_is_freed_and_native_strays_still_go(make_m
 
     own_engine.start()
     assert node.wait(waiting)["outcome"] == "exited"
+    wait_until(lambda: docker_stray in node.log.read_text(), "the engine's stray to be found")
+    node.berth("nodes", "sweep", node.id)
     wait_until(lambda: scope(node)["running"] == 0 and own_engine.containers() == {}, "every slot and container")
     assert scope(node)["daily_spent"] == 4
 

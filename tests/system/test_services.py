@@ -3,7 +3,6 @@
 import os
 import random
 import signal
-import sqlite3
 import threading
 import time
 
@@ -13,6 +12,7 @@ from harness.checks import assert_one_line, await_footprint, resting_footprint
 from harness.images import Image
 from harness.processes import SLOWNESS, children_of, command_line, wait_until
 from harness.projects import WEB, Project, check, ms, service
+from harness.records import edit_records
 from harness.registries import Registry
 from oci_cases import file
 
@@ -313,9 +313,7 @@ def test_after_a_reboot_services_return_in_order(shop, backend):
         shop.node.engine.docker("kill", *shop.node.engine.docker("ps", "-q").stdout.split())
         shop.node.engine.stop()
     shop.node.namespace.run("sh", "-c", "nft flush ruleset; ip link delete berth0")
-    with sqlite3.connect(shop.node.data / "state.db") as database:
-        database.execute("UPDATE records SET value = json_set(value, '$.boot_id', 'earlier') WHERE kind = 'instance'")
-    database.close()
+    edit_records(shop.node, "instance", boot_id="earlier")
     shop.node.start()
     if backend == "docker":
         shop.await_rows("app", state="unknown")

@@ -1,8 +1,11 @@
 #include "core/store/sqlite/sqlite_store.hpp"
 
+#include <thread>
+
 #include "core/model/syntax/names.hpp"
 #include "core/store/etcd/etcd_store.hpp"
-#include "core/store/sqlite/sqlite.hpp"
+#include "core/store/sqlite/live_copy.hpp"
+#include "core/store/store_key.hpp"
 #include "support/text.hpp"
 #include "tests/unit/testing.hpp"
 
@@ -201,6 +204,39 @@ TEST(Store, ANewerDatabaseIsRefusedAndLeftUntouched) {
     ok(ok(store::Sqlite::open(path, store::Sqlite::Access::write)).run("PRAGMA user_version = 99"));
   };
   expect_refused_and_untouched(upgrade, "newer berth");
+}
+
+TEST(StoreKey, AValueOpensOnlyWholeWithItsKeyAndUnderItsName) {
+  const store::StoreKey key = ok(store::StoreKey::generate());
+  for (const std::string& plain : Strings{"", "a", "ab", std::string(70'000, 'x')})
+    EXPECT_EQ(ok(ok(store::StoreKey::parse(key.text())).decrypt("k/a", key.encrypt("k/a", plain))), plain);
+  const std::string value = key.encrypt("k/a", "secret12");
+  EXPECT_NE(value, key.encrypt("k/a", "secret12"));
+  EXPECT_TRUE(fails_with(key.decrypt("k/b", value), "has been changed"));
+  EXPECT_TRUE(fails_with(key.decrypt("k/a", "{}"), "not encrypted"));
+  EXPECT_TRUE(fails_with(ok(store::StoreKey::generate()).decrypt("k/a", value), key.id()));
+  for (size_t at = 0; at < value.size(); ++at) {
+    EXPECT_FALSE(key.decrypt("k/a", value.substr(0, at))) << at;
+    EXPECT_FALSE(key.decrypt("k/a", std::string(value).replace(at, 1, value[at] == 'B' ? "C" : "B"))) << at;
+  }
+}
+
+TEST(Store, ALiveCopyIsOfOneMomentWhileTheDatabaseIsWritten) {
+  const TemporaryFolder folder;
+  const std::string path = folder / "state.db";
+  const auto store = ok(store::open_sqlite_store(path));
+  const auto write_all_as = [&store](int turn) {
+    store::Changes changes;
+    for (int key = 0; key < 40; ++key) changes.push_back({"k", cat(key), cat(turn, std::string(900, 'v'))});
+    ok(store->commit(changes));
+  };
+  write_all_as(0);
+  std::atomic<int> turn = 0;
+  const std::jthread writer([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) write_all_as(++turn);
+  });
+  for (int copies = 0; copies < 50 || turn < 50; ++copies)
+    ASSERT_EQ(ok(ok(store::open_live_copy(path)).value("SELECT count(*) + count(DISTINCT value) FROM records")), "41");
 }
 
 TEST(Store, AnOlderDatabaseIsCopiedBeforeItIsMigrated) {

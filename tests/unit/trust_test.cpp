@@ -84,6 +84,79 @@ TEST(AuditChain, AnEntryThatIsSignedAfreshOrTakenFromAnotherChainIsFound) {
   EXPECT_EQ(problems(), "entry 1201 does not follow the one before it, entry 1202 does not follow the one before it");
 }
 
+class ArchivedChain : public testing::Test {
+ protected:
+  void append(size_t count, const std::string& event = "place") {
+    std::vector<trust::ChainLink> entries(count);
+    for (trust::ChainLink& entry : entries) entry = trust::append_entry(head, {event}, 0, signer.key);
+    ok(records->commit(trust::sign_entries(entries, head, signer)));
+  }
+  Result<int64_t> archive_oldest(const trust::AuditLog::Share& share = {}) {
+    return log.archive_oldest(head.index, limits, signer, {signer.key}, share);
+  }
+  std::string problems() { return join(ok(log.verify({signer.key}, {})).problems); }
+
+  TemporaryFolder folder;
+  trust::Identity identity = ok(trust::Identity::generate());
+  trust::AuditSigner signer{identity.key(), std::bind_front(&trust::Identity::sign, &identity, trust::Purpose::audit)};
+  std::unique_ptr<store::Store> records = ok(store::open_sqlite_store(folder / "state.db"));
+  trust::AuditArchive archive{folder / "audit"};
+  trust::AuditLog log{*records, archive};
+  trust::ChainLink head;
+  AuditConfig limits{.keep = 100};
+};
+
+TEST_F(ArchivedChain, TheStoreStaysShortAndTheLogReadsAsOne) {
+  append(5);
+  const trust::ChainLink early = head;
+  append(200);
+  EXPECT_EQ(ok(archive_oldest()), 210);
+  EXPECT_EQ(ok(records->read(trust::ChainLink::kind, {})).size(), 105);
+  EXPECT_EQ(ok(log.verify({signer.key}, {})).entries, 205);
+  EXPECT_EQ(problems(), "");
+  const auto across = ok(log.entries(85, 30));
+  EXPECT_EQ(std::tuple(across.size(), across.front().index, across.back().index), std::tuple(30, 85, 114));
+  EXPECT_FALSE(ok(log.is_cut_off(early, {signer.key})));
+}
+
+TEST_F(ArchivedChain, DamageIsFoundWhetherItCameBeforeOrAfterTheMove) {
+  append(200);
+  ok(records->commit({store::Change::erase<trust::ChainLink>(trust::key_of_entry(3))}));
+  ok(archive_oldest());
+  ok(write_file(archive.path_of(archive.segments().back()), "junk"));
+  EXPECT_EQ(problems(),
+            "entry 3 is missing from the archive, or damaged there, "
+            "entry 100 is missing from the archive, or damaged there, with the 9 before it");
+}
+
+TEST_F(ArchivedChain, OnlyASignedCheckpointCanSayThatEntriesHaveExpired) {
+  limits.archive_bytes = 5000;
+  append(300);
+  ok(archive_oldest());
+  const trust::ChainVerdict verdict = ok(log.verify({signer.key}, {}));
+  EXPECT_EQ(join(verdict.problems), "");
+  EXPECT_GT(verdict.expired, 100);
+  EXPECT_EQ(archive.segments().front().first, verdict.expired + 1);
+
+  trust::ChainCheckpoint forged = ok(trust::load_checkpoint(*records));
+  archive.remove_before(forged.oldest += 10);
+  ok(records->commit({store::Change::put("self", forged)}));
+  EXPECT_EQ(problems(), "entry 200 has a checkpoint that no controller's key has signed");
+}
+
+TEST_F(ArchivedChain, NothingLeavesTheStoreUntilTheStandbysHaveIt) {
+  append(150);
+  EXPECT_TRUE(fails_with(archive_oldest([](const auto&, int64_t) { return Result<>(invalid("away")); }), "away"));
+  EXPECT_EQ(ok(records->read(trust::ChainLink::kind, {})).size(), 150);
+
+  // As after a restore, other entries take the places of those in the segment that was left.
+  head = {};
+  append(150, "stop");
+  ok(archive_oldest());
+  EXPECT_EQ(problems(), "");
+  EXPECT_EQ(ok(list_folder(folder / "audit/superseded")).size(), 1);
+}
+
 TEST(ControllerFile, NamesWhatIsWrongAndWhere) {
   const auto read = [](const std::string& text) {
     return config::read_controller_config(ok(config::Yaml::parse(text, "c.yaml")), "/");
