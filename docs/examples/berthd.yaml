@@ -6,6 +6,9 @@
 #data_dir: /var/lib/berth
 #log_level: info
 
+# The key that encrypts the stored secrets. It is made on first use.
+#store_key_file: /var/lib/berth/store.key
+
 # For placement in a cluster.
 #labels: {zone: a}
 

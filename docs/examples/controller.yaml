@@ -20,6 +20,11 @@ peers:
 #lifecycle:
 #  dead_after: 30s
 
+# How many audit entries stay in the store, and how large their archive in data_dir may grow.
+#audit:
+#  keep: 10000
+#  archive_size: 1g
+
 # Where nodes' subnets come from.
 #cluster:
 #  pool: 10.112.0.0/12

@@ -31,14 +31,14 @@ x-shared:
 
 paths:
   /healthz:
-    get: {summary: "Status, version and id", x-access: open, security: [], responses: *object}
+    get: {summary: "Status, version and id. While the store takes no change it is 503, with alarms and problems.", x-access: open, security: [], responses: *object}
   /metrics:
     get: {summary: Prometheus metrics, x-access: read_node, responses: *stream}
   /api/backends:
     get: {summary: "The registry, or at a controller each node's ready backends", x-access: read, responses: *array}
   /api/nodes:
     get: {summary: "This node, or a controller's targets", x-access: read_node, responses: *array}
-    post: {summary: "Takes {address, key, tier}. On a node this is 501, as are the routes under /api/nodes/ and /api/audit.", x-access: admin, responses: *created}
+    post: {summary: "Takes {address, key, tier}. On a node this is 501, as are the routes under /api/audit, and all but sweep under /api/nodes/.", x-access: admin, responses: *created}
   /api/nodes/refresh:
     post: {summary: Describes every target again, x-access: admin, responses: *array}
   /api/nodes/{name}:
@@ -50,7 +50,7 @@ paths:
     post: {summary: "Takes {action}: status, reload or prune", x-access: admin, responses: *object}
   /api/nodes/{name}/sweep:
     parameters: *name
-    post: {summary: Unloads what it runs that is not on record, x-access: admin, responses: *object}
+    post: {summary: "Unloads what it runs that is not on record, and removes its strays. Answers with unloading and removed. A node takes this for itself.", x-access: admin, responses: *object}
   /api/audit:
     get:
       summary: Up to 10,000 entries of the audit log, by default the last
@@ -58,7 +58,7 @@ paths:
       parameters: [{name: from, in: query, schema: {type: integer}}, {name: limit, in: query, schema: {type: integer}}]
       responses: *array
   /api/audit/verify:
-    get: {summary: "Answers with entries, heads and problems", x-access: read_node, parameters: [{name: since, in: query, schema: {type: integer}}], responses: *object}
+    get: {summary: "Answers with entries, heads, problems and, once any have left the archive, expired", x-access: read_node, parameters: [{name: since, in: query, schema: {type: integer}}], responses: *object}
   /api/events:
     get: {summary: "Lines of JSON with time_ms, type and project, from now on", x-access: read, responses: *stream}
 
