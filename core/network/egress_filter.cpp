@@ -59,6 +59,18 @@ Result<> EgressFilter::apply(const Restrictions& restrictions) {
   return {};
 }
 
+Restrictions EgressFilter::found_in_force() {
+  Restrictions found;
+  const Strings listed = words(list_rules());
+  for (size_t index = 2; index < listed.size(); ++index) {
+    // "ADDRESS add @SET"
+    const auto address = Address::parse(listed[index - 2]);
+    if (address && listed[index - 1] == "add" && listed[index].starts_with(cat('@', set_prefix)))
+      found[listed[index].substr(1 + set_prefix.size())] = {*address, {}};
+  }
+  return found;
+}
+
 Result<> EgressFilter::repair(const Restrictions& restrictions) {
   return restrictions.empty() || list_rules() == listing_ ? Result<>() : apply(restrictions);
 }

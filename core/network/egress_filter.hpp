@@ -19,6 +19,8 @@ class EgressFilter {
   Result<> apply(const Restrictions& restrictions);
   /// Puts the rules back if they are not as apply() left them.
   Result<> repair(const Restrictions& restrictions);
+  /// Those that an earlier daemon left, with nothing allowed.
+  static Restrictions found_in_force();
 
  private:
   std::string listing_;

@@ -213,6 +213,10 @@ Result<> Network::restrict(const std::string& id, AllowList allowed) {
 Result<> Network::restore(Restrictions restrictions) {
   const std::lock_guard lock(mutex_);
   restrictions_ = std::move(restrictions);
+  // An instance that the store does not know must not be let out by that.
+  for (const auto& [id, left] : node_ ? EgressFilter::found_in_force() : Restrictions()) {
+    if (is_wired(left.address)) restrictions_.try_emplace(id, left);
+  }
   return node_ ? egress_.apply(restrictions_) : Result<>();
 }
 

@@ -2,6 +2,8 @@
 
 #include <span>
 
+#include "core/model/record_kinds.hpp"
+
 namespace berth::store {
 namespace {
 
@@ -24,6 +26,7 @@ Changes as_list(const RecordMap& records) {
 std::map<std::string, RecordMap> stores_in(const Changes& records) {
   std::map<std::string, RecordMap> stores{{"", {}}};
   for (const auto& [kind, key, value] : records) {
+    if (kind == record_kinds::audit) continue;
     const size_t length = kind.rfind('.') + 1;
     stores[kind.substr(0, length)][{kind.substr(length), key}] = value.value_or("");
   }

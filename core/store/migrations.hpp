@@ -6,7 +6,8 @@
 namespace berth::store {
 
 /// A pure function from every record of one store, in the order of kind and key, to the changes that it makes to them.
-/// The store is a node's, a controller's or an agentless target's, whose kinds it sees without their prefix.
+/// The store is a node's, a controller's or an agentless target's, whose kinds it sees without their prefix. It does
+/// not see the audit log, which is signed and can be long.
 using MigrationStep = std::function<Result<Changes>(const Changes& records)>;
 /// Each step sees what those before it did.
 using Migration = std::vector<MigrationStep>;

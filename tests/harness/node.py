@@ -161,6 +161,8 @@ class Node:
             self.start()
         for project in {row["project"] for row in self.json("ps")}:
             self.berth("-p", project, "down")
+        if "strays" in self.json("nodes")[0]:
+            self.berth("nodes", "sweep", self.json("nodes")[0]["id"])
         for job in self.json("jobs"):
             if job["outcome"] in UNENDED:
                 self.berth("abort", "-s", "KILL", job["id"])

@@ -125,6 +125,40 @@ def test_an_empty_store_destroys_nothing_and_the_right_one_takes_it_all_back(sho
     assert (node.job(job)["outcome"], "strays" in node.json("nodes")[0]) == ("running", False)
 
 
+def test_an_instance_that_an_older_store_does_not_know_keeps_its_container_and_address(shop):
+    node, database = shop.node, shop.node.data / "state.db"
+    shop.apply({"app": service(restart="always")})
+    node.stop()
+    older = database.read_bytes()
+    node.start()
+    shop.berth("restart", "app")
+    (row,) = shop.await_rows("app", state="running")
+    shop.sh("app", "echo kept >/file")
+    node.stop()
+    right = database.read_bytes()
+    database.write_bytes(older)
+    assert strays_of(node.start()) == {"instances": [row["instance"]], "roots": []}
+    wait_until(lambda: "nodes sweep" in shop.one("app")["reason"], "the replica to wait")
+    node.stop()
+    database.write_bytes(right)
+    node.start()
+    shop.await_rows("app", state="running", instance=row["instance"])
+    assert shop.sh("app", "cat /file; hostname -i").stdout.split() == ["kept", row["ip"]]
+    assert row["ip"] in node.namespace.run("ip", "route").stdout
+
+
+def test_a_stray_is_not_freed_from_its_list_of_destinations(native):
+    node = native.node
+    native.apply({"app": service(**{"x-berth": {"egress": ["192.0.2.0/24"]}})})
+    rule = f"ip saddr {native.one('app')['ip']} reject"
+    node.stop()
+    remove_database(node)
+    strays_of(node.start())
+    assert rule in node.namespace.run("nft", "list", "ruleset").stdout
+    node.berth("nodes", "sweep", node.id)
+    assert rule not in node.namespace.run("nft", "list", "ruleset").stdout
+
+
 def test_an_older_store_starts_no_second_writer_until_the_strays_are_swept(shop, folder):
     node = shop.node
     apply_database(shop, "1")
