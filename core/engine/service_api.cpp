@@ -1,5 +1,6 @@
 #include "core/engine/service_api.hpp"
 
+#include "core/engine/command_watch.hpp"
 #include "core/engine/engine.hpp"
 #include "core/model/protocol/error_codes.hpp"
 #include "core/store/disk.hpp"
@@ -84,31 +85,23 @@ Result<policy::DeploymentReport> ServiceApi::apply(const Caller& caller, policy:
   return deploy(deployment);
 }
 
-Result<> ServiceApi::wait_while_any(const Client& client, const ServiceRecord& service,
-                                    const std::function<bool(const ReplicaStatus&)>& holds) {
-  return poll_until(client, [&] {
-    const Statuses found = statuses_of(service.project, service.name);
-    return found.empty() || std::ranges::none_of(found[0].replicas, holds);
-  });
-}
-
 Result<> ServiceApi::command(const Client& client, policy::Command what, const ReplicaRef& which) {
   const ServiceRecord record = BERTH_TRY(find(which.project, which.service));
-  BERTH_TRY(begin_command(what, record, which.replica));
-  using enum ReplicaState;
-  return wait_while_any(client, record, [&](const ReplicaStatus& row) {
-    if (!which.covers(row.replica)) return false;
-    if (what == policy::Command::stop) return contains(std::array{running, starting, stopping}, row.state);
-    return !row.blocked && contains(std::array{pending, starting, stopping, restarting}, row.state);
-  });
+  CommandWatch watch(*this, what, {record.project, record.name, which.replica});
+  const Strings affected = BERTH_TRY(begin_command(what, record, which.replica));
+  return poll_until(client, [&] { return watch.is_done(affected); });
 }
 
 Result<> ServiceApi::unload(const Client& client, const ReplicaStatus& row) {
   const ServiceRecord record = BERTH_TRY(find(row.project, row.name));
   BERTH_TRY(begin_command(policy::Command::unload, record, row.replica));
-  return wait_while_any(client, record, [&row](const ReplicaStatus& it) {
+  const auto is_it = [&row](const ReplicaStatus& it) {
     return it.instance == row.instance && it.decision == row.decision && it.state != ReplicaState::unknown &&
            it.state != ReplicaState::lost;
+  };
+  return poll_until(client, [&] {
+    const Statuses found = statuses_of(record.project, record.name);
+    return found.empty() || std::ranges::none_of(found[0].replicas, is_it);
   });
 }
 

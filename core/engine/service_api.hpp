@@ -26,7 +26,8 @@ class ServiceApi {
 
   /// Checks everything, and then changes all of the services or none.
   Result<policy::DeploymentReport> apply(const Caller& caller, policy::Deployment deployment);
-  /// Returns when the replicas have stopped, or have been started or found unable to.
+  /// Returns when the replicas have stopped or have been started. If something holds that up it fails, though the
+  /// command stands.
   Result<> command(const Client& client, policy::Command what, const ReplicaRef& which);
   /// Returns when that instance has gone.
   Result<> unload(const Client& client, const ReplicaStatus& row);
@@ -39,7 +40,9 @@ class ServiceApi {
 
  protected:
   virtual Result<policy::DeploymentReport> deploy(const policy::Deployment& deployment) = 0;
-  virtual Result<> begin_command(policy::Command what, const ServiceRecord& service, std::optional<int> replica) = 0;
+  /// Returns the names of the services that it affects.
+  virtual Result<Strings> begin_command(policy::Command what, const ServiceRecord& service,
+                                        std::optional<int> replica) = 0;
   /// Returns their keys.
   virtual Result<Strings> begin_removal(const std::string& project, const std::string& name) = 0;
   virtual Result<bool> are_removed(const Strings& keys) = 0;
@@ -50,8 +53,6 @@ class ServiceApi {
   /// The first thing in it that a project's token may not ask for is an error.
   Result<> check_reach(const policy::Deployment& deployment);
   Statuses statuses_of(const std::string& project, const std::string& name);
-  Result<> wait_while_any(const Client& client, const ServiceRecord& service,
-                          const std::function<bool(const ReplicaStatus&)>& holds);
 };
 
 }  // namespace berth::engine

@@ -128,6 +128,7 @@ struct ServicePolicy {
   Traffic traffic = Traffic::running;
   StringMap file_sources;  ///< By target, the file that a secret or config came from. Each start reads it again.
   Defaults defaults = Defaults::strict;
+  bool roll_back = false;  ///< A failed update returns to the version before, whatever it has done to their data.
   // The daemon fills these in, from its records.
   StringMap network_names;  ///< By PROJECT/NAME, for those of its networks that were given a name.
   Strings device_volumes;   ///< PROJECT/NAME of the volumes that it mounts as binds.
@@ -139,7 +140,7 @@ struct ServicePolicy {
     BERTH_FIELDS(field.optional, stop_first, external_volumes, platform);
     constraints.fields(field);
     BERTH_FIELDS(field.always, migratable, max_reschedules);
-    BERTH_FIELDS(field.optional, max_per_node, start_first, update_delay_ms, traffic, file_sources, defaults,
+    BERTH_FIELDS(field.optional, max_per_node, start_first, update_delay_ms, traffic, file_sources, defaults, roll_back,
                  network_names, device_volumes);
   }
 };

@@ -28,11 +28,13 @@ struct Version {
   /// What a controller knows of the image.
   std::string platform;
   bool own_volumes = false;  ///< Each replica has some that no other mounts.
+  /// Once it has been replaced: the ports that it had, and that its replicas keep.
+  std::optional<std::vector<Port>> ports;
 
   void fields(auto& field) {
     field.optional("own_networking", own_networking);
     BERTH_FIELDS(field.required, revision, spec, image, backend);
-    BERTH_FIELDS(field.optional, platform, own_volumes);
+    BERTH_FIELDS(field.optional, platform, own_volumes, ports);
   }
 };
 
@@ -43,6 +45,18 @@ struct VolumeTag {
   std::string tag;
 
   void fields(auto& field) { BERTH_FIELDS(field.required, from, tag); }
+};
+
+/// A restart, which takes a service's replicas a few at a time. They are given by number.
+struct RollingRestart {
+  std::vector<int> waiting;
+  std::vector<int> under_way;
+  std::string failure;  ///< Why the last one left out those that were still waiting.
+
+  [[nodiscard]] bool active() const { return !waiting.empty() || !under_way.empty(); }
+  [[nodiscard]] bool empty() const { return !active() && failure.empty(); }
+  bool operator==(const RollingRestart&) const = default;
+  void fields(auto& field) { BERTH_FIELDS(field.optional, waiting, under_way, failure); }
 };
 
 struct ServiceRecord {
@@ -60,7 +74,10 @@ struct ServiceRecord {
   Strings adopt_from;                  ///< At a controller, the nodes that still run it as their own.
   std::vector<VolumeTag> volume_tags;  ///< Rising.
   std::string stopped_in_boot;         ///< On a node, the boot in which `stopped` last grew.
-  bool restart_owed = false;           ///< It is to restart once the update of a dependency is done.
+  bool restart_owed = false;           ///< It is to restart once a dependency has been updated or restarted.
+  RollingRestart restart;
+  bool data_changed = false;  ///< A version after `previous` has run, and could write to what that one mounts.
+  std::string change;         ///< The id of the apply that last changed it.
 
   [[nodiscard]] std::string key() const { return cat(project, '/', name); }
   [[nodiscard]] std::string volume_tag(int replica) const {
@@ -72,7 +89,7 @@ struct ServiceRecord {
   void fields(auto& field) {
     BERTH_FIELDS(field.required, project, name, policy, current);
     BERTH_FIELDS(field.optional, previous, halted, published, stopped, removing, adopt_from, volume_tags,
-                 stopped_in_boot, restart_owed);
+                 stopped_in_boot, restart_owed, restart, data_changed, change);
   }
 };
 
@@ -133,6 +150,7 @@ struct ReplicaRecord {
   std::string hook_error;
   std::vector<Hook> pre_stop;  ///< Its version may be off the record by the time that it stops.
   Strings lenders;             ///< The instances whose namespaces it shares.
+  bool rejoining = false;      ///< It was restarted while others served, and has to prove itself again.
 
   [[nodiscard]] Strings logs() const {
     Strings all = earlier;
@@ -147,7 +165,7 @@ struct ReplicaRecord {
     BERTH_FIELDS(field.required, group, exec);
     BERTH_FIELDS(field.optional, healthcheck, has_volumes, exclusive, restarts, failures, earlier, started_ms, health,
                  proven, dismissed, unwatched, exit, decision, round, container, hostname, volume_tag, fresh_root,
-                 replaces, address_reused, proven_ms, unconfirmed, hooks_due, hook_error, pre_stop, lenders);
+                 replaces, address_reused, proven_ms, unconfirmed, hooks_due, hook_error, pre_stop, lenders, rejoining);
   }
 };
 

@@ -56,9 +56,10 @@ struct ServiceStatus {
   Rollout rollout = Rollout::settled;
   std::string reason;
   std::vector<ReplicaStatus> replicas;
+  std::string change;  ///< As in its record.
 
   void fields(auto& field) {
-    BERTH_FIELDS(field.always, project, name, image, digest, backend, rollout, reason, replicas);
+    BERTH_FIELDS(field.always, project, name, image, digest, backend, rollout, reason, replicas, change);
   }
 };
 

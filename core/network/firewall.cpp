@@ -66,7 +66,9 @@ bool has_left_its_port(const Flow& flow, const Forward& forward) {
   const Port& port = forward.port;
   const bool ours = flow.udp && flow.original.port == port.published &&
                     (port.host_ip.empty() || port.host_ip == flow.original.address.text());
-  return ours && !(contains(forward.addresses, flow.translated.address.text()) && flow.translated.port == port.target);
+  if (!ours) return false;
+  const std::string address = flow.translated.address.text();
+  return !contains(forward.addresses, address) || flow.translated.port != forward.target_at(address);
 }
 
 /// For a flow from one of this node's instances.

@@ -32,6 +32,12 @@ inline constexpr uint16_t refusal_log_group = 0xBE00;
 struct Forward {
   Port port;
   Strings addresses;  ///< Those that take its traffic, in turn.
+  /// By address, for a replica of another version, which listens elsewhere.
+  std::map<std::string, uint16_t> other_targets;
+
+  [[nodiscard]] uint16_t target_at(const std::string& address) const {
+    return other_targets.contains(address) ? other_targets.at(address) : port.target;
+  }
   bool operator==(const Forward&) const = default;
 };
 

@@ -111,11 +111,12 @@ std::string refusal_rules() {
   return rules;
 }
 
-/// Each rule takes its share of the connections that the ones before it passed over. `port` is empty, or :PORT.
+/// Each rule takes its share of the connections that the ones before it passed over. Only a `forward` changes the port.
 void share_out(Additions& table, std::string_view chain, std::string_view match, const Strings& addresses,
-               std::string_view port) {
+               const Forward* forward = nullptr) {
   size_t left = addresses.size();
   for (const std::string& address : addresses) {
+    const std::string port = forward != nullptr ? cat(':', forward->target_at(address)) : "";
     table.rules +=
         add_rule(chain, match, left > 1 ? cat(" numgen inc mod ", left, " 0") : "", " dnat ip to ", address, port);
     table.elements["hairpins"].insert(cat(address, " . ", address));
@@ -128,7 +129,7 @@ void add_forward(Additions& table, const Forward& forward) {
   // A service that publishes port 53 must not take the queries that are for the resolver.
   const std::string match = cat(port.host_ip.empty() ? "" : cat("ip daddr ", port.host_ip, ' '), name_of(port.protocol),
                                 " dport ", port.published, port.published == 53 ? " ip daddr != $gateway" : "");
-  share_out(table, "published", match, forward.addresses, cat(':', port.target));
+  share_out(table, "published", match, forward.addresses, &forward);
 }
 
 // A packet sees the rules of one moment, but may see a map of the next. So an address always maps to a chain of its
@@ -138,7 +139,7 @@ void add_redirect(Additions& table, const Redirect& redirect, size_t index) {
   const std::string shared = cat("redirect_", index);
   table.chains.insert(shared);
   table.rules += add_rule(shared, "ct mark set ct mark | $redirected");
-  share_out(table, shared, "", redirect.to, "");
+  share_out(table, shared, "", redirect.to);
   const std::string sparing = shared + "_but_for_peers";
   if (!redirect.held.empty()) {
     table.chains.insert(sparing);

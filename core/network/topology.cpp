@@ -24,12 +24,31 @@ struct Destinations {
   [[nodiscard]] const Strings& best() const { return ready.empty() ? others : ready; }
 };
 
-Strings port_destinations(const policy::Service& service) {
-  Destinations all;
-  for (const policy::Replica& replica : service.replicas) {
-    if (is_resident(replica) && !replica.group.shut_in) all.add(service, replica);
+/// While versions overlap, a port leads only to the replicas whose version publishes it, and to each at its own target.
+void add_forwards(std::vector<Forward>& forwards, const policy::Service& service, const policy::ServiceMap& services) {
+  const auto front_of = [](const Port& port) { return std::tuple(port.published, port.protocol, port.host_ip); };
+  std::set<std::tuple<uint16_t, Protocol, std::string>> seen;
+  const std::vector<Port> ports = service.all_ports();
+  for (size_t index = 0; index < ports.size(); ++index) {
+    const Port& port = ports[index];
+    const auto has_taken_it = [&port](const auto& other) { return clashes(port, other.second.record.published); };
+    const bool is_old = index >= service.record.published.size();
+    if (!seen.insert(front_of(port)).second || (is_old && std::ranges::any_of(services, has_taken_it))) continue;
+    Forward forward{port};
+    Destinations all;
+    for (const policy::Replica& replica : service.replicas) {
+      if (!is_resident(replica) || replica.group.shut_in) continue;
+      const std::vector<Port>& own = service.ports_of(replica);
+      const bool in_place = index < own.size() && own[index] == port;
+      const auto match =
+          in_place ? own.begin() + static_cast<ptrdiff_t>(index) : std::ranges::find(own, front_of(port), front_of);
+      if (match == own.end()) continue;
+      all.add(service, replica);
+      if (match->target != port.target) forward.other_targets[replica.address] = match->target;
+    }
+    forward.addresses = all.best();
+    forwards.push_back(std::move(forward));
   }
-  return all.best();
 }
 
 /// By service, with those on other nodes.
@@ -194,8 +213,7 @@ FirewallState firewall_for(const policy::ServiceMap& services, const dns::MeshVi
       if (replica.group.shut_in) state.shut_in.insert(replica.group.id);
       if (replica.group.host_access) state.host_access.insert(replica.group.id);
     }
-    const Strings destinations = service.record.published.empty() ? Strings{} : port_destinations(service);
-    for (const Port& port : service.record.published) state.forwards.push_back({port, destinations});
+    add_forwards(state.forwards, service, services);
   }
   for (const auto& [network, groups] : members) {
     for (const uint32_t from : groups) {

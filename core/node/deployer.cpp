@@ -104,7 +104,10 @@ class Deployer {
     plan.report.backends = backends_;
     plan.report.warnings.insert(plan.report.warnings.begin(), latest.warnings.begin(), latest.warnings.end());
     std::vector<ServiceRecord> records = std::move(plan.removals);
-    for (ServiceRecord& removed : records) removed.published.clear();
+    for (ServiceRecord& removed : records) {
+      removed.published.clear();
+      if (removed.previous) removed.previous->ports.reset();
+    }
     Strings revived;
     for (policy::ServiceChange& change : plan.changes) {
       const std::string& name = change.record.name;

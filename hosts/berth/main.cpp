@@ -235,7 +235,8 @@ class CommandLine {
     for (const Verb& verb :
          {Verb{"stop", "POST", "/stop", "Stop services until they are started"},
           Verb{"start", "POST", "/start", "Start services that have stopped, or retry a halted update"},
-          Verb{"restart", "POST", "/restart", "Replace services' instances, whatever their restart policy"},
+          Verb{"restart", "POST", "/restart",
+               "Restart services' replicas one after another, whatever their restart policy"},
           Verb{"rm", "DELETE", "", "Remove services, and keep their volumes"}}) {
       CLI::App& command =
           add(app_, verb[0], verb[3], {cat(verb[0], " web"), cat("-p shop ", verb[0], " web db")},

@@ -78,7 +78,21 @@ bool has_log(const Json& service) {
   return false;
 }
 
-Exit wait_for(const Client& client, const std::string& path, const ProjectSpec& spec, int64_t timeout_ms) {
+/// Fails unless each service of the report is still as that apply left it.
+Result<> check_not_overtaken(const Json& report, const Json& services) {
+  StringMap now;
+  for (const Json& service : services) now[service["name"].string()] = service["change"].string();
+  for (const Json& action : report["actions"]) {
+    const std::string name(action.key());
+    if (action.string() == "orphan" || action.string() == "remove") continue;
+    if (!now.contains(name)) return fail(Status::conflict, "service ", name, " was removed by another client");
+    if (now.at(name) != report["changes"][name].string())
+      return fail(Status::conflict, "service ", name, " was changed again by another client; see `berth history`");
+  }
+  return {};
+}
+
+Exit wait_for(const Client& client, const std::string& path, const Json& report, int64_t timeout_ms) {
   const Deadline deadline = timeout_ms > 0 ? Deadline::in(std::chrono::milliseconds(timeout_ms)) : Deadline{};
   for (auto pause = std::chrono::milliseconds(5);; pause = std::min(pause * 2, std::chrono::milliseconds(50))) {
     auto polled = client.call("GET", path);
@@ -88,10 +102,12 @@ Exit wait_for(const Client& client, const std::string& path, const ProjectSpec& 
       polled = client.call("GET", path);
     }
     const Json services = BERTH_TRY(std::move(polled));
+    BERTH_TRY(check_not_overtaken(report, services));
     std::string unready;
     for (const Json& service : services) {
       const std::string& rollout = service["rollout"].string();
-      if (rollout == name_of(Rollout::settled) || !spec.services.contains(service["name"].string())) continue;
+      const std::string& action = report["actions"][service["name"].string()].string();
+      if (rollout == name_of(Rollout::settled) || action.empty() || action == "orphan" || action == "remove") continue;
       unready = cat("service ", service["name"].string(), ": ", service["reason"].string());
       if (rollout != name_of(Rollout::failed)) continue;
       return fail(Status::failed, unready,
@@ -127,8 +143,9 @@ Exit apply_project(const Client& client, const config::ComposeOptions& options, 
   if (flags.dry_run) return print_trial(trial, flags.json);
   BERTH_TRY(pull_images(client, project, trial, flags.pull));
   query.pop_back();
-  BERTH_TRY(print_actions(BERTH_TRY(client.call("PUT", path, query, body))));
-  return flags.wait || timeout_ms > 0 ? wait_for(client, path, project.spec, timeout_ms) : 0;
+  const Json report = BERTH_TRY(client.call("PUT", path, query, body));
+  BERTH_TRY(print_actions(report));
+  return flags.wait || timeout_ms > 0 ? wait_for(client, path, report, timeout_ms) : 0;
 }
 
 Exit take_down(const Client& client, const config::ComposeOptions& options, bool with_volumes) {

@@ -32,7 +32,7 @@ class NodeServices : public NodeTest {
     return rows[0];
   }
 
-  Result<> command(policy::Command what, const std::string& name) {
+  Result<Strings> command(policy::Command what, const std::string& name) {
     return node().ask([&] { return node().services().command(what, node().services().all().at("shop/" + name), {}); });
   }
 };

@@ -38,7 +38,8 @@ class ControllerServices : public engine::ServiceApi, ControllerAccess {
     return controller.ask([&] { return deploy_across(plane().services, deployment, resolved); });
   }
 
-  Result<> begin_command(policy::Command what, const ServiceRecord& service, std::optional<int> replica) override {
+  Result<Strings> begin_command(policy::Command what, const ServiceRecord& service,
+                                std::optional<int> replica) override {
     return controller.ask([&] { return command_service(plane().services, what, service, replica); });
   }
 

@@ -70,7 +70,7 @@ Result<policy::ScheduleRequest> ReplicaScheduler::request_for(const ServiceRecor
     request.requirements.isolation = Isolation::container;
   if (!version.backend.empty()) request.requirements.backend = version.backend;
   request.resources = resources_of(version.spec);
-  request.ports = record.policy.ports;
+  request.ports = version.ports.value_or(record.policy.ports);
   request.max_per_node = record.policy.max_per_node;
   const Strings shared = named_volumes(record.project, version.spec);
   const auto [tied, pin] = companions_of(state_, shared);

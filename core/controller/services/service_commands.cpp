@@ -10,12 +10,11 @@ Result<> command_placement(ClusterState& state, policy::Command what, const Plac
   const bool runs = placement.desired == DesiredState::run;
   if (what == policy::Command::unload) {
     state.direct(placement.decision, DesiredState::unload, "on request");
+  } else if (runs && what == policy::Command::restart) {
+    BERTH_TRY(permit_again(state, placement));
   } else if (runs && (what == policy::Command::stop || placement.ended())) {
     // One that has ended holds no capacity, so it is stopped, and then goes through the scheduler again.
     state.direct(placement.decision, DesiredState::stop, "on request");
-  } else if (runs && what == policy::Command::restart) {
-    BERTH_TRY(permit_again(state, placement));
-    state.direct(placement.decision, DesiredState::run, "a restart, on request");
   }
   if (what != policy::Command::stop && placement.reschedules > 0)
     state.placements.edit(placement.decision).reschedules = 0;
@@ -60,17 +59,20 @@ Result<bool> services_are_removed(const ServiceParts& parts, const Strings& keys
   return stuck ? Result<bool>(*stuck) : true;
 }
 
-Result<> command_service(ServiceParts& parts, policy::Command what, const ServiceRecord& service,
-                         std::optional<int> replica) {
+Result<Strings> command_service(ServiceParts& parts, policy::Command what, const ServiceRecord& service,
+                                std::optional<int> replica) {
   ClusterState& state = parts.state;
   const PlacementGroups groups = placement_groups(state);
   const policy::ServiceMap services = parts.rescheduler.staying(groups, service.project);
   if (!services.contains(service.key())) return fail(Status::not_found, "service ", service.name, " was removed");
-  auto done = state.transact([&]() -> Result<> {
+  Strings names;
+  const auto done = state.transact([&]() -> Result<> {
     const auto records = BERTH_TRY(policy::plan_command(services.at(service.key()), services, what, replica));
     state.must_sync();
     for (const ServiceRecord& record : records) {
+      names.push_back(record.name);
       state.services.edit(record.key()) = record;
+      if (what == policy::Command::restart) state.audit("service.restart", record);
       for (const Placement* placement : groups.at(record.key())) {
         if (replica.value_or(placement->replica) == placement->replica)
           BERTH_TRY(command_placement(state, what, *placement));
@@ -79,15 +81,19 @@ Result<> command_service(ServiceParts& parts, policy::Command what, const Servic
     }
     return {};
   });
-  if (done) parts.blockers.clear(service.key());
-  if (done || done.error().status != Status::invalid) return done;
-  return state.refuse(service.project, service.name, done.error());
+  if (!done)
+    return done.error().status == Status::invalid ? state.refuse(service.project, service.name, done.error())
+                                                  : done.error();
+  parts.blockers.clear(service.key());
+  return names;
 }
 
 std::vector<ServiceStatus> service_statuses(ServiceParts& parts, const std::string& project) {
   const PlacementGroups groups = placement_groups(parts.state);
   std::vector<ServiceStatus> statuses;
+  policy::ServiceRecords records;
   for (const auto& [key, record] : policy::in_project(parts.state.services.all(), project)) {
+    records.push_back(&record);
     policy::Service service{record, {}, parts.blockers.of(key).blocked_by, parts.blockers.of(key).obstacle};
     service.record.published = record.policy.ports;  // Until a node has chosen.
     std::vector<policy::PlacementView> placements;
@@ -100,6 +106,7 @@ std::vector<ServiceStatus> service_statuses(ServiceParts& parts, const std::stri
     }
     statuses.push_back(policy::status_of(service, placements));
   }
+  policy::await_completions(statuses, records);
   return statuses;
 }
 

@@ -13,9 +13,9 @@ Result<Strings> remove_services(ClusterState& state, const std::string& project,
 /// Fails if that has to wait for a node that does not answer.
 Result<bool> services_are_removed(const ServiceParts& parts, const Strings& keys);
 
-/// For one replica, or with none for all.
-Result<> command_service(ServiceParts& parts, policy::Command what, const ServiceRecord& service,
-                         std::optional<int> replica);
+/// For one replica, or with none for all. Returns the names of the services that it affects.
+Result<Strings> command_service(ServiceParts& parts, policy::Command what, const ServiceRecord& service,
+                                std::optional<int> replica);
 
 /// From what was last heard. An empty project means all.
 std::vector<ServiceStatus> service_statuses(ServiceParts& parts, const std::string& project);

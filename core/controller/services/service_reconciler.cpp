@@ -23,11 +23,15 @@ void ServiceReconciler::reconcile() {
     policy::PlanContext context =
         policy::plan_context(service, services, parts_.scheduler.check_room_for_update(record, groups.at(key)));
     context.room_for_one_more = !parts_.blockers.of(key).crowded;
+    for (const Placement* placement : groups.at(key)) {
+      if (placement->report && placement->report->proven && parts_.rescheduler.is_leaving(record, *placement))
+        context.moving.insert(placement->replica);
+    }
     parts_.blockers.of(key).blocked_by = context.blocked_by;
     service.record.policy.restart = {};  // It is the node that restarts an instance.
     policy::Plan next = policy::plan(service.record, service.replicas, context);
     service.record.policy.restart = record.policy.restart;
-    follow_plan(record, groups.at(key), std::move(next.steps));
+    follow_plan(service, groups.at(key), std::move(next.steps));
   }
   parts_.blockers.forget_removed_services();
 }
@@ -48,15 +52,16 @@ bool ServiceReconciler::prepare(const ServiceRecord& record, const PlacementGrou
   return true;
 }
 
-void ServiceReconciler::follow_plan(const ServiceRecord& record, const PlacementGroup& group,
+void ServiceReconciler::follow_plan(const policy::Service& service, const PlacementGroup& group,
                                     std::vector<policy::Step> steps) {
-  const std::string key = record.key();
+  const std::string key = service.record.key();
+  const ServiceRecord& record = state_.services.at(key);
   std::vector<policy::Step> launches;
   bool erased = false;
   for (policy::Step& step : steps) {
     erased = erased || step.kind == policy::Step::Kind::erase;
     step.kind == policy::Step::Kind::launch ? launches.push_back(std::move(step))
-                                            : take(record, group, std::move(step));
+                                            : take(service, group, std::move(step));
   }
   if (Blockers::OfService& blockers = parts_.blockers.of(key); !blockers.updating) blockers.crowded = false;
   // Just after a start, they would all go to whichever node had answered first.
@@ -86,8 +91,9 @@ void ServiceReconciler::learn_volume_tag(const ServiceRecord& record, const Plac
   for (const auto& [from, tag] : tags) stored.push_back({from, tag});
 }
 
-void ServiceReconciler::take(const ServiceRecord& record, const PlacementGroup& group, policy::Step step) {
+void ServiceReconciler::take(const policy::Service& service, const PlacementGroup& group, policy::Step step) {
   using enum DesiredState;
+  const ServiceRecord& record = service.record;
   const bool exists = !record.removing && step.replica <= record.policy.replicas;
   switch (step.kind) {
     case policy::Step::Kind::stop:
@@ -103,11 +109,12 @@ void ServiceReconciler::take(const ServiceRecord& record, const PlacementGroup& 
     }
     case policy::Step::Kind::restart:
       for (const Placement* placement : group) {
-        if (placement->desired == run && !placement->ended())
-          state_.direct(placement->decision, run, "a service that it depends on was updated");
+        // One that has ended holds no capacity, so it is stopped, and then goes through the scheduler again.
+        if (placement->replica == step.replica && placement->desired == run)
+          state_.direct(placement->decision, placement->ended() ? stop : run, "the service is being restarted");
       }
-      state_.must_sync();
-      break;
+      return;
+    case policy::Step::Kind::note_restart: state_.must_sync(); break;
     case policy::Step::Kind::halt:
       // The node knows more of the cause than the planner was shown.
       for (const Placement* tried : group) {
@@ -122,7 +129,7 @@ void ServiceReconciler::take(const ServiceRecord& record, const PlacementGroup& 
     case policy::Step::Kind::complete: break;
     default: return;  // It is the node that proves an instance.
   }
-  policy::record_step(state_.services.edit(record.key()), step);
+  state_.services.edit(record.key()) = policy::record_after(service, step);
 }
 
 bool ServiceReconciler::fill_request(const Placement& placement, rpc::PlaceRequest& request) {
@@ -131,7 +138,7 @@ bool ServiceReconciler::fill_request(const Placement& placement, rpc::PlaceReque
   if (version == nullptr) return false;
   request.assignment.version.spec = version->spec;
   request.assignment.version.own_volumes = version->own_volumes;
-  request.assignment.policy = record->policy;
+  request.assignment.policy = *policy_for(placement);
   request.assignment.volume_tag = record->volume_tag(placement.replica);
   request.assignment.replaces = placement.replaces;
   request.features = node_features(version->spec);
@@ -140,7 +147,18 @@ bool ServiceReconciler::fill_request(const Placement& placement, rpc::PlaceReque
 
 std::optional<ServicePolicy> ServiceReconciler::policy_for(const Placement& placement) {
   const ServiceRecord* record = state_.services.find(placement.key());
-  return record != nullptr ? std::optional(record->policy) : std::nullopt;
+  if (record == nullptr) return std::nullopt;
+  ServicePolicy policy = record->policy;
+  const Version* version = version_in(*record, placement.revision);
+  if (version == nullptr || !version->ports) return policy;
+  // The version before keeps its ports, but for any that has passed to another service.
+  policy.ports = *version->ports;
+  for (const auto& [key, other] : policy::in_project(state_.services.all(), record->project)) {
+    if (other.name == record->name) continue;
+    std::erase_if(policy.ports,
+                  [&theirs = other.policy.ports](const Port& it) { return it.published != 0 && clashes(it, theirs); });
+  }
+  return policy;
 }
 
 void ServiceReconciler::came_to_nothing(const Placement& placement, const std::optional<Error>& refusal) {

@@ -22,8 +22,8 @@ class ServiceReconciler : public PlacementOwner {
   bool prepare(const ServiceRecord& record, const PlacementGroup& group);
   /// A replica that a node had before this controller knew of it has anonymous volumes by another tag.
   void learn_volume_tag(const ServiceRecord& record, const Placement& placement);
-  void follow_plan(const ServiceRecord& record, const PlacementGroup& group, std::vector<policy::Step> steps);
-  void take(const ServiceRecord& record, const PlacementGroup& group, policy::Step step);
+  void follow_plan(const policy::Service& service, const PlacementGroup& group, std::vector<policy::Step> steps);
+  void take(const policy::Service& service, const PlacementGroup& group, policy::Step step);
 
   ServiceParts& parts_;
   ClusterState& state_;

@@ -31,6 +31,7 @@ policy::Replica replica_from(const Placement& placement) {
   const AssignmentReport& report = *placement.report;
   replica.proven = report.proven;
   replica.unconfirmed = report.unconfirmed;
+  replica.rejoining = report.warming && report.proven;
   replica.hooks_due = report.hooks_due;
   replica.proven_ms = report.resting ? 1 : 0;  // The planner's clock stands at zero here.
   if (placement.ended()) replica.exit = report.exit.value_or(ExitRecord{.started = false});
@@ -39,7 +40,8 @@ policy::Replica replica_from(const Placement& placement) {
   replica.started_ms = report.serving ? 1 : 0;
   // The node restarts what fails, so the planner would never see it end.
   const bool has_failed = (report.exit && report.exit->code) || report.rollout == Rollout::failed;
-  replica.health = has_failed && !report.proven && !report.over ? Health::unhealthy : report.row->health;
+  replica.health =
+      has_failed && (!report.proven || replica.rejoining) && !report.over ? Health::unhealthy : report.row->health;
   return replica;
 }
 

@@ -21,8 +21,9 @@ class NodeServices : public engine::ServiceApi, NodeAccess {
     return deploy_on(node, deployment);
   }
 
-  Result<> begin_command(policy::Command what, const ServiceRecord& service, std::optional<int> replica) override {
-    return node.ask([&]() -> Result<> {
+  Result<Strings> begin_command(policy::Command what, const ServiceRecord& service,
+                                std::optional<int> replica) override {
+    return node.ask([&]() -> Result<Strings> {
       return node.services().command(what, *BERTH_TRY(node.services().find(service.project, service.name)), replica);
     });
   }

@@ -4,6 +4,7 @@
 #include <sys/sysinfo.h>
 
 #include "core/model/syntax/names.hpp"
+#include "core/network/topology.hpp"
 #include "core/node/services/sharing.hpp"
 #include "core/runtime/log_history.hpp"
 
@@ -98,6 +99,7 @@ policy::Replica Launcher::next_replica(const policy::Service& service, const pol
   replica.proven = ended->proven;
   replica.replaces = ended->replaces && !ended->proven;
   replica.address_reused = ended->address_reused;
+  replica.rejoining = (asked_for || ended->rejoining) && network::is_served(service, parts_.network_sync.mesh().view());
   replica.unconfirmed = ended->unconfirmed;
   replica.hooks_due = replica.hooks_due && (asked_for || ended->hooks_due);
   return replica;

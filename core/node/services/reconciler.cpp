@@ -84,15 +84,15 @@ void Reconciler::take(policy::Service& service, const policy::Step& step) {
       policy::Replica& replica = *services_.replica(key, step.instance);
       replica.proven = true;
       replica.address_reused = false;
-      if (replica.replaces) replica.proven_ms = parts_.clock.wall_ms();
+      if (!std::exchange(replica.rejoining, false) && replica.replaces) replica.proven_ms = parts_.clock.wall_ms();
       return parts_.store.write_lazily({store::Change::put<ReplicaRecord>(step.instance, replica)});
     }
     case erase: parts_.store.write_lazily({store::Change::erase<ServiceRecord>(key)}); return services_.erase(key);
     case restart:
       for (policy::Replica& replica : service.replicas) {
-        if (replica.live()) supervisor_.dismiss(service, replica);
+        if (replica.replica == step.replica) supervisor_.dismiss(service, replica);
       }
-      break;
+      return;
     case halt:
       log::warning("the update of service ", key, " is halted: ", step.text);
       parts_.events.emit("service.halted", record.project,
@@ -100,7 +100,7 @@ void Reconciler::take(policy::Service& service, const policy::Step& step) {
       break;
     default: break;
   }
-  policy::record_step(record, step);
+  record = policy::record_after(service, step);
   parts_.store.write_lazily({store::Change::put(key, record)});
   services_.lease_images(service);
 }

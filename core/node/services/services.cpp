@@ -110,22 +110,27 @@ std::vector<ServiceStatus> Services::statuses(const std::string& project) const 
   std::vector<ServiceStatus> statuses;
   for (const auto& [key, service] : policy::in_project(all(), project))
     statuses.push_back(policy::status_of(service, node));
+  policy::await_completions(statuses, records());
   return statuses;
 }
 
-Result<> Services::command(policy::Command what, const policy::Service& service, std::optional<int> replica) {
+Result<Strings> Services::command(policy::Command what, const policy::Service& service, std::optional<int> replica) {
   auto records = BERTH_TRY(policy::plan_command(service, all(), what, replica));
   if (what == policy::Command::stop) records.front().stopped_in_boot = boot_id();
+  Strings names;
   for (const ServiceRecord& record : records) {
+    names.push_back(record.name);
+    if (what != policy::Command::start && what != policy::Command::unload) continue;
     policy::Service& commanded = table_.at(record.key());
     for (policy::Replica& each : commanded.replicas) {
-      if (what == policy::Command::stop || replica.value_or(each.replica) != each.replica) continue;
+      if (replica.value_or(each.replica) != each.replica) continue;
       each.unloaded = what == policy::Command::unload;
-      if (what != policy::Command::start || !each.live()) supervisor_.dismiss(commanded, each);
+      if (each.unloaded || !each.live()) supervisor_.dismiss(commanded, each);
     }
     replica.reset();
   }
-  return put(records);
+  BERTH_TRY(put(records));
+  return names;
 }
 
 }  // namespace berth::node

@@ -33,8 +33,8 @@ class Services {
   /// Stores the records in one transaction with `changes`, and only then acts on them. The ended replicas of those
   /// whose keys are `revived` start again, whatever their policy.
   Result<> put(const std::vector<ServiceRecord>& records, store::Changes changes = {}, const Strings& revived = {});
-  /// For one replica, or with none for all.
-  Result<> command(policy::Command what, const policy::Service& service, std::optional<int> replica);
+  /// For one replica, or with none for all. Returns the names of the services that it affects.
+  Result<Strings> command(policy::Command what, const policy::Service& service, std::optional<int> replica);
   void dismiss_all(const std::set<std::string>& instances);
 
  private:

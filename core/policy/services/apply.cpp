@@ -41,9 +41,16 @@ ServiceRecord with_version(const Service& service, Version next) {
     next = *record.previous;
   const bool previous_works =
       record.previous && record.previous->revision != next.revision && is_working(service, *record.previous);
-  if (!previous_works)
+  record.data_changed = previous_works && (record.data_changed || may_have_changed_data(service));
+  if (!previous_works) {
+    // A controller publishes none itself, and a backend's own are part of the version.
+    const std::vector<Port>& ports = record.published.empty() ? record.policy.ports : record.published;
+    record.current.ports = record.current.own_networking ? std::vector<Port>() : ports;
     record.previous = is_working(service, record.current) ? std::optional(record.current) : std::nullopt;
+  }
   record.current = std::move(next);
+  record.current.ports.reset();
+  record.restart = {};
   record.halted.clear();
   record.stopped.clear();
   return record;
@@ -147,11 +154,14 @@ class ApplyPlanner {
     ServiceRecord record = old == nullptr ? ServiceRecord{asked_.project, name, {}, version}
                            : update       ? with_version(*old, version)
                                           : old->record;
-    bring_up(record, spec, old == nullptr, input_.volume_tag);
+    bring_up(record, spec, old == nullptr, input_.id);
     record.restart_owed = old != nullptr && !update && (record.restart_owed || follows_update(spec, plan_.report));
     BERTH_TRY(input_.complete(record, old));
     const bool down = old != nullptr && (proposal.has_failed || is_down(*old));
-    plan_.report.actions[name] = action_for(old != nullptr ? &old->record : nullptr, record, update, down);
+    const std::string& action = plan_.report.actions[name] =
+        action_for(old != nullptr ? &old->record : nullptr, record, update, down);
+    if (contains(Strings{"create", "update", "change"}, action)) record.change = input_.id;
+    plan_.report.changes[name] = record.change;
     if (proposal.image_missing) plan_.report.missing_images.push_back(name);
     const bool differs = old == nullptr || to_json(record).text() != to_json(old->record).text();
     plan_.changes.push_back({std::move(record), differs, update, down});

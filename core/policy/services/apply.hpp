@@ -22,10 +22,11 @@ struct DeploymentReport {
   std::map<std::string, RawJson> placements;  ///< By service, from a controller's dry run: its verdict on each node.
   StringMap refusals;                         ///< Likewise: why the real thing would be refused.
   Strings warnings;
+  StringMap changes;  ///< By service, what its status has as `change` until another apply changes it.
 
   void fields(auto& field) {
     BERTH_FIELDS(field.always, actions, backends, missing_images);
-    BERTH_FIELDS(field.optional, placements, refusals, warnings);
+    BERTH_FIELDS(field.optional, placements, refusals, warnings, changes);
   }
 };
 
@@ -59,7 +60,7 @@ struct ApplyInput {
   const Deployment& deployment;
   const ServiceMap& services;
   std::map<std::string, Proposal> proposals;  ///< By name.
-  std::string volume_tag;                     ///< A fresh id, for the anonymous volumes of replicas that are added.
+  std::string id;  ///< A fresh one. It marks what is changed, and the anonymous volumes of replicas that are added.
   /// The image's own check. Fails if the image is not at hand.
   std::function<Result<std::optional<HealthCheck>>(const ImageId&)> health_check_of;
   /// Adds what only a node or only a controller decides, such as ports. The record is about to replace `old`, if any.

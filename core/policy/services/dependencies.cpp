@@ -8,7 +8,8 @@ namespace {
 bool meets(const Dependency& dependency, const ServiceRecord& needed, const Replica& replica) {
   const bool current = replica.revision == needed.current.revision;
   // One that restarts with it must not do so too early.
-  if (dependency.restart && needed.halted.empty() && (needed.restart_owed || !current)) return false;
+  const bool is_changing = needed.restart_owed || needed.restart.active() || (!current && needed.halted.empty());
+  if (dependency.restart && is_changing) return false;
   const bool running = replica.running() && !replica.hooks_due && replica.hook_error.empty();
   switch (dependency.condition) {
     case Condition::service_healthy: return running && replica.serving() && !replica.unconfirmed;
@@ -28,7 +29,42 @@ Result<ServiceRecord> after_command(ServiceRecord record, Command what, std::opt
     if (chosen(number)) record.stopped.push_back(number);
   }
   if (what == Command::start) record.halted.clear();
+  record.restart.failure.clear();
+  if (what != Command::restart) return record;
+  record.restart_owed = false;
+  std::erase_if(record.restart.waiting, chosen);
+  std::erase_if(record.restart.under_way, chosen);
+  for (int number = 1; number <= record.policy.replicas; ++number) {
+    if (chosen(number)) record.restart.waiting.push_back(number);
+  }
   return record;
+}
+
+/// Adds those that restart after the ones in the list.
+void add_followers(std::vector<ServiceRecord>& records, const ServiceMap& services) {
+  for (size_t index = 0; index < records.size(); ++index) {
+    for (const auto& [key, other] : in_project(services, records.front().project)) {
+      const auto& needs = other.record.policy.depends_on;
+      const auto need = needs.find(records[index].name);
+      const bool follows =
+          need != needs.end() && need->second.restart && other.record.stopped.empty() && !other.placed();
+      if (follows && std::ranges::count(records, other.record.name, &ServiceRecord::name) == 0)
+        records.emplace_back(other.record).restart_owed = true;
+    }
+  }
+}
+
+/// Adds the stopped services that the ones in the list would otherwise wait for.
+void add_stopped_dependencies(std::vector<ServiceRecord>& records, const ServiceMap& services) {
+  Strings keys{records.front().key()};
+  for (size_t index = 0; index < keys.size(); ++index) {
+    const Service& service = services.at(keys[index]);
+    if (index > 0 && !service.record.stopped.empty()) records.emplace_back(service.record).stopped.clear();
+    for (const auto& [name, dependency] : service.record.policy.depends_on) {
+      const std::string key = cat(service.record.project, '/', name);
+      if (services.contains(key) && !services.at(key).placed() && !contains(keys, key)) keys.push_back(key);
+    }
+  }
 }
 
 }  // namespace
@@ -53,8 +89,11 @@ PlanContext plan_context(const Service& service, const ServiceMap& services, con
   PlanContext context{.blocked_by = room ? "" : room.error().message};
   for (const auto& [name, dependency] : record.policy.depends_on) {
     const auto needed = services.find(cat(record.project, '/', name));
-    if (auto waiting = needed != services.end() ? unmet(dependency, needed->second) : std::nullopt)
-      context.blocked_by = *std::move(waiting);
+    auto waiting = needed != services.end() ? unmet(dependency, needed->second) : std::nullopt;
+    if (!waiting) continue;
+    context.blocked_by = *std::move(waiting);
+    context.return_blocked |= dependency.condition != Condition::service_completed_successfully &&
+                              unmet({dependency.condition, false, dependency.optional}, needed->second);
   }
   const auto is_outdated = [&record](const Replica& it) { return it.revision != record.current.revision; };
   if (!record.removing && !service.any_replica(is_outdated)) return context;
@@ -74,16 +113,8 @@ Result<std::vector<ServiceRecord>> plan_command(const Service& service, const Se
                                                 std::optional<int> replica) {
   BERTH_TRY(check_own(service));
   std::vector records{BERTH_TRY(after_command(service.record, what, replica))};
-  for (size_t index = 0; what == Command::restart && index < records.size(); ++index) {
-    for (const auto& [key, other] : in_project(services, service.record.project)) {
-      const auto& needs = other.record.policy.depends_on;
-      const auto need = needs.find(records[index].name);
-      const bool follows =
-          need != needs.end() && need->second.restart && other.record.stopped.empty() && !other.placed();
-      if (follows && std::ranges::count(records, other.record.name, &ServiceRecord::name) == 0)
-        records.push_back(other.record);
-    }
-  }
+  if (what == Command::restart) add_followers(records, services);
+  if (what == Command::start) add_stopped_dependencies(records, services);
   return records;
 }
 

@@ -14,7 +14,7 @@ PlanContext plan_context(const Service& service, const ServiceMap& services, con
 enum class Command { stop, start, restart, unload };
 
 /// What a command for one replica, or with none for all, makes of the service's record. It is followed by the records
-/// of those that restart along with it, which the command is for as a whole.
+/// of those that restart after it, or that have to start before it. The planner carries out a restart.
 Result<std::vector<ServiceRecord>> plan_command(const Service& service, const ServiceMap& services, Command what,
                                                 std::optional<int> replica);
 

@@ -36,8 +36,8 @@ void stop(Plan& plan, const Replica& replica) {
 }
 
 void watch(Plan& plan, const Replica& replica, int64_t now_ms) {
-  if (replica.proven || !replica.serving() || replica.life != Replica::Life::running || replica.hooks_due ||
-      !replica.hook_error.empty())
+  if ((replica.proven && !replica.rejoining) || !replica.serving() || replica.life != Replica::Life::running ||
+      replica.hooks_due || !replica.hook_error.empty())
     return;
   const int64_t due = replica.health == Health::healthy ? 0 : replica.started_ms + time_to_prove_ms;
   due <= now_ms ? plan.steps.push_back({Kind::prove, replica.replica, replica.instance}) : wake_at(plan, due);
@@ -73,6 +73,53 @@ void follow(Plan& plan, const Assignment& assignment, const Slot& slot, int64_t 
   }
 }
 
+/// Why a replica that was restarted is not going to serve, if it is not.
+std::optional<std::string> failure_of_restart(const Replica& replica) {
+  if (replica.dismissed || replica.succeeded()) return {};
+  if (replica.exit) return describe_exit(*replica.exit);
+  return replica.health == Health::unhealthy ? std::optional("the container became unhealthy") : std::nullopt;
+}
+
+/// Nothing unless the restart can move on. A replica that does not serve has no need to wait for its turn.
+Plan plan_restart(const ServiceRecord& service, const std::map<int, Slot>& slots, const PlanContext& context) {
+  const bool begins = service.restart_owed && context.blocked_by.empty();
+  if (!begins && !service.restart.active()) return {};
+  const auto all_in = [&slots](int number, const auto& holds) {
+    return !slots.contains(number) || std::ranges::all_of(slots.at(number), holds);
+  };
+  const auto any_in = [&all_in](int number, const auto& holds) { return !all_in(number, std::not_fn(holds)); };
+  const auto is_unwanted = [&service](int number) {
+    return service.removing || number > service.policy.replicas || contains(service.stopped, number);
+  };
+
+  RollingRestart next = begins ? RollingRestart{} : service.restart;
+  for (int number = 1; begins && number <= service.policy.replicas; ++number) {
+    if (any_in(number, &Replica::live)) next.waiting.push_back(number);
+  }
+  std::erase_if(next.waiting, is_unwanted);
+  const auto is_back = [](const Replica* it) {
+    return (it->running() && it->ready() && !it->hooks_due) || (it->succeeded() && !it->dismissed);
+  };
+  std::erase_if(next.under_way, [&](int number) { return is_unwanted(number) || any_in(number, is_back); });
+  for (const int number : service.restart.under_way) {
+    const bool open = contains(next.under_way, number) && !slots.at(number).empty();
+    if (const auto why = open ? failure_of_restart(*slots.at(number).back()) : std::nullopt)
+      next = {.failure = next.waiting.empty() ? "" : cat("replica ", number, " did not come back, since ", *why)};
+  }
+
+  Plan plan;
+  const int limit = service.policy.update_parallelism;
+  std::erase_if(next.waiting, [&](int number) {
+    const bool has_turn = limit == 0 || std::ssize(next.under_way) < limit;
+    if (!has_turn && any_in(number, &Replica::serving)) return false;
+    if (!contains(next.under_way, number)) next.under_way.push_back(number);
+    plan.steps.push_back({Kind::restart, number});
+    return true;
+  });
+  if (begins || next != service.restart) plan.steps.push_back({.kind = Kind::note_restart, .progress = next});
+  return plan;
+}
+
 class Planner {
  public:
   Planner(const ServiceRecord& service, std::span<const Replica> replicas, const PlanContext& context)
@@ -81,11 +128,11 @@ class Planner {
   }
 
   Plan run() {
-    if (service_.restart_owed && context_.blocked_by.empty()) return {{{Kind::restart}}, {}};
+    if (Plan restarts = plan_restart(service_, slots_, context_); !restarts.steps.empty()) return restarts;
     for (const auto& [number, slot] : slots_) {
       if (!wanted(number)) continue;
       if (auto reason = reason_to_halt(slot)) return {{{Kind::halt, number, {}, *std::move(reason)}}, {}};
-      in_flight_ += is_updating(slot) || is_resting(slot) ? 1 : 0;
+      in_flight_ += (is_rolling_back() ? !has_proven(slot) : is_updating(slot) || is_resting(slot)) ? 1 : 0;
     }
     bool all_proven = true;
     for (const auto& [number, slot] : slots_) {
@@ -93,7 +140,7 @@ class Planner {
       all_proven = all_proven && (!exists(number) || (current != nullptr && current->proven));
       wanted(number) ? fill(number, slot) : empty(number, slot);
     }
-    if (service_.previous && all_proven && !service_.removing) add({Kind::complete});
+    if (service_.previous && all_proven && !service_.removing && !is_rolling_back()) add({Kind::complete});
     return plan_;
   }
 
@@ -101,6 +148,24 @@ class Planner {
   void add(Step step) { plan_.steps.push_back(std::move(step)); }
   [[nodiscard]] bool exists(int number) const { return !service_.removing && number <= service_.policy.replicas; }
   [[nodiscard]] bool wanted(int number) const { return exists(number) && !contains(service_.stopped, number); }
+
+  [[nodiscard]] bool is_halted() const { return !service_.halted.empty() && service_.previous; }
+  [[nodiscard]] bool is_rolling_back() const { return is_halted() && service_.policy.roll_back; }
+  static bool has_proven(const Slot& slot) {
+    return std::ranges::any_of(slot, [](const Replica* it) { return it->proven && it->worth_keeping(); });
+  }
+
+  /// Whether a slot is to run the version before, since its update has failed or has to wait.
+  [[nodiscard]] bool goes_back(int number, const Slot& slot, const Replica* current) const {
+    if (!service_.previous) return false;
+    if (is_rolling_back()) return true;
+    const bool is_waiting =
+        current == nullptr && !context_.blocked_by.empty() && (!slot.empty() || context_.moving.contains(number));
+    if (!is_waiting && (!is_halted() || (current != nullptr && current->proven))) return false;
+    // On data that may have changed, only a replica that the update has not reached stays as it was.
+    const Replica* old = newest(slot, service_.previous->revision);
+    return !bars_the_way_back(service_) || (old != nullptr && (current == nullptr || old->worth_keeping()));
+  }
 
   [[nodiscard]] std::optional<std::string> reason_to_halt(const Slot& slot) const {
     const Replica* tried = newest(slot, service_.current.revision);
@@ -147,7 +212,7 @@ class Planner {
 
   void fill(int number, const Slot& slot) {
     const Replica* current = newest(slot, service_.current.revision);
-    const bool going_back = !service_.halted.empty() && service_.previous && (current == nullptr || !current->proven);
+    const bool going_back = goes_back(number, slot, current);
     const Version& version = going_back ? *service_.previous : service_.current;
     const Replica* own = newest(slot, version.revision);
     const bool own_works = own != nullptr && own->proven && !own->dismissed;
@@ -157,7 +222,7 @@ class Planner {
     bool exclusive = !may_overlap(version);
     for (const Replica* other : slot) {
       if (other == own) continue;
-      const bool failed_update = going_back && other->revision == service_.current.revision;
+      const bool failed_update = going_back && other->revision == service_.current.revision && !other->proven;
       const bool keep = other->worth_keeping() && !own_works && !failed_update && other->revision != version.revision;
       if (keep) stand_in = other;
       if (!keep) stop(plan_, *other);
@@ -170,7 +235,8 @@ class Planner {
       exclusive = exclusive || (other->live() && (other->exclusive || other->revision == version.revision));
     }
     if (own != nullptr && own->live()) return watch(plan_, *own, context_.now_ms);
-    if (!is_due(own) || (stand_in != nullptr && (going_back || !take_turn(own)))) return;
+    if (!is_due(number, own, going_back)) return;
+    if (stand_in != nullptr && ((going_back && !is_rolling_back()) || !take_turn(own))) return;
     if (others_live && (exclusive || !context_.room_for_one_more)) {
       if (stand_in != nullptr) stop(plan_, *stand_in);
       return;
@@ -179,9 +245,13 @@ class Planner {
   }
 
   /// Dependencies hold back a first start, and a return after the machine went down, but not an ordinary restart.
-  bool is_due(const Replica* ended) {
-    if (ended == nullptr || ended->dismissed) return context_.blocked_by.empty();
-    if ((!ended->exit->code || ended->unwatched) && !context_.blocked_by.empty()) return false;
+  bool is_due(int number, const Replica* ended, bool going_back) {
+    if (ended == nullptr || ended->dismissed) {
+      if (ended != nullptr && contains(service_.restart.under_way, number)) return true;
+      const bool returns = going_back || (context_.moving.contains(number) && !service_.previous);
+      return returns ? !context_.return_blocked : context_.blocked_by.empty();
+    }
+    if ((!ended->exit->code || ended->unwatched) && context_.return_blocked) return false;
     return restart_is_due(plan_, service_.policy.restart, *ended, context_.now_ms);
   }
 
@@ -228,12 +298,20 @@ std::string describe_exit(const ExitRecord& exit) {
   return exit.out_of_memory ? "the container ran out of memory" : cat("the container exited with code ", *exit.code);
 }
 
-void record_step(ServiceRecord& record, const Step& step) {
-  if (step.kind == Kind::restart) record.restart_owed = false;
-  if (step.kind == Kind::halt) record.halted = step.text.empty() ? "the container could not be started" : step.text;
-  if (step.kind != Kind::complete) return;
-  record.previous.reset();
-  record.halted.clear();
+ServiceRecord record_after(const Service& service, const Step& step) {
+  ServiceRecord record = service.record;
+  if (step.kind == Kind::note_restart) {
+    record.restart = step.progress;
+    record.restart_owed = false;
+  } else if (step.kind == Kind::halt) {
+    record.halted = step.text.empty() ? "the container could not be started" : step.text;
+    record.data_changed = record.data_changed || may_have_changed_data(service);
+  } else {
+    record.previous.reset();
+    record.halted.clear();
+    record.data_changed = false;
+  }
+  return record;
 }
 
 }  // namespace berth::policy

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <span>
 
 #include "core/policy/services/service.hpp"
@@ -14,16 +15,18 @@ struct Step {
     stop,
     forget,  ///< An ended instance, with its container.
     prove,
-    halt,      ///< The update, for the reason in `text`.
-    complete,  ///< The previous version is no longer needed.
-    erase,     ///< The service.
-    restart,   ///< Every replica that runs, as it is owed.
+    halt,          ///< The update, for the reason in `text`.
+    complete,      ///< The previous version is no longer needed.
+    erase,         ///< The service.
+    restart,       ///< The `replica`, whose turn it is.
+    note_restart,  ///< The record's rolling restart is now as in `progress`, and none is owed.
   };
   Kind kind;
   int replica = 0;
   std::string instance;
   std::string text;
   std::string decision;  ///< That a launch is for.
+  RollingRestart progress;
 };
 
 struct PlanContext {
@@ -33,6 +36,9 @@ struct PlanContext {
   bool room_for_one_more = true;
   bool has_dependants = false;
   bool lends_namespace = false;
+  /// Whether they also hold back what has run before. That needs them to be up, but neither complete nor up to date.
+  bool return_blocked = false;
+  std::set<int> moving;  ///< Replicas that have run, and are leaving their node.
 };
 
 struct Plan {
@@ -56,7 +62,7 @@ int failures_through(const Replica& ended);
 
 std::string describe_exit(const ExitRecord& exit);
 
-/// Takes a step that changes only the record: halt, complete or restart.
-void record_step(ServiceRecord& record, const Step& step);
+/// The record after a step that changes only that: halt, complete or note_restart.
+ServiceRecord record_after(const Service& service, const Step& step);
 
 }  // namespace berth::policy

@@ -11,6 +11,41 @@ const Version& Service::version(const std::string& revision) const {
   return record.current;
 }
 
+const std::vector<Port>& Service::ports_of(const Replica& replica) const {
+  if (const auto own = assignments.find(replica.decision); own != assignments.end()) return own->second->published;
+  const bool is_previous = record.previous && record.previous->revision == replica.revision;
+  return is_previous && record.previous->ports ? *record.previous->ports : record.published;
+}
+
+std::vector<Port> Service::all_ports() const {
+  std::vector<Port> all = record.published;
+  const auto add = [this, &all](const std::vector<Port>& ports) {
+    if (ports == record.published) return;
+    std::ranges::copy_if(ports, std::back_inserter(all), [&all](const Port& it) { return !contains(all, it); });
+  };
+  if (record.previous && record.previous->ports) add(*record.previous->ports);
+  for (const auto& [decision, assignment] : assignments) {
+    if (assignment->desired != DesiredState::unload) add(assignment->published);
+  }
+  return all;
+}
+
+bool may_have_changed_data(const Service& service) {
+  const ServiceRecord& record = service.record;
+  if (!record.previous) return false;
+  const ReplicaSpec& before = record.previous->spec;
+  const ReplicaSpec& after = record.current.spec;
+  bool had_data = !before.volumes.empty() || has_bind(before) || !before.volumes_from.empty();
+  bool wrote = false;
+  for (const Replica& replica : service.replicas) {
+    had_data = had_data || (replica.revision == record.previous->revision && replica.has_volumes);
+    if (replica.revision != record.current.revision || (replica.exit && !replica.exit->started)) continue;
+    wrote =
+        wrote || !after.binds.empty() || (replica.exclusive && (replica.has_volumes || !after.volumes_from.empty()));
+  }
+  return had_data && wrote;
+}
+
 Result<> check_own(const Service& service) {
   if (!service.placed()) return {};
   return fail(Status::conflict, "service ", service.record.name, " was placed here by a controller; change it there");

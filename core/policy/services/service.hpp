@@ -29,12 +29,12 @@ struct Replica : ReplicaRecord {
   [[nodiscard]] bool serving() const {
     return live() && started_ms != 0 && !dismissed && (health == Health::none || health == Health::healthy);
   }
-  /// A replacement with no check may not be listening yet, so until it is proven it leaves the traffic to others.
-  [[nodiscard]] bool warming() const { return replaces && !proven && health == Health::none; }
+  /// A newcomer with no check may not be listening yet, so until it is proven it leaves the traffic to others.
+  [[nodiscard]] bool warming() const { return ((replaces && !proven) || rejoining) && health == Health::none; }
   /// Whether names and ports should lead to it before all that are not.
   [[nodiscard]] bool ready() const { return serving() && !warming(); }
   /// Whether its address should lead to the replicas that are ready, if any is.
-  [[nodiscard]] bool diverted() const { return dismissed || (address_reused && !ready()); }
+  [[nodiscard]] bool diverted() const { return dismissed || ((address_reused || rejoining) && !ready()); }
   /// When the delay between two steps of an update is over, if it was such a step.
   [[nodiscard]] int64_t rested_ms(const ServicePolicy& policy) const {
     return proven_ms != 0 && policy.update_delay_ms > 0 ? proven_ms + policy.update_delay_ms : 0;
@@ -54,6 +54,10 @@ struct Service {
   [[nodiscard]] bool any_replica(const auto& matches) const { return std::ranges::any_of(replicas, matches); }
   /// The current version, unless another has that revision.
   [[nodiscard]] const Version& version(const std::string& revision) const;
+  /// On a node, the ports that lead to this replica, which are those of its own version.
+  [[nodiscard]] const std::vector<Port>& ports_of(const Replica& replica) const;
+  /// On a node, the ports of all its versions.
+  [[nodiscard]] std::vector<Port> all_ports() const;
 };
 
 /// By key.
@@ -70,6 +74,10 @@ auto in_project(auto& services, const std::string& project) {
                          : Run{services.lower_bound(project + '/'), services.lower_bound(project + char{'/' + 1})};
 }
 
+/// Whether a replica of the current version has been started with write access to what the one before mounts.
+bool may_have_changed_data(const Service& service);
+/// Whether a failed update must not bring the version before back.
+inline bool bars_the_way_back(const ServiceRecord& record) { return record.data_changed && !record.policy.roll_back; }
 /// Fails if a controller places it.
 Result<> check_own(const Service& service);
 

@@ -8,6 +8,9 @@ namespace {
 
 constexpr int failures_to_give_up_waiting = 4;
 constexpr const char* stopped_on_request = "the replica was stopped; see `berth start`";
+constexpr const char* not_going_back =
+    "; the version before is not started again, since this one may have changed its data (`berth rollback` does it "
+    "anyway)";
 constexpr const char* being_updated = "the service is being updated";
 
 /// One replica's state, and what that means for its service.
@@ -27,7 +30,9 @@ class StatusBuilder {
         waiting_for_(service.obstacle ? service.obstacle->message : service.blocked_by),
         status_{record_.project, record_.name, record_.current.spec.image, record_.current.image.digest,
                 record_.current.backend} {
-    if (!record_.halted.empty()) judge(Rollout::failed, halt_reason());
+    status_.change = record_.change;
+    if (!record_.halted.empty())
+      judge(Rollout::failed, halt_reason() + (bars_the_way_back(record_) ? not_going_back : ""));
   }
 
   /// The worst verdict stands, with the first reason for it.
@@ -42,9 +47,12 @@ class StatusBuilder {
     if (!record_.adopt_from.empty()) judge(Rollout::working, "the service is being adopted");
     if (record_.removing) judge(Rollout::working, "the service is being removed");
     if (record_.previous || record_.restart_owed) judge_update();
+    if (!record_.restart.waiting.empty()) judge(Rollout::working, "the service is being restarted");
   }
 
   [[nodiscard]] std::string halt_reason() const { return "the update is halted, since " + record_.halted; }
+  /// Whether ended replicas of the version before are going to run again.
+  [[nodiscard]] bool falls_back() const { return !record_.halted.empty() && !bars_the_way_back(record_); }
   [[nodiscard]] int wanted_replicas() const { return record_.removing ? 0 : record_.policy.replicas; }
   [[nodiscard]] Reading waiting(ReplicaState state) const {
     return {state, waiting_for_, Rollout::working, service_.obstacle || !service_.blocked_by.empty()};
@@ -63,7 +71,7 @@ class StatusBuilder {
             .backend = version.backend,
             .image = version.spec.image,
             .revision = version.revision,
-            .ports = record_.published,
+            .ports = version.ports.value_or(record_.published),
             .expose = record_.policy.expose,
             .labels = record_.policy.labels};
   }
@@ -113,7 +121,8 @@ class LocalStatus : StatusBuilder {
       bool any_live = false;
       for (const auto& [revision, replica] : versions) {
         any_live = any_live || replica->live();
-        if (replica->live() || revision == record_.current.revision || !record_.halted.empty())
+        const bool is_last = !record_.halted.empty() && !versions.contains(record_.current.revision);
+        if (replica->live() || revision == record_.current.revision || falls_back() || is_last)
           describe(number, replica, stopped, record_.policy);
       }
       if (lacks_current && number <= wanted_replicas() && (!any_live || service_.obstacle))
@@ -178,16 +187,17 @@ class LocalStatus : StatusBuilder {
     const bool up =
         replica.health == Health::healthy || std::abs(node_.now_ms - replica.started_ms) >= shortest_life_ms;
     return {running,
-            !record_.halted.empty() ? "the replica stays as it was; " + halt_reason()
-            : replica.fresh_root    ? cat("backend ", replica.backend, " gives the container fresh files at each start")
-                                    : "",
+            !record_.halted.empty() && (replica.proven || replica.revision != record_.current.revision)
+                ? "the replica stays as it was; " + halt_reason()
+            : replica.fresh_root ? cat("backend ", replica.backend, " gives the container fresh files at each start")
+                                 : "",
             up ? Rollout::settled : Rollout::working};
   }
 
   [[nodiscard]] Reading read_ended(const Replica& replica, const RestartPolicy& policy) const {
     using enum ReplicaState;
     const std::string cause = describe_exit(*replica.exit);
-    if (!record_.halted.empty() && replica.revision == record_.current.revision && !replica.proven)
+    if (falls_back() && replica.revision == record_.current.revision && (!replica.proven || policy.roll_back))
       return {failed, halt_reason(), Rollout::failed};
     if (replica.dismissed) return waiting(restarting);
     if (const auto due = restart_time(policy, replica)) {
@@ -228,7 +238,7 @@ class LocalStatus : StatusBuilder {
     if (!replica.live()) return;
     row.health = replica.health;
     row.ip = replica.address.empty() ? replica.own.address : replica.address;
-    if (!replica.own.ports.empty()) row.ports = replica.own.ports;
+    row.ports = replica.own.ports.empty() ? service_.ports_of(replica) : replica.own.ports;
   }
 
   const NodeView& node_;
@@ -250,7 +260,9 @@ class ClusterStatus : StatusBuilder {
       if (unloaded && placement.movable && !view.answering) continue;  // A surplus copy.
       const bool outdated = placement.revision != record_.current.revision && record_.halted.empty();
       if (outdated) judge(Rollout::working, being_updated);
-      if (!placement.ended() || (!outdated && !unloaded)) slots[placement.replica].push_back(&view);
+      const bool left_behind = placement.revision != record_.current.revision && !falls_back() &&
+                               (outdated || placement.desired != DesiredState::run);
+      if (!placement.ended() || (!left_behind && !unloaded)) slots[placement.replica].push_back(&view);
     }
     for (const auto& [number, slot] : slots) {
       for (const PlacementView* view : slot) describe(*view);
@@ -306,6 +318,22 @@ class ClusterStatus : StatusBuilder {
 }  // namespace
 
 ServiceStatus status_of(const Service& service, const NodeView& node) { return LocalStatus(service, node).run(); }
+
+void await_completions(std::vector<ServiceStatus>& statuses, const ServiceRecords& records) {
+  std::set<std::string> awaited;
+  for (const ServiceRecord* record : records) {
+    for (const auto& [name, dependency] : record->policy.depends_on) {
+      if (dependency.condition == Condition::service_completed_successfully && !record->removing)
+        awaited.insert(cat(record->project, '/', name));
+    }
+  }
+  for (ServiceStatus& status : statuses) {
+    if (status.rollout != Rollout::settled || !awaited.contains(cat(status.project, '/', status.name))) continue;
+    if (std::ranges::count(status.replicas, ReplicaState::running, &ReplicaStatus::state) == 0) continue;
+    status.rollout = Rollout::working;
+    status.reason = "the service has not completed yet";
+  }
+}
 
 std::vector<AssignmentReport> reports_of(const Service& service, const NodeView& node) {
   return LocalStatus(service, node).report();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/model/cluster.hpp"
+#include "core/policy/resources/catalog.hpp"
 #include "core/policy/services/service.hpp"
 
 namespace berth::policy {
@@ -19,6 +20,9 @@ struct NodeView {
 ServiceStatus status_of(const Service& service, const NodeView& node);
 /// One for each assignment, but none for one that is unloaded and has no instance left.
 std::vector<AssignmentReport> reports_of(const Service& service, const NodeView& node);
+
+/// A service that another needs to complete is not settled while it runs.
+void await_completions(std::vector<ServiceStatus>& statuses, const ServiceRecords& records);
 
 /// A placement, with what its controller knows of its node.
 struct PlacementView {

@@ -43,10 +43,12 @@ Result<> read_restart_policy(ServiceReader& reader, const Yaml& node) {
 
 Result<> read_update_config(ServiceReader& reader, const Yaml& node) {
   std::string order;
+  std::string on_failure;
   reader.read(node, {{"parallelism", into(reader.spec.update_parallelism, count)},
                      {"delay", into(reader.spec.update_delay_ms, milliseconds)},
                      {"order", reader.one_of("start-first stop-first", &order)},
-                     {"failure_action", reader.one_of("pause")}});
+                     {"failure_action", reader.one_of("pause rollback", &on_failure)}});
+  reader.spec.roll_back = on_failure == "rollback";
   reader.spec.start_first = order == "start-first";
   reader.spec.stop_first = order == "stop-first";
   return {};
