@@ -66,6 +66,7 @@ Result<> ClusterState::transact(const std::function<Result<>()>& work) {
 }
 
 void ClusterState::audit(trust::AuditEvent event) {
+  event.actor = actor;
   must_sync();
   then([this, event] { env.events.emit("audit", event.project, to_json(event)); });
   unsigned_.push_back(trust::append_entry(head_, std::move(event), env.clock.wall_ms(), env.signer.key));

@@ -52,6 +52,13 @@ class ClusterState {
   }
   /// Once in a transaction.
   void store_catalog(policy::Catalog next);
+  /// Runs `work` with that actor.
+  auto as(std::string who, const auto& work) {
+    actor.swap(who);
+    auto outcome = work();
+    actor.swap(who);
+    return outcome;
+  }
   void must_sync() { must_sync_ = true; }
   void also_store(store::Change change) { extra_.push_back(std::move(change)); }
   /// `effect` runs once the transaction is stored.
@@ -78,6 +85,7 @@ class ClusterState {
   Table<Ledger> ledgers;
   Table<RetiredSubnet> retired_subnets;
   policy::Catalog catalog;  ///< Changed through store_catalog().
+  std::string actor;        ///< While it works for a client, who that is.
   /// Asks for a pass of the control plane, soon.
   std::function<void()> wake = [] {};
   /// Called inside a transaction, when a node has shown that the store lacks what has happened since some time.

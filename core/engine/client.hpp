@@ -13,6 +13,9 @@ constexpr std::array<std::string_view, 3> names(Role /*tag*/) { return {"admin",
 struct Caller {
   Role role = Role::admin;
   std::string project;
+  // A node is not told these by a controller.
+  std::string token;  ///< Its id. The socket's caller has none.
+  std::string actor;  ///< Who it is, for the record.
 
   /// Whether it is a project's token, which may reach nothing beyond that project.
   [[nodiscard]] bool is_confined() const { return role == Role::project; }
@@ -21,6 +24,25 @@ struct Caller {
     field.required("scope", role);
     field.always("project", project);
   }
+};
+
+/// Says, while it lives, for whom this thread is working. Whatever a controller audits meanwhile names them.
+class ActingFor {
+ public:
+  explicit ActingFor(const Caller& caller) : before_(std::exchange(current(), caller.actor)) {}
+  ActingFor(const ActingFor&) = delete;
+  ActingFor& operator=(const ActingFor&) = delete;
+  ~ActingFor() { current() = std::move(before_); }
+
+  static std::string actor() { return current(); }
+
+ private:
+  static std::string& current() {
+    thread_local std::string actor;
+    return actor;
+  }
+
+  std::string before_;
 };
 
 /// Whoever waits for a request to end, and perhaps streams a workload's input and output. Each protocol has its own.

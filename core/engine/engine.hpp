@@ -3,7 +3,10 @@
 #pragma once
 
 #include "core/engine/cluster_api.hpp"
+#include "core/engine/confinement.hpp"
+#include "core/engine/history.hpp"
 #include "core/engine/image_api.hpp"
+#include "core/engine/image_grants.hpp"
 #include "core/engine/job_api.hpp"
 #include "core/engine/network_api.hpp"
 #include "core/engine/service_api.hpp"
@@ -27,8 +30,22 @@ class SystemApi {
   virtual Result<size_t> remove_strays(const std::string& node) = 0;
   /// Stores what `edit` changes, if anything, and then a controller audits `event` unless that has no name.
   virtual Result<> with_catalog(const trust::AuditEvent& event, const CatalogEdit& edit) = 0;
+  /// A controller audits it.
+  virtual Result<> note(const trust::AuditEvent& /*event*/) { return {}; }
   /// A client hears of an instance's end just before it is destroyed. This waits a moment for that to be done.
   virtual void let_removals_finish() {}
+
+  /// Copies of the records of a project's services, but for those that are being removed.
+  std::vector<ServiceRecord> services_of(const std::string& project) {
+    std::vector<ServiceRecord> found;
+    (void)with_catalog({}, [&](const policy::Catalog& /*catalog*/, const policy::ServiceRecords& services) {
+      for (const ServiceRecord* service : services) {
+        if (service->project == project && !service->removing) found.push_back(*service);
+      }
+      return Result<>();
+    });
+    return found;
+  }
 };
 
 /// The interfaces refer to it, so it stays where it is made. Their public methods are the same for every daemon; their
@@ -42,7 +59,16 @@ struct Engine {
         trust(its_trust),
         events(its_events),
         records(store),
-        tokens(store, its_trust) {}
+        tokens(store, its_trust),
+        image_grants(store),
+        history(store, its_images) {}
+
+  /// Before the first request, and before any image can be collected.
+  Result<> load() {
+    BERTH_TRY(tokens.load());
+    BERTH_TRY(image_grants.load());
+    return history.load();
+  }
 
   const DaemonConfig& config;
   const trust::Identity& identity;
@@ -51,6 +77,9 @@ struct Engine {
   Events& events;
   store::Store& records;
   Tokens tokens;
+  ImageGrants image_grants;
+  History history;
+  ProjectLocks project_locks;
 
   std::unique_ptr<SystemApi> system;
   std::unique_ptr<ImageApi> images;

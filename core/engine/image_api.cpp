@@ -19,39 +19,63 @@ Result<images::ImageRecord> ImageApi::add(const ImageName& name, images::ImageSo
   return record;
 }
 
-Result<images::ImageRecord> ImageApi::import_archive(const Client& client, const ImageName& name,
-                                                     const Upload& archive) {
+Result<images::ImageRecord> ImageApi::import_archive(const Client& client, const std::string& project,
+                                                     const ImageName& name, const Upload& archive) {
   const auto source = BERTH_TRY(images::open_archive(*BERTH_TRY(archive()), engine_.image_store.scratch(), name));
+  // First, so that it is never there for all by mistake.
+  BERTH_TRY(engine_.image_grants.grant(name, project, project.empty() && ImageGrants::is_official(name)));
   const auto while_client_waits = [&client](const images::LayerProgress& /*progress*/) {
     return client.connection.hung_up() ? Client::gone() : Result<>();
   };
   return add(name, *source, while_client_waits, images::Scrutiny::everything);
 }
 
-Result<std::variant<images::ImageRecord, ImageId>> ImageApi::pull(const Client& client, const PullRequest& request,
+Result<std::variant<images::ImageRecord, ImageId>> ImageApi::pull(const Client& client, const std::string& project,
+                                                                  const PullRequest& request,
                                                                   const images::Progress& progress) {
   const ImageName name = BERTH_TRY(ImageName::parse(request.name));
   const RegistryConfigs& registries = engine_.config.registries;
   // Any other name would let a project make the node call a host of its choosing.
-  if (client.caller.role != Role::admin && name.registry != default_registry && !registries.contains(name.registry))
+  const bool is_open_to_tokens = name.registry == default_registry || registries.contains(name.registry);
+  if (client.caller.is_confined() && !is_open_to_tokens)
     return forbid("a project's token cannot pull from ", name.registry, ", which is not under images.registries");
-  if (const auto pulled = BERTH_TRY(pull_in_backend(request))) return *pulled;
+  const auto known = engine_.image_store.find(name.full());
+  if (client.caller.is_confined() && known && !known->first.pulled) {
+    return forbid("a project's token cannot replace ", name.familiar(),
+                  ", which an administrator imported; to give it ", "to the project, import it with `berth -p ",
+                  project, " image import`");
+  }
+  const auto grant = [&] {
+    return engine_.image_grants.grant(
+        name, project, ImageGrants::is_official(name) || (is_open_to_tokens && request.credentials.empty()));
+  };
+  if (const auto pulled = BERTH_TRY(pull_in_backend(request))) {
+    BERTH_TRY(grant());
+    return *pulled;
+  }
   // The client sends nothing more, so its socket becomes readable only when it leaves.
   const Deadline until_client_leaves{.cancel_fd = client.connection.fd()};
   const auto source = BERTH_TRY(images::open_registry(name, registries, request.credentials, until_client_leaves));
   // A pull before each run must not cost a reading of the whole image.
   const images::Scrutiny scrutiny = request.use ? images::Scrutiny::stamps : images::Scrutiny::blobs;
-  return BERTH_TRY(add(name, *source, progress, scrutiny).within("cannot pull ", name.familiar()));
+  const images::ImageRecord record =
+      BERTH_TRY(add(name, *source, progress, scrutiny).within("cannot pull ", name.familiar()));
+  BERTH_TRY(grant());
+  return record;
 }
 
 Result<images::Pruned> ImageApi::remove(const std::string& name) {
   engine_.system->let_removals_finish();
-  return engine_.image_store.remove(name);
+  auto pruned = engine_.image_store.remove(name);
+  if (pruned) engine_.image_grants.forget(pruned->names);
+  return pruned;
 }
 
 Result<images::Pruned> ImageApi::prune(bool unused_too) {
   engine_.system->let_removals_finish();
-  return engine_.image_store.prune(unused_too);
+  auto pruned = engine_.image_store.prune(unused_too);
+  if (pruned) engine_.image_grants.forget(pruned->names);
+  return pruned;
 }
 
 Result<std::pair<images::ImageRecord, std::string>> ImageApi::sign(const SignRequest& request) {

@@ -22,10 +22,12 @@ class ImageApi {
   explicit ImageApi(Engine& engine) : engine_(engine) {}
   virtual ~ImageApi() = default;
 
-  Result<images::ImageRecord> import_archive(const Client& client, const ImageName& name, const Upload& archive);
+  /// Here and in the next, the tokens of `project` may then use it.
+  Result<images::ImageRecord> import_archive(const Client& client, const std::string& project, const ImageName& name,
+                                             const Upload& archive);
   /// It has only a name and a digest if a backend has fetched it for itself.
-  Result<std::variant<images::ImageRecord, ImageId>> pull(const Client& client, const PullRequest& request,
-                                                          const images::Progress& progress);
+  Result<std::variant<images::ImageRecord, ImageId>> pull(const Client& client, const std::string& project,
+                                                          const PullRequest& request, const images::Progress& progress);
   Result<images::Pruned> remove(const std::string& name);
   Result<images::Pruned> prune(bool unused_too);
   /// With no signature in the request, the daemon signs with its own key. Returns the image and the signer.

@@ -15,8 +15,8 @@ Result<JobApi::Submitted> JobApi::submit(const Caller& caller, const std::string
   if (!is_project_name(owner)) return invalid(quote(owner), " is not a project name: use a-z, 0-9, - and _");
   if (const auto image = engine_.image_store.find(spec.image); !image && image.error().status == Status::invalid)
     return image.error();
-  if (const auto reach = reach_beyond_project(spec); reach && caller.is_confined())
-    return forbid("a project's token cannot ask for ", *reach);
+  const auto lock = caller.is_confined() ? engine_.project_locks.take(owner) : nullptr;
+  if (caller.is_confined()) BERTH_TRY(Confinement(engine_, owner).admit(spec));
   BERTH_TRY(engine_.volumes->resolve_for(spec, project, caller));
   spec.defaults = caller.is_confined() ? Defaults::strict : Defaults::trusted;
   const Feed feed = std::make_shared<JobFeed>(BERTH_TRY(Flag::create()));

@@ -54,35 +54,54 @@ Result<ServiceApi::Statuses> ServiceApi::show(const Client& client, const std::s
   return found;
 }
 
-Result<> ServiceApi::check_reach(const policy::Deployment& deployment) {
-  // The project's services as they would be, with the versions that may still be at work.
-  std::multimap<std::string, ReplicaSpec> specs(deployment.spec.services.begin(), deployment.spec.services.end());
-  for (const ServiceStatus& status : statuses(deployment.project)) {
-    const auto record = find(deployment.project, status.name);
-    if (!record || deployment.spec.services.contains(status.name)) continue;
-    specs.emplace(status.name, record->current.spec);
-    if (record->previous) specs.emplace(status.name, record->previous->spec);
-  }
-  for (const auto& [name, spec] : deployment.spec.services) {
-    auto reach = reach_beyond_project(spec);
-    if (!reach) reach = reach_through_sharing(name, specs);
-    if (reach) return forbid("service ", quote(name), ": a project's token cannot ask for ", *reach);
-  }
-  return {};
+Result<policy::DeploymentReport> ServiceApi::deploy_for(const Caller& caller, policy::Deployment deployment) {
+  const std::string project = deployment.project;
+  deployment.by_token = caller.is_confined();
+  BERTH_TRY(store::check_disk(engine_.config.data_dir));
+  std::optional<Confinement> confinement;
+  if (deployment.by_token) BERTH_TRY(confinement.emplace(engine_, project).admit(deployment));
+  BERTH_TRY(validate(deployment));
+
+  History& history = engine_.history;
+  if (!deployment.dry_run && !history.has(project))
+    BERTH_TRY(history.add({project}, engine_.system->services_of(project)));
+  policy::DeploymentReport report = BERTH_TRY(deploy(deployment));
+  if (confinement) confinement->complete(report);
+  if (deployment.dry_run) return report;
+  const Revision revision{.project = project, .actor = caller.actor, .rollback_to = deployment.rollback_to};
+  if (const auto added = history.add(revision, engine_.system->services_of(project)); !added)
+    report.warnings.push_back("the project was applied, but its history lacks that: " + added.error().message);
+  return report;
 }
 
 Result<policy::DeploymentReport> ServiceApi::apply(const Caller& caller, policy::Deployment deployment) {
-  deployment.by_token = caller.is_confined();
-  BERTH_TRY(store::check_disk(engine_.config.data_dir));
-  if (deployment.by_token) BERTH_TRY(check_reach(deployment));
   for (auto& [name, spec] : deployment.spec.services) {
-    spec.defaults = deployment.by_token ? Defaults::project : Defaults::trusted;
-    if (deployment.by_token) spec.file_sources.clear();
+    spec.defaults = Defaults::trusted;
     // Sharing is a dependency, whether or not the client says so.
     for (const std::string& lender : lenders_of(spec)) spec.depends_on.try_emplace(lender);
   }
-  BERTH_TRY(validate(deployment));
-  return deploy(deployment);
+  const auto lock = engine_.project_locks.take(deployment.project);
+  return deploy_for(caller, std::move(deployment));
+}
+
+// Each service gets the defaults that it had, so what a token wrote gains nothing from an administrator's rollback.
+Result<policy::DeploymentReport> ServiceApi::roll_back(const Caller& caller, const std::string& project,
+                                                       std::optional<int64_t> revision, bool dry_run) {
+  const auto lock = engine_.project_locks.take(project);
+  const std::vector<Revision> all = BERTH_TRY(engine_.history.of(project));
+  const auto found =
+      all.empty() ? all.end() : std::ranges::find(all, revision.value_or(all.back().number - 1), &Revision::number);
+  if (found == all.end()) {
+    return fail(Status::not_found, "project ", printable(project), " has no ",
+                revision ? cat("revision ", *revision) : "earlier revision", "; see `berth history`");
+  }
+  policy::Deployment deployment{
+      .project = project, .dry_run = dry_run, .remove_orphans = true, .rollback_to = found->number};
+  for (const auto& [name, service] : found->services) {
+    deployment.spec.services[name] = service.spec;
+    deployment.images[name] = service.image;
+  }
+  return deploy_for(caller, std::move(deployment)).within("revision ", found->number);
 }
 
 Result<> ServiceApi::command(const Client& client, policy::Command what, const ReplicaRef& which) {
@@ -118,6 +137,8 @@ Result<std::map<std::string, Strings>> ServiceApi::take_down(const Client& clien
   const Strings owned =
       volumes ? BERTH_TRY(engine_.volumes->owned_by(project, volumes->volumes, client.caller)) : Strings{};
   BERTH_TRY(remove(client, project, {}));
+  if (const auto lock = engine_.project_locks.take(project); engine_.system->services_of(project).empty())
+    BERTH_TRY(engine_.history.erase(project));
   BERTH_TRY(engine_.networks.remove_unused(project));
   return volumes ? engine_.volumes->remove_unused(project, owned) : std::map<std::string, Strings>();
 }

@@ -26,6 +26,9 @@ class ServiceApi {
 
   /// Checks everything, and then changes all of the services or none.
   Result<policy::DeploymentReport> apply(const Caller& caller, policy::Deployment deployment);
+  /// Applies a revision of the project's history again, by default the one before the last.
+  Result<policy::DeploymentReport> roll_back(const Caller& caller, const std::string& project,
+                                             std::optional<int64_t> revision, bool dry_run);
   /// Returns when the replicas have stopped or have been started. If something holds that up it fails, though the
   /// command stands.
   Result<> command(const Client& client, policy::Command what, const ReplicaRef& which);
@@ -34,7 +37,7 @@ class ServiceApi {
   /// Returns when their instances have ended. An empty name means the whole project.
   Result<> remove(const Client& client, const std::string& project, const std::string& name);
 
-  /// Removes a project's services and networks. With `volumes`, also those, and returns what became of them.
+  /// Removes a project's services, networks and history. With `volumes`, also those, and returns what became of them.
   Result<std::map<std::string, Strings>> take_down(const Client& client, const std::string& project,
                                                    const std::optional<DownRequest>& volumes);
 
@@ -50,8 +53,8 @@ class ServiceApi {
   Engine& engine_;
 
  private:
-  /// The first thing in it that a project's token may not ask for is an error.
-  Result<> check_reach(const policy::Deployment& deployment);
+  /// The caller holds the project's lock.
+  Result<policy::DeploymentReport> deploy_for(const Caller& caller, policy::Deployment deployment);
   Statuses statuses_of(const std::string& project, const std::string& name);
 };
 

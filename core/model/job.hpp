@@ -69,6 +69,7 @@ struct Job {
   int64_t charged_ms = 0;   ///< When it was charged to the budgets. Zero if it was not, or was refunded.
   int retried = 0;
   std::string node;
+  int64_t memory_bytes = 0;  ///< Its limit, which it holds of its node's capacity.
 
   [[nodiscard]] bool ended() const { return outcome != Outcome::queued && outcome != Outcome::running; }
 
@@ -81,6 +82,7 @@ struct Job {
     field.required("created_ms", created_ms);
     field.optional("deadline_ms", deadline_ms);
     BERTH_FIELDS(field.always, ended_ms, scope, holds_slot, charged_ms, retried, node);
+    BERTH_FIELDS(field.optional, memory_bytes);
   }
 };
 

@@ -19,6 +19,8 @@ inline constexpr std::string_view signed_image = "signed_image";  ///< An image'
 inline constexpr std::string_view revocation = "revocation";      ///< By digest or key.
 inline constexpr std::string_view token = "token";                ///< An API token and its hash, by id.
 inline constexpr std::string_view token_states = "token_states";  ///< Which tokens are removed or suspended.
+inline constexpr std::string_view image_grant = "image_grant";    ///< Which projects may use an image, by its name.
+inline constexpr std::string_view revision = "revision";          ///< Revision, by PROJECT/NUMBER.
 
 // On a node. A controller keeps an agentless target's behind the prefix `agentless.ID.`.
 inline constexpr std::string_view owner = "owner";                  ///< What backends know the node by.

@@ -48,8 +48,11 @@ class Deployer {
         request.spec.backend = current.backend;
       return current;
     }));
-    request.image = node_.images().find(spec.image);
-    if (!request.image && old && old->spec.image == spec.image) request.image = node_.images().find(old->image);
+    const bool pinned = asked_.images.contains(name);
+    if (pinned) request.pinned_digest = asked_.images.at(name).digest;
+    request.image = pinned ? node_.images().find(asked_.images.at(name)) : node_.images().find(spec.image);
+    if (!request.image && !pinned && old && old->spec.image == spec.image)
+      request.image = node_.images().find(old->image);
     BERTH_TRY(policy::check_platform(spec.platform, node_platform(), "this node"));
     const auto own = old && old->own_networking ? std::optional(request.own_networking) : std::nullopt;
     if (old && request.image &&

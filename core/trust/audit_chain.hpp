@@ -14,10 +14,11 @@ struct AuditEvent {
   std::string subject;
   std::string node;
   std::string detail;
+  std::string actor;  ///< Who asked. What the controller does unasked has none.
 
   void fields(auto& field) {
     field.required("event", event);
-    BERTH_FIELDS(field.optional, decision, project, subject, node, detail);
+    BERTH_FIELDS(field.optional, decision, project, subject, node, detail, actor);
   }
 };
 

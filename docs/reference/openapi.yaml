@@ -62,11 +62,21 @@ paths:
   /api/events:
     get: {summary: "Lines of JSON with time_ms, type and project, from now on", x-access: read, responses: *stream}
 
+  /api/projects/{name}/history:
+    parameters: *name
+    get: {summary: "Its last revisions, oldest first, as {revision, time_ms, actor, rollback_to, changed, services: {NAME: {image, digest}}}", x-access: read, responses: *array}
+  /api/projects/{name}/rollback:
+    parameters: *name
+    post:
+      summary: Applies a revision again, by default the one before the last, and answers as an apply does
+      x-access: write
+      parameters: [*dry_run, {name: revision, in: query, schema: {type: integer}}]
+      responses: *object
   /api/projects/{name}:
     parameters: *name
     get: {summary: "Its services; with wait, once none is still working", x-access: read, parameters: [*wait], responses: *services}
     put:
-      summary: Applies a whole file in one transaction, and answers with actions and missing_images, and for a controller's dry run placements and refusals
+      summary: Applies a whole file in one transaction, and answers with actions, changes and missing_images, and for a controller's dry run placements and refusals
       x-access: write
       parameters: [*dry_run, {name: remove_orphans, in: query, schema: {type: boolean}}]
       requestBody:
@@ -228,7 +238,7 @@ paths:
 
   /api/tokens:
     get: {summary: "Tokens, without their secrets", x-access: admin, responses: *array}
-    post: {summary: "Takes {name, scope, project}, and answers with the secret as token", x-access: admin, responses: *created}
+    post: {summary: "Takes {name, scope, project, lifetime_ms}, and answers with the secret as token", x-access: admin, responses: *created}
   /api/tokens/{name}:
     parameters: *name
     delete: {summary: "Revokes it, by name or id", x-access: admin, responses: *done}
@@ -275,4 +285,5 @@ components:
         backend: {type: string}
         rollout: {type: string, enum: [working, settled, failed]}
         reason: {type: string}
+        change: {type: string, description: "The same as in the `changes` that an apply answered with, until another apply changes the service."}
         replicas: {type: array, items: {type: object, description: "A row of `berth ps --json`"}}

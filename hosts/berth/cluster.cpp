@@ -92,7 +92,7 @@ Exit list_audit(const Client& client, bool json, int64_t tail) {
   return show_rows(
       entries, json,
       {column("INDEX", "index"), age("WHEN", "time_ms"), column("EVENT", "event"), column("PROJECT", "project"),
-       column("SUBJECT", "subject"), column("ON", "node"), column("DETAIL", "detail")});
+       column("SUBJECT", "subject"), column("ON", "node"), column("BY", "actor"), column("DETAIL", "detail")});
 }
 
 Exit verify_audit(const Client& client, bool json, int64_t since) {

@@ -32,6 +32,9 @@ struct ApplyFlags {
 
 Exit show_config(const config::ComposeOptions& options, bool json);
 Exit apply_project(const Client& client, const config::ComposeOptions& options, const ApplyFlags& flags);
+Exit show_history(const Client& client, const config::ComposeOptions& options, bool json);
+/// With `revision` at zero, to the one before the last.
+Exit roll_back(const Client& client, const config::ComposeOptions& options, int64_t revision, const ApplyFlags& flags);
 Exit take_down(const Client& client, const config::ComposeOptions& options, bool with_volumes);
 Exit command_services(const Client& client, std::string_view method, std::string_view action, const Strings& names,
                       const std::string& replica);
@@ -64,7 +67,7 @@ Exit list_networks(const Client& client, const ResourceFlags& flags);
 Exit remove_networks(const Client& client, const ResourceFlags& flags);
 
 Exit create_token(const Client& client, const std::string& name, const std::string& scope, const std::string& project,
-                  bool json);
+                  const std::string& lifetime, bool json);
 Exit remove_tokens(const Client& client, const Strings& names);
 
 Exit sign_image(const Client& client, const std::string& name, const std::string& key_file);

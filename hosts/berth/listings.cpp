@@ -114,9 +114,13 @@ Exit list_stats(const Client& client, const Strings& names, bool json) {
 }
 
 Exit list_tokens(const Client& client, bool json) {
+  const auto expiry = [](const Json& row) -> std::string {
+    const int64_t left_ms = row["expires_ms"].integer() - now_ms();
+    return row["expires_ms"].is_null() ? "never" : left_ms <= 0 ? "expired" : "in " + format_duration(left_ms);
+  };
   return show_rows(BERTH_TRY(client.call("GET", "/api/tokens")), json,
                    {column("ID", "id"), column("NAME", "name"), column("SCOPE", "scope"), column("PROJECT", "project"),
-                    age("CREATED", "created_ms")});
+                    age("CREATED", "created_ms"), Column{"EXPIRES", expiry}});
 }
 
 Exit list_scopes(const Client& client, bool json) {

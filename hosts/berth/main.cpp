@@ -208,9 +208,20 @@ class CommandLine {
     CLI::App& apply =
         with_files(add(app_, "apply", "Keep a Compose file's services running",
                        {"apply --wait", "-p shop apply -f a.yaml -f b.yaml --pull"}, apply_project, compose_, apply_));
-    apply.add_flag("--wait", apply_.wait, "Exit 0 once all is running and healthy, or 1 once something has failed");
-    add_option(apply, "--wait-timeout", apply_.wait_timeout, "TIME", "Wait, for at most this long");
-    apply.add_flag("--dry-run", apply_.dry_run, "Check it, and say what would change and where it could run");
+    with_files(add(app_, "history", "List the versions of a project that were applied, oldest first",
+                   {"history", "-p shop history --json"}, show_history, compose_, json_))
+        .add_flag("--json", json_, "Print an array of objects");
+    CLI::App& rollback =
+        with_files(add(app_, "rollback", "Apply an earlier version of a project again, with the images that it had",
+                       {"rollback --wait", "-p shop rollback 3"}, roll_back, compose_, count_, apply_));
+    rollback.add_option("REVISION", count_, "As in `berth history` (default: the one before the last)")
+        ->check(CLI::PositiveNumber);
+    for (CLI::App* command : {&apply, &rollback}) {
+      command->add_flag("--wait", apply_.wait,
+                        "Exit 0 once all is running and healthy, or 1 once something has failed");
+      add_option(*command, "--wait-timeout", apply_.wait_timeout, "TIME", "Wait, for at most this long");
+      command->add_flag("--dry-run", apply_.dry_run, "Check it, and say what would change and where it could run");
+    }
     apply.add_flag("--json", apply_.json, "Print a dry run as an object")->needs("--dry-run");
     apply.add_flag("--remove-orphans", apply_.remove_orphans, "Remove the project's services that are not in the file");
     apply.add_option("--pull", apply_.pull, "Pull every image first, or as WHEN says")
@@ -314,13 +325,15 @@ class CommandLine {
     CLI::App& token = add_group(app_, "token", "Create, list and remove tokens for the API over TCP",
                                 {"token create --project shop ci", "token ls"});
     CLI::App& create = add(token, "create", "Print a new token, this once", {"token create --read-only monitor"},
-                           create_token, name_, scope_, project_, json_);
+                           create_token, name_, scope_, project_, lifetime_, json_);
     create.add_option("NAME", name_, "What to call it");
     const auto scope = [this](const char* name) { return [this, name] { scope_ = name; }; };
     create.add_flag_callback("--admin", scope("admin"), "It can do anything");
     create.add_flag_callback("--read-only", scope("read-only"), "It can see every project, and change nothing")
         ->excludes("--admin");
     add_option(create, "--project", project_, "NAME", "It can run this project, and nothing that reaches the node");
+    add_option(create, "--expires", lifetime_, "TIME",
+               "It stops working after this long, such as 30d (default: never)");
     create.add_flag("--json", json_, "Print an object");
     add_listing(token, "ls", "List tokens", "token ls", list_tokens);
     CLI::App& rm = add(token, "rm", "Revoke tokens", {"token rm ci"}, remove_tokens, names_);
@@ -497,7 +510,7 @@ class CommandLine {
   CLI::App* exec_ = nullptr;
   std::function<Exit()> action_;
   // Only one command runs, so they share these.
-  std::string host_, project_, name_, file_, signal_, replica_, scope_, key_, choice_;
+  std::string host_, project_, name_, file_, signal_, replica_, scope_, key_, choice_, lifetime_;
   std::string language_ = "c";
   Strings names_;
   int64_t count_ = 0;

@@ -148,10 +148,15 @@ Exit call_each(const Client& client, std::string_view method, const std::string&
 }
 
 Exit create_token(const Client& client, const std::string& name, const std::string& scope, const std::string& project,
-                  bool json) {
+                  const std::string& lifetime, bool json) {
   if (scope.empty() && project.empty())
     return invalid("give the token a scope: --admin, --read-only or --project NAME");
-  const Json body = Json::object({{"name", name}, {"scope", scope.empty() ? "project" : scope}, {"project", project}});
+  Json body = Json::object({{"name", name}, {"scope", scope.empty() ? "project" : scope}, {"project", project}});
+  if (!lifetime.empty()) {
+    const int64_t ms = BERTH_TRY(parse_duration_ms(lifetime).within("--expires"));
+    if (ms == 0) return invalid("--expires: the time must be above zero");
+    body.put("lifetime_ms", ms);
+  }
   const Json token = BERTH_TRY(client.call("POST", "/api/tokens", {}, body));
   return print(json ? token.indented() : token["token"].string() + '\n');
 }

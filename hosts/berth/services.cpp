@@ -15,6 +15,11 @@ Result<config::ComposeProject> load(config::ComposeOptions options) {
   return project;
 }
 
+Result<std::string> project_path(const config::ComposeOptions& options) {
+  const bool is_named = options.files.empty() && !options.project.empty();
+  return "/api/projects/" + percent_encode(is_named ? options.project : BERTH_TRY(load(options)).name);
+}
+
 /// Prints every refusal but the last, which is the error.
 Result<config::RunnableProject> make_runnable(const config::ComposeProject& file) {
   auto project = config::runnable(file);
@@ -144,6 +149,33 @@ Exit apply_project(const Client& client, const config::ComposeOptions& options, 
   BERTH_TRY(pull_images(client, project, trial, flags.pull));
   query.pop_back();
   const Json report = BERTH_TRY(client.call("PUT", path, query, body));
+  BERTH_TRY(print_actions(report));
+  return flags.wait || timeout_ms > 0 ? wait_for(client, path, report, timeout_ms) : 0;
+}
+
+Exit show_history(const Client& client, const config::ComposeOptions& options, bool json) {
+  const auto changes = [](const Json& row) {
+    Strings shown;
+    for (const Json& name : row["changed"]) {
+      const Json& service = row["services"][name.string()];
+      const std::string digits(cut(service["digest"].string(), ':').second.value_or("").substr(0, 12));
+      shown.push_back(
+          cat(name.string(), " (", service.is_null() ? "removed" : cat(service["image"].string(), ' ', digits), ')'));
+    }
+    return cat(row["rollback_to"].is_null() ? "" : cat("back to ", row["rollback_to"].integer(), ": "), join(shown));
+  };
+  return show_rows(
+      BERTH_TRY(client.call("GET", BERTH_TRY(project_path(options)) + "/history")), json,
+      {column("REVISION", "revision"), age("APPLIED", "time_ms"), column("BY", "actor"), Column{"CHANGES", changes}});
+}
+
+Exit roll_back(const Client& client, const config::ComposeOptions& options, int64_t revision, const ApplyFlags& flags) {
+  const int64_t timeout_ms = BERTH_TRY(parse_duration_ms(flags.wait_timeout).within("--wait-timeout"));
+  const std::string path = BERTH_TRY(project_path(options));
+  Query query{{"dry_run", flags.dry_run ? "true" : "false"}};
+  if (revision > 0) query.emplace_back("revision", cat(revision));
+  const Json report = BERTH_TRY(client.call("POST", path + "/rollback", query));
+  if (flags.dry_run) return print_trial(report, false);
   BERTH_TRY(print_actions(report));
   return flags.wait || timeout_ms > 0 ? wait_for(client, path, report, timeout_ms) : 0;
 }

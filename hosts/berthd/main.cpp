@@ -64,7 +64,7 @@ class NodeDaemon {
     if (config.compute && !config.compute->require.empty()) BERTH_TRY(node::check_node(config, process));
     BERTH_TRY(served_.start(process));
     engine::Engine& engine = *served_.engine;
-    BERTH_TRY(engine.tokens.load());
+    BERTH_TRY(engine.load());
     BERTH_TRY(served_.member->listen(
         {std::bind_front(&NodeDaemon::administer_node, this), std::bind_front(&ServedNode::serve_tunnel, &served_)}));
     BERTH_TRY(server_.listen(config));

@@ -110,7 +110,7 @@ class ControllerProcess {
     controller_.emplace(latest_.value_or(config_), std::move(leadership), loop_);
     BERTH_TRY(controller_->start(std::bind_front(&ControllerProcess::embed, this)));
     engine_ = controller::make_controller_engine(*controller_);
-    return engine_->tokens.load();
+    return engine_->load();
   }
 
   Result<rpc::EmbeddedNode*> embed(NodeConfig config, const rpc::SharedServices& shared) {

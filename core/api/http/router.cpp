@@ -1,5 +1,9 @@
 #include "core/api/http/router.hpp"
 
+#include <sys/socket.h>
+
+#include "support/files.hpp"
+
 #include "core/model/protocol/error_codes.hpp"
 
 namespace berth::api {
@@ -15,6 +19,17 @@ std::optional<std::string> match(std::string_view pattern, std::string_view path
   if (!after) return pattern == path ? std::optional<std::string>("") : std::nullopt;
   if (path.size() < pattern.size() || !path.starts_with(before) || !path.ends_with(*after)) return std::nullopt;
   return std::string(path.substr(before.size(), path.size() - before.size() - after->size()));
+}
+
+/// Under sudo everyone is root, so it also gives the user who logged in.
+std::string local_user(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return "the socket";
+  const auto login =
+      parse_integer<uid_t>(read_file(cat("/proc/", peer.pid, "/loginuid")).value_or("")).value_or(peer.uid);
+  const bool differs = login != peer.uid && login != static_cast<uid_t>(-1);
+  return cat("uid ", peer.uid, differs ? cat(", logged in as uid ", login) : "");
 }
 
 bool permits(const engine::Caller& caller, Access access) {
@@ -37,6 +52,8 @@ Result<> route(engine::Engine& engine, Exchange& exchange, const HttpRoutes& rou
     if (exchange.caller.is_confined() && exchange.project() != exchange.caller.project)
       return forbid("this token is for another project");
     BERTH_TRY(exchange.allow_only(route.parameters));
+    const auto guard = engine.tokens.guard(exchange.caller, exchange.connection.fd());
+    const engine::ActingFor acting(exchange.caller);
     return route.handle(engine, exchange);
   }
   if (!caller) return exchange.ask_for_token();
@@ -71,7 +88,7 @@ void refuse_request(Connection& connection, const Error& why) {
 
 Identify by_token(engine::Tokens& tokens, bool remote) {
   return [&tokens, remote](const Exchange& exchange) -> std::optional<engine::Caller> {
-    if (!remote) return engine::Caller{};
+    if (!remote) return engine::Caller{.actor = local_user(exchange.connection.fd())};
     const auto [scheme, secret] = cut(exchange.header("authorization"), ' ');
     return lower(scheme) == "bearer" ? tokens.recognise(trim(secret.value_or(""))) : std::nullopt;
   };

@@ -39,7 +39,8 @@ Result<> list_revocations(engine::Engine& engine, Exchange& exchange) {
 
 Result<> import_archive(engine::Engine& engine, Exchange& exchange) {
   const ImageName name = BERTH_TRY(ImageName::parse(exchange.parameter("name")));
-  return exchange.reply(201, to_json(BERTH_TRY(engine.images->import_archive(exchange, name, exchange.upload()))));
+  return exchange.reply(
+      201, to_json(BERTH_TRY(engine.images->import_archive(exchange, exchange.project(), name, exchange.upload()))));
 }
 
 /// Answers with lines of JSON: progress, and last the image or an error. A failure before any progress is a plain
@@ -51,7 +52,8 @@ Result<> pull(engine::Engine& engine, Exchange& exchange) {
   const auto progress = [&send](const images::LayerProgress& it) {
     return send(Json::object({{"progress", to_json(it)}}));
   };
-  const auto image = engine.images->pull(exchange, BERTH_TRY(exchange.body_as<PullRequest>()), progress);
+  const auto request = BERTH_TRY(exchange.body_as<PullRequest>());
+  const auto image = engine.images->pull(exchange, exchange.project(), request, progress);
   if (!image && !exchange.answered()) return image.error();
   const auto last_line = [](const auto& pulled) { return Json::object({{"image", to_json(pulled)}}); };
   BERTH_TRY(send(image ? std::visit(last_line, *image) : error_body(image.error())));

@@ -40,9 +40,13 @@ Result<> events(engine::Engine& engine, Exchange& exchange) {
 }
 
 Result<> create_token(engine::Engine& engine, Exchange& exchange) {
-  auto token = BERTH_TRY(exchange.body_as<engine::Token>());
+  auto token = BERTH_TRY(exchange.body_as<engine::TokenRequest>());
   const std::string secret = BERTH_TRY(engine.tokens.create(token));
-  Json reply = to_json(token);
+  BERTH_TRY(engine.system->note({.event = "token.created",
+                                 .project = token.project,
+                                 .subject = cat("token ", token.id),
+                                 .detail = cat(name_of(token.role), ' ', token.name)}));
+  Json reply = to_json<engine::Token>(token);
   reply.put("token", secret);
   return exchange.reply(201, reply);
 }
@@ -57,7 +61,8 @@ Result<> list_tokens(engine::Engine& engine, Exchange& exchange) {
 }
 
 Result<> remove_token(engine::Engine& engine, Exchange& exchange) {
-  return exchange.acknowledge(engine.tokens.remove(exchange.subject));
+  BERTH_TRY(engine.tokens.remove(exchange.subject));
+  return exchange.acknowledge(engine.system->note({.event = "token.removed", .subject = "token " + exchange.subject}));
 }
 
 HttpRoutes system_routes() {

@@ -39,6 +39,38 @@ Result<> put_project(engine::Engine& engine, Exchange& exchange) {
   return apply_request(engine, exchange, {exchange.subject, std::move(spec)});
 }
 
+/// A spec may hold secrets, so of each service only its image is shown, and whether it differs from the revision
+/// before.
+Result<> show_history(engine::Engine& engine, Exchange& exchange) {
+  const std::vector<Revision> revisions = BERTH_TRY(engine.history.of(exchange.subject));
+  Json rows = Json::array();
+  StringMap before;
+  for (const Revision& revision : revisions) {
+    Json services = Json::object();
+    StringMap now;
+    Strings changed;
+    for (const auto& [name, service] : revision.services) {
+      services.put(name, Json::object({{"image", service.spec.image}, {"digest", service.image.digest}}));
+      now[name] = to_json(service).text();
+      if (const auto old = before.extract(name); !old || old.mapped() != now[name]) changed.push_back(name);
+    }
+    for (const auto& [removed, text] : std::exchange(before, now)) changed.push_back(removed);
+    Json& row = rows.append(
+        Json::object({{"revision", revision.number}, {"time_ms", revision.time_ms}, {"actor", revision.actor}}));
+    row.put("rollback_to", revision.rollback_to != 0 ? Json(revision.rollback_to) : Json());
+    row.put("changed", to_json(changed));
+    row.put("services", std::move(services));
+  }
+  return exchange.reply(200, rows);
+}
+
+Result<> roll_back(engine::Engine& engine, Exchange& exchange) {
+  const auto revision = BERTH_TRY(exchange.count("revision"));
+  const bool dry_run = BERTH_TRY(exchange.flag("dry_run"));
+  return exchange.reply(
+      200, to_json(BERTH_TRY(engine.services->roll_back(exchange.caller, exchange.subject, revision, dry_run))));
+}
+
 Result<> remove_service(engine::Engine& engine, Exchange& exchange) {
   const ServiceRecord record = BERTH_TRY(engine.services->find(exchange.project(), exchange.subject));
   return exchange.acknowledge(engine.services->remove(exchange, record.project, record.name));
@@ -114,6 +146,8 @@ HttpRoutes service_routes() {
           {"GET", "/api/compute/*", Access::read, show_service, {"wait"}},
           {"PUT", "/api/compute/*", Access::write, put_service, {"dry_run"}},
           {"DELETE", "/api/compute/*", Access::write, remove_service},
+          {"GET", "/api/projects/*/history", Access::read, in_own_project<show_history>},
+          {"POST", "/api/projects/*/rollback", Access::write, in_own_project<roll_back>, {"revision", "dry_run"}},
           {"GET", "/api/projects/*", Access::read, in_own_project<show_project>, {"wait"}},
           {"PUT", "/api/projects/*", Access::write, in_own_project<put_project>, {"dry_run", "remove_orphans"}},
           {"DELETE", "/api/projects/*", Access::write, in_own_project<remove_project>, {"volumes"}}};

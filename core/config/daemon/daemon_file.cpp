@@ -77,6 +77,18 @@ Result<> read_jobs(const Yaml& node, JobsConfig& jobs) {
   return node.read_members(readers);
 }
 
+Result<> read_quotas(const Yaml& node, std::map<std::string, Quota>& quotas) {
+  return node.each_member([&quotas](const Yaml& entry) -> Result<> {
+    if (entry.key != "*" && !is_project_name(entry.key))
+      return entry.error(quote(entry.key), " is not a project name or *");
+    Quota& quota = quotas[entry.key];
+    return entry.read_members({{"memory", size_into(quota.memory_bytes)},
+                               {"cpus", amount_into(quota.cpu_millis, parse_cpu_millis)},
+                               {"containers", integer_into(quota.containers, 0, 1'000'000)},
+                               {"scopes", into(quota.scopes, read_one_or_more)}});
+  });
+}
+
 Result<> read_registries(const Yaml& node, const std::string& folder, RegistryConfigs& registries) {
   return node.each_member([&](const Yaml& entry) -> Result<> {
     RegistryConfig& registry = registries[registry_key(entry.key)];
@@ -218,6 +230,7 @@ Result<> read_daemon_file(const Yaml& document, const std::string& folder, Daemo
       {"disk", section({{"collect_below", [&](const Yaml& node) { return read_threshold(node, config.disk); }},
                         {"keep_for", amount_into(config.disk.keep_for_ms, parse_duration_ms)}})},
       {"jobs", [&](const Yaml& node) { return read_jobs(node, config.jobs); }},
+      {"quotas", [&](const Yaml& node) { return read_quotas(node, config.quotas); }},
       {"trust", section({{"signers", into(config.trust.signers, read_keys)}, {"rules", items(add_rule)}})},
       {"cluster", section(std::move(own_cluster))}};
   own.insert(own.begin(), shared.begin(), shared.end());

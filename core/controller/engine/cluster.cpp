@@ -10,11 +10,16 @@ class Cluster : public engine::ClusterApi, ControllerAccess {
   Result<std::string> add_node(PeerConfig peer) override {
     peer.address = BERTH_TRY(parse_peer_address(peer.address));
     if (!peer.key.empty()) BERTH_TRY(check_public_key(peer.key));
-    return controller.await<Result<std::string>>([&](const auto& done) { plane().registry.add(peer, done); });
+    return controller.await<Result<std::string>>([&, actor = engine::ActingFor::actor()](const auto& done) {
+      plane().state.as(actor, [&] {
+        plane().registry.add(peer, done);
+        return true;
+      });
+    });
   }
 
   Result<std::string> change_node(const std::string& name, const NodeChange& change) override {
-    return controller.ask([&]() -> Result<std::string> {
+    return order([&]() -> Result<std::string> {
       std::string id = BERTH_TRY(plane().registry.find(name))->id;
       if (change.tier) BERTH_TRY(plane().registry.set_tier(id, *change.tier));
       if (change.draining) BERTH_TRY(plane().registry.drain(id, *change.draining));
@@ -23,7 +28,7 @@ class Cluster : public engine::ClusterApi, ControllerAccess {
   }
 
   Result<> remove_node(const std::string& name, bool force) override {
-    return controller.ask([&]() -> Result<> {
+    return order([&]() -> Result<> {
       const std::string id = BERTH_TRY(plane().registry.find(name))->id;
       if (controller.embedded_node(id) == nullptr) return plane().remove_node(id, force);
       return fail(Status::conflict, "take ", id, " out of the controller's file first");
@@ -33,13 +38,12 @@ class Cluster : public engine::ClusterApi, ControllerAccess {
   void refresh_nodes() override { refresh(); }
 
   Result<size_t> sweep_node(const std::string& name) override {
-    return controller.ask(
-        [&]() -> Result<size_t> { return plane().sweep(BERTH_TRY(plane().registry.find(name))->id); });
+    return order([&]() -> Result<size_t> { return plane().sweep(BERTH_TRY(plane().registry.find(name))->id); });
   }
 
   Result<RawJson> administer_node(const std::string& name, rpc::AdminAction action) override {
     trust::AuditEvent event{.event = cat("node.", name_of(action))};
-    const std::string decision = BERTH_TRY(controller.ask([&]() -> Result<std::string> {
+    const std::string decision = BERTH_TRY(order([&]() -> Result<std::string> {
       const NodeRecord* node = BERTH_TRY(plane().registry.find(name));
       if (node->origin == Origin::agentless)
         return invalid(node->id, " is agentless, so it has no daemon to administer");

@@ -46,8 +46,13 @@ class ControllerSystem : public engine::SystemApi, ControllerAccess {
     return static_cast<size_t>(removed["removed"].integer());
   }
 
+  Result<> note(const trust::AuditEvent& event) override {
+    BERTH_TRY(audit(event));
+    return {};
+  }
+
   Result<> with_catalog(const trust::AuditEvent& event, const CatalogEdit& edit) override {
-    return controller.ask([&]() -> Result<> {
+    return order([&]() -> Result<> {
       ClusterState& state = plane().state;
       policy::Catalog next = state.catalog;
       BERTH_TRY(edit(next, state.resource_view().services));
@@ -72,7 +77,7 @@ class ControllerImages : public engine::ImageApi, ControllerAccess {
   }
 
   Result<> store_revocation(const std::string& subject) override {
-    return controller.ask([&] { return plane().revoke(subject); });
+    return order([&] { return plane().revoke(subject); });
   }
 };
 
@@ -99,11 +104,10 @@ void ControllerAccess::await_node_info() const {
     std::this_thread::sleep_for(5ms);
 }
 
-Result<std::pair<ImageTraits, images::ImageHandle>> ControllerAccess::traits_of(
-    const std::string& image, const std::optional<ImageId>& before) const {
-  auto found = controller.images().find(image);
-  if (!found && before) found = controller.images().find(*before);
-  const auto [record, handle] = BERTH_TRY(std::move(found));
+Result<std::pair<ImageTraits, images::ImageHandle>> traits_of(
+    const Result<std::pair<images::ImageRecord, images::ImageHandle>>& found) {
+  if (!found) return found.error();
+  const auto& [record, handle] = *found;
   return std::pair(
       ImageTraits{{record.name, record.digest}, handle->platform == "/" ? "" : handle->platform, handle->config},
       handle);

@@ -15,18 +15,22 @@ struct ControllerAccess {
 
   /// For the loop's thread.
   [[nodiscard]] ControlPlane& plane() const { return controller.plane(); }
+  /// As Controller::ask(), for a change. What it audits names the client that this thread works for.
+  [[nodiscard]] auto order(const auto& change) const {
+    return controller.ask([&, actor = engine::ActingFor::actor()] { return plane().state.as(actor, change); });
+  }
   /// Returns its decision id.
   [[nodiscard]] Result<std::string> audit(const trust::AuditEvent& event) const {
-    return controller.ask([&] { return plane().record(event); });
+    return order([&] { return plane().record(event); });
   }
   /// Describes every node again, or only one, and waits for that.
   void refresh(const std::string& only = {}) const;
   /// Waits a moment for the nodes that are being tried for the first time, or are starting.
   void await_node_info() const;
-  /// By its name, or else as it was `before`.
-  [[nodiscard]] Result<std::pair<ImageTraits, images::ImageHandle>> traits_of(
-      const std::string& image, const std::optional<ImageId>& before = {}) const;
 };
+
+Result<std::pair<ImageTraits, images::ImageHandle>> traits_of(
+    const Result<std::pair<images::ImageRecord, images::ImageHandle>>& found);
 std::unique_ptr<engine::ServiceApi> make_service_api(engine::Engine& engine, const ControllerAccess& access);
 std::unique_ptr<engine::ReplicaApi> make_replica_api(engine::Engine& engine, const ControllerAccess& access);
 std::unique_ptr<engine::JobApi> make_job_api(engine::Engine& engine, const ControllerAccess& access);

@@ -22,7 +22,7 @@ class ControllerJobs : public engine::JobApi, ControllerAccess {
   }
 
   Result<> abort(const std::string& id, const std::string& project, std::optional<int> signal) override {
-    return controller.ask([&]() -> Result<> { return plane().jobs.abort(BERTH_TRY(find(id, project)).id, signal); });
+    return order([&]() -> Result<> { return plane().jobs.abort(BERTH_TRY(find(id, project)).id, signal); });
   }
 
   Result<> logs(engine::Client& client, engine::JobFeed& feed, const engine::LogOptions& asked) override {
@@ -64,9 +64,9 @@ class ControllerJobs : public engine::JobApi, ControllerAccess {
 
   Result<Submitted> accept(const std::string& project, JobSpec spec, bool attached, const engine::Feed& feed) override {
     const Result<> room = store::check_disk(controller.config().data_dir);
-    const auto image = traits_of(spec.image);
+    const auto image = traits_of(controller.images().find(spec.image));
     if (image) await_node_info();
-    const Job job = BERTH_TRY(controller.ask([&] {
+    const Job job = BERTH_TRY(order([&] {
       auto submitted = plane().jobs.submit(project, spec,
                                            !image  ? image.error()
                                            : !room ? room.error()

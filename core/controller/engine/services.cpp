@@ -28,23 +28,26 @@ class ControllerServices : public engine::ServiceApi, ControllerAccess {
     std::vector<images::ImageHandle> held;
     for (const auto& [name, spec] : deployment.spec.services) {
       const auto old = find(deployment.project, name);
-      const auto image = traits_of(
-          spec.image, old && old->current.spec.image == spec.image ? std::optional(old->current.image) : std::nullopt);
+      const bool same = old && old->current.spec.image == spec.image;
+      auto found = deployment.images.contains(name) ? controller.images().find(deployment.images.at(name))
+                                                    : controller.images().find(spec.image);
+      if (!found && same && !deployment.images.contains(name)) found = controller.images().find(old->current.image);
+      const auto image = traits_of(found);
       if (image) std::tie(resolved[name], held.emplace_back()) = *image;
       if (!image && (!image.error().is(images::image_missing) || !deployment.dry_run))
         return policy::about(deployment, name, image.error()).error();
     }
     await_node_info();
-    return controller.ask([&] { return deploy_across(plane().services, deployment, resolved); });
+    return order([&] { return deploy_across(plane().services, deployment, resolved); });
   }
 
   Result<Strings> begin_command(policy::Command what, const ServiceRecord& service,
                                 std::optional<int> replica) override {
-    return controller.ask([&] { return command_service(plane().services, what, service, replica); });
+    return order([&] { return command_service(plane().services, what, service, replica); });
   }
 
   Result<Strings> begin_removal(const std::string& project, const std::string& name) override {
-    return controller.ask([&] { return remove_services(plane().state, project, name); });
+    return order([&] { return remove_services(plane().state, project, name); });
   }
 
   Result<bool> are_removed(const Strings& keys) override {

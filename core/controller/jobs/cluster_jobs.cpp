@@ -109,8 +109,11 @@ Result<Job> ClusterJobs::submit(const std::string& project, const JobSpec& asked
     state_.pending_jobs.edit(job.id) = pending;
     watches_[job.id].attach = attach;
     if (submission.key) state_.also_store(store::Change::put(submission.key->key, *submission.key));
-    reconcile();  // So that one commit is enough, and yet it passes nobody in the queue.
-    return Result<>();
+    // So that one commit is enough, and yet it passes nobody in the queue.
+    return state_.as({}, [this] {
+      reconcile();
+      return Result<>();
+    });
   }));
   BERTH_TRY(admitted);
   for (const std::string& expired : submission.key ? book_.keep_key(*submission.key, exists) : Strings{})

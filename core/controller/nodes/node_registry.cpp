@@ -99,10 +99,11 @@ void NodeRegistry::add(const PeerConfig& peer, const std::function<void(Result<s
   PeerConfig pinned = peer;
   if (const NodeRecord* first_seen = at_address(peer.address); first_seen != nullptr && peer.key.empty())
     pinned.key = first_seen->key;
-  greet(pinned, [this, peer, done](const Result<std::string>& key) {
+  greet(pinned, [this, peer, done, actor = state_.actor](const Result<std::string>& key) {
     if (!key) return done(key.error().within("cannot add ", peer.address));
     const std::string id = trust::id_of_key(*key);
-    const auto added = state_.transact([&] { return enrol({id, *key, peer.address, peer.tier, Origin::added}); });
+    const auto enrolment = [&] { return enrol({id, *key, peer.address, peer.tier, Origin::added}); };
+    const auto added = state_.as(actor, [&] { return state_.transact(enrolment); });
     if (!added) return done(added.error());
     monitor_.refresh([done, id] { done(id); }, id);
   });

@@ -65,6 +65,14 @@ struct ClusterConfig {
   std::optional<Strings> advertise;  ///< The backends that controllers may use, if not all.
 };
 
+/// What a project's tokens may bring it to hold. Without a figure, that is half of all the capacity.
+struct Quota {
+  int64_t memory_bytes = 0;
+  int64_t cpu_millis = 0;
+  int64_t containers = 1000;
+  std::optional<Strings> scopes;  ///< For its jobs, the first by default. Unset: the one with the project's name.
+};
+
 /// What the files of a node and of a controller share.
 struct DaemonConfig {
   std::string data_dir = "/var/lib/berth";
@@ -77,6 +85,7 @@ struct DaemonConfig {
   int64_t max_layer_bytes = usual_max_layer_bytes;
   DiskConfig disk;
   JobsConfig jobs;
+  std::map<std::string, Quota> quotas;  ///< By project, or `*` for those that are not listed.
   TrustConfig trust;
   ClusterConfig cluster;
   std::string store_key_file;

@@ -41,7 +41,8 @@ Result<Submission> JobBook::open(const std::string& id, const std::string& proje
           .command = spec.command.value_or(Strings{}),
           .backend = spec.backend,
           .created_ms = now_ms,
-          .scope = spec.scope};
+          .scope = spec.scope,
+          .memory_bytes = spec.memory_bytes};
   auto key = asked.idempotency_key.empty() ? std::nullopt : std::optional(key_for(job, asked));
   return Submission{std::move(job), std::move(spec), std::move(key)};
 }

@@ -5,9 +5,36 @@
 
 namespace berth::policy {
 
+namespace {
+
+Result<> check_still_there(const std::string& project, const ServiceSpec& spec, const ResourceView& view) {
+  const auto gone = [](std::string_view kind, const std::string& key) {
+    return fail(Status::conflict, kind, ' ', key.substr(key.find('/') + 1),
+                " has been removed since; apply the file instead");
+  };
+  const auto networks = view.catalog.all_networks();
+  for (const auto& [key, membership] : networks_of(project, spec)) {
+    if (!networks.contains(key)) return gone("network", key);
+  }
+  const auto volumes = view.catalog.all_volumes(view.held);
+  for (const Strings& keys : {named_volumes(project, spec), spec.device_volumes}) {
+    for (const std::string& key : keys) {
+      if (!volumes.contains(key)) return gone("volume", key);
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
 Result<Resolution> resolve_resources(const Deployment& deployment, const ResourceView& view) {
   BERTH_TRY(validate(deployment));
   Resolution resolution{deployment, view.catalog};
+  if (deployment.rollback_to != 0) {
+    for (const auto& [name, spec] : deployment.spec.services)
+      BERTH_TRY(about(deployment, name, check_still_there(deployment.project, spec, view)));
+    return resolution;
+  }
   const Requester requester{deployment.project, deployment.by_token, view.services, resolution.warnings};
   BERTH_TRY(resolve_networks(resolution.deployment, requester, resolution.catalog));
   BERTH_TRY(VolumeResolver(requester, resolution.catalog, view.held).resolve(resolution.deployment));

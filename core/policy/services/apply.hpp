@@ -13,6 +13,9 @@ struct Deployment {
   bool remove_orphans = false;
   bool whole_file = true;  ///< Otherwise the project's other services are no orphans.
   bool by_token = false;   ///< A project's token asks, so it may reach nothing beyond the project.
+  /// For a rollback: the revision, and by service its image. The specs are then resolved already.
+  int64_t rollback_to = 0;
+  std::map<std::string, ImageId> images;
 };
 
 struct DeploymentReport {
