@@ -22,6 +22,9 @@ struct LogRecordHead {
 };
 static_assert(sizeof(LogRecordHead) == 24);
 
+/// An empty file of this name says that the log is a copy of a backend's, which may have dropped some of it first.
+inline constexpr const char* log_incomplete_file = "incomplete";
+
 /// Where a log ends.
 struct LogEnd {
   int64_t file = 0;

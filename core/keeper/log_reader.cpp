@@ -19,6 +19,7 @@ LogReader::LogReader(std::string folder, const LogStart& start) : folder_(std::m
   lines_to_skip_ = lines - tail_lines_;
   file_.reset();
   at_.file = 0;
+  begun_ = {};
 }
 
 std::optional<LogRecord> LogReader::next() {
@@ -52,8 +53,10 @@ std::optional<LogRecord> LogReader::next_in_file() {
     const int64_t data_position = at_.size + static_cast<int64_t>(sizeof head);
     if (::pread(file_.get(), record.data.data(), head.length, data_position) != head.length) break;
     at_.size = data_position + head.length;
-    at_.offset_of(head.stream) = head.offset + head.length;
+    const int64_t read_to = std::exchange(at_.offset_of(head.stream), head.offset + head.length);
     const int64_t wanted = head.stream == LogStream::output ? start_.output_offset : start_.errors_offset;
+    if (std::exchange(begun_[head.stream == LogStream::output ? 0 : 1], true) || start_.resumes)
+      record.missing_bytes = std::max<int64_t>(head.offset - std::max(read_to, wanted), 0);
     if (head.offset >= 0 && wanted > head.offset) record.data.erase(0, wanted - head.offset);
     if (head.time_ns / 1'000'000 >= start_.since_ms && !record.data.empty()) return record;
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include <berth/fd.hpp>
 
 #include "core/keeper/log_format.hpp"
@@ -10,6 +12,7 @@ struct LogRecord {
   LogStream stream;
   std::string data;
   int64_t time_ns = 0;
+  int64_t missing_bytes = 0;  ///< Of its stream, just before it: rotated out before they were read, or never stored.
 };
 
 /// Where in a log to begin.
@@ -18,6 +21,7 @@ struct LogStart {
   int64_t since_ms = 0;
   int64_t output_offset = 0;
   int64_t errors_offset = 0;
+  bool resumes = false;  ///< The client has all that is before the offsets, and needs all the rest.
 };
 
 /// Reads a log that may still be growing, across rotation.
@@ -41,6 +45,7 @@ class LogReader {
   LogStart start_;
   Fd file_;
   LogEnd at_;
+  std::array<bool, 2> begun_{};  ///< By stream, whether a record of it has been read.
   int64_t tail_lines_ = 0;
   int64_t lines_to_skip_ = 0;
 };

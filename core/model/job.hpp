@@ -69,7 +69,8 @@ struct Job {
   int64_t charged_ms = 0;   ///< When it was charged to the budgets. Zero if it was not, or was refunded.
   int retried = 0;
   std::string node;
-  int64_t memory_bytes = 0;  ///< Its limit, which it holds of its node's capacity.
+  int64_t memory_bytes = 0;   ///< Its limit, which it holds of its node's capacity.
+  bool awaits_input = false;  ///< Its client is to send it input, and it has yet to be handed the end of that.
 
   [[nodiscard]] bool ended() const { return outcome != Outcome::queued && outcome != Outcome::running; }
 
@@ -82,7 +83,7 @@ struct Job {
     field.required("created_ms", created_ms);
     field.optional("deadline_ms", deadline_ms);
     BERTH_FIELDS(field.always, ended_ms, scope, holds_slot, charged_ms, retried, node);
-    BERTH_FIELDS(field.optional, memory_bytes);
+    BERTH_FIELDS(field.optional, memory_bytes, awaits_input);
   }
 };
 

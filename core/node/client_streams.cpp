@@ -46,11 +46,32 @@ Result<std::pair<ClientStreams, Streams>> ClientStreams::open(bool with_input, b
   return std::pair(std::move(ours), std::move(theirs));
 }
 
+// A socket that is closed with something unread in it resets its peer. So one byte is left there until the true end.
+Result<std::pair<ClientStreams, Streams>> ClientStreams::open_for(const JobSpec& spec) {
+  auto both = BERTH_TRY(open(spec.open_stdin && spec.tty, spec.tty.has_value()));
+  if (!spec.open_stdin || spec.tty) return both;
+  SocketPair pair = BERTH_TRY(make_socket_pair());
+  BERTH_TRY(write_all(pair.far.get(), "."));
+  set_nonblocking(pair.near.get());
+  both.first.input_ = std::move(pair.near);
+  both.second.input = std::move(pair.far);
+  return both;
+}
+
+void ClientStreams::end_input() {
+  char unread = 0;
+  ::recv(input_.get(), &unread, 1, MSG_DONTWAIT);
+  input_.reset();
+}
+
 Result<> ClientStreams::take_frame(engine::Client& client) {
   const auto frame = BERTH_TRY(client.read());
   if (!frame) return engine::Client::gone();
   if (frame->channel == Channel::input) {
-    if (frame->data.empty()) input_.reset();
+    if (frame->data.empty()) {
+      end_input();
+      input_ended_();
+    }
     if (input_) pending_input_ = frame->data;
   } else if (frame->channel == Channel::event) {
     const Json event = BERTH_TRY(Json::parse(frame->data));

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "core/engine/client.hpp"
+#include "core/model/job.hpp"
 
 namespace berth::node {
 
@@ -12,10 +13,16 @@ class ClientStreams {
  public:
   /// Returns the backend's ends too.
   static Result<std::pair<ClientStreams, Streams>> open(bool with_input, bool with_control);
+  /// For a job, which outlives the daemon. Unless end_input() is called, its backend finds its input reset and not
+  /// ended.
+  static Result<std::pair<ClientStreams, Streams>> open_for(const JobSpec& spec);
 
   /// Carries frames until `ended()` holds and the output has run out. `news` is readable when that may have changed.
   Result<> carry(engine::Client& client, int news, const std::function<bool()>& ended);
 
+  void end_input();
+  /// `handler` runs once the client has ended its input, and all of that has been handed on.
+  void on_input_ended(std::function<void()> handler) { input_ended_ = std::move(handler); }
   /// For an exec: feeds it `input`, and returns its output and errors once it has exited. `client` hanging up ends it.
   Result<std::pair<std::string, std::string>> collect(const std::string& input, int client);
 
@@ -33,6 +40,7 @@ class ClientStreams {
   Fd errors_;
   Fd control_;
   std::string pending_input_;
+  std::function<void()> input_ended_ = [] {};
   bool exited_ = false;
   std::optional<int> exit_code_;
 };

@@ -43,6 +43,7 @@ class LogMirror : public std::enable_shared_from_this<LogMirror> {
   std::string id_;
   std::string folder_;
   keeper::LogWriter writer_;
+  int64_t surely_kept_;  ///< A backend that rotates its log as we do has dropped nothing while it holds less.
   bool end_known_ = false;
   std::array<Place, 2> stored_;
 };

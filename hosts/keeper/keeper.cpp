@@ -4,6 +4,7 @@
 
 #include "core/base/clock.hpp"
 #include "internal/refuges.hpp"
+#include "core/keeper/log_hold.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
 #include "support/sockets.hpp"
@@ -28,6 +29,7 @@ void Keeper::start(const keeper::KeeperOrder& order) {
   auto marked = enter_refuges(order.refuges);
   if (marked && !is_exec()) marked = write_file(cat(folder_, '/', keeper::keeper_exit_file), {});
   if (order.spawn.streams) attach(*order.spawn.streams);
+  owes_output_ = order.spawn.streams && !is_exec();
   // A launcher for an exec stays, to see descriptor 4 close and end the command's process group.
   auto started = marked ? start_workload(order.spawn, !is_exec() || !is_launcher_, order.open_files) : marked.error();
   if (!started) return conclude({.started = false, .code = exit_launch_failed, .message = started.error().message});
@@ -48,13 +50,30 @@ void Keeper::run() {
   while (!saved_ || workload_.ended || output_.interest().fd >= 0 || errors_.interest().fd >= 0) poll_once();
 }
 
+bool Keeper::waits_for_reader() {
+  const int64_t delivered = output_.delivered() + errors_.delivered();
+  if (std::exchange(delivered_, delivered) != delivered) delivered_file_ = log_.file();
+  const bool is_ahead = owes_output_ && !exit_ && log_.would_overtake(delivered_file_);
+  const keeper::HeldPlace place = is_ahead ? keeper::held_place(log_.folder()) : keeper::HeldPlace{};
+  const bool waits = is_ahead && log_.would_overtake(place.file.value_or(delivered_file_));
+  if (!waits || place.is_reading) reader_due_.reset();
+  if (!waits || place.is_reading) return waits;
+  if (!reader_due_) reader_due_ = Deadline::in(keeper::longest_wait_for_reader);
+  return owes_output_ = !reader_due_->passed();
+}
+
 void Keeper::poll_once() {
+  constexpr int look_again_ms = 5;
+  const bool waiting = waits_for_reader();
+  const auto unless_waiting = [waiting](const pollfd& it) {
+    return waiting && it.events == POLLIN ? pollfd{-1, 0, 0} : it;
+  };
   const auto readable = [](const auto& fd) { return pollfd{fd.get(), POLLIN, 0}; };
   std::vector<pollfd> watched{readable(workload_.start_reports),
                               {workload_.early_signals.timer(), POLLIN, 0},
                               input_.interest(),
-                              output_.interest(),
-                              errors_.interest(),
+                              unless_waiting(output_.interest()),
+                              unless_waiting(errors_.interest()),
                               readable(control_),
                               readable(listener_),
                               readable(workload_.ended),
@@ -62,7 +81,7 @@ void Keeper::poll_once() {
                               {is_exec() && is_launcher_ ? workload_.exit_reports.get() : -1, POLLIN, 0}};
   for (const Fd& connection : connections_) watched.push_back(readable(connection));
   const bool retry_saving = exit_ && !saved_;
-  if (::poll(watched.data(), watched.size(), retry_saving ? 1000 : -1) < 0) return;
+  if (::poll(watched.data(), watched.size(), retry_saving ? 1000 : waiting ? look_again_ms : -1) < 0) return;
 
   auto next = watched.begin();
   const auto ready = [&next] { return next++->revents != 0; };

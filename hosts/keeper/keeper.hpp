@@ -22,6 +22,8 @@ class Keeper {
   /// Answers the order, once.
   void announce();
   void poll_once();
+  /// Whether output must be left unread for now, for the sake of a client that has to go on from the log.
+  bool waits_for_reader();
   void read_start_reports();
   void accept();
   bool serve(int connection);
@@ -48,6 +50,10 @@ class Keeper {
   Relay output_;
   Relay errors_;
   std::optional<ExitRecord> exit_;
+  bool owes_output_ = false;  ///< It was started for a client, who is to get all of it.
+  int64_t delivered_ = 0;
+  int64_t delivered_file_ = 1;  ///< The log's, when that client last took any.
+  std::optional<Deadline> reader_due_;
   bool announced_ = false;
   bool saved_ = false;
 };

@@ -27,8 +27,9 @@ Relay::Read Relay::read() {
   const ssize_t count = ::read(source_.get(), buffer.data(), buffer.size());
   if (count < 0 && errno == EAGAIN) return Read::nothing_yet;
   if (count <= 0) {  // A terminal ends with EIO.
+    const bool was_reset = count < 0 && errno == ECONNRESET;
     source_ = {};
-    return Read::end;
+    return was_reset ? Read::nothing_yet : Read::end;
   }
   const std::string_view data(buffer.data(), count);
   if (tap_) tap_(data);
@@ -40,6 +41,7 @@ void Relay::write() {
   if (pending_.empty()) return;
   const ssize_t count = ::write(sink_.get(), pending_.data(), pending_.size());
   if (count >= 0) pending_.erase(0, count);
+  delivered_ += std::max<ssize_t>(count, 0);
   if (count < 0 && errno != EAGAIN) set_sink({});
 }
 

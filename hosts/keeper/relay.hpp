@@ -19,7 +19,7 @@ class Relay {
 
   /// What it is waiting for. The descriptor is negative when that is nothing.
   [[nodiscard]] pollfd interest() const;
-  /// Returns false when this step found the source's end.
+  /// Returns false when this step found the source's end. A source that was reset has no end, and only goes silent.
   bool step();
   /// Takes all that the source holds now, however full the sink is, and closes it.
   void drain();
@@ -30,6 +30,9 @@ class Relay {
   /// Text of the keeper's own, for the sink alone.
   void add(std::string_view text) { pending_ += sink_ ? text : ""; }
 
+  /// How many bytes sinks have taken.
+  [[nodiscard]] int64_t delivered() const { return delivered_; }
+
  private:
   enum class Read { some, nothing_yet, end };
   Read read();
@@ -39,6 +42,7 @@ class Relay {
   SharedFd source_;
   SharedFd sink_;
   std::string pending_;
+  int64_t delivered_ = 0;
 };
 
 }  // namespace berth

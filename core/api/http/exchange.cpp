@@ -113,8 +113,14 @@ Result<> Exchange::end_output(const Json& event) {
   return is_duplex() ? connection.write(encode_frame(Channel::event, event.text())) : send_piece({});
 }
 
+void Exchange::break_off(const Error& why) {
+  // A client takes a connection that merely closes for an outage, and tries again.
+  if (upgraded_ && why.status != Status::cancelled && why.status != Status::unavailable)
+    (void)connection.write(encode_frame(Channel::event, error_body(why).text()));
+}
+
 Result<> Exchange::upgrade(std::string_view first) {
-  taken_over_ = true;
+  taken_over_ = upgraded_ = true;
   connection.set_patience({});
   return send_head(101, {{"Connection", "Upgrade"}, {"Upgrade", std::string(frame_protocol)}}, first);
 }

@@ -55,6 +55,8 @@ class Exchange final : public engine::Client {
   Result<> begin_output() override;
   Result<> write(Channel channel, std::string_view data) override;
   Result<> end_output(const Json& event = Json::object());
+  /// Says why a stream of frames ends early. Any other stream is left without its end.
+  void break_off(const Error& why);
   Result<std::optional<Frame>> read() override { return read_frame(connection); }
 
   [[nodiscard]] bool answered() const { return answered_; }
@@ -72,6 +74,7 @@ class Exchange final : public engine::Client {
   std::map<std::string, std::string> query_;
   bool answered_ = false;
   bool taken_over_ = false;
+  bool upgraded_ = false;
 };
 
 /// {"error": {"code", "message"}}

@@ -76,6 +76,7 @@ bool serve_request(Connection& connection, engine::Engine& engine, const HttpRou
   }
   Exchange exchange(connection, **request);
   auto handled = route(engine, exchange, routes, identify(exchange));
+  if (!handled && exchange.answered()) exchange.break_off(handled.error());
   if (!handled && !exchange.answered()) handled = exchange.reply_error(handled.error());
   return handled && exchange.reusable();
 }

@@ -33,8 +33,11 @@ Result<engine::LogOptions> log_options_of(const Exchange& exchange) {
   engine::LogOptions request{.follow = BERTH_TRY(exchange.flag("follow"))};
   request.tail_lines = BERTH_TRY(exchange.count("tail"));
   request.since_ms = BERTH_TRY(exchange.count("since_ms")).value_or(0);
-  request.output_offset = BERTH_TRY(exchange.count("stdout_offset")).value_or(0);
-  request.errors_offset = BERTH_TRY(exchange.count("stderr_offset")).value_or(0);
+  const auto output = BERTH_TRY(exchange.count("stdout_offset"));
+  const auto errors = BERTH_TRY(exchange.count("stderr_offset"));
+  request.output_offset = output.value_or(0);
+  request.errors_offset = errors.value_or(0);
+  request.resumes = output && errors;
   return request;
 }
 

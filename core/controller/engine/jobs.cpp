@@ -35,9 +35,10 @@ class ControllerJobs : public engine::JobApi, ControllerAccess {
         response->connection->set_deadline({.cancel_fd = client.connection.fd()});
         const auto sent = response->drain_output(std::bind_front(&engine::Client::write, &client));
         if (!sent && sent.error().status != Status::not_found) return sent.error();
+        if (!sent && asked.resumes && job.outcome != Outcome::never_started) return missing_lines(sent.error());
         break;
       }
-      if (!asked.follow || feed.latest().ended()) return note_missing_lines(client, response.error());
+      if (!asked.follow || feed.latest().ended()) return missing_lines(response.error());
       BERTH_TRY(client.pause(log_retry));
     }
     if (asked.follow) BERTH_TRY(feed.wait_until(&Job::ended, client));
@@ -49,7 +50,7 @@ class ControllerJobs : public engine::JobApi, ControllerAccess {
     if (!may_have_output(job)) return {};
     const auto response =
         node_client->open(client.caller, {job.node, "POST", cat("/api/jobs/", job.instance, "/streams"), {}, true});
-    const auto carried = response ? response->carry(client) : response.error();
+    const auto carried = response ? response->carry(client, true) : response.error();
     // The client then follows the log by itself, as it does when a node restarts under it.
     if (!carried && carried.error().status != Status::not_found) return carried.error();
     BERTH_TRY(feed.wait_until(&Job::ended, client));

@@ -29,17 +29,19 @@ Result<Json> NodeResponse::drain_output(const std::function<Result<>(Channel, st
   for (BERTH_TRY(check_stream());;) {
     const auto frame = BERTH_TRY(read_frame(*connection));
     if (!frame) return fail(Status::unavailable, "the node closed the connection");
-    if (frame->channel == Channel::event) return Json::parse(frame->data);
+    if (frame->channel == Channel::event) return event_in(*frame);
     BERTH_TRY(take(frame->channel, frame->data));
   }
 }
 
-Result<Json> NodeResponse::carry(engine::Client& client) const {
+Result<Json> NodeResponse::carry(engine::Client& client, bool ends_input) const {
   Json last;
   // What the node no longer takes is dropped, since it may still have output to give.
   const auto carry_input = [&] {
     while (const auto frame = client.read().value_or({}))
       (void)connection->write(encode_frame(frame->channel, frame->data));
+    // The node takes a connection that merely closes for our own failure, and would wait for the rest.
+    if (ends_input) (void)connection->write(encode_frame(Channel::input, {}));
   };
   BERTH_TRY(rpc::carry_both_ways(client.connection, *connection, carry_input, [&]() -> Result<> {
     last = BERTH_TRY(drain_output(std::bind_front(&engine::Client::write, &client)));
@@ -88,13 +90,11 @@ Query log_query(const engine::LogOptions& request) {
   Query query{{"follow", request.follow ? "true" : "false"}};
   if (request.tail_lines) query.emplace_back("tail", cat(*request.tail_lines));
   if (request.since_ms > 0) query.emplace_back("since_ms", cat(request.since_ms));
-  if (request.output_offset > 0) query.emplace_back("stdout_offset", cat(request.output_offset));
-  if (request.errors_offset > 0) query.emplace_back("stderr_offset", cat(request.errors_offset));
+  if (request.output_offset > 0 || request.resumes) query.emplace_back("stdout_offset", cat(request.output_offset));
+  if (request.errors_offset > 0 || request.resumes) query.emplace_back("stderr_offset", cat(request.errors_offset));
   return query;
 }
 
-Result<> note_missing_lines(engine::Client& client, const Error& why) {
-  return client.write(Channel::errors, cat("berth: lines are missing: ", why.message, '\n'));
-}
+Error missing_lines(const Error& why) { return fail(Status::failed, "lines are missing: ", why.message); }
 
 }  // namespace berth::controller

@@ -28,8 +28,8 @@ struct NodeResponse {
   [[nodiscard]] Result<> check_stream() const;
   /// Passes each frame of output to `take`, and returns the event that ends them.
   Result<Json> drain_output(const std::function<Result<>(Channel, std::string_view)>& take) const;
-  /// Likewise to a client, and carries its input the other way.
-  Result<Json> carry(engine::Client& client) const;
+  /// Likewise to a client, and carries its input the other way. With `ends_input`, that ends when the client leaves.
+  Result<Json> carry(engine::Client& client, bool ends_input = false) const;
 };
 
 class NodeClient {
@@ -48,8 +48,8 @@ class NodeClient {
 
 /// A request for logs, as the node's API takes it.
 Query log_query(const engine::LogOptions& request);
-/// Tells a client that a node's part of a log could not be had.
-Result<> note_missing_lines(engine::Client& client, const Error& why);
+/// For a node's part of a log that could not be had.
+Error missing_lines(const Error& why);
 inline constexpr std::chrono::milliseconds log_retry{100};
 
 }  // namespace berth::controller

@@ -21,6 +21,7 @@ class MergedLogs {
   MergedLogs(const MergedLogs&) = delete;
   MergedLogs& operator=(const MergedLogs&) = delete;
   ~MergedLogs() {
+    closing_ = true;
     for (auto& [node, stream] : streams_) {
       if (stream.response.connection) ::shutdown(stream.response.connection->fd(), SHUT_RDWR);
       if (stream.thread.joinable()) stream.thread.join();
@@ -33,29 +34,31 @@ class MergedLogs {
     Stream& stream = streams_[row.node];
     if (stream.flowing || (known && (!asked_.follow || row.state != ReplicaState::running))) return;
     if (stream.thread.joinable()) stream.thread.join();
-    const engine::LogOptions rest{{.since_ms = stream.ended_ms}, asked_.follow};
-    NodeRequest request = request_about(row, "GET", "logs", log_query(stream.ended_ms == 0 ? asked_ : rest));
+    const engine::LogOptions rest{{.since_ms = stream.heard_ms}, asked_.follow};
+    NodeRequest request = request_about(row, "GET", "logs", log_query(stream.heard_ms == 0 ? asked_ : rest));
     if (replica_) request.query.emplace_back("replica", cat(*replica_));
     request.frames = true;
     auto response = nodes_.open(client_.caller, request);
     if (!response) {
-      const std::lock_guard lock(mutex_);
-      if (!known) (void)note_missing_lines(client_, response.error());
+      if (!known) note_gap(response.error());
       return;
     }
     stream.response = response.take();
     stream.flowing = true;
     stream.thread = std::thread([this, &stream] {
-      const auto drained = stream.response.drain_output([this](Channel channel, std::string_view data) {
+      const auto drained = stream.response.drain_output([this, &stream](Channel channel, std::string_view data) {
+        stream.heard_ms = now_ms();
         const std::lock_guard lock(mutex_);
         return client_.write(channel, data);
       });
-      if (drained || drained.error().status != Status::not_found) stream.ended_ms = now_ms();
+      if (drained) stream.heard_ms = now_ms();
+      if (!drained && drained.error().status != Status::not_found && !closing_) note_gap(drained.error());
       stream.flowing = false;
     });
     if (!asked_.follow) stream.thread.join();
   }
 
+  [[nodiscard]] const Result<>& outcome() const { return outcome_; }
   [[nodiscard]] bool flowing() const {
     return std::ranges::any_of(streams_, [](const auto& entry) { return entry.second.flowing.load(); });
   }
@@ -65,14 +68,24 @@ class MergedLogs {
     NodeResponse response;
     std::thread thread;
     std::atomic<bool> flowing = false;
-    int64_t ended_ms = 0;
+    int64_t heard_ms = 0;  ///< By our own clock, so going on from there may miss lines, or repeat some.
   };
+
+  /// A follower is told at once, and anyone else at the end.
+  void note_gap(const Error& why) {
+    const std::lock_guard lock(mutex_);
+    if (!asked_.follow) outcome_ = missing_lines(why);
+    if (asked_.follow)
+      (void)client_.write(Channel::errors, cat("berth: lines may be missing here: ", why.message, '\n'));
+  }
 
   NodeClient& nodes_;
   engine::Client& client_;
   std::optional<int> replica_;
   engine::LogOptions asked_;
   std::mutex mutex_;
+  Result<> outcome_;
+  std::atomic<bool> closing_ = false;
   std::map<std::string, Stream> streams_;
 };
 
@@ -91,7 +104,7 @@ class ControllerReplicas : public engine::ReplicaApi, ControllerAccess {
         if (!row.node.empty()) logs.open(row);
         ended = ended && row.is_over() && row.state != ReplicaState::lost;  // Here a lost replica may yet return.
       }
-      if (!request.follow || (ended && !logs.flowing())) return {};
+      if (!request.follow || (ended && !logs.flowing())) return logs.outcome();
       BERTH_TRY(client.pause(log_retry));
     }
   }

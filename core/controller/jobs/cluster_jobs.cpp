@@ -95,7 +95,7 @@ Result<Job> ClusterJobs::submit(const std::string& project, const JobSpec& asked
   const PendingJob pending{job.id, state_.head().index + 1, submission.spec, image->id, false, image->platform};
   Result<> admitted;
   BERTH_TRY(state_.transact([&] {
-    edit(job.id) = job;
+    (edit(job.id) = job).awaits_input = attach && asked.open_stdin && !asked.tty;
     state_.audit(
         {.event = "job.submitted", .project = project, .subject = "job " + job.id, .detail = image->id.digest});
     const auto refusal = choose(project, pending).refusal;
@@ -128,6 +128,7 @@ Result<> ClusterJobs::try_start(const PendingJob& pending) {
     if (job.reason != reason) edit(job.id).reason = reason;
     return Result<>();
   };
+  if (job.awaits_input && !watch.attach) return fail(Status::failed, policy::input_lost);
   if (watch.not_before_ms > state_.steady_ms()) return {};
   if (const auto shortage = book_.slot_shortage(job.scope)) return wait(*shortage);
   const policy::Decision decision = choose(job.project, pending);
@@ -164,6 +165,7 @@ void ClusterJobs::mirror(const Placement& placement) {
     Job& ended = edit(job.id);
     ended.command = theirs->command;
     ended.exit_code = theirs->exit_code;
+    ended.awaits_input = theirs->awaits_input;
     ended.retried += theirs->retried;
     finish(ended, theirs->outcome, theirs->reason);
     return state_.direct(placement.decision, DesiredState::unload, "the work has ended");
@@ -172,8 +174,10 @@ void ClusterJobs::mirror(const Placement& placement) {
   if (!lost && (theirs == nullptr || !nodes_.session(placement.node).answering)) return;
   const Outcome outcome = lost ? Outcome::unknown : theirs->outcome;
   const std::string reason = lost ? cat("the job's node, ", placement.node, ", is lost") : theirs->reason;
-  if (job.outcome == outcome && job.reason == reason) return;
+  const bool awaits_input = theirs != nullptr ? theirs->awaits_input : job.awaits_input;
+  if (job.outcome == outcome && job.reason == reason && job.awaits_input == awaits_input) return;
   Job& changed = edit(job.id);
+  changed.awaits_input = awaits_input;
   changed.outcome = outcome;
   changed.reason = reason;
   if (theirs != nullptr) changed.command = theirs->command;
@@ -209,7 +213,7 @@ Result<> ClusterJobs::abort(const std::string& id, std::optional<int> signal) {
 
 bool ClusterJobs::fill_request(const Placement& placement, rpc::PlaceRequest& request) {
   const PendingJob* pending = state_.pending_jobs.find(placement.name);
-  if (pending == nullptr) return false;
+  if (pending == nullptr || (state_.jobs.at(pending->id).awaits_input && !watches_[pending->id].attach)) return false;
   // Scopes, keys and constraints are the controller's, and `untrusted` is already spelled out.
   JobSpec& spec =
       request.job.emplace(JobSpec{{static_cast<const WorkloadSpec&>(pending->spec)}, pending->spec.timeout_ms});

@@ -1,5 +1,7 @@
 #include "core/model/protocol/frames.hpp"
 
+#include "core/model/protocol/error_codes.hpp"
+
 #include <arpa/inet.h>
 
 #include <array>
@@ -18,6 +20,12 @@ struct FrameHead {
 std::string encode_frame(Channel channel, std::string_view data) {
   const FrameHead head{channel, {}, htonl(static_cast<uint32_t>(data.size()))};
   return cat(std::string_view(reinterpret_cast<const char*>(&head), sizeof head), data);
+}
+
+Result<Json> event_in(const Frame& frame) {
+  Json event = BERTH_TRY(Json::parse(frame.data));
+  if (event["error"].is_null()) return event;
+  return error_in(event);
 }
 
 Result<std::optional<Frame>> read_frame(Reader& stream, uint32_t max_frame_bytes) {

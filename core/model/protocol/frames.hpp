@@ -3,6 +3,7 @@
 // A frame is its channel as one byte, three zero bytes, its length as four bytes in network order, and its data.
 #pragma once
 
+#include "support/json.hpp"
 #include "support/reader.hpp"
 
 namespace berth {
@@ -23,6 +24,8 @@ struct Frame {
 };
 
 std::string encode_frame(Channel channel, std::string_view data);
+/// What an event's frame holds. One that ends a stream early holds an error.
+Result<Json> event_in(const Frame& frame);
 /// Nothing at a clean end of the stream. The usual limit is room for a job with the longest command line of Linux.
 Result<std::optional<Frame>> read_frame(Reader& stream, uint32_t max_frame_bytes = 8 << 20);
 

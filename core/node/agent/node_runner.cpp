@@ -194,9 +194,7 @@ Result<> NodeRunner::begin_job(rpc::PlaceRequest request, const Done& done) {
   const images::ImageHandle image = BERTH_TRY(node_.images().find(assignment.version.image)).second;
   JobRequest order{assignment.project, *request.job, {}, {}, assignment};
   const auto streams = std::make_shared<ClientStreams>();
-  if (request.attach)
-    std::tie(*streams, order.streams) =
-        BERTH_TRY(ClientStreams::open(order.spec.open_stdin, order.spec.tty.has_value()));
+  if (request.attach) std::tie(*streams, order.streams) = BERTH_TRY(ClientStreams::open_for(order.spec));
   node_.jobs().admission.submit(std::move(order),
                                 [this, assignment, streams, image, done](const Result<AcceptedJob>& accepted) {
                                   if (!accepted) return done(accepted.error());

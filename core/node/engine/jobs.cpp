@@ -1,3 +1,4 @@
+#include "core/keeper/log_hold.hpp"
 #include "core/node/engine/log_stream.hpp"
 #include "core/node/engine/node_engine.hpp"
 
@@ -27,10 +28,12 @@ class NodeJobs : public engine::JobApi, NodeAccess {
   }
 
   Result<> logs(engine::Client& client, engine::JobFeed& feed, const engine::LogOptions& request) override {
-    return send_logs(node, client, request, feed.fd(), [&] {
+    auto sent = send_logs(node, client, request, feed.fd(), [&] {
       const Job job = feed.latest();
-      return LogSources{{Strings{job.instance.empty() ? job.id : job.instance}}, job.ended() || !request.follow};
+      return LogSources{{Strings{log_of(job)}}, job.ended() || !request.follow};
     });
+    if (!sent && request.resumes) (void)see_off(feed.latest());
+    return sent;
   }
 
   Result<> attach_placed(engine::Client& client, engine::JobFeed& feed) override {
@@ -42,16 +45,27 @@ class NodeJobs : public engine::JobApi, NodeAccess {
 
   /// Without streams, its output comes from its log.
   Result<> carry(engine::Client& client, ClientStreams* streams, engine::JobFeed& feed) {
-    if (streams == nullptr) return logs(client, feed, {.follow = true});
-    return streams->carry(client, feed.fd(), [&feed] { return feed.latest().ended(); });
+    if (streams == nullptr) return logs(client, feed, {{.resumes = true}, true});
+    streams->on_input_ended(
+        [this, id = feed.latest().id] { node.loop().post([this, id] { node.jobs().runner.note_input_ended(id); }); });
+    auto carried = streams->carry(client, feed.fd(), [&feed] { return feed.latest().ended(); });
+    if (!carried && see_off(feed.latest())) streams->end_input();
+    return carried;
+  }
+
+  static std::string log_of(const Job& job) { return job.instance.empty() ? job.id : job.instance; }
+
+  /// Lets the job go on without its client, and returns true, unless it may only be a controller that has gone.
+  bool see_off(const Job& job) {
+    if (node.ask([&] { return member.runner().has_job(job.id); })) return false;
+    if (!job.ended()) keeper::LogHold(cat(node.parts().log_root, '/', log_of(job))).release();
+    return true;
   }
 
   Result<Submitted> accept(const std::string& project, JobSpec spec, bool attached, const engine::Feed& feed) override {
     JobRequest request{project, std::move(spec), {}, feed};
     auto streams = std::make_shared<ClientStreams>();
-    if (attached)
-      std::tie(*streams, request.streams) =
-          BERTH_TRY(ClientStreams::open(request.spec.open_stdin, request.spec.tty.has_value()));
+    if (attached) std::tie(*streams, request.streams) = BERTH_TRY(ClientStreams::open_for(request.spec));
     const AcceptedJob accepted = BERTH_TRY(node.await<Result<AcceptedJob>>(
         [&](auto done) { node.jobs().admission.submit(std::exchange(request, {}), std::move(done)); }));
     if (!accepted.attached) streams.reset();

@@ -1,5 +1,7 @@
 #include "core/node/engine/log_stream.hpp"
 
+#include "core/keeper/log_hold.hpp"
+
 #include <sys/inotify.h>
 
 #include <list>
@@ -13,28 +15,47 @@ constexpr int poll_interval_ms = 100;
 /// Open logs, in the order in which to send them.
 class OpenLogs {
  public:
-  OpenLogs(Node& node, const keeper::LogStart& start) : node_(node), start_(start) {}
+  OpenLogs(Node& node, const keeper::LogStart& start, bool holds) : node_(node), start_(start), holds_(holds) {}
 
   void update(const LogSources& sources) {
     std::set<std::string> wanted;
+    std::set<std::string> growing;
     for (const Strings& history : sources.histories) {
       wanted.insert(history.begin(), history.end());
       open(history, sources.ended);
+      if (!history.empty() && sources.by_lines && !sources.ended) growing.insert(history.back());
     }
-    for (Log& log : logs_) log.last_round = !wanted.contains(log.id);
+    for (Log& log : logs_) {
+      log.last_round = !wanted.contains(log.id);
+      log.by_lines = growing.contains(log.id);
+    }
     start_.tail_lines.reset();  // Logs that appear from now on are sent whole.
   }
 
   Result<> send(engine::Client& client) {
     for (Log& log : logs_) {
       while (const auto record = log.reader.next()) {
-        BERTH_TRY(client.write(record->stream == keeper::LogStream::errors ? Channel::errors : Channel::output,
-                               record->data));
+        if (start_.resumes) BERTH_TRY(check_unbroken(log, record->missing_bytes));
+        if (record->missing_bytes > 0) BERTH_TRY(announce_gap(client, log, record->missing_bytes));
+        const Channel channel = record->stream == keeper::LogStream::errors ? Channel::errors : Channel::output;
+        log.unsent[channel] += record->data;
+        BERTH_TRY(pass_on(client, log, channel, log.by_lines));
+        if (log.hold) log.hold->reached(log.reader.position().file);
       }
+      for (const Channel channel : {Channel::output, Channel::errors})
+        BERTH_TRY(pass_on(client, log, channel, log.by_lines));
+      if (log.hold) log.hold->reached(log.reader.position().file);
     }
-    if (!warning_.empty()) BERTH_TRY(client.write(Channel::errors, std::exchange(warning_, {})));
     logs_.remove_if([](const Log& log) { return log.last_round; });
     return {};
+  }
+
+  /// Once all has been sent.
+  [[nodiscard]] Result<> check_whole() const {
+    for (const Log& log : logs_) {
+      if (start_.resumes) BERTH_TRY(check_unbroken(log, 0));
+    }
+    return unfetched_ ? Result<>(*unfetched_) : Result<>();
   }
 
   /// Negative unless every log is watched.
@@ -45,8 +66,35 @@ class OpenLogs {
     std::string id;
     EventLoop::Ticket mirroring;
     keeper::LogReader reader;
+    std::optional<keeper::LogHold> hold;
+    std::map<Channel, std::string> unsent;
+    bool by_lines = false;
     bool last_round = false;
   };
+
+  [[nodiscard]] std::string folder_of(const std::string& id) const { return cat(node_.parts().log_root, '/', id); }
+
+  [[nodiscard]] Result<> check_unbroken(const Log& log, int64_t missing_bytes) const {
+    if (missing_bytes > 0)
+      return fail(Status::failed, missing_bytes, " bytes of the output are lost: the log no longer has them");
+    if (!exists(cat(folder_of(log.id), '/', keeper::log_incomplete_file))) return {};
+    return fail(Status::failed, "some of the output may be lost: it was more than the backend's log keeps");
+  }
+
+  static Result<> pass_on(engine::Client& client, Log& log, Channel channel, bool by_lines) {
+    constexpr size_t longest_held_line = size_t{64} << 10;
+    std::string& text = log.unsent[channel];
+    const size_t size = by_lines && text.size() < longest_held_line ? text.rfind('\n') + 1 : text.size();
+    BERTH_TRY(client.write(channel, std::string_view(text).substr(0, size)));
+    text.erase(0, size);
+    return {};
+  }
+
+  static Result<> announce_gap(engine::Client& client, Log& log, int64_t bytes) {
+    for (const Channel channel : {Channel::output, Channel::errors}) BERTH_TRY(pass_on(client, log, channel, false));
+    return client.write(Channel::errors,
+                        cat("berth: ", bytes, " bytes are missing here: the log no longer has them\n"));
+  }
 
   /// From the newest back, so that a tail reaches into earlier instances only as far as it must.
   void open(const Strings& history, bool ended) {
@@ -54,9 +102,10 @@ class OpenLogs {
     auto place = logs_.end();
     for (auto id = history.rbegin(); id != history.rend(); ++id) {
       if (!seen_.insert(*id).second) continue;
-      const std::string folder = cat(node_.parts().log_root, '/', *id);
+      const std::string folder = folder_of(*id);
       if (!ended) watch(folder);
       place = logs_.insert(place, {*id, fetch(*id, !ended), keeper::LogReader(folder, start)});
+      if (holds_ && !ended) place->hold.emplace(folder);
       if (start.tail_lines) *start.tail_lines -= place->reader.tail_lines();
     }
   }
@@ -71,7 +120,7 @@ class OpenLogs {
       mirror->catch_up(done);
     });
     if (!fetched && !follow && fetched.error().status != Status::not_found) {
-      warning_ = cat("berth: the newest lines may be missing: ", fetched.error().message, '\n');
+      unfetched_ = fail(Status::failed, "the newest lines may be missing: ", fetched.error().message);
     }
     return mirroring;
   }
@@ -84,7 +133,8 @@ class OpenLogs {
 
   Node& node_;
   keeper::LogStart start_;
-  std::string warning_;
+  bool holds_;
+  std::optional<Error> unfetched_;
   std::list<Log> logs_;
   std::set<std::string> seen_;
   Fd watcher_;
@@ -95,11 +145,11 @@ class OpenLogs {
 
 Result<> send_logs(Node& node, engine::Client& client, const keeper::LogStart& start, int news,
                    const std::function<LogSources()>& sources) {
-  for (OpenLogs logs(node, start);;) {
+  for (OpenLogs logs(node, start, start.resumes && client.caller.role != engine::Role::read_only);;) {
     const LogSources now = sources();
     logs.update(now);
     BERTH_TRY(logs.send(client));
-    if (now.ended) return {};
+    if (now.ended) return logs.check_whole();
     std::array<pollfd, 3> watched{
         {{client.connection.fd(), POLLRDHUP, 0}, {news, POLLIN, 0}, {logs.watcher(), POLLIN, 0}}};
     ::poll(watched.data(), watched.size(), logs.watcher() >= 0 && news >= 0 ? -1 : poll_interval_ms);

@@ -54,7 +54,8 @@ class NodeReplicas : public engine::ReplicaApi, NodeAccess {
       if (found == node.services().all().end()) return {.ended = true};
       return {log_histories(found->second, which),
               !request.follow || std::ranges::all_of(policy::status_of(found->second, policy::NodeView{}).replicas,
-                                                     &ReplicaStatus::is_over)};
+                                                     &ReplicaStatus::is_over),
+              true};
     };
     BERTH_TRY(client.begin_output());
     return send_logs(node, client, request, -1, [&] { return node.ask(look); });

@@ -102,6 +102,7 @@ void JobAdmission::admit(JobEntry entry, const Result<LaunchPlan>& plan, store::
   // Until a backend has answered it is not known to take streams, and output can be had from the log.
   const bool attached = plan ? plan->request.streams.has_value() : entry.streams && entry.pending->spec.open_stdin;
   if (!attached) entry.streams.reset();
+  entry.job.awaits_input = attached && entry.pending->spec.open_stdin && !entry.pending->spec.tty;
 
   const auto held = std::make_shared<JobEntry>(std::move(entry));
   const auto recorded = [=, this, launched = plan && !shortage, failed = !plan](const Result<>& written) {

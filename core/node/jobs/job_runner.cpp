@@ -33,6 +33,7 @@ runtime::Instances::Observer JobRunner::observer_of(const std::string& id) {
   const auto running = [this, id](const NetworkStatus& /*where*/) {
     JobEntry& entry = jobs_.at(id);
     entry.job.outcome = Outcome::running;
+    entry.job.awaits_input = entry.job.awaits_input && !entry.input_ended;
     entry.streams.reset();
     if (!failpoint("requeued_job") && std::exchange(entry.pending, std::nullopt))
       parts_.store.write_lazily({store::Change::erase<PendingJob>(id)});
@@ -40,6 +41,16 @@ runtime::Instances::Observer JobRunner::observer_of(const std::string& id) {
     jobs_.publish(entry);
   };
   return {running, [this, id](const ExitRecord& exit) { on_exit(id, exit); }};
+}
+
+void JobRunner::note_input_ended(const std::string& id) {
+  JobEntry* entry = jobs_.get(id);
+  if (entry == nullptr) return;
+  entry->input_ended = true;
+  if (entry->job.outcome != Outcome::running || entry->job.ended_ms || !std::exchange(entry->job.awaits_input, false))
+    return;
+  parts_.write({store::Change::put(id, entry->job)}, [](const Result<>& /*written*/) {});
+  parts_.changed();
 }
 
 void JobRunner::arm_timeout(JobEntry& entry) {
@@ -72,7 +83,7 @@ void JobRunner::on_exit(const std::string& id, const ExitRecord& exit) {
   const std::string instance = entry.job.instance;
   const bool outage =
       entry.pending && parts_.instances.met_outage(instance) && entry.job.retried < entry.pending->spec.retries;
-  const bool interrupted = entry.pending && std::exchange(entry.adopted, false);
+  const bool interrupted = entry.pending && std::exchange(entry.adopted, false) && !entry.job.awaits_input;
   if ((!exit.started || failpoint("requeued_job")) && !entry.job.ending && (outage || interrupted)) {
     Job again = entry.job;
     again.outcome = Outcome::queued;

@@ -18,6 +18,7 @@ class JobRunner {
               const std::function<void(Result<>)>& recorded);
   /// Stops it with the signal, by default its own, and kills it after its grace.
   Result<> stop(const std::string& id, Outcome why, std::optional<int> signal);
+  void note_input_ended(const std::string& id);
   void refuse(JobEntry& entry, const Error& why);
   /// Commits the end of an attempt, with its refund and the release of its slot. The job has then ended, or is queued
   /// again. The backend keeps the instance's exit record until ours is safe.

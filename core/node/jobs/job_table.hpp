@@ -12,6 +12,7 @@ struct JobEntry {
   std::optional<Streams> streams;     ///< Likewise.
   images::ImageLease image;           ///< From when it is pinned until the job ends.
   bool adopted = false;               ///< Its instance is an earlier daemon's.
+  bool input_ended = false;           ///< Its client has sent all, though that is lost with us unless it has started.
   engine::JobFeeds feeds;
   EventLoop::Ticket timer;
 };

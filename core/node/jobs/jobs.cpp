@@ -42,6 +42,8 @@ Jobs::Jobs(const NodeParts& parts, Reaper& reaper, const JobsConfig& config, Sto
   for (const Job& job : stored.jobs) {
     if (job.ended()) {
       runner.retire(job);
+    } else if (job.awaits_input && job.instance.empty()) {
+      runner.refuse(table.at(job.id), fail(Status::failed, policy::input_lost));
     } else if (job.ending) {
       (void)parts.instances.stop(job.instance);
     } else {

@@ -76,6 +76,7 @@ class JobBook {
 
 /// Gives it its outcome, where no exit record does.
 void end_job(Job& job, Outcome outcome, std::string reason, int64_t now_ms);
+inline constexpr const char* input_lost = "the job's input was lost when the daemon restarted";
 inline constexpr const char* aborted_in_queue = "the job had not started";
 
 /// Those of a map's jobs that are in the project, oldest first. An empty project means all.

@@ -33,13 +33,16 @@ Result<> FrameStream::send(const std::string& frame) {
 }
 
 void FrameStream::send_input() {
-  const auto send_piece = [this](std::string_view piece) { return send(encode_frame(Channel::input, piece)); };
+  const auto send_piece = [this](std::string_view piece) {
+    input_begun_ = true;
+    return send(encode_frame(Channel::input, piece));
+  };
   for (;;) {
     const auto sent = FileReader(STDIN_FILENO).drain(send_piece);
     // Whoever shares standard input with us may have made it non-blocking.
     if (sent || sent.error().system_code != EAGAIN || !Deadline{}.wait(STDIN_FILENO)) break;
   }
-  (void)send_piece({});
+  input_ended_ = static_cast<bool>(send_piece({}));
 }
 
 void FrameStream::send_size() {
@@ -51,7 +54,7 @@ Result<Json> FrameStream::next_event(Printed& printed) const {
   for (;;) {
     const auto frame = BERTH_TRY(read_frame(*response_.connection));
     if (!frame) return fail(Status::unavailable, "the node closed the connection");
-    if (frame->channel == Channel::event) return Json::parse(frame->data);
+    if (frame->channel == Channel::event) return event_in(*frame);
     if (frame->channel != Channel::output && frame->channel != Channel::errors) continue;
     const bool is_output = frame->channel == Channel::output;
     BERTH_TRY(write_all(is_output ? STDOUT_FILENO : STDERR_FILENO, frame->data).within("the output"));

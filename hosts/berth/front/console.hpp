@@ -3,6 +3,7 @@
 
 #include <termios.h>
 
+#include <atomic>
 #include <berth/start.hpp>
 #include <mutex>
 
@@ -31,6 +32,9 @@ class FrameStream {
 
   /// Sends standard input until it ends.
   void send_input();
+  [[nodiscard]] bool input_begun() const { return input_begun_; }
+  /// Whether all of it has been sent, which is not to say that it has arrived.
+  [[nodiscard]] bool input_ended() const { return input_ended_; }
   void send_size();
 
   struct Printed {
@@ -46,6 +50,8 @@ class FrameStream {
 
   Response response_;
   std::mutex send_mutex_;
+  std::atomic<bool> input_begun_ = false;
+  std::atomic<bool> input_ended_ = false;
 };
 
 }  // namespace berth

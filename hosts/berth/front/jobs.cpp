@@ -88,6 +88,19 @@ Result<Json> resume(const Client& client, const std::string& id, FrameStream::Pr
   }
 }
 
+/// For a client that has lost its daemon. Input cannot be resumed, so a job that has not had all of it is killed.
+Result<> check_input_arrived(const Client& client, const std::string& id, const FrameStream& stream) {
+  auto job = client.call("GET", job_path(id));
+  for (const Deadline timeout = Deadline::in(time_to_reconnect);
+       !job && job.error().status == Status::unavailable && timeout.pause(50ms);)
+    job = client.call("GET", job_path(id));
+  if (!job) return job.error().within("job ", id, " may still be running");
+  if (stream.input_ended() && !(*job)["awaits_input"].boolean()) return {};
+  const auto aborted = abort_job(client, id, "KILL");
+  return fail(Status::failed, "the connection to the daemon was lost before job ", id,
+              " had all of its input, so the job ", aborted ? "was aborted" : "may still be running");
+}
+
 /// Supervisors such as s6-overlay's say so in their last words, and have no exit code of their own for it.
 bool asks_to_be_pid_1(const std::string& output) {
   const std::string text = cat(lower(output), ' ');
@@ -115,8 +128,13 @@ Result<Json> attend(const Client& client, const RunFlags& flags, Response respon
 
   auto event = stream->next_event(printed);
   if (!event && event.error().status == Status::unavailable) {
-    if (flags.interactive) complain("lost the node; the job's input has ended");
-    event = resume(client, id, printed);
+    // Someone at a terminal may never have meant to type anything.
+    const bool is_typed = flags.tty || (::isatty(STDIN_FILENO) == 1 && !stream->input_begun());
+    if (flags.interactive && is_typed) complain("lost the node; the job gets no more input");
+    const auto fed = flags.interactive && !is_typed ? check_input_arrived(client, id, *stream) : Result<>();
+    event = fed ? resume(client, id, printed) : fed.error();
+    if (!event && fed && event.error().status == Status::failed && event.error().system_code == 0)
+      event = event.error().within("job ", id);
   }
   // Nobody is left to read its output, so it gets the signal that it would get in a shell's pipeline.
   if (!event && event.error().system_code != 0) (void)abort_job(client, id, "PIPE");

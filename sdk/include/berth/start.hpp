@@ -25,7 +25,9 @@ struct Streams {
   SharedFd input, output, errors, control;
 
   void fields(auto& field) {
-    field.optional("stdin", input, "Read it to its end, then close the workload's standard input.");
+    field.optional(
+        "stdin", input,
+        "Read it to its end, then close the workload's standard input. ECONNRESET is no end: the input was cut short.");
     field.optional("stdout", output,
                    "Write all output here, waiting when it is full, and close it at the end. If it breaks, carry on "
                    "without it.");
