@@ -1,5 +1,7 @@
 #include "core/engine/image_grants.hpp"
 
+#include "support/text.hpp"
+
 namespace berth::engine {
 
 Result<> ImageGrants::load() {

@@ -6,6 +6,12 @@ namespace berth::runtime {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+int64_t steady_now_ms() { return now_ms<std::chrono::steady_clock>(); }
+
+}  // namespace
+
 HealthSchedule::HealthSchedule(HealthCheck settings, HealthReading reading, int64_t started_ms)
     : settings_(std::move(settings)),
       reading_(std::move(reading)),
@@ -36,8 +42,7 @@ int64_t HealthSchedule::note(const CommandOutcome& outcome, int64_t began_ms, in
       reading_.health = Health::unhealthy;
     if (reading_.health == Health::unhealthy) reading_.failure = outcome.detail;
   }
-  // The second test is for a clock that was set back.
-  if (scheduled || due_ms_ > now_ms + period(now_ms)) due_ms_ = now_ms + period(now_ms);
+  if (scheduled) due_ms_ = now_ms + period(now_ms);
   const int64_t until_due = std::max<int64_t>(due_ms_ - now_ms, 0);
   if (reading_.health != Health::starting) return until_due;
   early_delay_ms_ = std::min(early_delay_ms_ * 2, longest_early_delay_ms);
@@ -50,7 +55,8 @@ HealthMonitor::HealthMonitor(EventLoop& loop, backends::Dispatcher& backend, con
       backend_(backend),
       request_(replica.exec),
       timeout_(replica.healthcheck.value().timeout_ms),
-      schedule_(*replica.healthcheck, {replica.health, replica.unconfirmed}, replica.started_ms),
+      schedule_(*replica.healthcheck, {replica.health, replica.unconfirmed},
+                steady_now_ms() - std::max<int64_t>(now_ms() - replica.started_ms, 0)),
       changed_(std::move(changed)) {
   const Strings& test = replica.healthcheck->test;
   if (test[0] == "CMD-SHELL") request_.argv = {"/bin/sh", "-c"};
@@ -59,12 +65,13 @@ HealthMonitor::HealthMonitor(EventLoop& loop, backends::Dispatcher& backend, con
 }
 
 void HealthMonitor::check() {
-  next_ = run_command(loop_, backend_, request_, timeout_, [this, began = now_ms()](const CommandOutcome& outcome) {
-    const HealthReading before = schedule_.reading();
-    // One more millisecond, so that the check does not begin just before it is due.
-    next_ = loop_.after(1ms * (schedule_.note(outcome, began, now_ms()) + 1), [this] { check(); });
-    if (schedule_.reading() != before) changed_(schedule_.reading());
-  });
+  next_ =
+      run_command(loop_, backend_, request_, timeout_, [this, began = steady_now_ms()](const CommandOutcome& outcome) {
+        const HealthReading before = schedule_.reading();
+        // One more millisecond, so that the check does not begin just before it is due.
+        next_ = loop_.after(1ms * (schedule_.note(outcome, began, steady_now_ms()) + 1), [this] { check(); });
+        if (schedule_.reading() != before) changed_(schedule_.reading());
+      });
 }
 
 }  // namespace berth::runtime

@@ -16,7 +16,8 @@ struct HealthReading {
 };
 
 /// When to check, and what follows from each check. Docker's schedule alone can fail an instance or confirm it. Until
-/// it is healthy it is also checked early, so that it gets its traffic as soon as it can.
+/// it is healthy it is also checked early, so that it gets its traffic as soon as it can. Its times are a steady
+/// clock's.
 class HealthSchedule {
  public:
   HealthSchedule(HealthCheck settings, HealthReading reading, int64_t started_ms);

@@ -1,5 +1,7 @@
 #include "core/runtime/log_history.hpp"
 
+#include "core/base/log.hpp"
+#include "internal/worker_pool.hpp"
 #include "support/files.hpp"
 
 namespace berth::runtime {
@@ -8,6 +10,8 @@ namespace {
 constexpr size_t fewest_earlier_logs = 4;
 /// A reader holds each one open.
 constexpr size_t most_earlier_logs = 32;
+
+}  // namespace
 
 int64_t bytes_of_log(const std::string& folder) {
   int64_t bytes = 0;
@@ -18,7 +22,15 @@ int64_t bytes_of_log(const std::string& folder) {
   return bytes;
 }
 
-}  // namespace
+void remove_log(const std::string& folder) {
+  static WorkerPool closer(1);
+  // A file's blocks are freed when its last descriptor is closed.
+  const auto held = std::make_shared<std::vector<Fd>>();
+  for (const std::string& name : list_folder(folder).value_or({}))
+    held->push_back(open_file(cat(folder, '/', name), O_PATH).value_or({}));
+  if (const auto removed = remove_tree(folder); !removed) log::warning(removed.error().message);
+  if (!held->empty()) closer.submit([held] { held->clear(); });
+}
 
 Strings trim_history(const std::string& log_root, Strings instances, const LogLimit& limit) {
   if (instances.size() <= fewest_earlier_logs) return instances;

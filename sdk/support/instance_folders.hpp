@@ -1,14 +1,17 @@
 #pragma once
 
-#include <atomic>
 #include <berth/start.hpp>
+#include <ctime>
+#include <deque>
+#include <mutex>
 
 namespace berth {
 
 /// Up to 64 of a-z, 0-9 and '-', which makes it safe in a path or a URL.
 bool is_instance_id(std::string_view text);
 
-/// A folder for each instance, and the memory of those that are gone: what makes an id run at most once. Any thread.
+/// A folder for each instance, and the memory of those that are gone: what makes an id run at most once. It remembers
+/// the last few hundred that were claimed, and for a day any that was spent first. Any thread.
 class InstanceFolders {
  public:
   explicit InstanceFolders(std::string root) : root_(std::move(root)) {}
@@ -28,10 +31,14 @@ class InstanceFolders {
 
  private:
   [[nodiscard]] std::string tombstone_of(const std::string& id) const { return cat(root_, "/spent/", id); }
+  /// Needs the mutex.
   void forget_old_tombstones() const;
 
   std::string root_;
-  std::atomic<size_t> removals_ = 0;
+  mutable std::mutex mutex_;
+  // The ids that have a tombstone, oldest first.
+  mutable std::deque<std::string> claimed_;
+  mutable std::deque<std::pair<std::time_t, std::string>> unclaimed_;
 };
 
 }  // namespace berth

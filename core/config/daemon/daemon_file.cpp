@@ -72,6 +72,7 @@ Result<> read_jobs(const Yaml& node, JobsConfig& jobs) {
   };
   Visitors readers = limit_readers(jobs.scopes[whole_node]);
   readers.emplace_back("history", integer_into(jobs.history, 1, 1'000'000));
+  readers.emplace_back("history_size", size_into(jobs.history_bytes));
   readers.emplace_back("scopes", [&](const Yaml& scopes) { return scopes.each_member(read_scope); });
   readers.emplace_back("untrusted", untrusted_into(jobs.untrusted));
   return node.read_members(readers);

@@ -48,6 +48,7 @@ struct ComputeConfig {
 
 struct JobsConfig {
   size_t history = 1000;
+  int64_t history_bytes = int64_t{1} << 30;  ///< Of the logs of those jobs, on a node.
   ScopeConfig scopes;
   UntrustedLimits untrusted;
 };

@@ -1,6 +1,6 @@
 #include "core/node/jobs/job_table.hpp"
 
-#include "core/base/log.hpp"
+#include "core/runtime/log_history.hpp"
 
 namespace berth::node {
 
@@ -33,7 +33,8 @@ void JobTable::release(const std::string& id) {
 
 void JobTable::add_to_history(const Job& job) {
   if (held_.contains(job.id)) return parts_.changed();
-  for (book.add_to_history(job); forget_oldest();) continue;
+  const std::string& log = job.instance.empty() ? job.id : job.instance;
+  for (book.add_to_history(job, runtime::bytes_of_log(cat(parts_.log_root, '/', log))); forget_oldest();) continue;
 }
 
 bool JobTable::forget_oldest(int64_t before_ms) {
@@ -41,8 +42,7 @@ bool JobTable::forget_oldest(int64_t before_ms) {
   if (!id) return false;
   // A client that follows a log makes its folder, even for an attempt that never starts.
   for (const std::string& log : {*id, entries_.extract(*id).mapped().job.instance}) {
-    if (const auto removed = log.empty() ? Result<>() : remove_tree(cat(parts_.log_root, '/', log)); !removed)
-      log::warning(removed.error().message);
+    if (!log.empty()) runtime::remove_log(cat(parts_.log_root, '/', log));
   }
   parts_.store.write_lazily({store::Change::erase<Job>(*id)});
   return true;

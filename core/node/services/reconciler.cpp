@@ -53,14 +53,18 @@ policy::PlanContext Reconciler::context_of(const policy::Service& service) const
 }
 
 void Reconciler::reconcile(policy::Service& service) {
+  const int64_t now_ms = parts_.clock.wall_ms();
   for (size_t index = service.replicas.size(); index-- > 0;) {
     policy::Replica& replica = service.replicas[index];
+    // A clock that was set back would otherwise have to catch up before anything counted from these was over.
+    replica.started_ms = std::min(replica.started_ms, now_ms);
+    replica.proven_ms = std::min(replica.proven_ms, now_ms);
     replica.lender_ended = replica.live() && has_lost_a_lender(services_.all(), replica);
     if (replica.lender_ended && can_rejoin(services_.all(), service, replica)) supervisor_.dismiss(service, replica);
     if (replica.unloaded && !replica.live()) supervisor_.forget(service, std::string(replica.instance));
   }
   policy::PlanContext context = service.placed() ? policy::PlanContext{} : context_of(service);
-  context.now_ms = parts_.clock.wall_ms();
+  context.now_ms = now_ms;
   const policy::Plan next = service.placed() ? policy::plan(service.assignments, service.replicas, context.now_ms)
                                              : policy::plan(service.record, service.replicas, context);
   service.blocked_by = context.blocked_by;

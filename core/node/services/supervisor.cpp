@@ -2,6 +2,7 @@
 
 #include "core/base/log.hpp"
 #include "core/node/services/sharing.hpp"
+#include "core/runtime/log_history.hpp"
 
 namespace berth::node {
 namespace {
@@ -22,6 +23,7 @@ void Supervisor::note(const policy::Service& service, const policy::Replica& rep
   Json details =
       Json::object({{"name", service.record.name}, {"replica", replica.replica}, {"instance", replica.instance}});
   if (replica.exit && replica.exit->code) details.put("exit_code", *replica.exit->code);
+  if (replica.exit && replica.exit->out_of_memory) details.put("out_of_memory", true);
   parts_.events.emit(cat("replica.", event), service.record.project, details);
   services_.wake(service.record.project);
 }
@@ -105,6 +107,8 @@ void Supervisor::on_ended(policy::Service& service, policy::Replica& replica, co
   if (const auto address = Address::parse(replica.address);
       address && is_borrowed(services_.all(), service.record.project, id))
     parts_.network.unwire(*address);
+  if (exit.out_of_memory)
+    log::warning("replica ", replica.replica, " of service ", replica.service, " ran out of memory");
   note(service, replica, "exited");
   save_exit(replica.service, id);
 }
@@ -178,7 +182,7 @@ void Supervisor::forget(policy::Service& service, const std::string& id) {
     container_is_used = container_is_used || other.container == gone.container;
     for (const std::string& log : other.logs()) std::erase(logs, log);
   }
-  for (const std::string& log : logs) (void)remove_tree(cat(parts_.log_root, '/', log));
+  for (const std::string& log : logs) runtime::remove_log(cat(parts_.log_root, '/', log));
   if (!container_is_used) parts_.containers.remove(gone.container);
 }
 

@@ -25,6 +25,7 @@ JobBook::JobBook(JobsConfig config, std::vector<JobKey> keys)
 void JobBook::recount(const std::vector<Ledger>& ledgers) {
   scopes_ = Scopes(config_.scopes, ledgers);
   history_.clear();
+  history_bytes_ = 0;
 }
 
 void JobBook::count_slot(const Job& job) {
@@ -100,12 +101,17 @@ bool JobBook::refund(Job& job) {
   return true;
 }
 
-void JobBook::add_to_history(const Job& job) { history_.emplace_back(job.ended_ms.value_or(0), job.id); }
+void JobBook::add_to_history(const Job& job, int64_t log_bytes) {
+  history_.push_back({job.id, job.ended_ms.value_or(0), log_bytes});
+  history_bytes_ += log_bytes;
+}
 
 std::optional<std::string> JobBook::drop_oldest(int64_t before_ms) {
-  if (history_.size() <= config_.history && (history_.empty() || history_.front().first >= before_ms))
+  const bool too_large = history_bytes_ > config_.history_bytes && history_.size() > 1;
+  if (history_.size() <= config_.history && !too_large && (history_.empty() || history_.front().time_ms >= before_ms))
     return std::nullopt;
-  std::string id = std::move(history_.front().second);
+  history_bytes_ -= history_.front().log_bytes;
+  std::string id = std::move(history_.front().id);
   history_.pop_front();
   return id;
 }

@@ -60,18 +60,25 @@ class JobBook {
   [[nodiscard]] std::vector<Ledger> ledgers_of(const Job& job) const { return scopes_.ledgers_of(job.scope); }
 
   /// For a job that has ended, and holds no slot.
-  void add_to_history(const Job& job);
-  /// Takes the oldest out of the history, if that is too long or the job ended before this time.
+  void add_to_history(const Job& job, int64_t log_bytes = 0);
+  /// Takes the oldest out of the history, if that is too long or too large, or the job ended before this time.
   std::optional<std::string> drop_oldest(int64_t before_ms = 0);
 
   [[nodiscard]] std::vector<ScopeStatus> scope_statuses(const std::vector<Job>& jobs, int64_t now_ms) const;
 
  private:
+  struct Ended {
+    std::string id;
+    int64_t time_ms = 0;
+    int64_t log_bytes = 0;
+  };
+
   JobsConfig config_;
   Scopes scopes_;
   std::map<std::string, JobKey> keys_;
-  std::deque<std::string> key_order_;                    ///< Oldest first.
-  std::deque<std::pair<int64_t, std::string>> history_;  ///< When each ended, and its id.
+  std::deque<std::string> key_order_;  ///< Oldest first.
+  std::deque<Ended> history_;
+  int64_t history_bytes_ = 0;
 };
 
 /// Gives it its outcome, where no exit record does.

@@ -9,6 +9,9 @@ namespace {
 
 constexpr int64_t day_ms = 86'400'000;
 
+/// After a larger step, it is the earlier reading that was wrong.
+constexpr int64_t largest_step_back_ms = 2 * day_ms;
+
 Strings with_whole_node(const std::string& scope) {
   return scope.empty() ? Strings{whole_node} : Strings{scope, whole_node};
 }
@@ -70,7 +73,8 @@ void Scopes::free_slot(const std::string& scope) {
 int64_t Scopes::not_before_last_charge(int64_t now_ms) const {
   const auto ledger = ledgers_.find(whole_node);
   if (ledger == ledgers_.end() || !ledger->second.spending.contains("daily")) return now_ms;
-  return std::max(now_ms, ledger->second.spending.at("daily").until_ms - day_ms);
+  const int64_t last_day_ms = ledger->second.spending.at("daily").until_ms - day_ms;
+  return last_day_ms - now_ms <= largest_step_back_ms ? std::max(now_ms, last_day_ms) : now_ms;
 }
 
 Spending Scopes::spent(const std::string& scope, Period period, int64_t now_ms) const {
@@ -78,7 +82,8 @@ Spending Scopes::spent(const std::string& scope, Period period, int64_t now_ms) 
   if (!ledgers_.contains(scope)) return fresh;
   const auto& spending = ledgers_.at(scope).spending;
   const auto found = spending.find(std::string(name_of(period)));
-  return found != spending.end() && found->second.until_ms == fresh.until_ms ? found->second : fresh;
+  // What was charged by a clock that was far ahead counts for the present period.
+  return {fresh.until_ms, found != spending.end() && found->second.until_ms >= fresh.until_ms ? found->second.jobs : 0};
 }
 
 Result<> Scopes::check_budget(const std::string& scope, int64_t now_ms) const {

@@ -2,6 +2,7 @@
 
 #include "core/model/protocol/error_codes.hpp"
 #include "core/model/syntax/units.hpp"
+#include "support/text.hpp"
 
 namespace berth::policy {
 
@@ -9,7 +10,7 @@ void Holding::add(const Resources& each, int count) {
   // More than any machine has, and small enough that no sum of a request's figures can overflow.
   constexpr int64_t most = int64_t{1} << 48;
   const auto plus = [count](int64_t sum, int64_t one) {
-    return std::min(sum + std::clamp<int64_t>(one, 0, most) * count, INT64_MAX / 2);
+    return std::min(sum + std::clamp(one, int64_t{0}, int64_t{most}) * count, INT64_MAX / 2);
   };
   reserved = {plus(reserved.memory_bytes, each.memory_bytes), plus(reserved.cpu_millis, each.cpu_millis)};
   containers += count;

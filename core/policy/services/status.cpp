@@ -197,7 +197,7 @@ class LocalStatus : StatusBuilder {
   [[nodiscard]] Reading read_ended(const Replica& replica, const RestartPolicy& policy) const {
     using enum ReplicaState;
     const std::string cause = describe_exit(*replica.exit);
-    if (falls_back() && replica.revision == record_.current.revision && (!replica.proven || policy.roll_back))
+    if (falls_back() && replica.revision == record_.current.revision && (!replica.proven || record_.policy.roll_back))
       return {failed, halt_reason(), Rollout::failed};
     if (replica.dismissed) return waiting(restarting);
     if (const auto due = restart_time(policy, replica)) {

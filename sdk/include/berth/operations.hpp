@@ -364,7 +364,7 @@ inline constexpr Operation<StopRequest, Nothing> stop{
     "stop", "Delivers a signal and returns. Succeeds on an instance that has exited. The host runs the grace timer."};
 inline constexpr Operation<InstanceRef, Nothing> destroy{"destroy",
                                                          "Kills the instance and removes all trace of it. Succeeds "
-                                                         "when there is none. The id stays spent for at least a day."};
+                                                         "when there is none. The id stays spent."};
 inline constexpr Operation<ListRequest, ListReply> list{"list", "Every instance of this owner, until it is destroyed."};
 inline constexpr Operation<ExecRequest, Nothing> exec{
     "exec", "Optional. Starts a command in a running instance and returns at once. Its exit goes to control."};
