@@ -1,6 +1,8 @@
 """A Compose project on a node."""
 
 import contextlib
+import threading
+import time
 from pathlib import Path
 
 import yaml
@@ -35,6 +37,32 @@ def check(script, **keys):
 def web_server(**keys):
     """It counts as up only once it answers."""
     return service(WEB, healthcheck=check("wget -qO- 127.0.0.1", retries=999, interval=ms(500)), **keys)
+
+
+class Traffic(threading.Thread):
+    """Fetches a published port from the node, over and over."""
+
+    def __init__(self, namespace, port):
+        super().__init__(daemon=True)
+        self.namespace, self.port, self.answers, self.wanted = namespace, port, [], True
+        self.start()
+
+    def run(self):
+        while self.wanted:
+            with self.namespace.socket() as client:
+                try:
+                    client.settimeout(5 * SLOWNESS)
+                    client.connect(("127.0.0.1", self.port))
+                    client.sendall(b"GET / HTTP/1.0\r\n\r\n")
+                    self.answers.append(client.makefile("rb").read().split(b"\r\n\r\n")[-1].split()[0].decode())
+                except (OSError, IndexError) as error:
+                    self.answers.append(repr(error))
+            time.sleep(0.005 * SLOWNESS)
+
+    def finish(self):
+        self.wanted = False
+        self.join()
+        return set(self.answers)
 
 
 class Project:

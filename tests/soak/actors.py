@@ -9,9 +9,10 @@ import itertools
 import json
 import os
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import kernel
 from harness.processes import wait_until
 from world import CHECK_PAYLOAD
 
@@ -30,7 +31,7 @@ class Actor:
 
     def run(self, *arguments):
         answer = self.world.command(self.daemon, "-p", self.name, *arguments)
-        self.history.append(f"{self.name}: {' '.join(map(str, arguments))} -> {answer}")
+        self.history.append(f"{self.name}: {' '.join(map(str, arguments))} -> {str(answer)[-400:]}")
         return answer
 
     def change(self, kind, *arguments):
@@ -104,7 +105,7 @@ class Operator(Actor):
                 kind = "updates" if old else kind
             self.before.pop(name, None)
         self.services = {name: replace(it, stopped=False) for name, it in self.services.items()}
-        return kind, ["apply", "-f", self.write_file()]
+        return kind, ["apply", "-f", self.write_file(), *(["--wait"] if dice.random() < 0.4 else [])]
 
     def choose(self, dice):
         """Changes the model, and returns the kind of change and its command."""
@@ -125,7 +126,19 @@ class Operator(Actor):
 
     def act(self, dice):
         kind, arguments = self.choose(dice)
+        lost = set(self.world.lost_keepers)
         self.unanswered = None if self.change(kind, *arguments) else arguments
+        if "--wait" in arguments and not self.unanswered:
+            self.check_wait(lost)
+
+    def check_wait(self, lost_before):
+        """All that it waited for must be running at once, but for what has been killed meanwhile."""
+        workloads = kernel.workloads(self.world.campaign, self.world.engine)
+        found = Counter((it.service, it.version) for it in workloads if it.project == self.name)
+        missing = Counter({(name, it.version): it.replicas for name, it in self.services.items()}) - found
+        if missing.total() > len(self.world.lost_keepers - lost_before):
+            raise Violation([("untruthful", f"{self.name}'s --wait exited with 0, and {missing} does not run")])
+        self.world.counts["waits that were checked"] += 1
 
     def finish(self):
         if self.unanswered:
@@ -185,7 +198,8 @@ class Order:
     token: str
     code: int
     arguments: list
-    answer: tuple = ()
+    lines: int
+    answer: tuple = field(default=(), repr=False)
 
 
 class Submitter(Actor):
@@ -205,8 +219,11 @@ class Submitter(Actor):
                 flags += ["--node", dice.choice(self.world.nodes).id]  # As a bind mount demands.
             for some in (["-d"], ["--retries", "2"], ["--idempotency-key", token]):
                 flags += some if dice.random() < 0.4 else []
-            script = f"echo {token} >>/runs; usleep {dice.choice([0, 0, 30_000, 150_000])}; exit {code}"
-            order = Order(token, code, ["run", *flags, "-v", f"{self.runs}:/runs", "busybox", "sh", "-c", script])
+            lines = dice.choice([0, 10, 30_000])
+            pause = f"usleep {dice.choice([0, 0, 30_000, 150_000])}"
+            script = f"echo {token} >>/runs; seq {lines}; {pause}; seq {lines}; exit {code}"
+            arguments = ["run", *flags, "-v", f"{self.runs}:/runs", "busybox", "sh", "-c", script]
+            order = Order(token, code, arguments, lines)
             order.answer = self.run(*order.arguments)
             self.orders.append(order)
             self.world.counts["jobs"] += 1
@@ -222,6 +239,9 @@ class Submitter(Actor):
             yield "job run twice", f"{self.name}: {repeated}"
         jobs = self.daemon.http("GET", f"/api/jobs?project={self.name}")[1] if self.orders else []
         for order in self.orders:
+            whole = 2 * "".join(f"{number + 1}\n" for number in range(order.lines))
+            if order.answer[0] in range(10) and "-d" not in order.arguments and order.answer[1] != whole:
+                yield "untruthful", f"{order} printed {len(order.answer[1])} bytes, not the {len(whole)} of its job"
             records = [job for job in jobs if f"echo {order.token} " in job["command"][-1]]
             if not self.is_truthful(order, records, runs[order.token] > 0):
                 yield "untruthful", f"{order} ran {runs[order.token]} times, and is on record as {records}"

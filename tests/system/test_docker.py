@@ -220,7 +220,8 @@ def test_while_the_engine_is_stalled_nothing_is_freed_or_repeated_and_native_wor
         assert ("data", "docker", True) in [
             (row["name"], row["backend"], row["in_use"]) for row in shop.node.json("volume", "ls")
         ]
-        assert "may be missing" in shop.berth("logs", "app").stderr
+        partial = shop.berth("logs", "app", check=False)
+        assert (partial.returncode, "may be missing" in partial.stderr) == (1, True)
     finally:
         shop.node.engine.process.send_signal(signal.SIGCONT)
     shop.await_rows("app", state="running", health="healthy", instance=before["instance"])

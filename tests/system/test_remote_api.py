@@ -11,10 +11,12 @@ import yaml
 
 from harness.builds import run
 from harness.checks import assert_one_line
+from harness.images import Image
 from harness.node import BERTH
-from harness.processes import BUILD, PATIENCE, SOURCE
-from harness.projects import Project, service
-from harness.registries import make_certificate
+from harness.processes import BUILD, PATIENCE, SOURCE, wait_until
+from harness.projects import Project, check, service
+from harness.registries import Registry, make_certificate, password_auth, sign_in
+from oci_cases import file
 
 PATHS = yaml.safe_load((SOURCE / "docs/reference/openapi.yaml").read_text())["paths"]
 ROUTES = {
@@ -55,16 +57,21 @@ class Remote:
         with self.open(*request) as response:
             return response.status
 
-    def berth(self, scope, *arguments, **options):
+    def apply(self, services, *flags, **sections):
+        """With the project's token."""
+        self.shop.file.write_text(yaml.safe_dump({"services": services, **sections}))
+        return self.berth("project", "apply", "-f", self.shop.file, *flags)
+
+    def berth(self, scope, *arguments, run=subprocess.run, **options):
         env = {
             "BERTH_HOST": "https://127.0.0.1:7410",
             "BERTH_TOKEN": self.tokens[scope],
             "BERTH_CA": str(self.authority),
         }
         command = self.shop.node.namespace.argv(BERTH, *arguments)
-        return subprocess.run(
-            command, env={**self.shop.node.env, **env}, capture_output=True, text=True, timeout=PATIENCE, **options
-        )
+        options |= {"timeout": PATIENCE} if run is subprocess.run else {}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return run(command, env={**self.shop.node.env, **env}, text=True, **pipes, **options)
 
 
 @pytest.fixture
@@ -73,11 +80,19 @@ def backend():
 
 
 @pytest.fixture
-def remote(make_shop, folder):
+def tls(folder):
     certificate, key = make_certificate(folder, "node")
-    return Remote(
-        make_shop(api={"listen": "127.0.0.1:7410", "tls": {"cert": str(certificate), "key": str(key)}}), certificate
-    )
+    return {"listen": "127.0.0.1:7410", "tls": {"cert": str(certificate), "key": str(key)}}
+
+
+@pytest.fixture
+def make_remote(make_shop, tls):
+    return lambda **config: Remote(make_shop(api=tls, **config), tls["tls"]["cert"])
+
+
+@pytest.fixture
+def remote(make_remote):
+    return make_remote()
 
 
 def test_the_openapi_file_lists_exactly_the_routes():
@@ -234,3 +249,117 @@ def test_a_token_cannot_enter_a_container_by_replacing_its_service(remote, folde
     remote.shop.apply({"admin": stubborn})
     assert put(remote, "admin", replicas=0)[0] == 200
     assert remote.status("project", "POST", "/api/compute/admin/exec", {"argv": ["true"]}) == 403
+
+
+def test_a_token_runs_only_the_images_that_its_project_has(remote, folder):
+    node = remote.shop.node
+    private = Image([file("secret", "theirs")])
+    archive = private.save(folder / "private.tar")
+    node.berth("image", "import", archive, "blog/private:1")
+    node.berth("-p", "blog", "image", "import", archive, "bare")
+    for name in ("blog/private:1", "bare", private.digest, private.digest[7:19], f"busybox@{private.digest}"):
+        assert remote.status("project", "POST", "/api/jobs", {"image": name}) == 404, name
+        assert put(remote, "mine", image=name)[0] == 404, name
+    assert remote.status("project", "POST", "/api/images/pull", {"name": "blog/private:1"}) == 403
+
+    remote.shop.apply({"given": service(image="bare")})
+    node.berth("-p", "shop", "image", "import", archive, "blog/private:1")
+    node.stop()
+    node.start()
+    for name in ("bare", "blog/private:1"):
+        assert remote.berth("project", "run", "--pull", "never", name, "cat", "/secret").stdout == "theirs"
+
+
+def test_a_private_image_is_a_projects_once_it_has_pulled_it_itself(make_remote, folder):
+    remote = make_remote(images={"registries": {"127.0.0.1:5000": {}, "127.0.0.1:5001": {}}})
+    node = remote.shop.node
+    public = Registry(node.namespace, folder, 5000)
+    private = Registry(node.namespace, folder, 5001, auth=password_auth(folder))
+    public.push(Image().save(folder / "app.tar"), "app")
+    node.berth("image", "pull", f"{public.address}/app")
+    sign_in(node, private.address)
+    node.berth("image", "pull", f"{private.address}/app")
+    services = {"app": service(image=f"{private.address}/app", pull_policy="missing")}
+    sign_in(node, private.address, "wrong")
+    assert remote.status("project", "POST", "/api/jobs", {"image": f"{public.address}/app"}) == 201
+    assert (remote.apply(services).returncode, remote.shop.ps()) == (1, [])
+    sign_in(node, private.address)
+    assert remote.apply(services, "--wait").returncode == 0
+
+
+def test_a_token_takes_no_more_than_its_projects_quota(make_remote):
+    remote = make_remote(compute={"capacity": {"memory": "1g"}}, quotas={"shop": {"containers": 3}})
+    assert_one_line(remote.apply({"app": service(mem_reservation="300m", scale=2)}), "quotas.shop.memory")
+    assert_one_line(remote.apply({"app": service(scale=4)}), "quotas.shop.containers")
+    assert put(remote, "huge", reserved_memory_bytes=2**62, replicas=4)[0] == 403
+    assert remote.apply({"app": service(mem_reservation="300m")}).returncode == 0
+    job = ["run", "-d", "-m", "200m", "busybox", "sleep", "600"]
+    assert remote.berth("project", *job).returncode == 0
+    assert_one_line(remote.berth("project", *job), "quotas.shop.memory")
+    remote.shop.apply({"app": service(scale=5)})
+    assert remote.apply({"app": service("sleep 601", scale=5)}).returncode == 0
+
+
+def test_a_tokens_jobs_run_in_its_projects_scopes(make_remote):
+    scopes = {name: {"daily_budget": 1} for name in ("ci", "nightly", "others")}
+    remote = make_remote(jobs={"scopes": scopes}, quotas={"shop": {"scopes": ["ci", "nightly"]}})
+    assert_one_line(remote.berth("project", "run", "--scope", "others", "busybox", "true"), "may not use the scope")
+    for flags in ([], ["--scope", "nightly"]):
+        assert remote.berth("project", "run", *flags, "busybox", "true").returncode == 0
+    assert_one_line(remote.berth("project", "run", "busybox", "true"), "scope ci has spent")
+
+
+@pytest.mark.parametrize("end", ["removed", "expired"])
+def test_a_shell_ends_with_its_token(remote, end):
+    shop = remote.shop
+    shop.apply({"app": service()})
+    lifetime = ["--expires", "2s" if end == "expired" else "30d"]
+    remote.tokens["brief"] = shop.node.berth("token", "create", "--project", "shop", *lifetime, "brief").stdout.strip()
+    with remote.berth("brief", "exec", "app", "sh", "-c", "echo in; sleep 777", run=subprocess.Popen) as shell:
+        assert shell.stdout.readline() == "in\n"
+        if end == "removed":
+            shop.node.berth("token", "rm", "brief")
+        assert shell.wait(PATIENCE) == 125
+    wait_until(lambda: "sleep 777" not in shop.berth("exec", "app", "ps").stdout, "the command to be killed")
+    assert (remote.status("brief", "GET", "/api/jobs"), remote.status("project", "GET", "/api/jobs")) == (401, 200)
+    assert ("expired" in shop.node.berth("token", "ls").stdout) == (end == "expired")
+
+
+def test_a_token_updates_a_project_whose_privileged_services_it_leaves_unchanged(remote, folder):
+    shop = remote.shop
+    shop.node.berth("network", "create", "edge")
+    edge = {"networks": {"edge": {"external": True}}}
+    proxy = service(volumes=[f"{folder}:/host:ro"], networks=["default", "edge"], depends_on=["app"])
+    shop.apply({"proxy": proxy, "app": service(ports=["80:80"])}, **edge)
+    before = shop.one("proxy")
+    app = service("sleep 601", ports=["80:80"], healthcheck=check("true"))
+    done = remote.apply({"proxy": proxy, "app": app}, "--wait", "--remove-orphans", **edge)
+    assert (done.returncode, done.stdout) == (0, "app: update\nproxy: unchanged\n"), done.stderr
+    for changed in ({"proxy": {**proxy, "command": ["cat", "/host/node.key"]}}, {"app": {**app, "ports": ["81:80"]}}):
+        assert_one_line(remote.apply({"proxy": proxy, "app": app, **changed}, **edge), "a project's token cannot")
+    assert remote.berth("project", "-p", "shop", "rollback").stdout == "app: update\nproxy: unchanged\n"
+    assert shop.one("proxy") == before
+
+    shop.apply({"proxy": service(), "app": app})
+    assert_one_line(remote.berth("project", "-p", "shop", "rollback", "1"), "a project's token cannot")
+
+
+def test_what_a_token_wrote_gains_nothing_from_an_administrators_rollback(remote):
+    assert remote.apply({"app": service(healthcheck=check("true"))}, "--wait").returncode == 0
+    remote.shop.apply({"app": service("sleep 601", healthcheck=check("true"))})
+    remote.shop.berth("rollback", "--wait")
+    assert remote.shop.sh("app", "grep NoNewPrivs /proc/self/status").stdout.split() == ["NoNewPrivs:", "1"]
+
+
+def test_audit_entries_and_revisions_name_who_asked(cluster, tls):
+    remote = Remote(cluster.start(1, api=tls).shop, tls["tls"]["cert"])
+    assert remote.apply({"app": service()}, "--wait").returncode == 0
+    for command in (["exec", "app", "true"], ["run", "busybox", "true"], ["stop", "app"]):
+        assert remote.berth("project", *command).returncode == 0
+    cluster.controller.berth("nodes", "drain", cluster.nodes[0].id)
+    (token,) = (f"token project {it['id']}" for it in cluster.controller.json("token", "ls") if it["name"] == "project")
+    actors = {entry["event"]: entry.get("actor", "") for entry in cluster.controller.json("audit")}
+    assert {actors[event] for event in ("service.create", "exec", "job.submitted", "service.stop")} == {token}
+    assert all(actors[event].startswith("uid 0") for event in actors if event.startswith(("token.", "node.drain")))
+    assert (actors["job.exited"], "token.created" in actors) == ("", True)
+    assert cluster.controller.json("-p", "shop", "history")[0]["actor"] == token

@@ -3,7 +3,6 @@
 import os
 import random
 import signal
-import threading
 import time
 
 import pytest
@@ -11,7 +10,7 @@ import pytest
 from harness.checks import assert_one_line, await_footprint, resting_footprint
 from harness.images import Image
 from harness.processes import SLOWNESS, children_of, command_line, wait_until
-from harness.projects import WEB, Project, check, ms, service
+from harness.projects import WEB, Project, Traffic, check, ms, service
 from harness.records import edit_records
 from harness.registries import Registry
 from oci_cases import file
@@ -113,32 +112,6 @@ def test_a_check_that_hangs_is_killed_with_its_children_and_health_can_return(sh
     assert "sleep 77" not in shop.berth("exec", "app", "ps").stdout
 
 
-class Traffic(threading.Thread):
-    """Fetches a published port from the node, over and over."""
-
-    def __init__(self, namespace, port):
-        super().__init__(daemon=True)
-        self.namespace, self.port, self.answers, self.wanted = namespace, port, [], True
-        self.start()
-
-    def run(self):
-        while self.wanted:
-            with self.namespace.socket() as client:
-                try:
-                    client.settimeout(5 * SLOWNESS)
-                    client.connect(("127.0.0.1", self.port))
-                    client.sendall(b"GET / HTTP/1.0\r\n\r\n")
-                    self.answers.append(client.makefile("rb").read().split(b"\r\n\r\n")[-1].split()[0].decode())
-                except (OSError, IndexError) as error:
-                    self.answers.append(repr(error))
-            time.sleep(0.005 * SLOWNESS)
-
-    def finish(self):
-        self.wanted = False
-        self.join()
-        return set(self.answers)
-
-
 def web(version, script=WEB, **keys):
     healthy = check("test $$VERSION != bad && wget -qO- 127.0.0.1", start_period=ms(300))
     return {"web": service(script, environment={"VERSION": version}, healthcheck=healthy, restart="always", **keys)}
@@ -173,6 +146,7 @@ def test_a_replica_with_a_volume_stops_first_and_a_bad_update_brings_the_old_one
         spec = service(
             script, environment={"VERSION": version}, volumes=["data:/data"], healthcheck=check("test $$VERSION != bad")
         )
+        spec["deploy"] = {"update_config": {"failure_action": "rollback"}}
         assert shop.apply({"db": spec}, volumes={"data": None}, check=False).returncode == (version == "bad")
     wait_until(
         lambda: shop.sh("db", "cat /data/seen", check=False).stdout.split() == ["1", "2", "bad", "2"], "the old version"
@@ -357,7 +331,7 @@ def test_a_service_waits_for_its_backend_and_is_not_replaced_while_unknown(make_
     shop.await_rows("app", state="unknown", instance=before["instance"], ip=before["ip"])
     plugins.withdraw("fail-list")
     shop.await_rows("app", state="running", instance=before["instance"])
-    shop.berth("restart", "app")
+    assert_one_line(shop.berth("restart", "app", check=False), "has not started", "backend scripted is unavailable")
     assert "backend scripted is unavailable" in shop.one("app")["reason"]
     plugins.withdraw("fail-probe")
     shop.await_rows("app", state="running", backend="scripted")

@@ -5,6 +5,7 @@
 #include "core/keeper/keepers.hpp"
 #include "core/keeper/log_reader.hpp"
 #include "core/keeper/log_writer.hpp"
+#include "support/instance_folders.hpp"
 #include "support/process.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"
@@ -192,6 +193,22 @@ TEST(Log, TailCountsLinesAndNotRecords) {
   EXPECT_EQ(read_log(folder / "log", {.tail_lines = 0}), "");
   EXPECT_EQ(read_log(folder / "log", {.tail_lines = 99}), "1\n22\n3\n4");
   EXPECT_EQ(read_log(folder / "log", {.since_ms = INT64_MAX}), "");
+}
+
+TEST(InstanceFolders, TombstonesAreBoundedButKeepAnIdWhoseStartMayStillCome) {
+  const TemporaryFolder folder;
+  for (int life = 0; life < 2; ++life) {
+    InstanceFolders instances(folder / "instances");
+    ok(instances.open());
+    if (life == 0) ok(instances.remove("early"));
+    for (int number = 0; number < 700; ++number) {
+      ASSERT_TRUE(ok(instances.claim(cat(life, '-', number))));
+      ok(instances.remove(cat(life, '-', number)));
+    }
+    EXPECT_EQ(ok(list_folder(folder / "instances/spent")).size(), 501);
+    EXPECT_FALSE(ok(instances.claim("early")));
+    EXPECT_FALSE(ok(instances.claim(cat(life, "-200"))));
+  }
 }
 
 }  // namespace

@@ -52,6 +52,9 @@ class Simulation {
     if (step.kind == policy::Step::Kind::prove) named->proven = true;
     if (step.kind == policy::Step::Kind::halt) service.halted = step.text;
     if (step.kind == policy::Step::Kind::complete) service.previous.reset();
+    if (step.kind == policy::Step::Kind::note_restart) service.restart = step.progress;
+    for (policy::Replica& replica : replicas)
+      replica.dismissed |= step.kind == policy::Step::Kind::restart && replica.replica == step.replica;
     if ((step.kind == policy::Step::Kind::forget || step.kind == policy::Step::Kind::launch) &&
         named != replicas.end()) {
       EXPECT_FALSE(named->live());
@@ -91,6 +94,26 @@ TEST(Planner, AnUpdateKeepsReplicasServingAndEndsOnAVersionThatWorks) {
     EXPECT_EQ(world.count(&policy::Replica::live), count);
     EXPECT_EQ(world.service.halted.empty(), !bad);
     EXPECT_TRUE(policy::plan(world.service, world.replicas, {.now_ms = INT32_MAX}).steps.empty());
+  }
+}
+
+TEST(Planner, ARestartReplacesEveryInstanceOnceAndNoMoreAtATimeThanAnUpdateWould) {
+  Dice dice;
+  for (int round = 0; round < 100; ++round) {
+    const int count = 1 + static_cast<int>(dice.below(5));
+    Simulation world(dice, count, false);
+    const int at_once = world.service.policy.update_parallelism = 1 + static_cast<int>(dice.below(2));
+    for (int tick = 0; tick < 60; ++tick) world.tick();
+    for (int number = 1; number <= count; ++number) world.service.restart.waiting.push_back(number);
+    for (int tick = 0; tick < 200; ++tick) {
+      world.tick();
+      ASSERT_GE(world.count(&policy::Replica::serving), count - at_once);
+    }
+    const auto is_second = [count](const policy::Replica& it) {
+      return it.sequence > count && it.sequence - count <= count;
+    };
+    EXPECT_EQ(world.count(is_second), count);
+    EXPECT_TRUE(world.service.restart.empty());
   }
 }
 

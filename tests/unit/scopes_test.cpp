@@ -30,6 +30,14 @@ TEST(Scopes, ARefusalNamesTheBudgetThatResetsLast) {
   EXPECT_TRUE(scopes.check_budget("ci", at("2028-03-01")));
 }
 
+TEST(Scopes, AClockThatWasFarAheadLeavesNoBudgetSpentUntilThen) {
+  policy::Scopes scopes({{"ci", {.budgets = {{Period::daily, 1}}}}}, {});
+  scopes.charge("ci", at("2029-03-10"));
+  ok(scopes.check_budget("ci", at("2028-02-10")));
+  scopes.charge("ci", at("2028-02-10"));
+  EXPECT_TRUE(fails_with(scopes.check_budget("ci", at("2028-02-10")), "resets at 2028-02-11"));
+}
+
 TEST(Scopes, NoDayStartsMoreThanItsBudgetWhateverTheClockAndRefundsDo) {
   Dice dice;
   const ScopeConfig config{{"ci", {.budgets = {{Period::daily, 3}}}}};

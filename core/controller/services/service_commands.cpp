@@ -72,7 +72,8 @@ Result<Strings> command_service(ServiceParts& parts, policy::Command what, const
     for (const ServiceRecord& record : records) {
       names.push_back(record.name);
       state.services.edit(record.key()) = record;
-      if (what == policy::Command::restart) state.audit("service.restart", record);
+      if (what != policy::Command::unload)
+        state.audit(cat("service.", name_of(what)), record, replica ? cat("replica ", *replica) : "");
       for (const Placement* placement : groups.at(record.key())) {
         if (replica.value_or(placement->replica) == placement->replica)
           BERTH_TRY(command_placement(state, what, *placement));

@@ -82,8 +82,7 @@ Spending Scopes::spent(const std::string& scope, Period period, int64_t now_ms) 
   if (!ledgers_.contains(scope)) return fresh;
   const auto& spending = ledgers_.at(scope).spending;
   const auto found = spending.find(std::string(name_of(period)));
-  // What was charged by a clock that was far ahead counts for the present period.
-  return {fresh.until_ms, found != spending.end() && found->second.until_ms >= fresh.until_ms ? found->second.jobs : 0};
+  return found != spending.end() && found->second.until_ms == fresh.until_ms ? found->second : fresh;
 }
 
 Result<> Scopes::check_budget(const std::string& scope, int64_t now_ms) const {

@@ -12,6 +12,7 @@ std::optional<std::string> unmet(const Dependency& dependency, const Service& ne
 PlanContext plan_context(const Service& service, const ServiceMap& services, const Result<>& room);
 
 enum class Command { stop, start, restart, unload };
+constexpr std::array<std::string_view, 4> names(Command /*tag*/) { return {"stop", "start", "restart", "unload"}; }
 
 /// What a command for one replica, or with none for all, makes of the service's record. It is followed by the records
 /// of those that restart after it, or that have to start before it. The planner carries out a restart.
