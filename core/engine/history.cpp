@@ -16,7 +16,7 @@ std::string digest_of_services(const Revision& revision) { return digest_of(to_j
 
 void History::remember(const Revision& revision) {
   Entry entry{revision.number, digest_of_services(revision)};
-  for (const auto& [name, service] : revision.services) entry.images.push_back(images_.lease(service.image.digest));
+  for (const auto& [name, service] : revision.services) entry.images.push_back(images_.retain(service.image.digest));
   const std::lock_guard lock(mutex_);
   std::deque<Entry>& entries = entries_[revision.project];
   entries.push_back(std::move(entry));

@@ -129,6 +129,7 @@ Result<std::pair<ImageRecord, ImageHandle>> Images::find(const ImageId& pinned) 
 std::set<std::string> Images::wanted(int64_t since_ms) {
   const std::lock_guard lock(mutex_);
   std::set<std::string> digests = leases_.held(since_ms);
+  digests.merge(retained_.held());
   for (const auto& [name, record] : names_) digests.insert(record.digest);
   return digests;
 }
@@ -138,6 +139,7 @@ Result<Pruned> Images::forget(const Choice& choose, int64_t spared_since_ms) {
   std::unique_lock lock(mutex_);
   std::set<std::string> kept = leases_.held(spared_since_ms);
   Pruned pruned{BERTH_TRY(choose(kept))};
+  kept.merge(retained_.held());
   std::map<std::string, ImageRecord> dropped;
   store::Changes changes;
   for (const std::string& name : pruned.names) {
@@ -157,6 +159,7 @@ Result<Pruned> Images::forget(const Choice& choose, int64_t spared_since_ms) {
   for (const auto& [name, record] : names_) kept.insert(record.digest);
   std::erase_if(loaded_, [&kept](const auto& entry) { return !kept.contains(entry.first); });
   leases_.forget_all_but(kept);
+  retained_.forget_all_but({});
   lock.unlock();
   writing.unlock();
 

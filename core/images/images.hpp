@@ -75,6 +75,8 @@ class Images {
   /// Deletes content that has had no name and no lease since `before_ms`.
   Result<Pruned> expire(int64_t before_ms);
   ImageLease lease(const std::string& digest) { return leases_.take(digest); }
+  /// Keeps the content, as a lease does, but lets its names be removed.
+  ImageLease retain(const std::string& digest) { return retained_.take(digest); }
 
   /// The digests of all that has a name or a lease, or has had one since that time.
   std::set<std::string> wanted(int64_t since_ms = INT64_MAX);
@@ -109,6 +111,7 @@ class Images {
   std::map<std::string, ImageRecord> names_;
   std::map<std::string, std::shared_ptr<const Image>> loaded_;
   Leases leases_;
+  Leases retained_;
 };
 
 }  // namespace berth::images
