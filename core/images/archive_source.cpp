@@ -90,6 +90,7 @@ class ArchiveSource : public ImageSource {
     TarReader tar(file_.get());
     std::optional<std::string> top;
     while (top != "") {
+      const auto entry = BERTH_TRY(tar.next());
       if (!entry) break;
       if (S_ISDIR(entry->attributes.mode)) continue;
       if (!top) top = entry->path;

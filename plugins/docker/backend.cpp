@@ -1,5 +1,7 @@
 // The Docker backend: containers on a Docker engine, through its API.
 
+#include <atomic>
+
 #include "plugins/docker/containers/containers.hpp"
 #include "plugins/docker/engine/probe.hpp"
 #include "support/binds.hpp"
