@@ -1,6 +1,5 @@
 #include "core/runtime/log_mirror.hpp"
 
-#include "core/base/clock.hpp"
 #include "core/keeper/log_reader.hpp"
 #include "support/sockets.hpp"
 
@@ -14,7 +13,7 @@ constexpr auto follow_again = 200ms;
 /// The two streams' records may be stored a little out of their order in time.
 constexpr int64_t overlap_ns = 1'000'000'000;
 
-constexpr int64_t record_overhead = 64;
+constexpr int64_t line_overhead = 64;
 
 size_t index_of(keeper::LogStream stream) { return stream == keeper::LogStream::errors ? 1 : 0; }
 
@@ -23,9 +22,7 @@ size_t index_of(keeper::LogStream stream) { return stream == keeper::LogStream::
 struct LogMirror::Pass {
   std::string buffered;
   std::array<Place, 2> seen;
-  bool joins = false;  ///< It has met a record that was stored before.
-  int64_t began_ns = now_ms() * 1'000'000;
-  int64_t weight = 0;  ///< The most room that its records from before that can have taken in the backend's log.
+  int64_t weight = 0;  ///< The most room that its new records can have taken in the backend's log.
 };
 
 struct LogMirror::Follower {
@@ -58,13 +55,13 @@ Result<bool> LogMirror::store(Pass& pass) {
     // What follows the last stored record is new even if the backend's clock has been set back.
     const bool level = seen == stored;
     seen = seen.after(head.time_ns, head.length);
-    pass.joins = pass.joins || seen <= stored;
     if (head.length == 0 || (!level && seen <= stored)) continue;
+    const std::string_view data = left.substr(sizeof head, head.length);
     const int64_t weight_before = pass.weight;
-    if (head.time_ns < pass.began_ns) pass.weight += head.length + record_overhead;
+    pass.weight += head.length + line_overhead * std::max<int64_t>(std::ranges::count(data, '\n'), 1);
     stored = seen;
-    (void)writer_.append(stream, left.substr(sizeof head, head.length), head.time_ns);
-    if (!pass.joins && weight_before < surely_kept_ && pass.weight >= surely_kept_)
+    (void)writer_.append(stream, data, head.time_ns);
+    if (weight_before < surely_kept_ && pass.weight >= surely_kept_)
       (void)write_file(cat(folder_, '/', keeper::log_incomplete_file), {});
   }
   pass.buffered.erase(0, pass.buffered.size() - left.size());

@@ -31,7 +31,7 @@ policy::Replica replica_from(const Placement& placement) {
   const AssignmentReport& report = *placement.report;
   replica.proven = report.proven;
   replica.unconfirmed = report.unconfirmed;
-  replica.rejoining = report.warming && report.proven;
+  replica.rejoining = report.warming;
   replica.hooks_due = report.hooks_due;
   replica.proven_ms = report.resting ? 1 : 0;  // The planner's clock stands at zero here.
   if (placement.ended()) replica.exit = report.exit.value_or(ExitRecord{.started = false});

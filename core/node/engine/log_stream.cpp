@@ -53,7 +53,11 @@ class OpenLogs {
   /// Once all has been sent.
   [[nodiscard]] Result<> check_whole() const {
     for (const Log& log : logs_) {
+      const keeper::LogEnd& end = log.reader.position();
+      const bool is_short = end.output_offset < start_.output_offset;
       if (start_.resumes) BERTH_TRY(check_unbroken(log, 0));
+      if (start_.resumes && is_short)
+        return fail(Status::failed, "the rest of the output is lost: the log ends before what was already delivered");
     }
     return unfetched_ ? Result<>(*unfetched_) : Result<>();
   }
