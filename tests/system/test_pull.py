@@ -565,7 +565,7 @@ def test_a_controller_that_is_short_of_room_drops_the_pulled_images_that_nothing
     registry = Registry(controller.namespace, folder, 5000)
     for name in ("used", "unused"):
         registry.push(Image([file(name)]).save(folder / "app.tar"), name)
-    cluster.shop.apply({"web": service(image=f"{registry.address}/used")})
+    cluster.shop.apply({"web": service(image=f"{registry.address}/used", pull_policy="missing")})
     controller.berth("image", "pull", f"{registry.address}/unused")
     wait_until(lambda: "unused:latest was removed" in controller.log.read_text(), "a collection")
     assert [row["name"].split("/")[-1] for row in controller.json("image", "ls")] == ["used:latest", "busybox:latest"]
