@@ -6,7 +6,7 @@
 namespace berth::controller {
 
 ImageCollector::ImageCollector(EventLoop& loop, images::Images& images, const DaemonConfig& config)
-    : loop_(loop), images_(images), config_(config) {
+    : loop_(loop), images_(images), config_(config), kept_(images.wanted()) {
   look();
 }
 
@@ -26,7 +26,8 @@ void ImageCollector::look() {
 
 Result<> ImageCollector::collect() {
   const int64_t before_ms = now_ms() - config_.disk.keep_for_ms;
-  if (std::set<std::string> wanted = images_.wanted(before_ms); wanted != kept_) {
+  // A controller that was started on the wrong store must not delete what the right one needs, unless it is put to use.
+  if (std::set<std::string> wanted = images_.wanted(before_ms); wanted != kept_ && before_ms >= started_ms_) {
     BERTH_TRY(images_.expire(before_ms));
     kept_ = std::move(wanted);
   }

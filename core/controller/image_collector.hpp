@@ -21,7 +21,8 @@ class ImageCollector {
   images::Images& images_;
   const DaemonConfig& config_;
   EventLoop::Ticket timer_;
-  std::optional<std::set<std::string>> kept_;  ///< By the last sweep.
+  const int64_t started_ms_ = now_ms();
+  std::set<std::string> kept_;  ///< By the last sweep, or at the start.
   std::string complaint_;
   WorkerPool worker_{1};
 };

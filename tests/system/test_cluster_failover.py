@@ -5,10 +5,11 @@ import os
 import signal
 import subprocess
 import tarfile
+import time
 
 import pytest
 
-from harness.checks import assert_one_line
+from harness.checks import assert_one_line, stored_content
 from harness.envelopes import Caller
 from harness.etcd import Etcd
 from harness.images import Image
@@ -139,6 +140,17 @@ def test_every_controller_drops_the_images_that_nothing_needs(cluster, start, fo
     await_kept(0, 3)
     leader.berth("image", "rm", "app")
     await_kept(0)
+
+
+def test_a_controller_on_an_empty_store_deletes_no_image_by_itself(cluster):
+    controller = cluster.start(disk={"keep_for": "1ms"}).controller
+    blobs = stored_content(controller)
+    controller.stop()
+    for path in controller.data.glob("controller.db*"):
+        path.unlink()
+    assert controller.start().json("image", "ls") == []
+    time.sleep(2.5)
+    assert stored_content(controller) == blobs != []
 
 
 def test_scopes_tokens_and_images_outlast_the_leader_and_compaction(cluster, etcd, start, folder):

@@ -318,6 +318,10 @@ Result<bool> ControllerPeers::trim(store::Store& store, const store::ElectionMem
 void ControllerPeers::keep_in_step(images::Images& images, store::Store& store) {
   std::set<std::string> level;
   std::map<std::string, std::set<std::string>> trimmed_to;
+  // As for the leader's own images, nothing goes until this store has been in use for a while.
+  const int64_t started_ms = now_ms();
+  const std::set<std::string> at_start = images.wanted();
+  bool has_changed = false;
   const auto update = [&](const store::ElectionMember& member) -> Result<> {
     if (!level.contains(member.lease)) {
       trimmed_to.clear();
@@ -327,7 +331,10 @@ void ControllerPeers::keep_in_step(images::Images& images, store::Store& store) 
       BERTH_TRY(archived);
       level.insert(member.lease);
     }
-    const std::set<std::string> kept = images.wanted(now_ms() - config_.disk.keep_for_ms);
+    const int64_t before_ms = now_ms() - config_.disk.keep_for_ms;
+    const std::set<std::string> kept = images.wanted(before_ms);
+    has_changed = has_changed || kept != at_start;
+    if (!has_changed || before_ms < started_ms) return {};
     if (trimmed_to.contains(member.lease) && trimmed_to.at(member.lease) == kept) return {};
     trimmed_to.erase(member.lease);
     if (BERTH_TRY(trim(store, member, kept))) trimmed_to[member.lease] = kept;
