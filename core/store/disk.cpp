@@ -70,8 +70,12 @@ Result<Fd> spool(const std::string& folder, const std::function<Result<>(const P
 void DiskReserve::refill() {
   if (whole_ || !check_disk(parent_of(path_))) return;
   const auto file = open_file(path_, O_WRONLY | O_CREAT);
+  if (!file) return;
+  // btrfs frees an extent only when none of it is in use, so each slice is one of its own.
+  off_t held = 0;
+  while (held < reserve_bytes && ::fallocate(file->get(), 0, held, slice_bytes) == 0) held += slice_bytes;
   // Where blocks cannot be set aside, as on ZFS, there is no reserve.
-  whole_ = file && (::fallocate(file->get(), 0, 0, reserve_bytes) == 0 || errno == EOPNOTSUPP);
+  whole_ = held == reserve_bytes || errno == EOPNOTSUPP;
 }
 
 bool DiskReserve::give_way() {
