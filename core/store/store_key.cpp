@@ -59,7 +59,8 @@ Result<StoreKey> StoreKey::parse(std::string_view text) { return from(base64_dec
 std::string StoreKey::text() const { return base64_encode(bytes_) + '\n'; }
 
 std::optional<std::string> StoreKey::id_in(std::string_view value) {
-  if (!value.starts_with(encrypted_mark) || value.size() < heading_length) return std::nullopt;
+  if (!value.starts_with(encrypted_mark) || value.size() < heading_length || value[heading_length - 1] != ':')
+    return std::nullopt;
   return printable(value.substr(encrypted_mark.size(), key_id_length));
 }
 

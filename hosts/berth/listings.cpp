@@ -115,6 +115,7 @@ Exit list_stats(const Client& client, const Strings& names, bool json) {
 
 Exit list_tokens(const Client& client, bool json) {
   const auto expiry = [](const Json& row) -> std::string {
+    if (row["suspended"].boolean()) return "suspended";
     const int64_t left_ms = row["expires_ms"].integer() - now_ms();
     return row["expires_ms"].is_null() ? "never" : left_ms <= 0 ? "expired" : "in " + format_duration(left_ms);
   };

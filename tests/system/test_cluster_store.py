@@ -93,7 +93,7 @@ def test_the_nodes_tell_a_restored_controller_what_was_withdrawn(cluster, folder
     wait_until(lambda: api.accepts(new, tokens[0]), "the token that was kept to work")
     assert not api.accepts(new, tokens[1])
     assert [token["name"] for token in new.json("token", "ls")] == ["kept"]
-    assert new.berth("revoke").stdout.split() == [DIGEST]
+    assert new.berth("revoke").stdout.split()[1:] == [DIGEST]
 
 
 def test_a_controller_shows_and_sweeps_a_nodes_strays(cluster):

@@ -249,4 +249,4 @@ def test_tokens_that_nothing_vouches_for_work_only_on_request(make_native, folde
         new = make_native(api=api.section)
         assert ("suspended" in new.berthd("--restore", folder / "backup.tar", *flags).stdout) == (not flags)
         assert api.accepts(new.start(), token) == bool(flags)
-        assert new.json("token", "ls")[0].get("suspended", False) == (not flags)
+        assert ("suspended" in new.berth("token", "ls").stdout) == (not flags)
