@@ -10,6 +10,11 @@
 namespace berth {
 namespace {
 
+/// libarchive would cut a sparse file's path to 100 bytes, unless it is all ASCII.
+bool can_be_sparse(const std::string& path) {
+  return path.size() < 100 || std::ranges::none_of(path, [](char it) { return (it & 0x80) != 0; });
+}
+
 class Packer {
  public:
   explicit Packer(TarWriter& tar) : tar_(tar) {}
@@ -86,7 +91,7 @@ Result<> TarWriter::add(const std::string& path, const Attributes& attributes, i
   for (const auto& [name, value] : attributes.xattrs)
     ::archive_entry_xattr_add_entry(entry.get(), name.c_str(), value.data(), value.size());
   std::vector<Extent> extents{{0, size}};
-  if (holes_ == Holes::keep && size > 0) extents = BERTH_TRY(data_extents(file, size));
+  if (holes_ == Holes::keep && size > 0 && can_be_sparse(path)) extents = BERTH_TRY(data_extents(file, size));
   if (extents.empty()) extents.emplace_back();  // A file with no extent would be taken for one with no hole.
   for (const Extent& extent : extents) {
     if (extent.size < size) ::archive_entry_sparse_add_entry(entry.get(), extent.offset, extent.size);

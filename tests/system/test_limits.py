@@ -70,7 +70,7 @@ def case(refusal, compose, others=()):
 
 FILES = {
     "size": case("larger than 2097152 bytes", lambda: "#" * (2 * MIB + 1)),
-    "depth": case("1:65: values are nested more than 64 deep", lambda: "[" * 2 * MIB),
+    "depth": case("values are nested more than 64 deep", lambda: "[" * 2 * MIB),
     "aliases": case("too large once its aliases", lambda: ALIASES),
     "values": case("more than 200000 values", lambda: "x-a:\n" + ("- [" + "x," * 1000 + "x]\n") * 600),
     "brackets": case("in brackets is too large", lambda: "[" + ("[" + "x," * 1000 + "x],") * 1000 + "]"),

@@ -216,12 +216,14 @@ def test_two_exports_to_one_file_leave_one_whole(shop):
 def test_sparse_files_stay_sparse_both_ways(shop):
     fill(shop, file("plain", "text"))
     size = 500 * MIB
-    layouts = {"empty": [], "head": [0], "tail": [size - 4], "é" * 100: [MIB, 300 * MIB + 1]}
+    layouts = {"empty": [], "head": [0], "é": [size - 4], "x" * 200: [MIB, 300 * MIB + 1]}
     for name, offsets in layouts.items():
         with open(folder_of(shop) / name, "wb") as sparse:
             sparse.truncate(size)
             for offset in offsets:
                 os.pwrite(sparse.fileno(), b"data", offset)
+    (long_name := folder_of(shop) / ("é" * 100)).touch()
+    os.truncate(long_name, 8192)
     tar = shop.berth("volume", "export", "data", text=False).stdout
     assert len(tar) < MIB
     shop.berth("volume", "rm", "data")
@@ -233,7 +235,7 @@ def test_sparse_files_stay_sparse_both_ways(shop):
                 status = os.fstat(sparse.fileno())
                 assert (status.st_size, status.st_blocks < 100) == (size, True)
                 assert [os.pread(sparse.fileno(), 4, offset) for offset in offsets] == [b"data"] * len(offsets)
-        assert (place / "plain").read_text() == "text"
+        assert ((place / "plain").read_text(), (place / long_name.name).read_bytes()) == ("text", bytes(8192))
 
 
 def test_a_tar_that_is_cut_anywhere_is_refused_and_changes_nothing(shop):
