@@ -230,6 +230,9 @@ def records_of(database):
 @pytest.mark.slow
 def test_an_upgrade_leaves_no_secret_in_the_clear_and_keeps_the_way_back(thawed):
     cluster, own, _ = thawed
+    for node in cluster.nodes:
+        if node is not own:
+            node.start()
     for daemon, name in ((own, "state.db"), (cluster.controller, "controller.db")):
         database, secret = daemon.data / name, base64.b64encode(b"hidden").decode()
         for path in daemon.data.glob(f"{name}*"):
