@@ -104,6 +104,7 @@ FILES = {
     ),
     "port ranges": case("200000 values", lambda: services("ports: [1-10000]")),
     "words": case("at most 10000 words", lambda: one_service("command: " + "a " * 1_000_000)),
+    "options": case("is not a volume like", lambda: one_service(f"volumes: ['a:/b:{',' * 1_000_000}']")),
     "addresses": case("200000 values", lambda: one_service(f"extra_hosts: ['a={',' * 1_000_000}']")),
     "extended": case(
         "200000 values", lambda: services("extends: a") + "  a:\n    environment:\n" + lines("      v@: x", 9000)
@@ -144,6 +145,7 @@ def test_a_file_past_a_limit(idle_node, folder, name):
         [*bounded, BERTH, "-p", "big", "apply"],
         cwd=folder,
         env=idle_node.env,
+        timeout=PATIENCE,
         capture_output=True,
         text=True,
         check=False,

@@ -157,7 +157,7 @@ def test_writers_thaw_whatever_becomes_of_the_export_and_the_old_file_stays(shop
 def test_a_reader_is_not_paused_and_a_writer_that_starts_fails_the_export(shop):
     fill(shop, file("m", "x" * 8 * MIB))
     shop.apply({"reader": service(volumes=["data:/d:ro"])}, **DATA)
-    shop.berth("volume", "export", "--pause-limit", "1ms", "data", "/dev/fd/1")
+    shop.berth("volume", "export", "--pause-limit", "1ms", "data")
     client = shop.node.spawn("volume", "export", "data")
     first = os.read(client.stdout.fileno(), 1)
     shop.berth("run", "-v", "data:/d", "busybox", "touch", "/d/new")

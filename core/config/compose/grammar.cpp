@@ -95,8 +95,9 @@ Result<> expand_ports(Yaml& list, const Context& context) {
 
 Result<> expand_volume(Yaml& node, const Context& context) {
   const std::string written = open_up(node, Kind::map);
+  constexpr int max_options = 100;
   const Strings parts = std::ranges::count(written, ':') > 2 ? Strings{} : split(written, ':');
-  if (parts.empty() || contains(parts, ""))
+  if (parts.empty() || contains(parts, "") || std::ranges::count(written, ',') > max_options)
     return node.error(quote(written), " is not a volume like data:/var/lib/data or ./site:/site:ro");
   const bool is_bind = parts.size() > 1 && contains(std::string_view("./~"), parts[0][0]);
   put_text(node, "type", is_bind ? "bind" : "volume");
