@@ -1,6 +1,7 @@
 #include "core/node/collector.hpp"
 
 #include "core/base/log.hpp"
+#include "core/runtime/log_history.hpp"
 #include "core/store/disk.hpp"
 
 namespace berth::node {
@@ -39,7 +40,7 @@ Result<> Collector::collect_images(int64_t before_ms) {
 
 void Collector::collect_jobs(int64_t before_ms) {
   size_t jobs = 0;
-  while (is_short() && node_.ask([&] { return jobs_.forget_oldest(before_ms); })) ++jobs;
+  for (; is_short() && node_.ask([&] { return jobs_.forget_oldest(before_ms); }); ++jobs) runtime::await_removed_logs();
   if (jobs > 0) log::info("the disk is short of room, so ", jobs, " old jobs and their logs were removed");
 }
 

@@ -1,5 +1,7 @@
 #include "core/runtime/log_history.hpp"
 
+#include <future>
+
 #include "core/base/log.hpp"
 #include "internal/worker_pool.hpp"
 #include "support/files.hpp"
@@ -10,6 +12,11 @@ namespace {
 constexpr size_t fewest_earlier_logs = 4;
 /// A reader holds each one open.
 constexpr size_t most_earlier_logs = 32;
+
+WorkerPool& log_closer() {
+  static WorkerPool closer(1);
+  return closer;
+}
 
 }  // namespace
 
@@ -23,13 +30,19 @@ int64_t bytes_of_log(const std::string& folder) {
 }
 
 void remove_log(const std::string& folder) {
-  static WorkerPool closer(1);
   // A file's blocks are freed when its last descriptor is closed.
   const auto held = std::make_shared<std::vector<Fd>>();
   for (const std::string& name : list_folder(folder).value_or({}))
     held->push_back(open_file(cat(folder, '/', name), O_PATH).value_or({}));
   if (const auto removed = remove_tree(folder); !removed) log::warning(removed.error().message);
-  if (!held->empty()) closer.submit([held] { held->clear(); });
+  if (!held->empty()) log_closer().submit([held] { held->clear(); });
+}
+
+void await_removed_logs() {
+  const auto reached = std::make_shared<std::promise<void>>();
+  const std::future<void> done = reached->get_future();
+  log_closer().submit([reached] { reached->set_value(); });
+  done.wait();
 }
 
 Strings trim_history(const std::string& log_root, Strings instances, const LogLimit& limit) {
