@@ -3,8 +3,8 @@
 #include <sys/ioctl.h>
 
 #include "core/base/clock.hpp"
-#include "internal/refuges.hpp"
 #include "core/keeper/log_hold.hpp"
+#include "internal/refuges.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
 #include "support/sockets.hpp"
