@@ -22,10 +22,11 @@ bool CommandWatch::is_in_line(const ServiceRecord& record) {
   bool any_working = false;
   for (size_t index = 0; index < needed.size(); ++index) {
     const auto status = statuses_.find(needed[index]);
-    if (status == statuses_.end() || status->second.rollout == Rollout::settled) continue;
+    if (status == statuses_.end()) continue;
+    const ServiceRecord dependency = services_.find(which_.project, needed[index]).value_or({});
+    if (status->second.rollout == Rollout::settled && !dependency.restart.active()) continue;
     if (status->second.rollout == Rollout::failed) return false;
     any_working = any_working || std::ranges::none_of(status->second.replicas, &ReplicaStatus::blocked);
-    const ServiceRecord dependency = services_.find(which_.project, needed[index]).value_or({});
     for (const auto& [name, unused] : dependency.policy.depends_on) {
       if (!contains(needed, name)) needed.push_back(name);
     }

@@ -7,6 +7,17 @@
 namespace berth::engine {
 namespace {
 
+/// The versions on record hold theirs for as long as an update waits, or if it fails.
+Resources most_of(const ReplicaSpec& spec, const ServiceRecord* record) {
+  Resources most = resources_of(spec);
+  if (record == nullptr) return most;
+  for (const Version* version : {&record->current, record->previous ? &*record->previous : &record->current}) {
+    most = {std::max(most.memory_bytes, version->spec.reserved_memory_bytes),
+            std::max(most.cpu_millis, version->spec.reserved_cpu_millis)};
+  }
+  return most;
+}
+
 bool is_as_stored(ServiceSpec asked, const ServiceRecord& record) {
   asked.place.clear();
   std::tie(asked.defaults, asked.file_sources) = std::tie(record.policy.defaults, record.policy.file_sources);
@@ -48,7 +59,7 @@ Result<> Confinement::leave_out_privileged(policy::Deployment& deployment) {
   const auto versions = versions_with({});
   Strings privileged;
   for (const auto& [name, spec] : deployment.spec.services) {
-    if (reach_through_sharing(name, versions)) privileged.push_back(name);
+    if (service(name) != nullptr && reach_through_sharing(name, versions)) privileged.push_back(name);
   }
   if (privileged.empty()) return {};
 
@@ -115,7 +126,7 @@ Quota Confinement::quota() const {
 policy::Holding Confinement::holding(const std::function<bool(const ServiceRecord&)>& counts) const {
   policy::Holding held;
   for (const ServiceRecord& record : services_) {
-    if (counts(record)) held.add(resources_of(record.current.spec), record.policy.replicas);
+    if (counts(record)) held.add(most_of(record.current.spec, &record), record.policy.replicas);
   }
   for (const Job& job : engine_.jobs->list(project_)) {
     if (!job.ended()) held.add({job.memory_bytes}, 1);
@@ -146,7 +157,7 @@ Result<> Confinement::admit(policy::Deployment& deployment) {
   for (auto& [name, spec] : deployment.spec.services) {
     spec.defaults = Defaults::project;
     spec.file_sources.clear();
-    after.add(resources_of(spec), spec.replicas);
+    after.add(most_of(spec, service(name)), spec.replicas);
     const auto usable = deployment.images.contains(name) ? Result<>() : check_image(spec.image);
     if (!usable && (!deployment.dry_run || !usable.error().is(images::image_missing)))
       return policy::about(deployment, name, usable);

@@ -75,6 +75,7 @@ Result<> ClientStreams::take_frame(engine::Client& client) {
     if (input_) pending_input_ = frame->data;
   } else if (frame->channel == Channel::event) {
     const Json event = BERTH_TRY(Json::parse(frame->data));
+    if (event["client_left"].boolean()) end_input();
     if (const auto size = from_json<TerminalSize>(event["resize"])) {
       const berth_control message{BERTH_CONTROL_RESIZE, size->rows, size->columns};
       ::send(control_.get(), &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);

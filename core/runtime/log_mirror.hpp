@@ -11,7 +11,12 @@ class LogMirror : public std::enable_shared_from_this<LogMirror> {
  public:
   LogMirror(EventLoop& loop, backends::Dispatcher& backend, std::string id, const std::string& folder,
             const LogLimit& limit)
-      : loop_(loop), backend_(backend), id_(std::move(id)), folder_(folder), writer_(folder, limit) {}
+      : loop_(loop),
+        backend_(backend),
+        id_(std::move(id)),
+        folder_(folder),
+        writer_(folder, limit),
+        surely_kept_(limit.files > 1 ? limit.file_bytes * (limit.files - 1) : 1) {}
 
   /// Copies all that has been written so far.
   void catch_up(std::function<void(Result<>)> done) { copy(false, std::move(done)); }

@@ -237,7 +237,7 @@ def test_down_does_not_wait_for_ever_for_a_replica_that_was_stopped_on_a_lost_no
     shop, (node,) = cluster.start(1, dead_after="1s").shop, cluster.nodes
     shop.apply({"db": service(volumes=["/data"])})
     node.stop()
-    shop.berth("stop", "db")
+    assert_one_line(shop.berth("stop", "db", check=False), "has not stopped yet")
     assert_one_line(shop.berth("down", check=False), "will be removed when node")
     node.start()
     wait_until(lambda: not shop.ps(), "it to be removed")
@@ -250,7 +250,7 @@ def test_work_that_stays_refused_does_not_fill_the_chain(cluster):
     shop.berth("stop", "db")
     for node in cluster.nodes:
         controller.berth("nodes", "tier", node.id, "discovered")
-    shop.berth("start", "db")
+    assert_one_line(shop.berth("start", "db", check=False), "has not started yet")
     wait_until(lambda: len(controller.events("refused")) >= 2, "both replicas to be refused")
     for _ in range(5):
         controller.json("nodes", "--refresh")

@@ -14,6 +14,8 @@ MARKS = "echo run >>/runs; echo $$VERSION >>/data/seen; echo said $$VERSION; "
 # It ends with code 1 once /die appears.
 MORTAL = MARKS + "trap exit TERM; until rm /die 2>/dev/null; do sleep 0.05; done; exit 1"
 
+ROLL_BACK = {"update_config": {"failure_action": "rollback"}}
+
 
 def marked(version, **keys):
     return {"app": service(MORTAL, environment={"VERSION": version}, volumes=["/data"], restart="always", **keys)}
@@ -71,7 +73,8 @@ def test_a_failed_update_goes_back_to_the_old_container_with_its_files(shop):
     shop.apply(marked("1"))
     first = identity(shop)
     for attempt in range(3):
-        assert "code 9" in shop.apply({"app": service(f"exit 9 # {attempt}", volumes=["/data"])}, check=False).stderr
+        bad = service(f"exit 9 # {attempt}", volumes=["/data"], deploy=ROLL_BACK)
+        assert "code 9" in shop.apply({"app": bad}, check=False).stderr
         await_lines(shop, "/runs", ["run"] * (attempt + 2))
     (old,) = (row for row in shop.ps() if row["state"] == "running")
     assert old["container"] == first[0]
@@ -81,14 +84,14 @@ def test_a_failed_update_goes_back_to_the_old_container_with_its_files(shop):
 @pytest.mark.writable_binds
 def test_a_restart_that_cannot_launch_keeps_the_container(shop):
     (folder := shop.folder / "needed").mkdir()
-    services = marked("1", scale=4)
+    services = marked("1", scale=4, deploy={"update_config": {"parallelism": 0}})
     services["app"]["volumes"].append({"type": "bind", "source": str(folder), "target": "/needed"})
     # Its restarts bring passes of the planner while the others are being launched.
     shop.apply({**services, "busy": service("exit 1", restart="always", scale=8)}, wait=False)
     before = {row["container"] for row in shop.await_rows("app", state="running")}
     await_lines(shop, "/runs", ["run"])
     folder.rmdir()
-    shop.berth("restart", "app")
+    assert shop.berth("restart", "app", check=False).returncode == 1
     wait_until(lambda: all("needed" in row["reason"] for row in shop.ps("app")), "the launches to fail")
     folder.mkdir()
     assert {row["container"] for row in shop.await_rows("app", state="running")} == before
@@ -98,7 +101,7 @@ def test_a_restart_that_cannot_launch_keeps_the_container(shop):
 @pytest.mark.parametrize("resume", ["start", "apply"])
 def test_a_stop_during_a_halted_update_keeps_the_container_that_worked(shop, resume):
     shop.apply(marked("1"))
-    assert shop.apply({"app": service("exit 9", volumes=["/data"])}, check=False).returncode == 1
+    assert shop.apply({"app": service("exit 9", volumes=["/data"], deploy=ROLL_BACK)}, check=False).returncode == 1
     await_lines(shop, "/runs", ["run"] * 2)
     shop.berth("stop", "app")
     shop.berth("start", "app") if resume == "start" else shop.apply(marked("1"))
@@ -109,7 +112,7 @@ def test_a_secret_whose_file_has_gone_does_not_fall_back_to_an_older_value(shop)
     (key := shop.folder / "key").write_text("old")
     shop.apply({"app": service(secrets=["key"])}, secrets={"key": {"file": "key"}})
     key.unlink()
-    shop.berth("restart", "app")
+    assert shop.berth("restart", "app", check=False).returncode == 1
     assert "the source of /run/secrets/key" in shop.one("app")["reason"]
     key.write_text("new")
     await_lines(shop, "/run/secrets/key", ["new"])

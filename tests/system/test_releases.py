@@ -116,10 +116,12 @@ def test_a_restart_takes_one_replica_at_a_time(site, checked):
     assert [(row["state"], row["instance"] in before) for row in site.ps()] == [("running", False)] * 2
 
 
-def test_a_restart_goes_no_further_than_a_replica_that_does_not_come_back(site):
-    site.apply({"app": service("mkdir /once || exit 4; sleep 600", scale=3)})
+@pytest.mark.parametrize("keys", [{}, {"restart": "always", "healthcheck": check("pidof sleep", start_period="60s")}])
+def test_a_restart_goes_no_further_than_a_replica_that_does_not_come_back(site, keys):
+    site.apply({"app": service("mkdir /once || exit 4; sleep 600; :", scale=3, **keys)})
+    before = [row["instance"] for row in site.ps()]
     assert_one_line(site.berth("restart", "app", check=False), "only partly restarted", "replica 1")
-    assert [row["replica"] for row in running(site, "app")] == [2, 3]
+    assert [row["instance"] for row in site.ps()[1:]] == before[1:]
 
 
 def test_a_dependant_restarts_after_what_it_depends_on(site):
@@ -163,7 +165,7 @@ def test_the_old_version_returns_if_the_file_asks_or_the_new_one_never_ran(site,
     site.apply(database("1"), **DATA)
     bad = database("2", "exit 1", deploy={"update_config": {"failure_action": "rollback"}})
     if why == "never started":
-        bad = {"db": service(command=["absent"], volumes=["data:/data"])}
+        bad = {"db": service(command=["absent"], volumes=["data:/data"], restart="always")}
     assert site.apply(bad, check=False, **DATA).returncode == 1
     wanted = ["1", "2", "1"] if why == "asked" else ["1", "1"]
     wait_until(lambda: seen(site) == wanted, "the old version")

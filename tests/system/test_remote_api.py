@@ -296,6 +296,8 @@ def test_a_token_takes_no_more_than_its_projects_quota(make_remote):
     job = ["run", "-d", "-m", "200m", "busybox", "sleep", "600"]
     assert remote.berth("project", *job).returncode == 0
     assert_one_line(remote.berth("project", *job), "quotas.shop.memory")
+    assert remote.apply({"app": service("exit 1")}).returncode == 0
+    assert_one_line(remote.apply({"app": service("exit 1"), "more": service(mem_reservation="300m")}), "quotas.shop")
     remote.shop.apply({"app": service(scale=5)})
     assert remote.apply({"app": service("sleep 601", scale=5)}).returncode == 0
 
@@ -342,6 +344,13 @@ def test_a_token_updates_a_project_whose_privileged_services_it_leaves_unchanged
 
     shop.apply({"proxy": service(), "app": app})
     assert_one_line(remote.berth("project", "-p", "shop", "rollback", "1"), "a project's token cannot")
+
+
+def test_a_token_cannot_bring_back_what_a_privileged_service_shares(remote):
+    services = {"vpn": service(), "app": service(network_mode="service:vpn", cap_add=["NET_ADMIN"])}
+    remote.shop.apply(services)
+    remote.shop.berth("rm", "vpn")
+    assert_one_line(remote.apply(services), "a project's token cannot")
 
 
 def test_what_a_token_wrote_gains_nothing_from_an_administrators_rollback(remote):

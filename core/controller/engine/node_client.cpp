@@ -41,7 +41,7 @@ Result<Json> NodeResponse::carry(engine::Client& client, bool ends_input) const 
     while (const auto frame = client.read().value_or({}))
       (void)connection->write(encode_frame(frame->channel, frame->data));
     // The node takes a connection that merely closes for our own failure, and would wait for the rest.
-    if (ends_input) (void)connection->write(encode_frame(Channel::input, {}));
+    if (ends_input) (void)connection->write(encode_frame(Channel::event, Json::object({{"client_left", true}}).text()));
   };
   BERTH_TRY(rpc::carry_both_ways(client.connection, *connection, carry_input, [&]() -> Result<> {
     last = BERTH_TRY(drain_output(std::bind_front(&engine::Client::write, &client)));

@@ -114,6 +114,7 @@ void ServiceReconciler::take(const policy::Service& service, const PlacementGrou
           state_.direct(placement->decision, placement->ended() ? stop : run, "the service is being restarted");
       }
       return;
+    case policy::Step::Kind::note_data:
     case policy::Step::Kind::note_restart: state_.must_sync(); break;
     case policy::Step::Kind::halt:
       // The node knows more of the cause than the planner was shown.

@@ -40,8 +40,9 @@ policy::Replica replica_from(const Placement& placement) {
   replica.started_ms = report.serving ? 1 : 0;
   // The node restarts what fails, so the planner would never see it end.
   const bool has_failed = (report.exit && report.exit->code) || report.rollout == Rollout::failed;
-  replica.health =
-      has_failed && (!report.proven || replica.rejoining) && !report.over ? Health::unhealthy : report.row->health;
+  replica.failing = has_failed && !report.over;
+  replica.unstarted = report.exit && !report.exit->started;
+  replica.health = has_failed && !report.proven && !report.over ? Health::unhealthy : report.row->health;
   return replica;
 }
 

@@ -41,7 +41,7 @@ ServiceRecord with_version(const Service& service, Version next) {
     next = *record.previous;
   const bool previous_works =
       record.previous && record.previous->revision != next.revision && is_working(service, *record.previous);
-  record.data_changed = previous_works && (record.data_changed || may_have_changed_data(service));
+  record.data_changed = previous_works && (record.data_changed || may_have_changed_data(record, service.replicas));
   if (!previous_works) {
     // A controller publishes none itself, and a backend's own are part of the version.
     const std::vector<Port>& ports = record.published.empty() ? record.policy.ports : record.published;
@@ -64,6 +64,7 @@ void bring_up(ServiceRecord& record, const ServiceSpec& spec, bool is_new, const
     record.volume_tags.push_back({before + 1, tag});
   }
   record.policy = spec;
+  record.restart.failure.clear();
   record.stopped.clear();
   record.halted.clear();
 }

@@ -48,8 +48,9 @@ void add_followers(std::vector<ServiceRecord>& records, const ServiceMap& servic
       const auto need = needs.find(records[index].name);
       const bool follows =
           need != needs.end() && need->second.restart && other.record.stopped.empty() && !other.placed();
-      if (follows && std::ranges::count(records, other.record.name, &ServiceRecord::name) == 0)
-        records.emplace_back(other.record).restart_owed = true;
+      if (!follows || std::ranges::count(records, other.record.name, &ServiceRecord::name) > 0) continue;
+      records.emplace_back(other.record).restart_owed = true;
+      records.back().restart.failure.clear();
     }
   }
 }

@@ -77,6 +77,8 @@ void follow(Plan& plan, const Assignment& assignment, const Slot& slot, int64_t 
 std::optional<std::string> failure_of_restart(const Replica& replica) {
   if (replica.dismissed || replica.succeeded()) return {};
   if (replica.exit) return describe_exit(*replica.exit);
+  if (!replica.hook_error.empty()) return replica.hook_error;
+  if (replica.failing) return "the container is failing";
   return replica.health == Health::unhealthy ? std::optional("the container became unhealthy") : std::nullopt;
 }
 
@@ -98,7 +100,8 @@ Plan plan_restart(const ServiceRecord& service, const std::map<int, Slot>& slots
   }
   std::erase_if(next.waiting, is_unwanted);
   const auto is_back = [](const Replica* it) {
-    return (it->running() && it->ready() && !it->hooks_due) || (it->succeeded() && !it->dismissed);
+    return (it->running() && it->ready() && !it->hooks_due && it->hook_error.empty()) ||
+           (it->succeeded() && !it->dismissed);
   };
   std::erase_if(next.under_way, [&](int number) { return is_unwanted(number) || any_in(number, is_back); });
   for (const int number : service.restart.under_way) {
@@ -125,9 +128,17 @@ class Planner {
   Planner(const ServiceRecord& service, std::span<const Replica> replicas, const PlanContext& context)
       : service_(service), context_(context), slots_(slots_of(service, replicas)) {
     if (service.removing && replicas.empty()) add({Kind::erase});
+    // The instance that ran may be forgotten by the time that the update fails.
+    const auto runs_current = [&service](const Replica& it) {
+      return it.revision == service.current.revision && it.running();
+    };
+    if (service.previous && !service.data_changed && std::ranges::any_of(replicas, runs_current) &&
+        may_have_changed_data(service, replicas))
+      add({Kind::note_data});
   }
 
   Plan run() {
+    if (!plan_.steps.empty()) return plan_;
     if (Plan restarts = plan_restart(service_, slots_, context_); !restarts.steps.empty()) return restarts;
     for (const auto& [number, slot] : slots_) {
       if (!wanted(number)) continue;
@@ -305,7 +316,9 @@ ServiceRecord record_after(const Service& service, const Step& step) {
     record.restart_owed = false;
   } else if (step.kind == Kind::halt) {
     record.halted = step.text.empty() ? "the container could not be started" : step.text;
-    record.data_changed = record.data_changed || may_have_changed_data(service);
+    record.data_changed = record.data_changed || may_have_changed_data(record, service.replicas);
+  } else if (step.kind == Kind::note_data) {
+    record.data_changed = true;
   } else {
     record.previous.reset();
     record.halted.clear();

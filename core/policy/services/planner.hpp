@@ -16,6 +16,7 @@ struct Step {
     forget,  ///< An ended instance, with its container.
     prove,
     halt,          ///< The update, for the reason in `text`.
+    note_data,     ///< The current version runs, and may be changing the data of the one before.
     complete,      ///< The previous version is no longer needed.
     erase,         ///< The service.
     restart,       ///< The `replica`, whose turn it is.
@@ -62,7 +63,7 @@ int failures_through(const Replica& ended);
 
 std::string describe_exit(const ExitRecord& exit);
 
-/// The record after a step that changes only that: halt, complete or note_restart.
+/// The record after a step that changes only that: halt, complete, note_data or note_restart.
 ServiceRecord record_after(const Service& service, const Step& step);
 
 }  // namespace berth::policy

@@ -30,16 +30,16 @@ std::vector<Port> Service::all_ports() const {
   return all;
 }
 
-bool may_have_changed_data(const Service& service) {
-  const ServiceRecord& record = service.record;
+bool may_have_changed_data(const ServiceRecord& record, std::span<const Replica> replicas) {
   if (!record.previous) return false;
   const ReplicaSpec& before = record.previous->spec;
   const ReplicaSpec& after = record.current.spec;
   bool had_data = !before.volumes.empty() || has_bind(before) || !before.volumes_from.empty();
   bool wrote = false;
-  for (const Replica& replica : service.replicas) {
+  for (const Replica& replica : replicas) {
     had_data = had_data || (replica.revision == record.previous->revision && replica.has_volumes);
-    if (replica.revision != record.current.revision || (replica.exit && !replica.exit->started)) continue;
+    if (replica.revision != record.current.revision || replica.unstarted || (replica.exit && !replica.exit->started))
+      continue;
     wrote =
         wrote || !after.binds.empty() || (replica.exclusive && (replica.has_volumes || !after.volumes_from.empty()));
   }

@@ -2,6 +2,8 @@
 // controller use the same code. This is a service, as those decisions see it.
 #pragma once
 
+#include <span>
+
 #include <algorithm>
 #include <functional>
 
@@ -18,6 +20,9 @@ struct Replica : ReplicaRecord {
   bool lender_ended = false;  ///< An instance whose namespace it shares has.
   bool launching = false;     ///< It has yet to be handed to its backend.
   bool unreachable = false;   ///< Its node does not answer.
+  // At a controller, of an instance that its node is trying again.
+  bool failing = false;
+  bool unstarted = false;     ///< The last attempt ran nothing.
   std::string check_failure;  ///< Of its last health check, while it is unhealthy.
 
   [[nodiscard]] bool live() const { return !exit; }
@@ -75,7 +80,7 @@ auto in_project(auto& services, const std::string& project) {
 }
 
 /// Whether a replica of the current version has been started with write access to what the one before mounts.
-bool may_have_changed_data(const Service& service);
+bool may_have_changed_data(const ServiceRecord& record, std::span<const Replica> replicas);
 /// Whether a failed update must not bring the version before back.
 inline bool bars_the_way_back(const ServiceRecord& record) { return record.data_changed && !record.policy.roll_back; }
 /// Fails if a controller places it.

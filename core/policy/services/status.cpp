@@ -47,6 +47,8 @@ class StatusBuilder {
     if (!record_.adopt_from.empty()) judge(Rollout::working, "the service is being adopted");
     if (record_.removing) judge(Rollout::working, "the service is being removed");
     if (record_.previous || record_.restart_owed) judge_update();
+    if (!record_.restart.failure.empty())
+      judge(Rollout::failed, "the service was only partly restarted: " + record_.restart.failure);
     if (!record_.restart.waiting.empty()) judge(Rollout::working, "the service is being restarted");
   }
 
