@@ -31,7 +31,7 @@ Result<> ImageCollector::collect() {
     BERTH_TRY(images_.expire(before_ms));
     kept_ = std::move(wanted);
   }
-  while (store::is_short_of_room(config_.data_dir, config_.disk)) {
+  while (before_ms >= started_ms_ && store::is_short_of_room(config_.data_dir, config_.disk)) {
     const images::Pruned pruned = BERTH_TRY(images_.collect(before_ms));
     if (pruned.names.empty()) break;
     log::info("the disk is short of room, so the unused image ", pruned.names.front(), " was removed");

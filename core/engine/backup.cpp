@@ -67,6 +67,18 @@ Result<> add_text(TarWriter& tar, const std::string& name, const std::string& te
   return tar.add(name, {.mode = S_IFREG | 0600}, file.get());
 }
 
+Result<> check_blob(int file, const std::string& digest) {
+  Digester digester;
+  ::lseek(file, 0, SEEK_SET);
+  BERTH_TRY(FileReader(file).drain([&digester](std::string_view piece) {
+    digester.add(piece);
+    return Result<>();
+  }));
+  BERTH_TRY(expect_digest(digester.finish(), digest).within("a blob"));
+  return ::fsync(file) == 0 ? Result<>() : cannot("sync a blob");
+}
+
+/// A restore refuses a backup with anything damaged in it, so none is made.
 Result<> add_data_files(TarWriter& tar, DaemonKind daemon, const store::Changes& records, const std::string& data_dir) {
   const images::Content content = images::Content::at(data_dir + "/images", images::Keep::blobs_only);
   std::set<std::string> written;
@@ -75,6 +87,9 @@ Result<> add_data_files(TarWriter& tar, DaemonKind daemon, const store::Changes&
     for (const std::string& blob : image.blob_digests()) {
       if (!written.insert(blob).second) continue;
       const Fd file = BERTH_TRY(open_file(content.blob_path(blob), O_RDONLY));
+      BERTH_TRY(check_blob(file.get(), blob)
+                    .within("image ", image.manifest.digest, " is damaged, so pull or import it again"));
+      ::lseek(file.get(), 0, SEEK_SET);
       BERTH_TRY(tar.add("blobs/" + blob.substr(7), {.mode = S_IFREG | 0600}, file.get()));
     }
   }
@@ -82,6 +97,7 @@ Result<> add_data_files(TarWriter& tar, DaemonKind daemon, const store::Changes&
   for (const trust::AuditSegment& segment : archive.segments()) {
     const auto file = open_file(archive.path_of(segment), O_RDONLY);
     if (!file && file.error().system_code == ENOENT) continue;  // It has just expired.
+    BERTH_TRY(archive.read(segment).within(archive.path_of(segment)));
     BERTH_TRY(file ? tar.add("audit/" + segment.name, {.mode = S_IFREG | 0600}, file->get()) : file.error());
   }
   return {};
@@ -122,17 +138,6 @@ Result<> save_key_apart(const std::string& path, const store::StoreKey& key) {
   const auto there = store::StoreKey::parse(BERTH_TRY(read_file(BERTH_TRY(file_to_replace(path)))));
   if (there && there->text() == key.text()) return {};
   return fail(Status::conflict, path, " holds something other than this store's key; name another file");
-}
-
-Result<> check_blob(int file, const std::string& digest) {
-  Digester digester;
-  ::lseek(file, 0, SEEK_SET);
-  BERTH_TRY(FileReader(file).drain([&digester](std::string_view piece) {
-    digester.add(piece);
-    return Result<>();
-  }));
-  BERTH_TRY(expect_digest(digester.finish(), digest).within("a blob"));
-  return ::fsync(file) == 0 ? Result<>() : cannot("sync a blob");
 }
 
 /// Returns the files that are neither blobs nor segments, by name.

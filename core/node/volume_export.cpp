@@ -81,6 +81,10 @@ class VolumeExporter {
       : node_(node), volume_(volume), key_(volume_key(volume)), request_(request) {}
 
   Result<> run() {
+    if (node_.ask([this] { return node_.parts().strays.any_runs_on(volume_.backend); })) {
+      return fail(Status::conflict, "volume ", volume_.name, " may be in use by a stray, which cannot be paused; ",
+                  "put the right store back, or stop the strays with `berth nodes sweep`");
+    }
     Fd copy;
     {
       const VolumeLock lock(node_, key_);

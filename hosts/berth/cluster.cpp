@@ -89,10 +89,13 @@ Exit list_audit(const Client& client, bool json, int64_t tail) {
     for (const Json& entry : page) entries.append(entry);
     from = std::max(from + page_size, page.at(page.size() - 1)["index"].integer() + 1);
   }
-  return show_rows(
+  BERTH_TRY(show_rows(
       entries, json,
       {column("INDEX", "index"), age("WHEN", "time_ms"), column("EVENT", "event"), column("PROJECT", "project"),
-       column("SUBJECT", "subject"), column("ON", "node"), column("BY", "actor"), column("DETAIL", "detail")});
+       column("SUBJECT", "subject"), column("ON", "node"), column("BY", "actor"), column("DETAIL", "detail")}));
+  const int64_t missing = last + 1 - entries.at(0)["index"].integer() - static_cast<int64_t>(entries.size());
+  if (entries.size() == 0 || missing <= 0) return 0;
+  return fail(Status::failed, missing, " entries are missing from this list; see `berth audit verify`");
 }
 
 Exit verify_audit(const Client& client, bool json, int64_t since) {

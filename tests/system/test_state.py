@@ -174,6 +174,7 @@ def test_an_older_store_starts_no_second_writer_until_the_strays_are_swept(shop,
     assert strays_of(node.start()) == {"instances": [newer], "roots": [newer]}
     wait_until(lambda: "nodes sweep" in shop.one("db")["reason"], "the older version to wait")
     assert node.kept_instances() == [newer]
+    assert_one_line(shop.berth("volume", "export", "data", folder / "data.tar", check=False), "by a stray")
     assert_one_line(node.berth("nodes", "sweep", "elsewhere", check=False), "this is node")
     assert node.berth("nodes", "sweep", node.id).stdout == "removed 2 strays\n"
     assert "strays" not in node.json("nodes")[0]
@@ -204,6 +205,13 @@ def test_one_backup_restores_on_a_new_machine(native, make_native, cluster, fold
     shop = Project(new.start(), "shop")
     shop.await_rows("db", state="running")
     assert (new.id, shop.sh("db", "echo $PASSWORD; cat /text").stdout) == (old.id, f"{SECRET}\n{SECRET}")
+
+
+def test_no_backup_is_made_that_a_restore_would_refuse(native, folder):
+    blobs = (path for path in (native.node.data / "images").rglob("*") if "blobs" in path.parts and path.is_file())
+    os.truncate(max(blobs, key=lambda path: path.stat().st_size), 100)
+    assert_one_line(native.node.berthd("--backup", folder / "backup.tar"), "is damaged")
+    assert not (folder / "backup.tar").exists()
 
 
 def test_a_backup_replaces_no_link_no_pipe_and_no_other_key(native, folder):
