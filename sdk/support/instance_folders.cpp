@@ -67,7 +67,7 @@ Result<> InstanceFolders::spend(const std::string& id) const {
   return {};
 }
 
-Result<> InstanceFolders::remove(const std::string& id) {
+Result<> InstanceFolders::remove(const std::string& id) const {
   BERTH_TRY(check_id(id));
   const bool has_tombstone = static_cast<bool>(spend(id));
   BERTH_TRY(remove_tree(folder_of(id)));

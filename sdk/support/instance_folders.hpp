@@ -27,7 +27,7 @@ class InstanceFolders {
   Result<> spend(const std::string& id) const;
   [[nodiscard]] bool is_spent(const std::string& id) const;
   /// Leaves its tombstone too.
-  Result<> remove(const std::string& id);
+  Result<> remove(const std::string& id) const;
 
  private:
   [[nodiscard]] std::string tombstone_of(const std::string& id) const { return cat(root_, "/spent/", id); }

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import sqlite3
+from pathlib import Path
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
@@ -39,7 +40,9 @@ def spellings(text, depth=2):
 def files_with(secret, *places):
     """The files in these places that hold it in any spelling."""
     wanted = spellings(secret.encode())
-    paths = [path for place in places for path in (place, *place.rglob("*"))]
+    # os.walk passes over a folder that is removed under it, as those of instances are.
+    below = [Path(top, name) for place in places for top, folders, files in os.walk(place) for name in folders + files]
+    paths = [*places, *below]
     found = []
     for path in paths:
         with contextlib.suppress(FileNotFoundError):
