@@ -27,7 +27,9 @@ Result<> check(const std::string& path, const node::NodeProcess& process) {
   log::set_level(LogLevel::error);
   std::string verdict = path + " is valid.\n";
   for (const AgentlessConfig& target : config.agentless) {
-    const NodeConfig embedded{{config.data_dir}, {}, target.compute};
+    NodeConfig embedded;
+    embedded.data_dir = config.data_dir;
+    embedded.compute = target.compute;
     const auto backends = BERTH_TRY(node::check_node(embedded, process).within("agentless target ", target.id));
     for (const BackendStatus& backend : backends) {
       if (backend.loaded())
