@@ -87,12 +87,13 @@ Result<> list_to_map(Yaml& node, bool with_values) {
     const std::string entry = BERTH_TRY(item.as_string());
     const auto [name, value] = cut(entry, with_values ? '=' : '\0');
     const size_t at = positions.emplace(name, node.children.size()).first->second;
-    (at == node.children.size() ? node.children.emplace_back() : node.children[at]) = {
-        .kind = value ? Kind::scalar : Kind::null,
-        .place = item.place,
-        .text = std::string(value.value_or("")),
-        .key = std::string(name),
-        .key_place = item.place};
+    // Not as an assignment to a conditional, for which GCC 12 builds the value on only one branch.
+    if (at == node.children.size()) node.children.emplace_back();
+    node.children[at] = {.kind = value ? Kind::scalar : Kind::null,
+                         .place = item.place,
+                         .text = std::string(value.value_or("")),
+                         .key = std::string(name),
+                         .key_place = item.place};
   }
   return {};
 }
