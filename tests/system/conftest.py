@@ -3,6 +3,7 @@ import itertools
 import json
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,8 @@ collect_ignore += [] if "BERTH_RELEASE_BUILD" in os.environ else ["test_upgrade.
 def pytest_configure(config):
     if os.geteuid() != 0:
         pytest.exit("the system tests need root; run sudo tests/run", 1)
+    # A shell ignores it for a command in the background, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.pluginmanager.import_plugin("harness.tiers")
     if ROOTS not in os.environ:
         stack = contextlib.ExitStack()

@@ -273,6 +273,15 @@ def test_a_backup_and_a_store_in_etcd_open_whole(thawed, closing, source):
         etcd.compact()
         assert etcd.call(0, "maintenance/defragment") is not None
         assert files_with(base64.b64encode(b"hidden").decode(), cluster.folder / "etcd0/member/snap") == []
+        # The write-ahead log goes only with the member, so the manual says to move to new ones.
+        (cluster.folder / "new").mkdir()
+        fresh = closing(Etcd(cluster.lan, cluster.folder / "new", 1))
+        controller.stop()
+        controller.change(store=fresh.store)
+        assert controller.berthd("--restore", cluster.folder / "before.tar").returncode == 0
+        controller.start()
+        assert_whole(controller, answers["controller0"], Project(controller, "placed"))
+        assert files_with(base64.b64encode(b"hidden").decode(), cluster.folder / "new") == []
 
 
 def test_a_backup_of_a_newer_schema_is_refused(release, cluster):

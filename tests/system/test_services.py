@@ -339,8 +339,8 @@ def test_a_service_waits_for_its_backend_and_is_not_replaced_while_unknown(make_
 
 def test_services_that_come_and_go_leave_nothing(shop, backend):
     shop.node.await_backend(backend, "ready")
-    clean = resting_footprint(shop.node)
-    shop.apply(web("1", scale=20 if SLOWNESS == 1 else 3, ports=["8080:80"]))
+    clean, in_fives = resting_footprint(shop.node), {"update_config": {"parallelism": 5}}
+    shop.apply(web("1", scale=20 if SLOWNESS == 1 else 3, ports=["8080:80"], deploy=in_fives))
     shop.berth("restart", "web")
     shop.berth("down")
     await_footprint(shop.node, clean)
