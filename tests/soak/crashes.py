@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import math
+import os
 import random
 import shutil
 import sys
@@ -114,6 +115,7 @@ class Campaign:
                 sep="\n",
             )
             if keep:
+                os.makedirs(keep, exist_ok=True)
                 shutil.copy(daemon.log, f"{keep}/{daemon.folder.name}.log")
         for check, complaint in violation.args[0]:
             print(f"violation of {check}: {complaint}")

@@ -60,6 +60,16 @@ def test_a_job_does_not_wait_for_a_client_that_was_killed(own_node):
     wait_until(lambda: own_node.last_job()["outcome"] == "exited", "the job to end", 20)
 
 
+def test_nor_for_one_that_left_the_controller_before_the_job_had_started(cluster):
+    controller = cluster.start(1).controller
+    cluster.nodes[0].process.send_signal(signal.SIGSTOP)
+    with controller.spawn("run", "busybox", "head", "-c", 60 * MIB, "/dev/zero") as client:
+        wait_until(lambda: controller.json("jobs"), "the job to be accepted")
+        client.kill()
+    cluster.nodes[0].process.send_signal(signal.SIGCONT)
+    wait_until(lambda: controller.last_job()["outcome"] == "exited", "the job to end", 20)
+
+
 def test_input_that_is_cut_short_is_never_taken_for_all_of_it(daemons):
     front, victim = daemons
     script = "head -c 1; cat >/dev/null && echo complete"

@@ -18,8 +18,10 @@ Result<> submit(engine::Engine& engine, Exchange& exchange) {
     };
     return exchange.reply(201, to_json(BERTH_TRY(submitted.feed->wait_until(is_due, exchange))));
   }
-  BERTH_TRY(exchange.upgrade(encode_frame(Channel::event, job_event(submitted.job).text())));
+  const auto upgraded = exchange.upgrade(encode_frame(Channel::event, job_event(submitted.job).text()));
+  // Even for a client that has gone, which is how the job comes to go on without it.
   BERTH_TRY(submitted.attach(exchange));
+  BERTH_TRY(upgraded);
   return exchange.end_output(job_event(submitted.feed->latest()));
 }
 

@@ -4,6 +4,8 @@
 namespace berth::controller {
 namespace {
 
+constexpr std::chrono::seconds time_to_start{30};
+
 bool has_left_the_queue(const Job& job) { return job.outcome != Outcome::queued; }
 bool may_have_output(const Job& job) { return !job.instance.empty() && job.outcome != Outcome::refused; }
 
@@ -46,8 +48,13 @@ class ControllerJobs : public engine::JobApi, ControllerAccess {
   }
 
   Result<> attach_placed(engine::Client& client, engine::JobFeed& feed) override {
-    const Job job = BERTH_TRY(feed.wait_until(has_left_the_queue, client));
-    if (!may_have_output(job)) return {};
+    const auto begun = feed.wait_until(has_left_the_queue, client);
+    // If the client has left, the node has to hear of that, or it would keep the job waiting to be read.
+    for (const Deadline deadline = Deadline::in(time_to_start);
+         !begun && !has_left_the_queue(feed.latest()) && deadline.wait(feed.fd());)
+      continue;
+    const Job job = feed.latest();
+    if (!has_left_the_queue(job) || !may_have_output(job)) return begun ? Result<>() : begun.error();
     const auto response =
         node_client->open(client.caller, {job.node, "POST", cat("/api/jobs/", job.instance, "/streams"), {}, true});
     const auto carried = response ? response->carry(client, true) : response.error();
