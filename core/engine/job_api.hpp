@@ -32,6 +32,8 @@ class JobApi {
   virtual Result<> logs(Client& client, JobFeed& job, const LogOptions& request) = 0;
   /// Carries the streams of a job that a controller has placed, until it has ended.
   virtual Result<> attach_placed(Client& client, JobFeed& job) = 0;
+  /// Tells a node that the client of a placed job has gone for good, so that the job is not kept waiting for it.
+  virtual void detach_placed(const Job& /*job*/) {}
 
  protected:
   /// The job's state goes to the feed from the start.

@@ -53,11 +53,12 @@ def test_output_that_is_lost_all_the_same_fails_the_run(shop):
         assert "lost" in client.stderr.read().decode()
 
 
-def test_a_job_does_not_wait_for_a_client_that_was_killed(own_node):
-    with own_node.spawn("run", "busybox", "head", "-c", 60 * MIB, "/dev/zero") as client:
+def test_a_job_does_not_wait_for_a_client_that_was_killed(daemons):
+    front, _ = daemons
+    with front.spawn("run", "busybox", "head", "-c", 60 * MIB, "/dev/zero") as client:
         client.stdout.read(MIB)
         client.kill()
-    wait_until(lambda: own_node.last_job()["outcome"] == "exited", "the job to end", 20)
+    wait_until(lambda: front.last_job()["outcome"] == "exited", "the job to end", 20)
 
 
 def test_nor_for_one_that_left_the_controller_before_the_job_had_started(cluster):

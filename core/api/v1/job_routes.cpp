@@ -56,6 +56,11 @@ Result<> job_streams(engine::Engine& engine, Exchange& exchange) {
   return exchange.end_output();
 }
 
+Result<> detach_job(engine::Engine& engine, Exchange& exchange) {
+  engine.jobs->detach_placed(BERTH_TRY(engine.jobs->watch(exchange.subject, exchange.project()))->latest());
+  return exchange.acknowledge({});
+}
+
 Result<> list_scopes(engine::Engine& engine, Exchange& exchange) {
   Json rows = Json::array();
   for (const policy::ScopeStatus& scope : engine.jobs->scopes()) {
@@ -92,6 +97,9 @@ HttpRoutes job_log_routes() {
            {"follow", "tail", "since_ms", "stdout_offset", "stderr_offset"}}};
 }
 
-HttpRoutes job_stream_routes() { return {{"POST", "/api/jobs/*/streams", Access::write, job_streams}}; }
+HttpRoutes job_stream_routes() {
+  return {{"POST", "/api/jobs/*/streams", Access::write, job_streams},
+          {"POST", "/api/jobs/*/detach", Access::write, detach_job}};
+}
 
 }  // namespace berth::api

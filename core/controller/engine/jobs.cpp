@@ -48,13 +48,26 @@ class ControllerJobs : public engine::JobApi, ControllerAccess {
   }
 
   Result<> attach_placed(engine::Client& client, engine::JobFeed& feed) override {
-    const auto begun = feed.wait_until(has_left_the_queue, client);
-    // If the client has left, the node has to hear of that, or it would keep the job waiting to be read.
-    for (const Deadline deadline = Deadline::in(time_to_start);
-         !begun && !has_left_the_queue(feed.latest()) && deadline.wait(feed.fd());)
-      continue;
+    auto carried = carry(client, feed);
+    if (!carried && Deadline::in({}).wait(client.connection.fd(), POLLRDHUP)) detach(client.caller, feed);
+    return carried;
+  }
+
+ private:
+  /// Otherwise the node would keep the job waiting for a while, in case it is only this controller that has gone.
+  void detach(const engine::Caller& caller, engine::JobFeed& feed) {
+    for (const Deadline deadline = Deadline::in(time_to_start); !has_left_the_queue(feed.latest());) {
+      if (!deadline.wait(feed.fd())) return;
+    }
     const Job job = feed.latest();
-    if (!has_left_the_queue(job) || !may_have_output(job)) return begun ? Result<>() : begun.error();
+    if (job.ended()) return;
+    if (const auto response = node_client->open(caller, {job.node, "POST", cat("/api/jobs/", job.instance, "/detach")}))
+      (void)response->json();
+  }
+
+  Result<> carry(engine::Client& client, engine::JobFeed& feed) {
+    const Job job = BERTH_TRY(feed.wait_until(has_left_the_queue, client));
+    if (!may_have_output(job)) return {};
     const auto response =
         node_client->open(client.caller, {job.node, "POST", cat("/api/jobs/", job.instance, "/streams"), {}, true});
     const auto carried = response ? response->carry(client, true) : response.error();
@@ -64,7 +77,6 @@ class ControllerJobs : public engine::JobApi, ControllerAccess {
     return {};
   }
 
- private:
   /// On the loop's thread.
   [[nodiscard]] Result<Job> find(const std::string& id, const std::string& project) const {
     return policy::find_job(plane().state.jobs.all(), std::identity{}, id, project);

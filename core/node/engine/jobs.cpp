@@ -40,6 +40,11 @@ class NodeJobs : public engine::JobApi, NodeAccess {
     return carry(client, node.ask([&] { return member.runner().take_streams(feed.latest().id); }).get(), feed);
   }
 
+  void detach_placed(const Job& job) override {
+    if (const auto streams = node.ask([&] { return member.runner().take_streams(job.id); })) streams->end_input();
+    release_log(job);
+  }
+
  private:
   JobTable& table() { return node.jobs().table; }
 
@@ -58,8 +63,12 @@ class NodeJobs : public engine::JobApi, NodeAccess {
   /// Lets the job go on without its client, and returns true, unless it may only be a controller that has gone.
   bool see_off(const Job& job) {
     if (node.ask([&] { return member.runner().has_job(job.id); })) return false;
-    if (!job.ended()) keeper::LogHold(cat(node.parts().log_root, '/', log_of(job))).release();
+    release_log(job);
     return true;
+  }
+
+  void release_log(const Job& job) {
+    if (!job.ended()) keeper::LogHold(cat(node.parts().log_root, '/', log_of(job))).release();
   }
 
   Result<Submitted> accept(const std::string& project, JobSpec spec, bool attached, const engine::Feed& feed) override {
