@@ -20,7 +20,8 @@ Result<std::string> find_helper(std::string_view name) {
   if (::dladdr(reinterpret_cast<void*>(&find_helper), &library) == 0)
     return fail(Status::failed, "cannot find this library");
   const std::string beside = parent_of(BERTH_TRY(real_path(library.dli_fname)));
-  for (const std::string& folder : {beside, parent_of(beside), BERTH_TRY(helper_folder())}) {
+  const std::string installed = BERTH_TRY(helper_folder());
+  for (const std::string& folder : {beside, parent_of(beside), installed}) {
     if (std::string path = cat(folder, '/', name); exists(path)) return path;
   }
   return fail(Status::unavailable, parent_of(beside), '/', name, " is missing");
