@@ -237,7 +237,8 @@ void Dispatch::send_batch(PlacementBatch batch) {
 bool Dispatch::has_image(const Placement& placement) {
   const NodeRecord& node = state_.nodes.at(placement.node);
   const std::pair key(placement.node, placement.image.digest);
-  if (fetched_.contains(key) || (node.info && contains(node.info->images, key.second))) return true;
+  const bool is_missed = missed_.contains(key) && !missed_.at(key);
+  if (!is_missed && (fetched_.contains(key) || (node.info && contains(node.info->images, key.second)))) return true;
   const int64_t now_ms = state_.steady_ms();
   const auto is_young = [now_ms](const auto& fetch) { return now_ms - fetch.second < young_fetch_ms; };
   if (fetching_.contains(key) || std::ranges::count_if(fetching_, is_young) >= max_young_fetches) return false;
@@ -245,6 +246,7 @@ bool Dispatch::has_image(const Placement& placement) {
   const auto heard = [this, key](const rpc::Answer& answer) {
     fetching_.erase(key);
     state_.wake();
+    if (answer.body && missed_.contains(key)) missed_.at(key) = true;
     if (answer.body) return (void)fetched_.insert(key);
     const Error why = answer.body.error().within("the node could not fetch the image");
     (void)state_.change([&] {
@@ -296,10 +298,15 @@ void Dispatch::take_up_backlog(const std::string& node) {
 
 Result<> Dispatch::take_placed(const Placement& placement, const rpc::Answer& answer) {
   if (answer.reach == Reach::unanswered && !failpoint("guessing")) return {};
+  // The node may have removed the image since it last listed it. That is worth one more fetch.
+  const std::pair image(placement.node, placement.image.digest);
+  const bool was_stale = answer.refused() && answer.body.error().status == Status::not_found &&
+                         !missed_.try_emplace(image, false).first->second;
+  if (!was_stale) missed_.erase(image);
   if (!answer.body) {
     const Error& why = answer.body.error();
     give_up(placement.decision, answer.refused() ? "refused" : "forgotten", why.message,
-            answer.refused() ? why : fail(Status::unavailable, why.message).because(never_sent));
+            answer.refused() && !was_stale ? why : fail(Status::unavailable, why.message).because(never_sent));
   } else if (BERTH_TRY(from_json<rpc::DeliveryReply>(*answer.body)).status == rpc::DeliveryStatus::produced) {
     state_.placements.edit(placement.decision).delivered = true;
   }

@@ -96,6 +96,8 @@ class Dispatch {
   std::map<std::string, PlacementBatch> batches_;           ///< Those that are being filled.
   std::map<NodeAndDigest, int64_t> fetching_;               ///< When each began.
   std::set<NodeAndDigest> fetched_;                         ///< Until the node's next inventory.
+  /// By node and digest, the images that a node turned out to lack, and whether it has fetched each one since.
+  std::map<NodeAndDigest, bool> missed_;
 };
 
 }  // namespace berth::controller

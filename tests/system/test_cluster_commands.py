@@ -309,3 +309,11 @@ def test_the_controller_needs_no_root(cluster, folder):
     controller.start("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", program=program)
     controller.berth("image", "import", cluster.busybox, "busybox")
     assert controller.sh("id -u").stdout == "0\n"
+
+
+def test_a_job_runs_on_a_node_that_has_only_just_removed_its_image(cluster):
+    controller, (node,) = cluster.start(1).controller, cluster.nodes
+    for _ in range(8):
+        assert controller.sh("echo ran").stdout == "ran\n"
+        cluster.await_instances(0)
+        wait_until(lambda: node.berth("image", "prune", "--all") and not node.json("image", "ls"), "the image to go")
