@@ -68,6 +68,7 @@ def release(version, migration="true"):
 def test_the_old_version_comes_back_while_a_failed_migration_holds_up_the_new(site):
     site.apply(release("1"))
     assert "service migrate" in site.apply(release("2", "exit 3"), check=False).stderr
+    assert "the update is held up: waiting for migrate" in site.one("app")["reason"]
     for again in (lambda: site.sh("app", "killall sleep", check=False), lambda: site.berth("restart", "app")):
         before = site.one("app")["instance"]
         again()

@@ -94,8 +94,12 @@ Result<> Exchange::reply_error(const Error& error, int status) {
 
 Result<> Exchange::ask_for_token() {
   taken_over_ = true;
-  return reply(401, error_with("unauthorized", "this needs a valid token; see `berth token create` and BERTH_TOKEN"),
-               {{"WWW-Authenticate", "Bearer"}});
+  return reply(
+      401,
+      error_with(
+          "unauthorized",
+          "this needs a valid token, which has not expired or been removed; see `berth token create` and BERTH_TOKEN"),
+      {{"WWW-Authenticate", "Bearer"}});
 }
 
 Result<> Exchange::begin_stream(std::string_view content_type) {

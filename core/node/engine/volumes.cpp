@@ -84,7 +84,9 @@ class NodeVolumes : public engine::VolumeApi, NodeAccess {
     const engine::KnownVolume latest = look_at(found != volumes.end() ? *found : volume);
     if (latest.data().mounted || !latest.jobs.empty()) {
       return fail(Status::conflict, "volume ", volume.name, " is in use",
-                  found != volumes.end() ? how_to_replace(latest) : " by work that has yet to start; see `berth jobs`");
+                  found != volumes.end() ? how_to_replace(latest)
+                  : latest.users.empty() ? " by work that has yet to start or end; see `berth jobs`"
+                                         : cat(" by ", join(latest.users), "; stop that first"));
     }
     const BackendStatus backend =
         BERTH_TRY(node.choose_backend({.backend = latest.data().backend, .features = {"volumes"}}));

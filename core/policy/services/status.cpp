@@ -82,6 +82,8 @@ class StatusBuilder {
     if (reading.verdict != Rollout::settled)
       judge(reading.verdict, reading.reason.empty() ? cat("the replica is ", name_of(reading.state)) : reading.reason);
     std::tie(row.state, row.reason, row.blocked) = std::tie(reading.state, reading.reason, reading.blocked);
+    if (row.reason.empty() && row.revision != record_.current.revision && !service_.blocked_by.empty())
+      row.reason = "the update is held up: " + service_.blocked_by;
     status_.replicas.push_back(std::move(row));
   }
 
