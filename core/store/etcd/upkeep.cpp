@@ -8,8 +8,8 @@ namespace {
 constexpr std::chrono::seconds look_interval{1};
 /// History stays for at least this long, so that a backup can read one revision to its end.
 constexpr std::chrono::seconds history_time{5};
-/// So a quiet etcd keeps its history for much longer.
-constexpr int64_t revisions_worth_compacting = 1000;
+/// So a quiet etcd keeps its history for much longer. etcd's file stays as large as the most that it ever held.
+constexpr int64_t revisions_worth_compacting = 250;
 
 }  // namespace
 
@@ -57,9 +57,9 @@ StoreHealth EtcdUpkeep::look() {
 }
 
 void EtcdUpkeep::compact(int64_t revision) {
-  if (!next_compaction_.passed()) return;
-  next_compaction_ = Deadline::in(history_time);
-  const int64_t old = std::exchange(marked_, revision);
+  marks_.emplace_back(Deadline::in(history_time), revision);
+  int64_t old = 0;
+  for (; marks_.front().first.passed(); marks_.pop_front()) old = marks_.front().second;
   if (old - compacted_ < revisions_worth_compacting) return;
   const auto done = etcd_.look("kv/compaction", Json::object({{"revision", cat(old)}}));
   const bool is_gone = done || done.error().is(revision_compacted);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <deque>
 #include <thread>
 
 #include "core/store/etcd/etcd.hpp"
@@ -25,8 +26,7 @@ class EtcdUpkeep {
 
   Etcd& etcd_;
   int64_t compacted_ = 0;
-  int64_t marked_ = 0;  ///< The revision at the last turn of `next_compaction_`.
-  Deadline next_compaction_ = Deadline::in({});
+  std::deque<std::pair<Deadline, int64_t>> marks_;  ///< When the history before each revision may go.
   std::string compaction_failure_;
   std::mutex mutex_;
   StoreHealth health_;
