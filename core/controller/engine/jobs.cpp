@@ -49,7 +49,7 @@ class ControllerJobs : public engine::JobApi, ControllerAccess {
 
   Result<> attach_placed(engine::Client& client, engine::JobFeed& feed) override {
     auto carried = carry(client, feed);
-    if (!carried && Deadline::in({}).wait(client.connection.fd(), POLLRDHUP)) detach(client.caller, feed);
+    if (!carried && !client.pause({})) detach(client.caller, feed);
     return carried;
   }
 
