@@ -9,7 +9,7 @@ target_link_libraries(berth-plugin-runner PRIVATE berth_backends)
 
 file(GLOB_RECURSE checker_sources CONFIGURE_DEPENDS checker/*.cpp)
 berth_add_helper(berth-plugin-check berth ${checker_sources})
-target_link_libraries(berth-plugin-check PRIVATE berth_backends berth_config berth_tar_writer LibArchive::LibArchive)
+target_link_libraries(berth-plugin-check PRIVATE berth_backends berth_config berth_container berth_tar_writer LibArchive::LibArchive)
 file(RELATIVE_PATH manual ${CMAKE_INSTALL_FULL_LIBDIR}/berth ${CMAKE_INSTALL_FULL_DOCDIR})
 set_source_files_properties(checker/main.cpp PROPERTIES COMPILE_DEFINITIONS BERTH_HELPERS_TO_MANUAL="${manual}")
 berth_add_helper(berth-check-workload berth STATIC ${PROJECT_SOURCE_DIR}/sdk/conformance/workload.c)

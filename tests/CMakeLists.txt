@@ -20,7 +20,7 @@ if(TARGET PkgConfig::SECCOMP)
 endif()
 target_link_libraries(unit-tests PRIVATE berth_api berth_node berth_front berth_config LibArchive::LibArchive OpenSSL::SSL GTest::gtest_main)
 berth_compile_in_batches(unit-tests)
-target_compile_definitions(unit-tests PRIVATE BERTH_HELPERS="${BERTH_BUILT_HELPERS}")
+target_compile_definitions(unit-tests PRIVATE BERTH_HELPERS="${BERTH_BUILT_HELPERS}" BERTH_OLDEST_HOST_MINOR=BERTH_ABI_MINOR)
 target_link_options(unit-tests PRIVATE LINKER:--no-as-needed)  # berth_dial may come after OpenSSL.
 target_compile_options(unit-tests PRIVATE -O0 -U_FORTIFY_SOURCE)
 set_target_properties(unit-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
@@ -57,8 +57,25 @@ endforeach()
 set_target_properties(backend_no_entry backend_unresolved backend_second_export PROPERTIES LINK_OPTIONS "")
 
 berth_add_backend(flawed NO_INSTALL plugins/flawed.c)
+berth_add_backend(flawed_apart NO_INSTALL plugins/flawed.c)
+target_compile_definitions(backend_flawed_apart PRIVATE IN_A_RUNNER)
+target_compile_options(backend_flawed PRIVATE -g -O0 -U_FORTIFY_SOURCE)  # For the tests of backtraces.
+berth_add_backend(talker NO_INSTALL plugins/talker.cpp)
+target_link_libraries(backend_talker PRIVATE berth_support)
+berth_add_backend(unruly NO_INSTALL plugins/unruly.cpp)
+berth_add_backend(raw NO_INSTALL plugins/raw.cpp)
 berth_add_backend(scripted NO_INSTALL plugins/scripted.cpp)
 target_link_libraries(backend_scripted PRIVATE berth_support)
+
+# The SDK's Wasm example, in a plugin folder of its own. test_sdk.py builds it from an installation.
+set(wasm ${PROJECT_SOURCE_DIR}/sdk/examples/wasm)
+berth_add_backend(wasm NO_INSTALL ${wasm}/backend.cpp)
+add_executable(berth-wasm-launcher ${wasm}/launcher.cpp ${wasm}/package.cpp)
+foreach(target backend_wasm berth-wasm-launcher)
+  target_link_libraries(${target} PRIVATE berth_support)
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/wasm
+                                             RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/wasm)
+endforeach()
 
 # Programs that run inside workloads.
 add_executable(syscalls plugins/syscalls.c)
@@ -66,8 +83,9 @@ add_executable(udp-echo plugins/udp_echo.c)
 set_target_properties(syscalls udp-echo PROPERTIES LINK_OPTIONS -static RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # These are built by the system tests, or by a script. Here they only give the linter their flags.
-file(GLOB outside_sources CONFIGURE_DEPENDS ../sdk/examples/bubblewrap/*.cpp ../sdk/templates/cpp/*.cpp sanitize/*.c)
+file(GLOB outside_sources CONFIGURE_DEPENDS ../sdk/examples/bubblewrap/*.cpp ../sdk/templates/cpp/*.cpp
+     ../sdk/templates/go/berth/*.c sanitize/*.c)
 add_library(out-of-tree OBJECT EXCLUDE_FROM_ALL ${outside_sources})
 set_target_properties(out-of-tree PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(out-of-tree PRIVATE berth_support)
-target_compile_definitions(out-of-tree PRIVATE BERTH_REPORTS="reports")
+target_compile_definitions(out-of-tree PRIVATE BERTH_REPORTS="reports" BERTH_OLDEST_HOST_MINOR=BERTH_ABI_MINOR)

@@ -1,11 +1,15 @@
 #include "core/backends/admission.hpp"
 
+#include "core/base/json_schema.hpp"
+#include "core/model/syntax/names.hpp"
 #include "core/policy/placement/backend_choice.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace berth::backends {
 namespace {
+
+constexpr int64_t default_stall_timeout_ms = 8000;
 
 /// A library that cannot say its name goes by the one in its file's.
 std::string name_in_file(const std::string& path) {
@@ -30,10 +34,47 @@ Admitted classify(const DiscoveredLibrary& candidate, const ComputeConfig& confi
            .version = manifest.version,
            .isolation = manifest.isolation,
            .priority = manifest.priority,
-           .hosting = allowed ? std::optional(Hosting::daemon) : std::nullopt,
+           .hosting = allowed ? std::optional(manifest.hosting.value_or(Hosting::process)) : std::nullopt,
            .operations = candidate.description->operations},
           manifest,
-          {"{}"}};
+          {"{}"},
+          allowed ? candidate.file : LibraryFile(),
+          std::chrono::milliseconds(manifest.stall_timeout_ms.value_or(default_stall_timeout_ms))};
+}
+
+/// For one that the file says nothing of. That must not stop the node, since installing a package is all it takes.
+void reject_if_it_needs_settings(Admitted& backend) {
+  const RawJson& schema = backend.manifest.settings_schema;
+  const auto fit = schema.empty() ? Result<>() : check_schema(Json::object(), Json::parse(schema.text).value_or({}));
+  if (fit || !backend.status.loaded()) return;
+  backend.status.state = BackendState::rejected;
+  backend.status.hosting.reset();
+  backend.status.reason = cat("the backend needs settings: ", fit.error().message);
+  backend.status.remedy = cat("give them in compute.backends.", backend.status.name);
+}
+
+/// The libraries again, under the other names that the file gives them.
+Result<std::vector<Admitted>> other_names(const std::vector<DiscoveredLibrary>& candidates,
+                                          const ComputeConfig& config) {
+  const auto called = [&candidates](const std::string& name) {
+    return std::ranges::find_if(candidates, [&name](const DiscoveredLibrary& it) {
+      return name == (it.description ? it.description->manifest.name : name_in_file(it.path));
+    });
+  };
+  std::vector<Admitted> named;
+  for (const auto& [name, given] : config.backends) {
+    const auto library = called(given.library);
+    if (library == candidates.end() || called(name) != candidates.end()) continue;
+    if (!is_backend_name(name))
+      return invalid(given.place, ": the name ", quote(name),
+                     " is not up to 32 of a-z, 0-9, '-' and '_', led by a letter");
+    DiscoveredLibrary renamed = *library;
+    if (renamed.description) renamed.description->manifest.name = name;
+    BackendStatus& status = named.emplace_back(classify(renamed, config)).status;
+    status.name = name;
+    status.library = given.library;
+  }
+  return named;
 }
 
 Result<> check_registry(std::span<const BackendStatus> backends, const ComputeConfig& config) {
@@ -41,7 +82,7 @@ Result<> check_registry(std::span<const BackendStatus> backends, const ComputeCo
   for (const BackendStatus& backend : backends) {
     conditions.push_back(policy::describe_state(backend));
     if (const BackendStatus* first = policy::find_backend(backends, backend.name);
-        backend.state != BackendState::rejected && first != &backend) {
+        backend.loaded() && first != &backend) {
       return invalid("two libraries are both called ", backend.name, ": ", first->path, " and ", backend.path,
                      "; remove one");
     }
@@ -62,7 +103,11 @@ Result<> check_registry(std::span<const BackendStatus> backends, const ComputeCo
 Result<Admission> admit(const std::vector<DiscoveredLibrary>& candidates, const ComputeConfig& config) {
   Admission admission;
   for (const DiscoveredLibrary& candidate : candidates) admission.backends.push_back(classify(candidate, config));
+  std::ranges::copy(BERTH_TRY(other_names(candidates, config)), std::back_inserter(admission.backends));
   std::ranges::stable_sort(admission.backends, {}, [](const Admitted& it) { return it.status.name; });
+  for (Admitted& backend : admission.backends) {
+    if (!config.backends.contains(backend.status.name)) reject_if_it_needs_settings(backend);
+  }
   std::vector<BackendStatus> statuses;
   for (const Admitted& backend : admission.backends) statuses.push_back(backend.status);
   BERTH_TRY(check_registry(statuses, config));
@@ -70,15 +115,18 @@ Result<Admission> admit(const std::vector<DiscoveredLibrary>& candidates, const 
     const auto given = config.backends.find(backend.status.name);
     if (given == config.backends.end() || !backend.status.loaded()) continue;
     backend.settings = BERTH_TRY(given->second.settings(backend.manifest.settings_schema));
-    backend.status.hosting = given->second.hosting;
+    if (given->second.hosting) backend.status.hosting = given->second.hosting;
+    if (const auto stall = given->second.stall_timeout_ms) backend.stall_timeout = std::chrono::milliseconds(*stall);
+    backend.trace = given->second.trace;
   }
 
   // Removing a backend's package must not stop the node, but a misspelt name must not pass for that.
   for (const auto& [name, given] : config.backends) {
     if (policy::find_backend(statuses, name) != nullptr) continue;
-    if (const auto meant = nearest(name, policy::loaded_names(statuses)))
-      return invalid(given.place, ": there is no backend ", quote(name), suggestion(name, {*meant}));
-    admission.warnings.push_back(cat(given.place, ": backend ", quote(name), " has settings but is not installed"));
+    const std::string& library = given.library.empty() ? name : given.library;
+    if (const auto meant = nearest(library, policy::loaded_names(statuses)))
+      return invalid(given.place, ": there is no backend ", quote(library), suggestion(library, {*meant}));
+    admission.warnings.push_back(cat(given.place, ": backend ", quote(library), " has settings but is not installed"));
   }
   return admission;
 }

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "core/backends/library_file.hpp"
 #include "core/backends/plugin.hpp"
 #include "core/model/settings/node_config.hpp"
 
@@ -12,12 +13,24 @@ namespace berth::backends {
 struct DiscoveredLibrary {
   std::string path;
   Result<PluginDescription> description;
+  LibraryFile file;
 };
 
 struct Admitted {
   BackendStatus status;  ///< Rejected, disabled, or probing.
   Manifest manifest;
   RawJson settings;
+  LibraryFile file;
+  std::chrono::milliseconds stall_timeout{};
+  bool trace = false;
+
+  /// Whether opening it would change nothing.
+  [[nodiscard]] bool is_like(const Admitted& other) const {
+    const auto terms = [](const Admitted& it) {
+      return std::tie(it.status.path, it.status.hosting, it.file.digest, it.settings.text, it.stall_timeout, it.trace);
+    };
+    return terms(*this) == terms(other);
+  }
 };
 
 struct Admission {

@@ -1,6 +1,8 @@
-// Messages: {"call": ID, "name", "request", "deadline_ns"}, {"reply": ID, "status", "body"} and {"cancel": ID}.
+// Messages: {"call": ID, "name", "request", "deadline_ns"}, {"reply": ID, "status", "fault", "body"} and {"cancel":
+// ID}.
 #include "core/backends/channel.hpp"
 
+#include "core/model/back_off.hpp"
 #include "support/sockets.hpp"
 
 namespace berth::backends {
@@ -9,6 +11,7 @@ namespace {
 Json reply_message(int64_t id, Result<Json> outcome) {
   Json message = Json::object({{"reply", id}});
   message.put("status", outcome ? BERTH_OK : static_cast<berth_status>(outcome.error().status));
+  if (!outcome && outcome.error().is(backend_fault)) message.put("fault", true);
   message.put("body", outcome ? outcome.take() : Json(outcome.error().message));
   return message;
 }
@@ -66,7 +69,7 @@ void CallChannel::begin_answering(Json message) {
 }
 
 Result<Json> CallChannel::call(const std::string& name, const Json& request, const Deadline& deadline) {
-  const Error gone = fail(Status::unavailable, "the backend's process ended during the call");
+  const Error gone = fail(Status::unavailable, "the backend's process ended during the call").because(channel_closed);
   const Flag answered = BERTH_TRY(Flag::create());
   std::unique_lock lock(mutex_);
   if (closed_) return gone;
@@ -86,8 +89,9 @@ Result<Json> CallChannel::call(const std::string& name, const Json& request, con
   if (!sent && sent.error().system_code != EPIPE) return sent.error();
   if (reply.is_null()) return gone;
   const auto status = static_cast<berth_status>(reply["status"].integer());
-  if (status != BERTH_OK) return fail(status_from(status), reply["body"].string());
-  return reply["body"];
+  if (status == BERTH_OK) return reply["body"];
+  const Error error = fail(status_from(status), reply["body"].string());
+  return reply["fault"].boolean() ? error.because(backend_fault) : error;
 }
 
 }  // namespace berth::backends

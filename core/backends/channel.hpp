@@ -8,6 +8,8 @@
 
 namespace berth::backends {
 
+inline constexpr Cause channel_closed{"channel_closed"};
+
 /// Named calls in both directions over one socket, with deadlines, cancellation and descriptors. The daemon calls
 /// operations through it, and the runner calls services.
 class CallChannel {

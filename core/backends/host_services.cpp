@@ -52,6 +52,35 @@ Result<> unpack_folder(const ArchiveRequest& request) {
   return images::finish_layer(root.get(), notes, {});
 }
 
+/// How many bytes the text's first character has, or zero if it is not UTF-8.
+size_t first_character(std::string_view text) {
+  const auto byte = [text](size_t at) { return at < text.size() ? static_cast<uint8_t>(text[at]) : 0; };
+  const int lead = byte(0);
+  if (lead < 0xC2 || lead > 0xF4) return lead < 0x80 ? 1 : 0;
+  // The second byte rules out the overlong forms, the surrogates, and what lies beyond U+10FFFF.
+  const int lowest = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+  const int highest = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  const size_t size = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  for (size_t at = 2; at < size; ++at) {
+    if ((byte(at) & 0xC0) != 0x80) return 0;
+  }
+  return byte(1) >= lowest && byte(1) <= highest ? size : 0;
+}
+
+/// Fit for a table's cell and for JSON, whatever bytes it had.
+std::string as_one_line(std::string_view message) {
+  constexpr size_t longest_line = 200;
+  std::string line;
+  for (std::string_view rest = trim(message); !rest.empty();) {
+    const size_t size = first_character(rest);
+    const std::string shown = size > 0 ? printable(rest.substr(0, size)) : "\\x" + hex(rest.substr(0, 1));
+    if (line.size() + shown.size() > longest_line) return line + "...";
+    line += shown;
+    rest.remove_prefix(std::max<size_t>(size, 1));
+  }
+  return line;
+}
+
 }  // namespace
 
 NamedCall host_services(const Manifest& manifest, const ServiceProviders& providers) {
@@ -64,11 +93,16 @@ NamedCall host_services(const Manifest& manifest, const ServiceProviders& provid
     changed(request.id);
     return Result<>();
   });
+  table.add(services::message, [tell = providers.message](const MessageRequest& request) {
+    tell({request.id, as_one_line(request.message)});
+    return Result<>();
+  });
   table.add(services::archive_pack, pack_folder);
   table.add(services::archive_unpack, unpack_folder);
   if (keeper::Keepers* keepers = providers.keepers) {
     table.add(services::keeper_claim, [keepers](const InstanceRef& ref) { return keepers->claim(ref.id); });
     table.add(services::keeper_spawn, std::bind_front(&keeper::Keepers::spawn, keepers));
+    table.add(services::keeper_fail, [keepers](const FailRequest& request) { return keepers->fail_start(request); });
     table.add(services::keeper_stop, std::bind_front(&keeper::Keepers::stop, keepers));
     table.add(services::keeper_attach, std::bind_front(&keeper::Keepers::attach, keepers));
     table.add(services::keeper_process, std::bind_front(&keeper::Keepers::process, keepers));

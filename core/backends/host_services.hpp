@@ -13,6 +13,8 @@ struct ServiceProviders {
   images::Images* images = nullptr;
   network::Network* network = nullptr;
   std::function<void(const std::string& id)> changed;
+  /// Hears a short, printable line. Whether the instance is this backend's has not been checked.
+  std::function<void(const MessageRequest& message)> message;
 };
 
 /// Answers a backend's calls to the services that its manifest lists.

@@ -2,9 +2,13 @@
 #include "core/backends/library.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include <mutex>
 
+#include "core/backends/last_words.hpp"
+#include "core/base/json_schema.hpp"
+#include "core/model/back_off.hpp"
 #include "core/model/syntax/names.hpp"
 #include "internal/json_api.hpp"
 #include "support/text.hpp"
@@ -23,14 +27,18 @@ class LocalPlugin : public Plugin {
       : backend_(backend), open_(std::move(open)), services_(std::move(services)) {}
 
   ~LocalPlugin() override {
-    if (opened_ && backend_.close != nullptr) backend_.close(handle_);
+    if (!opened_ || backend_.close == nullptr) return;
+    (void)invoke("close", Json(), {}, [this](const berth_call* /*call*/) {
+      backend_.close(handle_);
+      return BERTH_OK;
+    });
   }
 
   Result<Json> call(const std::string& operation, const Json& request, const Deadline& deadline) override {
     BERTH_TRY(ensure_open(deadline));
     for (const berth_operation* entry = backend_.operations; entry->name != nullptr; ++entry) {
       if (operation != entry->name || entry->run == nullptr) continue;
-      return invoke(request, deadline, std::bind_front(entry->run, handle_));
+      return invoke(entry->name, request, deadline, std::bind_front(entry->run, handle_));
     }
     return fail(Status::unsupported, "the backend has no operation \"", operation, '"');
   }
@@ -50,24 +58,36 @@ class LocalPlugin : public Plugin {
     return status;
   }
 
-  Result<Json> invoke(const Json& request, const Deadline& deadline,
+  Result<Json> invoke(const char* operation, const Json& request, const Deadline& deadline,
                       const std::function<berth_status(const berth_call*)>& run) {
     Json reply = Json::object();
     const berth_call raw{
         sizeof raw, deadline.cancel_fd, std::chrono::nanoseconds(deadline.at.time_since_epoch()).count(),
         &host_,     lend(request),      lend(reply)};
-    const berth_status status = run(&raw);
+    berth_status status = BERTH_OK;
+    try {
+      const InsideBackend inside(open_.name, operation);
+      status = run(&raw);
+    } catch (const std::exception& thrown) {
+      return fail(Status::failed, "the backend threw an exception in ", operation, ": ", thrown.what())
+          .because(backend_fault);
+    } catch (...) {
+      return fail(Status::failed, "the backend threw an exception in ", operation).because(backend_fault);
+    }
+    const std::string unparsed = take_parse_failure();
     if (status == BERTH_OK) return reply;
     const std::string& message = reply["message"].string();
+    if (message.empty() && !unparsed.empty()) return fail(status_from(status), "set_parsed failed: ", unparsed);
     return fail(status_from(status),
-                message.empty() ? cat("the backend failed with status ", status, " and no message") : message);
+                message.empty() ? cat("the backend's ", operation, " failed with status ", status, " and no message")
+                                : message);
   }
 
   Result<> ensure_open(const Deadline& deadline) {
     const std::unique_lock lock(mutex_, deadline.at);
     if (!lock) return fail(Status::timed_out, "the backend is still opening");
     if (!opened_ && backend_.open != nullptr)
-      BERTH_TRY(invoke(to_json(open_), deadline, std::bind_front(backend_.open, &handle_)));
+      BERTH_TRY(invoke(operations::open.name, to_json(open_), deadline, std::bind_front(backend_.open, &handle_)));
     opened_ = true;
     return {};
   }
@@ -105,8 +125,9 @@ Result<Manifest> read_manifest(const char* text) {
     if (!contains(offered, service))
       return invalid("this host has no service ", quote(service), suggestion(service, offered));
   }
-  for (const RawJson* schema : {&manifest.settings_schema, &manifest.options_schema}) {
-    if (!schema->empty() && !schema->text.starts_with('{')) return invalid("a schema must be an object");
+  for (const auto& [name, schema] :
+       {std::pair("settings_schema", manifest.settings_schema), std::pair("options_schema", manifest.options_schema)}) {
+    if (!schema.empty()) BERTH_TRY(check_schema_types(BERTH_TRY(Json::parse(schema.text))).within(name));
   }
   return manifest;
 }
@@ -118,11 +139,21 @@ std::unique_ptr<Plugin> host_locally(const berth_backend& backend, OpenRequest o
 }
 
 // It is never closed, since threads may be inside a plugin until the process ends.
-Result<const berth_backend*> load_library(const std::string& path) {
+Result<const berth_backend*> load_library(const LibraryFile& file) {
   constexpr const char* entry_point = "berth_backend_v1";
   // Without a slash, the loader would search its own folders.
-  void* library = ::dlopen(cat(path.find('/') == std::string::npos ? "./" : "", path).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return invalid("the library cannot be loaded: ", ::dlerror());
+  const std::string path = cat(file.path.find('/') == std::string::npos ? "./" : "", file.path);
+  // The loader knows a library by the name that it was opened with, so this number is never used again.
+  const std::string name =
+      file.copy ? cat("/proc/self/fd/", BERTH_TRY(Fd::duplicate(file.copy.get())).release()) : path;
+  void* library = ::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    const std::string why = ::dlerror();
+    return invalid("the library cannot be loaded: ", why.substr(why.starts_with(name + ": ") ? name.size() + 2 : 0));
+  }
+  // A backend finds its helpers by what dladdr() says, and a debugger its symbols.
+  if (link_map* loaded = nullptr; file.copy && ::dlinfo(library, RTLD_DI_LINKMAP, &loaded) == 0)
+    loaded->l_name = ::strdup(path.c_str());
   void* entry = ::dlsym(library, entry_point);
   if (entry == nullptr) return invalid("the library does not export ", entry_point);
   return reinterpret_cast<const berth_backend* (*)()>(entry)();

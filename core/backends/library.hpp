@@ -1,11 +1,12 @@
 #pragma once
 
+#include "core/backends/library_file.hpp"
 #include "core/backends/plugin.hpp"
 
 namespace berth::backends {
 
 /// Loads a library into this process, for good.
-Result<const berth_backend*> load_library(const std::string& path);
+Result<const berth_backend*> load_library(const LibraryFile& file);
 
 /// Checks the struct, manifest and operations that a library exports.
 Result<PluginDescription> describe_backend(const berth_backend* backend);

@@ -19,6 +19,12 @@ struct PluginDescription {
   void fields(auto& field) { BERTH_FIELDS(field.required, manifest, operations); }
 };
 
+/// What a plugin's process is doing.
+struct Effort {
+  std::chrono::nanoseconds cpu_time{};
+  bool has_children = false;
+};
+
 /// One opening of a backend library, wherever it is hosted. It is opened at the first call.
 class Plugin {
  public:
@@ -29,6 +35,8 @@ class Plugin {
   /// Says that a call has ignored both its deadline and its cancellation. Called until the call returns; does not
   /// block.
   virtual void give_up() {}
+  /// None unless it has a process to itself. Does not block.
+  virtual std::optional<Effort> effort() { return std::nullopt; }
 };
 
 }  // namespace berth::backends

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "core/backends/channel.hpp"
+#include "core/backends/last_words.hpp"
 #include "core/backends/library.hpp"
 #include "core/backends/runner.hpp"
 #include "support/sockets.hpp"
@@ -45,13 +46,17 @@ void exit_after_daemon() {
 int run_runner(const Strings& arguments) {
   if (arguments == Strings{"--version"})
     return write_all(STDOUT_FILENO, "berth-plugin-runner " BERTH_VERSION "\n") ? 0 : 1;
-  if (arguments.size() != 2 || ::fcntl(runner_socket_fd, F_SETFD, FD_CLOEXEC) != 0) {
+  if (arguments.size() < 2 || ::fcntl(runner_socket_fd, F_SETFD, FD_CLOEXEC) != 0) {
     (void)write_all(STDERR_FILENO, "berth-plugin-runner is started by berthd, to host a backend\n");
     return 2;
   }
   (void)std::signal(SIGPIPE, SIG_IGN);
   exit_after_daemon();
-  const auto backend = load_library(arguments[1]);
+  LibraryFile library(arguments[1]);
+  if (arguments.size() > 2) library.copy = Fd(runner_library_fd);
+  expect_crashes();
+  const auto backend = load_library(library);
+  library.copy = {};
   auto description = backend ? describe_backend(*backend) : backend.error();
   RunnerGreeting greeting;
   if (description) greeting.description = description.take();
@@ -59,6 +64,8 @@ int run_runner(const Strings& arguments) {
   if (!send_as(runner_socket_fd, greeting) || !description || arguments[0] != "serve") ::_exit(0);
   auto open = receive_as<OpenRequest>(runner_socket_fd);
   if (!open) ::_exit(1);
+  if (open->name.empty()) open->name = greeting.description->manifest.name;
+  watch_library(open->name, library, reinterpret_cast<const void*>((*backend)->operations->run), {});
   serve(**backend, open.take());
 }
 

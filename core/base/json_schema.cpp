@@ -4,6 +4,8 @@
 #include <rapidjson/schema.h>
 #include <rapidjson/stringbuffer.h>
 
+#include "support/text.hpp"
+
 namespace berth {
 
 Result<> check_schema(const Json& value, const Json& schema) {
@@ -26,6 +28,23 @@ Result<> check_schema(const Json& value, const Json& schema) {
   const std::string rule = validator.GetInvalidSchemaKeyword();
   const std::string subject = place.GetSize() > 1 ? cat('"', place.GetString() + 1, '"') : "the value";
   return invalid(subject, " breaks the rule ", rule, ": ", (*rules)[rule].text());
+}
+
+Result<> check_schema_types(const Json& schema) {
+  if (schema.type() != BERTH_JSON_OBJECT) return invalid("a schema must be an object");
+  const std::vector<std::string> types{"array", "boolean", "integer", "null", "number", "object", "string"};
+  const Json& given = schema["type"];
+  for (size_t i = 0; i < (given.type() == BERTH_JSON_ARRAY ? given.size() : size_t{!given.is_null()}); ++i) {
+    const std::string& type = (given.type() == BERTH_JSON_ARRAY ? given.at(i) : given).string();
+    if (!contains(types, type)) return invalid("there is no type ", quote(type), suggestion(type, types));
+  }
+  for (const char* keyword : {"properties", "patternProperties", "definitions", "allOf", "anyOf", "oneOf"}) {
+    for (const Json& part : schema[keyword]) BERTH_TRY(check_schema_types(part).within(keyword));
+  }
+  for (const char* keyword : {"items", "additionalProperties"}) {
+    if (schema[keyword].type() == BERTH_JSON_OBJECT) BERTH_TRY(check_schema_types(schema[keyword]).within(keyword));
+  }
+  return {};
 }
 
 }  // namespace berth

@@ -41,12 +41,14 @@ std::string format_backends(const Json& backends) {
   const auto reason = [](const Json& row) {
     return cat(row["reason"].string(), row["remedy"].string().empty() ? "" : "; ", row["remedy"].string());
   };
-  return format_table(backends, {column("NAME", "name"),
-                                 column("STATE", "state"),
-                                 column("ISOLATION", "isolation"),
-                                 column("VERSION", "version"),
-                                 column("HOSTING", "hosting"),
-                                 {"REASON", reason}});
+  return format_table(
+      backends,
+      {column("NAME", "name"),
+       {"STATE", [](const Json& row) { return row["failing"].boolean() ? "failing" : row["state"].string(); }},
+       column("ISOLATION", "isolation"),
+       column("VERSION", "version"),
+       column("HOSTING", "hosting"),
+       {"REASON", reason}});
 }
 
 }  // namespace berth

@@ -80,20 +80,18 @@ policy::Decision choose_agentless(policy::Candidate candidate, const policy::Sch
 
 policy::ScheduleRequest basic_request(const ClusterState& state, const std::string& kind, const std::string& project,
                                       const WorkloadSpec& spec, const PlacementConstraints& constraints,
-                                      const std::string& digest) {
+                                      const std::string& digest, const std::string& platform) {
   const auto standing = state.env.trust.check_revocation(digest);
-  policy::ScheduleRequest request{.kind = kind,
-                                  .project = project,
-                                  .requirements = policy::requirements_of(spec),
-                                  .constraints = constraints,
-                                  .resources = {spec.memory_bytes},
-                                  .host_network = spec.network_host,
-                                  .has_bind = has_bind(spec),
-                                  .digest = digest,
-                                  .signers = state.env.trust.signers(digest),
-                                  .revocation = standing ? "" : standing.error().message};
-  request.requirements.platform.clear();  // It is the image's that counts, and not this machine's.
-  return request;
+  return {.kind = kind,
+          .project = project,
+          .requirements = policy::requirements_of(spec, platform),
+          .constraints = constraints,
+          .resources = {spec.memory_bytes},
+          .host_network = spec.network_host,
+          .has_bind = has_bind(spec),
+          .digest = digest,
+          .signers = state.env.trust.signers(digest),
+          .revocation = standing ? "" : standing.error().message};
 }
 
 Strings holders_of(const ClusterState& state, const Strings& volumes) {
@@ -131,6 +129,12 @@ policy::Decision choose_nodes(const ClusterState& state, const NodeMonitor& node
   const TrustConfig trust = state.env.trust.config();
   return agentless ? choose_agentless(candidates.front(), request, image, trust)
                    : policy::decide(candidates, request, trust, state.env.kinds);
+}
+
+bool rules_out(const PlacementConstraints& constraints, const NodeInfo& info) {
+  const auto is_awaited = [&info](const std::string& name) { return info.starting || contains(info.away, name); };
+  return std::ranges::none_of(backends_named_in(constraints), is_awaited) &&
+         unmet_constraint(constraints, info, info.backends);
 }
 
 const BackendStatus* backend_on(const ClusterState& state, const std::string& node, const std::string& backend) {

@@ -9,7 +9,7 @@ namespace berth::controller {
 /// The part of a request that any workload's spec decides.
 policy::ScheduleRequest basic_request(const ClusterState& state, const std::string& kind, const std::string& project,
                                       const WorkloadSpec& spec, const PlacementConstraints& constraints,
-                                      const std::string& digest);
+                                      const std::string& digest, const std::string& platform);
 
 /// The nodes that have any of these volumes. A name that ends in @ stands for all that begin with it.
 Strings holders_of(const ClusterState& state, const Strings& volumes);
@@ -25,13 +25,16 @@ policy::Decision choose_nodes(const ClusterState& state, const NodeMonitor& node
 /// Checks the trust rules for running it again where it is.
 Result<> permit_again(const ClusterState& state, const Placement& placement);
 
+/// Whether the node is known not to match. Of a backend that is away, nothing is known.
+bool rules_out(const PlacementConstraints& constraints, const NodeInfo& info);
+
 /// Null unless the node offers it.
 const BackendStatus* backend_on(const ClusterState& state, const std::string& node, const std::string& backend);
 
 /// An image, as far as placing it goes.
 struct ImageTraits {
   ImageId id;
-  std::string platform;  ///< Empty if it names none.
+  std::string platform;
   ImageConfig config;
 };
 

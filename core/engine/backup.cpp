@@ -6,7 +6,6 @@
 #include "core/images/tar_reader.hpp"
 #include "core/model/cluster.hpp"
 #include "core/model/syntax/names.hpp"
-#include "core/model/syntax/short_syntax.hpp"
 #include "core/store/durable_file.hpp"
 #include "core/store/encryption.hpp"
 #include "core/store/key_file.hpp"
@@ -250,7 +249,7 @@ Result<> restore_images(const std::string& file, const store::Changes& records, 
     }
     if (!content.unpacks()) continue;
     RestoredBlobs source(content, image.manifest.digest);
-    const auto resolved = images::resolve_image(source, node_platform());
+    const auto resolved = images::resolve_image(source);
     auto added = resolved ? content.add(*resolved, source, {}) : resolved.error();
     BERTH_TRY(std::move(added).within("cannot unpack the image ", image.manifest.digest));
   }

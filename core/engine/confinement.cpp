@@ -76,7 +76,7 @@ Result<> Confinement::leave_out_privileged(policy::Deployment& deployment) {
   for (const std::string& name : privileged) {
     const ServiceRecord& record = *service(name);
     if (!resolved.contains(name) || !is_as_stored(resolved.at(name), record)) continue;
-    const auto named = engine_.image_store.find(record.current.spec.image);
+    const auto named = engine_.image_store.find(record.current.spec.image, {record.policy.platform});
     const std::string& digest = deployment.images.contains(name) ? deployment.images.at(name).digest
                                 : named                          ? named->first.digest
                                                                  : record.current.image.digest;

@@ -34,6 +34,9 @@ class SystemApi {
   virtual Result<> note(const trust::AuditEvent& /*event*/) { return {}; }
   /// A client hears of an instance's end just before it is destroyed. This waits a moment for that to be done.
   virtual void let_removals_finish() {}
+  /// Whether it is worth waiting for any of these instances to go. Fails if the backend of one cannot end or destroy
+  /// it.
+  virtual Result<bool> any_is_going(const Strings& /*instances*/) { return false; }
 
   /// Copies of the records of a project's services, but for those that are being removed.
   std::vector<ServiceRecord> services_of(const std::string& project) {
@@ -88,6 +91,8 @@ struct Engine {
   std::unique_ptr<JobApi> jobs;
   std::unique_ptr<VolumeApi> volumes;
   NetworkApi networks{*this};
+  /// Reads the daemon's file and the plugin folders again. Only berthd has it.
+  std::function<Result<std::vector<BackendChange>>()> reload_backends;
   std::unique_ptr<ClusterApi> cluster;  ///< Null on a node.
 };
 

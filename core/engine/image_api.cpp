@@ -9,8 +9,17 @@
 namespace berth::engine {
 
 Result<images::ImageRecord> ImageApi::add(const ImageName& name, images::ImageSource& source,
-                                          const images::Progress& progress, images::Scrutiny scrutiny) {
-  images::ImageRecord record = BERTH_TRY(engine_.image_store.add(name, source, progress, scrutiny));
+                                          const images::Progress& progress, images::Scrutiny scrutiny,
+                                          const std::string& platform, const std::string& backend) {
+  const auto attempt = [&] {
+    return engine_.image_store.add(name, source, progress, scrutiny, {platform, platforms(backend)});
+  };
+  auto added = attempt();
+  if (!added && added.error().is(images::other_platform) && platform.empty()) {
+    await_backends();
+    added = attempt();
+  }
+  images::ImageRecord record = BERTH_TRY(std::move(added));
   BERTH_TRY(note({.event = "image.added", .subject = record.name, .detail = record.digest}));
   // An index that was revoked before it was here takes its image with it.
   if (record.root_digest != record.digest && contains(engine_.trust.revoked(), record.root_digest))
@@ -20,20 +29,38 @@ Result<images::ImageRecord> ImageApi::add(const ImageName& name, images::ImageSo
 }
 
 Result<images::ImageRecord> ImageApi::import_archive(const Client& client, const std::string& project,
-                                                     const ImageName& name, const Upload& archive) {
-  const auto source = BERTH_TRY(images::open_archive(*BERTH_TRY(archive()), engine_.image_store.scratch(), name));
+                                                     const ImageName& name, const std::string& platform,
+                                                     const Upload& archive) {
+  BERTH_TRY(check_platform(platform));
+  const auto source =
+      BERTH_TRY(images::open_archive(*BERTH_TRY(archive()), engine_.image_store.scratch(), name, platform));
   // First, so that it is never there for all by mistake.
   BERTH_TRY(engine_.image_grants.grant(name, project, project.empty() && ImageGrants::is_official(name)));
   const auto while_client_waits = [&client](const images::LayerProgress& /*progress*/) {
     return client.connection.hung_up() ? Client::gone() : Result<>();
   };
-  return add(name, *source, while_client_waits, images::Scrutiny::everything);
+  const auto take = [&](const std::string& one) {
+    return add(name, *source, while_client_waits, images::Scrutiny::everything, one);
+  };
+  const images::ImageRecord best = BERTH_TRY(take(platform));
+  if (!platform.empty() || best.offered.size() < 2) return best;
+  // Unlike a registry, the archive will not be there to ask for another.
+  await_backends();
+  images::PlatformChoice wanted{{}, platforms({})};
+  std::erase(wanted.runnable, "");
+  for (const std::string& other : best.offered) {
+    if (other == best.platform || !wanted.rank(other)) continue;
+    // An archive's index may list platforms whose blobs were left out.
+    if (auto taken = take(other); !taken && taken.error().status != Status::invalid) return taken;
+  }
+  return best;
 }
 
 Result<std::variant<images::ImageRecord, ImageId>> ImageApi::pull(const Client& client, const std::string& project,
                                                                   const PullRequest& request,
                                                                   const images::Progress& progress) {
   const ImageName name = BERTH_TRY(ImageName::parse(request.name));
+  BERTH_TRY(check_platform(request.platform));
   const RegistryConfigs& registries = engine_.config.registries;
   // Any other name would let a project make the node call a host of its choosing.
   const bool is_open_to_tokens = name.registry == default_registry || registries.contains(name.registry);
@@ -59,7 +86,8 @@ Result<std::variant<images::ImageRecord, ImageId>> ImageApi::pull(const Client& 
   // A pull before each run must not cost a reading of the whole image.
   const images::Scrutiny scrutiny = request.use ? images::Scrutiny::stamps : images::Scrutiny::blobs;
   const images::ImageRecord record =
-      BERTH_TRY(add(name, *source, progress, scrutiny).within("cannot pull ", name.familiar()));
+      BERTH_TRY(add(name, *source, progress, scrutiny, request.platform, request.use.value_or(ImageUse{}).backend)
+                    .within("cannot pull ", name.familiar()));
   BERTH_TRY(grant());
   return record;
 }
@@ -100,6 +128,8 @@ Result<Revoked> ImageApi::revoke(const std::string& subject) {
       return invalid(quote(subject), " is not a digest, a signer's key, or an image here");
     if (image) revoked.subject = image->first.digest;
     revoked.known = image || engine_.image_store.find(ImageId{{}, subject});
+    for (const images::ImageRecord& other : engine_.image_store.find_all(subject).value_or({}))
+      if (other.digest != revoked.subject) BERTH_TRY(store_revocation(other.digest));
   }
   BERTH_TRY(store_revocation(revoked.subject));
   return revoked;

@@ -22,9 +22,10 @@ class ImageApi {
   explicit ImageApi(Engine& engine) : engine_(engine) {}
   virtual ~ImageApi() = default;
 
-  /// Here and in the next, the tokens of `project` may then use it.
+  /// Here and in the next, the tokens of `project` may then use it. With no `platform`, it takes from an index every
+  /// one that can be run here, and returns the best.
   Result<images::ImageRecord> import_archive(const Client& client, const std::string& project, const ImageName& name,
-                                             const Upload& archive);
+                                             const std::string& platform, const Upload& archive);
   /// It has only a name and a digest if a backend has fetched it for itself.
   Result<std::variant<images::ImageRecord, ImageId>> pull(const Client& client, const std::string& project,
                                                           const PullRequest& request, const images::Progress& progress);
@@ -36,6 +37,11 @@ class ImageApi {
   Result<Revoked> revoke(const std::string& subject);
 
  protected:
+  /// Those of the images that can be run here, best first. An empty one stands for all. With a name, those of that
+  /// backend come first.
+  virtual Strings platforms(const std::string& backend) = 0;
+  /// Returns once platforms() is not about to grow.
+  virtual void await_backends() = 0;
   /// Nothing unless a backend is to fetch the image itself.
   virtual Result<std::optional<ImageId>> pull_in_backend(const PullRequest& /*request*/) { return std::nullopt; }
   /// An image has been added, or is about to be signed.
@@ -46,7 +52,8 @@ class ImageApi {
 
  private:
   Result<images::ImageRecord> add(const ImageName& name, images::ImageSource& source, const images::Progress& progress,
-                                  images::Scrutiny scrutiny);
+                                  images::Scrutiny scrutiny, const std::string& platform,
+                                  const std::string& backend = {});
 };
 
 }  // namespace berth::engine

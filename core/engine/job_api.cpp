@@ -17,6 +17,7 @@ Result<JobApi::Submitted> JobApi::submit(const Caller& caller, const std::string
     return image.error();
   const auto lock = caller.is_confined() ? engine_.project_locks.take(owner) : nullptr;
   if (caller.is_confined()) BERTH_TRY(Confinement(engine_, owner).admit(spec));
+  const auto empty = BERTH_TRY(spec.image.empty() ? engine_.image_store.provide_empty() : images::ImageLease{});
   BERTH_TRY(engine_.volumes->resolve_for(spec, project, caller));
   spec.defaults = caller.is_confined() ? Defaults::strict : Defaults::trusted;
   const Feed feed = std::make_shared<JobFeed>(BERTH_TRY(Flag::create()));

@@ -24,11 +24,18 @@ void publish_to(JobFeeds& feeds, const Job& job) {
 
 Result<Job> JobFeed::wait_until(const std::function<bool(const Job&)>& wanted, const Client& client) {
   for (;;) {
-    if (Job job = latest(); wanted(job)) return job;
+    Job job = latest();
+    BERTH_TRY(check_answered(job));
+    if (wanted(job)) return job;
     std::array<pollfd, 2> watched{{{fd(), POLLIN, 0}, {client.connection.fd(), POLLRDHUP, 0}}};
     ::poll(watched.data(), watched.size(), -1);
     if (watched[1].revents != 0) return Client::gone();
   }
+}
+
+Result<> check_answered(const Job& job) {
+  if (job.ended() || !job.unanswered) return {};
+  return fail(Status::failed, "job ", job.id, " may still be running: ", job.reason);
 }
 
 void emit_outcome(Events& events, const Job& job) {

@@ -29,6 +29,9 @@ class JobFeed {
 };
 
 using Feed = std::shared_ptr<JobFeed>;
+/// Fails once it is of no use to wait for the job's end.
+Result<> check_answered(const Job& job);
+
 using JobFeeds = std::vector<std::weak_ptr<JobFeed>>;
 
 /// Tells them all, and drops those that have gone or will hear no more.

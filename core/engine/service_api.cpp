@@ -61,6 +61,10 @@ Result<policy::DeploymentReport> ServiceApi::deploy_for(const Caller& caller, po
   std::optional<Confinement> confinement;
   if (deployment.by_token) BERTH_TRY(confinement.emplace(engine_, project).admit(deployment));
   BERTH_TRY(validate(deployment));
+  const auto lacks_image = [](const auto& service) { return service.second.image.empty(); };
+  const auto empty =
+      BERTH_TRY(std::ranges::any_of(deployment.spec.services, lacks_image) ? engine_.image_store.provide_empty()
+                                                                           : images::ImageLease{});
 
   History& history = engine_.history;
   if (!deployment.dry_run && !history.has(project))
@@ -126,8 +130,15 @@ Result<> ServiceApi::unload(const Client& client, const ReplicaStatus& row) {
 
 Result<> ServiceApi::remove(const Client& client, const std::string& project, const std::string& name) {
   if (project.empty()) return invalid("name a project");
+  Strings instances;
+  for (const ServiceStatus& service : statuses_of(project, name)) {
+    for (const ReplicaStatus& row : service.replicas) instances.push_back(row.instance);
+  }
   const Strings keys = BERTH_TRY(begin_removal(project, name));
-  BERTH_TRY(poll_until(client, [&] { return are_removed(keys); }));
+  BERTH_TRY(poll_until(client, [&]() -> Result<bool> {
+    const bool removed = BERTH_TRY(Result<bool>(are_removed(keys)));
+    return !BERTH_TRY(engine_.system->any_is_going(instances)) && removed;
+  }));
   engine_.system->let_removals_finish();
   return {};
 }

@@ -3,7 +3,7 @@
 #include "core/base/digest.hpp"
 #include "core/images/decompress.hpp"
 #include "core/images/tar_reader.hpp"
-#include "core/model/syntax/short_syntax.hpp"
+#include "core/model/syntax/platform.hpp"
 #include "core/store/disk.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
@@ -44,7 +44,7 @@ class ArchiveSource : public ImageSource {
  public:
   explicit ArchiveSource(Fd file) : file_(std::move(file)) {}
 
-  Result<> load(const ImageName& name) {
+  Result<> load(const ImageName& name, const std::string& platform) {
     size_ = ::lseek(file_.get(), 0, SEEK_CUR);
     top_ = BERTH_TRY(find_top());
     BERTH_TRY(scan());
@@ -55,7 +55,7 @@ class ArchiveSource : public ImageSource {
     if (has_blobs_ && top_.empty()) return invalid("the archive has blobs but no index.json; export it again");
     if (std::ranges::any_of(members_, [](const auto& member) { return is_saved_layer(member.first); }))
       return invalid("the archive has the layers of `docker save` but no manifest.json; save it again");
-    return load_root();
+    return load_root(split(normalise_platform(platform), '/'));
   }
 
   Result<std::string> root() override { return root_; }
@@ -183,11 +183,11 @@ class ArchiveSource : public ImageSource {
     return {};
   }
 
-  Result<> load_root() {
+  Result<> load_root(Strings platform) {
     // It has no digest that would show what is missing.
     if (!has_end_marker_) return invalid("the archive is cut short: it has no end marker");
     const Descriptor layer = BERTH_TRY(describe_layer({0, size_, {}}));
-    const Strings platform = split(node_platform(), '/');
+    if (platform.size() < 2) platform = split(node_platform(), '/');
     const Json rootfs = Json::object({{"type", "layers"}, {"diff_ids", to_json(Strings{layer.digest})}});
     const Json config = Json::object(
         {{"architecture", platform[1]}, {"os", platform[0]}, {"config", Json::object()}, {"rootfs", rootfs}});
@@ -234,11 +234,11 @@ class ArchiveSource : public ImageSource {
 }  // namespace
 
 Result<std::unique_ptr<ImageSource>> open_archive(Reader& upload, const std::string& scratch_folder,
-                                                  const ImageName& name) {
+                                                  const ImageName& name, const std::string& platform) {
   Fd file =
       BERTH_TRY(store::spool(scratch_folder, [&upload](const PieceSink& take) { return read_unpacked(upload, take); }));
   auto source = std::make_unique<ArchiveSource>(std::move(file));
-  BERTH_TRY(source->load(name));
+  BERTH_TRY(source->load(name, platform));
   return source;
 }
 

@@ -7,8 +7,8 @@ namespace berth::images {
 
 /// An image from an OCI archive, a `docker save` file, a tar of skopeo's `dir:` or a plain root tar, compressed or not.
 /// `upload` is copied to a nameless file in `scratch_folder`. Of several images in one archive, the one called `name`
-/// is taken.
+/// is taken. A root tar names no platform, so it gets `platform`, or else this machine's.
 Result<std::unique_ptr<ImageSource>> open_archive(Reader& upload, const std::string& scratch_folder,
-                                                  const ImageName& name);
+                                                  const ImageName& name, const std::string& platform = {});
 
 }  // namespace berth::images

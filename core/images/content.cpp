@@ -152,7 +152,7 @@ class Addition {
       next_report = Deadline::in(progress_interval);
       return report(index, bytes, false);
     });
-    auto read = read_tar(index, checked, unpack);
+    auto read = layer.file.empty() ? read_tar(index, checked, unpack) : read_lone_file(index, checked, unpack);
     // Damage shows first as bad gzip or tar, but the digest is the better explanation.
     if (!read && (read.error().status != Status::invalid || !checked.drain(discard))) return read;
     BERTH_TRY(expect_digest(digester.finish(), layer.digest));
@@ -176,6 +176,21 @@ class Addition {
     }
     BERTH_TRY(tar.drain(discard));
     return expect_digest(digester.finish(), image_.layers[index].diff_id).within("once decompressed");
+  }
+
+  Result<> read_lone_file(size_t index, Reader& blob, bool unpack) {
+    if (!unpack) return blob.drain(discard);
+    BERTH_TRY(make_folders(temporary_path("layer", index)));
+    const std::string path = cat(temporary_path("layer", index), '/', image_.layers[index].file);
+    const Fd file = BERTH_TRY(open_file(path, O_WRONLY | O_CREAT | O_EXCL));
+    store::DiskWatch disk(folder_);
+    BERTH_TRY(blob.drain([&](std::string_view piece) -> Result<> {
+      BERTH_TRY(disk.before_writing(piece.size()));
+      return write_all(file.get(), piece);
+    }));
+    if (::fchmod(file.get(), lone_file_mode) != 0) return cannot("set the mode of ", path);
+    staged_[index].notes = LayerNotes{.unlisted_folders = {""}};
+    return {};
   }
 
   Result<> stage(const std::string& digest, const std::string& text) {

@@ -1,37 +1,73 @@
 #include "core/images/images.hpp"
 
 #include "core/images/decompress.hpp"
+#include "core/images/empty_image.hpp"
 #include "core/images/layer.hpp"
 #include "core/model/assignment.hpp"
-#include "core/model/syntax/short_syntax.hpp"
 #include "internal/failpoint.hpp"
 #include "internal/tree_copy.hpp"
 #include "support/files.hpp"
+#include "support/tar_writer.hpp"
 #include "support/text.hpp"
 
 namespace berth::images {
+namespace {
+
+Strings platforms_in(const std::vector<ImageRecord>& records) {
+  Strings platforms;
+  for (const ImageRecord& record : records) platforms.push_back(record.platform);
+  return platforms;
+}
+
+/// Where nothing was asked for and none will do, it is for the choice of a backend to say why.
+Result<ImageRecord> pick_record(const std::vector<ImageRecord>& records, const PlatformChoice& choice) {
+  const Strings here = platforms_in(records);
+  const ImageRecord& first = records.front();
+  const auto best = choice.best_of(here);
+  const auto offered = choice.best_of(first.offered);
+  // What the work gets must not depend on which platforms other work has pulled.
+  const bool can_improve = first.pulled && offered && !contains(choice.runnable, "") &&
+                           (!best || choice.rank(first.offered[*offered]) < choice.rank(here[*best]));
+  if (!can_improve && (best || choice.asked.empty())) return records[best.value_or(0)];
+  const std::string wanted = printable(can_improve ? first.offered[*offered] : choice.asked);
+  const std::string problem = cat("image ", first.name, " is here for ", printable(join(here)), ", not ", wanted);
+  if (!first.pulled)
+    return invalid(problem, offered ? "; import it again with --platform" : "").because(other_platform);
+  return fail(Status::not_found, problem, "; get that with `berth image pull --platform`").because(image_missing);
+}
+
+/// Whether resolving its source again, unchanged, would lead to it.
+bool is_best_offered(const ImageRecord& record, const PlatformChoice& choice) {
+  if (std::ranges::count(normalise_platform(choice.asked), '/') > 1) return false;  // No variant is on record.
+  const auto best = choice.best_of(record.offered);
+  return best ? record.offered[*best] == record.platform : choice.rank(record.platform) == 0;
+}
+
+}  // namespace
 
 Result<std::unique_ptr<Images>> Images::open(const std::string& folder, store::Store& store, Keep keep,
                                              int64_t max_layer_bytes) {
   auto images = std::make_unique<Images>(BERTH_TRY(Content::open(folder, keep, max_layer_bytes)), store);
   const auto records = BERTH_TRY(store.load<ImageRecord>());
   for (const ImageRecord& record : records) {
-    images->names_[record.name] = record;
+    std::string& platform = (images->names_[record.key()] = record).platform;
+    if (platform.empty()) platform = images->content_.load(record.digest).value_or({}).platform;
     (void)images->lease(record.digest);  // The daemon's start counts as a use.
   }
   return images;
 }
 
-Result<ResolvedImage> Images::resolve(const ImageName& name, ImageSource& source) {
+Result<ResolvedImage> Images::resolve(const ImageName& name, ImageSource& source, const PlatformChoice& choice) {
   std::unique_lock lock(mutex_);
-  const ImageRecord known = names_.contains(name.full()) ? names_.at(name.full()) : ImageRecord{};
+  const std::vector<ImageRecord> records = records_of(name.full());
   lock.unlock();
-  auto stored = content_.resolve(known.digest);
-  if (stored && !known.root_digest.empty() && BERTH_TRY(source.root_digest()) == known.root_digest) {
-    stored->root_digest = known.root_digest;
+  const auto known = std::ranges::find_if(records, [&](const ImageRecord& it) { return is_best_offered(it, choice); });
+  auto stored = content_.resolve(known != records.end() ? known->digest : "");
+  if (stored && !known->root_digest.empty() && BERTH_TRY(source.root_digest()) == known->root_digest) {
+    std::tie(stored->root_digest, stored->offered) = std::tie(known->root_digest, known->offered);
     return stored;
   }
-  return resolve_image(source, node_platform(), !content_.unpacks());
+  return resolve_image(source, choice);
 }
 
 /// From its return until the lease ends, no sweep takes any part of the image, even while its manifest is not here.
@@ -42,16 +78,23 @@ ImageLease Images::shield(const Image& image) {
 }
 
 Result<> Images::fill(ImageSource& source) {
-  const ResolvedImage resolved = BERTH_TRY(resolve_image(source, node_platform(), true));
+  const ResolvedImage resolved = BERTH_TRY(resolve_image(source));
   const ImageLease held = shield(resolved.image);
   return content_.add(resolved, source, {});
 }
 
-Result<ImageRecord> Images::add(const ImageName& name, ImageSource& source, const Progress& progress,
-                                Scrutiny scrutiny) {
+Result<ImageLease> Images::provide_empty() {
+  EmptyImage source;
+  const ImageLease held = lease(EmptyImage::id().digest);
+  if (!find(EmptyImage::id()) || !content_.load(EmptyImage::id().digest)) BERTH_TRY(fill(source));
+  return held;
+}
+
+Result<ImageRecord> Images::add(const ImageName& name, ImageSource& source, const Progress& progress, Scrutiny scrutiny,
+                                const PlatformChoice& choice) {
   if (content_.unpacks() && ::geteuid() != 0)
     return fail(Status::unavailable, "berthd must run as root to unpack images");
-  const ResolvedImage resolved = BERTH_TRY(resolve(name, source));
+  const ResolvedImage resolved = BERTH_TRY(resolve(name, source, choice));
   const Image& image = resolved.image;
   const std::string& digest = image.manifest.digest;
   if (!name.digest.empty() && name.digest != digest && name.digest != resolved.root_digest)
@@ -60,16 +103,40 @@ Result<ImageRecord> Images::add(const ImageName& name, ImageSource& source, cons
   BERTH_TRY(content_.add(resolved, source, progress, scrutiny));
   if (before_naming_) BERTH_TRY(before_naming_({name.full(), digest}));
 
-  ImageRecord record{
-      name.full(), digest, resolved.root_digest, image.config_blob.size, now_ms(), source.can_be_fetched_again()};
+  ImageRecord record{name.full(),
+                     digest,
+                     resolved.root_digest,
+                     image.config_blob.size,
+                     now_ms(),
+                     source.can_be_fetched_again(),
+                     image.platform,
+                     resolved.offered};
   for (const Layer& layer : image.layers) record.bytes += layer.size;
+  return store_name(std::move(record));
+}
+
+// It replaces all that the name stood for, but for the other platforms of the same index.
+Result<ImageRecord> Images::store_name(ImageRecord record) {
   const std::lock_guard writing(writing_);
-  if (!record.pulled || !failpoint("unstored_pull"))
-    BERTH_TRY(store_.commit({store::Change::put(record.name, record)}));
-  const std::lock_guard lock(mutex_);
-  // Losing its name counts as a use, since a backup may be copying it.
-  if (names_.contains(record.name)) (void)lease(names_.at(record.name).digest);
-  return names_[record.name] = record;
+  std::unique_lock lock(mutex_);
+  std::vector<ImageRecord> replaced = records_of(record.name);
+  lock.unlock();
+  std::erase_if(replaced, [&record](const ImageRecord& old) {
+    const bool stays =
+        old.root_digest == record.root_digest && old.platform != record.platform && old.digest != record.digest;
+    record.extra = record.extra || (stays && !old.extra);
+    return stays;
+  });
+  store::Changes changes{store::Change::put(record.key(), record)};
+  for (const ImageRecord& old : replaced)
+    if (old.key() != record.key()) changes.push_back(store::Change::erase<ImageRecord>(old.key()));
+  if (!record.pulled || !failpoint("unstored_pull")) BERTH_TRY(store_.commit(changes));
+  lock.lock();
+  for (const ImageRecord& old : replaced) {
+    (void)lease(old.digest);  // Losing its name counts as a use, since a backup may be copying it.
+    names_.erase(old.key());
+  }
+  return names_[record.key()] = record;
 }
 
 std::vector<ImageRecord> Images::list() {
@@ -79,13 +146,21 @@ std::vector<ImageRecord> Images::list() {
   return records;
 }
 
-Result<ImageRecord> Images::lookup(const std::string& text) const {
+std::vector<ImageRecord> Images::records_of(const std::string& full_name) const {
+  std::vector<ImageRecord> records;
+  for (auto it = names_.lower_bound(full_name); it != names_.end() && it->second.name == full_name; ++it)
+    records.push_back(it->second);
+  return records;
+}
+
+Result<std::vector<ImageRecord>> Images::lookup(const std::string& text) const {
   const auto name = ImageName::parse(text);
-  if (name && names_.contains(name->full())) return names_.at(name->full());
+  if (auto named = name ? records_of(name->full()) : std::vector<ImageRecord>(); !named.empty()) return named;
   const std::string digits = text.starts_with("sha256:") ? text : "sha256:" + text;
-  for (const auto& [full, record] : names_) {
-    if (digits.size() >= 7 + 12 && record.digest.starts_with(digits)) return record;
-    if (name && (name->digest == record.digest || name->digest == record.root_digest)) return record;
+  for (const auto& [key, record] : names_) {
+    if ((digits.size() >= 7 + 12 && record.digest.starts_with(digits)) || (name && name->digest == record.digest))
+      return std::vector{record};
+    if (name && name->digest == record.root_digest) return records_of(record.name);
   }
   if (!name) return name.error();
   return fail(Status::not_found, "there is no image ", name->familiar(),
@@ -116,10 +191,16 @@ Result<ImageHandle> Images::handle_of(const std::string& digest) {
   return leased(digest, lock);
 }
 
-Result<std::pair<ImageRecord, ImageHandle>> Images::find(const std::string& name) {
+Result<std::pair<ImageRecord, ImageHandle>> Images::find(const std::string& name, const PlatformChoice& choice) {
+  if (name.empty()) return find(EmptyImage::id());
   std::unique_lock lock(mutex_);
-  const ImageRecord record = BERTH_TRY(lookup(name));
+  const ImageRecord record = BERTH_TRY(pick_record(BERTH_TRY(lookup(name)), choice));
   return std::pair(record, BERTH_TRY(leased(record.digest, lock).within(record.name)));
+}
+
+Result<std::vector<ImageRecord>> Images::find_all(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  return lookup(name);
 }
 
 Result<std::pair<ImageRecord, ImageHandle>> Images::find(const ImageId& pinned) {
@@ -138,13 +219,15 @@ Result<Pruned> Images::forget(const Choice& choose, int64_t spared_since_ms) {
   std::unique_lock writing(writing_);
   std::unique_lock lock(mutex_);
   std::set<std::string> kept = leases_.held(spared_since_ms);
-  Pruned pruned{BERTH_TRY(choose(kept))};
+  const Strings keys = BERTH_TRY(choose(kept));
+  Pruned pruned;
   kept.merge(retained_.held());
   std::map<std::string, ImageRecord> dropped;
   store::Changes changes;
-  for (const std::string& name : pruned.names) {
-    dropped.insert(names_.extract(name));
-    changes.push_back(store::Change::erase<ImageRecord>(name));
+  for (const std::string& key : keys) {
+    const std::string& name = dropped.insert(names_.extract(key)).position->second.name;
+    changes.push_back(store::Change::erase<ImageRecord>(key));
+    if (records_of(name).empty()) pruned.names.push_back(name);
   }
   for (const auto& [name, record] : names_) kept.insert(record.digest);
   survivors_ = kept;
@@ -196,21 +279,25 @@ Result<Strings> Images::set_aside(const std::set<std::string>& kept, Strings& wa
 
 Result<Pruned> Images::remove(const std::string& name) {
   return forget([&](const std::set<std::string>& in_use) -> Result<Strings> {
-    const ImageRecord record = BERTH_TRY(lookup(name));
-    const auto same = [&record](const auto& entry) { return entry.second.digest == record.digest; };
-    if (in_use.contains(record.digest) && std::ranges::count_if(names_, same) == 1) {
-      return fail(Status::conflict, "image ", name,
-                  " is in use; end what runs it first (see `berth ps` and `berth jobs`)");
+    const std::vector<ImageRecord> records = BERTH_TRY(lookup(name));
+    Strings keys;
+    for (const ImageRecord& record : records) {
+      const auto same = [&record](const auto& entry) { return entry.second.digest == record.digest; };
+      if (in_use.contains(record.digest) && std::ranges::count_if(names_, same) == 1) {
+        return fail(Status::conflict, "image ", name,
+                    " is in use; end what runs it first (see `berth ps` and `berth jobs`)");
+      }
+      keys.push_back(record.key());
     }
-    return Strings{record.name};
+    return keys;
   });
 }
 
 Result<Pruned> Images::prune(bool unused_too) {
   return forget([&](const std::set<std::string>& in_use) -> Result<Strings> {
     Strings unused;
-    for (const auto& [name, record] : names_) {
-      if (unused_too && !in_use.contains(record.digest)) unused.push_back(name);
+    for (const auto& [key, record] : names_) {
+      if (unused_too && !in_use.contains(record.digest)) unused.push_back(key);
     }
     return unused;
   });
@@ -219,11 +306,11 @@ Result<Pruned> Images::prune(bool unused_too) {
 Result<Pruned> Images::collect(int64_t before_ms) {
   return forget([&](const std::set<std::string>& in_use) -> Result<Strings> {
     Strings oldest;
-    for (const auto& [name, record] : names_) {
+    for (const auto& [key, record] : names_) {
       const int64_t last_ms = std::max(record.added_ms, leases_.released_ms(record.digest));
       if (!record.pulled || in_use.contains(record.digest) || last_ms >= before_ms) continue;
       before_ms = last_ms;
-      oldest = {name};
+      oldest = {key};
     }
     return oldest;
   });
@@ -259,13 +346,17 @@ Result<BlobsReply> Images::blobs(const std::string& digest) {
 
 Result<> Images::write_layer(const LayerTarRequest& request, const Deadline& deadline) {
   const ImageHandle image = BERTH_TRY(handle_of(request.digest));
-  if (std::ranges::count(image->layers, request.layer, &Layer::digest) == 0)
-    return fail(Status::not_found, "the image has no layer ", printable(request.layer));
+  const auto layer = std::ranges::find(image->layers, request.layer, &Layer::digest);
+  if (layer == image->layers.end()) return fail(Status::not_found, "the image has no layer ", printable(request.layer));
   const Fd blob = BERTH_TRY(open_file(content_.blob_path(request.layer), O_RDONLY));
+  const auto send = [&](std::string_view piece) { return write_all(request.tar.get(), piece, deadline); };
+  if (!layer->file.empty()) {
+    TarWriter tar(send);
+    BERTH_TRY(tar.add(layer->file, {.mode = S_IFREG | lone_file_mode}, blob.get()));
+    return tar.finish();
+  }
   FileReader packed(blob.get());
-  return BERTH_TRY(decompress(packed))->drain([&](std::string_view piece) {
-    return write_all(request.tar.get(), piece, deadline);
-  });
+  return BERTH_TRY(decompress(packed))->drain(send);
 }
 
 Result<> Images::copy(const std::string& digest, const std::string& folder) {

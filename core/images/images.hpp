@@ -8,7 +8,7 @@
 
 namespace berth::images {
 
-/// A name for an image, as it is stored and shown.
+/// A name for an image, as it is stored and shown. A name has one for each platform that was taken from its index.
 struct ImageRecord {
   static constexpr std::string_view kind = record_kinds::image;
 
@@ -18,10 +18,16 @@ struct ImageRecord {
   int64_t bytes = 0;        ///< Of its blobs.
   int64_t added_ms = 0;
   bool pulled = false;  ///< From a registry or a controller, so it can be had again.
+  std::string platform;
+  Strings offered;     ///< All the platforms under `root_digest`. Empty if that is not known.
+  bool extra = false;  ///< It came beside another platform of the same name.
+
+  [[nodiscard]] std::string key() const { return extra ? cat(name, ' ', platform) : name; }
 
   void fields(auto& field) {
     BERTH_FIELDS(field.required, name, digest, root_digest, bytes, added_ms);
     field.always("pulled", pulled);
+    BERTH_FIELDS(field.optional, platform, offered, extra);
   }
 };
 
@@ -56,13 +62,18 @@ class Images {
   void before_naming(std::function<Result<>(const ImageId&)> check) { before_naming_ = std::move(check); }
   /// Also repairs whatever damage it finds in what is here of that image.
   Result<ImageRecord> add(const ImageName& name, ImageSource& source, const Progress& progress = {},
-                          Scrutiny scrutiny = Scrutiny::stamps);
+                          Scrutiny scrutiny = Scrutiny::stamps, const PlatformChoice& choice = {});
   /// Adds only the content, for an image that has a name or a lease without being here.
   Result<> fill(ImageSource& source);
+  /// Work with no image is given one with no files. This makes sure that it is here, for as long as the lease lasts.
+  Result<ImageLease> provide_empty();
 
   std::vector<ImageRecord> list();
-  /// By name, or by at least twelve digits of the digest.
-  Result<std::pair<ImageRecord, ImageHandle>> find(const std::string& name);
+  /// By name, or by at least twelve digits of the digest. No name at all means the empty image. If a pull could bring a
+  /// better platform than is here, and the choice does not take any at all, it fails with `image_missing`.
+  Result<std::pair<ImageRecord, ImageHandle>> find(const std::string& name, const PlatformChoice& choice = {});
+  /// Every platform that is here under what find() takes.
+  Result<std::vector<ImageRecord>> find_all(const std::string& name);
   /// By digest, whatever has become of the name.
   Result<std::pair<ImageRecord, ImageHandle>> find(const ImageId& pinned);
 
@@ -87,17 +98,19 @@ class Images {
   Result<> copy(const std::string& digest, const std::string& folder);
 
  private:
-  /// Gives the names to drop. It runs under `mutex_`.
+  /// Gives the keys of the records to drop. It runs under `mutex_`.
   using Choice = std::function<Result<Strings>(const std::set<std::string>& in_use)>;
 
   Result<ImageHandle> handle_of(const std::string& digest);
   /// Unlocks `lock`, which is on `mutex_`.
   Result<ImageHandle> leased(const std::string& digest, std::unique_lock<std::mutex>& lock, bool is_use = true);
   Result<std::shared_ptr<const Image>> load(const std::string& digest);
-  /// Needs `mutex_`.
-  Result<ImageRecord> lookup(const std::string& text) const;
+  /// These two need `mutex_`.
+  [[nodiscard]] std::vector<ImageRecord> records_of(const std::string& full_name) const;
+  Result<std::vector<ImageRecord>> lookup(const std::string& text) const;
 
-  Result<ResolvedImage> resolve(const ImageName& name, ImageSource& source);
+  Result<ResolvedImage> resolve(const ImageName& name, ImageSource& source, const PlatformChoice& choice);
+  Result<ImageRecord> store_name(ImageRecord record);
   ImageLease shield(const Image& image);
   Result<Pruned> forget(const Choice& choose, int64_t spared_since_ms = INT64_MAX);
   Result<Strings> set_aside(const std::set<std::string>& kept, Strings& warnings);
@@ -108,7 +121,7 @@ class Images {
   std::mutex writing_;  ///< Held across a change to the stored names, or a sweep. Take it before `mutex_`.
   std::mutex mutex_;    ///< For what follows. Never held while waiting.
   std::optional<std::set<std::string>> survivors_;  ///< During a sweep. Any other image is as good as gone.
-  std::map<std::string, ImageRecord> names_;
+  std::map<std::string, ImageRecord> names_;        ///< By key.
   std::map<std::string, std::shared_ptr<const Image>> loaded_;
   Leases leases_;
   Leases retained_;

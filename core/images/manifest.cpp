@@ -1,6 +1,7 @@
 #include "core/images/manifest.hpp"
 
 #include "core/base/digest.hpp"
+#include "core/images/empty_image.hpp"
 #include "core/model/syntax/image_name.hpp"
 #include "internal/image_config.hpp"
 #include "support/text.hpp"
@@ -20,7 +21,29 @@ Result<Descriptor> read_descriptor(const Json& json) {
   return descriptor;
 }
 
-std::string platform_of(const Json& json) { return cat(json["os"].string(), '/', json["architecture"].string()); }
+/// Empty if it names none.
+std::string platform_of(const Json& json) {
+  const std::string written = cat(json["os"].string(), '/', json["architecture"].string());
+  return written == "/" ? "" : normalise_platform(written);
+}
+
+std::string platform_in_config(const Descriptor& descriptor, const Json& config) {
+  if (descriptor.digest == EmptyImage::config().digest) return std::string(no_platform);
+  const std::string named = platform_of(config);
+  return !named.empty() ? named : descriptor.media_type == media::wasm_config ? "wasip1/wasm" : "linux";
+}
+
+Result<Image> as_wasm_artifact(Image image, const Json& layers) {
+  if (layers.size() != 1) return invalid("a Wasm artifact has one layer, and this one has ", layers.size());
+  const Descriptor module = BERTH_TRY(read_descriptor(layers.at(0)).within("layer 1"));
+  if (module.media_type != media::wasm_layer)
+    return invalid("the layer of a Wasm artifact is ", media::wasm_layer, ", not ", quote(module.media_type));
+  // Its chain id is not that of a tar with the same bytes.
+  const std::string file = "module.wasm";
+  image.layers = {{module, module.digest, digest_of(cat(file, ' ', module.digest)), file}};
+  image.config = {.entrypoint = {'/' + file}};
+  return image;
+}
 
 Result<std::string> read_verified(Result<std::unique_ptr<Reader>> opened, const Descriptor& descriptor) {
   const auto reader = BERTH_TRY(std::move(opened));
@@ -31,8 +54,8 @@ Result<std::string> read_verified(Result<std::unique_ptr<Reader>> opened, const 
 
 class Search {
  public:
-  Search(ImageSource& source, std::string platform, int arm_version)
-      : source_(source), platform_(std::move(platform)), arm_version_(arm_version) {}
+  Search(ImageSource& source, std::string platform, std::string variant, int arm_version)
+      : source_(source), platform_(std::move(platform)), variant_(std::move(variant)), arm_version_(arm_version) {}
 
   Result<std::optional<ResolvedImage>> visit(const std::string& text) {
     if (++visited_ > max_documents) return invalid("the image's indexes are nested too deeply");
@@ -40,9 +63,9 @@ class Search {
     if (document["schemaVersion"].integer() == 1) return invalid("the image has Docker's retired schema 1; rebuild it");
     if (document.find("manifests") == nullptr) return visit_manifest(text);
     std::multimap<int, const Json*> entries;
-    for (const Json& entry : document["manifests"]) entries.emplace(rank_of(entry["platform"]), &entry);
+    for (const Json& entry : document["manifests"])
+      if (worth_visiting(entry)) entries.emplace(rank_of(entry["platform"]), &entry);
     for (const auto& [rank, entry] : entries) {
-      if (!worth_visiting(*entry)) continue;
       const Descriptor next = BERTH_TRY(read_descriptor(*entry).within("the index"));
       auto found = BERTH_TRY(visit(BERTH_TRY(read_verified(source_.open_manifest(next), next))));
       if (found) return found;
@@ -50,22 +73,23 @@ class Search {
     return std::nullopt;
   }
 
-  [[nodiscard]] const Strings& others() const { return others_; }
+  [[nodiscard]] const Strings& seen() const { return seen_; }
 
  private:
   /// The lowest is tried first. A variant such as amd64/v3 needs a newer processor than a plain entry does.
   [[nodiscard]] int rank_of(const Json& platform) const {
     constexpr int usual_arm_version = 7;
     const std::string& variant = platform["variant"].string();
+    if (!variant_.empty() && variant == variant_) return -1;
     if (platform["architecture"].string() != "arm" || arm_version_ == 0) return variant.empty() ? 0 : 1;
     const int version = variant.empty() ? usual_arm_version : parse_integer<uint8_t>(variant.substr(1)).value_or(0);
     return version <= arm_version_ ? arm_version_ - version : version;
   }
 
   bool fits(const std::string& platform) {
-    if (platform == platform_ || platform == "/") return true;
-    if (platform != "unknown/unknown" && !contains(others_, platform)) others_.push_back(platform);
-    return false;
+    if (platform == "unknown/unknown") return false;
+    if (!platform.empty() && !contains(seen_, platform)) seen_.push_back(platform);
+    return admits_platform(platform_, platform);
   }
 
   bool worth_visiting(const Json& entry) {
@@ -77,17 +101,20 @@ class Search {
   Result<std::optional<ResolvedImage>> visit_manifest(const std::string& text) {
     const Descriptor config = BERTH_TRY(config_of(text));
     // Signatures, charts and attestations are manifests too.
-    if (!config.media_type.empty() && config.media_type.find("image") == std::string::npos) return std::nullopt;
+    const std::string& type = config.media_type;
+    if (!type.empty() && type != media::wasm_config && type.find("image") == std::string::npos) return std::nullopt;
     std::string config_text = BERTH_TRY(read_verified(source_.open_blob(config), config));
-    if (!fits(platform_of(BERTH_TRY(Json::parse(config_text).within("the config"))))) return std::nullopt;
+    if (!fits(platform_in_config(config, BERTH_TRY(Json::parse(config_text).within("the config")))))
+      return std::nullopt;
     Image image = BERTH_TRY(parse_image(text, config_text));
     return ResolvedImage{std::move(image), {}, text, std::move(config_text)};
   }
 
   ImageSource& source_;
   std::string platform_;
+  std::string variant_;
   int arm_version_;
-  Strings others_;
+  Strings seen_;
   int visited_ = 0;
 };
 
@@ -107,17 +134,18 @@ Result<Descriptor> config_of(std::string_view manifest_text) {
 Result<Image> parse_image(std::string_view manifest_text, std::string_view config_text) {
   const Json manifest = BERTH_TRY(Json::parse(manifest_text));
   const Json config = BERTH_TRY(Json::parse(config_text));
-  const Json& diff_ids = config["rootfs"]["diff_ids"];
-  if (diff_ids.size() != manifest["layers"].size())
-    return invalid("the manifest has ", manifest["layers"].size(), " layers and the config ", diff_ids.size());
-  if (diff_ids.size() > max_layers) return invalid("the image has more than ", max_layers, " layers");
-
   Image image;
   image.manifest = {manifest["mediaType"].string(), digest_of(manifest_text), std::ssize(manifest_text)};
   if (image.manifest.media_type.empty()) image.manifest.media_type = media::oci_manifest;
   image.config_blob = BERTH_TRY(config_of(manifest_text));
+  image.platform = platform_in_config(image.config_blob, config);
+  if (image.config_blob.media_type == media::wasm_config) return as_wasm_artifact(std::move(image), manifest["layers"]);
+
+  const Json& diff_ids = config["rootfs"]["diff_ids"];
+  if (diff_ids.size() != manifest["layers"].size())
+    return invalid("the manifest has ", manifest["layers"].size(), " layers and the config ", diff_ids.size());
+  if (diff_ids.size() > max_layers) return invalid("the image has more than ", max_layers, " layers");
   image.config = read_image_config(config["config"]);
-  image.platform = platform_of(config);
   for (const Json& entry : manifest["layers"]) {
     const size_t number = image.layers.size() + 1;
     Layer layer{BERTH_TRY(read_descriptor(entry).within("layer ", number)), diff_ids.at(number - 1).string(), {}};
@@ -128,16 +156,26 @@ Result<Image> parse_image(std::string_view manifest_text, std::string_view confi
   return image;
 }
 
-Result<ResolvedImage> resolve_image(ImageSource& source, const std::string& platform, bool or_any,
-                                    const std::string& machine) {
+Result<ResolvedImage> resolve_image(ImageSource& source, const PlatformChoice& choice, const std::string& machine) {
   const std::string root = BERTH_TRY(source.root());
-  Search search(source, platform, arm_version_of(machine));
+  const Strings asked = split(normalise_platform(choice.asked), '/');
+  const std::string variant = asked.size() > 2 ? asked[2] : "";
+  // A search that finds nothing has seen every platform, so the second one knows what to look for.
+  const std::string likely = asked.size() > 1 ? choice.asked : choice.runnable.empty() ? "" : choice.runnable.front();
+  const bool may_be_best = !likely.empty() && choice.rank(likely);
+  Search search(source, may_be_best ? likely : std::string(no_platform), variant, arm_version_of(machine));
   auto found = BERTH_TRY(search.visit(root));
-  if (!found && or_any && !search.others().empty())
-    found = BERTH_TRY(Search(source, search.others().front(), 0).visit(root));
-  if (!found && search.others().empty()) return invalid("the source holds no container image");
-  if (!found) return invalid("the image is for ", printable(join(search.others())), ", and this node is ", platform);
+  const Strings& offered = search.seen();
+  const auto best = choice.best_of(offered);
+  if (!found && best) found = BERTH_TRY(Search(source, offered[*best], variant, 0).visit(root));
+  if (!found && (best || offered.empty())) return invalid("the source holds no container image");
+  if (!found) {
+    const std::string wanted =
+        choice.asked.empty() ? "and the backends here run " + join(choice.runnable) : "not " + choice.asked;
+    return invalid("the image is for ", printable(join(offered)), ", ", printable(wanted)).because(other_platform);
+  }
   found->root_digest = digest_of(root);
+  found->offered = offered;
   return *std::move(found);
 }
 

@@ -3,6 +3,7 @@
 
 #include <berth/operations.hpp>
 
+#include "core/images/platform_choice.hpp"
 #include "internal/fields.hpp"
 #include "internal/platform.hpp"
 #include "support/json.hpp"
@@ -17,6 +18,8 @@ inline constexpr std::string_view oci_config = "application/vnd.oci.image.config
 inline constexpr std::string_view oci_layer = "application/vnd.oci.image.layer.v1.tar";
 inline constexpr std::string_view docker_index = "application/vnd.docker.distribution.manifest.list.v2+json";
 inline constexpr std::string_view docker_manifest = "application/vnd.docker.distribution.manifest.v2+json";
+inline constexpr std::string_view wasm_config = "application/vnd.wasm.config.v0+json";
+inline constexpr std::string_view wasm_layer = "application/wasm";
 }  // namespace media
 
 /// For manifests, indexes and configs. Registries refuse manifests above half of this.
@@ -33,9 +36,12 @@ struct Descriptor {
   }
 };
 
+inline constexpr mode_t lone_file_mode = 0755;
+
 struct Layer : Descriptor {
   std::string diff_id;   ///< The digest of its tar.
   std::string chain_id;  ///< Stands for it and all the layers below.
+  std::string file;      ///< If its blob is no tar, but one file: the name of that in the root.
 };
 
 struct Image {
@@ -43,7 +49,7 @@ struct Image {
   Descriptor config_blob;
   std::vector<Layer> layers;
   ImageConfig config;
-  std::string platform;
+  std::string platform;  ///< Just "linux" if it names none.
 
   /// The manifest comes last, so whoever copies them in order never has it without the rest.
   [[nodiscard]] Strings blob_digests() const;
@@ -68,14 +74,16 @@ struct ResolvedImage {
   std::string root_digest;
   std::string manifest_text;
   std::string config_text;
+  Strings offered;  ///< The platforms that were seen in the source, this one among them.
 };
 
-/// Follows indexes down to the manifest for `platform`, verifying each document. With `or_any`, an image that lacks
-/// that platform gives its first. Of 32-bit ARM's variants, it takes the newest that the machine `uname -m` can run.
-Result<ResolvedImage> resolve_image(ImageSource& source, const std::string& platform, bool or_any = false,
+/// Follows indexes down to the manifest for the best platform, verifying each document, or fails with `other_platform`.
+/// Of 32-bit ARM's variants, it takes the one asked for, or else the newest that the machine `uname -m` can run.
+Result<ResolvedImage> resolve_image(ImageSource& source, const PlatformChoice& choice = {},
                                     const std::string& machine = machine_name());
 
 Result<Descriptor> config_of(std::string_view manifest_text);
+/// A Wasm artifact comes out as an image whose only file is its module, which is also its entrypoint.
 Result<Image> parse_image(std::string_view manifest_text, std::string_view config_text);
 
 }  // namespace berth::images

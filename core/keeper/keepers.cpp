@@ -115,13 +115,32 @@ Result<SharedFd> Keepers::start_keeper(const std::string& title, const std::opti
   return std::move(channel.near);
 }
 
+Result<Keepers::Entry*> Keepers::unstarted(const std::string& id) {
+  const auto found = entries_.find(id);
+  if (found == entries_.end()) return invalid("instance ", printable(id), " has not been claimed");
+  Entry& entry = found->second;
+  if (entry.spawning || entry.connection || entry.exit)
+    return fail(Status::conflict, "instance ", id, " has already been started or stopped");
+  return &entry;
+}
+
+Result<> Keepers::fail_start(const FailRequest& request) {
+  if (request.code < exit_launch_failed || request.code > exit_no_such_command)
+    return invalid("the code of an instance that never started is 125, 126 or 127, not ", request.code);
+  ExitRecord exit = never_started(request.message);
+  exit.code = request.code;
+  const Lock lock(mutex_);
+  BERTH_TRY(unstarted(request.id))->exit = exit;
+  entry_changed_.notify_all();
+  // Without the file it still counts as never started, but with 125.
+  const std::string path = cat(folder_of(request.id), '/', keeper_exit_file);
+  BERTH_TRY(write_file(path + ".new", to_json(exit).text()));
+  return rename_file(path + ".new", path);
+}
+
 Result<SpawnReply> Keepers::spawn(const SpawnRequest& request, const Deadline& deadline) {
   Lock lock(mutex_);
-  const auto found = entries_.find(request.id);
-  if (found == entries_.end()) return invalid("instance ", printable(request.id), " has not been claimed");
-  Entry& entry = found->second;  // It stays while it is spawning.
-  if (entry.spawning || entry.connection || entry.exit)
-    return fail(Status::conflict, "instance ", request.id, " has already been started or stopped");
+  Entry& entry = *BERTH_TRY(unstarted(request.id));  // It stays while it is spawning.
   entry.spawning = true;
   const SharedFd spare = std::exchange(spare_, {});
   lock.unlock();

@@ -29,6 +29,7 @@ class Keepers {
 
   Result<ClaimReply> claim(const std::string& id);
   Result<SpawnReply> spawn(const SpawnRequest& request, const Deadline& deadline);
+  Result<> fail_start(const FailRequest& request);
   Result<> stop(const StopRequest& request, const Deadline& deadline);
   Result<> attach(const AttachRequest& request, const Deadline& deadline);
   Result<> destroy(const std::string& id, const Deadline& deadline);
@@ -47,6 +48,8 @@ class Keepers {
 
   [[nodiscard]] std::string folder_of(const std::string& id) const { return folders_.folder_of(id); }
   [[nodiscard]] ExitRecord exit_left_behind(const std::string& id) const;
+  /// An instance that is claimed, and no more. Needs `mutex_`.
+  Result<Entry*> unstarted(const std::string& id);
   /// These two return a connection to a keeper that has its order.
   Result<SharedFd> keep_instance(const SpawnRequest& request, const SharedFd& spare, const Deadline& deadline);
   Result<SharedFd> keep_exec(const SpawnRequest& request, const Deadline& deadline);

@@ -3,6 +3,19 @@
 #include "support/text.hpp"
 
 namespace berth {
+namespace {
+
+constexpr std::string_view attribute_prefix = "backend.";
+
+/// A backend's name, and one of its attributes.
+std::optional<std::pair<std::string, std::string>> attribute_in(std::string_view label) {
+  if (!label.starts_with(attribute_prefix)) return std::nullopt;
+  const auto [backend, attribute] = cut(label.substr(attribute_prefix.size()), '.');
+  if (backend.empty() || attribute.value_or("").empty()) return std::nullopt;
+  return std::pair(std::string(backend), std::string(*attribute));
+}
+
+}  // namespace
 
 Result<> validate(const PlacementConstraints& constraints) {
   if (constraints.node.find_first_of("=!") != std::string::npos)
@@ -17,20 +30,35 @@ Result<> validate(const PlacementConstraints& constraints) {
   return {};
 }
 
-bool selects(std::string_view selector, const NodeName& node) {
-  if (selector.starts_with('!')) return !selects(selector.substr(1), node);
+bool selects(std::string_view selector, const NodeName& node, std::span<const BackendStatus> backends) {
+  if (selector.starts_with('!')) return !selects(selector.substr(1), node, backends);
   const auto [name, value] = cut(selector, '=');
   if (!value) return name == node.id || name == node.hostname;
   const auto label = node.labels.find(std::string(name));
-  return label != node.labels.end() && label->second == *value;
+  if (label != node.labels.end()) return label->second == *value;
+  const auto wanted = attribute_in(name);
+  return wanted && std::ranges::any_of(backends, [&wanted, text = *value](const BackendStatus& backend) {
+           const auto found = backend.attributes.find(wanted->second);
+           return backend.name == wanted->first && found != backend.attributes.end() && found->second == text;
+         });
 }
 
-std::optional<std::string> unmet_constraint(const PlacementConstraints& constraints, const NodeName& node) {
+std::optional<std::string> unmet_constraint(const PlacementConstraints& constraints, const NodeName& node,
+                                            std::span<const BackendStatus> backends) {
   if (!constraints.node.empty() && !selects(constraints.node, node))
     return "the work is pinned to " + printable(constraints.node);
   for (const std::string& selector : constraints.require)
-    if (!selects(selector, node)) return "the work requires " + printable(selector);
+    if (!selects(selector, node, backends)) return "the work requires " + printable(selector);
   return std::nullopt;
+}
+
+Strings backends_named_in(const PlacementConstraints& constraints) {
+  Strings names;
+  for (const std::string_view selector : constraints.require) {
+    const auto [label, value] = cut(selector.substr(selector.starts_with('!') ? 1 : 0), '=');
+    if (const auto attribute = attribute_in(label); attribute && value) names.push_back(attribute->first);
+  }
+  return names;
 }
 
 Result<std::string> parse_constraint(std::string_view text) {
@@ -42,8 +70,12 @@ Result<std::string> parse_constraint(std::string_view text) {
     const std::string_view negation = text[sign] == '!' ? "!" : "";
     if (subject == "node.id" || subject == "node.hostname") return cat(negation, value);
     if (subject.starts_with(label)) return cat(negation, subject.substr(label.size()), '=', value);
+    if (const auto [owner, rest] = cut(subject, '.'); owner == "node" && attribute_in(rest.value_or("")))
+      return cat(negation, *rest, '=', value);
   }
-  return invalid(quote(text), " is not supported; compare node.id, node.hostname or node.labels.NAME with == or !=");
+  return invalid(quote(text),
+                 " is not supported; compare node.id, node.hostname, node.labels.NAME or node.backend.NAME.ATTRIBUTE "
+                 "with == or !=");
 }
 
 }  // namespace berth

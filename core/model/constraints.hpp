@@ -1,9 +1,9 @@
 // Which nodes a workload may, and would rather, run on.
 #pragma once
 
-#include <berth/start.hpp>
+#include <span>
 
-#include "internal/fields.hpp"
+#include "core/model/backend_status.hpp"
 
 namespace berth {
 
@@ -20,6 +20,7 @@ struct NodeName {
 };
 
 /// A selector is a node's id or host name, or LABEL=VALUE. With `!` before it, it picks the other nodes.
+/// Each attribute of a backend counts as a label, which is called backend.NAME.ATTRIBUTE.
 struct PlacementConstraints {
   std::string node;  ///< An id or host name. It pins the work.
   Strings require;
@@ -30,9 +31,12 @@ struct PlacementConstraints {
 };
 
 Result<> validate(const PlacementConstraints& constraints);
-bool selects(std::string_view selector, const NodeName& node);
+bool selects(std::string_view selector, const NodeName& node, std::span<const BackendStatus> backends = {});
 /// Why the work may not run on this node, if it may not.
-std::optional<std::string> unmet_constraint(const PlacementConstraints& constraints, const NodeName& node);
+std::optional<std::string> unmet_constraint(const PlacementConstraints& constraints, const NodeName& node,
+                                            std::span<const BackendStatus> backends);
+/// The backends whose attributes it requires something of.
+Strings backends_named_in(const PlacementConstraints& constraints);
 
 /// The selector for one of Compose's placement constraints, such as `node.labels.zone == a`.
 Result<std::string> parse_constraint(std::string_view text);

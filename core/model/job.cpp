@@ -1,5 +1,6 @@
 #include "core/model/job.hpp"
 
+#include "core/model/syntax/platform.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -13,6 +14,8 @@ Result<> validate(const JobSpec& spec) {
   if (spec.idempotency_key.size() > longest_key || printable(spec.idempotency_key) != spec.idempotency_key)
     return invalid("an idempotency key is up to ", longest_key, " printable characters");
   BERTH_TRY(validate(spec.constraints));
+  if (spec.image.empty() && spec.backend.empty()) return invalid("a job needs an image");
+  BERTH_TRY(check_platform(spec.platform));
   return validate(static_cast<const WorkloadSpec&>(spec));
 }
 

@@ -14,12 +14,13 @@ struct JobSpec : WorkloadSpec {
   bool untrusted = false;
   PlacementConstraints constraints;
   Defaults defaults = Defaults::strict;
+  std::string platform;  ///< Which of the image's to run.
 
   void fields(auto& field) {
     WorkloadSpec::fields(field);
     BERTH_FIELDS(field.optional, timeout_ms, scope, retries, idempotency_key, untrusted);
     constraints.fields(field);
-    field.optional("defaults", defaults);
+    BERTH_FIELDS(field.optional, defaults, platform);
   }
 };
 
@@ -71,8 +72,12 @@ struct Job {
   std::string node;
   int64_t memory_bytes = 0;   ///< Its limit, which it holds of its node's capacity.
   bool awaits_input = false;  ///< Its client is to send it input, and it has yet to be handed the end of that.
+  bool unanswered = false;    ///< Its backend has long been unable to say what became of it.
+  std::string message;        ///< What its backend last said of it, until it ends. That also becomes its `reason`.
 
   [[nodiscard]] bool ended() const { return outcome != Outcome::queued && outcome != Outcome::running; }
+  /// Whether a client that waits for its end should stop waiting.
+  [[nodiscard]] bool ends_waits() const { return ended() || unanswered; }
 
   void fields(auto& field) {
     BERTH_FIELDS(field.required, id, project, image);
@@ -83,7 +88,7 @@ struct Job {
     field.required("created_ms", created_ms);
     field.optional("deadline_ms", deadline_ms);
     BERTH_FIELDS(field.always, ended_ms, scope, holds_slot, charged_ms, retried, node);
-    BERTH_FIELDS(field.optional, memory_bytes, awaits_input);
+    BERTH_FIELDS(field.optional, memory_bytes, awaits_input, unanswered, message);
   }
 };
 

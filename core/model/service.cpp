@@ -4,6 +4,7 @@
 
 #include "core/model/syntax/address.hpp"
 #include "core/model/syntax/names.hpp"
+#include "core/model/syntax/platform.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -122,6 +123,7 @@ Result<> validate(const std::string& name, const ServiceSpec& spec) {
   BERTH_TRY(check_name("a service", name));
   if (name == "volumes") return invalid("the name \"volumes\" is reserved");
   BERTH_TRY(validate(static_cast<const WorkloadSpec&>(spec)));
+  if (spec.image.empty() && spec.backend.empty()) return invalid("a service needs an image");
   if (spec.replicas < 0 || spec.replicas > max_replicas)
     return invalid("replicas must be between 0 and ", max_replicas);
   if (spec.update_parallelism < 0 || spec.restart.max_attempts < 0 || spec.restart.delay_ms < 0 ||
@@ -134,6 +136,7 @@ Result<> validate(const std::string& name, const ServiceSpec& spec) {
     return invalid("networks cannot be combined with network_mode");
   if (spec.healthcheck) BERTH_TRY(check_health(*spec.healthcheck));
   BERTH_TRY(validate(spec.constraints));
+  BERTH_TRY(check_platform(spec.platform));
   if (spec.start_first && spec.stop_first) return invalid("an update cannot both start first and stop first");
   for (const Hook& hook : spec.post_start) BERTH_TRY(check_hook(hook).within("post_start"));
   for (const Hook& hook : spec.pre_stop) BERTH_TRY(check_hook(hook).within("pre_stop"));
@@ -215,6 +218,7 @@ std::optional<std::string> reach_beyond_project(const WorkloadSpec& spec) {
       "working_dir user hostname stdin tty log_limit network_none memory_bytes cpu_millis pids_limit read_only_root "
       "tmpfs shm_bytes cap_drop volumes files no_init domain_name group_add cpuset cpu_shares swap_bytes oom_score_adj "
       "no_log tmpfs_options volume_subpath");
+  if (spec.image.empty()) return "work with no image";
   for (const std::string& feature : features_needed(request_from(spec)))
     if (!contains(harmless, feature)) return feature;
   for (const VolumeMount& volume : spec.volumes)

@@ -146,6 +146,16 @@ Strings resolve_env(const WorkloadSpec& spec, const ImageConfig& image, const st
 
 }  // namespace
 
+Result<> set_runtime(WorkloadSpec& spec, const std::string& runtime) {
+  constexpr std::string_view dockers_default = "runc";
+  const std::string name(runtime == "io.containerd.runc.v2" ? dockers_default : runtime);
+  if (name.empty() || name == spec.backend) return {};
+  if (!spec.backend.empty())
+    return invalid("the runtime ", quote(runtime), " is not the backend ", quote(spec.backend), "; keep one of them");
+  (name == dockers_default ? spec.preferred_backend : spec.backend) = name;
+  return {};
+}
+
 Result<> validate(const WorkloadSpec& spec) {
   BERTH_TRY(check_text(spec));
   if (spec.init && spec.no_init) return invalid("init and no_init cannot both be set");
@@ -178,6 +188,7 @@ Result<StartRequest> resolve_start(const WorkloadSpec& spec, const ImageConfig& 
   StartRequest request = request_from(spec);
   request.id = id;
   request.argv = resolve_argv(spec, image);
+  if (request.argv.empty() && spec.image.empty()) return invalid("work with no image needs a command");
   if (request.argv.empty()) return invalid("image ", spec.image, " has no command of its own; give one after its name");
   if (request.user.empty()) request.user = image.user;
   if (request.working_dir.empty() && !clean_path(image.working_dir).empty())

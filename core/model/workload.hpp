@@ -18,7 +18,7 @@ constexpr std::array<std::string_view, 3> names(Defaults /*tag*/) { return {"str
 
 /// What every kind of workload has.
 struct WorkloadSpec : Sandbox {
-  std::string image;
+  std::string image;                  ///< Empty for none, which needs a `backend`.
   std::optional<Strings> entrypoint;  ///< Unset keeps the image's; empty removes it.
   std::optional<Strings> command;
   StringMap env;
@@ -37,7 +37,8 @@ struct WorkloadSpec : Sandbox {
   bool no_new_privileges = false;  ///< Likewise, with `new_privileges`.
   Strings unset_env;               ///< Variables of the image's that it does not get.
   std::string domain_name;
-  bool no_swap = false;  ///< With neither this nor `swap_bytes`, the Defaults decide.
+  bool no_swap = false;           ///< With neither this nor `swap_bytes`, the Defaults decide.
+  std::string preferred_backend;  ///< Where a node has it, it takes the place of compute.default_backend.
 
   void fields(auto& field) {
     field.required("image", image);
@@ -45,9 +46,13 @@ struct WorkloadSpec : Sandbox {
     field.optional("stdin", open_stdin);
     BERTH_FIELDS(field.optional, tty, stop_signal, stop_grace_ms, backend, isolation, options, egress);
     Sandbox::fields(field);
-    BERTH_FIELDS(field.optional, init, no_new_privileges, unset_env, domain_name, no_swap);
+    BERTH_FIELDS(field.optional, init, no_new_privileges, unset_env, domain_name, no_swap, preferred_backend);
   }
 };
+
+/// Takes on what Docker calls a runtime, which is a backend. Docker's own default is there on every engine, so that
+/// name asks for a backend only where there is one. Fails if the spec already names another.
+Result<> set_runtime(WorkloadSpec& spec, const std::string& runtime);
 
 /// The checks that need neither the image nor the machine.
 Result<> validate(const WorkloadSpec& spec);

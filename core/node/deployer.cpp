@@ -1,7 +1,6 @@
 #include "core/node/deployer.hpp"
 
 #include "core/model/syntax/names.hpp"
-#include "core/model/syntax/short_syntax.hpp"
 #include "core/node/trial.hpp"
 #include "core/node/volumes.hpp"
 #include "core/policy/resources/resolution.hpp"
@@ -20,7 +19,8 @@ class Deployer {
   Deployer(Node& node, const policy::Deployment& asked) : node_(node), unresolved_(asked) {}
 
   Result<policy::DeploymentReport> run() {
-    if (policy::needs_held_volumes(unresolved_)) held_volumes_ = keys_of(BERTH_TRY(list_volumes(node_, {}, false)));
+    if (policy::needs_held_volumes(unresolved_))
+      held_volumes_ = keys_of(BERTH_TRY(list_volumes_to_apply(node_, unresolved_.project)));
     asked_ = BERTH_TRY(node_.ask([this] { return resolve(); })).deployment;
     for (const auto& [name, spec] : asked_.spec.services) BERTH_TRY(policy::about(asked_, name, propose(name, spec)));
     return node_.ask([this] { return commit(); });
@@ -34,26 +34,23 @@ class Deployer {
   /// Takes the service through every check of a start, which also decides its image and backend.
   Result<> propose(const std::string& name, const ServiceSpec& spec) {
     LaunchRequest request = trial_request(asked_.project, name, spec);
+    if (!backends_named_in(spec.constraints).empty()) node_.await_probes();
     const auto old = BERTH_TRY(node_.ask([&]() -> Result<std::optional<Version>> {
-      if (const auto elsewhere = unmet_constraint(spec.constraints, node_.name()))
+      if (const auto elsewhere = unmet_constraint(spec.constraints, node_.name(), node_.registry().statuses()))
         return invalid(*elsewhere, ", and this node is ", node_.id());
       if (spec.max_per_node > 0 && spec.replicas > spec.max_per_node)
         return invalid("one node may run only ", spec.max_per_node, " of its replicas");
       const policy::Service* service = policy::existing_service(node_.services().all(), asked_.project, name);
-      if (service == nullptr) return std::nullopt;
-      BERTH_TRY(policy::check_own(*service));
-      const Version& current = service->record.current;
-      if (spec.backend.empty() &&
-          policy::isolates_enough(policy::find_backend(node_.registry().statuses(), current.backend), spec))
-        request.spec.backend = current.backend;
-      return current;
+      if (service != nullptr) BERTH_TRY(policy::check_own(*service));
+      const Version* current = service != nullptr ? &service->record.current : nullptr;
+      set_image(request, name, current);
+      if (current == nullptr) return std::nullopt;
+      const BackendStatus* backend = policy::find_backend(node_.registry().statuses(), current->backend);
+      if (spec.backend.empty() && spec.preferred_backend == current->spec.preferred_backend &&
+          policy::may_stay_on(backend, spec, platform_of(request)))
+        request.spec.backend = current->backend;
+      return *current;
     }));
-    const bool pinned = asked_.images.contains(name);
-    if (pinned) request.pinned_digest = asked_.images.at(name).digest;
-    request.image = pinned ? node_.images().find(asked_.images.at(name)) : node_.images().find(spec.image);
-    if (!request.image && !pinned && old && old->spec.image == spec.image)
-      request.image = node_.images().find(old->image);
-    BERTH_TRY(policy::check_platform(spec.platform, node_platform(), "this node"));
     const auto own = old && old->own_networking ? std::optional(request.own_networking) : std::nullopt;
     if (old && request.image &&
         policy::same_replicas(*old, {{}, spec, {{}, request.image->first.digest}, old->backend, own})) {
@@ -65,12 +62,25 @@ class Deployer {
     if (!trial && (!trial.error().is(images::image_missing) || !asked_.dry_run)) return trial.error();
     proposals_[name] = {trial ? trial->version : Version{new_id(), spec}, !trial};
     backends_[name] =
-        trial ? trial->version.backend : node_.choose_backend(policy::requirements_of(request.spec)).value_or({}).name;
+        trial ? trial->version.backend
+              : node_.choose_backend(policy::requirements_of(request.spec, platform_of(request))).value_or({}).name;
     if (trial) images_.push_back(trial->image);
     return {};
   }
 
   // The rest is for the loop's thread.
+  void set_image(LaunchRequest& request, const std::string& name, const Version* old) {
+    if (asked_.images.contains(name)) {
+      request.pinned_digest = asked_.images.at(name).digest;
+      request.image = node_.images().find(asked_.images.at(name));
+      return;
+    }
+    request.image = find_image(node_.parts(), request.spec, request.platform);
+    if (request.image || old == nullptr || old->spec.image != request.spec.image) return;
+    const auto kept = node_.images().find(old->image);
+    if (kept && admits_platform(request.platform, kept->second->platform)) request.image = kept;
+  }
+
   [[nodiscard]] policy::PortBook port_book() const {
     policy::PortBook book{.is_free = is_port_free};
     for (const auto& [key, service] : node_.services().all()) {

@@ -39,14 +39,15 @@ class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
   }
 
   void choose_backend() {
-    policy::BackendRequirements requirements = policy::requirements_of(launch_.spec);
+    if (!launch_.image && launch_.image.error().is(images::other_platform)) return done_(launch_.image.error());
+    policy::BackendRequirements requirements = policy::requirements_of(launch_.spec, platform_of(launch_));
     StartRequest sharing;
     borrow(sharing);
     for (std::string& feature : features_needed(sharing)) requirements.features.push_back(std::move(feature));
     registry_.choose(requirements, [self = shared_from_this()](Result<backends::LoadedBackend*> backend) {
       if (!backend) return self->done_(backend.error());
       self->backend_ = *backend;
-      self->find_image();
+      self->prepare_image();
     });
   }
 
@@ -59,7 +60,7 @@ class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
     return error.within("backend ", status().name);
   }
 
-  void find_image() {
+  void prepare_image() {
     const auto& image = launch_.image;
     if (!contains(status().operations, operations::prepare.name)) {
       if (!image) return done_(image.error());
@@ -237,6 +238,13 @@ class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
 
 }  // namespace
 
+Result<std::pair<images::ImageRecord, images::ImageHandle>> find_image(const NodeParts& parts, const WorkloadSpec& spec,
+                                                                       const std::string& platform) {
+  images::PlatformChoice choice{platform, {}};
+  policy::add_platforms(choice.runnable, parts.registry.statuses(), spec.backend);
+  return parts.images.find(spec.image, choice);
+}
+
 LaunchRequest replica_request(const ServiceRecord& service, const ReplicaSpec& spec, int replica) {
   return {.spec = spec,
           .project = service.project,
@@ -248,6 +256,7 @@ LaunchRequest replica_request(const ServiceRecord& service, const ReplicaSpec& s
                     .options = spec.dns_options},
           .labels = {{"berth.service", service.name}, {"berth.replica", cat(replica)}},
           .defaults = service.policy.defaults,
+          .platform = service.policy.platform,
           .file_sources = service.policy.file_sources};
 }
 

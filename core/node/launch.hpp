@@ -33,12 +33,23 @@ struct LaunchRequest {
   Tier tier = Tier::trusted;  ///< Of this node, to whoever asks.
   bool trial = false;         ///< Nothing will be started, so no address is leased.
   Defaults defaults = Defaults::strict;
+  std::string platform;  ///< The one that was asked for. It counts only while the image is missing.
   // The rest is for a replica. A job has no container on record.
   std::string container;
   std::string volume_tag;
   StringMap file_sources;
   Borrowed borrowed;
 };
+
+/// The host's copy of the image that the spec names, for the platform asked for or else one that can be run. Call it on
+/// the loop's thread.
+Result<std::pair<images::ImageRecord, images::ImageHandle>> find_image(const NodeParts& parts, const WorkloadSpec& spec,
+                                                                       const std::string& platform);
+
+/// The platform that its backend must run. Empty if that is not known.
+inline const std::string& platform_of(const LaunchRequest& launch) {
+  return launch.image ? launch.image->second->platform : launch.platform;
+}
 
 /// For one replica of a service, but for its ids, image and group, and what it borrows.
 LaunchRequest replica_request(const ServiceRecord& service, const ReplicaSpec& spec, int replica);

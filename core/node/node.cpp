@@ -92,8 +92,8 @@ Result<> Node::recover(const NodeProcess& process, bool embedded) {
   }
   network_sync_.emplace(loop(), network_, store, process.helper_dir + "/berth-resolver", folder + "/resolver",
                         [this] { changed_(); });
-  if (!embedded && registry_.any_needs("network"))
-    BERTH_TRY(network_sync_->set_up(config_, id, instances).within(where));
+  has_network_ = !embedded && registry_.any_needs("network");
+  if (has_network_) BERTH_TRY(network_sync_->set_up(config_, id, instances).within(where));
   instances_.emplace(loop(), registry_, store, network_, images, folder + "/logs");
   containers_.emplace(loop(), registry_, store, network_, images, *instances_).recover(containers, addresses);
   instances_->on_removed([this](const InstanceRecord& instance) {
@@ -161,7 +161,9 @@ Result<std::vector<BackendStatus>> check_node(const NodeConfig& config, const No
   // Never freed, since a probe that hangs goes on using them.
   auto& loop = *new EventLoop();
   auto& registry = *new backends::Registry(loop);
-  const auto loaded = registry.load(*config.compute, {new_id(), folder, process.helper_dir});
+  const auto loaded = registry.load(
+      *config.compute,
+      {.owner = new_id(), .data_dir = config.data_dir, .helper_dir = process.helper_dir, .trial_folder = folder});
 
   const auto any_is = [&registry](BackendState state) {
     const auto& all = registry.statuses();
@@ -183,6 +185,36 @@ Result<std::vector<BackendStatus>> check_node(const NodeConfig& config, const No
   BERTH_TRY(loaded);
   BERTH_TRY(registry.meets_floor());
   return registry.statuses();
+}
+
+Result<std::vector<BackendChange>> Node::reload_backends(const ComputeConfig& compute) {
+  if (!config_.compute) return invalid("this node was started with no compute section; restart berthd");
+  const std::lock_guard lock(reload_mutex_);
+  const backends::Admission admission = BERTH_TRY(registry_.survey(compute));
+  const bool needs_network = std::ranges::any_of(admission.backends, [](const backends::Admitted& backend) {
+    return backend.status.loaded() && contains(backend.manifest.services, "network");
+  });
+  return await<Result<std::vector<BackendChange>>>([&](const auto& done) {
+    if (needs_network && !has_network_) {
+      std::vector<InstanceRecord> instances;
+      for (const InstanceRecord* instance : instances_->unended()) instances.push_back(*instance);
+      if (const auto ready = network_sync_->set_up(config_, name_.id, instances); !ready) return done(ready.error());
+      has_network_ = true;
+      (void)network_sync_->publish(network_sync_->invalidate(), true);
+    }
+    registry_.reload(compute, admission, instances_->backends_with_streams(), [this, done](auto changes) {
+      reaper_->when_clean([] {});  // A new one may have strays.
+      done(std::move(changes));
+    });
+  });
+}
+
+void Node::await_probes() {
+  const auto after_one_more = [this](const auto& done) {
+    if (std::ranges::count(registry_.statuses(), BackendState::probing, &BackendStatus::state) == 0) return done(false);
+    registry_.after_next_probe([done] { done(true); });
+  };
+  while (await<bool>(after_one_more)) continue;
 }
 
 Result<BackendStatus> Node::choose_backend(const policy::BackendRequirements& requirements) {

@@ -61,7 +61,10 @@ class Node : public LoopCalls {
   /// Stops all that runs from an image that is revoked.
   void take_down_revoked();
 
-  // These two are for a thread that may wait.
+  // These are for a thread that may wait.
+  /// Returns once every backend has been probed.
+  void await_probes();
+  Result<std::vector<BackendChange>> reload_backends(const ComputeConfig& compute);
   Result<BackendStatus> choose_backend(const policy::BackendRequirements& requirements);
   template <class Request, class Reply>
   Result<Reply> call_backend(const std::string& backend, const Operation<Request, Reply>& operation,
@@ -104,6 +107,8 @@ class Node : public LoopCalls {
   std::optional<Collector> collector_;
   Deadline shutdown_;
   EventLoop::Ticket shutdown_timer_;
+  std::mutex reload_mutex_;
+  bool has_network_ = false;
   bool closed_ = false;
 };
 

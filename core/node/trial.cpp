@@ -18,7 +18,7 @@ OwnNetworking own_networking_of(const std::string& project, const std::string& n
   return own;
 }
 
-Result<> check_plan(Node& node, const ServiceSpec& spec, const LaunchPlan& plan) {
+Result<> check_plan(Node& node, const std::string& project, const ServiceSpec& spec, const LaunchPlan& plan) {
   const std::string& backend = plan.record.backend;
   if (!plan.can_exec && resolve_health(spec.healthcheck, {}))
     return invalid("backend ", backend, " cannot run health checks");
@@ -34,7 +34,7 @@ Result<> check_plan(Node& node, const ServiceSpec& spec, const LaunchPlan& plan)
   if (renames && on_own_network(request))
     return invalid("backend ", backend, " lacks the feature network, which an alias in links needs");
   if (plan.request.volumes.empty()) return {};
-  const auto volumes = BERTH_TRY(list_volumes(node, {}, false));
+  const auto volumes = BERTH_TRY(list_volumes_to_apply(node, project));
   for (const VolumeStatus& volume : volumes) {
     if (volume.backend == backend || !contains(plan.record.volumes, volume_key(volume))) continue;
     return fail(Status::conflict, "volume ", volume.name, " would be left behind on backend ", volume.backend,
@@ -58,7 +58,7 @@ LaunchRequest trial_request(const std::string& project, const std::string& name,
 Result<Trial> try_service(Node& node, const ServiceSpec& spec, const LaunchRequest& launch) {
   const LaunchPlan plan =
       BERTH_TRY(node.await<Result<LaunchPlan>>([&](const auto& done) { plan_launch(node.parts(), launch, done); }));
-  if (const auto fit = check_plan(node, spec, plan); !fit)
+  if (const auto fit = check_plan(node, launch.project, spec, plan); !fit)
     return fit.error().status == Status::not_found ? invalid(fit.error().message) : fit.error();
   Trial trial{{new_id(), spec, plan.request.image, plan.record.backend}, plan.image};
   if (on_own_network(plan.request)) trial.version.own_networking = launch.own_networking;

@@ -55,16 +55,22 @@ VolumeLock::~VolumeLock() {
   node_.loop().post([&node = node_, key = key_] { node.instances().volume_locks().unlock(key); });
 }
 
-Result<std::vector<VolumeStatus>> list_volumes(Node& node, const std::string& project, bool sizes) {
+namespace {
+
+/// `needed` says whether the listing is of no use without that backend's answer.
+Result<std::vector<VolumeStatus>> ask_backends(Node& node, const std::string& project, bool sizes,
+                                               const std::function<bool(const std::string&)>& needed) {
   std::vector<VolumeStatus> volumes;
   for (const BackendStatus& backend : node.ask([&node] { return node.registry().statuses(); })) {
     if (!backend.loaded() || !contains(backend.operations, operations::volume_list.name)) continue;
-    const auto reply = node.call_backend(backend.name, operations::volume_list, sizes ? " sizes" : " volumes", {sizes},
-                                         backend.state == BackendState::unavailable ? 1s
-                                         : sizes                                    ? 5min
-                                                                                    : 15s);
+    const auto reply =
+        node.call_backend(backend.name, operations::volume_list, sizes ? " sizes" : " volumes", {sizes},
+                          backend.state == BackendState::unavailable || (backend.failing && !needed(backend.name)) ? 1s
+                          : sizes ? 5min
+                                  : 15s);
     // One that is away may still know what it holds, and then its volumes are not left behind unseen.
     if (!reply && backend.state == BackendState::unavailable) continue;
+    if (!reply && (backend.failing || is_backend_fault(reply.error())) && !needed(backend.name)) continue;
     if (!reply) return reply.error();
     for (const ListedVolume& volume : reply->volumes) {
       if (project.empty() || volume.project == project)
@@ -74,6 +80,22 @@ Result<std::vector<VolumeStatus>> list_volumes(Node& node, const std::string& pr
   return node.ask([&] {
     mark_use(node, volumes);
     return volumes;
+  });
+}
+
+}  // namespace
+
+Result<std::vector<VolumeStatus>> list_volumes(Node& node, const std::string& project, bool sizes) {
+  return ask_backends(node, project, sizes, [](const std::string& /*backend*/) { return true; });
+}
+
+Result<std::vector<VolumeStatus>> list_volumes_to_apply(Node& node, const std::string& project) {
+  return ask_backends(node, {}, false, [&](const std::string& backend) {
+    return node.ask([&] {
+      return std::ranges::any_of(node.services().records(), [&](const ServiceRecord* service) {
+        return service->project == project && service->current.backend == backend;
+      });
+    });
   });
 }
 

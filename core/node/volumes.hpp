@@ -6,6 +6,8 @@ namespace berth::node {
 
 /// Of every backend that is ready. An empty project means all. It blocks, so it is not for the loop's thread.
 Result<std::vector<VolumeStatus>> list_volumes(Node& node, const std::string& project, bool sizes);
+/// Those of every project, for an apply of this one. A backend that is failing holds up only the projects on it.
+Result<std::vector<VolumeStatus>> list_volumes_to_apply(Node& node, const std::string& project);
 
 // These two are for the loop's thread.
 /// Sets `mounted` and `in_use`, by containers and launches. The services that name a volume are found from its record.

@@ -5,7 +5,6 @@
 #include "core/base/digest.hpp"
 #include "core/model/protocol/frames.hpp"
 #include "core/model/syntax/image_name.hpp"
-#include "core/model/syntax/short_syntax.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -96,7 +95,7 @@ Result<std::unique_ptr<images::ImageSource>> source_over(Connection& connection,
 
 Result<> fetch_content(Connection& connection, const images::Content& content, const std::string& digest) {
   const auto source = BERTH_TRY(source_over(connection, digest));
-  return content.add(BERTH_TRY(images::resolve_image(*source, node_platform(), true)), *source, {});
+  return content.add(BERTH_TRY(images::resolve_image(*source)), *source, {});
 }
 
 }  // namespace berth::rpc

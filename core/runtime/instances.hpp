@@ -16,6 +16,11 @@ class Instances {
     std::function<void(const NetworkStatus&)> running;
     std::function<void(const ExitRecord&)> ended;  ///< Once, with its log whole. It stays until remove().
     std::function<void()> unknown;  ///< Its backend cannot say. `running` or `ended` follows when it can.
+    /// Why its backend cannot say what became of it, or cannot stop it. With an empty reason, it can again. `lasting`
+    /// is set once nobody should wait for that any longer.
+    std::function<void(const std::string& reason, bool lasting)> doubt;
+    /// What its backend now says of it, with the backend's name. It is empty once that is withdrawn.
+    std::function<void(const std::string&)> message;
   };
 
   Instances(EventLoop& loop, backends::Registry& registry, store::Store& store, network::Network& network,
@@ -44,40 +49,66 @@ class Instances {
   [[nodiscard]] int64_t grace_ms(const std::string& id) const {
     return knows(id) ? tracked_.at(id).record.stop.grace_ms : 0;
   }
-  /// Whether its start failed because its backend was away.
-  [[nodiscard]] bool met_outage(const std::string& id) const { return knows(id) && tracked_.at(id).met_outage; }
+  /// Those with no keepers that carry the streams of an instance, which would be cut if they were closed.
+  [[nodiscard]] std::set<std::string> backends_with_streams() const;
+  /// Why its start failed, if that was because its backend was away.
+  [[nodiscard]] std::optional<Error> outage(const std::string& id) const {
+    return knows(id) ? tracked_.at(id).outage : std::nullopt;
+  }
   /// Those that are, or may be, running.
   [[nodiscard]] std::vector<const InstanceRecord*> unended() const;
   /// `handler` runs after each has been removed.
   void on_removed(std::function<void(const InstanceRecord&)> handler) { removed_ = std::move(handler); }
+  /// Whether it is being destroyed by a backend that will soon have done so, or have failed. Fails once its backend has
+  /// long been unable to stop it or to destroy it.
+  [[nodiscard]] Result<bool> is_going(const std::string& id) const;
   /// How many are being removed.
   [[nodiscard]] size_t removals() const;
 
  private:
   enum class Stage { starting, in_doubt, alive, ended, removing };
+  using Time = Deadline::Clock::time_point;
+  struct Doubt {
+    Error why;
+    Time lasting_from = Time::max();
+    EventLoop::Ticket timer;
+  };
   struct Tracked {
     InstanceRecord record;
     backends::LoadedBackend* backend = nullptr;  ///< Null when it is no longer loaded. The instance is then left alone.
     Observer observer;
     Stage stage = Stage::in_doubt;
     std::string start_error;
-    bool met_outage = false;
+    std::optional<Error> outage;
+    std::optional<Doubt> doubt;
+    bool has_streams = false;
+    bool awaits_removal = false;
+    std::optional<Error> destroy_error;
+    bool unstoppable = false;  ///< Its last stop failed.
     bool seen_alive = false;
     bool may_be_paused = false;  ///< By an export that an earlier daemon did not finish.
     bool listing = false;
     bool stale = false;  ///< It may have changed since the call in progress began.
     EventLoop::Ticket retry;
     EventLoop::Ticket kill;
+    EventLoop::Ticket slow_listing;
     std::shared_ptr<LogMirror> log;
     images::ImageLease image;
+    std::string message;
+    EventLoop::Ticket message_due;
   };
 
   Tracked& track(const InstanceRecord& record, Observer observer);
   Tracked* find(const std::string& id);
+  void connect(Tracked& instance);
+  /// `asked` is when the call that failed was made.
+  void raise_doubt(Tracked& instance, const Error& why, Time asked);
+  static void clear_doubt(Tracked& instance);
   void mark_alive(Tracked& instance, const NetworkStatus& where);
+  void pass_on_message(const std::string& backend, const MessageRequest& said);
   void report_end(const std::string& id, const ExitRecord& exit);
   void refresh(const std::string& id);
-  void observe(Tracked& instance, const Result<ListReply>& listing);
+  void observe(Tracked& instance, const Result<ListReply>& listing, Time asked);
   void send_signal(const std::string& id, int signal);
   void schedule_sweep(const std::string& backend, std::chrono::milliseconds delay);
   void sweep(const std::string& name);

@@ -22,6 +22,8 @@ size_t index_of(keeper::LogStream stream) { return stream == keeper::LogStream::
 struct LogMirror::Pass {
   std::string buffered;
   std::array<Place, 2> seen;
+  EventLoop::Ticket silence;
+  bool stalled = false;
   int64_t weight = 0;  ///< The most room that its new records can have taken in the backend's log.
 };
 
@@ -39,6 +41,10 @@ void LogMirror::find_end() {
     place = place.after(record->time_ns, record->data.size());
   }
   (void)writer_.resume(reader.position());  // Failing that, it begins another file.
+}
+
+void LogMirror::mark_incomplete(const std::string& why) const {
+  if (make_folders(folder_)) (void)write_file(cat(folder_, '/', keeper::log_incomplete_file), why);
 }
 
 Result<bool> LogMirror::store(Pass& pass) {
@@ -62,7 +68,7 @@ Result<bool> LogMirror::store(Pass& pass) {
     stored = seen;
     (void)writer_.append(stream, data, head.time_ns);
     if (weight_before < surely_kept_ && pass.weight >= surely_kept_)
-      (void)write_file(cat(folder_, '/', keeper::log_incomplete_file), {});
+      mark_incomplete("it was more than the backend's log keeps");
   }
   pass.buffered.erase(0, pass.buffered.size() - left.size());
   return false;
@@ -76,23 +82,36 @@ SharedFd LogMirror::copy(bool follow, std::function<void(Result<>)> done) {
     return {};
   }
   SharedFd socket = std::move(sockets->near);
-  auto receive = [self = shared_from_this(), socket, pass = std::make_shared<Pass>(), done] {
+  const auto pass = std::make_shared<Pass>();
+  const auto expect_more = [&loop = loop_, socket, pass, time = follow ? 0ms : backend_.stall_timeout()] {
+    if (time == 0ms) return;
+    pass->silence = loop.after(time, [socket, &stalled = pass->stalled] {
+      stalled = true;
+      ::shutdown(socket.get(), SHUT_RDWR);
+    });
+  };
+  auto receive = [self = shared_from_this(), socket, pass, expect_more, done] {
     std::array<char, keeper::max_log_record_bytes> buffer;
     const ssize_t count = ::recv(socket.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
     if (count < 0 && errno == EAGAIN) return true;
     pass->buffered.append(buffer.data(), std::max<ssize_t>(count, 0));
-    const auto whole = count > 0 ? self->store(*pass) : fail(Status::unavailable, "the log was cut short");
+    expect_more();
+    const auto whole = count > 0 ? self->store(*pass)
+                       : pass->stalled
+                           ? fail(Status::timed_out, "the backend never ended the log").because(backend_failing)
+                           : fail(Status::unavailable, "the log was cut short");
     if (whole && !*whole) return true;
     done(whole ? Result<>() : whole.error());
     return false;
   };
   const int64_t since = std::max<int64_t>(std::max(stored_[0], stored_[1]).time_ns - overlap_ns, 0);
-  backend_.call(
-      operations::logs, id_, {id_, std::move(sockets->far), follow, since}, log_call_time,
-      [&loop = loop_, socket, receive = std::move(receive), done = std::move(done)](const Result<Nothing>& reply) {
-        if (!reply) return done(reply.error());
-        loop.while_readable(socket, receive);
-      });
+  backend_.call(operations::logs, id_, {id_, std::move(sockets->far), follow, since}, log_call_time,
+                [&loop = loop_, socket, expect_more, receive = std::move(receive),
+                 done = std::move(done)](const Result<Nothing>& reply) {
+                  if (!reply) return done(reply.error());
+                  expect_more();
+                  loop.while_readable(socket, receive);
+                });
   return socket;
 }
 

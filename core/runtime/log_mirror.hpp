@@ -20,6 +20,8 @@ class LogMirror : public std::enable_shared_from_this<LogMirror> {
 
   /// Copies all that has been written so far.
   void catch_up(std::function<void(Result<>)> done) { copy(false, std::move(done)); }
+  /// Tells those who read the log that some of it may be missing.
+  void mark_incomplete(const std::string& why) const;
   /// Keeps copying, through outages of the backend, until the ticket is dropped. That may be on any thread.
   [[nodiscard]] EventLoop::Ticket follow();
 

@@ -40,6 +40,7 @@ compute:
   # Each backend's own settings. With `hosting: process`, its crash cannot take berthd down.
   #backends:
   #  docker: {host: "unix:///var/run/docker.sock", hosting: process}
+  #  gvisor: {library: oci, runtime: runsc}
   #  vmm: {kernel: /boot/vmlinuz}
 
 #images:

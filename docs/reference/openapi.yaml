@@ -36,6 +36,8 @@ paths:
     get: {summary: Prometheus metrics, x-access: read_node, responses: *stream}
   /api/backends:
     get: {summary: "The registry, or at a controller each node's ready backends", x-access: read, responses: *array}
+  /api/backends/reload:
+    post: {summary: "Loads the backends that are new or have changed. Each row has name, reason, and change: added, replaced, unchanged, kept or failed. At a controller this is 501.", x-access: admin, responses: *array}
   /api/nodes:
     get: {summary: "This node, or a controller's targets", x-access: read_node, responses: *array}
     post: {summary: "Takes {address, key, tier}. On a node this is 501, as are the routes under /api/audit, and all but sweep under /api/nodes/.", x-access: admin, responses: *created}
@@ -215,12 +217,12 @@ paths:
   /api/images:
     get: {summary: Images, x-access: read_node, responses: *array}
   /api/images/import:
-    post: {summary: Imports an archive, x-access: admin, parameters: [{name: name, in: query, required: true, schema: {type: string}}], requestBody: *tar, responses: *created}
+    post: {summary: Imports an archive, x-access: admin, parameters: [{name: name, in: query, required: true, schema: {type: string}}, {name: platform, in: query, schema: {type: string}}], requestBody: *tar, responses: *created}
   /api/images/pull:
     post:
       summary: >
-        Takes {name, credentials: {HOST: {username, password, identity_token}}}. Answers with lines of {progress}, and
-        last {image} or {error}. Closing the connection cancels it. With `for: {backend, isolation}`, a backend
+        Takes {name, platform, credentials: {HOST: {username, password, identity_token}}}. Answers with lines of
+        {progress}, and last {image} or {error}. Closing the connection cancels it. With `for: {backend, isolation}`, a backend
         that keeps its own images does the pull, unless the node's store has that name.
       x-access: write
       responses: *stream

@@ -7,6 +7,7 @@
 
 namespace berth {
 
+Exit reload_backends(const Client& client);
 Exit list_backends(const Client& client, bool json);
 Exit list_images(const Client& client, bool json);
 Exit list_jobs(const Client& client, bool json);
@@ -16,8 +17,8 @@ Exit list_replicas(const Client& client, bool json);
 Exit list_stats(const Client& client, const Strings& names, bool json);
 Exit list_tokens(const Client& client, bool json);
 
-Exit import_image(const Client& client, const std::string& path, const std::string& name);
-Exit pull_image(const Client& client, const std::string& name, bool quiet);
+Exit import_image(const Client& client, const std::string& path, const std::string& name, const std::string& platform);
+Exit pull_image(const Client& client, const std::string& name, const std::string& platform, bool quiet);
 Exit remove_images(const Client& client, const Strings& names);
 Exit prune_images(const Client& client, bool all);
 

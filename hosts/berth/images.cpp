@@ -42,7 +42,7 @@ Result<> tar_image_folder(const std::string& folder, const PieceSink& send) {
 
 }  // namespace
 
-Exit import_image(const Client& client, const std::string& path, const std::string& name) {
+Exit import_image(const Client& client, const std::string& path, const std::string& name, const std::string& platform) {
   BERTH_TRY(ImageName::parse(name));
   const Fd file = BERTH_TRY(path == "-" ? Fd::duplicate(STDIN_FILENO) : open_file(path, O_RDONLY));
   struct stat status {};
@@ -50,12 +50,14 @@ Exit import_image(const Client& client, const std::string& path, const std::stri
   const Upload upload = [&](const auto& send) {
     return S_ISDIR(status.st_mode) ? tar_image_folder(path, send) : FileReader(file.get()).drain(send);
   };
+  Query query{{"name", name}};
+  if (!platform.empty()) query.emplace_back("platform", platform);
   return print_image(
-      BERTH_TRY(client.upload("POST", "/api/images/import", {{"name", name}}, upload).within("cannot import ", path)));
+      BERTH_TRY(client.upload("POST", "/api/images/import", query, upload).within("cannot import ", path)));
 }
 
-Exit pull_image(const Client& client, const std::string& name, bool quiet) {
-  return print_image(BERTH_TRY(pull(client, name, quiet)));
+Exit pull_image(const Client& client, const std::string& name, const std::string& platform, bool quiet) {
+  return print_image(BERTH_TRY(pull(client, name, platform, quiet)));
 }
 
 Exit remove_images(const Client& client, const Strings& names) {

@@ -1,6 +1,7 @@
 #include <set>
 
 #include "core/base/clock.hpp"
+#include "core/model/backend_status.hpp"
 #include "core/model/syntax/units.hpp"
 #include "hosts/berth/commands.hpp"
 #include "support/text.hpp"
@@ -52,6 +53,17 @@ Exit show_rows(const Json& rows, bool json, std::vector<Column> columns) {
   return print(json ? rows.indented() : format_table(rows, columns));
 }
 
+Exit reload_backends(const Client& client) {
+  const auto changes =
+      BERTH_TRY(from_json<std::vector<BackendChange>>(BERTH_TRY(client.call("POST", "/api/backends/reload"))));
+  int code = 0;
+  for (const auto& [name, change, reason] : changes) {
+    BERTH_TRY(print(printable(cat(name, ": ", name_of(change), reason.empty() ? "" : ": ", reason)) + '\n'));
+    if (!reason.empty() && change != BackendChange::Kind::kept) code = 1;
+  }
+  return code;
+}
+
 Exit list_backends(const Client& client, bool json) {
   const Json backends = BERTH_TRY(client.call("GET", "/api/backends"));
   if (backends.size() == 0 && !json) complain("there are no backends: a node needs a compute section in its file");
@@ -67,6 +79,7 @@ Exit list_images(const Client& client, bool json) {
   return show_rows(BERTH_TRY(client.call("GET", "/api/images")), json,
                    {{"NAME", familiar_name},
                     {"DIGEST", short_digest},
+                    column("PLATFORM", "platform"),
                     {"SIZE", [](const Json& row) { return format_bytes(row["bytes"].integer()); }},
                     age("ADDED", "added_ms")});
 }
@@ -94,23 +107,36 @@ Exit list_replicas(const Client& client, bool json) {
 }
 
 Exit list_stats(const Client& client, const Strings& names, bool json) {
-  std::vector<std::pair<std::string, Query>> services;
-  for (const std::string& name : names) services.emplace_back(name, Query{});
+  std::vector<std::tuple<std::string, Query, std::string>> services;  // With its backend, if that is known.
+  for (const std::string& name : names) services.emplace_back(name, Query{}, "");
   const Json all = names.empty() ? BERTH_TRY(client.call("GET", "/api/compute")) : Json();
   for (const Json& service : all)
-    services.emplace_back(service["name"].string(), Query{{"project", service["project"].string()}});
+    services.emplace_back(service["name"].string(), Query{{"project", service["project"].string()}},
+                          service["backend"].string());
   Json rows = Json::array();
-  for (const auto& [name, query] : services) {
-    const Json replicas = BERTH_TRY(client.call("GET", service_path(name, "/stats"), query));
-    for (const Json& replica : replicas) rows.append(replica);
+  std::map<std::string, Error> hung;  // By backend. Each would take as long again.
+  bool any_failed = false;
+  for (const auto& [name, query, backend] : services) {
+    const auto replicas =
+        hung.contains(backend) ? hung.at(backend) : client.call("GET", service_path(name, "/stats"), query);
+    if (!replicas) {
+      complain(names.empty() ? cat("service ", name, ": ", replicas.error().message) : replicas.error().message);
+      if (replicas.error().status == Status::timed_out && !backend.empty()) hung.emplace(backend, replicas.error());
+      any_failed = true;
+      continue;
+    }
+    for (const Json& replica : *replicas) rows.append(replica);
   }
-  return show_rows(rows, json,
-                   {column("PROJECT", "project"),
-                    column("NAME", "name"),
-                    column("REPLICA", "replica"),
-                    {"MEMORY", [](const Json& row) { return format_bytes(row["memory_bytes"].integer()); }},
-                    {"CPU TIME", [](const Json& row) { return format_duration(row["cpu_ns"].integer() / 1'000'000); }},
-                    column("PIDS", "pids")});
+  if (any_failed && rows.size() == 0) return 1;
+  BERTH_TRY(
+      show_rows(rows, json,
+                {column("PROJECT", "project"),
+                 column("NAME", "name"),
+                 column("REPLICA", "replica"),
+                 {"MEMORY", [](const Json& row) { return format_bytes(row["memory_bytes"].integer()); }},
+                 {"CPU TIME", [](const Json& row) { return format_duration(row["cpu_ns"].integer() / 1'000'000); }},
+                 column("PIDS", "pids")}));
+  return any_failed && !names.empty() ? 1 : 0;
 }
 
 Exit list_tokens(const Client& client, bool json) {

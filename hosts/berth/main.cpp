@@ -80,7 +80,10 @@ class CommandLine {
     add_node_commands();
     add_instance_commands();
     add_audit_commands();
-    add_listing(app_, "backends", "List the node's backends, and say why any is not ready", "backends", list_backends);
+    add(add_listing(app_, "backends", "List the node's backends, and say why any is not ready", "backends",
+                    list_backends),
+        "reload", "Load the backends that are new or have changed, leaving every instance running", {"backends reload"},
+        reload_backends);
     add_local_commands();
   }
 
@@ -364,14 +367,17 @@ class CommandLine {
 
     CLI::App& import =
         add(image, "import", "Add an OCI archive or folder, a `docker save` file, or a root tar",
-            {"image import app.tar app:1", "image import - base < root.tar.gz"}, import_image, file_, name_);
+            {"image import app.tar app:1", "image import - base < root.tar.gz"}, import_image, file_, name_, choice_);
     add_argument(import, "FILE", file_, "The file or folder, or - for standard input");
     add_argument(import, "NAME", name_, "What to call it");
+    add_option(import, "--platform", choice_, "PLATFORM",
+               "Take only this platform; for a root tar, say that it is for this one");
 
     CLI::App& pull = add(image, "pull", "Fetch an image from its registry, signed in as `docker login` left you",
                          {"image pull redis:7", "image pull registry.example:5000/team/app@sha256:DIGEST"}, pull_image,
-                         name_, switched_on_);
+                         name_, choice_, switched_on_);
     add_argument(pull, "NAME", name_, "The image");
+    add_option(pull, "--platform", choice_, "PLATFORM", "Fetch it for this platform, such as wasip1/wasm");
     pull.add_flag("-q,--quiet", switched_on_, "Show no progress");
 
     add_listing(image, "ls", "List images", "image ls", list_images).alias("list");
@@ -471,13 +477,14 @@ class CommandLine {
     CLI::App& fresh = add_local(plugin, "new", "Write a folder that builds a working backend, and its Debian package",
                                 {"plugin new mine --lang cpp"}, [this] { return new_plugin(name_, language_); });
     add_argument(fresh, "NAME", name_, "What to call it");
-    fresh.add_option("--lang", language_, "Its language (default c)")->check(CLI::IsMember({"c", "cpp"}));
+    fresh.add_option("--lang", language_, "Its language (default c)")->check(CLI::IsMember({"c", "cpp", "rust", "go"}));
 
     // This and `doctor` become a helper program, which has the parts of a node that the CLI is too small to carry.
     CLI::App& check =
         add_local(plugin, "check", "Run the conformance suite on a backend",
                   {"plugin check build/libbackend_mine.so",
-                   "plugin check --case feature --settings '{level: 3}' --junit report.xml libbackend_mine.so"},
+                   "plugin check --case feature --settings '{level: 3}' --junit report.xml libbackend_mine.so",
+                   "plugin check --case replies --under 'gdb --args' --trace libbackend_mine.so"},
                   [this] {
                     return become_helper({"berth-plugin-check", to_json(check_).text()}, "berth again");
                   });
@@ -485,11 +492,14 @@ class CommandLine {
                  "\n\nExit codes: 0 it conforms, 1 a case failed, 2 bad usage, 3 no workload could be run.");
     add_argument(check, "LIBRARY", check_.library, "The libbackend_NAME.so");
     add_option(check, "--settings", check_.settings, "YAML", "The backend's settings, as in the node's file");
+    add_option(check, "--name", check_.name, "NAME", "Open it under this name, and not the manifest's");
     add_option(check, "--image", check_.image, "FILE", "Another test workload, in any file that `image import` reads");
     add_option(check, "--case", check_.cases, "NAME", "Only this case, or this group of cases");
     check.add_option("--hosting", check_.hosting, "Only in this mode")->check(CLI::IsMember({"daemon", "process"}));
     add_option(check, "--patience", check_.timeout_seconds, "SECONDS", "How long any one step may take (default 20)")
         ->check(CLI::Range(1, 3600).description(""));
+    add_option(check, "--under", check_.under, "COMMAND", "Run the one case under this, with no deadlines");
+    check.add_flag("--trace", check_.trace, "Print every call and its reply on standard error");
     check.add_option("--format", check_.format, "What to print")->check(CLI::IsMember({"table", "json", "junit"}));
     const auto as_json = [this] { check_.format = "json"; };
     check.add_flag_callback("--json", as_json, "The same as --format json")->excludes("--format");

@@ -39,9 +39,10 @@ Result<> pull_images(const Client& client, const config::RunnableProject& projec
     const std::string& own = project.pull_policies.at(name);
     const std::string& policy = when.empty() || own == "never" ? own : when;
     const bool wanted = policy == "always" || (policy == "missing" && contains(missing, name));
-    if (!wanted || !pulled.insert(cat(spec.image, ' ', trial["backends"][name].string())).second) continue;
     const ImageUse use{trial["backends"][name].string()};
-    BERTH_TRY(pull(client, spec.image, false, use).within(spec.place, ": service ", quote(name)));
+    if (!wanted || spec.image.empty() || !pulled.insert(cat(spec.image, ' ', use.backend, ' ', spec.platform)).second)
+      continue;
+    BERTH_TRY(pull(client, spec.image, spec.platform, false, use).within(spec.place, ": service ", quote(name)));
   }
   return {};
 }

@@ -64,6 +64,11 @@ class NodeDaemon {
     if (config.compute && !config.compute->require.empty()) BERTH_TRY(node::check_node(config, process));
     BERTH_TRY(served_.start(process));
     engine::Engine& engine = *served_.engine;
+    engine.reload_backends = [this]() -> Result<std::vector<BackendChange>> {
+      const NodeConfig now = BERTH_TRY(config::load_node_config(path_));
+      if (!now.compute) return invalid(path_, " has no compute section");
+      return served_.node.reload_backends(*now.compute);
+    };
     BERTH_TRY(engine.load());
     BERTH_TRY(served_.member->listen(
         {std::bind_front(&NodeDaemon::administer_node, this), std::bind_front(&ServedNode::serve_tunnel, &served_)}));

@@ -17,7 +17,8 @@ Answers::Answers(Strings steps, std::string_view output) : steps_(std::move(step
 Result<> Answers::understood() const {
   const size_t step = std::ranges::find(lines_, "unknown") - lines_.begin();
   if (step >= std::min(size(), steps_.size())) return {};
-  return skip("the workload lacks the step ", cut(steps_[step], ' ').first);
+  return Error{Status::unsupported, cat("the workload lacks the step ", cut(steps_[step], ' ').first),
+               missing_step_code};
 }
 
 Result<std::string> Answers::value(size_t step) const {

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "core/model/syntax/names.hpp"
+#include "hosts/checker/cgroup_trees.hpp"
 #include "hosts/checker/machine.hpp"
 #include "hosts/checker/suite.hpp"
 #include "support/files.hpp"
@@ -16,6 +17,8 @@ namespace berth::checker {
 namespace {
 
 enum ExitCode { conforms = 0, does_not_conform = 1, cannot_check = 2, unproven = 3 };
+
+constexpr int usual_patience_seconds = 20;
 
 void say(int fd, std::string_view text) { (void)write_all(fd, text); }
 
@@ -51,7 +54,7 @@ Result<ExitCode> check(const CheckOrder& order) {
       .library = cat(BERTH_TRY(real_path(parent_of(order.library))), '/', base_name(order.library)),
       .helper_dir = helper_dir,
       .owner = new_id(),
-      .timeout = std::chrono::seconds(order.timeout_seconds),
+      .timeout = std::chrono::seconds(order.timeout_seconds > 0 ? order.timeout_seconds : usual_patience_seconds),
       .has_built_in_image = order.image.empty()};
   backend.manual = real_path(backend.helper_dir + "/" BERTH_HELPERS_TO_MANUAL).value_or("docs");
   const std::string suite = base_name(order.library);
@@ -62,6 +65,7 @@ Result<ExitCode> check(const CheckOrder& order) {
     if (order.format == "table") say(STDOUT_FILENO, table_rows(so_far));
   });
   end_descendants();
+  CgroupTrees().remove_named(backend.owner);
   remove_scratch_folder(backend.folder);
 
   const auto [findings, why_unproven] = BERTH_TRY(std::move(ran));
@@ -82,6 +86,10 @@ int main(int argc, char** argv) {
   using namespace berth;
   const std::string_view argument = argc == 2 ? argv[1] : "";
   if (argument == "--version") return write_all(STDOUT_FILENO, "berth-plugin-check " BERTH_VERSION "\n") ? 0 : 1;
+  if (argc == 3 && std::string_view(argv[1]) == checker::ordered_case_flag) {
+    (void)std::signal(SIGPIPE, SIG_IGN);
+    if (auto one = parse_as<checker::CaseOrder>(read_file(argv[2]).value_or(""))) checker::run_ordered_case(one.take());
+  }
   const auto order = parse_as<CheckOrder>(argument);
   const auto code = order ? checker::check(*order) : invalid("this program is started by `berth plugin check`");
   if (!code) checker::say(STDERR_FILENO, cat("berth: ", printable(code.error().message), '\n'));

@@ -43,7 +43,8 @@ std::string table_rows(const Findings& findings) {
   const bool failed = finding.result == Verdict::failed;
   std::string text = findings.size() == 1 ? row("CASE", "HOSTING", "RESULT", "DETAIL") : "";
   text += row(finding.name, hosting_of(finding), failed ? "FAILED" : cat(name_of(finding.result)), finding.message);
-  if (failed) text += cat("    rule: ", finding.rule, "\n    see:  ", finding.documented, '\n');
+  if (failed || finding.result == Verdict::flagged)
+    text += cat("    rule: ", finding.rule, "\n    see:  ", finding.documented, '\n');
   for (const std::string& line : split(trim(finding.output), '\n')) text += cat("    log:  ", printable(line), '\n');
   return text;
 }
@@ -51,13 +52,14 @@ std::string table_rows(const Findings& findings) {
 std::string table_ending(const Findings& findings) {
   Strings unclaimed;
   for (const Finding& finding : findings) {
-    const std::string name(finding.name.starts_with("isolation") ? finding.name
-                                                                 : cut(finding.name, '.').second.value_or(""));
+    const auto [group, rest] = cut(finding.name, '.');
+    const std::string name(group == "feature" || group == "operation" ? rest.value_or("") : finding.name);
     if (!finding.applies && !contains(unclaimed, name)) unclaimed.push_back(name);
   }
+  const size_t flagged = count(findings, Verdict::flagged);
   return cat(unclaimed.empty() ? "" : cat("\nSkipped, since the backend does not claim them: ", join(unclaimed), '\n'),
              '\n', count(findings, Verdict::passed), " passed, ", count(findings, Verdict::failed), " failed, ",
-             count(findings, Verdict::skipped), " skipped\n");
+             count(findings, Verdict::skipped), " skipped", flagged > 0 ? cat(", ", flagged, " flagged") : "", '\n');
 }
 
 std::string as_junit(const std::string& suite, const Findings& findings) {
@@ -68,6 +70,11 @@ std::string as_junit(const std::string& suite, const Findings& findings) {
     text += cat("  <testcase classname=\"", xml(suite), it.hosting ? '.' + hosting_of(it) : "", "\" name=\"",
                 xml(it.name), "\" time=\"", std::to_string(it.seconds), "\">");
     if (it.result == Verdict::skipped) text += cat("<skipped message=\"", xml(it.message), "\"/>");
+    if (it.result == Verdict::flagged) {
+      text +=
+          cat(R"(<properties><property name="flagged" value=")", xml(it.message),
+              "\"/></properties><system-out>flagged: ", xml(it.message), ". See ", xml(it.documented), "</system-out>");
+    }
     if (it.result == Verdict::failed) {
       text += cat("<failure message=\"", xml(it.message), "\">", xml(it.rule), " See ", xml(it.documented),
                   "</failure><system-err>", xml(it.output), "</system-err>");

@@ -4,8 +4,9 @@
 
 namespace berth::checker {
 
-enum class Verdict { passed, failed, skipped };
-constexpr std::array<std::string_view, 3> names(Verdict /*tag*/) { return {"passed", "failed", "skipped"}; }
+/// What is flagged is allowed, but an operator should know of it.
+enum class Verdict { passed, flagged, failed, skipped };
+constexpr std::array<std::string_view, 4> names(Verdict /*tag*/) { return {"passed", "flagged", "failed", "skipped"}; }
 
 /// What came of one case in one hosting mode.
 struct Finding {

@@ -21,7 +21,7 @@ class Rig {
   Result<> reopen();
   /// Waits until the host has freed what earlier calls took.
   void drain_loop();
-  void close() { plugin_.reset(); }
+  void close();
 
   /// A reply that does not fit its schema is a failure. A call that outlasts its deadline ends the case.
   template <class Request, class Reply>
@@ -34,7 +34,12 @@ class Rig {
 
   [[nodiscard]] Deadline step_deadline() const { return Deadline::in(backend.timeout); }
   [[nodiscard]] bool declares(std::string_view feature) const { return contains(probed.features, feature); }
-  [[nodiscard]] bool offers(std::string_view name) const { return contains(backend.description.operations, name); }
+  [[nodiscard]] bool offers(std::string_view name) const {
+    return contains(backend.description.operations, name) && !contains(probed.unsupported, name);
+  }
+  [[nodiscard]] Isolation isolation() const {
+    return probed.isolation.value_or(backend.description.manifest.isolation);
+  }
   [[nodiscard]] bool uses(std::string_view service) const {
     return contains(backend.description.manifest.services, service);
   }
@@ -52,6 +57,7 @@ class Rig {
   std::unique_ptr<keeper::Keepers> keepers_;
   std::thread loop_thread_;
   std::unique_ptr<backends::Plugin> plugin_;
+  bool is_opened_ = false;  ///< That happens inside the first call.
 };
 
 }  // namespace berth::checker

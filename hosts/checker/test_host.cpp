@@ -52,6 +52,21 @@ Result<NetworkVisit> TestHost::enter_network() {
   return namespace_ ? NetworkVisit::enter(namespace_->get()) : namespace_.error();
 }
 
+void TestHost::note_slip(const std::string& slip) {
+  const std::lock_guard lock(slips_mutex_);
+  if (!contains(slips_, slip)) slips_.push_back(slip);
+}
+
+Result<Json> TestHost::with_slips(Result<Json> outcome) {
+  const std::lock_guard lock(slips_mutex_);
+  const std::string failure = !outcome && outcome.error().system_code >= 0 ? outcome.error().message : "";
+  Strings faults = slips_;
+  std::erase_if(faults, [&failure](const std::string& slip) { return failure.find(slip) != std::string::npos; });
+  if (faults.empty()) return outcome;
+  if (!failure.empty()) faults.push_back(failure);
+  return broken(join(faults, "; "));
+}
+
 Result<> TestHost::add_workload(const BackendUnderTest& backend, const std::string& file) {
   const ImageName name = BERTH_TRY(ImageName::parse(workload_name));
   const Fd given = file.empty() ? Fd() : BERTH_TRY(open_file(file, O_RDONLY));

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <mutex>
+
 #include "core/images/images.hpp"
 #include "core/network/network.hpp"
 #include "hosts/checker/backend_under_test.hpp"
+#include "hosts/checker/process_state.hpp"
 #include "support/namespaces.hpp"
 
 namespace berth::checker {
@@ -22,9 +25,19 @@ class TestHost {
   Result<NetworkVisit> enter_network();
   network::Network& network() { return network_; }
 
+  /// From before the backend was loaded.
+  [[nodiscard]] const ProcessState& process_at_start() const { return process_at_start_; }
+  /// Something that a node would put up with, or only log. Any thread.
+  void note_slip(const std::string& slip);
+  /// The case's outcome, but a failure if there was a slip.
+  Result<Json> with_slips(Result<Json> outcome);
+
  private:
   Result<Fd> make_network();
 
+  ProcessState process_at_start_;
+  std::mutex slips_mutex_;
+  Strings slips_;
   std::unique_ptr<store::Store> store_;
   std::unique_ptr<images::Images> images_;
   network::Network network_{{{0x0A4D0000}, 20}};

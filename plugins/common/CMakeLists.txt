@@ -1,4 +1,4 @@
-# What berth's own backends share: the launcher of a Linux container, its plan, and the folders of roots and volumes.
+# What berth's own backends share: the launcher of a Linux container, and its plan.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(berth_plugins_common STATIC ${sources})
 target_include_directories(berth_plugins_common PUBLIC ${PROJECT_SOURCE_DIR})

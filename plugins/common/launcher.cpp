@@ -3,8 +3,8 @@
 #include <sched.h>
 #include <sys/prctl.h>
 
+#include "internal/container/user_mounts.hpp"
 #include "plugins/common/system_mounts.hpp"
-#include "plugins/common/user_mounts.hpp"
 #include "support/container/root.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
@@ -35,7 +35,7 @@ Result<> share_namespaces(const Plan& plan) {
   if (shared.ipc && ::setns(shared.ipc.get(), CLONE_NEWIPC) != 0) return cannot("enter the IPC namespace");
   // This moves only its children, so the processes there never see the launcher.
   if (shared.processes && ::setns(shared.processes.get(), CLONE_NEWPID) != 0) return cannot("enter the PID namespace");
-  if (shared.cgroup) BERTH_TRY(send_with_descriptors(start_report_fd, "cgroup", std::array{shared.cgroup.get()}));
+  if (shared.cgroup) BERTH_TRY(report_cgroup(shared.cgroup.get()));
   return {};
 }
 
@@ -46,29 +46,11 @@ Result<> set_oom_score(int adjustment) {
   return invalid("oom_score_adj of ", adjustment, " needs the capability SYS_RESOURCE, which berthd lacks");
 }
 
-/// Mounts it on the plan's folder, and returns the mounts that are to go on top.
-Result<DetachedMounts> mount_image(const Plan& plan) {
-  DetachedMounts binds = BERTH_TRY(clone_binds(plan.start));
-  if (plan.lasting_folder.empty()) {
-    BERTH_TRY(mount_overlay(plan.folder, plan.layers));
-    return prepare_mounts(plan, std::move(binds), true);
-  }
-  // As on Docker, only a container's first start fills its volumes. A later one would undo a change to an empty one.
-  constexpr const char* seeded_mark = "seeded";
-  const Fd lasting = BERTH_TRY(open_file(plan.lasting_folder, O_PATH | O_DIRECTORY));
-  const bool seed = ::faccessat(lasting.get(), seeded_mark, F_OK, 0) != 0;
-  BERTH_TRY(mount_lasting_overlay(plan.folder, plan.layers, plan.lasting_folder));
-  DetachedMounts mounts = BERTH_TRY(prepare_mounts(plan, std::move(binds), seed));
-  if (seed && ::mknodat(lasting.get(), seeded_mark, S_IFREG | 0600, 0) != 0)
-    return cannot("write to ", plan.lasting_folder);
-  return mounts;
-}
-
 /// Returns the new root.
 Result<Fd> build_container(const Plan& plan) {
   BERTH_TRY(share_namespaces(plan));
   BERTH_TRY(set_names(plan.start));
-  const DetachedMounts mounts = BERTH_TRY(mount_image(plan));
+  const DetachedMounts mounts = BERTH_TRY(mount_image(plan, "/dev"));
   Fd root = BERTH_TRY(enter_root(plan.folder));
   BERTH_TRY(write_name_files(root.get(), plan.start));
   BERTH_TRY(add_container_files(root.get()));
@@ -102,24 +84,6 @@ Result<> die_with_keeper() {
   return {};
 }
 
-Result<User> user_for(int root, const Plan& plan) {
-  User user = BERTH_TRY(resolve_user_in(root, plan.start.user));
-  for (const std::string& name : plan.confinement.groups) {
-    const gid_t group = BERTH_TRY(resolve_user_in(root, "0:" + name)).gid;
-    if (!contains(user.groups, group)) user.groups.push_back(group);
-  }
-  return user;
-}
-
-/// A PID 1 loses those that it has no handler for as soon as it unblocks them, so the keeper is to send them again.
-void return_pending_signals() {
-  sigset_t pending;
-  ::sigpending(&pending);
-  for (int signal = 1; signal < NSIG; ++signal) {
-    if (::sigismember(&pending, signal) == 1) report(start_report_fd, cat("signal ", signal));
-  }
-}
-
 struct Prepared {
   Launch launch;
   Fd terminal;
@@ -135,7 +99,7 @@ Result<Prepared> prepare(bool is_exec) {
   ::umask(0);
   const Fd root = BERTH_TRY(is_exec ? join_container(plan) : build_container(plan));
   ::umask(022);
-  const User user = BERTH_TRY(user_for(root.get(), plan));
+  const User user = BERTH_TRY(resolve_user_in(root.get(), plan.start.user, plan.confinement.groups));
   Prepared prepared{{.argv = start.argv, .env = start.env, .witness = plugin_fd}, {}, start.no_init};
   prepared.stays_outside = is_exec || plan.shared.processes;
   prepared.launch.names_process = !is_exec;

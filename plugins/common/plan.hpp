@@ -3,7 +3,7 @@
 #pragma once
 
 #include "internal/fields.hpp"
-#include "support/container/confinement.hpp"
+#include "support/container/container_plan.hpp"
 #include "support/container/volume_seed.hpp"
 
 namespace berth::container {
@@ -11,40 +11,15 @@ namespace berth::container {
 /// Where a Confinement is saved for exec, in the instance's folder.
 inline constexpr const char* confinement_file = "confinement.json";
 
-/// What a container has in common with another, or with the node.
-struct Shared {
-  SharedFd network;     ///< A namespace. The launcher gets it in Go.
-  SharedFd ipc;         ///< A namespace.
-  SharedFd processes;   ///< A pidfd of a process in the PID namespace to join.
-  SharedFd proc_mount;  ///< Detached, like the next.
-  SharedFd shm_mount;
-  SharedFd cgroup;  ///< Its own. Without a PID namespace to itself, only this says which processes end with it.
-
-  void fields(auto& field) { BERTH_FIELDS(field.optional, ipc, processes, proc_mount, shm_mount, cgroup); }
-};
-
-inline bool shares_processes(const StartRequest& start) { return start.pid_host || !start.pid_of.empty(); }
-
-struct Plan {
-  StartRequest start;
-  std::string folder;                  ///< Empty, and the instance's own.
-  Strings layers;                      ///< Lowest first.
+struct Plan : ContainerPlan {
   std::vector<SharedFd> cgroup_tasks;  ///< The cgroup v1 files to join through.
   Strings cgroup_hierarchies;          ///< Those of cgroup v1 to show. None means cgroup v2.
-  std::vector<DeviceNode> devices;
-  Confinement confinement;
-  SharedFd seccomp;            ///< A BPF program.
-  Strings volume_folders;      ///< One for each of the start's volumes.
-  SharedFd container;          ///< For an exec: a pidfd of the container to join. There is then no second message.
-  std::string lasting_folder;  ///< Holds the writable layer of a lasting root. Without one, `folder` does.
-  Shared shared;
+  SharedFd seccomp;                    ///< A BPF program.
+  SharedFd container;  ///< For an exec: a pidfd of the container to join. There is then no second message.
 
   void fields(auto& field) {
-    BERTH_FIELDS(field.required, start, folder, layers);
-    BERTH_FIELDS(field.optional, cgroup_tasks, cgroup_hierarchies);
-    BERTH_FIELDS(field.required, devices, confinement);
-    BERTH_FIELDS(field.optional, seccomp, volume_folders, container, lasting_folder);
-    field.required("shared", shared);
+    ContainerPlan::fields(field);
+    BERTH_FIELDS(field.optional, cgroup_tasks, cgroup_hierarchies, seccomp, container);
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <sys/mount.h>
 
+#include "internal/container/kernel_paths.hpp"
 #include "support/files.hpp"
 #include "support/namespaces.hpp"
 #include "support/rooted.hpp"
@@ -11,7 +12,6 @@ namespace berth::container {
 namespace {
 
 constexpr unsigned long inert = MS_NOSUID | MS_NODEV | MS_NOEXEC;
-constexpr int64_t default_shm_bytes = int64_t{64} << 20;
 
 /// The target's parent must be the root or a mount of ours. A link that the image has there is replaced, not followed.
 Result<> make_mount_point(const std::string& target) {
@@ -106,20 +106,17 @@ Result<> mount_proc(const Plan& plan) {
   if (exists("/proc/kcore") && ::symlink("/proc/kcore", "/dev/core") != 0 && errno != EEXIST)
     return cannot("make /dev/core");
   if (plan.start.privileged) return {};
-  for (const char* path :
-       {"/proc/acpi", "/proc/asound", "/proc/interrupts", "/proc/kcore", "/proc/keys", "/proc/latency_stats",
-        "/proc/sched_debug", "/proc/scsi", "/proc/timer_list", "/proc/timer_stats"}) {
+  for (const char* path : masked_in_proc) {
     BERTH_TRY(mask(path));
   }
-  for (const char* path : {"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"})
-    BERTH_TRY(freeze(path));
+  for (const char* path : read_only_in_proc) BERTH_TRY(freeze(path));
   return {};
 }
 
 Result<> mount_sys(const Plan& plan) {
   const unsigned long flags = plan.start.privileged ? inert : MS_RDONLY | inert;
   BERTH_TRY(mount_new("sysfs", "/sys", flags));
-  for (const char* path : {"/sys/firmware", "/sys/devices/virtual/powercap"}) {
+  for (const char* path : masked_in_sys) {
     if (!plan.start.privileged) BERTH_TRY(mask(path));
   }
   if (plan.cgroup_hierarchies.empty()) return mount_new("cgroup2", "/sys/fs/cgroup", flags);

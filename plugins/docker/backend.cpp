@@ -94,6 +94,7 @@ class Docker : public Backend {
  public:
   static constexpr const char* manifest = R"({
     "name": "docker", "version": ")" BERTH_VERSION R"(", "isolation": "container", "priority": 50,
+    "hosting": "daemon", "stall_timeout_ms": 0,
     "services": ["events", "images", "archives", "network"],
     "settings_schema": {"type": "object", "properties": {
       "host": {"type": "string", "pattern": "^unix:///|^tcp://"},

@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "plugins/common/volume_folders.hpp"
+#include "internal/container/volume_folders.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 

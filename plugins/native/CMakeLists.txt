@@ -1,4 +1,4 @@
-berth_add_own_backend(native backend.cpp launcher_program.cpp shared_namespaces.cpp volumes.cpp)
+berth_add_own_backend(native backend.cpp launcher_program.cpp)
 target_link_libraries(backend_native PRIVATE berth_plugins_common PkgConfig::SECCOMP)
 
 berth_add_helper(berth-init berth-backend-native STATIC init.cpp)

@@ -1,7 +1,7 @@
 // The microVM backend: each instance in a KVM guest of its own, under a monitor of ours.
 #include <sys/utsname.h>
 
-#include "plugins/common/mount_options.hpp"
+#include "internal/container/mount_options.hpp"
 #include "plugins/vmm/guests.hpp"
 #include "support/binds.hpp"
 #include "support/container/privileges.hpp"
@@ -21,6 +21,7 @@ class Vmm : public KeptBackend {
  public:
   static constexpr const char* manifest = R"({
     "name": "vmm", "version": ")" BERTH_VERSION R"(", "isolation": "vm", "priority": 10,
+    "hosting": "daemon", "stall_timeout_ms": 0,
     "services": ["keeper", "images", "archives", "network"],
     "settings_schema": {"type": "object", "properties": {
       "kernel": {"type": "string", "pattern": "^/"},

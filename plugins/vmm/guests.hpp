@@ -1,10 +1,10 @@
 #pragma once
 
-#include "plugins/common/lasting_roots.hpp"
 #include "plugins/vmm/channel/protocol.hpp"
 #include "plugins/vmm/kernel.hpp"
 #include "plugins/vmm/volumes.hpp"
 #include "support/container/cgroups.hpp"
+#include "support/container/lasting_roots.hpp"
 #include "support/container/seccomp_filter.hpp"
 
 namespace berth::vmm {

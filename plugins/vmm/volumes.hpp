@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "plugins/common/volume_folders.hpp"
+#include "internal/container/volume_folders.hpp"
 
 namespace berth::vmm {
 

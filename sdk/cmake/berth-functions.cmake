@@ -1,10 +1,19 @@
-# berth_add_backend(NAME [NO_INSTALL] SOURCE...)
+# berth_add_backend(NAME [NO_INSTALL] [ABI 1.MINOR] SOURCE...)
 #
 # Makes the target backend_NAME, which builds libbackend_NAME.so with the entry point as its only export, and installs it
-# in BERTH_BACKEND_DIR.
+# in BERTH_BACKEND_DIR. ABI is the oldest that a host may have, 1.0 by default. For a package's dependency, it is written
+# to backend_NAME.abi at the top of the build folder.
 function(berth_add_backend name)
-  cmake_parse_arguments(PARSE_ARGV 1 backend NO_INSTALL "" "")
+  cmake_parse_arguments(PARSE_ARGV 1 backend NO_INSTALL ABI "")
+  if(NOT DEFINED backend_ABI)
+    set(backend_ABI 1.0)
+  endif()
+  if(NOT backend_ABI MATCHES "^1\\.(0|[1-9][0-9]*)$")
+    message(FATAL_ERROR "berth_add_backend(${name}): the ABI \"${backend_ABI}\" is not of the form 1.MINOR")
+  endif()
   add_library(backend_${name} MODULE ${backend_UNPARSED_ARGUMENTS})
+  target_compile_definitions(backend_${name} PRIVATE BERTH_OLDEST_HOST_MINOR=${CMAKE_MATCH_1})
+  file(GENERATE OUTPUT ${CMAKE_BINARY_DIR}/backend_${name}.abi CONTENT "${backend_ABI}\n")
   target_link_libraries(backend_${name} PRIVATE berth::backend)
   if(CMAKE_CXX_COMPILER_LOADED)
     target_compile_features(backend_${name} PRIVATE cxx_std_20)

@@ -255,11 +255,23 @@ static void step_detach(char* unused) {
   answer(child > 0 && close(ready[1]) == 0 && read(ready[0], &none, 1) == 0, "%d", child);
 }
 
+/* For a kernel such as gVisor's, which enforces noexec and leaves it out of statvfs(). */
+static int refuses_programs(const char* folder) {
+  char path[4096];
+  (void)snprintf(path, sizeof path, "%s/.program", folder);
+  const int file = open(path, O_RDWR | O_CREAT | O_EXCL, 0700);
+  if (file < 0) return 0;
+  close(file);
+  const int refused = execl(path, path, (char*)NULL) != 0 && errno == EACCES; /* Being empty, it never runs. */
+  unlink(path);
+  return refused;
+}
+
 static void step_space(char* path) {
   struct statvfs system = {0};
   const int worked = statvfs(path, &system) == 0;
   answer(worked, "%llu %s", (unsigned long long)system.f_blocks * system.f_frsize,
-         system.f_flag & ST_NOEXEC ? "noexec" : "exec");
+         worked && ((system.f_flag & ST_NOEXEC) || refuses_programs(path)) ? "noexec" : "exec");
 }
 
 static void step_fork(char* count) {

@@ -47,7 +47,7 @@ void EarlySignals::deliver(pid_t workload, bool launching) {
   if (::read(timer_.get(), &ticks, sizeof ticks) < 0 || launching) return;
   std::erase_if(waiting_, [&](int signal) {
     if (would_be_lost(workload, signal)) return false;
-    ::kill(workload, signal);
+    if (workload > 0) ::kill(workload, signal);
     return true;
   });
   if (waiting_.empty()) timer_.reset();

@@ -12,4 +12,7 @@ using detail::lend;
 Json& borrowed(berth_json* json);
 const Json& borrowed(const berth_json* json);
 
+/// Why set_parsed last failed on this thread, which it cannot tell its caller. Empty if it has not since the last take.
+std::string take_parse_failure();
+
 }  // namespace berth

@@ -133,12 +133,13 @@ std::optional<ExitRecord> Workload::read_exit_report() {
 }
 
 void Workload::signal(int number) {
-  if (inner) signal_pidfd(inner.get(), number);
-  if (inner && number != SIGKILL) return;
   const bool can_be_lost = number != SIGKILL && number != SIGSTOP && number != SIGCONT;
-  if (can_be_lost && early_signals.would_be_lost(pid, number)) return early_signals.add(number);
-  ::kill(pid, number);  // Not yet reaped, so the pid is its own.
+  if (can_be_lost && early_signals.would_be_lost(signalled_pid(), number)) return early_signals.add(number);
+  if (inner) signal_pidfd(inner.get(), number);
+  if (!inner || number == SIGKILL) ::kill(pid, number);  // Not yet reaped, so the pid is its own.
 }
+
+pid_t Workload::signalled_pid() const { return inner ? pid_of_pidfd(inner.get()) : pid; }
 
 ExitRecord Workload::reap() {
   ::kill(-pid, SIGKILL);

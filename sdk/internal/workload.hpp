@@ -30,8 +30,10 @@ struct Workload {
   std::optional<ExitRecord> read_exit_report();
   /// Not after reap().
   void signal(int number);
+  /// That of `inner`, or else `pid`. Zero if it has gone.
+  [[nodiscard]] pid_t signalled_pid() const;
   /// When the timer of `early_signals` is readable.
-  void deliver_early_signals() { early_signals.deliver(pid, static_cast<bool>(start_reports)); }
+  void deliver_early_signals() { early_signals.deliver(signalled_pid(), static_cast<bool>(start_reports)); }
   /// Waits for it, and kills what it left in its process group and `cgroup`.
   ExitRecord reap();
 };

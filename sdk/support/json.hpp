@@ -49,10 +49,11 @@ class Json {
 
   /// Two bytes of text can be a value, which takes some 150 in memory.
   static constexpr size_t usual_max_values = 2'000'000;
-  /// `{"$fd": N}` stands for `descriptors[N]`, when those are given.
+  /// With `descriptors`, it reads what text() wrote with them: `{"$fd": N}` stands for `descriptors[N]`.
   static Result<Json> parse(std::string_view text, const std::vector<SharedFd>* descriptors = nullptr,
                             size_t max_values = usual_max_values);
-  /// Appends the descriptors that the text refers to.
+  /// With `descriptors`, it appends those that the text refers to. So that no data can pass for one of them, the keys
+  /// `$fd`, `$$fd` and so on then get one more `$`.
   [[nodiscard]] std::string text(std::vector<int>* descriptors = nullptr) const;
   [[nodiscard]] std::string indented() const;
 

@@ -11,6 +11,16 @@
 #include "support/text.hpp"
 
 namespace berth {
+namespace {
+
+constexpr std::string_view descriptor_key = "$fd";
+
+/// `$fd`, `$$fd` and so on.
+bool resembles_descriptor_key(std::string_view key) {
+  return key.ends_with(descriptor_key) && key.find_first_not_of('$') == key.size() - 2;
+}
+
+}  // namespace
 
 /// Receives RapidJSON's events, hence the capitals.
 class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonBuilder> {
@@ -37,12 +47,7 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   bool StartObject() { return enter(Json::object()); }
   bool StartArray() { return enter(Json::array()); }
   bool EndObject(rapidjson::SizeType count) {
-    Json& object = *open_.back();
-    if (descriptors_ != nullptr && count == 1 && object["$fd"].type() == BERTH_JSON_INTEGER) {
-      const auto index = static_cast<size_t>(object["$fd"].integer());
-      if (index < descriptors_->size()) object = (*descriptors_)[index];
-    }
-    return EndArray(count);
+    return (descriptors_ == nullptr || resolve(*open_.back())) && EndArray(count);
   }
   bool EndArray(rapidjson::SizeType /*count*/) {
     open_.pop_back();
@@ -50,9 +55,26 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   }
 
   [[nodiscard]] bool overfull() const { return values_ > max_values_; }
+  [[nodiscard]] const std::optional<int64_t>& missing_descriptor() const { return missing_descriptor_; }
   Json take() { return std::move(root_); }
 
  private:
+  /// Turns a reference into its descriptor, and gives any other object its own keys back.
+  bool resolve(Json& object) {
+    if (const Json& index = object[descriptor_key]; object.size() == 1 && index.type() == BERTH_JSON_INTEGER) {
+      if (static_cast<size_t>(index.integer()) >= descriptors_->size()) {
+        missing_descriptor_ = index.integer();
+        return false;
+      }
+      object = (*descriptors_)[static_cast<size_t>(index.integer())];
+    }
+    for (const auto& member : object.children_) {
+      if (member->key_ == descriptor_key || !resembles_descriptor_key(member->key_)) continue;
+      member->key_.erase(0, 1);
+      object.ascending_ = false;
+    }
+    return true;
+  }
   Json& place(Json&& value) {
     ++values_;
     if (open_.empty()) return root_ = std::move(value);
@@ -71,6 +93,7 @@ class JsonBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonB
   const std::vector<SharedFd>* descriptors_;
   size_t max_values_;
   size_t values_ = 0;
+  std::optional<int64_t> missing_descriptor_;
   Json root_;
   std::vector<Json*> open_;
   std::string key_;
@@ -80,16 +103,22 @@ namespace {
 
 rapidjson::SizeType length_of(const std::string& text) { return static_cast<rapidjson::SizeType>(text.size()); }
 
+struct Descriptors {
+  std::vector<int>& list;
+  bool travel =
+      false;  ///< Whether the reader will be given the list, and so must be able to tell data from references.
+};
+
 template <class Writer>
-void emit(const Json& json, Writer& writer, std::vector<int>& descriptors) {
+void emit(const Json& json, Writer& writer, const Descriptors& descriptors) {
   switch (json.type()) {
     case BERTH_JSON_BOOLEAN: writer.Bool(json.boolean()); break;
     case BERTH_JSON_INTEGER: writer.Int64(json.integer()); break;
     case BERTH_JSON_REAL: std::isfinite(json.real()) ? writer.Double(json.real()) : writer.Null(); break;
     case BERTH_JSON_STRING: writer.String(json.string().data(), length_of(json.string())); break;
     case BERTH_JSON_DESCRIPTOR:
-      emit(Json::object({{"$fd", descriptors.size()}}), writer, descriptors);
-      descriptors.push_back(json.descriptor().get());
+      emit(Json::object({{descriptor_key, descriptors.list.size()}}), writer, {descriptors.list});
+      descriptors.list.push_back(json.descriptor().get());
       break;
     case BERTH_JSON_ARRAY:
       writer.StartArray();
@@ -99,7 +128,11 @@ void emit(const Json& json, Writer& writer, std::vector<int>& descriptors) {
     case BERTH_JSON_OBJECT:
       writer.StartObject();
       for (const Json& member : json) {
-        writer.Key(member.key().data(), length_of(member.key()));
+        if (descriptors.travel && resembles_descriptor_key(member.key())) {
+          writer.Key(cat('$', member.key()).c_str());
+        } else {
+          writer.Key(member.key().data(), length_of(member.key()));
+        }
         emit(member, writer, descriptors);
       }
       writer.EndObject();
@@ -117,6 +150,8 @@ Result<Json> Json::parse(std::string_view text, const std::vector<SharedFd>* des
   const rapidjson::ParseResult parsed =
       rapidjson::Reader().Parse<rapidjson::kParseNumbersAsStringsFlag>(stream, builder);
   if (builder.overfull()) return invalid("JSON has more than ", max_values, " values");
+  if (const auto& index = builder.missing_descriptor())
+    return invalid("JSON refers to descriptor ", *index, ", which is not in the list that came with it");
   if (parsed.Code() == rapidjson::kParseErrorTermination) {
     return invalid("JSON is nested more than ", JsonBuilder::max_depth,
                    " deep, or has a number out of range or a key with a zero byte");
@@ -130,7 +165,7 @@ std::string Json::text(std::vector<int>* descriptors) const {
   std::vector<int> unwanted;
   rapidjson::StringBuffer sink;
   rapidjson::Writer<rapidjson::StringBuffer> writer(sink);
-  emit(*this, writer, descriptors != nullptr ? *descriptors : unwanted);
+  emit(*this, writer, {descriptors != nullptr ? *descriptors : unwanted, descriptors != nullptr});
   return {sink.GetString(), sink.GetSize()};
 }
 
@@ -139,7 +174,7 @@ std::string Json::indented() const {
   rapidjson::StringBuffer sink;
   rapidjson::PrettyWriter<rapidjson::StringBuffer> writer(sink);
   writer.SetIndent(' ', 2);
-  emit(*this, writer, unwanted);
+  emit(*this, writer, {unwanted});
   return std::string(sink.GetString(), sink.GetSize()) + '\n';
 }
 

@@ -52,13 +52,24 @@ void execute_file(const std::string& path, char* const* argv, char* const* env) 
       ::kill(workload, static_cast<int>(received.ssi_signo));
     int status = 0;
     for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-      if (ended != workload) continue;
-      const int cause = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-      const int code = cause != 0 ? 128 + cause : WEXITSTATUS(status);
-      report(exit_report_fd, cat("exited ", code, ' ', cause));
-      ::_exit(code);
+      if (ended == workload) ::_exit(report_exit(status));
     }
   }
+}
+
+Result<> report_with(std::string_view text, int descriptor) {
+  BERTH_TRY(send_with_descriptors(start_report_fd, text, std::array{descriptor}));
+  return {};
+}
+
+[[noreturn]] void give_up(const Launch& launch, int code, std::string_view cause) {
+  fail_launch(code, cat("cannot run ", quote(launch.argv.front()), ": ", cause), launch.witness);
+}
+
+/// `refusal` is the error of a file that exists, or zero.
+[[noreturn]] void give_up_search(const Launch& launch, int refusal) {
+  if (refusal != 0) give_up(launch, exit_not_executable, std::strerror(refusal));
+  give_up(launch, exit_no_such_command, "no such command in the image; check its name and PATH");
 }
 
 pid_t fork_or_fail(const Launch& launch) {
@@ -90,8 +101,26 @@ void report(int fd, std::string_view text) {
 Result<> report_process() {
   const Fd self = open_pidfd(::getpid());
   if (!self) return cannot("open a pidfd");
-  BERTH_TRY(send_with_descriptors(start_report_fd, "process", std::array{self.get()}));
-  return {};
+  return report_process(self.get());
+}
+
+Result<> report_process(int pidfd) { return report_with("process", pidfd); }
+Result<> report_cgroup(int folder) { return report_with("cgroup", folder); }
+
+void return_pending_signals() {
+  sigset_t signals;
+  ::sigfillset(&signals);
+  ::sigdelset(&signals, SIGCHLD);
+  constexpr timespec no_wait{};
+  for (int signal = 0; (signal = ::sigtimedwait(&signals, nullptr, &no_wait)) > 0;)
+    report(start_report_fd, cat("signal ", signal));
+}
+
+int report_exit(int wait_status) {
+  const int cause = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+  const int code = cause != 0 ? 128 + cause : WEXITSTATUS(wait_status);
+  report(exit_report_fd, cat("exited ", code, ' ', cause));
+  return code;
 }
 
 void fail_launch(int code, std::string_view message, int witness) {
@@ -115,16 +144,27 @@ Result<> hear_witness(int socket, const Deadline& deadline) {
   return size == 0 ? Result<>() : fail(Status::failed, std::string_view(text.data(), size));
 }
 
+void require_program(int root, const std::string& working_dir, const Launch& launch) {
+  int refusal = 0;
+  for (const std::string& candidate : candidates_for(launch)) {
+    const std::string path = candidate.starts_with('/') ? candidate : cat(working_dir, '/', candidate);
+    if (path.starts_with("/proc/") || path.starts_with("/dev/")) return;  // Only the runtime mounts these.
+    const auto file = open_in_root(root, path, O_PATH);
+    struct stat status {};
+    if (!file || ::fstat(file->get(), &status) != 0) continue;
+    if (S_ISREG(status.st_mode) && ::faccessat(file->get(), "", X_OK, AT_EMPTY_PATH) == 0) return;
+    refusal = EACCES;
+  }
+  give_up_search(launch, refusal);
+}
+
 void execute(const Launch& launch) {
   const auto argv = exec_list(launch.argv);
   const auto env = exec_list(launch.env);
-  const auto give_up = [&launch](int code, std::string_view cause) {
-    fail_launch(code, cat("cannot run ", quote(launch.argv.front()), ": ", cause), launch.witness);
-  };
   reset_signals();
   if (launch.program >= 0) {
     ::fexecve(launch.program, argv.data(), env.data());
-    give_up(exit_launch_failed, std::strerror(errno));
+    give_up(launch, exit_launch_failed, std::strerror(errno));
   }
   int refusal = 0;
   for (const std::string& path : candidates_for(launch)) {
@@ -132,12 +172,10 @@ void execute(const Launch& launch) {
     if (errno != ENOENT && errno != ENOTDIR) {
       refusal = errno;
     } else if (::access(path.c_str(), X_OK) == 0) {
-      give_up(exit_no_such_command, "the interpreter or loader that it names is not in the image");
+      give_up(launch, exit_no_such_command, "the interpreter or loader that it names is not in the image");
     }
   }
-  if (refusal != 0) give_up(exit_not_executable, std::strerror(refusal));
-  give_up(exit_no_such_command, "no such command in the image; check its name and PATH");
-  __builtin_unreachable();
+  give_up_search(launch, refusal);
 }
 
 void execute_alone(const Launch& launch) {
@@ -201,8 +239,15 @@ Result<Terminal> open_terminal(const TerminalSize& size) {
 Result<Fd> report_terminal(const TerminalSize& size, uid_t user) {
   Terminal terminal = BERTH_TRY(open_terminal(size));
   if (::fchown(terminal.slave.get(), user, -1) != 0) return cannot("give the terminal to its user");
-  BERTH_TRY(send_with_descriptors(start_report_fd, "terminal", std::array{terminal.master.get()}));
+  BERTH_TRY(report_with("terminal", terminal.master.get()));
   return std::move(terminal.slave);
+}
+
+Result<> report_terminal(int master, const TerminalSize& size) {
+  const winsize window{size.rows, size.columns, 0, 0};
+  ::ioctl(master, TIOCSWINSZ, &window);
+  set_nonblocking(master);
+  return report_with("terminal", master);
 }
 
 Result<> take_terminal(int slave) {

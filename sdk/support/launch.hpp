@@ -47,6 +47,18 @@ void report(int fd, std::string_view text);
 
 /// Has the keeper send signals to this process. For a launcher that runs under a tool which would not pass them on.
 Result<> report_process();
+/// Likewise to another, such as one that a runtime has started.
+Result<> report_process(int pidfd);
+
+/// Has the keeper kill what is left in this cgroup's folder when the launcher ends.
+Result<> report_cgroup(int folder);
+
+/// Has the keeper send again the signals that came while they were blocked. A PID 1 loses those that it has no handler
+/// for yet, and the keeper waits until it has one.
+void return_pending_signals();
+
+/// Reports the end of the workload, from its wait status. Returns the exit code that stands for it.
+int report_exit(int wait_status);
 
 /// Reports that the workload never started, and exits.
 [[noreturn]] void fail_launch(int code, std::string_view message, int witness = -1);
@@ -56,6 +68,10 @@ ExitRecord parse_failure(std::string_view report);
 
 /// The message of a failure that came to a Launch's witness, if any, once the other end has closed.
 Result<> hear_witness(int socket, const Deadline& deadline);
+
+/// Calls fail_launch() if the program is missing from the root, or is not executable. For a launcher whose runtime
+/// would not say which. `working_dir` is in that root too.
+void require_program(int root, const std::string& working_dir, const Launch& launch);
 
 /// Replaces this process with the workload, with every signal unblocked and at its default.
 [[noreturn]] void execute(const Launch& launch);
@@ -81,6 +97,8 @@ struct Terminal {
 Result<Terminal> open_terminal(const TerminalSize& size);
 /// Makes one for this user, and gives its master side to the keeper. Returns the workload's side.
 Result<Fd> report_terminal(const TerminalSize& size, uid_t user);
+/// Gives the keeper the master side of a terminal that was made elsewhere, and sets its size.
+Result<> report_terminal(int master, const TerminalSize& size);
 /// Makes `slave` the controlling terminal and the standard streams of this process, in a session that it leads.
 Result<> take_terminal(int slave);
 

@@ -15,6 +15,12 @@ namespace berth {
 Fd open_pidfd(pid_t pid) { return Fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))); }
 bool signal_pidfd(int pidfd, int signal) { return ::syscall(SYS_pidfd_send_signal, pidfd, signal, nullptr, 0) == 0; }
 
+pid_t pid_of_pidfd(int pidfd) {
+  const std::vector<std::string> facts = words(read_file(cat("/proc/thread-self/fdinfo/", pidfd)).value_or(""));
+  const auto label = std::ranges::find(facts, "Pid:");
+  return facts.end() - label > 1 ? std::max(parse_integer<pid_t>(label[1]).value_or(0), 0) : 0;
+}
+
 std::vector<char*> exec_list(const std::vector<std::string>& strings) {
   std::vector<char*> list;
   list.reserve(strings.size() + 1);

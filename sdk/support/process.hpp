@@ -47,6 +47,8 @@ const std::string& boot_id();
 
 Fd open_pidfd(pid_t pid);
 bool signal_pidfd(int pidfd, int signal);
+/// Zero once the process has been reaped.
+pid_t pid_of_pidfd(int pidfd);
 
 /// Pointers into `strings`, ending in a null one, as exec() wants.
 std::vector<char*> exec_list(const std::vector<std::string>& strings);

@@ -82,4 +82,13 @@ Result<User> resolve_user_in(int root, std::string_view spec) {
   return resolve_user(spec, passwd, BERTH_TRY(read_or_empty(root, "/etc/group")));
 }
 
+Result<User> resolve_user_in(int root, std::string_view spec, const std::vector<std::string>& more_groups) {
+  User user = BERTH_TRY(resolve_user_in(root, spec));
+  for (const std::string& name : more_groups) {
+    const gid_t group = BERTH_TRY(resolve_user_in(root, "0:" + name)).gid;
+    if (!contains(user.groups, group)) user.groups.push_back(group);
+  }
+  return user;
+}
+
 }  // namespace berth

@@ -20,5 +20,7 @@ Result<User> resolve_user(std::string_view spec, std::string_view passwd, std::s
 
 /// The same, from the files under an open root folder. Missing files count as empty.
 Result<User> resolve_user_in(int root, std::string_view spec);
+/// With more groups, by name or number, as in a request's `group_add`.
+Result<User> resolve_user_in(int root, std::string_view spec, const std::vector<std::string>& more_groups);
 
 }  // namespace berth

@@ -1,5 +1,6 @@
 """Whole commands, timed from outside."""
 
+import contextlib
 import json
 import os
 import statistics
@@ -8,15 +9,25 @@ import time
 
 from harness.processes import wait_until
 from harness.projects import Project
+from harness.runtimes import with_runtimes
 from measuring import Figure, berth, milliseconds, seconds, sleepers
 
 # Each runtime leaves the kernel some work, which the next one must not be charged for.
 SETTLE_SECONDS = 0.05
 
 
-def crun(folder):
-    if os.path.ismount("/sys/fs/cgroup/unified"):
+@contextlib.contextmanager
+def without_hybrid_cgroups():
+    """crun does not support them."""
+    hybrid = os.path.ismount("/sys/fs/cgroup/unified")
+    if hybrid:
         subprocess.run(["mount", "-t", "tmpfs", "hidden", "/sys/fs/cgroup/unified"], check=True)
+    yield
+    if hybrid:
+        subprocess.run(["umount", "/sys/fs/cgroup/unified"], check=True)
+
+
+def crun(folder):
     subprocess.run(["crun", "spec"], cwd=folder, check=True)
     spec = json.loads((folder / "config.json").read_text())
     spec["process"].update(args=["/bin/true"], terminal=False)
@@ -46,10 +57,18 @@ def one_job(bench):
         on_docker = berth(node, "run", "--backend", "docker", "bench", "true")
         means = interleaved([on_docker, [*engine.client, "run", "--rm", "bench", "true"]], 30, is_quiet)
         yield Figure("berth run --backend docker, over docker run --rm", "ms", *means, most=0.7)
-    means = interleaved([berth(node, "run", "bench", "true"), crun(bench.folder)], 100, is_quiet)
-    if os.path.ismount("/sys/fs/cgroup/unified"):
-        subprocess.run(["umount", "/sys/fs/cgroup/unified"], check=True)
+    with without_hybrid_cgroups():
+        means = interleaved([berth(node, "run", "bench", "true"), crun(bench.folder)], 100, is_quiet)
     yield Figure("berth run, over crun run", "ms", *means, most=0.7)
+
+
+def one_job_on_crun(bench):
+    with without_hybrid_cgroups():
+        node = bench.node(**with_runtimes("crun", allow=["crun"]))
+        node.await_backend("crun", "ready")
+        commands = [berth(node, "run", "--backend", "crun", "bench", "true"), crun(bench.folder)]
+        means = interleaved(commands, 100, lambda: not node.kept_instances())
+    yield Figure("berth run through oci and crun, over crun run", "ms", *means, most=2)
 
 
 def jobs_in_a_row(bench):

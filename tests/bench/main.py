@@ -15,6 +15,7 @@ from measuring import Bench
 
 BENCHMARKS = {
     "run": commands.one_job,
+    "oci": commands.one_job_on_crun,
     "row": commands.jobs_in_a_row,
     "exec": commands.one_exec,
     "replicas": replicas.a_hundred,

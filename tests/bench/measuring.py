@@ -66,8 +66,8 @@ class Bench:
         engine.docker("import", self.tar, "bench")
         return engine
 
-    def node(self, engine=None):
-        compute = {"allow_compute_exec": True, "dns_upstream": "127.0.0.1:5300"}
+    def node(self, engine=None, **more):
+        compute = {"allow_compute_exec": True, "dns_upstream": "127.0.0.1:5300", **more}
         node = self.closing(Node(self.folder / "node", engine and engine.host, compute=compute)).start()
         node.berth("image", "import", self.tar, "bench")
         return node

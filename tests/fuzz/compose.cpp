@@ -6,6 +6,7 @@
 #include "core/config/daemon/controller_file.hpp"
 #include "core/config/daemon/node_file.hpp"
 #include "core/model/syntax/egress.hpp"
+#include "core/model/syntax/platform.hpp"
 #include "core/model/syntax/short_syntax.hpp"
 #include "core/model/syntax/units.hpp"
 #include "support/files.hpp"

@@ -66,7 +66,7 @@ void run_references(std::string_view input) {
   if (choice == 0) return read_reference(input);
   if (choice == 1) return read_location(input);
   Documents source(input);
-  const auto resolved = images::resolve_image(source, "linux/amd64", input.size() % 2 == 0);
+  const auto resolved = images::resolve_image(source, {input.size() % 2 == 0 ? "" : "linux/amd64"});
   if (!resolved) return;
   for (const images::Layer& layer : resolved->image.layers)
     require(is_digest(layer.digest) && is_digest(layer.chain_id) && layer.size >= 0,

@@ -7,6 +7,8 @@ import subprocess
 
 from .processes import BUILD, SOURCE
 
+STRICT = "-Wall -Wextra -Wno-missing-field-initializers -Werror"
+
 
 def run(*command, **options):
     done = subprocess.run([*map(str, command)], capture_output=True, text=True, check=False, **options)
@@ -31,8 +33,7 @@ def copy_source(to):
 
 def build_plugin(folder, prefix):
     """Returns its library."""
-    strict = "-Wall -Wextra -Wno-missing-field-initializers -Werror"
-    env = {**os.environ, "CFLAGS": strict, "CXXFLAGS": strict}
+    env = {**os.environ, "CFLAGS": STRICT, "CXXFLAGS": STRICT}
     run("cmake", "-S", folder, "-B", folder / "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}", env=env)
     run("cmake", "--build", folder / "build")
     (library,) = folder.glob("build/libbackend_*.so")

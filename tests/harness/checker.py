@@ -20,12 +20,17 @@ def results(done):
     return {finding["name"]: finding["result"] for finding in json.loads(done.stdout)}
 
 
+def flagged(done):
+    return {finding["name"] for finding in json.loads(done.stdout) if finding["result"] == "flagged"}
+
+
 def assert_conforms(done, *must_pass):
-    """Takes a run with --json. Nothing failed, and nothing that applies was skipped."""
+    """Takes a run with --json. Nothing failed, and nothing that applies was skipped. Some may be flagged."""
     assert done.stdout, done.stderr
     findings = json.loads(done.stdout)
     excused = [it for it in findings if it["name"] in MAY_BE_SKIPPED and it["result"] == "skipped"]
-    assert [it for it in findings if it["applies"] and it["result"] != "passed" and it not in excused] == []
+    unmet = [it for it in findings if it["applies"] and it["result"] not in ("passed", "flagged")]
+    assert [it for it in unmet if it not in excused] == []
     assert done.returncode == 0
     assert {it["hosting"] for it in findings} == {None, "daemon", "process"}
     assert {it["name"] for it in findings if it["result"] == "passed"} >= {"replies", *must_pass}

@@ -18,6 +18,7 @@ from .node import Node
 from .processes import SOURCE, Namespace
 from .registries import ScriptedServer, make_certificate
 from .roots import debian_root
+from .runtimes import RUNTIMES, with_runtimes
 from .stacks import BerthStack, DockerStack
 from .upstream import Upstream
 
@@ -136,6 +137,8 @@ class BerthSite(Site):
         self.engine = self.own(Engine(self.folder / "engine", self.machine)) if self.backend == "docker" else None
         api = {"listen": f"{self.address}:7410", "tls": {"cert": str(self.certificate), "key": str(key)}}
         compute = {"allow": [self.backend], "allow_compute_exec": True}
+        if self.backend == "oci":
+            compute = with_runtimes(backends={"oci": RUNTIMES["runc"]}, **compute)
         host = self.engine and self.engine.start().host
         self.node = self.own(Node(self.folder / "node", host, self.machine, api=api, compute=compute)).start()
         self.env = {name: self.node.env[name] for name in ("BERTH_HOST", "DOCKER_CONFIG")}

@@ -64,7 +64,9 @@ class Scripted : public Backend {
   Result<StartReply> start(const Call& call, const StartRequest& request) {
     BERTH_TRY(obey("start", request));
     if (!BERTH_TRY(host().call(services::keeper_claim, {request.id}, call)).fresh) return StartReply{request.id};
-    SpawnRequest spawn{.id = request.id, .argv = request.argv, .env = request.env};
+    // Through a tool, since the host will not run a sandbox's workload on the node's files.
+    SpawnRequest spawn{.id = request.id, .argv = {"/usr/bin/env"}, .env = request.env};
+    spawn.argv.insert(spawn.argv.end(), request.argv.begin(), request.argv.end());
     const auto options = request.options.empty() ? Options{} : BERTH_TRY(host().parse<Options>(request.options));
     if (options.tap) {
       const TapReply tap = BERTH_TRY(host().call(services::network_tap, {request.id}, call));

@@ -177,6 +177,23 @@ class Plugins:
         target = self.folder / f"libbackend_{as_name or name}.so"
         return Path(shutil.copy(BUILD / f"tests/plugins/libbackend_{name}.so", target))
 
+    def unruly(self, name, **manifest):
+        """Writes the backend of tests/plugins/unruly.cpp under this name, over any earlier file as `cp` would."""
+        library = (BUILD / "tests/plugins/libbackend_unruly.so").read_bytes()
+        start = library.index(b'{"services": ["keeper"]')
+        end = library.index(b"\0", start)
+        text = json.dumps({**json.loads(library[start:end]), "name": name, **manifest}).encode().ljust(end - start)
+        assert len(text) == end - start
+        target = self.folder / f"libbackend_{name}.so"
+        target.write_bytes(library[:start] + text + library[end:])
+        return target
+
+    def arm(self):
+        (self.folder / "armed").touch()
+
+    def disarm(self):
+        (self.folder / "armed").unlink()
+
     def compute(self, **more):
         return {"plugin_dirs": [str(self.folder)], **more}
 

@@ -196,7 +196,7 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_line_before_anything_cha
         ({"networks": {"default": {"ipv4_address": "10.0.0.9"}}}, "ipv4_address: berth does not support this"),
         ({"logging": {"driver": "syslog"}}, '"syslog" is not supported'),
         ({"security_opt": ["seccomp:mine.json"]}, "security_opt"),
-        ({"platform": "linux/s390x"}, "this node is linux/"),
+        ({"platform": "linux/s390x"}, "not linux/s390x"),
         ({"cap_add": ["FLY"]}, 'no capability "FLY"'),
         ({"sysctls": {"vm.swappiness": 1}}, "belongs to the node"),
         ({"x-berth": {"isolation": "vm"}}, "weaker than vm"),

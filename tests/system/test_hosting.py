@@ -59,7 +59,7 @@ def test_a_crash_after_starting_runs_the_job_once_and_a_crash_before_not_at_all(
     plugins.tell("crash-started")
     assert node.sh(script, check=False).returncode == 4
     plugins.tell("crash-start")
-    assert_one_line(node.sh(script, check=False), "the backend's process ended during the call", code=125)
+    assert_one_line(node.sh(script, check=False), "the backend's process was killed by SIGABRT during start", code=125)
     assert [job["outcome"] for job in node.json("jobs")] == ["exited", "never_started"]
     assert (folder / "marks").read_text() == "x\n"
 

@@ -21,7 +21,7 @@ from harness.projects import service, web_server
 pytestmark = [pytest.mark.packaging, pytest.mark.xdist_group("packages")]
 
 CORE = ["berth", "berth-node", "berth-controller"]
-BACKENDS = [f"berth-backend-{name}" for name in ("native", "docker", "vmm")]
+BACKENDS = [f"berth-backend-{name}" for name in ("native", "docker", "oci", "vmm")]
 
 
 def as_nobody_offline(folder, *command, **env):
@@ -90,6 +90,8 @@ def test_backends_carry_their_own_dependencies_and_the_core_none_of_them(package
     for name in BACKENDS:
         assert needs(packages[name]) >= {"berth-backend-abi-1", *theirs.get(name, ())}
         assert not needs(packages[name]) & set(CORE)
+        assert "berth-backend-abi-1 (>= 1.1)" in run("dpkg-deb", "--field", packages[name], "Depends")
+    assert run("dpkg-deb", "--field", packages["berth"], "Provides") == "berth-backend-abi-1 (= 1.1)\n"
     for name in CORE:
         assert not [it for it in needs(packages[name]) if re.search("seccomp|ext2|kmod|docker|backend", it)]
         assert "libbackend_" not in run("dpkg-deb", "--contents", packages[name])
@@ -122,6 +124,9 @@ def test_a_backend_appears_when_it_is_installed_even_on_a_node_that_had_none(mac
     assert backends(machine) == ["native", "vmm"]
     machine.sh("dpkg --remove berth-backend-vmm")
     assert backends(machine) == ["native"]
+    install(machine, "berth-backend-oci")  # With no runtime.
+    assert backends(machine) == ["native", "oci"]
+    assert machine.sh("berth run busybox echo undisturbed").stdout == "undisturbed\n"
     machine.sh("systemctl stop berthd")
     install(machine, "berth-backend-docker")
     assert machine.sh("systemctl is-active berthd", check=False).stdout == "inactive\n"

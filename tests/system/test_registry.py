@@ -13,7 +13,7 @@ NATIVE = BUILD / "lib/berth/backends/libbackend_native.so"
 FAULTS = {
     "no_entry": "does not export berth_backend_v1",
     "wrong_abi": "built for ABI 2",
-    "future_host": "needs a host with ABI 1.1",
+    "future_host": "needs a host with ABI 1.2",
     "no_name": '"name" is missing',
     "bad_codes": "never_started_codes: item 1: expected an integer",
     "no_destroy": 'lacks the required operation "destroy"',

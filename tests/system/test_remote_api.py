@@ -200,6 +200,7 @@ def test_no_key_takes_a_token_beyond_its_project(remote, folder):
     )
     for fields in [
         {"host_access": True},
+        {"image": "", "backend": "native", "isolation": "container"},
         {"extra_hosts": {"node": "192.0.2.1 host-gateway"}},
         {"network_service": "proxy"},
         {"pid_host": True},
@@ -230,6 +231,7 @@ def test_no_key_takes_a_token_beyond_its_project(remote, folder):
         "volumes_from": [{"service": "plain"}],
         "network_service": "plain",
         "group_add": ["44"],
+        "preferred_backend": "runc",
         "cpuset": "0",
         "cpu_shares": 512,
         "post_start": [{"command": ["true"]}],

@@ -57,7 +57,35 @@ TEST(Choice, TheDefaultIsUsedUnlessItIsTooWeak) {
   EXPECT_EQ(chosen(backends, "plain", {}), "box");
   EXPECT_EQ(chosen(backends, "box", {.isolation = Isolation::sandbox}), "vm");
   EXPECT_EQ(chosen(backends, "", {.backend = "plain"}), "plain");
-  EXPECT_EQ(chosen(backends, "", {.backend = "x"}), "there is no backend \"x\" (this node has box, plain, vm)");
+  EXPECT_TRUE(chosen(backends, "", {.backend = "x"})
+                  .starts_with("there is no backend \"x\" (this node has box, plain, vm); to add it, "));
+}
+
+TEST(Choice, APreferredBackendIsUsedOnlyIfItIsThereAndIsolates) {
+  const std::vector backends{backend("box", Isolation::container, 9), backend("plain", Isolation::none, 99),
+                             backend("vm", Isolation::vm, 1)};
+  EXPECT_EQ(chosen(backends, "box", {.preferred_backend = "vm"}), "vm");
+  EXPECT_EQ(chosen(backends, "vm", {.preferred_backend = "runc"}), "vm");
+  EXPECT_EQ(chosen(backends, "", {.preferred_backend = "plain"}), "box");
+}
+
+TEST(Choice, WorkGoesOnlyToABackendThatRunsItsPlatform) {
+  std::vector backends{backend("box", Isolation::container, 9), backend("wasm", Isolation::sandbox, 99),
+                       backend("raw", Isolation::container, 999)};
+  backends[0].platforms = {"linux/amd64"};
+  backends[1].platforms = {"wasi/wasm32"};
+  backends[2].platforms = {"none"};
+  EXPECT_EQ(chosen(backends, "wasm", {.platform = "linux/amd64"}), "box");
+  EXPECT_EQ(chosen(backends, "box", {.platform = "wasip1/wasm"}), "wasm");
+  EXPECT_EQ(chosen(backends, "", {}), "box");
+  EXPECT_EQ(chosen(backends, "", {.isolation = Isolation::sandbox}), "wasm");
+  EXPECT_EQ(chosen(backends, "", {.isolation = Isolation::sandbox, .platform = "linux"}),
+            "backend box gives isolation container, which is weaker than sandbox");
+  EXPECT_TRUE(chosen(backends, "", {.platform = "wasip2/wasm"}).starts_with("no backend here runs wasip2/wasm: "));
+  EXPECT_EQ(chosen(backends, "raw", {.platform = "none"}), "work with no image must name its backend");
+  EXPECT_EQ(chosen(backends, "", {.backend = "raw", .platform = "none"}), "raw");
+  EXPECT_EQ(chosen(backends, "", {.backend = "box", .platform = "none"}), "backend box needs an image");
+  EXPECT_EQ(chosen(backends, "", {.backend = "raw", .platform = "linux/amd64"}), "backend raw takes no image");
 }
 
 TEST(Choice, WaitsForABetterBackendThatIsStillProbing) {

@@ -1,4 +1,5 @@
 #include "core/config/compose/compose.hpp"
+#include "core/model/syntax/platform.hpp"
 #include "core/model/syntax/short_syntax.hpp"
 #include "internal/base64.hpp"
 #include "support/text.hpp"
@@ -214,6 +215,9 @@ TEST(ShortSyntax, APlatformHasOneSpelling) {
                                                 {"aarch64", "linux/arm64"},
                                                 {"linux/armhf", "linux/arm/v7"},
                                                 {"linux", "linux"},
+                                                {"wasi/wasm32", "wasip1/wasm"},
+                                                {"wasm", "wasip1/wasm"},
+                                                {"wasip2", "wasip2/wasm"},
                                                 {"", ""}}) {
     EXPECT_EQ(normalise_platform(written), usual);
   }

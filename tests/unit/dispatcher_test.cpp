@@ -59,7 +59,7 @@ class Dispatch : public testing::Test {
 
   EventLoop loop;
   Puppet* plugin = new Puppet();
-  backends::Dispatcher dispatcher{std::unique_ptr<backends::Plugin>(plugin), loop};
+  backends::Dispatcher dispatcher{{std::shared_ptr<backends::Plugin>(plugin)}, loop};
   Strings heard;
 };
 

@@ -102,9 +102,24 @@ TEST(Manifest, NestedIndexesAreSearchedPastWhatDoesNotFit) {
   const Json chart =
       source.put(images::media::oci_manifest, Json::object({{"config", source.put("application/x-chart", 1)}}));
   source.index({strange, chart, newer, source.index({source.image("arm64", "other"), source.image("amd64", "ours")})});
-  EXPECT_EQ(ok(images::resolve_image(source, "linux/amd64")).image.config.user, "ours");
-  EXPECT_TRUE(fails_with(images::resolve_image(source, "linux/s390x"),
-                         "the image is for linux/arm64, linux/amd64, and this node is linux/s390x"));
+  EXPECT_EQ(ok(images::resolve_image(source, {"linux/amd64"})).image.config.user, "ours");
+  EXPECT_TRUE(fails_with(images::resolve_image(source, {{}, {"linux/s390x"}}),
+                         "the image is for linux/amd64, linux/arm64, and the backends here run linux/s390x"));
+  EXPECT_EQ(ok(images::resolve_image(source, {"linux/amd64/v3"})).image.config.user, "v3");
+}
+
+TEST(Manifest, AnIndexGivesThePlatformAskedForOrElseTheBestThatCanBeRun) {
+  Documents source;
+  source.index({source.image("s390x", "first"), source.image("arm64", "second"), source.image("amd64", "third")});
+  const auto taken = [&source](const images::PlatformChoice& choice) {
+    const auto resolved = images::resolve_image(source, choice);
+    return resolved ? resolved->image.config.user : resolved.error().message;
+  };
+  EXPECT_EQ(taken({{}, {"wasip1/wasm", "linux/amd64", "linux/arm64"}}), "third");
+  EXPECT_EQ(taken({{}, {"wasip1/wasm", ""}}), "first");
+  EXPECT_EQ(taken({"aarch64", {"linux/amd64"}}), "second");
+  EXPECT_EQ(taken({"linux", {"wasip1/wasm", "linux/arm64"}}), "second");
+  EXPECT_EQ(taken({"wasi/wasm"}), "the image is for linux/s390x, linux/arm64, linux/amd64, not wasi/wasm");
 }
 
 TEST(Manifest, AnArmMachineTakesTheNewestVariantThatItCanRun) {
@@ -117,7 +132,7 @@ TEST(Manifest, AnArmMachineTakesTheNewestVariantThatItCanRun) {
   source.index({variant("v5"), variant("v7"), variant("v6")});
   for (const auto& [machine, wanted] : StringMap{{"armv6l", "v6"}, {"armv7l", "v7"}, {"armv8l", "v7"}}) {
     const std::string platform = "linux/" + architecture_of(machine);
-    EXPECT_EQ(ok(images::resolve_image(source, platform, false, machine)).image.config.user, wanted);
+    EXPECT_EQ(ok(images::resolve_image(source, {platform}, machine)).image.config.user, wanted);
   }
 }
 
@@ -126,7 +141,7 @@ TEST(Manifest, ADocumentThatWasChangedIsRefused) {
   const Json entry = source.image("amd64", "");
   source.blobs[entry["digest"].string()] += ' ';
   source.index({entry});
-  EXPECT_TRUE(fails_with(images::resolve_image(source, "linux/amd64"), "should be"));
+  EXPECT_TRUE(fails_with(images::resolve_image(source), "should be"));
 }
 
 TEST(Manifest, ADigestCannotBeAPath) {

@@ -78,6 +78,79 @@ TEST(JsonApi, AValueCanBeReplacedByItsOwnChild) {
   EXPECT_EQ(document.text(), R"({"b":1})");
 }
 
+TEST(JsonApi, ReleasingWhatItDidNotCreateDoesNothing) {
+  const berth_json_api& json = json_api();
+  Json reply = Json::object({{"kept", true}});
+  berth_json* document = json.create();
+  berth_json* child = json.put(document, "child");
+  json.set_string(child, "kept");
+  for (berth_json* other : {lend(reply), child, static_cast<berth_json*>(nullptr)}) json.release(other);
+  EXPECT_EQ(reply.text() + borrowed(document).text(), R"({"kept":true}{"child":"kept"})");
+
+  Pipe pipe = ok(make_pipe());
+  ASSERT_EQ(json.set_descriptor(child, pipe.write.get()), BERTH_OK);
+  pipe.write.reset();
+  json.release(document);
+  json.release(document);
+  EXPECT_EQ(ok(read_all(pipe.read.get(), 1)), "");
+}
+
+TEST(JsonApi, AFailedParseLeavesTheValueAndKeepsItsReasonForTheHost) {
+  Json value = "before";
+  EXPECT_EQ(json_api().set_parsed(lend(value), "{ready: true}"), BERTH_INVALID);
+  EXPECT_EQ(value.string(), "before");
+  EXPECT_TRUE(take_parse_failure().starts_with("not JSON at byte 1"));
+  EXPECT_EQ(take_parse_failure(), "");
+}
+
+/// What a backend gets that passes a value through a JSON library of its own.
+Json through_text(const Json& value) {
+  const berth_json_api& json = json_api();
+  std::string text(json.encode(lend(value), nullptr, 0), ' ');
+  json.encode(lend(value), text.data(), text.size() + 1);
+  std::vector<int> list(json.descriptors(lend(value), nullptr, 0));
+  json.descriptors(lend(value), list.data(), list.size());
+  text = ok(Json::parse(text)).indented();
+  Json result;
+  EXPECT_EQ(json.decode(lend(result), text.data(), text.size(), list.data(), list.size()), BERTH_OK);
+  return result;
+}
+
+Json through_socket(const Json& value) {
+  const SocketPair sockets = ok(make_socket_pair());
+  ok(send_message(sockets.near.get(), value));
+  return ok(receive_message(sockets.far.get()));
+}
+
+TEST(JsonApi, DescriptorsSurviveTextAndDataThatLooksLikeOneStaysData) {
+  const RawJson options{R"({"a":{"$fd":0},"b":[{"$$fd":0},{"$fd":9}],"$fd":{"$$$fd":0,"$fd":0},"fd":0,"x$fd":0})"};
+  for (const auto pass : {through_text, through_socket}) {
+    Pipe pipe = ok(make_pipe());
+    StartRequest sent;
+    sent.streams = {.errors = std::move(pipe.write)};
+    sent.options = options;
+    const Json passed = pass(ok(to_message(sent)));
+    EXPECT_EQ(passed["options"].text(), options.text);
+    EXPECT_EQ(passed["options"]["a"].type(), BERTH_JSON_OBJECT);
+    EXPECT_EQ(passed["options"]["$fd"]["$fd"].type(), BERTH_JSON_INTEGER);
+    ok(write_all(passed["streams"]["stderr"].descriptor().get(), "x"));
+    char byte = 0;
+    EXPECT_EQ(::read(pipe.read.get(), &byte, 1), 1);
+  }
+}
+
+TEST(JsonApi, DecodeReachesOnlyTheDescriptorsThatItIsGivenAndSaysWhyItFails) {
+  const auto refusal = [](std::string_view text, const std::vector<int>& list) {
+    Json value;
+    EXPECT_NE(json_api().decode(lend(value), text.data(), text.size(), list.data(), list.size()), BERTH_OK);
+    return value["message"].string();
+  };
+  EXPECT_TRUE(refusal(R"({"$fd": 2})", {}).starts_with("decode: JSON refers to descriptor 2"));
+  EXPECT_TRUE(refusal(R"([{"$fd": -1}])", {STDERR_FILENO}).starts_with("decode: JSON refers to descriptor -1"));
+  EXPECT_TRUE(refusal("{}", {STDERR_FILENO, 1 << 30}).starts_with("decode: item 1 of the list: cannot duplicate"));
+  EXPECT_TRUE(refusal("{", {}).starts_with("decode: not JSON at byte 1"));
+}
+
 TEST(Wire, AnErrorNamesThePathToTheField) {
   EXPECT_TRUE(fails_with(parse_as<ListReply>(R"({"instances": [{"id": "a", "state": "asleep"}], "complete": true})"),
                          "instances: item 1: state: \"asleep\" is not one of starting, running, exited"));

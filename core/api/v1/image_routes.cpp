@@ -40,7 +40,8 @@ Result<> list_revocations(engine::Engine& engine, Exchange& exchange) {
 Result<> import_archive(engine::Engine& engine, Exchange& exchange) {
   const ImageName name = BERTH_TRY(ImageName::parse(exchange.parameter("name")));
   return exchange.reply(
-      201, to_json(BERTH_TRY(engine.images->import_archive(exchange, exchange.project(), name, exchange.upload()))));
+      201, to_json(BERTH_TRY(engine.images->import_archive(exchange, exchange.project(), name,
+                                                           exchange.parameter("platform"), exchange.upload()))));
 }
 
 /// Answers with lines of JSON: progress, and last the image or an error. A failure before any progress is a plain
@@ -72,7 +73,7 @@ Result<> prune(engine::Engine& engine, Exchange& exchange) {
 
 HttpRoutes image_routes() {
   return {{"GET", "/api/images", Access::read_node, list_images},
-          {"POST", "/api/images/import", Access::admin, import_archive, {"name"}},
+          {"POST", "/api/images/import", Access::admin, import_archive, {"name", "platform"}},
           {"POST", "/api/images/pull", Access::write, pull},
           {"POST", "/api/images/prune", Access::admin, prune, {"all"}},
           {"POST", "/api/images/sign", Access::admin, sign},

@@ -12,9 +12,9 @@ Result<> submit(engine::Engine& engine, Exchange& exchange) {
   const auto submitted =
       BERTH_TRY(engine.jobs->submit(exchange.caller, exchange.project(), std::move(spec), exchange.is_duplex()));
   if (!exchange.is_duplex()) {
-    // Without `wait`, until it has begun or has a reason not to.
+    // Without `wait`, until it has begun or has a reason not to. Its backend's message is none.
     const auto is_due = [wait](const Job& job) {
-      return wait ? job.ended() : job.outcome != Outcome::queued || !job.reason.empty();
+      return wait ? job.ended() : job.outcome != Outcome::queued || (!job.reason.empty() && job.reason != job.message);
     };
     return exchange.reply(201, to_json(BERTH_TRY(submitted.feed->wait_until(is_due, exchange))));
   }

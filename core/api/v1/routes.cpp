@@ -17,6 +17,12 @@ Result<> health(engine::Engine& engine, Exchange& exchange) {
   return exchange.reply(well ? 200 : 503, reply);
 }
 
+Result<> reload_backends(engine::Engine& engine, Exchange& exchange) {
+  if (!engine.reload_backends)
+    return fail(Status::unsupported, "this is a controller; reload the backends at each node's own socket");
+  return exchange.reply(200, to_json(BERTH_TRY(engine.reload_backends().within("nothing was reloaded"))));
+}
+
 Result<> list_backends(engine::Engine& engine, Exchange& exchange) {
   return exchange.reply(200, to_json(engine.system->backends()));
 }
@@ -69,6 +75,7 @@ HttpRoutes system_routes() {
   return {{"GET", "/healthz", Access::open, health},
           {"GET", "/metrics", Access::read_node, metrics},
           {"GET", "/api/backends", Access::read, list_backends},
+          {"POST", "/api/backends/reload", Access::admin, reload_backends},
           {"GET", "/api/nodes", Access::read_node, list_nodes},
           {"GET", "/api/events", Access::read, events},
           {"POST", "/api/tokens", Access::admin, create_token},

@@ -80,6 +80,11 @@ void add_implied_dependencies(Yaml& service) {
   }
 }
 
+/// Some backends need no image.
+bool names_backend(const Yaml& service) {
+  return !service.text_of("runtime").empty() || !service["x-berth"].text_of("backend").empty();
+}
+
 Result<> complete_service(Yaml& service, const Context& context) {
   const auto is_null = [](const Yaml& node) { return node.kind == Kind::null; };
   std::erase_if(service.children, is_null);
@@ -95,7 +100,7 @@ Result<> complete_service(Yaml& service, const Context& context) {
     if (build->find("dockerfile_inline") == nullptr) put_default(*build, "dockerfile", "Dockerfile");
     BERTH_TRY(fill_from_environment(member(*build, "args"), context));
     if (Yaml* args = member(*build, "args")) std::erase_if(args->children, is_null);
-  } else if (service.text_of("image").empty() && service.find("provider") == nullptr) {
+  } else if (service.text_of("image").empty() && service.find("provider") == nullptr && !names_backend(service)) {
     return service.error("a service needs an image");
   }
   if (service.text_of("pull_policy") == "if_not_present") member(service, "pull_policy")->text = "missing";

@@ -68,6 +68,7 @@ Readers service_readers(ServiceReader& reader) {
                   {"build", build},
                   {"pull_policy", reader.one_of("missing always never", &pull_policy)},
                   {"platform", into(spec.platform, &Yaml::as_string)},
+                  {"runtime", ignore},  // Read last, beside x-berth.backend.
                   {"container_name", into(spec.container_name, &Yaml::as_string)},
                   {"labels", into(spec.labels, string_map)},
                   {"depends_on", reader.each(reader.by(read_dependency))},
@@ -85,6 +86,10 @@ void read_service(const ComposeProject& project, const Yaml& service, RunnablePr
   ServiceReader reader(project, service, out, refusals);
   reader.spec.place = service.key_place.text();
   reader.read(service, service_readers(reader));
+  if (const Yaml* runtime = service.find("runtime")) {
+    const auto taken = set_runtime(reader.spec, runtime->text);
+    if (!taken) reader.note(reader.refuse(*runtime, taken.error().message));
+  }
   complete_network(reader);
   complete_limits(reader);
   // A spec that lacks the refused keys could fail for that reason alone.

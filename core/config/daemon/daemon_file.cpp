@@ -198,14 +198,27 @@ Result<Strings> read_one_or_more(const Yaml& node) {
 
 Result<BackendConfig> read_backend(const Yaml& node) {
   BackendConfig backend{.place = node.key_place.text()};
-  Yaml settings = node;
   if (const Yaml* hosting = node.find("hosting")) backend.hosting = BERTH_TRY(hosting->as_enum<Hosting>());
-  std::erase_if(settings.children, [](const Yaml& member) { return member.key == "hosting"; });
-  backend.settings = [settings](const RawJson& schema_text) -> Result<RawJson> {
+  if (const Yaml* stall = node.find("stall_timeout"))
+    backend.stall_timeout_ms = BERTH_TRY(stall->as(parse_duration_ms));
+  backend.library = node["library"].text;
+  backend.trace = node["trace"].as_boolean().value_or(false);
+  backend.settings = [node](const RawJson& schema_text) -> Result<RawJson> {
     Json schema = schema_text.empty() ? Json() : BERTH_TRY(Json::parse(schema_text.text));
-    for (const Yaml& member : settings.children) {
-      if (schema["properties"].find(member.key) == nullptr && nearest(member.key, {"hosting"}))
-        return member.unknown_key({"hosting"});
+    Yaml settings = node;
+    settings.children.clear();
+    for (const Yaml& member : node.children) {
+      if (member.key == "hosting" || member.key == "stall_timeout") continue;
+      // A key that the backend's schema has is the backend's, whatever it means to the host.
+      const bool is_declared = schema["properties"].find(member.key) != nullptr;
+      if (!is_declared && nearest(member.key, {"hosting"})) return member.unknown_key({"hosting"});
+      if (!is_declared && member.key == "library") {
+        BERTH_TRY(member.as_string());
+      } else if (!is_declared && member.key == "trace") {
+        BERTH_TRY(member.as_boolean());
+      } else {
+        settings.children.push_back(member);
+      }
     }
     return RawJson{BERTH_TRY(read_with_schema(settings, schema)).text()};
   };

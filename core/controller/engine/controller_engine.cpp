@@ -71,6 +71,15 @@ class ControllerImages : public engine::ImageApi, ControllerAccess {
       : engine::ImageApi(engine), ControllerAccess(access) {}
 
  private:
+  Strings platforms(const std::string& backend) override {
+    Strings all = backend.empty() ? Strings{} : platforms_on_nodes(backend);
+    for (std::string& other : platforms_on_nodes({})) all.push_back(std::move(other));
+    all.insert(all.end(), {node_platform(), ""});  // A node for it may yet come.
+    return all;
+  }
+
+  void await_backends() override { await_node_info(); }
+
   Result<> note(const trust::AuditEvent& event) override {
     BERTH_TRY(audit(event));
     return {};
@@ -104,13 +113,29 @@ void ControllerAccess::await_node_info() const {
     std::this_thread::sleep_for(5ms);
 }
 
+Strings ControllerAccess::platforms_on_nodes(const std::string& backend) const {
+  return controller.ask([&] {
+    Strings platforms;
+    for (const auto& [id, node] : plane().state.nodes.all())
+      if (node.info) policy::add_platforms(platforms, node.info->backends, backend);
+    return platforms;
+  });
+}
+
+Result<std::pair<images::ImageRecord, images::ImageHandle>> ControllerAccess::find_image(
+    const WorkloadSpec& spec, const std::string& platform) const {
+  auto found = controller.images().find(spec.image, {platform});
+  if (!found || found->first.offered.size() < 2) return found;
+  await_node_info();
+  const Strings runnable = platforms_on_nodes(spec.backend);
+  return runnable.empty() ? found : controller.images().find(spec.image, {platform, runnable});
+}
+
 Result<std::pair<ImageTraits, images::ImageHandle>> traits_of(
     const Result<std::pair<images::ImageRecord, images::ImageHandle>>& found) {
   if (!found) return found.error();
   const auto& [record, handle] = *found;
-  return std::pair(
-      ImageTraits{{record.name, record.digest}, handle->platform == "/" ? "" : handle->platform, handle->config},
-      handle);
+  return std::pair(ImageTraits{{record.name, record.digest}, handle->platform, handle->config}, handle);
 }
 
 std::unique_ptr<engine::Engine> make_controller_engine(Controller& controller) {

@@ -27,6 +27,11 @@ struct ControllerAccess {
   void refresh(const std::string& only = {}) const;
   /// Waits a moment for the nodes that are being tried for the first time, or are starting.
   void await_node_info() const;
+  /// Those that the nodes' backends run, or with a name that backend alone.
+  [[nodiscard]] Strings platforms_on_nodes(const std::string& backend) const;
+  /// The image that the spec names, for the platform asked for or else one that a node can run.
+  Result<std::pair<images::ImageRecord, images::ImageHandle>> find_image(const WorkloadSpec& spec,
+                                                                         const std::string& platform) const;
 };
 
 Result<std::pair<ImageTraits, images::ImageHandle>> traits_of(

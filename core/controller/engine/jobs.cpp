@@ -84,7 +84,7 @@ class ControllerJobs : public engine::JobApi, ControllerAccess {
 
   Result<Submitted> accept(const std::string& project, JobSpec spec, bool attached, const engine::Feed& feed) override {
     const Result<> room = store::check_disk(controller.config().data_dir);
-    const auto image = traits_of(controller.images().find(spec.image));
+    const auto image = traits_of(find_image(spec, spec.platform));
     if (image) await_node_info();
     const Job job = BERTH_TRY(order([&] {
       auto submitted = plane().jobs.submit(project, spec,

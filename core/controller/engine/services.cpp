@@ -28,9 +28,10 @@ class ControllerServices : public engine::ServiceApi, ControllerAccess {
     std::vector<images::ImageHandle> held;
     for (const auto& [name, spec] : deployment.spec.services) {
       const auto old = find(deployment.project, name);
-      const bool same = old && old->current.spec.image == spec.image;
+      const bool same =
+          old && old->current.spec.image == spec.image && admits_platform(spec.platform, old->current.platform);
       auto found = deployment.images.contains(name) ? controller.images().find(deployment.images.at(name))
-                                                    : controller.images().find(spec.image);
+                                                    : find_image(spec, spec.platform);
       if (!found && same && !deployment.images.contains(name)) found = controller.images().find(old->current.image);
       const auto image = traits_of(found);
       if (image) std::tie(resolved[name], held.emplace_back()) = *image;

@@ -64,6 +64,7 @@ void ClusterJobs::finish(Job& job, Outcome outcome, const std::string& reason) {
   give_back(job, outcome == Outcome::refused || outcome == Outcome::never_started);
   policy::end_job(job, outcome, reason, state_.env.clock.wall_ms());
   job.ending.reset();
+  job.message.clear();
   state_.pending_jobs.erase(job.id);
   state_.audit({outcome == Outcome::refused ? "refused" : cat("job.", name_of(outcome)), job.instance, job.project,
                 "job " + job.id, job.node,
@@ -75,8 +76,7 @@ void ClusterJobs::finish(Job& job, Outcome outcome, const std::string& reason) {
 policy::Decision ClusterJobs::choose(const std::string& project, const PendingJob& pending) const {
   const JobSpec& spec = pending.spec;
   policy::ScheduleRequest request =
-      basic_request(state_, job_kind, project, spec, spec.constraints, pending.image->digest);
-  request.requirements.platform = pending.platform;
+      basic_request(state_, job_kind, project, spec, spec.constraints, pending.image->digest, pending.platform);
   request.replicas.emplace_back();
   auto homes = homes_of(state_, named_volumes(project, spec), spec.constraints);
   if (!homes) return {.refusal = homes.error()};
@@ -166,6 +166,7 @@ void ClusterJobs::mirror(const Placement& placement) {
     ended.command = theirs->command;
     ended.exit_code = theirs->exit_code;
     ended.awaits_input = theirs->awaits_input;
+    ended.unanswered = false;
     ended.retried += theirs->retried;
     finish(ended, theirs->outcome, theirs->reason);
     return state_.direct(placement.decision, DesiredState::unload, "the work has ended");
@@ -175,11 +176,16 @@ void ClusterJobs::mirror(const Placement& placement) {
   const Outcome outcome = lost ? Outcome::unknown : theirs->outcome;
   const std::string reason = lost ? cat("the job's node, ", placement.node, ", is lost") : theirs->reason;
   const bool awaits_input = theirs != nullptr ? theirs->awaits_input : job.awaits_input;
-  if (job.outcome == outcome && job.reason == reason && job.awaits_input == awaits_input) return;
+  const bool unanswered = !lost && theirs->unanswered;
+  if (std::tie(job.outcome, job.reason, job.awaits_input, job.unanswered) ==
+      std::tie(outcome, reason, awaits_input, unanswered))
+    return;
   Job& changed = edit(job.id);
+  changed.unanswered = unanswered;
   changed.awaits_input = awaits_input;
   changed.outcome = outcome;
   changed.reason = reason;
+  changed.message = lost ? "" : theirs->message;
   if (theirs != nullptr) changed.command = theirs->command;
   if (lost)
     state_.audit("alert", placement, "the node is lost, so the job's outcome is unknown; the job is not run again");

@@ -1,12 +1,14 @@
 #include "core/controller/services/deployer.hpp"
 
 #include "core/controller/services/service_commands.hpp"
+#include "core/model/syntax/platform.hpp"
 
 namespace berth::controller {
 namespace {
 
 Version version_from(const ServiceSpec& spec, const ImageTraits* image, std::string revision) {
   Version version{std::move(revision), spec, {}, spec.backend};
+  version.platform = spec.platform;
   if (image == nullptr) return version;
   version.image = image->id;
   version.platform = image->platform;
@@ -22,7 +24,7 @@ bool outgrows(const ClusterState& state, const Placement& placement, const Servi
   const BackendStatus* backend = backend_on(state, placement.node, placement.backend);
   const bool own_network = backend != nullptr && !contains(backend->features, "network");
   return placement.desired != DesiredState::unload &&
-         ((info && unmet_constraint(after.constraints, *info)) ||
+         ((info && rules_out(after.constraints, *info)) ||
           (own_network && (before.ports != after.ports || before.container_name != after.container_name)));
 }
 
@@ -40,7 +42,8 @@ Result<> plan_adoption(const ClusterState& state, const ServiceSpec& spec, bool 
     const Placement taken{{}, {}, service_kind, record.project, {}, 1, 0, id, {}, own->backend, record.current.image};
     if (!record.current.image.digest.empty())
       BERTH_TRY(permit_again(state, taken).within("node ", id, " runs it as its own, and it cannot be adopted"));
-    if (record.current.backend.empty() && policy::isolates_enough(backend_on(state, id, own->backend), spec))
+    if (record.current.backend.empty() &&
+        policy::may_stay_on(backend_on(state, id, own->backend), spec, record.current.platform))
       record.current.backend = own->backend;
     record.adopt_from.push_back(id);
     has_volumes = has_volumes || own->has_volumes;
@@ -101,14 +104,16 @@ class ClusterDeployer {
     proposal.image_missing = !images_.contains(name);
     Version& version = proposal.version =
         version_from(spec, proposal.image_missing ? nullptr : &images_.at(name), state_.env.new_id());
-    if (!version.platform.empty()) BERTH_TRY(policy::check_platform(spec.platform, version.platform, "the image"));
     const policy::Service* old = policy::existing_service(services_, asked_.project, name);
     if (old == nullptr) return {};
     const PlacementGroup& group = groups_.at(old->record.key());
     const auto keeps = [&](const Placement* it) {
-      return policy::isolates_enough(backend_on(state_, it->node, it->backend), spec);
+      return policy::may_stay_on(backend_on(state_, it->node, it->backend), spec, version.platform);
     };
-    if (version.backend.empty() && std::ranges::all_of(group, keeps)) version.backend = old->record.current.backend;
+    const Version& current = old->record.current;
+    if (version.backend.empty() && spec.preferred_backend == current.spec.preferred_backend &&
+        admits_platform(version.platform, current.platform) && std::ranges::all_of(group, keeps))
+      version.backend = current.backend;
     proposal.must_replace =
         std::ranges::any_of(group, [&](auto* it) { return outgrows(state_, *it, old->record.policy, spec); });
     proposal.has_failed = std::ranges::any_of(group, is_revivable);

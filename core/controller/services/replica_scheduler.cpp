@@ -62,10 +62,9 @@ Placement ReplicaScheduler::placement_for(const ServiceRecord& record, const Ver
 Result<policy::ScheduleRequest> ReplicaScheduler::request_for(const ServiceRecord& record, const Version& version,
                                                               int replica) const {
   policy::ScheduleRequest request = basic_request(state_, service_kind, record.project, version.spec,
-                                                  record.policy.constraints, version.image.digest);
+                                                  record.policy.constraints, version.image.digest, version.platform);
   request.name = record.name;
   request.requirements.features = backend_features(version.spec);
-  request.requirements.platform = version.platform;
   if (request.requirements.backend.empty() && !request.requirements.isolation)
     request.requirements.isolation = Isolation::container;
   if (!version.backend.empty()) request.requirements.backend = version.backend;
@@ -131,7 +130,7 @@ void ReplicaScheduler::launch(const ServiceRecord& record, const PlacementGroup&
       const NodeRecord* before = slot.empty() ? nullptr : state_.nodes.find(slot.back()->node);
       request->replicas.push_back(before != nullptr ? before->id : "");
       const bool stays =
-          !movable && before != nullptr && before->info && !unmet_constraint(request->constraints, *before->info);
+          !movable && before != nullptr && before->info && !rules_out(request->constraints, *before->info);
       if (stays && request->constraints.node.empty() && request->homes.empty() && !request->has_bind)
         request->constraints.node = before->id;
     }

@@ -18,11 +18,13 @@ struct PullRequest {
   std::string name;
   CredentialMap credentials;
   std::optional<ImageUse> use;
+  std::string platform;
 
   void fields(auto& field) {
     field.required("name", name);
     field.optional("credentials", credentials);
     field.optional("for", use);
+    field.optional("platform", platform);
   }
 };
 

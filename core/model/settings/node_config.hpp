@@ -26,8 +26,11 @@ struct RegistryConfig {
 using RegistryConfigs = std::map<std::string, RegistryConfig>;
 
 struct BackendConfig {
-  Hosting hosting = Hosting::daemon;
-  std::string place;  ///< FILE:LINE:COLUMN, for errors.
+  std::optional<Hosting> hosting;
+  std::string library;  ///< To open under this entry's name.
+  std::optional<int64_t> stall_timeout_ms;
+  bool trace = false;  ///< Log every call.
+  std::string place;   ///< FILE:LINE:COLUMN, for errors.
   /// A scalar's type depends on the plugin's schema, so the settings are read only once that is known.
   std::function<Result<RawJson>(const RawJson& schema)> settings;
 };

@@ -1,7 +1,6 @@
 #include "core/model/syntax/short_syntax.hpp"
 
 #include "core/model/syntax/units.hpp"
-#include "internal/platform.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -69,16 +68,5 @@ Result<Ulimit> parse_ulimit(std::string_view text) {
   if (!soft || !hard || *soft < -1 || *hard < -1) return invalid(quote(text), " is not SOFT[:HARD]");
   return Ulimit{*soft, *hard};
 }
-
-std::string normalise_platform(std::string_view text) {
-  static const StringMap aliases{{"x86_64", "amd64"}, {"x86-64", "amd64"}, {"aarch64", "arm64"},
-                                 {"i386", "386"},     {"armhf", "arm/v7"}, {"armel", "arm/v6"}};
-  Strings parts = split(lower(text), '/');
-  if (parts.size() == 1 && parts[0] != "linux" && parts[0] != "windows") parts.insert(parts.begin(), "linux");
-  if (parts.size() > 1 && aliases.contains(parts[1])) parts[1] = aliases.at(parts[1]);
-  return join(parts, "/");
-}
-
-std::string node_platform() { return "linux/" + architecture_of(machine_name()); }
 
 }  // namespace berth

@@ -11,10 +11,5 @@ Result<Tmpfs> parse_tmpfs(std::string_view text);
 Result<Device> parse_device(std::string_view text);
 /// SOFT[:HARD]
 Result<Ulimit> parse_ulimit(std::string_view text);
-/// OS[/ARCHITECTURE[/VARIANT]] in the image specification's words, from such as linux/x86_64 or aarch64.
-std::string normalise_platform(std::string_view text);
-
-/// This machine's, such as "linux/amd64".
-std::string node_platform();
 
 }  // namespace berth

@@ -1,7 +1,7 @@
 #include "core/node/agent/node_runner.hpp"
 
 #include "core/model/syntax/names.hpp"
-#include "core/model/syntax/short_syntax.hpp"
+#include "core/model/syntax/platform.hpp"
 #include "core/node/services/assignments.hpp"
 #include "core/node/trial.hpp"
 #include "core/policy/services/apply.hpp"

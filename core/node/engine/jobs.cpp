@@ -30,8 +30,9 @@ class NodeJobs : public engine::JobApi, NodeAccess {
   Result<> logs(engine::Client& client, engine::JobFeed& feed, const engine::LogOptions& request) override {
     auto sent = send_logs(node, client, request, feed.fd(), [&] {
       const Job job = feed.latest();
-      return LogSources{{Strings{log_of(job)}}, job.ended() || !request.follow};
+      return LogSources{{Strings{log_of(job)}}, job.ends_waits() || !request.follow};
     });
+    if (sent && request.follow) sent = check_ended(feed.latest());
     if (!sent && request.resumes) (void)see_off(feed.latest());
     return sent;
   }
@@ -53,9 +54,27 @@ class NodeJobs : public engine::JobApi, NodeAccess {
     if (streams == nullptr) return logs(client, feed, {{.resumes = true}, true});
     streams->on_input_ended(
         [this, id = feed.latest().id] { node.loop().post([this, id] { node.jobs().runner.note_input_ended(id); }); });
-    auto carried = streams->carry(client, feed.fd(), [&feed] { return feed.latest().ended(); });
+    auto carried = streams->carry(client, feed.fd(), [&feed] { return feed.latest().ends_waits(); });
+    if (carried) carried = check_ended(feed.latest());
+    if (carried && node.registry().has_lost_a_runner()) carried = check_streams_held(feed.latest());
     if (!carried && see_off(feed.latest())) streams->end_input();
     return carried;
+  }
+
+  static Result<> check_ended(const Job& job) {
+    BERTH_TRY(engine::check_answered(job));
+    return job.ended() ? Result<>() : fail(Status::unavailable, "job ", job.id, " has not ended after all");
+  }
+
+  /// Streams that no keeper carries may have gone with a runner, and that looks like their end.
+  Result<> check_streams_held(const Job& job) {
+    return node.ask([&]() -> Result<> {
+      const backends::LoadedBackend* backend = node.registry().find(job.backend);
+      if (backend == nullptr || backend->keepers || job.charged_ms == 0 || backend->runner_lost_ms < job.charged_ms)
+        return {};
+      return fail(Status::failed, "some of the output of job ", job.id, " may be lost, since the process of backend ",
+                  job.backend, " ended meanwhile; see `berth logs`");
+    });
   }
 
   static std::string log_of(const Job& job) { return job.instance.empty() ? job.id : job.instance; }

@@ -81,8 +81,9 @@ class OpenLogs {
   [[nodiscard]] Result<> check_unbroken(const Log& log, int64_t missing_bytes) const {
     if (missing_bytes > 0)
       return fail(Status::failed, missing_bytes, " bytes of the output are lost: the log no longer has them");
-    if (!exists(cat(folder_of(log.id), '/', keeper::log_incomplete_file))) return {};
-    return fail(Status::failed, "some of the output may be lost: it was more than the backend's log keeps");
+    const std::string marker = cat(folder_of(log.id), '/', keeper::log_incomplete_file);
+    if (!exists(marker)) return {};
+    return fail(Status::failed, "some of the output may be lost: ", read_file(marker).value_or(""));
   }
 
   static Result<> pass_on(engine::Client& client, Log& log, Channel channel, bool by_lines) {

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "core/base/log.hpp"
-#include "core/model/syntax/short_syntax.hpp"
+#include "core/model/syntax/platform.hpp"
 
 namespace berth::node {
 namespace {
@@ -49,6 +49,14 @@ class NodeSystem : public engine::SystemApi, NodeAccess {
     });
   }
 
+  Result<bool> any_is_going(const Strings& instances) override {
+    return node.ask([&]() -> Result<bool> {
+      bool any = false;
+      for (const std::string& id : instances) any = BERTH_TRY(node.instances().is_going(id)) || any;
+      return any;
+    });
+  }
+
   void let_removals_finish() override {
     const Deadline deadline = Deadline::in(2s);
     while (node.ask([this] { return node.removals(); }) > 0 && !deadline.passed()) std::this_thread::sleep_for(2ms);
@@ -60,10 +68,24 @@ class NodeImages : public engine::ImageApi, NodeAccess {
   NodeImages(engine::Engine& engine, NodeAccess access) : engine::ImageApi(engine), NodeAccess(access) {}
 
  private:
+  Strings platforms(const std::string& backend) override {
+    return node.ask([&] {
+      Strings named;
+      Strings all;
+      if (!backend.empty()) policy::add_platforms(named, node.registry().statuses(), backend);
+      policy::add_platforms(all, node.registry().statuses());
+      std::erase_if(all, [&named](const std::string& platform) { return contains(named, platform); });
+      all.insert(all.begin(), named.begin(), named.end());
+      return all.empty() ? Strings{node_platform()} : all;
+    });
+  }
+
+  void await_backends() override { node.await_probes(); }
+
   Result<std::optional<ImageId>> pull_in_backend(const PullRequest& request) override {
     // An image in the node's store would run in place of the backend's.
     if (!request.use || node.images().find(request.name)) return std::nullopt;
-    const auto backend = node.choose_backend({request.use->backend, request.use->isolation});
+    const auto backend = node.choose_backend({request.use->backend, request.use->isolation, {}, request.platform});
     if (!backend || !contains(backend->operations, operations::prepare.name)) return std::nullopt;
     const ImageName name = BERTH_TRY(ImageName::parse(request.name));
     PrepareRequest prepare{.name = name.full(), .pull = true};

@@ -31,7 +31,7 @@ void JobAdmission::submit(JobRequest request, const Accepted& accepted) {
   auto submission = jobs_.book.open(assignment ? assignment->decision : new_id(), request.project, request.spec,
                                     parts_.clock.wall_ms());
   if (!submission) return accepted(submission.error());
-  if (const auto elsewhere = unmet_constraint(request.spec.constraints, parts_.name))
+  if (const auto elsewhere = unmet_constraint(request.spec.constraints, parts_.name, parts_.registry.statuses()))
     return accepted(invalid(*elsewhere, ", and this node is ", parts_.name.id));
   const auto key = submission->key;
   if (key && answer_by_key(*submission, request, accepted)) return;
@@ -69,12 +69,14 @@ void JobAdmission::check_launch(const JobEntry& entry, std::function<void(Result
   plan_launch(parts_,
               {.id = pending.id_spent ? new_id() : pending.id,
                .spec = pending.spec,
-               .image = pending.image ? parts_.images.find(*pending.image) : parts_.images.find(pending.spec.image),
+               .image = pending.image ? parts_.images.find(*pending.image)
+                                      : find_image(parts_, pending.spec, pending.spec.platform),
                .streams = entry.streams,
                .project = entry.job.project,
                .pinned_digest = pending.image.value_or(ImageId{}).digest,
                .tier = pending.tier,
-               .defaults = pending.spec.defaults},
+               .defaults = pending.spec.defaults,
+               .platform = pending.spec.platform},
               std::move(done));
 }
 

@@ -33,6 +33,7 @@ runtime::Instances::Observer JobRunner::observer_of(const std::string& id) {
   const auto running = [this, id](const NetworkStatus& /*where*/) {
     JobEntry& entry = jobs_.at(id);
     entry.job.outcome = Outcome::running;
+    if (std::exchange(entry.job.unanswered, false)) entry.job.reason.clear();  // An earlier daemon may have stored it.
     entry.job.awaits_input = entry.job.awaits_input && !entry.input_ended;
     entry.streams.reset();
     if (!failpoint("requeued_job") && std::exchange(entry.pending, std::nullopt))
@@ -40,7 +41,26 @@ runtime::Instances::Observer JobRunner::observer_of(const std::string& id) {
     parts_.store.write_lazily({store::Change::put(id, entry.job)});
     jobs_.publish(entry);
   };
-  return {running, [this, id](const ExitRecord& exit) { on_exit(id, exit); }};
+  const auto doubt = [this, id](const std::string& reason, bool lasting) {
+    JobEntry& entry = jobs_.at(id);
+    // A reason tells the client of a queued job that it has been accepted.
+    const std::string shown =
+        !reason.empty() && (lasting || entry.job.outcome == Outcome::running) ? reason : entry.job.message;
+    if (std::tie(entry.job.reason, entry.job.unanswered) == std::tie(shown, lasting)) return;
+    std::tie(entry.job.reason, entry.job.unanswered) = std::tie(shown, lasting);
+    engine::publish_to(entry.feeds, entry.job);
+    parts_.changed();
+  };
+  const auto message = [this, id](const std::string& text) {
+    Job& job = jobs_.at(id).job;
+    job.message = text;
+    if (!job.unanswered) job.reason = text;
+    parts_.changed();
+  };
+  return {.running = running,
+          .ended = [this, id](const ExitRecord& exit) { on_exit(id, exit); },
+          .doubt = doubt,
+          .message = message};
 }
 
 void JobRunner::note_input_ended(const std::string& id) {
@@ -81,8 +101,9 @@ Result<> JobRunner::stop(const std::string& id, Outcome why, std::optional<int> 
 void JobRunner::on_exit(const std::string& id, const ExitRecord& exit) {
   JobEntry& entry = jobs_.at(id);
   const std::string instance = entry.job.instance;
+  entry.job.unanswered = false;
   const bool outage =
-      entry.pending && parts_.instances.met_outage(instance) && entry.job.retried < entry.pending->spec.retries;
+      entry.pending && parts_.instances.outage(instance) && entry.job.retried < entry.pending->spec.retries;
   const bool interrupted = entry.pending && std::exchange(entry.adopted, false) && !entry.job.awaits_input;
   if ((!exit.started || failpoint("requeued_job")) && !entry.job.ending && (outage || interrupted)) {
     Job again = entry.job;
@@ -93,8 +114,17 @@ void JobRunner::on_exit(const std::string& id, const ExitRecord& exit) {
     again.reason = exit.message;
     return end_attempt(again, instance, outage);
   }
-  Job job = conclude(entry.job, exit, parts_.registry.find(entry.job.backend)->manifest.never_started_codes);
+  const backends::LoadedBackend& backend = *parts_.registry.find(entry.job.backend);
+  Job job = conclude(entry.job, exit, backend.manifest.never_started_codes);
   if (job.outcome == Outcome::timed_out) job.reason = "the job ran past its timeout";
+  // That may be why it had to be stopped, or why stopping it took so long.
+  for (const char* operation : {operations::start.name, operations::stop.name}) {
+    const auto* fault = backend.dispatcher->faults.in(operation);
+    if (fault == nullptr || !entry.job.ending || Deadline::Clock::now() - fault->last > std::chrono::seconds(15))
+      continue;
+    job.reason += cat(job.reason.empty() ? "" : "; ", "backend ", job.backend, ": ", fault->error.message);
+    break;
+  }
   log::debug("job ", id, ' ', name_of(job.outcome), job.reason.empty() ? "" : ": ", job.reason);
   end_attempt(job, instance);
 }
@@ -107,6 +137,7 @@ void JobRunner::refuse(JobEntry& entry, const Error& why) {
 
 void JobRunner::end_attempt(Job job, const std::string& instance, bool back_off) {
   JobEntry& entry = jobs_.at(job.id);
+  job.message.clear();
   const Job unsaved = job;
   entry.timer.reset();
   if (entry.pending) queue_.leave(*entry.pending);

@@ -20,7 +20,8 @@ Jobs::Jobs(const NodeParts& parts, Reaper& reaper, const JobsConfig& config, Sto
   table.book.recount(stored.ledgers);
   std::ranges::sort(stored.jobs, {}, &Job::ended_ms);
   StringMap owners;
-  for (const Job& job : stored.jobs) {
+  for (Job& job : stored.jobs) {
+    if (!std::exchange(job.message, {}).empty()) job.reason.clear();  // It may have been replaced since it was stored.
     table.add({.job = job, .adopted = !job.instance.empty()});
     table.book.count_slot(job);
     if (!job.ended()) owners[job.instance] = job.id;

@@ -123,6 +123,7 @@ void Launcher::launch(policy::Service& service, const policy::Step& step) {
   policy::Replica replica = next_replica(service, step);
   LaunchRequest order = replica_request(service.record, version.spec, step.replica);
   order.spec.backend = version.backend;
+  order.platform.clear();  // The policy's may be for a later version.
   // The files are the current version's, and may be why it failed.
   if (version.revision != service.record.current.revision) order.file_sources.clear();
   const Resources resources = resources_of(version.spec);

@@ -44,7 +44,16 @@ runtime::Instances::Observer Supervisor::observer_of(const std::string& key, con
     services_.replica(key, id)->own = where;
     on_running(services_.at(key), *services_.replica(key, id));
   };
-  return {running, ended, unknown};
+  const auto doubt = [this, key, id](const std::string& reason, bool lasting) {
+    policy::Replica& replica = *services_.replica(key, id);
+    std::tie(replica.doubt, replica.unanswered) = std::tie(reason, lasting);
+    services_.wake(services_.at(key).record.project);
+  };
+  const auto message = [this, key, id](const std::string& text) {
+    if (policy::Replica* replica = services_.replica(key, id)) replica->message = text;
+    parts_.changed();
+  };
+  return {running, ended, unknown, doubt, message};
 }
 
 void Supervisor::on_running(policy::Service& service, policy::Replica& replica) {
@@ -98,9 +107,10 @@ void Supervisor::on_ended(policy::Service& service, policy::Replica& replica, co
   replica.exit = exit;
   replica.unwatched = replica.life == policy::Replica::Life::unknown;
   // A start that a daemon or a backend dropped says nothing of the service. It is owed, whatever the restart policy.
-  const bool dropped = !exit.started && parts_.instances.met_outage(id);
+  const std::optional<Error> outage = parts_.instances.outage(id);
+  const bool dropped = !exit.started && outage;
   replica.dismissed |= dropped || (!exit.started && replica.unwatched);
-  if (dropped) services_.hold_off(replica.service, fail(Status::unavailable, exit.message));
+  if (dropped) services_.hold_off(replica.service, Error{Status::unavailable, exit.message, 0, outage->cause});
   // A program that is meant to end has worked if it ended well.
   replica.proven |= exit.code == 0 && !replica.dismissed && service.record.policy.restart.when != RestartWhen::always;
   // A borrower would keep its network, without the limits on egress that go with the instance.

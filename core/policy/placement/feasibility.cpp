@@ -49,7 +49,13 @@ class Examination {
   }
 
   void check_place(const NodeInfo& info) {
-    if (auto reason = unmet_constraint(request_.constraints, info)) for_good(*std::move(reason));
+    // Only a ready backend has attributes.
+    const Strings asked = backends_named_in(request_.constraints);
+    if (std::ranges::find_first_of(asked, info.away) != asked.end()) {
+      for_now(cat("backend ", join(info.away), " is away"));
+    } else if (auto reason = unmet_constraint(request_.constraints, info, info.backends)) {
+      info.starting && !asked.empty() ? for_now(*std::move(reason)) : for_good(*std::move(reason));
+    }
     for (const LocalService& own : info.services) {
       if (own.project == request_.project && own.name == request_.name)
         for_now("the node has a service of that name of its own");
@@ -58,6 +64,9 @@ class Examination {
   }
 
   void check_backend(const NodeInfo& info, const TrustConfig& trust) {
+    if (const std::string& preferred = request_.requirements.preferred_backend;
+        request_.requirements.backend.empty() && contains(info.away, preferred))
+      return for_now(cat("backend ", preferred, " is away"));
     const auto chosen = info.backends.empty()
                             ? invalid("the node offers no ready backend")
                             : choose_backend(info.backends, info.default_backend, request_.requirements);

@@ -35,9 +35,9 @@ struct Standing {
         has_image(contains(candidate.info->images, request.digest)),
         sure_room(sure_room_on(candidate, request)) {
     for (const std::string& selector : request.constraints.prefer)
-      preferences += selects(selector, *candidate.info) ? 1 : 0;
+      preferences += selects(selector, *candidate.info, candidate.info->backends) ? 1 : 0;
     for (const std::string& selector : request.constraints.avoid)
-      preferences -= selects(selector, *candidate.info) ? 1 : 0;
+      preferences -= selects(selector, *candidate.info, candidate.info->backends) ? 1 : 0;
   }
 
   [[nodiscard]] int64_t score(const Resources& resources, const Weights& weights) const {

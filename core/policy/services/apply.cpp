@@ -2,7 +2,7 @@
 
 #include "core/base/digest.hpp"
 #include "core/model/syntax/names.hpp"
-#include "core/model/syntax/short_syntax.hpp"
+#include "core/policy/placement/backend_choice.hpp"
 #include "support/json.hpp"
 
 namespace berth::policy {
@@ -196,12 +196,6 @@ Result<> validate(const Deployment& deployment) {
   return {};
 }
 
-Result<> check_platform(const std::string& asked, const std::string& actual, std::string_view holder) {
-  const std::string wanted = normalise_platform(asked);
-  if (wanted.empty() || wanted == "linux" || cat(wanted, '/').starts_with(actual + '/')) return {};
-  return invalid("platform: it is for ", printable(asked), ", and ", holder, " is ", actual);
-}
-
 std::string fingerprint_of(const Version& version) {
   return digest_of(version.image.digest + to_json(version.spec).text()).substr(7, 32);
 }
@@ -223,9 +217,9 @@ void warn_of_missing_defaults(DeploymentReport& report, const std::string& name,
   }
 }
 
-bool isolates_enough(const BackendStatus* backend, const ServiceSpec& spec) {
+bool may_stay_on(const BackendStatus* backend, const ServiceSpec& spec, const std::string& platform) {
   return backend == nullptr || !backend->loaded() ||
-         backend->isolation >= spec.isolation.value_or(Isolation::container);
+         (backend->isolation >= spec.isolation.value_or(Isolation::container) && runs_platform(*backend, platform));
 }
 
 const Service* existing_service(const ServiceMap& services, const std::string& project, const std::string& name) {

@@ -37,8 +37,6 @@ struct DeploymentReport {
 Result<> about(const Deployment& deployment, const std::string& name, Result<> outcome);
 /// The checks that need nothing but the request.
 Result<> validate(const Deployment& deployment);
-/// Fails unless a service's `platform` admits the one that `holder` has.
-Result<> check_platform(const std::string& asked, const std::string& actual, std::string_view holder);
 
 /// Of its spec and its image.
 std::string fingerprint_of(const Version& version);
@@ -49,7 +47,8 @@ void warn_of_missing_defaults(DeploymentReport& report, const std::string& name,
                               const BackendStatus& backend);
 
 /// Whether a service may stay on this backend. One that is not there cannot say, and the service waits for it.
-bool isolates_enough(const BackendStatus* backend, const ServiceSpec& spec);
+/// `platform` is that of the image which it is to have.
+bool may_stay_on(const BackendStatus* backend, const ServiceSpec& spec, const std::string& platform);
 
 /// What a daemon has found out about one of a request's services.
 struct Proposal {

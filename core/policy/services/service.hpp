@@ -24,6 +24,9 @@ struct Replica : ReplicaRecord {
   bool failing = false;
   bool unstarted = false;     ///< The last attempt ran nothing.
   std::string check_failure;  ///< Of its last health check, while it is unhealthy.
+  std::string doubt;          ///< Why its backend cannot say what state it is in.
+  bool unanswered = false;    ///< That has gone on for long.
+  std::string message;        ///< What its backend last said of it.
 
   [[nodiscard]] bool live() const { return !exit; }
   [[nodiscard]] bool running() const { return live() && life == Life::running && !dismissed; }

@@ -1,5 +1,6 @@
 #include "core/policy/services/status.hpp"
 
+#include "core/model/back_off.hpp"
 #include "core/model/syntax/units.hpp"
 #include "core/policy/services/planner.hpp"
 
@@ -57,7 +58,9 @@ class StatusBuilder {
   [[nodiscard]] bool falls_back() const { return !record_.halted.empty() && !bars_the_way_back(record_); }
   [[nodiscard]] int wanted_replicas() const { return record_.removing ? 0 : record_.policy.replicas; }
   [[nodiscard]] Reading waiting(ReplicaState state) const {
-    return {state, waiting_for_, Rollout::working, service_.obstacle || !service_.blocked_by.empty()};
+    const bool is_hopeless = service_.obstacle && service_.obstacle->is(backend_failing);
+    return {state, waiting_for_, is_hopeless ? Rollout::failed : Rollout::working,
+            service_.obstacle || !service_.blocked_by.empty()};
   }
   [[nodiscard]] Reading read_absent(bool stopped) const {
     if (stopped) return {ReplicaState::stopped, stopped_on_request, Rollout::failed};
@@ -173,10 +176,13 @@ class LocalStatus : StatusBuilder {
 
   [[nodiscard]] Reading read_live(const Replica& replica) const {
     using enum ReplicaState;
+    const Rollout hope = replica.unanswered ? Rollout::failed : Rollout::working;
+    const std::string blind = cat("backend ", replica.backend, " cannot say what state the container is in");
     if (replica.life == Replica::Life::unknown)
-      return {unknown, cat("backend ", replica.backend, " cannot say what state the container is in")};
-    if (replica.dismissed) return {stopping};
-    if (replica.life == Replica::Life::starting) return {starting};
+      return {unknown, replica.doubt.empty() ? blind : cat(blind, " (", replica.doubt, ')'), hope};
+    if (replica.dismissed) return {stopping, replica.doubt, hope};
+    if (replica.life == Replica::Life::starting) return {starting, replica.doubt, hope};
+    if (!replica.doubt.empty()) return {running, replica.doubt, hope};
     if (replica.lender_ended) return {running, "a service whose namespace it shares is not running", Rollout::settled};
     if (!replica.hook_error.empty()) return {running, replica.hook_error, Rollout::failed};
     if (replica.health == Health::unhealthy) {
@@ -240,6 +246,7 @@ class LocalStatus : StatusBuilder {
     row.restarts = replica.restarts;
     if (replica.exit) row.exit_code = replica.exit->code;
     if (!replica.live()) return;
+    if (!replica.message.empty()) reason += cat(reason.empty() ? "" : "; ", replica.message);
     row.health = replica.health;
     row.ip = replica.address.empty() ? replica.own.address : replica.address;
     row.ports = replica.own.ports.empty() ? service_.ports_of(replica) : replica.own.ports;

@@ -10,7 +10,8 @@ namespace berth {
 using Exit = Result<int>;
 
 /// Progress goes to standard error.
-Result<Json> pull(const Client& client, const std::string& name, bool quiet, const std::optional<ImageUse>& use = {});
+Result<Json> pull(const Client& client, const std::string& name, const std::string& platform, bool quiet,
+                  const std::optional<ImageUse>& use = {});
 
 struct LogFlags {
   std::string id;

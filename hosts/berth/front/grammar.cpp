@@ -70,6 +70,8 @@ void add_run_flags(CLI::App& command, RunFlags& flags) {
   add(command, "--no-new-privileges", flags.no_new_privileges, "Ignore set-id bits and file capabilities");
   add(command, "--rm", flags.remove, "Remove the job's files when it ends, which is always done");
   add(command, "--backend", flags.backend, "NAME", "Run on this backend");
+  add(command, "--runtime", flags.runtime, "NAME", "The same, but runc also means the usual backend");
+  add(command, "--platform", flags.platform, "PLATFORM", "Run the image's version for this, such as wasip1/wasm");
   add(command, "--node", flags.node, "NODE", "Run on the node with this id or host name");
   add(command, "--isolation", flags.isolation, "CLASS", "At least none, container, sandbox or vm");
   add(command, "--options", flags.options, "JSON", "Settings of the backend's own");

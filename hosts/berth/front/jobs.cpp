@@ -39,11 +39,13 @@ int report(const Json& job) {
 /// Submits, pulling the image first or on finding that it is missing.
 template <class Submit>
 auto with_image(const Client& client, const RunFlags& flags, const JobSpec& spec, Submit submit) -> decltype(submit()) {
+  if (spec.image.empty()) return submit();
   if (flags.pull != "always") {
     auto submitted = submit();
     if (submitted || submitted.error().status != Status::not_found || flags.pull == "never") return submitted;
   }
-  if (const auto pulled = pull(client, spec.image, flags.quiet, ImageUse{spec.backend, spec.isolation}); !pulled) {
+  const ImageUse use{spec.backend, spec.isolation};
+  if (const auto pulled = pull(client, spec.image, spec.platform, flags.quiet, use); !pulled) {
     return fail(Status::failed, pulled.error().message,
                 flags.pull == "always" ? "" : "; to use a file, run `berth image import`");
   }

@@ -44,9 +44,10 @@ class ProgressLine {
 
 }  // namespace
 
-Result<Json> pull(const Client& client, const std::string& name, bool quiet, const std::optional<ImageUse>& use) {
+Result<Json> pull(const Client& client, const std::string& name, const std::string& platform, bool quiet,
+                  const std::optional<ImageUse>& use) {
   const CredentialMap credentials = BERTH_TRY(stored_credentials(BERTH_TRY(ImageName::parse(name))));
-  const PullRequest request{name, credentials, use};
+  const PullRequest request{name, credentials, use, platform};
   const Response response = BERTH_TRY(client.request("POST", "/api/images/pull", {}, to_json(request)));
   ProgressLine progress(!quiet);
   Json image;

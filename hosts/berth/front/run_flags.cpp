@@ -95,6 +95,8 @@ Result<> read_limits(const RunFlags& flags, JobSpec& spec) {
 
 Result<> read_placement(const RunFlags& flags, JobSpec& spec) {
   spec.backend = flags.backend;
+  BERTH_TRY(set_runtime(spec, flags.runtime).within("--runtime"));
+  spec.platform = flags.platform;
   spec.scope = flags.scope;
   spec.constraints.node = flags.node;
   if (!contains(Strings{"missing", "always", "never"}, flags.pull))

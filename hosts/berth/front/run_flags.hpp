@@ -18,7 +18,7 @@ struct RunFlags {
   bool no_new_privileges = false;
   bool remove = false;  ///< Always done, and taken for the sake of scripts written for Docker.
   std::optional<std::string> entrypoint;
-  std::string backend, isolation, network, timeout, pull = "missing";
+  std::string backend, runtime, platform, isolation, network, timeout, pull = "missing";
   std::string user, working_dir, hostname, stop_signal, stop_timeout;
   std::string memory, cpus, pids_limit, shm_size, disk, log_size, options, scope, idempotency_key, node, retries,
       replica;

@@ -39,6 +39,8 @@ Cases limit_features();
 Cases network_features();
 Cases sharing_features();
 Cases root_cases();
+Cases pause_cases();
+Case process_state_case();
 
 /// Runs the steps with the request as `change` leaves it.
 inline Result<Answers> run_inside(Rig& rig, const Strings& steps, const Change& change = {}) {
@@ -52,6 +54,12 @@ inline Result<> expect_inside(Rig& rig, const Strings& steps, const Strings& wan
 
 /// Starts an exec of these steps, whose standard input is "typed" and whose processes_of() are those of `mark`.
 Result<ClientStreams> exec_in(Rig& rig, const std::string& id, const Strings& steps, const std::string& mark);
+
+/// A Change by which the workload, after its steps, says "ok" ten times a second for a minute.
+inline void keep_talking(StartRequest& request) { request.argv.insert(request.argv.end(), 600, "sleep 100"); }
+
+/// Cancels the starts of several instances, each at another stage, and ends them as a node would. `next` follows each.
+Result<> cancel_starts(Rig& rig, const std::function<Result<Instance>()>& make, const std::function<Result<>()>& next);
 
 inline Case feature(const std::string& name, std::string rule, Check run) {
   return {"feature." + name, "features", std::move(rule), std::move(run)};

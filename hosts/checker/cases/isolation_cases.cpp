@@ -1,5 +1,6 @@
 // What a workload, or its image, must not be able to do to the node.
 #include <linux/capability.h>
+#include <sys/prctl.h>
 #include <sys/shm.h>
 
 #include "hosts/checker/cases/cases.hpp"
@@ -8,7 +9,7 @@ namespace berth::checker {
 namespace {
 
 Result<> sees_nothing(Rig& rig) {
-  if (rig.backend.description.manifest.isolation == Isolation::none) return unclaimed();
+  if (rig.isolation() == Isolation::none) return unclaimed();
   const std::string file = rig.backend.folder + "/state.db";
   BERTH_TRY(expect_inside(rig, {"stat " + file}, {Answers::refusal}));
   const key_t key = 0x42000000 + ::getpid();
@@ -23,7 +24,7 @@ Result<> sees_nothing(Rig& rig) {
 
 Result<> holds_no_power(Rig& rig) {
   // A stronger class has a kernel of its own, or none to speak of.
-  if (rig.backend.description.manifest.isolation != Isolation::container) return unclaimed();
+  if (rig.isolation() != Isolation::container) return unclaimed();
   Strings steps{"writable /proc/sys/kernel/core_pattern"};
   Strings wanted{Answers::refusal};
   for (const int capability : {CAP_SYS_ADMIN, CAP_SYS_MODULE, CAP_SYS_RAWIO, CAP_NET_ADMIN, CAP_DAC_READ_SEARCH}) {
@@ -31,6 +32,14 @@ Result<> holds_no_power(Rig& rig) {
     wanted.insert(wanted.end(), {"0", "0"});
   }
   return expect_inside(rig, steps, wanted);
+}
+
+Result<> has_a_filter(Rig& rig) {
+  if (rig.isolation() != Isolation::container) return unclaimed();
+  if (BERTH_TRY(BERTH_TRY(run_inside(rig, {"self seccomp"})).number(0)) == 0)
+    return flag("workloads have no seccomp filter, so they can reach every system call of the node's kernel");
+  if (::prctl(PR_GET_SECCOMP) == 0) return {};
+  return skip("the checker itself runs under a system call filter, which a workload may have inherited");
 }
 
 /// The start may be refused, so long as it writes nothing outside.
@@ -72,6 +81,7 @@ Cases isolation_cases() {
        sees_nothing},
       {"isolation.powers", "isolation", "A container can neither hold nor gain power over the node's kernel.",
        holds_no_power},
+      {"isolation.seccomp", "isolation", "A container should have a system call filter, as on Docker.", has_a_filter},
       {"isolation.links", "isolation", "An image's links are followed inside its root, and never out of it.",
        image_links},
       {"isolation.environment", "isolation", "A workload's env and working_dir apply to nothing on the node.",

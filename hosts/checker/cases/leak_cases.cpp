@@ -2,6 +2,7 @@
 #include <malloc.h>
 
 #include "hosts/checker/cases/cases.hpp"
+#include "hosts/checker/cgroup_trees.hpp"
 
 namespace berth::checker {
 namespace {
@@ -59,6 +60,56 @@ Result<> leaked_processes(Rig& rig) {
                     [&] { return processes_of(instance.request.id).empty(); });
 }
 
+/// The first of those that are still there when the backend has had time to remove them. It is empty if none is.
+std::string first_that_stays(const Rig& rig, Strings folders) {
+  (void)eventually(cleanup_deadline(rig), "", [&folders] {
+    std::erase_if(folders, [](const std::string& folder) { return !exists(folder); });
+    return folders.empty();
+  });
+  return folders.empty() ? "" : folders.front();
+}
+
+/// Others on the machine make cgroups too. An instance's are those that bear its id, or have held its processes.
+Result<> leaked_cgroups(Rig& rig) {
+  const CgroupTrees trees;
+  if (trees.empty()) return skip("the checker can see no cgroups");
+  BERTH_TRY(one_life(rig));
+  const std::set<std::string> before = trees.folders();
+  const auto new_ones = [&](const auto& fits) {
+    Strings found;
+    std::ranges::copy_if(trees.folders(), std::back_inserter(found),
+                         [&](const std::string& folder) { return !before.contains(folder) && fits(folder); });
+    return found;
+  };
+  const auto bears_an_id = [start = cat(rig.backend.owner, '-', rig.backend.round, '-')](const std::string& folder) {
+    return folder.find(start) != std::string::npos;
+  };
+
+  Instance instance = BERTH_TRY(Instance::running(rig, {"wait"}));
+  const std::vector<pid_t> processes = processes_of(instance.request.id);
+  const Strings own = new_ones([&](const std::string& folder) {
+    return bears_an_id(folder) ||
+           std::ranges::any_of(members_of_cgroup(folder), [&](pid_t pid) { return contains(processes, pid); });
+  });
+  BERTH_TRY(instance.destroy());
+  std::string left = first_that_stays(rig, own);
+  BERTH_TRY(expect(left.empty(), "destroy left the cgroup ", left));
+
+  BERTH_TRY(cancel_starts(
+      rig, [&rig] { return Instance::of(rig, {"wait"}); }, nullptr));
+  left = first_that_stays(rig, new_ones(bears_an_id));
+  BERTH_TRY(expect(left.empty(), "a cancelled start and its destroy left the cgroup ", left));
+
+  left = first_that_stays(rig, new_ones([&](const std::string& folder) {
+                            const auto is_beside = [&](const std::string& it) {
+                              return !bears_an_id(it) && parent_of(it) == parent_of(folder);
+                            };
+                            return std::ranges::any_of(own, is_beside) && members_of_cgroup(folder).empty();
+                          }));
+  if (left.empty()) return {};
+  return flag("after cancelled starts there is a new, empty cgroup beside the backend's own: ", left);
+}
+
 Result<> leaked_memory(Rig& rig) {
   constexpr int calls = 200;
   const auto heap_after_calls = [&rig]() -> Result<int64_t> {
@@ -99,6 +150,8 @@ Cases leak_cases() {
       {"leaks.processes", "destroy", "destroy ends every process of a running instance.", leaked_processes},
       {"leaks.files", "destroy", "destroy removes an instance's files.", leaked_files},
       {"leaks.mounts", "destroy", "destroy leaves no mount.", leaked_mounts},
+      {"leaks.cgroups", "destroy", "destroy removes an instance's cgroups, also after a cancelled start.",
+       leaked_cgroups},
       {"leaks.memory", "calls", "A call frees what it allocates.", leaked_memory, nullptr, true},
       {"leaks.threads", "open-and-close", "close ends the backend's threads.", leaked_threads, nullptr, true},
   };

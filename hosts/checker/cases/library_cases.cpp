@@ -2,6 +2,7 @@
 #include <link.h>
 
 #include "core/backends/library.hpp"
+#include "hosts/checker/case_process.hpp"
 #include "hosts/checker/cases/cases.hpp"
 
 namespace berth::checker {
@@ -47,6 +48,27 @@ Result<> check_spelling(const Strings& given, const Strings& known, std::string_
   return {};
 }
 
+Result<> check_unsupported(const Rig& rig) {
+  using namespace operations;
+  const Strings& offered = rig.backend.description.operations;
+  for (const std::string& name : rig.probed.unsupported) {
+    BERTH_TRY(expect(!contains(Strings{probe.name, start.name, stop.name, destroy.name, list.name}, name),
+                     "the probe lists ", quote(name), " as unsupported, and that operation is required"));
+    BERTH_TRY(expect(contains(offered, name), "the probe lists ", quote(name),
+                     " as unsupported, and the library has no such operation", suggestion(name, offered)));
+  }
+  return {};
+}
+
+Result<> check_attributes(const StringMap& attributes) {
+  for (const auto& [name, value] : attributes) {
+    BERTH_TRY(expect(!name.empty() && name.find_first_of("=! ") == std::string::npos && printable(name) == name,
+                     "no constraint can name the attribute ", quote(name)));
+    BERTH_TRY(expect(printable(value) == value, "the attribute ", quote(name), " has a control character"));
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<> check_exports(const std::string& library) {
@@ -61,6 +83,7 @@ Result<> check_exports(const std::string& library) {
 }
 
 Result<backends::PluginDescription> check_manifest(const std::string& library) {
+  const RunningCall loading("the loading of the library");
   const berth_backend* backend = BERTH_TRY(backends::load_library(library));
   backends::PluginDescription description = BERTH_TRY(backends::describe_backend(backend));
   const std::string file_name = cat("libbackend_", description.manifest.name, ".so");
@@ -79,10 +102,17 @@ Result<backends::PluginDescription> check_manifest(const std::string& library) {
 
 Result<> check_probe(Rig& rig) {
   const ProbeReply again = BERTH_TRY(rig.call(operations::probe, {}));
-  BERTH_TRY(expect(again.ready == rig.probed.ready && again.features == rig.probed.features,
+  BERTH_TRY(expect(again.ready == rig.probed.ready && again.features == rig.probed.features &&
+                       again.platforms == rig.probed.platforms && again.isolation == rig.probed.isolation &&
+                       again.unsupported == rig.probed.unsupported,
                    "two probes in a row gave different answers"));
   BERTH_TRY(expect(again.ready || !again.reason.empty(), "the backend is not ready, and gives no reason"));
   BERTH_TRY(check_spelling(again.features, known_features(), "feature"));
+  const Isolation weakest = rig.backend.description.manifest.isolation;
+  BERTH_TRY(expect(rig.isolation() >= weakest, "the probe gives the isolation ", name_of(rig.isolation()),
+                   ", and the manifest, which must state the weakest, has ", name_of(weakest)));
+  BERTH_TRY(check_unsupported(rig));
+  BERTH_TRY(check_attributes(again.attributes));
   BERTH_TRY(expect(!rig.declares("network") || rig.uses("network"),
                    "the backend declares the feature network, and its manifest lacks that service"));
   BERTH_TRY(expect(!rig.declares("stdin") || rig.declares("streams") || rig.offers("attach"),

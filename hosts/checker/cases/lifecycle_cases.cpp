@@ -29,10 +29,17 @@ Result<> arguments(Rig& rig) {
   return expect(errors == "to stderr\n", "the workload's standard error came out as ", quote(errors));
 }
 
+bool image_has(Rig& rig, const std::string& path) {
+  if (rig.backend.has_built_in_image) return true;
+  const auto image = rig.test_host.images().find(workload_name);
+  const std::string copy = cat(rig.backend.folder, "/image-", rig.backend.round);
+  return image && make_folders(copy) && rig.test_host.images().copy(image->first.digest, copy) && exists(copy + path);
+}
+
 Result<> private_root(Rig& rig) {
   const Strings steps{"read /seeded/file", cat("write /seeded/file changed in round ", rig.backend.round)};
   const Answers first = BERTH_TRY(run_inside(rig, steps));
-  if (!first.worked(0) && !rig.backend.has_built_in_image) return skip("the workload sees no /seeded/file");
+  if (!first.worked(0) && !image_has(rig, "/seeded/file")) return skip("the image has no /seeded/file");
   return expect_inside(rig, {"read /seeded/file"}, {BERTH_TRY(first.value(0))});
 }
 
@@ -75,11 +82,31 @@ Result<> abort_or_crash(Rig& rig) {
   return ended_by(crashed, SIGSEGV);
 }
 
+/// One that was built for another system, such as WASI, has no handlers.
+bool is_for_linux(Rig& rig) {
+  if (rig.backend.has_built_in_image) return true;
+  const auto answers = run_inside(rig, {"self pid"});
+  return answers || answers.error().system_code != missing_step_code;
+}
+
 Result<> signals(Rig& rig) {
-  Instance instance = BERTH_TRY(Instance::running(rig, {"self pid", "wait"}));
+  const bool has_handlers = is_for_linux(rig);
+  Instance instance = BERTH_TRY(Instance::running(rig, {"wait"}));
   BERTH_TRY(instance.output());  // Only its answer shows that its handler is in place.
-  BERTH_TRY(instance.stop(SIGUSR1));
-  return instance.await_code(64 + SIGUSR1).within("on SIGUSR1");
+  BERTH_TRY(instance.stop(has_handlers ? SIGUSR1 : SIGTERM));
+  if (has_handlers) return instance.await_code(64 + SIGUSR1).within("on SIGUSR1");
+  if (BERTH_TRY(instance.await_exit()).code == 64 + SIGTERM) return {};
+  return ended_by(instance, SIGTERM).within("on SIGTERM");
+}
+
+Result<> has_an_init(Rig& rig) {
+  const auto stay = [](StartRequest& request) { request.argv.emplace_back("sleep 3600000"); };
+  Instance instance = BERTH_TRY(Instance::running(rig, {"self pid"}, stay));
+  BERTH_TRY(expect(BERTH_TRY(BERTH_TRY(instance.await_answers()).number(0)) != 1,
+                   "the workload is PID 1 though the request has no no_init, so the kernel drops the signals for "
+                   "which it has no handler"));
+  BERTH_TRY(instance.stop(SIGTERM));
+  return ended_by(instance, SIGTERM).within("on SIGTERM, for which it has no handler");
 }
 
 Result<> instant_exit(Rig& rig) {
@@ -133,8 +160,7 @@ Result<> repeated_ends(Rig& rig) {
 }
 
 /// A node gives up on a start, kills whatever came of it, and then destroys it.
-Result<> cancel_after(Rig& rig, Deadline::Clock::duration delay) {
-  Instance instance = BERTH_TRY(Instance::of(rig, {"wait"}));
+Result<> cancel_after(Rig& rig, Instance instance, Deadline::Clock::duration delay) {
   const Flag cancel = BERTH_TRY(Flag::create());
   auto starting =
       std::async(std::launch::async, [&] { return instance.start(Deadline::in(rig.backend.timeout, cancel.fd())); });
@@ -154,13 +180,8 @@ Result<> cancel_after(Rig& rig, Deadline::Clock::duration delay) {
 }
 
 Result<> cancel_during_start(Rig& rig) {
-  Instance timed = BERTH_TRY(Instance::of(rig, {"exit 0"}));
-  const auto began = Deadline::Clock::now();
-  BERTH_TRY(timed.start());
-  const auto usual = Deadline::Clock::now() - began;
-  BERTH_TRY(timed.destroy());
-  for (int quarter = 0; quarter < 4; ++quarter) BERTH_TRY(cancel_after(rig, usual * quarter / 4));
-  return {};
+  return cancel_starts(
+      rig, [&rig] { return Instance::of(rig, {"wait"}); }, nullptr);
 }
 
 Result<> concurrent_starts(Rig& rig) {
@@ -194,6 +215,19 @@ Result<> unknown_fields(Rig& rig) {
 
 }  // namespace
 
+Result<> cancel_starts(Rig& rig, const std::function<Result<Instance>()>& make, const std::function<Result<>()>& next) {
+  Instance timed = BERTH_TRY(make());
+  const auto began = Deadline::Clock::now();
+  BERTH_TRY(timed.start());
+  const auto usual = Deadline::Clock::now() - began;
+  BERTH_TRY(timed.destroy());
+  for (int quarter = 0; quarter < 4; ++quarter) {
+    BERTH_TRY(cancel_after(rig, BERTH_TRY(make()), usual * quarter / 4));
+    if (next) BERTH_TRY(next());
+  }
+  return {};
+}
+
 Cases lifecycle_cases() {
   return {
       {"replies", "operations", "A workload starts and is listed, and every reply fits its schema.", replies},
@@ -206,6 +240,8 @@ Cases lifecycle_cases() {
       {"abort-or-crash", "exit-records", "An end by signal N has the code 128 + N, and is not out of memory.",
        abort_or_crash},
       {"signals", "stop", "stop delivers the signal that it is given, to the workload itself.", signals},
+      {"init", "start", "Without no_init the program is not PID 1, and a signal that it does not handle ends it.",
+       has_an_init},
       {"instant-exit", "list", "An exit record is listed until destroy, however short the life was.", instant_exit},
       {"repeated-start", "start", "An id runs at most once, even after it has exited or been destroyed.",
        repeated_start},

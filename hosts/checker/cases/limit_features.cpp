@@ -17,9 +17,22 @@ Result<int64_t> share_of_a_core(Rig& rig, int64_t cpu_millis) {
   return BERTH_TRY(run_inside(rig, {"spin 1200"}, [=](auto& it) { it.cpu_millis = cpu_millis; })).number(0);
 }
 
+/// A sandbox's own clock can stall while it is held back, so that its workload believes that it ran.
+Result<int64_t> share_by_stats(Rig& rig, int64_t cpu_millis) {
+  Instance instance = BERTH_TRY(Instance::of(rig, {"spin 60000"}, [=](auto& it) { it.cpu_millis = cpu_millis; }));
+  BERTH_TRY(instance.start());
+  const auto began = Deadline::Clock::now();
+  const int64_t before = BERTH_TRY(rig.call(operations::stats, {instance.request.id})).cpu_ns;
+  BERTH_TRY(rig.step_deadline().pause(std::chrono::seconds(2)));
+  const int64_t used = BERTH_TRY(rig.call(operations::stats, {instance.request.id})).cpu_ns - before;
+  BERTH_TRY(expect(used > 0, "a busy workload uses no processor time"));
+  return 100 * used / std::chrono::nanoseconds(Deadline::Clock::now() - began).count();
+}
+
 Result<> cpu_millis(Rig& rig) {
   constexpr int64_t most_percent = 30;
-  const int64_t limited = BERTH_TRY(share_of_a_core(rig, 200));
+  const bool from_outside = rig.isolation() == Isolation::sandbox && rig.offers("stats");
+  const int64_t limited = BERTH_TRY(from_outside ? share_by_stats(rig, 200) : share_of_a_core(rig, 200));
   BERTH_TRY(expect(limited <= most_percent, "with a limit of 20% of a core, the workload used ", limited, '%'));
   const int64_t unlimited = BERTH_TRY(share_of_a_core(rig, 0));
   if (unlimited <= most_percent)
@@ -47,12 +60,23 @@ Result<CgroupSetting> cgroup_setting(Rig& rig, const char* v1_file, const char* 
   return CgroupSetting{on_v2, parse_integer<int64_t>(cut(text, '|').first).value_or(INT64_MAX)};
 }
 
+bool has_number(const Json& value, int64_t number) {
+  for (const Json& member : value) {
+    if (has_number(member, number)) return true;
+  }
+  return value.text() == cat(number) || value.string() == cat(number);
+}
+
 Result<> no_default_limits(Rig& rig) {
   constexpr int64_t usual_cap = 4096;
-  const auto pids = cgroup_setting(rig, "pids/pids.max", "pids.max", [](auto& it) { it.no_default_limits = true; });
-  if (!pids) return skip("the workload cannot see its limits: ", pids.error().message);
+  const auto change = [](StartRequest& request) { request.no_default_limits = true; };
+  const auto pids = cgroup_setting(rig, "pids/pids.max", "pids.max", change);
+  if (!pids) {
+    BERTH_TRY(expect_inside(rig, {"echo"}, {""}, change));
+    return skip("the workload cannot see its limits: ", pids.error().message);
+  }
   if (pids->value > usual_cap) return {};
-  if (rig.backend.settings.text.find(cat(pids->value)) != std::string::npos)
+  if (has_number(BERTH_TRY(Json::parse(rig.backend.settings.text)), pids->value))
     return skip("the backend's settings ask for a limit");
   return broken("the workload is limited to ", pids->value, " processes");
 }

@@ -114,8 +114,13 @@ Result<> volume_subpath(Rig& rig) {
 
 Result<> files(Rig& rig) {
   const PlacedFile secret{"/run/secrets/key", base64_encode("a secret"), 0440, 1234, 4321};
-  return expect_inside(rig, {"read " + secret.target, "stat " + secret.target, cat("write ", secret.target, " x")},
-                       {"a secret", "440 1234 4321", Answers::refusal}, [&](auto& it) { it.files = {secret}; });
+  BERTH_TRY(expect_inside(rig, {"read " + secret.target, "stat " + secret.target, cat("write ", secret.target, " x")},
+                          {"a secret", "440 1234 4321", Answers::refusal}, [&](auto& it) { it.files = {secret}; }));
+  const std::string source = BERTH_TRY(folder_to_bind(rig)) + "/given";
+  const PlacedFile config{.target = "/config", .content_b64 = base64_encode("from the node"), .source = source};
+  return expect_inside(rig, {"read /config", "write /config x"}, {"from the node", Answers::refusal},
+                       [&](auto& it) { it.files = {config}; })
+      .within("with a source");
 }
 
 }  // namespace

@@ -70,6 +70,8 @@ Result<> ports(Rig& rig) {
   const auto published = BERTH_TRY(instance.look()).value_or(ListedInstance{}).ports;
   BERTH_TRY(expect(published.size() == 1 && published[0].published != 0, "list does not say which port it chose"));
   if (answers_on_loopback(published[0].published)) return {};
+  if (!processes_of(instance.request.id).empty())
+    return flag("the workload runs on this machine, and its port ", published[0].published, " does not answer here");
   return skip("port ", published[0].published, " does not answer here, and may be on another machine");
 }
 

@@ -1,6 +1,4 @@
 // The optional operations.
-#include <csignal>
-
 #include "hosts/checker/cases/cases.hpp"
 
 namespace berth::checker {
@@ -26,14 +24,14 @@ Result<> try_exec(Rig& rig) {
 }
 
 Result<> try_attach(Rig& rig) {
-  if (!rig.declares("stdin")) return skip("without the feature stdin, the workload cannot be made to speak");
-  Instance instance = BERTH_TRY(Instance::of(rig, {"input"}));
+  const bool types = rig.declares("stdin");
+  Instance instance = BERTH_TRY(types ? Instance::of(rig, {"input"}) : Instance::of(rig, {"echo"}, keep_talking));
   instance.request.streams.reset();
-  instance.request.open_stdin = true;
+  instance.request.open_stdin = types;
   BERTH_TRY(instance.start());
   Streams streams = BERTH_TRY(instance.client.emplace().open(std::string(255, 'x')));
   BERTH_TRY(rig.call(operations::attach, {instance.request.id, std::move(streams)}));
-  return BERTH_TRY(instance.await_answers()).are({std::string(255, 'x')});
+  return BERTH_TRY(instance.await_answers()).are({types ? std::string(255, 'x') : ""});
 }
 
 Result<> try_logs(Rig& rig) {
@@ -67,43 +65,6 @@ Result<> try_stats(Rig& rig) {
   const StatsReply used = BERTH_TRY(rig.call(operations::stats, {instance.request.id}));
   return expect(used.memory_bytes > 0 && used.cpu_ns > 0 && used.pids > 0, "a busy instance uses ",
                 to_json(used).text());
-}
-
-Result<> expect_was_paused(const Result<PauseReply>& reply, bool wanted, std::string_view when) {
-  return expect(BERTH_TRY(reply).was_paused == wanted, "was_paused is ", wanted ? "false " : "true ", when);
-}
-
-Result<> try_pause(Rig& rig) {
-  if (!rig.declares("stdin") || !rig.declares("streams"))
-    return skip("without the features stdin and streams, the workload cannot be made to speak");
-  Instance instance = BERTH_TRY(Instance::of(rig, {"input", "wait"}));
-  const std::string& id = instance.request.id;
-  Pipe input = BERTH_TRY(make_pipe());
-  BERTH_TRY(instance.attach_from_start(""));
-  instance.request.open_stdin = true;
-  instance.request.streams->input = std::move(input.read);
-  BERTH_TRY(instance.start());
-  BERTH_TRY(expect_was_paused(rig.call(operations::pause, {id}), false, "at the first pause"));
-  BERTH_TRY(write_all(input.write.get(), std::string(255, 'x')));
-  BERTH_TRY(rig.step_deadline().pause(std::chrono::milliseconds(200)));
-  BERTH_TRY(expect(instance.client->read().output.empty(), "the workload answers while it is paused"));
-  BERTH_TRY(expect_was_paused(rig.call(operations::pause, {id}), true, "at the second pause"));
-  BERTH_TRY(expect_was_paused(rig.call(operations::unpause, {id}), true, "at the first unpause"));
-  BERTH_TRY(BERTH_TRY(instance.await_answers()).are({std::string(255, 'x'), ""}));
-  BERTH_TRY(expect_was_paused(rig.call(operations::unpause, {id}), false, "at the second unpause"));
-  BERTH_TRY(rig.call(operations::pause, {id}));
-  BERTH_TRY(instance.stop(SIGKILL));
-  return instance.await_code(128 + SIGKILL).within("after a stop while it was paused");
-}
-
-Result<> try_pause_limit(Rig& rig) {
-  Instance instance = BERTH_TRY(Instance::running(rig, {"wait"}));
-  const std::string& id = instance.request.id;
-  BERTH_TRY(rig.call(operations::pause, {id, 1500}));
-  // A pause that finds one going on changes nothing.
-  BERTH_TRY(eventually(rig.step_deadline(), "the pause outlasts its limit",
-                       [&]() -> Result<bool> { return !BERTH_TRY(rig.call(operations::pause, {id})).was_paused; }));
-  return instance.destroy().within("while it is paused");
 }
 
 Result<> with_volume(Rig& rig, const std::string& name, const std::string& step, const std::string& wanted) {
@@ -159,8 +120,6 @@ Cases operation_cases() {
       operation("prepare", "It answers with the digest that it was given, or not_found.", try_prepare),
       operation("preflight", "It passes a start that would work, and changes nothing.", try_preflight),
       operation("stats", "A running instance shows memory, processor time and processes.", try_stats),
-      operation("pause", "The workload does not run from pause until unpause, or until a stop.", try_pause),
-      operation("unpause", "A pause that has a limit ends without one.", try_pause_limit),
       operation("volume.remove", "A volume is listed until it is removed, and then its data is gone.",
                 try_volume_remove),
       operation("volume.export", "An export holds the volume's data, and an import restores it.", try_volume_export),

@@ -1,4 +1,4 @@
-// What lasts, and belongs to one owner: workloads outlive their host, and roots their instances.
+// Workloads outlive their host, and belong to one owner.
 #include <csignal>
 
 #include "hosts/checker/cases/cases.hpp"
@@ -56,58 +56,6 @@ Result<> two_owners(Rig& rig) {
   return still_runs(instance).within("after another owner's destroy and close");
 }
 
-std::string root_named(const Rig& rig, std::string_view name) {
-  return cat(rig.backend.owner, '-', rig.backend.round, '-', name);
-}
-
-/// Runs an instance that leaves a mark in the root. Every instance of one root must have the same argv and env.
-Result<> run_in_root(Rig& rig, const std::string& root, bool finds_mark,
-                     const std::string& hosts_line = "192.0.2.1 a") {
-  if (!rig.declares("lasting_root")) return skip("the backend does not declare lasting_root");
-  Strings steps{"read /tmp/mark", "write /tmp/mark kept"};
-  Strings wanted{finds_mark ? "kept" : Answers::refusal, ""};
-  if (rig.declares("hosts_file")) {
-    steps.insert(steps.end(), {"read /etc/hosts", "write /etc/hosts spoilt"});
-    wanted.insert(wanted.end(), {hosts_line + '|', ""});
-  }
-  const auto change = [&](StartRequest& request) {
-    request.lasting_root = root;
-    request.env.back() = "BERTH_CHECK=" + root;
-    if (rig.declares("hosts_file")) request.hosts_file = hosts_line + '\n';
-  };
-  return expect_inside(rig, steps, wanted, change);
-}
-
-Result<bool> has_root(Rig& rig, const std::string& root) {
-  return contains(BERTH_TRY(rig.call(operations::root_list, {})).roots, root);
-}
-
-Result<> lasting_root(Rig& rig) {
-  const std::string root = root_named(rig, "kept");
-  BERTH_TRY(run_in_root(rig, root, false));
-  BERTH_TRY(rig.reopen());
-  BERTH_TRY(run_in_root(rig, root, true, "192.0.2.2 b").within("at the root's second start"));
-  return run_in_root(rig, root_named(rig, "other"), false).within("in another root");
-}
-
-Result<> try_root_list(Rig& rig) {
-  const std::string root = root_named(rig, "listed");
-  BERTH_TRY(expect(!BERTH_TRY(has_root(rig, root)), "the backend lists a root that was never made"));
-  BERTH_TRY(run_in_root(rig, root, false));
-  BERTH_TRY(expect(BERTH_TRY(has_root(rig, root)), "the backend does not list a root whose instance was destroyed"));
-  const auto other = BERTH_TRY(Rig::open(rig.backend, rig.test_host, "b").within("opened a second time"));
-  return expect(!BERTH_TRY(has_root(*other, root)), "the backend lists another owner's root");
-}
-
-Result<> try_root_remove(Rig& rig) {
-  const std::string root = root_named(rig, "doomed");
-  BERTH_TRY(run_in_root(rig, root, false));
-  BERTH_TRY(rig.call(operations::root_remove, {root}));
-  BERTH_TRY(expect(!BERTH_TRY(has_root(rig, root)), "root.list still has a root that was removed"));
-  BERTH_TRY(rig.call(operations::root_remove, {root}).within("a second time"));
-  return run_in_root(rig, root, false).within("after root.remove");
-}
-
 }  // namespace
 
 Cases recovery_cases() {
@@ -117,15 +65,6 @@ Cases recovery_cases() {
       {"close", "open-and-close", "close leaves workloads running, for the next open to find.", close_and_open},
       {"two-owners", "open-and-close", "One library can be open twice, and each owner has only its own instances.",
        two_owners},
-  };
-}
-
-Cases root_cases() {
-  return {
-      feature("lasting_root", "The root's next instance finds its files, and a fresh, writable /etc/hosts.",
-              lasting_root),
-      operation("root.list", "It has this owner's roots, and no others.", try_root_list),
-      operation("root.remove", "The root's files are gone, and removing it again succeeds.", try_root_remove),
   };
 }
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "plugins/common/mount_options.hpp"
+#include "internal/container/mount_options.hpp"
 #include "plugins/docker/init/protocol.hpp"
 #include "support/container/privileges.hpp"
 #include "support/launch.hpp"

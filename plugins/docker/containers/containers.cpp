@@ -1,6 +1,6 @@
 #include "plugins/docker/containers/containers.hpp"
 
-#include "plugins/common/mount_options.hpp"
+#include "internal/container/mount_options.hpp"
 #include "plugins/docker/containers/held_container.hpp"
 #include "plugins/docker/containers/init_socket.hpp"
 #include "support/binds.hpp"

@@ -7,10 +7,10 @@
 
 #include <future>
 
+#include "internal/container/mount_options.hpp"
+#include "internal/container/user_mounts.hpp"
 #include "internal/tree_copy.hpp"
-#include "plugins/common/mount_options.hpp"
 #include "plugins/common/system_mounts.hpp"
-#include "plugins/common/user_mounts.hpp"
 #include "plugins/docker/containers/container_config.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plugins/common/pause_watchdogs.hpp"
+#include "internal/container/pause_watchdogs.hpp"
 #include "plugins/docker/engine/engine_settings.hpp"
 
 namespace berth::docker {

@@ -1,5 +1,5 @@
 // berth-docker-watchdog SETTINGS PATH LIMIT_MS: has the engine end a container's pause when the backend has not.
-#include "plugins/common/pause_watchdogs.hpp"
+#include "internal/container/pause_watchdogs.hpp"
 #include "plugins/docker/engine/engine_settings.hpp"
 #include "support/files.hpp"
 

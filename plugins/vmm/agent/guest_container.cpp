@@ -51,7 +51,7 @@ Result<GuestContainer> GuestContainer::prepare(const GuestOrder& order) {
     made.writable_disks_ = {BERTH_TRY(mount_disk(0, false))};
     return made;
   }
-  container::Plan& plan = made.plan_ = {.start = order.start, .confinement = order.confinement};
+  container::Plan& plan = made.plan_ = {{.start = order.start, .confinement = order.confinement}};
   BERTH_TRY(made.mount_disks());
   BERTH_TRY(configure_network(plan.start.network, order.gateway_mac));
   plan.devices = BERTH_TRY(container::resolve_devices({}));

@@ -72,7 +72,7 @@ const berth_backend* berth_backend_v1(void) {
   static const berth_backend backend = {
       .size = sizeof(berth_backend),
       .abi_major = BERTH_ABI_MAJOR,
-      .oldest_host_minor = 0,
+      .oldest_host_minor = BERTH_OLDEST_HOST_MINOR,
       .manifest =
           "{\"name\": \"process\", \"version\": \"0.1.0\", \"isolation\": \"none\","
           " \"services\": [\"keeper\", \"images\"]}",

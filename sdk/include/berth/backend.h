@@ -17,7 +17,31 @@ extern "C" {
 #endif
 
 #define BERTH_ABI_MAJOR 1
-#define BERTH_ABI_MINOR 0
+#define BERTH_ABI_MINOR 1
+
+/* The minor version that your backend needs of its host. What came later does not compile until you raise it, for the
+ * whole library: with berth_add_backend(NAME ABI 1.1 ...) in CMake, or else with -DBERTH_OLDEST_HOST_MINOR=1. */
+#ifndef BERTH_OLDEST_HOST_MINOR
+#define BERTH_OLDEST_HOST_MINOR 0
+#endif
+#if BERTH_OLDEST_HOST_MINOR > BERTH_ABI_MINOR
+#error "BERTH_OLDEST_HOST_MINOR names a later ABI than this SDK has"
+#endif
+
+#if defined(__has_attribute)
+#if __has_attribute(unavailable)
+#define BERTH_TOO_NEW(advice) __attribute__((unavailable(advice)))
+#endif
+#endif
+#ifndef BERTH_TOO_NEW
+#define BERTH_TOO_NEW(advice) __attribute__((deprecated(advice)))
+#endif
+
+#if BERTH_OLDEST_HOST_MINOR >= 1
+#define BERTH_SINCE_1_1
+#else
+#define BERTH_SINCE_1_1 BERTH_TOO_NEW("add ABI 1.1 to berth_add_backend(), or pass -DBERTH_OLDEST_HOST_MINOR=1")
+#endif
 
 /* With any status but BERTH_OK, the reply is {"message": "what failed, and why"}.
  * A status that the receiver does not know counts as BERTH_FAILED. */
@@ -79,12 +103,23 @@ typedef struct berth_json_api {
   berth_status (*set_descriptor)(berth_json* value, int descriptor); /* Duplicates it. */
   berth_status (*set_parsed)(berth_json* value, const char* text);   /* Such as "[]" or "{\"ready\": true}". */
 
-  /* Documents of your own, for calling host services. A new one is an empty object. */
+  /* Documents of your own, for calling host services. A new one is an empty object. Release nothing else. */
   berth_json* (*create)(void);
   void (*release)(berth_json* document);
 
   /* Writes the text of `value` as snprintf() would, and returns its full length. */
   size_t (*print)(const berth_json* value, char* buffer, size_t capacity);
+
+  /* A value as text and a list of descriptors, for a JSON library of your own. In the text {"$fd": N} stands for item N
+   * of the list. So that a user's data cannot pass for that, its keys "$fd", "$$fd" and so on have one more '$'. */
+
+  /* Writes that text as snprintf() would, and returns its full length. */
+  size_t (*encode)(const berth_json* value, char* buffer, size_t capacity) BERTH_SINCE_1_1;
+  /* Writes up to `capacity` items of that list, and returns how many it has. They are borrowed. */
+  size_t (*descriptors)(const berth_json* value, int* list, size_t capacity) BERTH_SINCE_1_1;
+  /* The reverse. It duplicates the descriptors. If it fails, `value` becomes {"message": "why"}. */
+  berth_status (*decode)(berth_json* value, const char* text, size_t length, const int* list,
+                         size_t count) BERTH_SINCE_1_1;
 } berth_json_api;
 
 typedef struct berth_host berth_host;
@@ -123,7 +158,7 @@ typedef struct berth_operation {
 typedef struct berth_backend {
   uint32_t size;
   uint32_t abi_major;         /* BERTH_ABI_MAJOR. */
-  uint32_t oldest_host_minor; /* The lowest BERTH_ABI_MINOR that this backend can work with. */
+  uint32_t oldest_host_minor; /* BERTH_OLDEST_HOST_MINOR. A host whose BERTH_ABI_MINOR is lower refuses it. */
   const char* manifest;       /* JSON text; see manifest.json. */
 
   /* Sets the handle that every operation receives. One library may be open several times at once. May be NULL. */

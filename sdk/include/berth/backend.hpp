@@ -167,10 +167,10 @@ std::vector<berth_operation> operations_of() {
 template <class Class>
 const berth_backend* describe() {
   static const std::vector<berth_operation> table = operations_of<Class>();
-  static const berth_backend backend{sizeof(berth_backend), BERTH_ABI_MAJOR,
-                                     BERTH_ABI_MINOR,       Class::manifest,
-                                     open<Class>,           [](void* handle) { delete static_cast<Class*>(handle); },
-                                     table.data()};
+  static const berth_backend backend{
+      sizeof(berth_backend), BERTH_ABI_MAJOR, BERTH_OLDEST_HOST_MINOR,
+      Class::manifest,       open<Class>,     [](void* handle) { delete static_cast<Class*>(handle); },
+      table.data()};
   return &backend;
 }
 

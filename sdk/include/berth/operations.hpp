@@ -19,6 +19,10 @@ struct Operation {
 enum class Isolation { none, container, sandbox, vm };
 constexpr std::array<std::string_view, 4> names(Isolation /*tag*/) { return {"none", "container", "sandbox", "vm"}; }
 
+/// Where a backend's library is loaded: in the daemon, or in a runner of its own.
+enum class Hosting { daemon, process };
+constexpr std::array<std::string_view, 2> names(Hosting /*tag*/) { return {"daemon", "process"}; }
+
 struct Manifest {
   std::string name;
   std::string version;
@@ -28,6 +32,8 @@ struct Manifest {
   std::vector<int> never_started_codes;
   RawJson settings_schema;
   RawJson options_schema;
+  std::optional<Hosting> hosting;
+  std::optional<int64_t> stall_timeout_ms;
 
   void fields(auto& field) {
     field.required("name", name, "Up to 32 of a-z, 0-9, '-' and '_', starting with a letter.");
@@ -39,6 +45,9 @@ struct Manifest {
                    "Exit codes that mean the workload never started. Only for a backend that cannot tell otherwise.");
     field.optional("settings_schema", settings_schema, "A JSON Schema (draft 4) for compute.backends.NAME.");
     field.optional("options_schema", options_schema, "A JSON Schema (draft 4) for the options of start.");
+    field.optional("hosting", hosting, "Default: process. With daemon, calls are faster and a crash stops the node.");
+    field.optional("stall_timeout_ms", stall_timeout_ms,
+                   "A call that shows no sign of work for this long has hung. Default: 8000. With 0, none has.");
   }
 };
 
@@ -46,11 +55,13 @@ struct OpenRequest {
   RawJson settings;
   std::string owner;
   std::string folder;
+  std::string name;
 
   void fields(auto& field) {
     field.required("settings", settings, "Checked against the manifest's settings schema.");
-    field.required("owner", owner, "The node's id. Touch nothing that belongs to another owner.");
+    field.required("owner", owner, "An id for this node and name. Touch nothing that belongs to another owner.");
     field.required("folder", folder, "A private folder that lasts across restarts.");
+    field.optional("name", name, "What the node calls this backend, which may differ from the manifest's name.");
   }
 };
 
@@ -60,6 +71,9 @@ struct ProbeReply {
   std::string remedy;
   Strings features;
   Strings platforms;
+  std::optional<Isolation> isolation;
+  Strings unsupported;
+  std::map<std::string, std::string> attributes;
 
   void fields(auto& field) {
     field.required("ready", ready);
@@ -67,6 +81,9 @@ struct ProbeReply {
     field.optional("remedy", remedy, "What the operator can do about that.");
     field.optional("features", features, "The optional fields of start that work here.");
     field.optional("platforms", platforms, "Such as linux/amd64. Default: the node's own.");
+    field.optional("isolation", isolation, "The class that it gives with these settings. Default: the manifest's.");
+    field.optional("unsupported", unsupported, "Those of its optional operations that do not work here.");
+    field.optional("attributes", attributes, "Facts that placement can match, such as a version or a device.");
   }
 };
 

@@ -25,6 +25,16 @@ struct ChangedRequest {
   }
 };
 
+struct MessageRequest {
+  std::string id;
+  std::string message;
+
+  void fields(auto& field) {
+    field.required("id", id, "The instance.");
+    field.always("message", message, "One line, in place of the last. An empty one withdraws it.");
+  }
+};
+
 struct ClaimReply {
   bool fresh = false;
   std::string folder;
@@ -108,6 +118,18 @@ struct SpawnReply {
   void fields(auto& field) {
     field.required("name", name, "Fit to be the reply of start.");
     field.required("pid", pid);
+  }
+};
+
+struct FailRequest {
+  std::string id;
+  int code = 0;
+  std::string message;
+
+  void fields(auto& field) {
+    field.required("id", id, "Already claimed, and not spawned.");
+    field.required("code", code, "127 no such command, 126 not executable, else 125.");
+    field.required("message", message, "Why it never started.");
   }
 };
 
@@ -215,9 +237,13 @@ namespace services {
 inline constexpr Operation<LogRequest, Nothing> log{"log", "Writes a line to the node's log."};
 inline constexpr Operation<ChangedRequest, Nothing> changed{
     "events.changed", "Asks the host to call list soon. A backend with neither this nor a keeper is polled."};
+inline constexpr Operation<MessageRequest, Nothing> message{"events.message",
+                                                            "Tells the user something about an instance."};
 inline constexpr Operation<InstanceRef, ClaimReply> keeper_claim{"keeper.claim", "Spends an id, once and for all."};
 inline constexpr Operation<SpawnRequest, SpawnReply> keeper_spawn{
     "keeper.spawn", "Runs a program under a keeper, which logs its output, records its exit and outlives the host."};
+inline constexpr Operation<FailRequest, Nothing> keeper_fail{
+    "keeper.fail", "In place of keeper.spawn: records that an instance never started."};
 inline constexpr Operation<StopRequest, Nothing> keeper_stop{"keeper.stop", "As the stop operation."};
 inline constexpr Operation<InstanceRef, Nothing> keeper_destroy{"keeper.destroy", "As the destroy operation."};
 inline constexpr Operation<ListRequest, ListReply> keeper_list{"keeper.list", "As the list operation."};
@@ -245,7 +271,8 @@ inline constexpr Operation<InstanceRef, TapReply> network_tap{
 
 inline constexpr std::tuple all{log,          changed,       keeper_claim,   keeper_spawn, keeper_stop,  keeper_destroy,
                                 keeper_list,  keeper_attach, keeper_process, keeper_exec,  archive_pack, archive_unpack,
-                                image_layers, image_copy,    image_blobs,    image_tar,    network_wire, network_tap};
+                                image_layers, image_copy,    image_blobs,    image_tar,    network_wire, network_tap,
+                                message,      keeper_fail};
 
 }  // namespace services
 }  // namespace berth

@@ -87,7 +87,9 @@ Result<std::string> Cgroups::mount_detached(const char* type, const Strings& opt
 Result<> Cgroups::find_v1() {
   for (const std::string& line : split(BERTH_TRY(read_file("/proc/self/cgroup")), '\n')) {
     const std::string hierarchy(cut(cut(line, ':').second.value_or(""), ':').first);
-    std::string root = cat(usual_place, '/', hierarchy);
+    std::string root =
+        cat(usual_place, '/', hierarchy.empty() ? "unified" : cut(hierarchy, '=').second.value_or(hierarchy));
+    if (is_mount_of(root, hierarchy.empty() ? CGROUP2_SUPER_MAGIC : CGROUP_SUPER_MAGIC)) other_roots_.push_back(root);
     for (const std::string& controller : split(hierarchy, ',')) {
       const bool used = contains(used_controllers, controller);
       // Java gives up on finding its limits unless it sees cpuset too.
@@ -102,6 +104,9 @@ Result<> Cgroups::find_v1() {
       (used ? roots_[controller] : cpuset_root_) = root;
     }
   }
+  const Strings own = distinct_roots();
+  std::erase_if(other_roots_,
+                [&](const std::string& it) { return contains(own, it) || it == cpuset_root_ || it == freezer_root_; });
   return {};
 }
 
@@ -109,6 +114,7 @@ Result<> Cgroups::find_v2() {
   unified_ = true;
   roots_.clear();
   shown_.clear();
+  other_roots_.clear();
   cpuset_root_.clear();
   const bool mounted = is_mount_of(usual_place, CGROUP2_SUPER_MAGIC);
   const std::string root = mounted ? usual_place : BERTH_TRY(mount_detached("cgroup2", BERTH_TRY(options_of_v2())));
@@ -137,6 +143,7 @@ Strings Cgroups::all_roots() const {
   for (const std::string& root : {cpuset_root_, freezer_root_}) {
     if (!root.empty() && !contains(roots, root)) roots.push_back(root);
   }
+  roots.insert(roots.end(), other_roots_.begin(), other_roots_.end());
   return roots;
 }
 
@@ -229,6 +236,7 @@ Result<SharedFd> Cgroups::folder_of(const std::string& id) const {
 Result<std::vector<SharedFd>> Cgroups::tasks_of(const std::string& id) const {
   std::vector<SharedFd> tasks;
   for (const std::string& root : unified_ ? Strings{} : all_roots()) {
+    if (contains(other_roots_, root)) continue;
     if ((root == cpuset_root_ || root == freezer_root_) && !exists(under(root, id))) continue;
     tasks.emplace_back(BERTH_TRY(open_file(under(root, id) + "/tasks", O_WRONLY)));
   }
@@ -250,6 +258,11 @@ Result<CgroupEntry> Cgroups::create(const std::string& id, const CgroupLimits& l
   entry.tasks = BERTH_TRY(tasks_of(id));
   if (unified_ && limits.devices) BERTH_TRY(attach_device_filter(entry.folder.get(), *limits.devices));
   return entry;
+}
+
+Result<> Cgroups::make_everywhere(const std::string& id) const {
+  for (const std::string& root : all_roots()) BERTH_TRY(make(root, id));
+  return {};
 }
 
 int64_t Cgroups::figure(std::string_view controller, const std::string& id, std::string_view file,
@@ -294,7 +307,13 @@ Result<bool> Cgroups::gather_in_freezer(const std::string& id) const {
 
 Result<> Cgroups::freeze(const std::string& id, const Deadline& deadline) const {
   const FreezerSwitch freezer = BERTH_TRY(freezer_of(id));
-  for (;;) {
+  constexpr int tries_between_thaws = 100;
+  for (int tries = 1;; ++tries) {
+    // On v1 a thread can wait for a frozen one where it cannot itself be frozen, as in exec().
+    if (!unified_ && tries % tries_between_thaws == 0) {
+      BERTH_TRY(thaw(id));
+      (void)deadline.pause(std::chrono::milliseconds(10));
+    }
     // Each time, since on v1 a process that was busy in the kernel may have to be asked again.
     BERTH_TRY(write_all(freezer.file.get(), unified_ ? "1" : "FROZEN").within("freezing its cgroup"));
     const bool gathering = !unified_ && BERTH_TRY(gather_in_freezer(id));

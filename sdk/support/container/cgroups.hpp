@@ -25,6 +25,11 @@ CgroupLimits limits_of(const Sandbox& sandbox);
 struct CgroupEntry {
   SharedFd folder;              ///< On v2, for clone3().
   std::vector<SharedFd> tasks;  ///< On v1.
+
+  void fields(auto& field) {
+    field.optional("folder", folder);
+    field.optional("tasks", tasks);
+  }
 };
 
 /// With which a process that has no Cgroups can thaw one: it writes `thaw` to `file`.
@@ -43,10 +48,17 @@ class Cgroups {
   [[nodiscard]] const Strings& shown_hierarchies() const { return shown_; }
   [[nodiscard]] bool has_cpuset() const { return !cpuset_root_.empty(); }
   [[nodiscard]] bool limits_swap() const;
+  /// The folder of each hierarchy that it uses. On v1, cpuset and the freezer have only the instances that need them.
+  [[nodiscard]] Strings all_roots() const;
 
   /// Fails, naming the cause, on limits that the kernel would refuse or not hold to.
   Result<> check(const CgroupLimits& limits) const;
   Result<CgroupEntry> create(const std::string& id, const CgroupLimits& limits) const;
+  /// Makes it in the other hierarchies too, for a runtime that will join them all. If the runtime had to, it could fail
+  /// when another node tidies the parent away.
+  Result<> make_everywhere(const std::string& id) const;
+  /// Its path from a hierarchy's root, as an OCI runtime takes it.
+  [[nodiscard]] std::string name_of(const std::string& id) const { return under("", id); }
   /// The two parts of the entry to one that exists.
   Result<SharedFd> folder_of(const std::string& id) const;
   Result<std::vector<SharedFd>> tasks_of(const std::string& id) const;
@@ -60,7 +72,7 @@ class Cgroups {
   Result<> thaw(const std::string& id) const;
   [[nodiscard]] bool is_frozen(const std::string& id) const;
   Result<FreezerSwitch> freezer_of(const std::string& id) const;
-  /// Kills whatever is still in it. Succeeds if there is none.
+  /// Kills whatever is still in it, also in hierarchies where only a runtime made it. Succeeds if there is none.
   Result<> remove(const std::string& id, const Deadline& deadline) const;
   /// Removes the parent, unless an instance of this or another node is in it.
   void tidy() const;
@@ -77,8 +89,6 @@ class Cgroups {
   [[nodiscard]] int64_t figure(std::string_view controller, const std::string& id, std::string_view file,
                                std::string_view key = {}) const;
   [[nodiscard]] Strings distinct_roots() const;
-  /// With those of cpuset and the freezer, which on v1 have only the instances that need them.
-  [[nodiscard]] Strings all_roots() const;
   Result<> confine_to_cpus(const std::string& id, const std::string& cpuset) const;
   Result<> make(const std::string& root, const std::string& id) const;
   [[nodiscard]] std::string freezer_file(const std::string& id) const {
@@ -95,6 +105,7 @@ class Cgroups {
   std::map<std::string, std::string, std::less<>> roots_;  ///< By controller.
   std::string cpuset_root_;   ///< Apart, so that an instance with no cpuset does not pay for the controller.
   std::string freezer_root_;  ///< Likewise.
+  Strings other_roots_;       ///< Of the hierarchies that only a runtime uses.
   Strings shown_;
   std::vector<Fd> mounts_;
 };

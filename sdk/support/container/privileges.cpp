@@ -114,6 +114,14 @@ Result<uint64_t> resolve_capabilities(const Strings& add, const Strings& drop) {
   return (base & ~dropped.named) | added.named;
 }
 
+Strings capability_names_of(uint64_t capabilities) {
+  Strings names;
+  for (const std::string& name : words(capability_names)) {
+    if ((std::exchange(capabilities, capabilities >> 1) & 1) != 0) names.push_back(name);
+  }
+  return names;
+}
+
 Result<Confinement> confinement_for(const Sandbox& sandbox) {
   BERTH_TRY(check_sysctls(sandbox));
   const uint64_t capabilities = BERTH_TRY(sandbox.privileged ? resolve_capabilities({"ALL"}, {})

@@ -8,6 +8,9 @@ namespace berth::container {
 /// Docker's defaults, with the changes. Dropping ALL starts from none, and adding ALL from every one that we hold.
 Result<uint64_t> resolve_capabilities(const Strings& add, const Strings& drop);
 
+/// Such as CHOWN, for each bit that is set.
+Strings capability_names_of(uint64_t capabilities);
+
 /// Checks its sysctls too.
 Result<Confinement> confinement_for(const Sandbox& sandbox);
 

@@ -15,7 +15,8 @@ namespace {
 
 Result<> mount_layers(const std::string& folder, const Strings& layers, const std::string& writable_folder,
                       std::string_view more_options) {
-  if (::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) return cannot("make mounts private");
+  // Not private: a launcher that stays in this namespace would keep busy whatever the node unmounts.
+  if (::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0) return cannot("keep mounts from the node");
   // Folders are named by descriptor. That fits 500 layers in the page that mount() takes, needs no escaping, and keeps
   // the node's paths out of the container's /proc/mounts.
   std::vector<Fd> held;

@@ -14,6 +14,22 @@ SIDES = [
     pytest.param("reference", marks=pytest.mark.reference),
     *(pytest.param(name, marks=[] if name == "native" else pytest.mark.other_backend) for name in BACKENDS),
 ]
+# These depend most on how a container is made, so they always run on the oci backend too.
+ALSO_ON_OCI = {
+    "test_mount",
+    "test_a_later_mount_below_a_bind",
+    "test_pid_1_gets_only_the_signals_that_it_handles",
+    "test_an_exec_has_the_services_user_groups_folder_and_environment",
+    "test_pid_and_ipc_of_another_service",
+    "test_network_mode_service_shares_loopback_the_name_and_the_port",
+}
+
+
+def pytest_generate_tests(metafunc):
+    if "site" in metafunc.fixturenames:
+        also = metafunc.function.__name__ in ALSO_ON_OCI and "oci" not in BACKENDS
+        oci = [pytest.param("oci", marks=pytest.mark.other_backend)] if also else []
+        metafunc.parametrize("site", SIDES + oci, indirect=True)
 
 
 @pytest.fixture(scope="session")
@@ -30,7 +46,7 @@ def sites():
         yield site_of
 
 
-@pytest.fixture(params=SIDES)
+@pytest.fixture
 def site(request, sites):
     site = sites(request.param)
     yield site

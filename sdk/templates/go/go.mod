@@ -1,0 +1,3 @@
+module @PACKAGE@
+
+go 1.19
