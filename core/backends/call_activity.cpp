@@ -37,6 +37,11 @@ void CallActivity::end(const std::string& key, bool answered) {
   }
 }
 
+std::shared_ptr<void> CallActivity::vouch_for(const std::string& key) {
+  note_service(key, {}, 1);
+  return {nullptr, [self = shared_from_this(), key](void* /*nothing*/) { self->note_service(key, {}, -1); }};
+}
+
 CallActivity::Time CallActivity::last_sign(const std::string& key) const {
   const std::lock_guard lock(mutex_);
   const Call& call = calls_.at(key);

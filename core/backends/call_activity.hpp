@@ -18,6 +18,8 @@ class CallActivity : public std::enable_shared_from_this<CallActivity> {
   void begin(const std::string& key, const std::string& operation, Time deadline);
   /// An answer is a sign for the calls of its kind that may have been waiting their turn inside the backend.
   void end(const std::string& key, bool answered);
+  /// While it lives, the call with this key counts as being worked on.
+  [[nodiscard]] std::shared_ptr<void> vouch_for(const std::string& key);
   [[nodiscard]] Time last_sign(const std::string& key) const;
 
  private:

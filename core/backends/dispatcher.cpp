@@ -26,14 +26,13 @@ bool is_transfer(std::string_view operation, const Json& request) {
 /// Whether it takes as long as there is data, and may need no host service meanwhile.
 bool works_on_data(std::string_view operation, const Json& request) {
   return operation == operations::volume_remove.name || operation == operations::root_remove.name ||
-         operation == operations::volume_import.name ||
+         operation == operations::volume_import.name || operation == operations::volume_export.name ||
          (operation == operations::volume_list.name && request["sizes"].boolean());
 }
 
-/// A probe has a short deadline of its own, and a pull or an export may be waiting for somebody else.
+/// A probe has a short deadline of its own, and a pull may be waiting for a registry.
 bool can_stall(std::string_view operation, const Json& request) {
-  return operation != operations::probe.name &&
-         (!is_transfer(operation, request) || operation == operations::volume_import.name);
+  return operation != operations::probe.name && (operation != operations::prepare.name || !request["pull"].boolean());
 }
 
 }  // namespace

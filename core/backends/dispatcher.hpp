@@ -60,6 +60,7 @@ class Dispatcher {
   void close(const Deadline& deadline);
 
   [[nodiscard]] std::chrono::milliseconds stall_timeout() const { return current_.stall_timeout; }
+  [[nodiscard]] std::shared_ptr<CallActivity> activity() const { return current_.activity; }
 
   FaultLog faults;
 

@@ -76,14 +76,15 @@ struct AssignmentReport {
   bool diverted = false;     ///< Its address is to lead to other replicas, if any serves.
   bool unconfirmed = false;  ///< As in its ReplicaRecord, like the next.
   bool hooks_due = false;
-  bool resting = false;  ///< The delay between the steps of an update has not yet passed.
+  bool resting = false;     ///< The delay between the steps of an update has not yet passed.
+  bool unanswered = false;  ///< Its backend has long been unable to say what became of it.
 
   void fields(auto& field) {
     BERTH_FIELDS(field.required, decision, generation);
     field.optional("round", round);
     field.always("demand", resources);
     BERTH_FIELDS(field.optional, row, rollout, serving, proven, over, exit, job, address, hostname, volume_tag, warming,
-                 diverted, unconfirmed, hooks_due, resting);
+                 diverted, unconfirmed, hooks_due, resting, unanswered);
   }
 };
 

@@ -143,11 +143,13 @@ class VolumeExporter {
       return node_.call_backend(volume_.backend, operations::volume_export, key_,
                                 {{volume_.project, volume_.name}, std::move(tar)}, left);
     });
+    const auto activity = node_.ask([this] { return node_.registry().find(volume_.backend)->dispatcher->activity(); });
     auto taken = [&]() -> Result<> {
       for (std::string buffer(pipe_bytes, '\0');;) {
         BERTH_TRY(deadline.passed() ? fail(Status::timed_out, "timed out") : deadline.wait(pipe.read.get()));
         const size_t size = BERTH_TRY(FileReader(pipe.read.get()).read(buffer));
         if (size == 0) return {};
+        const auto waiting_for_us = activity->vouch_for(key_);
         BERTH_TRY(take({buffer.data(), size}));
       }
     }();

@@ -9,9 +9,11 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <stdexcept>
 #include <string>
 #include <thread>
+#include <vector>
 
 namespace {
 
@@ -55,6 +57,12 @@ berth_status pass_on(const berth_call* call, const char* service) {
   return call->host->call(call->host, service, call->request, call->reply, call);
 }
 
+/// Zeros are an empty tar, and the record that ends a log.
+berth_status write_zeros(const berth_call* call, const char* field, size_t size) {
+  const int output = call->host->json->descriptor(call->host->json->get(call->request, field));
+  return ::write(output, std::string(size, '\0').data(), size) > 0 ? BERTH_OK : BERTH_FAILED;
+}
+
 berth_status open(void** handle, const berth_call* call) {
   const std::string name = call->host->json->string(call->host->json->get(call->request, "name"));
   Dl_info library{};
@@ -68,10 +76,17 @@ berth_status open(void** handle, const berth_call* call) {
 }
 
 berth_status answer(const std::string& operation, const berth_call* call) {
-  if (operation == "probe") return reply(call, R"({"ready": true, "features": ["streams", "volumes"]})");
+  if (operation == "probe")
+    return reply(call, R"({"ready": true, "features": ["streams", "volumes", "lasting_root"]})");
   if (operation == "stats") return reply(call, R"({"memory_bytes": 1, "cpu_ns": 1, "pids": 1})");
   if (operation == "volumes") return reply(call, R"({"volumes": [{"project": "default", "name": "data"}]})");
-  if (operation == "preflight" || operation == "remove") return BERTH_OK;
+  if (operation == "roots") return reply(call, R"({"roots": []})");
+  if (operation == "pause" || operation == "unpause") return reply(call, R"({"was_paused": true})");
+  if (operation == "export") return write_zeros(call, "tar", 4 << 20);
+  if (operation == "logs") return write_zeros(call, "records", sizeof(berth_log_record));
+  if (operation == "prepare") return reply(call, R"({"digest": "sha256:0"})");
+  if (operation == "preflight" || operation == "remove" || operation == "import" || operation == "unroot")
+    return BERTH_OK;
   if (operation != "start") return pass_on(call, ("keeper." + operation).c_str());
   const berth_status claimed = pass_on(call, "keeper.claim");
   if (claimed != BERTH_OK) return claimed;
@@ -86,20 +101,41 @@ berth_status answer(const std::string& operation, const berth_call* call) {
     }                                                                                                          \
   }
 
-constexpr std::array operations{
-    OPERATION("probe", "probe"),         OPERATION("preflight", "preflight"),  OPERATION("start", "start"),
-    OPERATION("stop", "stop"),           OPERATION("destroy", "destroy"),      OPERATION("list", "list"),
-    OPERATION("exec", "exec"),           OPERATION("attach", "attach"),        OPERATION("stats", "stats"),
-    OPERATION("volume.list", "volumes"), OPERATION("volume.remove", "remove"), berth_operation{}};
+constexpr std::array operations{OPERATION("probe", "probe"),
+                                OPERATION("preflight", "preflight"),
+                                OPERATION("start", "start"),
+                                OPERATION("stop", "stop"),
+                                OPERATION("destroy", "destroy"),
+                                OPERATION("list", "list"),
+                                OPERATION("exec", "exec"),
+                                OPERATION("attach", "attach"),
+                                OPERATION("stats", "stats"),
+                                OPERATION("volume.list", "volumes"),
+                                OPERATION("volume.remove", "remove"),
+                                OPERATION("volume.import", "import"),
+                                OPERATION("volume.export", "export"),
+                                OPERATION("pause", "pause"),
+                                OPERATION("unpause", "unpause"),
+                                OPERATION("root.list", "roots"),
+                                OPERATION("root.remove", "unroot")};
 
-constexpr const char* manifest = R"({"services": ["keeper"], "isolation": "none", "name": "unruly", "version": "1"}
+const char* volatile const manifest = R"({"services": ["keeper"], "isolation": "none", "name": "unruly", "version": "1"}
                                                                                                                   )";
 
 }  // namespace
 
 const berth_backend* berth_backend_v1() {
+  // These two change how the host treats a backend, so only one that is to fail in them has them.
+  static const auto offered = [] {
+    std::vector<berth_operation> all(operations.begin(), operations.end());
+    for (const berth_operation& extra : {OPERATION("logs", "logs"), OPERATION("prepare", "prepare")}) {
+      if (std::strstr(manifest, extra.name) != nullptr) all.push_back(extra);
+    }
+    all.emplace_back();
+    return all;
+  }();
   static const berth_backend backend{
-      sizeof backend,   BERTH_ABI_MAJOR, 0, manifest, open, [](void* handle) { delete static_cast<Opened*>(handle); },
-      operations.data()};
+      sizeof backend, BERTH_ABI_MAJOR, 0, manifest, open, [](void* handle) { delete static_cast<Opened*>(handle); },
+      offered.data()};
   return &backend;
 }

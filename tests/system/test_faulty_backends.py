@@ -119,6 +119,33 @@ def test_a_fault_with_volumes_is_named_and_holds_up_no_other_project(node_with, 
     assert seconds < LONGEST_WAIT
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_with_images_logs_pauses_or_transfers_is_named_too(node_with, plugins, folder, fault):
+    commands = {
+        "prepare": job(f"{fault}-prepare"),
+        "logs": ["-p", "logs", "logs", "app"],
+        **{it: ["-p", it, "volume", "export", "data", "-o", folder / f"{it}.tar"] for it in ("export", "pause", "unpause")},
+        "import": ["-p", "import", "volume", "import", "data", folder / "empty.tar"],
+    }
+    (folder / "empty.tar").write_bytes(bytes(1024))
+    nodes = {operation: node_with(f"{fault}-{operation}") for operation in commands}
+    for operation in commands.keys() - {"prepare"}:
+        services = on(f"{fault}-{operation}")
+        services["app"]["volumes"] = ["data:/data"]
+        Project(nodes[operation], operation).apply(services, volumes={"data": None})
+    for operation in ("export", "import"):
+        nodes[operation].berth("-p", operation, "stop", "app")
+    plugins.arm()
+    with ThreadPoolExecutor(len(commands)) as pool:
+        ends = {operation: pool.submit(timed, nodes[operation], *command) for operation, command in commands.items()}
+    for operation, end in ends.items():
+        done, seconds = end.result()
+        assert (done.returncode != 0, seconds < LONGEST_WAIT) == (True, True), (operation, done.stderr)
+        assert f"backend {fault}-{operation}" in done.stderr
+        assert nodes[operation].sh("echo unharmed").stdout == "unharmed\n"
+
+
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
@@ -268,3 +295,19 @@ def test_a_mistake_in_a_backends_own_schema_or_a_missing_setting_rejects_only_th
     assert (node.backend("typo-x")["state"], node.backend("needy-x")["state"]) == ("rejected", "rejected")
     assert 'settings_schema: properties: there is no type "objekt"' in node.backend("typo-x")["reason"]
     assert "compute.backends.needy-x" in node.backend("needy-x")["remedy"]
+
+
+@pytest.mark.slow
+def test_commands_through_a_controller_end_too_when_a_backend_cannot_list(cluster, plugins):
+    plugins.unruly("nonsense-list")
+    cluster.add_node(compute=plugins.compute())
+    cluster.start()
+    shop = Project(cluster.controller, "shop")
+    shop.apply(on("nonsense-list"))
+    plugins.arm()
+    for command, code in ((job("nonsense-list"), 125), (["-p", "shop", "down"], 1)):
+        done, seconds = timed(cluster.controller, *command)
+        assert_one_line(done, "backend nonsense-list", code=code)
+        assert seconds < LONGEST_WAIT
+    plugins.disarm()
+    wait_until(lambda: not shop.ps(), "the removal to end")

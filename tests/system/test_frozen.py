@@ -165,17 +165,17 @@ def thawed(release, folder, closing):
 
 
 def assert_whole(daemon, then, project):
-    def working():
-        return sorted(
-            (row["name"], row["replica"], row["state"]) for row in daemon.json("ps") if row["project"] == project.name
-        )
+    def states(rows):
+        return sorted((row["name"], row["replica"], row["state"]) for row in rows if row["project"] == project.name)
 
-    rows = sorted((row["name"], row["replica"], row["state"]) for row in then["ps"] if row["project"] == project.name)
+    def are_back():
+        """From one listing: a controller shows the old instances as running until their node has reported."""
+        rows = project.ps()
+        return states(rows) == states(then["ps"]) and not old & {row["instance"] for row in rows}
+
     backends = {row["name"] for row in then["ps"] if row["project"] == project.name} & {"native", "docker"}
     old = {row["instance"] for row in then["ps"] if row["state"] == "running"}
-    wait_until(
-        lambda: working() == rows and not old & {row["instance"] for row in project.ps()}, "every replica to be back"
-    )
+    wait_until(are_back, "every replica to be back")
     for name in backends:
         assert project.berth("exec", name, "/bin/busybox", "cat", "/data/file").stdout == "precious\n"
     read_all = "echo /d/* /o/*; /bin/busybox cat /d/kept /o/shown /run/secrets/key"

@@ -1,5 +1,7 @@
 #include "core/controller/engine/node_client.hpp"
 
+#include <sys/socket.h>
+
 #include "core/model/protocol/error_codes.hpp"
 #include "core/rpc/splice.hpp"
 #include "support/sockets.hpp"
@@ -9,6 +11,9 @@ namespace {
 
 /// Room for the output of an exec that has no stream.
 constexpr size_t max_reply_bytes = size_t{128} << 20;
+/// Output that waits here is lost with this controller, and must then still be in the job's log. Left to itself, the
+/// kernel lets the buffer grow beyond one of the log's files.
+constexpr int stream_buffer_bytes = 1 << 20;
 
 }  // namespace
 
@@ -63,6 +68,8 @@ Result<std::unique_ptr<Connection>> NodeClient::connect(const NodeRequest& reque
   BERTH_TRY(
       controller_.call_node(request.node, {rpc::methods::tunnel, request.decision, to_json(tunnel)}, &connection));
   connection->set_patience({});
+  if (request.frames)
+    ::setsockopt(connection->fd(), SOL_SOCKET, SO_RCVBUF, &stream_buffer_bytes, sizeof stream_buffer_bytes);
   return connection;
 }
 

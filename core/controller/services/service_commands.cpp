@@ -47,6 +47,11 @@ Result<bool> services_are_removed(const ServiceParts& parts, const Strings& keys
     const ServiceRecord* record = parts.state.services.find(key);
     if (record == nullptr || !record->removing) continue;
     const PlacementGroup& group = all[key];
+    for (const Placement* it : group) {
+      const auto& row = it->report ? it->report->row : std::nullopt;
+      if (row && it->report->unanswered)
+        return fail(Status::unavailable, "service ", record->name, ": ", row->reason, "; the node keeps trying");
+    }
     const auto moving = [&parts](const Placement* it) {
       return it->desired != DesiredState::unload || !parts.nodes.is_overdue(it->node);
     };

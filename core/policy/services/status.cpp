@@ -171,6 +171,7 @@ class LocalStatus : StatusBuilder {
     report.unconfirmed = own->unconfirmed;
     report.hooks_due = own->hooks_due || !own->hook_error.empty();
     report.resting = own->rested_ms(assignment.policy) > node_.now_ms;
+    report.unanswered = own->unanswered;
     return report;
   }
 

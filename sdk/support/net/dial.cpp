@@ -18,6 +18,9 @@ constexpr std::chrono::seconds time_per_address{10};
 void tune(int socket) {
   const int on = 1;
   ::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  // What waits here is lost if this process dies, and a machine may be tuned to let it grow to many MiB.
+  const int most_unsent_bytes = 512 << 10;
+  ::setsockopt(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent_bytes, sizeof most_unsent_bytes);
   // A stream may be silent for days, and a peer that has vanished must still be noticed within a minute.
   const int idle_seconds = 30;
   const int probe_seconds = 3;
