@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 find_package(BZip2 REQUIRED)
 find_package(CURL 7.77 REQUIRED)  # Only its headers: it is loaded at the first pull.
 find_package(spdlog REQUIRED)

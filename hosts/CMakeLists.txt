@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 berth_add_helper(berth-keeper berth STATIC keeper/keeper.cpp keeper/main.cpp keeper/relay.cpp)
 target_link_libraries(berth-keeper PRIVATE berth_keeper)
 

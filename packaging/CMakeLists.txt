@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 # What an installation has besides programs and the SDK.
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME berth)
 

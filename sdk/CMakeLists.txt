@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 include(CMakePackageConfigHelpers)
 include(cmake/berth-functions.cmake)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME libberth-backend-dev)

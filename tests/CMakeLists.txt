@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 # What ctest runs needs neither root nor an install. tests/run adds the system tests.
 find_package(GTest REQUIRED)
 include(GoogleTest)

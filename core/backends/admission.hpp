@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Which of the libraries that were found the registry takes.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/backends/call_guard.hpp"
 
 #include <sys/stat.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Messages: {"call": ID, "name", "request", "deadline_ns"}, {"reply": ID, "status", "fault", "body"} and {"cancel":
 // ID}.
 #include "core/backends/channel.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What runs at the end allocates nothing, since the heap may be what the backend broke.
 #include "core/backends/last_words.hpp"
 

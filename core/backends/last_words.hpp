@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // When a backend crashes or exits the process that hosts it, the process says which backend and call that was.
 #pragma once
 

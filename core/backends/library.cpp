@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The host's side of the C ABI.
 #include "core/backends/library.hpp"
 

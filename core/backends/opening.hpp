@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Opens a backend that has been admitted, where it is to be hosted.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/backends: finds, loads, probes and calls backends, without knowing any by name.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Plugins in a process of their own: the berth-plugin-runner program, and the daemon's side of it.
 //
 // The runner is started as `berth-plugin-runner inspect|serve LIBRARY [copy]`, with a socket to the daemon on

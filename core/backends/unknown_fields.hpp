@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The fields that a backend sends and the host ignores, which are most often misspelt ones.
 #pragma once
 

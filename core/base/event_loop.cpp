@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/base/event_loop.hpp"
 
 #include <boost/asio/executor_work_guard.hpp>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/base: what every other folder stands on: this loop, the clock, the log and events.
 #pragma once
 

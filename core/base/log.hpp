@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The daemon's own log, on standard error. Any thread.
 #pragma once
 

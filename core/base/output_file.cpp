@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/base/output_file.hpp"
 
 #include <linux/openat2.h>

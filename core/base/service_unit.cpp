@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/base/service_unit.hpp"
 
 #include <sys/socket.h>

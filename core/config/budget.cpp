@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/config/budget.hpp"
 
 #include "core/model/protocol/limits.hpp"

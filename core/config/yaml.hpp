@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/config: turns Compose files and the daemons' files into specs. Both are read as a YAML document whose nodes know
 // where they were written.
 #pragma once

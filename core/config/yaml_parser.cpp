@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Builds a Yaml tree from yaml-cpp's events.
 #include <malloc.h>
 #include <yaml-cpp/eventhandler.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/controller/control_plane.hpp"
 
 #include "core/base/log.hpp"

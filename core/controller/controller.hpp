@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/controller: places work on many nodes, with signed and audited decisions.
 #pragma once
 

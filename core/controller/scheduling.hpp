@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // From a controller's state to the scheduler's inputs.
 #pragma once
 

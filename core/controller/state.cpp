@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/controller/state.hpp"
 
 #include "core/store/catalog_store.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a controller tells a node of the rest of the network. The node keeps the last, through its own restarts too.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // DNS messages, as far as the resolver needs them (RFC 1035 and 6891).
 #pragma once
 

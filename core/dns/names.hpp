@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/dns: what the resolver knows, and how it decides. A resolver outlives its daemon, so these messages carry a
 // version.
 #pragma once

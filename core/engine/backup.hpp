@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A daemon's backup is a tar of blobs/HEX, audit/SEGMENT, identity.pem, store.key, records.jsonl, and last backup.json.
 // That has the format's version, the kind of daemon, and the schema and the digest of the records, which are as the
 // store had them. Without a schema they are of schema 1, and without a kind a controller's. A backup whose store.key is

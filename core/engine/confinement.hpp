@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a project's token may ask for.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/engine: what a daemon can do, with one interface for each resource and no protocol in it. Call it on a thread
 // that may block, and never on the event loop's. An empty project means all, or any.
 #pragma once

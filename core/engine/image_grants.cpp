@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/engine/image_grants.hpp"
 
 #include "support/text.hpp"

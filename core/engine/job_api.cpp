@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/engine/job_api.hpp"
 
 #include "core/engine/engine.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/engine/service_api.hpp"
 
 #include "core/engine/command_watch.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/images: gets images from registries and archives, and keeps them for as long as they are named or leased.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Unpacks a layer's tar into a folder in overlayfs form.
 //
 // Unpacking needs no other layer, so all of an image's can run at once. What depends on the lower ones is noted, and

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/images/layer_repair.hpp"
 
 #include <sys/xattr.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Finds and undoes damage to an unpacked layer.
 #pragma once
 

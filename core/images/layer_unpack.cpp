@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/images/layer.hpp"
 #include "core/images/tar_reader.hpp"
 #include "core/model/syntax/units.hpp"

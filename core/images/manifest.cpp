@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/images/manifest.hpp"
 
 #include "core/base/digest.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // OCI and Docker image documents, as plain values.
 #pragma once
 

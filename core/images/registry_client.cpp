@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/images/registry_client.hpp"
 
 #include <ctime>

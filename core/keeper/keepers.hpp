@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/keeper: the daemon's side of the keepers, which hold each instance's output and exit while it is away.
 #pragma once
 

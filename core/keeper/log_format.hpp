@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A workload's log is a folder of files named 1, 2, 3 and so on. Each begins with `log_magic`, and then holds records:
 // a LogRecordHead and the bytes of one read from the workload, unchanged.
 #pragma once

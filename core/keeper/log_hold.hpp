@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // When a job's attached client loses its daemon, it goes on from the job's log. So that nothing is rotated out before
 // it has been read, the keeper then makes the job wait for that client, as a full pipe would.
 //

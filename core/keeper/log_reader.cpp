@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/keeper/log_reader.hpp"
 
 #include "support/files.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/keeper/log_writer.hpp"
 
 #include <sys/uio.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a daemon and a keeper say to each other, as messages (support/sockets.hpp).
 //
 // A keeper outlives the daemon that started it, so any later daemon must speak every earlier version. Fields may be

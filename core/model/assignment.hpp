@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A controller's decision, as the node that carries it out stores it and reports on it.
 #pragma once
 

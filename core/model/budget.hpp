@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Limits on how many jobs may run at once, and start in a day, a week and a month.
 #pragma once
 

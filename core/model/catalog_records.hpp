@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Networks and volumes, as they are stored and shown.
 //
 // Backends and the firewall know each by its project and its name there. Other projects know it by its full name: the

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Which nodes a workload may, and would rather, run on.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Containers and their addresses, as a node stores them.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/model: specs and records, as plain values. This is the index of all that a store holds. The texts are part of
 // the stored format, so changing one takes a migration.
 #pragma once

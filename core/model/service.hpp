@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A service, as a user asks for it.
 #pragma once
 

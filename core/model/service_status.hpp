@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Services and their replicas, as they are shown.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a user asks to run, and the start request that follows from it.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/network/connections.hpp"
 
 // The library carries an old copy of this header, which must not be the one that is seen.

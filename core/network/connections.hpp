@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The kernel's table of the connections that pass through the node. Any thread; each call reads the whole table once.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/network/egress_filter.hpp"
 
 #include "core/dns/names.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // berth's nftables table.
 #pragma once
 

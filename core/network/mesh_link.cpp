@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The link is the kernel's WireGuard device where there is one, else wireguard-go's.
 #include "core/network/mesh_link.hpp"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/network/name_files.hpp"
 
 #include "core/model/syntax/address.hpp"

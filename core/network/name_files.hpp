@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The text of an instance's /etc/hosts and /etc/resolv.conf.
 #pragma once
 

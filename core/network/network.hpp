@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/network: the node's links, addresses, firewall and mesh, in the kernel.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/network/refusal_log.hpp"
 
 #include <linux/netfilter/nfnetlink.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // News of the connections to the node that the firewall refused, through NFLOG.
 #pragma once
 

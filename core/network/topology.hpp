@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The firewall rules and the names that follow from the state of the services.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/node: keeps one machine as it was declared, for its own clients and for controllers.
 #pragma once
 

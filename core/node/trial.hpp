@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Takes a service through every check of a start, starting nothing. It blocks, so it is not for the loop's thread.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/node/volume_export.hpp"
 
 #include "core/base/log.hpp"

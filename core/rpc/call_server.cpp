@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/rpc/call_server.hpp"
 
 #include "core/base/clock.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The answering end of signed calls. Each call and each receipt is one event frame, on TLS that both keys have proved.
 #pragma once
 

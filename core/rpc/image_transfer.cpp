@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/rpc/image_transfer.hpp"
 
 #include <mutex>

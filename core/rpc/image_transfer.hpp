@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // An image's way over the connection of a `fetch` call. The fetching side asks for a blob with an input frame that
 // holds its digest, and gets output frames up to an empty one, or an errors frame.
 #pragma once

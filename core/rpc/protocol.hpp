@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/rpc: the signed node protocol. This is what a controller asks of a node. Both sides ignore fields that they do
 // not know.
 #pragma once

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Commands that the node itself runs inside an instance: health checks and hooks. Use these on the loop's thread.
 #pragma once
 

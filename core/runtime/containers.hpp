@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/runtime: one container's life: its record and address, its instances, the commands that run inside it, and its
 // removal. It knows nothing of replicas, updates or jobs' accounts.
 #pragma once

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/runtime/drains.hpp"
 
 #include "core/network/connections.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A container's log is those of its instances, a folder each, and it begins with those that it was handed.
 #pragma once
 

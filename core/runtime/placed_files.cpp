@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/runtime/placed_files.hpp"
 
 #include "internal/base64.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Secrets and configs that came from files on this node.
 #pragma once
 

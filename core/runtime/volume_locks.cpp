@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/runtime/volume_locks.hpp"
 
 #include "support/text.hpp"

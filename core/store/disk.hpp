@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Room on the disk that holds a daemon's data.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Small files that appear whole or not at all, and then survive a power cut. Only their owner can read them.
 #pragma once
 

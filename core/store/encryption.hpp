@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The layer above SQLite and etcd that encrypts whole values. Kinds and keys stay in the clear, and so does the audit
 // log, which is signed and holds no secret. The values of schema 1 are not encrypted.
 #pragma once

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/store/key_file.hpp"
 
 #include "core/store/durable_file.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // How the records of one schema become those of the next, wherever they rest: in SQLite, in etcd or in a backup.
 #pragma once
 

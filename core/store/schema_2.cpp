@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // From the records of release 0.1.0 to schema 2. Steps read and write JSON, not today's structs, so that they give the
 // same result however those change.
 #include "core/model/container.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/store: durable state, as JSON records under a kind and a key.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The key that records are encrypted with: AES-256-GCM, by OpenSSL. An encrypted value is text:
 //
 //   gcm:ID:BASE64      ID names the key; BASE64 has a random nonce of 12 bytes, the ciphertext, and a tag of 16

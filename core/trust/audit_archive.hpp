@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The older entries of the audit log, in files of a folder. A segment is named FIRST-LAST-DIGEST.zst, after the indexes
 // that it covers and the start of its content's digest. It is zstd, and has a line for each entry: its key, a tab, and
 // the ChainLink as it was stored.

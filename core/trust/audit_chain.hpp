@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A controller's record of all that it decided. Each entry is signed, and holds the digest of the one before it.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The audit chain as a whole: its newest entries in the store, and those up to a signed checkpoint in an archive.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/trust/envelope.hpp"
 
 #include "core/base/digest.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Signed calls and replies. A sealed message is its signature, a line break, and the JSON text that was signed.
 #pragma once
 

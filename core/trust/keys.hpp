@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Ed25519, by OpenSSL. Public keys and signatures are text, in base64.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What has been revoked, and which tokens hold. A store can be replaced by an older copy, so this is kept outside it
 // as well: in a file beside a SQLite database, and by each node of a cluster. Two of them merge by union, and a
 // removal outweighs all else.

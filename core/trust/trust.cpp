@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/trust/trust.hpp"
 
 #include "core/model/record_kinds.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/trust: keys, signatures, the audit log, and what they permit.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Nodes, instances and the audit chain.
 #include "hosts/berth/commands.hpp"
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "hosts/berth/current_project.hpp"
 
 #include "core/config/compose/file_names.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The commands that need no daemon.
 #include <cstdlib>
 #include <ctime>

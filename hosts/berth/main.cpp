@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // berth-cli: the whole command line. berth hands over to it. CLI11 is slow to compile, so the commands' own files do
 // not see it.
 #include <CLI/CLI.hpp>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The man page, the manual's page of commands and the shells' completions, made from the same table as --help.
 #pragma once
 

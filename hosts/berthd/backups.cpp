@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "hosts/berthd/backups.hpp"
 
 #include "core/config/daemon/node_file.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Each takes the path of the node's file.
 #pragma once
 

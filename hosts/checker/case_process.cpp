@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "hosts/checker/case_process.hpp"
 
 #include <sys/mman.h>

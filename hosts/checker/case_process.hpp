@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A process for each case, so that a backend which crashes or hangs fails only that one.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What the kernel says, for the cases that must not take the backend's word.
 #pragma once
 

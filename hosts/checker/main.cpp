@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // berth-plugin-check: what `berth plugin check` runs.
 #include <sys/mount.h>
 #include <sys/prctl.h>

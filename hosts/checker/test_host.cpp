@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "hosts/checker/test_host.hpp"
 
 #include "core/images/archive_source.hpp"

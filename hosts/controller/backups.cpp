@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/config/daemon/controller_file.hpp"
 #include "core/controller/ha/epoch.hpp"
 #include "core/model/syntax/names.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What berth-controller can be asked to do. Each takes the path of its file.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "hosts/daemon/daemon_main.hpp"
 
 #include <malloc.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What the mains of berthd and berth-controller share.
 #pragma once
 

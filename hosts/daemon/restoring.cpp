@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "hosts/daemon/restoring.hpp"
 
 #include "core/store/sqlite/database.hpp"

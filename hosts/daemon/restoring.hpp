@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What the restores of berthd and berth-controller share.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "hosts/daemon/served_node.hpp"
 
 #include "core/api/v1/routes.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What could hinder a node on this machine. Nothing here changes anything.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // berth-doctor table|json FILE: what `berth doctor` runs. An empty FILE is the node's usual one, if it has any.
 #include <csignal>
 

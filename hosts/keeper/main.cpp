@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // berth-keeper: started by berthd, once for each instance, and for execs. Its argument is only for people who read
 // `ps`.
 #include <csignal>

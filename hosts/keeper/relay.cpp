@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "hosts/keeper/relay.hpp"
 
 #include "core/keeper/log_format.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "hosts/resolver/datagrams.hpp"
 
 #include <netinet/udp.h>

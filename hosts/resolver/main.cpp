@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // berth-resolver ADDRESS: answers instances' DNS queries, and goes on doing so while berthd is away.
 // Descriptor 3 is the socket on which daemons connect, and 4 the open folder that holds it. 5 and 6, if they are
 // open, are the UDP and TCP sockets of the resolver that this one replaces.

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 function __berth_offers
     set -l typed (commandline -opc) (commandline -ct)
     berth __complete $typed[2..]

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 # What berth's own backends share: the launcher of a Linux container, and its plan.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(berth_plugins_common STATIC ${sources})

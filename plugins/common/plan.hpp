@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What the plugin tells the launcher, in two messages on its first passed descriptor. The launcher answers only with
 // the text of a failure; otherwise the socket closes when the workload's program is executed.
 #pragma once

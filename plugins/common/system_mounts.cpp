@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "plugins/common/system_mounts.hpp"
 
 #include <sys/mount.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The host name, /proc, /dev and /sys. The mounts are made inside the new root.
 #pragma once
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 # A library, so that the unit tests can link it.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp containers/*.cpp engine/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/backend.cpp$")

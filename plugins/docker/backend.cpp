@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The Docker backend: containers on a Docker engine, through its API.
 
 #include <atomic>

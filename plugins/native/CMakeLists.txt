@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 berth_add_own_backend(native backend.cpp launcher_program.cpp)
 target_link_libraries(backend_native PRIVATE berth_plugins_common PkgConfig::SECCOMP)
 

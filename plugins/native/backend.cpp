@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The native backend: Linux containers, with no other runtime beneath.
 #include <sys/statvfs.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // berth-init: the launcher, and the PID 1, of the native backend's containers. It is also the watchdog of a pause.
 #include "plugins/common/launcher.hpp"
 #include "support/container/container_backend.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "plugins/native/launcher_program.hpp"
 
 #include <sys/mman.h>

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 # It uses only the installed SDK, so this folder also builds by itself.
 cmake_minimum_required(VERSION 3.25)
 set(backend_sources backend.cpp runtime.cpp trial.cpp)

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The oci backend: Linux containers that an OCI runtime makes. Each instance's keeper runs a shim, which mounts the
 // bundle, runs the runtime once, and waits for the container.
 #include "init.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // berth-oci-init: PID 1 of a container. It runs a command, passes signals on, reaps orphans and exits with the
 // command's code. Not every runtime can hand it descriptors, so unlike run_as_init() it makes no reports.
 #include "init.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What the backend tells the shim, on its first passed descriptor. The shim answers only with the text of a failure;
 // otherwise the socket closes when the workload runs.
 #pragma once

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Which runtime the backend drives, and how the kinds that it knows differ.
 #pragma once
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 pkg_check_modules(GUEST_FILES REQUIRED IMPORTED_TARGET ext2fs com_err libkmod)
 
 # A folder is a library, without the main.cpp of the program that it may hold.

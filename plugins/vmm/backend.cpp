@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The microVM backend: each instance in a KVM guest of its own, under a monitor of ours.
 #include <sys/utsname.h>
 

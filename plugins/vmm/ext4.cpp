@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "plugins/vmm/ext4.hpp"
 
 #include <ext2fs/ext2fs.h>

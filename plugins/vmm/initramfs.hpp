@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The archives that a guest boots from.
 #pragma once
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 # berth_add_backend(NAME [NO_INSTALL] [ABI 1.MINOR] SOURCE...)
 #
 # Makes the target backend_NAME, which builds libbackend_NAME.so with the entry point as its only export, and installs it

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* What `berth plugin check` runs inside a backend. Each argument is a step, and each step prints one line: "ok", with
  * any value after it; "error" and a cause; or "unknown". The manual's page on conformance lists the steps.
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Finding and ending what is in a cgroup of either version, and in those that a privileged workload has made below it.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Which devices an instance may open, in the form of each cgroup version.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "internal/early_signals.hpp"
 
 #include <sys/syscall.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Planted bugs. Each shows that a check of the simulation or of the crash campaign can fail.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A short form for fields(), where a member's key is its name:
 //
 //   BERTH_FIELDS(field.optional, user, env);   is   field.optional("user", user); field.optional("env", env);

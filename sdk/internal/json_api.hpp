@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The C view of Json, which a host lends to its plugins.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Processors, as the kernel and as images name them.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Outliving the daemon under systemd, which ends every process in a service's cgroup when the service stops.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "internal/tree_copy.hpp"
 
 #include <sys/sendfile.h>

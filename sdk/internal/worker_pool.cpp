@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "internal/worker_pool.hpp"
 
 #include <condition_variable>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A file's owner, mode, extended attributes and time.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "support/binds.hpp"
 
 #include "support/files.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Files and folders, with errors that name the path. Every descriptor is close-on-exec.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // HTTP/1.1 messages on a Connection, for clients and servers. Beast does the parsing.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A JSON document of the caller's own. A berth_json* from the host is not one: read that through the host's functions.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Json to text and back. Apart from json.cpp, so that one file alone includes RapidJSON.
 #include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The last steps before a workload runs, and what a launcher tells its keeper about them.
 //
 // Reports are single packets of text, or lines where the descriptor is not a socket. On descriptor 3, which must close

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Paths inside a tree that someone else made. Whatever links it holds, none leads outside its root.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Unix sockets, and JSON messages with descriptors over them.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "support/tar_writer.hpp"
 
 #include <archive.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "support/users.hpp"
 
 #include "support/rooted.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Who a workload runs as, according to its own /etc/passwd and /etc/group.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // write-schemas FOLDER: writes the JSON Schema of the manifest and of every operation and service, from their structs.
 #include <berth/services.hpp>
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 berth_add_backend(idle NO_INSTALL idle.cpp)
 add_executable(placement-time placement_time.cpp)
 target_link_libraries(placement-time PRIVATE berth_policy)

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Boots one kernel to a workload's first output under berth and under QEMU's microvm, and weighs berth's monitor."""
 
 import argparse

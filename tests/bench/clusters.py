@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The controller. Its nodes are real, and their one backend runs nothing."""
 
 import contextlib

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A backend that runs nothing, as Nomad's mock_driver does, so that only berth's own work is measured.
 #include <berth/backend.hpp>
 #include <mutex>

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Measures berth and its peers side by side, and fails if a target is missed."""
 
 import argparse

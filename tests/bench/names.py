@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The resolver. Each server is asked from the far end of a veth pair; only berth's has a firewall in between."""
 
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A Nomad agent that is server and client, with its state in memory, which is its fastest."""
 
 import http.client

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // placement-time NODES: prints the least of five times, in milliseconds, that the engine takes to place 20 replicas a
 // node.
 #include "core/model/syntax/names.hpp"

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Many instances on one node: their time and their memory."""
 
 import contextlib

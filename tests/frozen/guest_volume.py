@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Prints a tar of a volume that a microVM has written, for freeze.py. It needs a KVM that works."""
 
 import base64

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Prints the schema of each record that berth stores, and of each message between its programs or with a client.
 #include "core/backends/runner.hpp"
 #include "core/controller/ha/epoch.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What people write: Compose files, the values in them, and a node's file.
 #include "core/config/compose/compose.hpp"
 

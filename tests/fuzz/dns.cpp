@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Queries from a workload, and replies from an upstream server.
 #include "core/dns/message.hpp"
 #include "support/text.hpp"

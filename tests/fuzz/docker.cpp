@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a Docker engine sends: streams, logs, and its accounts of itself and of a container.
 #include "core/model/protocol/frames.hpp"
 #include "plugins/docker/containers/container_state.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What arrives on a daemon's sockets: sealed calls and replies with their bodies, frames, and HTTP.
 #include <sys/socket.h>
 

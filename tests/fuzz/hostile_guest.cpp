@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "tests/fuzz/hostile_guest.hpp"
 
 #include <linux/virtio_mmio.h>

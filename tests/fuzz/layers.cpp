@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Layers, and what is then done inside the tree that they make. Beside that tree is a folder that they all aim at.
 #include <archive.h>
 #include <archive_entry.h>

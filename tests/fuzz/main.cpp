@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // libFuzzer's entry points. $BERTH_FUZZ names the target, whose seeds are written into the folder `corpus`.
 #include "support/files.hpp"
 #include "tests/fuzz/targets.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What names and describes an image: references, a registry's URLs and challenges, and manifests.
 #include "core/base/digest.hpp"
 #include "core/images/manifest.hpp"

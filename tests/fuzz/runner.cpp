@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a plugin sends through its runner, and the logs that it or a keeper writes.
 #include <sys/socket.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The short form of tests/fuzz/run, which needs no libFuzzer.
 #include "tests/fuzz/targets.hpp"
 #include "tests/unit/testing.hpp"

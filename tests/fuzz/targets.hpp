@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What is fuzzed. Each target aborts if its input makes the code break a rule that the target states.
 #pragma once
 

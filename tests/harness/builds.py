@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Building berth, and plugins for it, as a stranger would."""
 
 import os

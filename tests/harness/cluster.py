@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Real nodes and controllers, each in its own network namespace, on one LAN."""
 
 import itertools

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A clean Debian root, booted under systemd in a container."""
 
 import shutil

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The Docker backend in a runner with no node behind it, for tests that choose each call themselves."""
 
 import itertools

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A real Docker engine, and a proxy before it for the faults that it cannot show."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The node protocol, written from the manual: a caller, and a tap that stands between a controller and a node."""
 
 import base64

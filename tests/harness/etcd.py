@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A real etcd, each member in its own network namespace, that demands a client's certificate."""
 
 import base64

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Small OCI images, as dictionaries of files that a test can damage before packing."""
 
 import hashlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What programs are written against, as plain data, and the changes to it that would break them."""
 
 import json

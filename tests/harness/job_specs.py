@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Jobs with settings that `berth run` has no flag for."""
 
 

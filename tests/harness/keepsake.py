@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The cluster whose data is frozen: a controller, two nodes and an engine, with one of everything that they store."""
 
 import base64

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A stand-in for a whole machine, which can be rebooted."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A real berthd, and the CLI aimed at it."""
 
 import contextlib

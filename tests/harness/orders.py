@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The project in tests/system/orders, and customers for it."""
 
 import collections

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A Compose project on a node."""
 
 import contextlib

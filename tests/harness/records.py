@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What a daemon has stored, read and changed behind its back."""
 
 import base64

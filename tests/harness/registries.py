@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A real registry, and a scripted HTTP server for the faults that it cannot show."""
 
 import base64

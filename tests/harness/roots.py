@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Root tars from Debian's packages, each made once for all the workers of a run."""
 
 import fcntl

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The oci backend, and the runtimes that it is tried with."""
 
 from .processes import BUILD

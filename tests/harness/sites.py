@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A machine on a LAN that runs Compose projects, with Docker or with berth, and has the same images either way."""
 
 import contextlib

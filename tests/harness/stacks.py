@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The same steps on a Compose project, taken with Docker Compose or with berth."""
 
 import http.client

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A pytest plugin that says which tests are slow, and runs the longest first. The quick tier is `-m "not slow"`."""
 
 import pytest

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A daemon's API over TLS, on the loopback of its namespace."""
 
 import contextlib

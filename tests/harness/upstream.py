@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A DNS server for a node's resolver to ask."""
 
 import socket

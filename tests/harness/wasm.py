@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The SDK's Wasm backend, and images for it. Their module is the checker's workload, whose arguments are steps."""
 
 import functools

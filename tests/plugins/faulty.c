@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* A backend with one fault, chosen by a FAULT_ macro, for the registry or the checker to find. */
 #include <berth/backend.h>
 #include <signal.h>

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The process example, with the one flaw that its setting `flaw` names, for the checker to find. A flaw that is the
  * name of a feature is to declare that feature and ignore it. Its optional operations do next to nothing, and it is no
  * container. With a flaw that begins "root-" it has lasting roots, which are sound but for that flaw. */

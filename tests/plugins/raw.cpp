@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A backend that takes no image: it runs the node's own programs, on the node's own files.
 #include <berth/backend.hpp>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A working backend that misbehaves on request. It runs the machine's own programs, and keeps "images" of its own.
 //
 // A test steers it with files in the folder that its setting `control` names. STEP is an operation, or "started":

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* A static program for a container: prints the errno of calls that the seccomp filter answers. */
 #include <errno.h>
 #include <linux/sched.h>

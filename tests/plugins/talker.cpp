@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A backend that says whatever a test tells it to. It runs the machine's own programs.
 //
 // In the folder that its setting `control` names, the file say-ID is sent as a message about the instance ID and then

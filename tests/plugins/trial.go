@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: Apache-2.0
+
 // An operation for the Go template, which uses the rest of its binding. The workload's arguments steer it.
 package main
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 //! An operation for the Rust template, which uses the rest of its binding. The workload's arguments
 //! steer it. There is no JSON library here, so it searches the text.
 

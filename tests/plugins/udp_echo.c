@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Answers each datagram on port 7 with itself. */
 #include <netinet/in.h>
 #include <sys/socket.h>

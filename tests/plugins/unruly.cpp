@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A backend with a bug, written straight on the C ABI so that nothing catches it. It runs the machine's own programs.
 //
 // A test renames it, by overwriting the manifest in a copy, to FAULT-OPERATION, such as hang-start. That operation then

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* Linked into each program of a sanitized build, since some are started with no environment and no standard error.
  * SIGBUS is left alone, since a test loads a library that is cut short. */
 #ifndef _GNU_SOURCE

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 # Its own copy of failpoint.cpp takes the place of the library's, so that it can switch planted bugs on.
 add_executable(simulation main.cpp ${PROJECT_SOURCE_DIR}/sdk/internal/failpoint.cpp)
 target_link_libraries(simulation PRIVATE berth_controller berth_node OpenSSL::SSL)

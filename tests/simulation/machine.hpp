@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A simulated node: the real agent, on a runtime that only keeps count.
 #pragma once
 

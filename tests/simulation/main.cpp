@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // simulation COUNT [FIRST_SEED [INVARIANT]]: the real control plane and agents, under schedules of loss, delay,
 // partition and crash. With a count of 1 it shows the controller's log and its audit chain. With an invariant, a
 // schedule that breaks another first is passed over.

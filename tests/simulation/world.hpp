@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Time, chance and disks, for a simulation in which the same seed gives the same run.
 #pragma once
 

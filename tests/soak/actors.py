@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Users. Each makes changes of one kind through one daemon, remembers what it was told, and knows what must follow.
 
 `act` runs while something is killed. `finish` then repeats a change that went unanswered. `faults` yields the name of a

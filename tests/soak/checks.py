@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The checks that concern the whole machine. Each yields its name and a complaint."""
 
 import itertools

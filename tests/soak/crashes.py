@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Kills berth's programs at random moments under load, and checks after each kill that nothing is lost or left."""
 
 import argparse

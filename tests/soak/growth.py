@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Runs no-op jobs through a controller, and fails if more of them leave more data behind."""
 
 import argparse

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What the kernel and the Docker engine say is there. Nothing here asks berth."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Switches on each planted bug in turn, and fails unless the check that is meant for it catches it."""
 
 import argparse

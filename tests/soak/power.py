@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Cuts an emulated host off in mid-write, boots it on the same disk, and checks that all it acknowledged is there."""
 
 import argparse

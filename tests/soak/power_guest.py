@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """In the emulated host: checks the disk against what was acknowledged, and then writes until it is cut off."""
 
 import hashlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Two nodes, their controller, an engine and a registry, and the ways to kill them."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """An attached job's output and input arrive whole across a restart of a daemon, or `berth run` fails."""
 
 import hashlib

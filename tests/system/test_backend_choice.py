@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Docker's `runtime`, and work with no image."""
 
 import pytest

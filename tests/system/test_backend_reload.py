@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Adding, replacing and renaming backends on a running node."""
 
 import pytest

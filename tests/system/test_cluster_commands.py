@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The same commands and Compose files, against a controller."""
 
 import json

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Nodes that are lost, answers that never come, and controllers that die."""
 
 import signal

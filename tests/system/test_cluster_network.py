@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """One network across nodes."""
 
 import ipaddress

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A controller's store: its key, its size, its audit archive, and what can go wrong with etcd."""
 
 import base64

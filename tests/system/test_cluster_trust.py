@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Keys, envelopes, gates, signatures and the audit chain."""
 
 import json

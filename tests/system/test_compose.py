@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Reading Compose files. Each expected.json is what Docker Compose printed for its folder."""
 
 import json

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Limits and isolation, from inside a container. test_cgroup_v2.py runs this file again on a host with only v2."""
 
 import os

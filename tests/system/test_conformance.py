@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """`berth plugin check`: real backends pass, and each flaw fails the case that is meant for it."""
 
 import json

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What a native container looks like from inside."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What a container keeps from one instance to the next, and what it hands to its replacement."""
 
 import signal

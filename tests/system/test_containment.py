@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Names, paths and log text that are made to be taken for something else."""
 
 import json

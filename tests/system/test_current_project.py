@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Without -p, a service's or volume's name is looked for in the project of the folder."""
 
 import pytest

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """berthd's start-up, API and recovery."""
 
 import os

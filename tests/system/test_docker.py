@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What is particular to a local Docker engine. The tests of projects and image cases run on one too."""
 
 import json

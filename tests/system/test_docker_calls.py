@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The Docker backend, call by call: lasting roots through crashes, and what it does where the engine cannot."""
 
 import base64

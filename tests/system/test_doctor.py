@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """`berth doctor`, on machines with one fault each."""
 
 import json

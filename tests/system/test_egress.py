@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What a job or service with an allow-list can reach."""
 
 import signal

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A stranger's bug never takes the node down, and never leaves the user waiting. See tests/plugins/unruly.cpp."""
 
 import signal

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The two promises: what was written against a release still works, and what it stored still opens."""
 
 import base64

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A node, and a controller, whose data folder fills up."""
 
 import os

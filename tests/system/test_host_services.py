@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What a node does about a backend's slips, and with its messages."""
 
 import pytest

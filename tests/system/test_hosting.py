@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What the host does when a plugin fails, stalls or crashes."""
 
 import os

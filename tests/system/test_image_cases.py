@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The layer and process rules, seen from inside a running image."""
 
 import os

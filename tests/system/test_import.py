@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Importing, sharing and removing images."""
 
 import bz2

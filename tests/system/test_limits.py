@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Each input has a limit, past which comes a quick refusal in bounded memory; and nobody waits for one who stalls."""
 
 import contextlib

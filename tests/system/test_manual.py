@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The manual's first pages are run as they are written, and all of its links lead somewhere."""
 
 import os

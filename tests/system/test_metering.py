@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Scopes, budgets, refunds, retries, idempotency keys and reaping."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """DNS, isolation and published ports."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What is particular to services on the native backend: lasting roots, PID 1, and shared namespaces."""
 
 import struct

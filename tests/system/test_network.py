@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The routed network. The "outside" is a namespace on a link of the node's."""
 
 import socket

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Networks and volumes as records, on a node and through a controller."""
 
 import subprocess

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The oci backend, on runc, crun and gVisor's runsc."""
 
 import json

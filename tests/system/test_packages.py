@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The Debian packages: built offline by an ordinary user, and installed in a clean root under systemd."""
 
 import contextlib

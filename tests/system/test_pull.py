@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Pulling from a real registry, and from a scripted one for its faults."""
 
 import base64

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Stacks of real servers from Debian's packages: the manual's example, and tests/system/orders."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Updates that fail, restarts, waiting and going back, on a node and through a controller."""
 
 import signal

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The API over TCP, its tokens, events and metrics."""
 
 import http.client

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The SDK and the programs as they are installed, with no checkout to lean on."""
 
 import json

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The effect of each key, seen from a live replica; and exec, logs and volumes."""
 
 import base64

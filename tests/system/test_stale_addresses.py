@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """An address that a name once gave keeps leading to that service."""
 
 import socket

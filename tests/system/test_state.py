@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """A node's store: its secrets, its key, its copies and its backups."""
 
 import base64

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The trace of a backend's calls, in the node's log."""
 
 import base64

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Release 0.1.0's own programs, at work, are replaced by today's. tests/run-upgrade builds them, and runs this."""
 
 import os

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What is particular to microVMs. It needs a KVM that works: see tests/run-vms."""
 
 import hashlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The microVM backend from a machine whose KVM may not work."""
 
 import subprocess

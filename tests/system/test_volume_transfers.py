@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Exports, imports and removals of volumes, while work uses them."""
 
 import contextlib

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Images of other platforms, and the SDK's Wasm backend."""
 
 import contextlib

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Prints the routes that a daemon serves, a line each: the method, the pattern and the access that it asks for.
 #include "core/api/v1/routes.hpp"
 #include "support/files.hpp"

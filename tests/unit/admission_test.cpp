@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/backends/admission.hpp"
 #include "core/policy/placement/backend_choice.hpp"
 #include "core/policy/placement/scheduler.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/config/compose/compose.hpp"
 #include "core/model/syntax/platform.hpp"
 #include "core/model/syntax/short_syntax.hpp"

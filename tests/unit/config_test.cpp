@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/base/text_file.hpp"
 #include "core/config/daemon/node_file.hpp"
 #include "core/config/daemon/schema_reader.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/dns/mesh_view.hpp"
 #include "core/dns/message.hpp"
 #include "core/network/name_files.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A real node in the test's own process, with a backend that only keeps count and a clock that the test moves.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "support/http.hpp"
 #include "core/images/registry_client.hpp"
 #include "core/model/protocol/frames.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // These run the real keeper, on the machine's own shell.
 #include <csignal>
 #include <thread>

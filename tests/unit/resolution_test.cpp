@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/policy/resources/resolution.hpp"
 #include "core/policy/resources/catalog_edits.hpp"
 #include "core/rpc/protocol.hpp"

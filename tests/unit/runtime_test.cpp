@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/network/topology.hpp"
 #include "core/policy/services/service.hpp"
 #include "core/runtime/health.hpp"

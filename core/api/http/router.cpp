@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/api/http/router.hpp"
 
 #include <sys/socket.h>

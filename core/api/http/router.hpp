@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/api: protocols, as adapters over core/engine. This takes each HTTP request to its handler.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/api/http/server.hpp"
 
 #include "core/api/http/exchange.hpp"

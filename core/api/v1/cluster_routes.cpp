@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The routes that only a controller answers, and `sweep`, which a node answers for itself too.
 
 #include "core/api/v1/routes.hpp"

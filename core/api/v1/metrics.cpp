@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Prometheus's text format. Every label is a name that was checked when it was given, so none needs escaping.
 #include "core/api/v1/routes.hpp"
 #include "core/engine/engine.hpp"

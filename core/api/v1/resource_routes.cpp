@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The routes of volumes and networks.
 #include "core/api/v1/routes.hpp"
 

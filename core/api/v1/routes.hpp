@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // berth's own HTTP API, which openapi.yaml describes. Each handler only translates a request for the engine.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Compose files, read as Docker Compose reads them.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Where a Compose file is looked for. The static `berth` uses this too, and cannot link the rest of core/config.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What is done to a project, and asked of it, once its files are merged.
 #include <set>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Every key of the Compose specification, and its long form.
 #include <arpa/inet.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // From files to one document: finding them, variables, include, extends and merging.
 #include <set>
 

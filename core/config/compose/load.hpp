@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What load_compose() shares with its last step.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Compose's rules for laying one file, or one service, over another.
 #include "core/config/compose/shapes.hpp"
 #include "support/text.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/config/compose/compose.hpp"
 #include "core/config/compose/shapes.hpp"
 #include "support/text.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The pieces from which Compose's grammar is written. A shape checks a node and rewrites it in its one long form.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Compose's variables: interpolation, and files of them.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The keys that the files of a node and of a controller share.
 #pragma once
 

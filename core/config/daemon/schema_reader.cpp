@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/config/daemon/schema_reader.hpp"
 
 #include "core/base/json_schema.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/controller/engine/controller_engine.hpp"
 #include "core/store/disk.hpp"
 

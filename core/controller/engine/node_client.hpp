@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Requests that a controller makes of a node's API for its own client, each through a signed tunnel.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/controller/ha/controller_peers.hpp"
 
 #include "core/base/log.hpp"

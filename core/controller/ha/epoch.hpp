@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A node obeys no call from an epoch before the latest that it has seen. Each leader raises it by one. A store that is
 // new or restored takes the time in milliseconds instead, which no count of leaders in an earlier store can have
 // passed.

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/controller/nodes/node_registry.hpp"
 
 #include "core/base/log.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/controller/services/blockers.hpp"
 
 #include "core/base/log.hpp"

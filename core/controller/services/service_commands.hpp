@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What users ask of a controller's services, besides an apply.
 #pragma once
 

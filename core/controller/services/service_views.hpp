@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A controller's services, as they follow from its tables.
 #pragma once
 

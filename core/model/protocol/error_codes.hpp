@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The `code` of an error in the API.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The stream that carries a workload's input and output between the API and a client.
 //
 // A frame is its channel as one byte, three zero bytes, its length as four bytes in network order, and its data.

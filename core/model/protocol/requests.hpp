@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Bodies of API requests that are not a spec.
 #pragma once
 

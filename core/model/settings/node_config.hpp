@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The node's settings, as plain values.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/model/syntax/names.hpp"
 
 #include <sys/random.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Platforms, written as OS/ARCHITECTURE[/VARIANT]: what an image is made for, and what a backend runs.
 #pragma once
 

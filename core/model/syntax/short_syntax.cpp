@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/model/syntax/short_syntax.hpp"
 
 #include "core/model/syntax/units.hpp"

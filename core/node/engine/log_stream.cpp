@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/node/engine/log_stream.hpp"
 
 #include "core/keeper/log_hold.hpp"

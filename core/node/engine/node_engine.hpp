@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A node's implementation of core/engine.
 #pragma once
 

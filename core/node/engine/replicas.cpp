@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/model/protocol/error_codes.hpp"
 #include "core/node/engine/log_stream.hpp"
 #include "core/node/engine/node_engine.hpp"

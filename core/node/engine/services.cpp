@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/node/deployer.hpp"
 #include "core/node/engine/node_engine.hpp"
 

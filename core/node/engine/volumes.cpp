@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/node/volumes.hpp"
 #include "core/model/syntax/names.hpp"
 #include "core/node/engine/node_engine.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/node/jobs/admission.hpp"
 
 #include "core/model/back_off.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/node/jobs/job_queue.hpp"
 
 #include "core/model/back_off.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/node/jobs/job_table.hpp"
 
 #include "core/runtime/log_history.hpp"

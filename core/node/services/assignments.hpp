@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The services that a controller places on this node. Their records are derived from its assignments.
 #pragma once
 

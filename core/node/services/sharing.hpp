@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a replica takes from other services of its project: their namespaces and their volumes.
 #pragma once
 

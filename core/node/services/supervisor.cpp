@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/node/services/supervisor.hpp"
 
 #include "core/base/log.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/policy/jobs/job_book.hpp"
 
 #include "core/base/digest.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The accounting of jobs, on a node and at a controller alike.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The scheduler's hard constraints.
 #include "core/policy/placement/scheduler.hpp"
 #include "core/policy/placement/trust_rules.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The kinds of workload that a control plane knows. An embedder may hand it others.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a project's tokens may take of a node or a cluster.
 #pragma once
 

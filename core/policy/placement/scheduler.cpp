@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The scheduler's scores, and its choice among the candidates that meet the constraints.
 #include "core/policy/placement/scheduler.hpp"
 

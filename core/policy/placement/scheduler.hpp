@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The scheduler: nodes and a request in, a ranked decision out. It has no clock, socket or side effect.
 #pragma once
 

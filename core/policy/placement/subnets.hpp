@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Which node has which subnet. All of it is pure.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/policy/placement/trust_rules.hpp"
 
 #include "support/text.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The trust rules. They are checked before work starts, and never before it stops.
 #pragma once
 

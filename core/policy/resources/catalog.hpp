@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The networks and volumes of a node, or of a controller's whole cluster.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What commands other than `apply` do to the records of networks and volumes. All of it is pure.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Which networks and volumes a request means, on a node and at a controller alike. All of it is pure.
 //
 // In a resolved spec, a mount or a membership names a project only if that is another's. The key of such a membership

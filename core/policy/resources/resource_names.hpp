@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a name means to one project, by rules that networks and volumes share. It is pure.
 #pragma once
 

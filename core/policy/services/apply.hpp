@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What an apply makes of a project's services, on a node and at a controller alike.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What `depends_on` means: when a service may start or stop, and which others restart with it.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The steps that bring a service's instances to what was asked for.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // core/policy: decisions, as functions of plain values. Nothing here has a clock, a socket or a store, so a node and a
 // controller use the same code. This is a service, as those decisions see it.
 #pragma once

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The rows of `berth ps`, and how near each service is to what was asked for.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Which controller leads. Each has a lease in etcd and a seat under it; the leader also holds one key more.
 #pragma once
 

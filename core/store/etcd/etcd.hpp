@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // etcd, through its v3 JSON gateway. Keys and values are in base64 there, and 64-bit numbers are strings.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A Store on etcd. Under the prefix it keeps:
 //
 //   format              the version of this layout and of the records' schema

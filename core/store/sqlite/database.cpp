@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/store/sqlite/database.hpp"
 
 #include "core/model/record_kinds.hpp"

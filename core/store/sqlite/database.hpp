@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A daemon's own SQLite database: the store, with its key and its encryption.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/store/sqlite/live_copy.hpp"
 
 #include "support/files.hpp"

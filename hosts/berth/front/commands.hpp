@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The commands that need no library but libc. Each returns the program's exit code.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // This process's terminal and standard streams, joined to a stream of frames.
 #pragma once
 

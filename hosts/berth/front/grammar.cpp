@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "hosts/berth/front/grammar.hpp"
 
 #include <CLI/CLI.hpp>

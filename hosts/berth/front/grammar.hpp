@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The part of the command line that both berth and berth-cli read: the global flags, `run` and `exec`.
 #pragma once
 

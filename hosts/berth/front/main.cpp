@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // berth: a static program that runs jobs and execs on this machine, and hands every other command line to berth-cli.
 // Loading that one's libraries would be a third of a job's time.
 #include <cstdlib>

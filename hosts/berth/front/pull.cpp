@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/model/protocol/error_codes.hpp"
 #include "core/model/syntax/units.hpp"
 #include "hosts/berth/front/commands.hpp"

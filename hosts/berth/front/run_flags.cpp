@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "hosts/berth/front/run_flags.hpp"
 
 #include <cstdlib>

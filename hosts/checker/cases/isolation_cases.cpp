@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a workload, or its image, must not be able to do to the node.
 #include <linux/capability.h>
 #include <sys/prctl.h>

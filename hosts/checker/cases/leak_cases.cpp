@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a backend keeps hold of. The first round of anything may fill caches, so only later rounds count.
 #include <malloc.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What can be checked without running a workload.
 #include <link.h>
 

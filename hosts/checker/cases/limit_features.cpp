@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The features that limit what a workload uses. Each shows that it has room below the limit, and none above.
 #include <sched.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The features that shape a workload's files.
 #include <sys/mount.h>
 

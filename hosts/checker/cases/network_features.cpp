@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The features that give a workload a network, or deny it one.
 #include "hosts/checker/cases/cases.hpp"
 

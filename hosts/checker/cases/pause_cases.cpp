@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Freezing an instance, and letting it run again.
 #include <csignal>
 

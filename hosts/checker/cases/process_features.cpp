@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The features that say who a workload is, what it may do, and what it is attached to.
 #include <linux/capability.h>
 #include <sys/prctl.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a library must leave alone in the process that loads it.
 #include <sys/wait.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Workloads outlive their host, and belong to one owner.
 #include <csignal>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Roots that outlast their instances.
 #include "hosts/checker/cases/cases.hpp"
 #include "internal/base64.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The features by which a workload shares a namespace with another instance, or with the node.
 #include <sys/shm.h>
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "plugins/docker/containers/container_config.hpp"
 
 #include <set>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // From a start request to the engine's description of a container. Nothing here acts.
 #pragma once
 

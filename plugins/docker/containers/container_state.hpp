@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // From the engine's report of a container, and our own notes, to the state of an instance. Nothing here acts.
 #pragma once
 

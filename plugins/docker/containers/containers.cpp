@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "plugins/docker/containers/containers.hpp"
 
 #include "internal/container/mount_options.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What the engine cannot be asked for, and is done inside a container on a local one while its init is held back.
 #pragma once
 

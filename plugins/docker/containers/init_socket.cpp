@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "plugins/docker/containers/init_socket.hpp"
 
 #include "support/files.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "plugins/docker/containers/instance_files.hpp"
 
 #include "internal/base64.hpp"

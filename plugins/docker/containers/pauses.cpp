@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "plugins/docker/containers/pauses.hpp"
 
 #include "support/helper_programs.hpp"

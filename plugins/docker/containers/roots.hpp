@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Lasting roots. Each is one container with the label berth.root, which the root's instances start one after another.
 //
 // Labels cannot change, so the container's name says whose it is: it has that of its instance, and once that one is

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "plugins/docker/containers/sessions.hpp"
 
 #include <sys/random.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // berth-docker-init: the first program in a container on a local engine, and of each exec there. It holds the command
 // back until the plugin lets it go, so a container that anyone starts a second time runs nothing.
 #include <sys/ioctl.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What the plugin and berth-docker-init say to each other, as messages (support/sockets.hpp).
 //
 // The init is run as `PROGRAM SOCKET COMMAND...`. It connects to that socket, says Hello, and runs nothing until it

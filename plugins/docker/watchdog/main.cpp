@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // berth-docker-watchdog SETTINGS PATH LIMIT_MS: has the engine end a container's pause when the backend has not.
 #include "internal/container/pause_watchdogs.hpp"
 #include "plugins/docker/engine/engine_settings.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // berth-oci-shim: runs under a keeper, once for each instance and each exec. It has the runtime start a process, and
 // stays as that process's parent. The bundle and the runtime's state are in its mount namespace, and go with it.
 #include <sched.h>

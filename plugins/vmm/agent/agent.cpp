@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "plugins/vmm/agent/agent.hpp"
 
 #include <sys/ioctl.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "plugins/vmm/agent/guest_container.hpp"
 
 #include "internal/base64.hpp"

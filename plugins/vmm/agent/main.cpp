@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // berth-guest: the first process of a microVM.
 #include "plugins/common/launcher.hpp"
 #include "plugins/vmm/agent/agent.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The guest around the workload's container.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What the plugin, a monitor and its guest's agent say to each other.
 //
 // A monitor outlives the daemon that started it, so any later plugin must speak every earlier version. Fields may be

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // A split virtqueue. The guest is hostile, and may change its memory at any moment: each value is read once, and
 // checked.
 #pragma once

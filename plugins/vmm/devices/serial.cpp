@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "plugins/vmm/devices/serial.hpp"
 
 #include <linux/serial_reg.h>

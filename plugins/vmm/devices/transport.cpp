@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "plugins/vmm/devices/transport.hpp"
 
 #include <linux/virtio_config.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "plugins/vmm/monitor/acpi.hpp"
 
 #include <berth/result.hpp>

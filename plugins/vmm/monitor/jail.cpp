@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "plugins/vmm/monitor/jail.hpp"
 
 #include <linux/kvm.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What confines a monitor, beyond the namespaces and the cgroup that it is started in.
 #pragma once
 

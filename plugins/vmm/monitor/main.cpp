@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // berth-vmm: the monitor of one virtual machine. A keeper starts it in new namespaces, as a launcher.
 #include <linux/if_tun.h>
 #include <malloc.h>

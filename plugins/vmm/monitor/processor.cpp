@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "plugins/vmm/monitor/processor.hpp"
 
 #include <asm/processor-flags.h>

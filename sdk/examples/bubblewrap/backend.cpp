@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The backend's operations. A workload runs as: keeper, launcher (which becomes bwrap), init, workload.
 #include <berth/backend.hpp>
 

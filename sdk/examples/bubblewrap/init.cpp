@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // PID 1 of the sandbox. It takes the keeper's signals, becomes the user, and runs the workload.
 #include <sys/prctl.h>
 

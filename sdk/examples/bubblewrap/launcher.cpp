@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Runs under the keeper, in a mount namespace of its own. It does what bwrap has no option for, and becomes bwrap.
 #include <sched.h>
 #include <sys/mount.h>

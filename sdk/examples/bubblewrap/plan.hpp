@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What the backend hands to the launcher, which leaves it open, through bwrap, for the init.
 #pragma once
 

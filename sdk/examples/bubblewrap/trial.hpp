@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Whether bwrap can do the job on this node.
 #pragma once
 

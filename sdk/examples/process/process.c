@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* A whole backend in C. It runs a workload as a plain process, chrooted into a private copy of its image.
  * That confines nothing, so its isolation is "none":
  *

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The backend's operations. A module runs as: keeper, launcher (which stays as an init), wasmer.
 #include <berth/backend.hpp>
 

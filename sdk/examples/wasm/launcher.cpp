@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Runs under the keeper, as PID 1 of new namespaces. It gives wasmer a root with little in it but the image, and runs
 // it there as nobody, so that a fault in wasmer's own sandbox does not open the node to a module.
 #include <grp.h>

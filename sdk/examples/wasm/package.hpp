@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // wasmer's command line would show a module's environment to every user of the node, and cannot give it an empty
 // variable, its own argv[0] or files in its root. A package's manifest can.
 #pragma once

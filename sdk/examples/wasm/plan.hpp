@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What the backend hands to the launcher, in a file in memory, since the environment may hold secrets.
 #pragma once
 

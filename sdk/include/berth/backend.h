@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* The berth backend ABI, major version 1. C99.
  *
  * A backend is a shared library named libbackend_NAME.so with one export, berth_backend_v1(). It offers a manifest

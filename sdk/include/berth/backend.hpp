@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The C++ layer on the backend ABI. Derive from berth::Backend and name the class in BERTH_EXPORT_BACKEND:
 //
 //   class Mine : public berth::Backend {

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a backend offers: its manifest, and the request and reply of each operation.
 #pragma once
 

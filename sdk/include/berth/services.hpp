@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What the host offers a backend: the request and reply of each service.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The request of the `start` operation, and the features that it implies.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Turns structs into the host's JSON values and back.
 //
 // A struct takes part by listing its members:

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a container that is not privileged may not read or write of the kernel's file systems, as on Docker.
 #pragma once
 

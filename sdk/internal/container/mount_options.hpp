@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // What a workload's mounts ask of the kernel, and whether that can be had.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "internal/container/pause_watchdogs.hpp"
 
 #include <csignal>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "internal/container/seccomp_rules.hpp"
 
 #include <linux/capability.h>

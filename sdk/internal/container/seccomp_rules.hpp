@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The default seccomp profile, by the names of its calls. Both the BPF program and an OCI configuration are made from
 // it.
 #pragma once

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "internal/container/user_mounts.hpp"
 
 #include <linux/magic.h>

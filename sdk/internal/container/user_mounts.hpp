@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The mounts that a workload asked for. They are made before the node's root is let go of, and attached after.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // An OCI bundle from a start request: the mounted root, and the configuration that names it.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include <sys/mount.h>
 
 #include "internal/container/mount_options.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Capabilities, resource limits, devices and sysctls, from their names.
 #pragma once
 

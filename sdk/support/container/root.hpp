@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The container's root file system. All of this runs in the launcher's own mount namespace.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "support/http.hpp"
 
 #include <boost/beast/http/basic_parser.hpp>

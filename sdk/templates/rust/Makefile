@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 library = build/libbackend_@NAME@.so
 BERTH_BACKEND_DIR ?= $(abspath $(shell pkg-config --variable=backenddir berth-backend))
 

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Small projects at the edges of Compose's rules.
 
 edges.json has Docker Compose's reading of each, or null for a refusal. To record it again:

@@ -1,1 +1,2 @@
+# SPDX-License-Identifier: Apache-2.0
 """The same projects and steps on Docker Compose and on berth."""

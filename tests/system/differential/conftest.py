@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Each case runs on Docker Compose and on berth, and both must show what it states."""
 
 import contextlib

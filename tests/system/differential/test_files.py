@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """How a project's files are found, merged and interpolated, as the running service shows it."""
 
 import pytest

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Crashes, restarts, stops, reboots, and `up` again."""
 
 import time

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """The manual's list of differences, and the cases that show them."""
 
 import re

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What names resolve to."""
 
 import pytest

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """What a service's process sees of itself and of its container."""
 
 import pytest

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Real nginx before a service. With a static `proxy_pass` it looks the name up once."""
 
 import pytest

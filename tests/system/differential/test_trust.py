@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Jobs, and callers that are less trusted than the administrator."""
 
 from harness.node import BERTH

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Updates, scaling, and the order that dependencies give."""
 
 import pytest

@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Volumes, binds, tmpfs, secrets and configs."""
 
 import pytest

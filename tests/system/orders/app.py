@@ -1,3 +1,4 @@
+# SPDX-License-Identifier: Apache-2.0
 """Takes orders. It ends at once on SIGTERM, so only the runtime can save a request that is in flight."""
 
 import contextlib

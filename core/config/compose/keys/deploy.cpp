@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Replicas, restarts, updates and limits, whether they are written under `deploy` or beside it.
 #include "core/config/compose/keys/keys.hpp"
 #include "support/text.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 #include "core/config/compose/keys/keys.hpp"
 
 #include "core/model/syntax/units.hpp"

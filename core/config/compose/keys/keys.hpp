@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // From a resolved Compose file to berth's spec. A key with no reader is refused, so none is ever ignored.
 #pragma once
 

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Volumes, binds, tmpfs, secrets, configs and devices.
 #include "core/config/compose/keys/keys.hpp"
 #include "core/model/protocol/limits.hpp"

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // Networks, ports and names.
 #include "core/config/compose/keys/keys.hpp"
 #include "support/text.hpp"

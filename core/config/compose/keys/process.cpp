@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 // The keys that say what a service runs, and with which rights.
 #include "core/config/compose/keys/keys.hpp"
 #include "core/model/syntax/units.hpp"

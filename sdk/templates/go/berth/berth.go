@@ -1,3 +1,5 @@
+// SPDX-License-Identifier: Apache-2.0
+
 // Package berth is berth's backend ABI, for Go. Call Register from an init function.
 //
 // Requests and replies pass through encoding/json. An error or a panic in an operation fails that call. A panic on

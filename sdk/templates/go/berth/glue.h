@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 */
 /* What Go cannot do itself: call through a function pointer, and be one. */
 #include <berth/backend.h>
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 //! The structs of <berth/backend.h>, which states their rules.
 
 use std::os::raw::{c_char, c_int, c_void};

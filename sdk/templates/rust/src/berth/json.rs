@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 //! The two forms that a request or a reply can take: a `Json` tree, or `Encoded` text.
 
 use super::abi::{self, JsonApi, Value};

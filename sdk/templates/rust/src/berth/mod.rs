@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: Apache-2.0
 //! berth's backend ABI, for Rust. Implement `Backend`, and name its operations in `export_backend!`.
 //! An error or a panic in an operation fails that call.
 
