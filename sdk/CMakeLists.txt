@@ -35,7 +35,7 @@ target_include_directories(berth_support SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR}
 target_link_libraries(berth_support PUBLIC berth_backend Threads::Threads PRIVATE $<BUILD_INTERFACE:Boost::headers>)
 target_compile_features(berth_support PUBLIC cxx_std_20)
 if(Boost_VERSION VERSION_GREATER_EQUAL 1.82)  # Before that, url.cpp compiles Boost.URL in.
-  find_package(Boost REQUIRED COMPONENTS url)
+  find_package(Boost REQUIRED CONFIG COMPONENTS url)
   find_library(STATIC_boost_url libboost_url.a REQUIRED)
   target_link_libraries(berth_support PRIVATE ${STATIC_boost_url})
 endif()
@@ -90,12 +90,12 @@ configure_file(cmake/berth-support.pc.in berth-support.pc @ONLY)
 file(READ cmake/backend.map version_script)
 file(CONFIGURE OUTPUT libberth-backend.so CONTENT "/* GNU ld script */\nVERSION {\n${version_script}}\n")
 configure_package_config_file(cmake/berth-config.cmake.in berth-config.cmake INSTALL_DESTINATION ${package_dir}
-                              PATH_VARS BERTH_INSTALLED_HELPERS)
+                              PATH_VARS BERTH_INSTALLED_BACKENDS)
 write_basic_package_version_file(berth-config-version.cmake COMPATIBILITY AnyNewerVersion)
 
 install(DIRECTORY include/berth TYPE INCLUDE)
 # An installed header can only grow, and must be described in docs/backends/sdk.md.
-install(DIRECTORY support DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/berth FILES_MATCHING PATTERN *.hpp)
+install(DIRECTORY support DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/berth FILES_MATCHING PATTERN *.hpp PATTERN net EXCLUDE)
 install(DIRECTORY conformance examples schemas DESTINATION ${CMAKE_INSTALL_DATADIR}/berth)
 install(EXPORT berth-targets NAMESPACE berth:: DESTINATION ${package_dir})
 install(FILES cmake/berth-functions.cmake cmake/backend.map ${CMAKE_CURRENT_BINARY_DIR}/berth-config.cmake

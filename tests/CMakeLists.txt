@@ -35,6 +35,10 @@ add_test(NAME Manual.ListsTheCommandsAsTheyAre
          COMMAND sh -c "\"$0\" __markdown | diff \"$1\" - || ! echo 'To update the page, build the target cli-reference.'"
                  $<TARGET_FILE:berth> ${PROJECT_SOURCE_DIR}/docs/reference/cli.md)
 
+add_test(NAME Manual.HasTheManPageAsItIs
+         COMMAND sh -c "\"$0\" __man | diff \"$1\" - || ! echo 'To update the page, build the target cli-reference.'"
+                 $<TARGET_FILE:berth> ${PROJECT_SOURCE_DIR}/packaging/man/berth.1)
+
 add_executable(write-routes tools/write_routes.cpp)
 target_link_libraries(write-routes PRIVATE berth_api)
 set_target_properties(write-routes PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -8,6 +8,7 @@
 #include "core/backends/runner.hpp"
 #include "core/backends/trace.hpp"
 #include "core/base/digest.hpp"
+#include "support/rooted.hpp"
 #include "support/text.hpp"
 
 namespace berth::backends {
@@ -26,14 +27,42 @@ std::string owner_for(const BackendStatus& backend, const std::string& node) {
   return digest.substr(digest.size() - node.size());
 }
 
+/// Beside the helpers, unless the packager has put those in a libexec folder.
+Result<std::string> own_backend_folder(const BackendEnvironment& environment) {
+  const std::string beside = environment.helper_dir + "/backends";
+  return exists(beside) ? beside : real_path(environment.helper_dir + "/" BERTH_HELPERS_TO_BACKENDS);
+}
+
+/// Where a machine's administrator installs backends for a berth that its distribution has installed.
+Strings local_backend_folders(const BackendEnvironment& environment) {
+  if (!environment.helper_dir.starts_with("/usr/lib")) return {};
+  const std::string alike = cat("/usr/local/", environment.helper_dir.substr(5), "/" BERTH_HELPERS_TO_BACKENDS);
+  Strings folders{"/usr/local/lib/berth/backends", cat('/', clean_path(alike))};
+  std::erase_if(folders, std::not_fn(exists));
+  return folders;
+}
+
+Result<std::vector<DiscoveredLibrary>> discover_all(const ComputeConfig& config,
+                                                    const BackendEnvironment& environment) {
+  Strings folders = config.plugin_dirs;
+  if (const auto own = own_backend_folder(environment)) folders.insert(folders.begin(), *own);
+  auto found = BERTH_TRY(discover_backends(folders, runner_in(environment)));
+  // A second installation of berth may be there, whose backends must not clash with these.
+  for (DiscoveredLibrary& local :
+       discover_backends(local_backend_folders(environment), runner_in(environment)).value_or({})) {
+    const auto has_its_name = [&local](const DiscoveredLibrary& it) {
+      return base_name(it.path) == base_name(local.path);
+    };
+    if (std::ranges::none_of(found, has_its_name)) found.push_back(std::move(local));
+  }
+  return found;
+}
+
 }  // namespace
 
 Result<Admission> survey_backends(const ComputeConfig& config, const BackendEnvironment& environment) {
   if (environment.linked) return admit({{{}, environment.linked->description}}, config);
-  Strings folders = config.plugin_dirs;
-  if (const std::string built_in = environment.helper_dir + "/backends"; exists(built_in))
-    folders.insert(folders.begin(), built_in);
-  Admission admission = BERTH_TRY(admit(BERTH_TRY(discover_backends(folders, runner_in(environment))), config));
+  Admission admission = BERTH_TRY(admit(BERTH_TRY(discover_all(config, environment)), config));
   for (Admitted& backend : admission.backends) {
     const std::string record = crash_record_of(backend.status.name, environment);
     const auto crash = recorded_crash(record, backend.file);

@@ -6,6 +6,7 @@
 #include "core/backends/last_words.hpp"
 #include "core/backends/library.hpp"
 #include "core/backends/runner.hpp"
+#include "internal/refuges.hpp"
 #include "support/sockets.hpp"
 
 namespace berth::backends {
@@ -53,6 +54,7 @@ int run_runner(const Strings& arguments) {
   }
   (void)std::signal(SIGPIPE, SIG_IGN);
   exit_after_daemon();
+  leave_oom_protection();
   LibraryFile library(arguments[1]);
   if (arguments.size() > 2) library.copy = Fd(runner_library_fd);
   expect_crashes();

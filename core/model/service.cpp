@@ -224,6 +224,7 @@ std::optional<std::string> reach_beyond_project(const WorkloadSpec& spec) {
     if (!contains(harmless, feature)) return feature;
   for (const VolumeMount& volume : spec.volumes)
     if (!volume.project.empty()) return "a volume that is not the project's";
+  if (!spec.apparmor_profile.empty()) return "apparmor_profile";
   if (spec.pids_limit < 0) return "an unlimited pids_limit";
   if (spec.cpu_shares > usual_cpu_shares) return cat("cpu_shares above ", usual_cpu_shares);
   if (spec.oom_score_adj < 0) return "a negative oom_score_adj";

@@ -152,6 +152,7 @@ struct ReplicaRecord {
   std::vector<Hook> pre_stop;  ///< Its version may be off the record by the time that it stops.
   Strings lenders;             ///< The instances whose namespaces it shares.
   bool rejoining = false;      ///< It was restarted while others served, and has to prove itself again.
+  bool shut_down = false;      ///< It was stopped because its machine was going down, so its end is no failure.
 
   [[nodiscard]] Strings logs() const {
     Strings all = earlier;
@@ -166,7 +167,8 @@ struct ReplicaRecord {
     BERTH_FIELDS(field.required, group, exec);
     BERTH_FIELDS(field.optional, healthcheck, has_volumes, exclusive, restarts, failures, earlier, started_ms, health,
                  proven, dismissed, unwatched, exit, decision, round, container, hostname, volume_tag, fresh_root,
-                 replaces, address_reused, proven_ms, unconfirmed, hooks_due, hook_error, pre_stop, lenders, rejoining);
+                 replaces, address_reused, proven_ms, unconfirmed, hooks_due, hook_error, pre_stop, lenders, rejoining,
+                 shut_down);
   }
 };
 

@@ -5,6 +5,7 @@
 
 #include "core/model/protocol/limits.hpp"
 #include "core/model/syntax/egress.hpp"
+#include "core/model/syntax/log_tag.hpp"
 #include "core/model/syntax/names.hpp"
 #include "core/model/syntax/units.hpp"
 #include "internal/base64.hpp"
@@ -164,6 +165,7 @@ Result<> validate(const WorkloadSpec& spec) {
     return invalid("new_privileges and no_new_privileges cannot both be set");
   if (!spec.working_dir.empty()) BERTH_TRY(check_absolute("the working folder", spec.working_dir));
   if (!spec.stop_signal.empty()) BERTH_TRY(parse_signal(spec.stop_signal));
+  if (spec.journal_tag) BERTH_TRY(expand_log_tag(*spec.journal_tag, {}));
   if (const int64_t grace = spec.stop_grace_ms.value_or(0); grace < 0 || grace > longest_grace_ms)
     return invalid("the time to stop in must be between zero and a year");
   if (spec.egress) BERTH_TRY(AllowList::parse(*spec.egress).within("egress"));
@@ -181,6 +183,9 @@ StartRequest request_from(const WorkloadSpec& spec) {
   request.tty = spec.tty;
   request.options = spec.options;
   request.domain_name = spec.domain_name;
+  // A backend that knows nothing of AppArmor applies no profile, so `unconfined` needs no feature.
+  if (spec.apparmor_profile != unconfined_profile) request.apparmor_profile = spec.apparmor_profile;
+  if (spec.journal_tag) request.journal = {{"SYSLOG_IDENTIFIER", *spec.journal_tag}};
   return request;
 }
 
@@ -203,6 +208,7 @@ Result<StartRequest> resolve_start(const WorkloadSpec& spec, const ImageConfig& 
 Strings default_features(const WorkloadSpec& spec, Defaults defaults, bool is_service) {
   Strings features;
   if (is_service) features.emplace_back("lasting_root");
+  if (spec.apparmor_profile == unconfined_profile) features.emplace_back("apparmor_profile");
   if (is_service && defaults != Defaults::strict && !spec.init) features.emplace_back("no_init");
   if (defaults == Defaults::trusted && !spec.no_new_privileges) features.emplace_back("new_privileges");
   if (is_service && defaults == Defaults::trusted) features.emplace_back("no_default_limits");

@@ -40,6 +40,8 @@ struct WorkloadSpec : Sandbox {
   std::string domain_name;
   bool no_swap = false;           ///< With neither this nor `swap_bytes`, the Defaults decide.
   std::string preferred_backend;  ///< Where a node has it, it takes the place of compute.default_backend.
+  std::string apparmor_profile;
+  std::optional<std::string> journal_tag;  ///< With one, even an empty one, its output goes to the journal too.
 
   void fields(auto& field) {
     field.required("image", image);
@@ -47,7 +49,8 @@ struct WorkloadSpec : Sandbox {
     field.optional("stdin", open_stdin);
     BERTH_FIELDS(field.optional, tty, stop_signal, stop_grace_ms, backend, isolation, options, egress);
     Sandbox::fields(field);
-    BERTH_FIELDS(field.optional, init, no_new_privileges, unset_env, domain_name, no_swap, preferred_backend);
+    BERTH_FIELDS(field.optional, init, no_new_privileges, unset_env, domain_name, no_swap, preferred_backend,
+                 apparmor_profile, journal_tag);
   }
 };
 

@@ -1,48 +1,49 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/network/connections.hpp"
 
-// The library carries an old copy of this header, which must not be the one that is seen.
+#include <linux/netfilter/nf_conntrack_tcp.h>
 #include <linux/netfilter/nfnetlink.h>
+#include <linux/netfilter/nfnetlink_conntrack.h>
 
-#include <libnetfilter_conntrack/libnetfilter_conntrack.h>
-#include <libnetfilter_conntrack/libnetfilter_conntrack_tcp.h>
+#include "core/network/netlink_request.hpp"
 
 namespace berth::network {
 namespace {
 
-using Conntrack = std::unique_ptr<nfct_handle, decltype(&::nfct_close)>;
+constexpr nfgenmsg about_ipv4{AF_INET, NFNETLINK_V0, 0};
+constexpr uint16_t conntrack_message(uint16_t type) { return NFNL_SUBSYS_CTNETLINK << 8 | type; }
 
-Result<Conntrack> open_conntrack() {
-  Conntrack handle(::nfct_open(CONNTRACK, 0), ::nfct_close);
-  if (!handle) return cannot("open the table of connections");
-  return handle;
+Result<> for_each_connection(const Netlink::Reader& examine) {
+  Netlink netfilter = BERTH_TRY(Netlink::open(NETLINK_NETFILTER));
+  NetlinkRequest request(conntrack_message(IPCTNL_MSG_CT_GET), NLM_F_DUMP, about_ipv4);
+  return netfilter.ask(request, sizeof about_ipv4, examine, "read the table of connections");
 }
 
-Result<> for_each_connection(std::function<void(const nf_conntrack*)> examine) {
-  const Conntrack lister = BERTH_TRY(open_conntrack());
-  const auto callback = [](nf_conntrack_msg_type, nf_conntrack* entry, void* context) -> int {
-    (*static_cast<decltype(examine)*>(context))(entry);
-    return NFCT_CB_CONTINUE;
-  };
-  ::nfct_callback_register(lister.get(), NFCT_T_ALL, callback, &examine);
-  const uint32_t family = AF_INET;
-  if (::nfct_query(lister.get(), NFCT_Q_DUMP, &family) != 0) return cannot("read the table of connections");
-  return {};
-}
+/// One direction of a connection.
+struct Tuple {
+  explicit Tuple(const NetlinkAttributes& tuple)
+      : protocol(tuple[CTA_TUPLE_PROTO].value<uint8_t>(CTA_PROTO_NUM)),
+        source(end_of(tuple, CTA_IP_V4_SRC, CTA_PROTO_SRC_PORT)),
+        destination(end_of(tuple, CTA_IP_V4_DST, CTA_PROTO_DST_PORT)) {}
 
-Address address_in(const nf_conntrack* entry, nf_conntrack_attr attribute) {
-  return {ntohl(::nfct_get_attr_u32(entry, attribute))};
-}
+  static Endpoint end_of(const NetlinkAttributes& tuple, uint16_t address, uint16_t port) {
+    return {{ntohl(tuple[CTA_TUPLE_IP].value<uint32_t>(address))}, ntohs(tuple[CTA_TUPLE_PROTO].value<uint16_t>(port))};
+  }
 
-bool is_open_at_server(const nf_conntrack* entry) {
-  switch (::nfct_get_attr_u8(entry, ATTR_TCP_STATE)) {
+  uint8_t protocol;
+  Endpoint source;
+  Endpoint destination;
+};
+
+bool is_open_at_server(const NetlinkAttributes& tcp) {
+  switch (tcp.value<uint8_t>(CTA_PROTOINFO_TCP_STATE)) {
     case TCP_CONNTRACK_SYN_SENT:
     case TCP_CONNTRACK_SYN_RECV:
     case TCP_CONNTRACK_ESTABLISHED: return true;
     // A client that has finished sending may still be waiting for its answer.
     case TCP_CONNTRACK_FIN_WAIT:
     case TCP_CONNTRACK_CLOSE_WAIT:
-      return (::nfct_get_attr_u8(entry, ATTR_TCP_FLAGS_ORIG) & IP_CT_TCP_FLAG_CLOSE_INIT) != 0;
+      return (tcp.value<nf_ct_tcp_flags>(CTA_PROTOINFO_TCP_FLAGS_ORIGINAL).flags & IP_CT_TCP_FLAG_CLOSE_INIT) != 0;
     default: return false;
   }
 }
@@ -51,27 +52,25 @@ bool is_open_at_server(const nf_conntrack* entry) {
 
 Result<std::set<Address>> addresses_with_open_connections(const std::set<Address>& addresses) {
   std::set<Address> busy;
-  BERTH_TRY(for_each_connection([&](const nf_conntrack* entry) {
-    const Address server = address_in(entry, ATTR_REPL_IPV4_SRC);
-    if (::nfct_get_attr_u8(entry, ATTR_ORIG_L4PROTO) == IPPROTO_TCP && addresses.contains(server) &&
-        is_open_at_server(entry)) {
-      busy.insert(server);
-    }
+  BERTH_TRY(for_each_connection([&](const NetlinkAttributes& entry) {
+    const Address server = Tuple(entry[CTA_TUPLE_REPLY]).source.address;
+    if (addresses.contains(server) && is_open_at_server(entry[CTA_PROTOINFO][CTA_PROTOINFO_TCP])) busy.insert(server);
   }));
   return busy;
 }
 
 Result<> forget_flows(const std::function<bool(const Flow&)>& stale) {
-  const Conntrack remover = BERTH_TRY(open_conntrack());
-  return for_each_connection([&](const nf_conntrack* entry) {
-    const uint8_t protocol = ::nfct_get_attr_u8(entry, ATTR_ORIG_L4PROTO);
-    if (protocol != IPPROTO_UDP && protocol != IPPROTO_ICMP) return;
-    const Flow flow{protocol == IPPROTO_UDP,
-                    address_in(entry, ATTR_ORIG_IPV4_SRC),
-                    {address_in(entry, ATTR_ORIG_IPV4_DST), ntohs(::nfct_get_attr_u16(entry, ATTR_ORIG_PORT_DST))},
-                    {address_in(entry, ATTR_REPL_IPV4_SRC), ntohs(::nfct_get_attr_u16(entry, ATTR_REPL_PORT_SRC))},
-                    ::nfct_get_attr_u32(entry, ATTR_MARK)};
-    if (stale(flow)) ::nfct_query(remover.get(), NFCT_Q_DESTROY, entry);
+  Netlink remover = BERTH_TRY(Netlink::open(NETLINK_NETFILTER));
+  return for_each_connection([&](const NetlinkAttributes& entry) {
+    const Tuple original(entry[CTA_TUPLE_ORIG]);
+    if (original.protocol != IPPROTO_UDP && original.protocol != IPPROTO_ICMP) return;
+    const Flow flow{original.protocol == IPPROTO_UDP, original.source.address, original.destination,
+                    Tuple(entry[CTA_TUPLE_REPLY]).source, ntohl(entry.value<uint32_t>(CTA_MARK))};
+    if (!stale(flow)) return;
+    NetlinkRequest request(conntrack_message(IPCTNL_MSG_CT_DELETE), 0, about_ipv4);
+    request.put_bytes(CTA_TUPLE_ORIG | NLA_F_NESTED, entry[CTA_TUPLE_ORIG].bytes());
+    if (const auto zone = entry[CTA_ZONE].bytes(); !zone.empty()) request.put_bytes(CTA_ZONE, zone);
+    (void)remover.send(request, "forget a flow");  // It may have expired meanwhile.
   });
 }
 

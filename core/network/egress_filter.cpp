@@ -26,8 +26,11 @@ add rule inet berth_egress judge oifname $links ct mark & $redirected != 0 accep
 add rule inet berth_egress judge oifname $mesh accept
 )";
 
+// One at a time, since nft 1.0.6 finds only the last chain that a script lists.
 std::string list_rules() {
-  return run_nftables({cat("list chain", table, "judge"), cat("list chain", table, "grant")}).value_or("");
+  const auto rules_of = [](const char* chain) { return run_nftables(cat("list chain", table, chain)).value_or(""); };
+  const std::string judging = rules_of("judge");
+  return judging.empty() ? "" : judging + rules_of("grant");
 }
 
 std::string rules_for(const std::string& id, const Restriction& restriction) {
@@ -45,7 +48,7 @@ std::string rules_for(const std::string& id, const Restriction& restriction) {
 }  // namespace
 
 Result<> EgressFilter::apply(const Restrictions& restrictions) {
-  const auto sets = run_nftables({cat("list sets table", table)});
+  const auto sets = run_nftables(cat("list sets table", table));
   std::string script = cat("define links = \"", instance_link_prefix, "*\"\ndefine mesh = \"", mesh_link_prefix,
                            "*\"\ndefine redirected = ", redirected_mark, egress_rules);
   for (const std::string& word : words(sets ? *sets : "")) {
@@ -54,8 +57,8 @@ Result<> EgressFilter::apply(const Restrictions& restrictions) {
   }
   for (const auto& [id, restriction] : restrictions) script += rules_for(id, restriction);
   script += cat("add rule", table, "grant meta mark ", dns::grant_mark, " drop\n");
-  if (!restrictions.empty()) BERTH_TRY(run_nftables({script}));
-  if (restrictions.empty() && sets) BERTH_TRY(run_nftables({cat("add table", table, "\ndelete table", table)}));
+  if (!restrictions.empty()) BERTH_TRY(run_nftables(script));
+  if (restrictions.empty() && sets) BERTH_TRY(run_nftables(cat("add table", table, "\ndelete table", table)));
   listing_ = restrictions.empty() ? "" : list_rules();
   return {};
 }

@@ -16,7 +16,7 @@ constexpr const char* list_table = "list table inet berth";
 
 /// The handle of our rule in the chain that Docker leaves to others. Empty if the chain lacks it.
 Result<std::string> find_exemption() {
-  for (const std::string& line : split(BERTH_TRY(run_nftables({"list chain ip filter DOCKER-USER"}, true)), '\n')) {
+  for (const std::string& line : split(BERTH_TRY(run_nftables("list chain ip filter DOCKER-USER", true)), '\n')) {
     if (line.find(R"(comment "berth")") != std::string::npos) return words(line).back();
   }
   return "";
@@ -26,8 +26,8 @@ Result<std::string> find_exemption() {
 /// iptables can read back.
 Result<> claim_exemption() {
   if (const auto handle = find_exemption(); !handle || !handle->empty()) return {};
-  BERTH_TRY(run_nftables({cat("insert rule ip filter DOCKER-USER meta mark & ", judged_mark, " == ", judged_mark,
-                              R"( counter accept comment "berth")")}));
+  BERTH_TRY(run_nftables(cat("insert rule ip filter DOCKER-USER meta mark & ", judged_mark, " == ", judged_mark,
+                             R"( counter accept comment "berth")")));
   return {};
 }
 
@@ -99,15 +99,17 @@ Result<> move_flows(const Subnet& subnet, const std::optional<FirewallState>& be
 }  // namespace
 
 bool Firewall::change_in_place(const FirewallState& state) {
-  const auto listings = run_nftables({list_table, firewall_change(subnet_, *state_, state), list_table});
-  if (!listings || !listings->starts_with(listing_)) return false;
-  listing_ = listings->substr(listing_.size());
+  const auto before = nftables_generation();
+  const bool is_checked = before && before == checked_generation_;
+  if (!is_checked && run_nftables(list_table).value_or("") != listing_) return false;
+  if (!run_nftables(firewall_change(subnet_, *state_, state))) return false;
+  if (is_checked) checked_generation_ = *before + 1;
   return true;
 }
 
 Result<> Firewall::install(const FirewallState& state) {
-  if (!state_ || !change_in_place(state))
-    listing_ = BERTH_TRY(run_nftables({firewall_rules(subnet_, state), list_table}));
+  if (!state_ || !change_in_place(state)) BERTH_TRY(run_nftables(firewall_rules(subnet_, state)));
+  listing_ = BERTH_TRY(run_nftables(list_table));
   if (const auto moved = move_flows(subnet_, state_, state); !moved) log::warning(moved.error().message);
   if (!state_) BERTH_TRY(claim_exemption());
   state_ = state;
@@ -117,8 +119,13 @@ Result<> Firewall::install(const FirewallState& state) {
 Result<> Firewall::apply(const FirewallState& state) { return state_ == state ? Result<>() : install(state); }
 
 Result<bool> Firewall::repair() {
-  if (state_) BERTH_TRY(claim_exemption());
-  if (!state_ || run_nftables({list_table}).value_or("") == listing_) return false;
+  const auto generation = nftables_generation();
+  if (!state_ || (generation && generation == checked_generation_)) return false;
+  BERTH_TRY(claim_exemption());
+  if (run_nftables(list_table).value_or("") == listing_) {
+    checked_generation_ = generation;
+    return false;
+  }
   BERTH_TRY(install(*std::exchange(state_, std::nullopt)));
   return true;
 }
@@ -132,9 +139,9 @@ Result<Fd> Firewall::watch() {
 }
 
 void Firewall::remove() {
-  (void)run_nftables({"delete table inet berth"});
+  (void)run_nftables("delete table inet berth");
   const std::string handle = find_exemption().value_or("");
-  if (!handle.empty()) (void)run_nftables({"delete rule ip filter DOCKER-USER handle " + handle});
+  if (!handle.empty()) (void)run_nftables("delete rule ip filter DOCKER-USER handle " + handle);
 }
 
 }  // namespace berth::network

@@ -95,6 +95,7 @@ class Firewall {
   Subnet subnet_;
   std::optional<FirewallState> state_;
   std::string listing_;
+  std::optional<uint32_t> checked_generation_;  ///< While nftables is at this one, all is as it was left.
 };
 
 }  // namespace berth::network

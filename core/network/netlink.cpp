@@ -45,6 +45,28 @@ Result<> Netlink::send(Request& request, std::string_view action) {
   return {};
 }
 
+Result<> Netlink::ask(Request& request, size_t head_bytes, const Reader& take, std::string_view action) {
+  constexpr size_t largest_batch_bytes = 32 << 10;
+  nlmsghdr& header = request.header();
+  header.nlmsg_seq = ++sequence_;
+  if (::mnl_socket_sendto(socket_.get(), &header, header.nlmsg_len) < 0) return cannot(action);
+  auto read = [&](const nlmsghdr* reply) {
+    const std::string_view payload(static_cast<char*>(::mnl_nlmsg_get_payload(reply)),
+                                   ::mnl_nlmsg_get_payload_len(reply));
+    take(NetlinkAttributes(payload.substr(std::min(head_bytes, payload.size()))));
+    return MNL_CB_OK;
+  };
+  const auto pass_on = [](const nlmsghdr* reply, void* reader) {
+    return (*static_cast<decltype(read)*>(reader))(reply);
+  };
+  for (std::vector<char> batch(largest_batch_bytes);;) {
+    const ssize_t size = ::mnl_socket_recvfrom(socket_.get(), batch.data(), batch.size());
+    const int outcome = size < 0 ? MNL_CB_ERROR : ::mnl_cb_run(batch.data(), size, sequence_, 0, pass_on, &read);
+    if (outcome == MNL_CB_ERROR) return cannot(action);
+    if (outcome == MNL_CB_STOP) return {};
+  }
+}
+
 int Netlink::index_of(const std::string& name) const {
   // SIOCGIFINDEX would try to load a module of that name whenever the link is missing.
   Request request(RTM_GETLINK, 0, ifinfomsg{});
@@ -120,14 +142,8 @@ Result<uint16_t> Netlink::family_of(const std::string& name) {
   Request request(GENL_ID_CTRL, 0, genlmsghdr{.cmd = CTRL_CMD_GETFAMILY, .version = 1});
   request.put(CTRL_ATTR_FAMILY_NAME, name);
   uint16_t family = 0;
-  const auto take = [](const nlattr* attribute, void* found) {
-    if (::mnl_attr_get_type(attribute) == CTRL_ATTR_FAMILY_ID)
-      *static_cast<uint16_t*>(found) = ::mnl_attr_get_u16(attribute);
-    return MNL_CB_OK;
-  };
-  alignas(nlmsghdr) std::array<char, 8192> buffer;
-  if (const nlmsghdr* reply = query(socket_.get(), request.header(), GENL_ID_CTRL, buffer))
-    ::mnl_attr_parse(reply, sizeof(genlmsghdr), take, &family);
+  const auto take = [&family](const NetlinkAttributes& reply) { family = reply.value<uint16_t>(CTRL_ATTR_FAMILY_ID); };
+  (void)ask(request, sizeof(genlmsghdr), take, "look up a netlink family");
   return family != 0 ? Result<uint16_t>(family) : fail(Status::unavailable, "the kernel has no ", name);
 }
 
@@ -147,11 +163,13 @@ Result<> Netlink::add_neighbour(int link, Address address, const Mac& mac) {
 
 Result<> Netlink::change_route(uint16_t type, uint16_t flags, const Route& route) {
   const bool reachable = route.link != 0;
+  // systemd-networkd removes every route that has no link, but for the kernel's own.
+  const uint8_t protocol = type == RTM_DELROUTE ? RTPROT_UNSPEC : reachable ? RTPROT_STATIC : RTPROT_KERNEL;
   Request request(type, flags,
                   rtmsg{.rtm_family = AF_INET,
                         .rtm_dst_len = static_cast<uint8_t>(route.destination.prefix),
                         .rtm_table = static_cast<uint8_t>(route.in_local_table ? RT_TABLE_LOCAL : RT_TABLE_MAIN),
-                        .rtm_protocol = RTPROT_STATIC,
+                        .rtm_protocol = protocol,
                         .rtm_scope = static_cast<uint8_t>(reachable && !route.via ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE),
                         .rtm_type = static_cast<uint8_t>(reachable ? RTN_UNICAST : RTN_UNREACHABLE)});
   request.put(RTA_DST, route.destination.base);

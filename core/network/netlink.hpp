@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #pragma once
 
+#include <functional>
+
 #include "core/model/syntax/address.hpp"
 
 struct mnl_socket;
@@ -9,6 +11,7 @@ namespace berth::network {
 
 using Mac = std::array<uint8_t, 6>;
 
+class NetlinkAttributes;
 class NetlinkRequest;
 
 struct Route {
@@ -27,6 +30,9 @@ class Netlink {
   /// By default NETLINK_ROUTE.
   static Result<Netlink> open(int protocol = 0);
   Result<> send(Request& request, std::string_view action);
+  /// Passes on what each reply has after a head of that size, until the last.
+  using Reader = std::function<void(const NetlinkAttributes&)>;
+  Result<> ask(Request& request, size_t head_bytes, const Reader& take, std::string_view action);
   [[nodiscard]] int fd() const;
   /// For NETLINK_GENERIC.
   Result<uint16_t> family_of(const std::string& name);

@@ -9,6 +9,34 @@
 
 namespace berth::network {
 
+/// The attributes of a reply, or those nested in one of them. One that is missing reads as empty, or as zero.
+class NetlinkAttributes {
+ public:
+  explicit NetlinkAttributes(std::string_view bytes) : bytes_(bytes) {}
+
+  [[nodiscard]] std::string_view bytes() const { return bytes_; }
+  [[nodiscard]] NetlinkAttributes operator[](uint16_t type) const {
+    for (const auto* it = reinterpret_cast<const nlattr*>(bytes_.data());
+         ::mnl_attr_ok(it, static_cast<int>(bytes_.end() - reinterpret_cast<const char*>(it)));
+         it = ::mnl_attr_next(it)) {
+      if (::mnl_attr_get_type(it) == type)
+        return NetlinkAttributes(
+            {static_cast<const char*>(::mnl_attr_get_payload(it)), ::mnl_attr_get_payload_len(it)});
+    }
+    return NetlinkAttributes({});
+  }
+  /// As it lies in memory.
+  template <class T>
+  [[nodiscard]] T value(uint16_t type) const {
+    T found{};
+    (*this)[type].bytes_.copy(reinterpret_cast<char*>(&found), sizeof found);
+    return found;
+  }
+
+ private:
+  std::string_view bytes_;
+};
+
 /// One message, which asks to be acknowledged.
 class NetlinkRequest {
  public:

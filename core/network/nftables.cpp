@@ -1,40 +1,49 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/network/nftables.hpp"
 
-#include <nftables/libnftables.h>
+#include <linux/netfilter/nf_tables.h>
+#include <linux/netfilter/nfnetlink.h>
 
-#include <thread>
-
+#include "core/network/netlink_request.hpp"
+#include "internal/system_programs.hpp"
+#include "support/files.hpp"
+#include "support/process.hpp"
 #include "support/text.hpp"
 
 namespace berth::network {
 namespace {
 
-Result<std::string> run_here(const Strings& scripts, bool show_handles) {
-  const std::unique_ptr<nft_ctx, decltype(&::nft_ctx_free)> context(::nft_ctx_new(NFT_CTX_DEFAULT), ::nft_ctx_free);
-  if (!context) return cannot("open nftables");
-  ::nft_ctx_output_set_flags(context.get(), show_handles ? NFT_CTX_OUTPUT_HANDLE : 0);
-  ::nft_ctx_buffer_output(context.get());
-  ::nft_ctx_buffer_error(context.get());
-  for (const std::string& script : scripts) {
-    if (::nft_run_cmd_from_buffer(context.get(), script.c_str()) == 0) continue;
-    return fail(Status::failed,
-                "cannot change the firewall: ", join(words(::nft_ctx_get_error_buffer(context.get())), " "));
-  }
-  return ::nft_ctx_get_output_buffer(context.get());
-}
+constexpr std::chrono::seconds time_to_run{60};
+
+Result<std::string> text_of(const Fd& file) { return read_file(cat("/proc/self/fd/", file.get()), size_t{256} << 20); }
 
 }  // namespace
 
-// libnftables waits with select(), and so aborts if its socket's number is 1024 or more, as on a node with a thousand
-// instances. On a thread with an empty table of descriptors the number is small.
-Result<std::string> run_nftables(const Strings& scripts, bool show_handles) {
-  Result<std::string> output = Error{};
-  std::thread([&] {
-    const bool apart = ::close_range(STDERR_FILENO + 1, UINT_MAX, CLOSE_RANGE_UNSHARE) == 0;
-    output = apart ? run_here(scripts, show_handles) : cannot("open nftables");
-  }).join();
-  return output;
+Result<std::string> run_nftables(std::string_view script, bool show_handles) {
+  const auto program = find_system_program("nft");
+  if (!program) return fail(Status::unavailable, "cannot change the firewall: there is no nft; install nftables");
+  const Fd input = BERTH_TRY(memory_file(cat(script, '\n')));
+  const Fd output = BERTH_TRY(memory_file({}));
+  const Fd errors = BERTH_TRY(memory_file({}));
+  Strings argv{*program, "--file", "/proc/self/fd/0"};
+  if (show_handles) argv.emplace_back("--handle");
+  Child nft = BERTH_TRY(Child::spawn(argv, {input.get(), output.get(), errors.get()}, false));
+  const int status = BERTH_TRY(nft.wait(Deadline::in(time_to_run)).within("nft"));
+  if (status == 0) return text_of(output);
+  const std::string said = join(words(text_of(errors).value_or("")), " ");
+  return fail(Status::failed,
+              "cannot change the firewall: ", said.empty() ? "nft " + describe_wait_status(status) : said);
+}
+
+std::optional<uint32_t> nftables_generation() {
+  auto netfilter = Netlink::open(NETLINK_NETFILTER);
+  NetlinkRequest request(NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETGEN, 0, nfgenmsg{AF_UNSPEC, NFNETLINK_V0, 0});
+  std::optional<uint32_t> generation;
+  const auto take = [&generation](const NetlinkAttributes& reply) {
+    generation = ntohl(reply.value<uint32_t>(NFTA_GEN_ID));
+  };
+  if (netfilter) (void)netfilter->ask(request, sizeof(nfgenmsg), take, "read the firewall's generation");
+  return generation;
 }
 
 }  // namespace berth::network

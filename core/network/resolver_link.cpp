@@ -41,6 +41,16 @@ Result<pid_t> find_resolver(const std::string& folder) {
   return fail(Status::not_found, "the resolver's process cannot be found");
 }
 
+/// Whether the resolver of this folder is running the file that is now at `program`.
+bool runs_program(const std::string& folder, const std::string& program) {
+  const auto resolver = find_resolver(folder);
+  struct stat running {};
+  struct stat installed {};
+  if (!resolver || ::stat(cat("/proc/", *resolver, "/exe").c_str(), &running) != 0) return true;
+  return ::stat(program.c_str(), &installed) != 0 ||
+         (running.st_dev == installed.st_dev && running.st_ino == installed.st_ino);
+}
+
 /// The UDP and the TCP socket, in that order, at which the resolver of this folder answers. It needs no help from the
 /// resolver, so that may be of any version.
 Result<std::vector<Fd>> copy_resolver_sockets(const std::string& folder, const Endpoint& endpoint) {
@@ -93,6 +103,7 @@ Result<> ResolverLink::start(Address gateway) {
   const auto greeting = connect();
   const bool in_place = greeting && greeting->address == gateway.text() &&
                         greeting->network_namespace == static_cast<int64_t>(network.st_ino);
+  outdated_ = in_place && (greeting->version != dns::resolver_protocol_version || !runs_program(folder_, program_));
   return in_place ? adopt(*greeting) : start_anew({});
 }
 
@@ -105,7 +116,6 @@ Result<> ResolverLink::start_anew(const std::vector<Fd>& sockets) {
 Result<> ResolverLink::adopt(const dns::ResolverGreeting& greeting) {
   if (!greeting.error.empty()) return fail(Status::unavailable, greeting.error);
   port_ = static_cast<uint16_t>(greeting.port);
-  outdated_ = greeting.version != dns::resolver_protocol_version;
   published_.clear();
   // It sends nothing more, so this is its end.
   loop_.while_readable(connection_, [this, watched = connection_] {
@@ -126,7 +136,7 @@ void ResolverLink::restart() {
 
 // Queries wait in the sockets, which stay open throughout, until the new resolver has its table.
 void ResolverLink::upgrade() {
-  log::info("replacing the resolver, which is of another version");
+  log::info("replacing the resolver, which is of another build");
   auto sockets = copy_resolver_sockets(folder_, {gateway_, port_});
   if (!sockets) log::warning("names will not resolve for a moment: ", sockets.error().message);
   const auto started = start_anew(sockets.value_or({}));

@@ -13,7 +13,7 @@ class ResolverLink {
   ResolverLink(EventLoop& loop, std::string program, std::string folder, std::function<void()> restarted)
       : loop_(loop), program_(std::move(program)), folder_(std::move(folder)), restarted_(std::move(restarted)) {}
 
-  /// Takes over a resolver that is running at this address, or else starts one. One of another version goes on
+  /// Takes over a resolver that is running at this address, or else starts one. One of another build goes on
   /// answering until the next publish(), which replaces it.
   Result<> start(Address gateway);
   /// Ends the resolver, even one that an earlier daemon started.

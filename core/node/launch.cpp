@@ -3,6 +3,8 @@
 
 #include "core/base/digest.hpp"
 #include "core/base/json_schema.hpp"
+#include "core/base/late_mounts.hpp"
+#include "core/model/syntax/log_tag.hpp"
 #include "core/model/syntax/names.hpp"
 #include "core/runtime/placed_files.hpp"
 #include "support/process.hpp"
@@ -109,7 +111,9 @@ class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
     plan.record.container = launch_.container;
     add_defaults(request);
     if (!launch_.trial) BERTH_TRY(runtime::reread_files(request, launch_.file_sources));
+    if (!launch_.trial) BERTH_TRY(check_binds_are_mounted(request));
     borrow(request);
+    if (!request.journal.empty()) request.journal = journal_fields();
     if (launch_.image) plan.image = launch_.image->second;
     // Output can be had from the log instead, but input has no other way in.
     if (launch_.streams && (contains(features, "streams") || request.open_stdin)) request.streams = launch_.streams;
@@ -142,6 +146,22 @@ class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
     return plan;
   }
 
+  static Result<> check_binds_are_mounted(const StartRequest& request) {
+    for (const auto* binds : {&request.binds, &request.read_only_binds}) {
+      for (const Bind& bind : *binds) BERTH_TRY(check_mounted(bind.source));
+    }
+    return {};
+  }
+
+  /// As Docker names them.
+  [[nodiscard]] StringMap journal_fields() const {
+    const std::string& id = is_job() ? launch_.id : launch_.container;
+    const std::string& name = is_job() ? id : launch_.container_name;
+    const std::string tag = expand_log_tag(*launch_.spec.journal_tag, {id, name, launch_.spec.image}).value_or(id);
+    return {{"SYSLOG_IDENTIFIER", tag}, {"CONTAINER_TAG", tag},    {"CONTAINER_NAME", name},
+            {"CONTAINER_ID", id},       {"CONTAINER_ID_FULL", id}, {"IMAGE_NAME", launch_.spec.image}};
+  }
+
   void add_defaults(StartRequest& request) const {
     Strings wanted = default_features(launch_.spec, launch_.defaults, !is_job());
     std::erase_if(wanted, [this](const std::string& feature) { return !contains(status().features, feature); });
@@ -150,6 +170,7 @@ class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
     request.new_privileges |= contains(wanted, "new_privileges");
     if (contains(wanted, "swap_bytes")) request.swap_bytes = request.memory_bytes;
     request.no_default_limits = contains(wanted, "no_default_limits");
+    if (contains(wanted, "apparmor_profile")) request.apparmor_profile = launch_.spec.apparmor_profile;
   }
 
   void borrow(StartRequest& request) const {
@@ -247,6 +268,7 @@ Result<std::pair<images::ImageRecord, images::ImageHandle>> find_image(const Nod
 }
 
 LaunchRequest replica_request(const ServiceRecord& service, const ReplicaSpec& spec, int replica) {
+  const std::string& named = service.policy.container_name;
   return {.spec = spec,
           .project = service.project,
           .own_volumes = cat(service.name, '@', replica, '@'),
@@ -258,7 +280,8 @@ LaunchRequest replica_request(const ServiceRecord& service, const ReplicaSpec& s
           .labels = {{"berth.service", service.name}, {"berth.replica", cat(replica)}},
           .defaults = service.policy.defaults,
           .platform = service.policy.platform,
-          .file_sources = service.policy.file_sources};
+          .file_sources = service.policy.file_sources,
+          .container_name = named.empty() ? cat(service.project, '-', service.name, '-', replica) : named};
 }
 
 void plan_launch(const NodeParts& parts, LaunchRequest launch, std::function<void(Result<LaunchPlan>)> done) {

@@ -39,6 +39,7 @@ struct LaunchRequest {
   std::string container;
   std::string volume_tag;
   StringMap file_sources;
+  std::string container_name;
   Borrowed borrowed;
 };
 

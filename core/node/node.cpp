@@ -93,7 +93,7 @@ Result<> Node::recover(const NodeProcess& process, bool embedded) {
   }
   network_sync_.emplace(loop(), network_, store, process.helper_dir + "/berth-resolver", folder + "/resolver",
                         [this] { changed_(); });
-  has_network_ = !embedded && registry_.any_needs("network");
+  has_network_ = !embedded && registry_.any_needs("network") && !(process.shutting_down && instances.empty());
   if (has_network_) BERTH_TRY(network_sync_->set_up(config_, id, instances).within(where));
   instances_.emplace(loop(), registry_, store, network_, images, folder + "/logs");
   containers_.emplace(loop(), registry_, store, network_, images, *instances_).recover(containers, addresses);
@@ -105,7 +105,7 @@ Result<> Node::recover(const NodeProcess& process, bool embedded) {
   strays_.emplace(loop(), registry_, network_, images, *instances_, *containers_, [this] { changed_(); });
   parts_.emplace(NodeParts{loop(), process.clock != nullptr ? *process.clock : clock_, store, images, trust, registry_,
                            network_, *instances_, *containers_, *strays_, *network_sync_, events_, name_, changed_,
-                           folder + "/logs"});
+                           folder + "/logs", process.shutting_down});
   reaper_.emplace(*parts_, ever_ready).when_clean([] {});
   // Every address is reserved, and every image leased, before the loop runs and can hand one out or collect one.
   services_.emplace(*parts_, config_.compute.value_or(ComputeConfig{}).capacity)
@@ -119,7 +119,7 @@ Result<> Node::recover(const NodeProcess& process, bool embedded) {
   }
   services_->remove_unused_containers();
   take_down_revoked();
-  if (!embedded) collector_.emplace(*this, *parts_, jobs_->table, config_);
+  if (!embedded && !process.shutting_down) collector_.emplace(*this, *parts_, jobs_->table, config_);
   return {};
 }
 
@@ -142,10 +142,10 @@ void Node::take_down_revoked() {
   }
 }
 
-void Node::begin_shutdown() {
-  if (!shutdown_timer_) shutdown_ = Deadline::in(1s);
-  if (removals() == 0 || shutdown_.passed()) return loop().stop();
-  shutdown_timer_ = loop().after(5ms, [this] { begin_shutdown(); });
+void Node::begin_exit() {
+  if (!exit_timer_) exit_ = Deadline::in(1s);
+  if (removals() == 0 || exit_.passed()) return loop().stop();
+  exit_timer_ = loop().after(5ms, [this] { begin_exit(); });
 }
 
 void Node::close() {

@@ -14,7 +14,8 @@ inline std::string database_in(const std::string& data_dir) { return data_dir + 
 /// What a node learns from how it was started, rather than from its file.
 struct NodeProcess {
   std::string helper_dir;
-  int64_t open_files = 0;  ///< The soft limit to give workloads.
+  int64_t open_files = 0;      ///< The soft limit to give workloads.
+  bool shutting_down = false;  ///< It is there only to stop the workloads, and starts none.
   // For tests.
   Clock* clock = nullptr;
   std::optional<backends::LinkedBackend> backend;
@@ -31,7 +32,7 @@ class Node : public LoopCalls {
   Result<> start(const NodeProcess& process, const std::optional<rpc::SharedServices>& shared = {});
 
   /// Stops the loop once clean-ups in progress are done, or have had a moment.
-  void begin_shutdown();
+  void begin_exit();
   /// Once the loop has stopped. Workloads go on running.
   void close();
 
@@ -106,8 +107,8 @@ class Node : public LoopCalls {
   std::optional<Jobs> jobs_;
   std::optional<Services> services_;
   std::optional<Collector> collector_;
-  Deadline shutdown_;
-  EventLoop::Ticket shutdown_timer_;
+  Deadline exit_;
+  EventLoop::Ticket exit_timer_;
   std::mutex reload_mutex_;
   bool has_network_ = false;
   bool closed_ = false;

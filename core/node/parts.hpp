@@ -25,6 +25,7 @@ struct NodeParts {
   const NodeName& name;
   const std::function<void()>& changed;
   std::string log_root;
+  bool shutting_down = false;  ///< The machine is, so nothing may be started.
 
   /// As Store::write(), but `done` runs on the loop's thread.
   void write(store::Changes changes, std::function<void(Result<>)> done) const {

@@ -11,7 +11,13 @@ namespace berth::rpc {
 using namespace std::chrono_literals;
 
 Result<> Acceptor::listen(const Endpoint& endpoint) {
-  socket_ = BERTH_TRY(endpoint.bind(SOCK_STREAM));
+  auto bound = endpoint.bind(SOCK_STREAM);
+  if (!bound && bound.error().system_code == EADDRNOTAVAIL) {
+    log::warning("this machine has no address ", endpoint.address.text(), " yet; port ", endpoint.port,
+                 " will answer there once it has");
+    bound = endpoint.bind(SOCK_STREAM, true);
+  }
+  socket_ = BERTH_TRY(std::move(bound));
   return ::listen(socket_.get(), SOMAXCONN) == 0 ? Result<>() : cannot("listen on ", endpoint.text());
 }
 

@@ -43,6 +43,8 @@ class Instances {
   [[nodiscard]] bool is_alive(const std::string& id) const {
     return knows(id) && tracked_.at(id).stage == Stage::alive;
   }
+  /// It must know the instance.
+  [[nodiscard]] const std::string& backend_of(const std::string& id) const { return tracked_.at(id).record.backend; }
   VolumeLocks& volume_locks() { return volume_locks_; }
   /// Whether that container has one that is not yet destroyed.
   [[nodiscard]] bool any_of_container(const std::string& container) const;

@@ -3,11 +3,13 @@
 
 #include <sys/file.h>
 
+#include "core/base/late_mounts.hpp"
 #include "support/files.hpp"
 
 namespace berth::store {
 
 Result<Fd> lock_data_dir(const std::string& path, std::string_view program) {
+  BERTH_TRY(check_mounted(path).within("data_dir"));
   const auto opened = [&]() -> Result<Fd> {
     BERTH_TRY(make_folders(path));
     if (::access(path.c_str(), W_OK) != 0) return cannot("write to ", path);

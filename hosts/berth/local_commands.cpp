@@ -8,6 +8,7 @@
 #include "support/files.hpp"
 #include "support/helper_programs.hpp"
 #include "support/process.hpp"
+#include "support/rooted.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -65,7 +66,8 @@ Result<StringMap> commands_for(const Language& language, const std::string& help
     return StringMap{{"@BUILD@", cat("cmake -B build", hint, " && cmake --build build")},
                      {"@INSTALL@", "cmake --install build"}};
   }
-  const std::string libraries = parent_of(BERTH_TRY(real_path(helpers)));
+  const std::string libraries =
+      cat('/', clean_path(BERTH_TRY(real_path(helpers)) + "/" BERTH_HELPERS_TO_BACKENDS "/../.."));
   const std::string make =
       searched ? "make" : cat("PKG_CONFIG_PATH=", as_shell_word(libraries + "/pkgconfig"), " make");
   return StringMap{{"@BUILD@", make}, {"@INSTALL@", make + " install"}};

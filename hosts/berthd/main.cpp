@@ -9,6 +9,7 @@
 #include "core/config/daemon/node_file.hpp"
 #include "core/node/engine/node_engine.hpp"
 #include "hosts/berthd/backups.hpp"
+#include "hosts/berthd/stop_workloads.hpp"
 #include "hosts/daemon/daemon_main.hpp"
 #include "hosts/daemon/served_node.hpp"
 #include "internal/refuges.hpp"
@@ -39,7 +40,7 @@ Result<> check(const std::string& path, const node::NodeProcess& process) {
 class NodeDaemon {
  public:
   NodeDaemon(std::string path, NodeConfig config) : path_(std::move(path)), served_(std::move(config), loop_) {
-    for (const int signal : {SIGTERM, SIGINT}) loop_.on_signal(signal, [this] { served_.node.begin_shutdown(); });
+    for (const int signal : {SIGTERM, SIGINT}) loop_.on_signal(signal, [this] { served_.node.begin_exit(); });
   }
 
   Result<> run(const node::NodeProcess& process) {
@@ -111,5 +112,5 @@ int main(int argc, char** argv) {
       argc, argv,
       {berth::program_name, "Runs a berth node, in the foreground.", berth::config::default_node_file, "compute: {}",
        "Validate the file, load and probe the backends, print them, and exit", berth::load, berth::check, berth::serve,
-       berth::back_up_node, berth::restore_node});
+       berth::back_up_node, berth::restore_node, berth::stop_workloads});
 }

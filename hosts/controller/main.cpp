@@ -46,9 +46,9 @@ Result<> check(const std::string& path, const node::NodeProcess& process) {
 
 int main(int argc, char** argv) {
   using namespace berth;
-  return daemon_main(
-      argc, argv,
-      {program_name, "Places workloads on berth nodes. It stays in the foreground.", "/etc/berth/controller.yaml",
-       "peers: []", "Validate the file and the store, probe any agentless target, and exit", load, check,
-       run_controller, back_up, restore});
+  return daemon_main(argc, argv,
+                     {program_name, "Places workloads on berth nodes. It stays in the foreground.",
+                      BERTH_SYSCONFDIR "/berth/controller.yaml", "peers: []",
+                      "Validate the file and the store, probe any agentless target, and exit", load, check,
+                      run_controller, back_up, restore});
 }

@@ -27,6 +27,7 @@ struct Flags {
   std::string path;
   bool check = false;
   bool identity = false;
+  bool stop_workloads = false;
   std::optional<std::string> backup;
   std::optional<std::string> restore;
   std::optional<std::string> decrypt;
@@ -54,6 +55,7 @@ Result<> run(const DaemonProgram& program, const Flags& flags) {
     return write_all(STDOUT_FILENO, Json::object({{"id", identity.id()}, {"key", identity.key()}}).text() + '\n');
   }
   const node::NodeProcess process{BERTH_TRY(helper_folder()), raise_open_files()};
+  if (flags.stop_workloads) return program.stop_workloads(flags.path, process);
   return (flags.check ? program.check : program.serve)(flags.path, process);
 }
 
@@ -96,6 +98,10 @@ int daemon_main(int argc, char** argv, const DaemonProgram& program) {
   CLI::Option_group& instead = *app.add_option_group("Instead of running");
   instead.add_flag("--check", flags.check, program.check_help);
   instead.add_flag("--identity", flags.identity, "Print its id and public key, making the key on first use");
+  if (program.stop_workloads != nullptr) {
+    instead.add_flag("--stop-workloads", flags.stop_workloads,
+                     "Wait for the daemon to stop, then stop its workloads in order, as for a shutdown of the machine");
+  }
   const auto add_file_option = [](CLI::App& group, const char* flag, auto& file, const char* help) {
     return group.add_option(flag, file, help)->type_name("FILE");
   };

@@ -19,6 +19,7 @@ struct DaemonProgram {
   Result<> (*serve)(const std::string& path, const node::NodeProcess& process);
   Result<> (*back_up)(const std::string& path, const engine::BackupRequest& request);
   Result<> (*restore)(const std::string& path, const engine::BackupRequest& request);
+  Result<> (*stop_workloads)(const std::string& path, const node::NodeProcess& process) = nullptr;
 };
 
 /// Runs this program again from its start, in this process. It returns only if it cannot.

@@ -74,7 +74,7 @@ Result<Strings> dropping_chains() {
   Strings chains;
   std::string table;
   std::string chain;
-  for (const std::string& line : split(BERTH_TRY(network::run_nftables({"list chains"})), '\n')) {
+  for (const std::string& line : split(BERTH_TRY(network::run_nftables("list chains")), '\n')) {
     const Strings parts = words(line);
     if (parts.size() == 4 && parts[0] == "table") table = cat(parts[1], ' ', parts[2]);
     if (parts.size() == 3 && parts[0] == "chain") chain = parts[1];
@@ -87,7 +87,7 @@ Result<Strings> dropping_chains() {
 
 /// berthd adds its own rule to the chain that Docker leaves to others.
 bool lets_ours_pass(const std::string& chain) {
-  const Strings rules = split(network::run_nftables({"list chain " + chain}).value_or(""), '\n');
+  const Strings rules = split(network::run_nftables("list chain " + chain).value_or(""), '\n');
   return std::ranges::any_of(rules, [&chain](const std::string& rule) {
     return (mentions(rule, network::judged_mark) && mentions(rule, "accept")) ||
            (chain.starts_with("ip filter ") && mentions(rule, "jump DOCKER-USER"));
@@ -173,7 +173,8 @@ Diagnosis examine_forwarding() {
   if (::geteuid() != 0)
     return {forward_check, Severity::skipped, "reading the firewall needs root", "run this with sudo"};
   auto chains = dropping_chains();
-  if (!chains) return {forward_check, Severity::problem, chains.error().message, "use a kernel with nf_tables"};
+  if (!chains)
+    return {forward_check, Severity::problem, chains.error().message, "install nftables, on a kernel with nf_tables"};
   std::erase_if(*chains, lets_ours_pass);
   Strings remedies;
   for (const std::string& chain : *chains) {

@@ -7,6 +7,7 @@
 #include "core/config/daemon/node_file.hpp"
 #include "core/node/node.hpp"
 #include "hosts/doctor/diagnosis.hpp"
+#include "hosts/doctor/kernel_features.hpp"
 #include "support/helper_programs.hpp"
 
 namespace berth::doctor {
@@ -56,6 +57,7 @@ Diagnoses examine(const std::string& given) {
         {"start-up", Severity::problem, backends.error().message, "mend that; until then berthd cannot start"});
   found.insert(found.end(), {examine_forwarding(), examine_port_53(*config->compute), examine_subnet(*config->compute),
                              examine_disk(config->data_dir)});
+  std::ranges::copy(examine_kernel(*config), std::back_inserter(found));
   return found;
 }
 

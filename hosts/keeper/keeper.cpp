@@ -20,15 +20,21 @@ Keeper::Keeper(const keeper::KeeperOrder& order, Fd first_connection)
       open_stdin_(order.spawn.open_stdin),
       is_launcher_(order.spawn.reports),
       listener_(order.listener),
-      // A log that cannot be written must not stop the workload.
-      output_([this](std::string_view data) { (void)log_.append(keeper::LogStream::output, data); }),
-      errors_([this](std::string_view data) { (void)log_.append(keeper::LogStream::errors, data); }) {
+      output_([this](std::string_view data) { record(keeper::LogStream::output, data); }),
+      errors_([this](std::string_view data) { record(keeper::LogStream::errors, data); }) {
   connections_.push_back(std::move(first_connection));
+}
+
+// A log that cannot be written must not stop the workload.
+void Keeper::record(keeper::LogStream stream, std::string_view data) {
+  (void)log_.append(stream, data);
+  journal_.append(stream, data);
 }
 
 void Keeper::start(const keeper::KeeperOrder& order) {
   auto marked = enter_refuges(order.refuges);
   if (marked && !is_exec()) marked = write_file(cat(folder_, '/', keeper::keeper_exit_file), {});
+  if (marked) marked = journal_.open(order.spawn.journal);
   if (order.spawn.streams) attach(*order.spawn.streams);
   owes_output_ = order.spawn.streams && !is_exec();
   // A launcher for an exec stays, to see descriptor 4 close and end the command's process group.
@@ -182,6 +188,7 @@ void Keeper::finish(ExitRecord exit) {
 }
 
 void Keeper::conclude(ExitRecord exit) {
+  journal_.flush();
   exit.time_ms = now_ms();
   exit_ = std::move(exit);
   input_ = Relay();

@@ -3,6 +3,7 @@
 
 #include "core/keeper/log_writer.hpp"
 #include "core/keeper/protocol.hpp"
+#include "hosts/keeper/journal.hpp"
 #include "hosts/keeper/relay.hpp"
 #include "internal/workload.hpp"
 
@@ -23,6 +24,7 @@ class Keeper {
   /// Answers the order, once.
   void announce();
   void poll_once();
+  void record(keeper::LogStream stream, std::string_view data);
   /// Whether output must be left unread for now, for the sake of a client that has to go on from the log.
   bool waits_for_reader();
   void read_start_reports();
@@ -40,6 +42,7 @@ class Keeper {
 
   std::string folder_;
   keeper::LogWriter log_;
+  Journal journal_;
   bool open_stdin_;
   bool is_launcher_;
   Workload workload_;

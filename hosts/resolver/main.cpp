@@ -14,6 +14,7 @@
 #include "internal/worker_pool.hpp"
 #include "support/files.hpp"
 #include "support/sockets.hpp"
+#include "support/users.hpp"
 
 namespace berth {
 namespace {
@@ -24,7 +25,10 @@ constexpr int listener_fd = 3;
 constexpr int folder_fd = 4;
 constexpr int inherited_udp_fd = 5;
 constexpr int inherited_tcp_fd = 6;
-constexpr uid_t nobody = 65534;
+/// The package makes the first. The second is `nobody`.
+constexpr std::array users{"_berth-resolver", "65534:65534"};
+/// Longer than forwarding a query can take.
+constexpr auto time_to_finish = 10s;
 constexpr size_t max_waiting = 512;
 constexpr size_t max_waiting_per_source = 64;
 /// Under a flood, waking up for every few queries costs the clients and us more than the answers do. So after this many
@@ -102,6 +106,15 @@ class Resolver {
     }
   }
 
+  /// Makes way for a successor, and then answers the queries that it has already taken.
+  void finish() {
+    if (workers_.load() == 0) return;  // The daemon then hears of its end only once the port is free.
+    ::close(listener_fd);
+    ::close(folder_fd);
+    daemon_.reset();
+    for (const Deadline deadline = Deadline::in(time_to_finish); workers_.load() > 0 && deadline.pause(5ms);) continue;
+  }
+
  private:
   bool inherit_sockets() {
     sockaddr_in place{};
@@ -123,7 +136,10 @@ class Resolver {
 
   Result<> drop_privileges() {
     grants_ = BERTH_TRY(open_grant_socket());
-    if (::chdir("/") != 0 || ::setgroups(0, nullptr) != 0 || ::setgid(nobody) != 0 || ::setuid(nobody) != 0 ||
+    const Fd root = BERTH_TRY(open_file("/", O_PATH | O_DIRECTORY));
+    auto user = resolve_user_in(root.get(), users[0]);
+    if (!user) user = BERTH_TRY(resolve_user(users[1], {}, {}));
+    if (::chdir("/") != 0 || ::setgroups(0, nullptr) != 0 || ::setgid(user->gid) != 0 || ::setuid(user->uid) != 0 ||
         ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) {
       return cannot("drop privileges");
     }
@@ -236,5 +252,6 @@ int main(int argc, char** argv) {
   for (const int signal : {SIGPIPE, SIGHUP}) (void)std::signal(signal, SIG_IGN);
   Resolver resolver(*address);
   resolver.run();
-  ::_exit(0);  // Without waiting for queries in progress.
+  resolver.finish();
+  ::_exit(0);
 }

@@ -6,6 +6,7 @@
 
 #include "internal/container/user_mounts.hpp"
 #include "plugins/common/system_mounts.hpp"
+#include "support/container/apparmor.hpp"
 #include "support/container/root.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
@@ -97,6 +98,7 @@ Result<Prepared> prepare(bool is_exec) {
   const StartRequest& start = plan.start;
   BERTH_TRY(join_cgroups(plan));
   BERTH_TRY(set_oom_score(plan.confinement.oom_score_adj));
+  const AppArmorSwitch apparmor = BERTH_TRY(AppArmorSwitch::prepare(plan.confinement.apparmor_profile));
   ::umask(0);
   const Fd root = BERTH_TRY(is_exec ? join_container(plan) : build_container(plan));
   ::umask(022);
@@ -110,6 +112,7 @@ Result<Prepared> prepare(bool is_exec) {
   if (start.tty) prepared.terminal = BERTH_TRY(report_terminal(*start.tty, user.uid));
   if (start.tty && !is_exec) BERTH_TRY(mount_console(root.get(), prepared.terminal.get()));
   if (start.tty && !prepared.stays_outside) BERTH_TRY(take_terminal(prepared.terminal.get()));
+  BERTH_TRY(apparmor.enter());
   BERTH_TRY(confine(plan.confinement, plan.seccomp.get(), user));
   if (!is_exec) BERTH_TRY(die_with_keeper());
   return prepared;

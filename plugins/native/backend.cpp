@@ -5,11 +5,13 @@
 #include "internal/container/shared_namespaces.hpp"
 #include "plugins/common/plan.hpp"
 #include "plugins/native/launcher_program.hpp"
+#include "support/container/apparmor.hpp"
 #include "support/container/container_backend.hpp"
 #include "support/container/privileges.hpp"
 #include "support/container/seccomp_filter.hpp"
 #include "support/files.hpp"
 #include "support/helper_programs.hpp"
+#include "support/journal.hpp"
 #include "support/launch.hpp"
 #include "support/namespaces.hpp"
 #include "support/process.hpp"
@@ -78,6 +80,8 @@ class Native : public ContainerBackend {
         "tmpfs_options shm_bytes volumes volume_subpath files cap_add cap_drop group_add devices ulimits sysctls "
         "privileged no_init no_seccomp new_privileges");
     std::ranges::copy(limit_features(), std::back_inserter(features));
+    if (has_apparmor()) features.emplace_back("apparmor_profile");
+    if (has_journal()) features.emplace_back("journal");
     return ProbeReply{.ready = true, .features = features};
   }
 

@@ -17,7 +17,7 @@ else()
   berth_add_own_backend(oci ${backend_sources})
   # A node in the build tree loads it only if plugin_dirs names this folder, as one with no such package would not.
   set_target_properties(backend_oci PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${BERTH_BUILT_HELPERS}/oci)
-  berth_add_helper(berth-oci-shim berth-backend-oci STATIC ${shim_sources})
+  berth_add_helper(berth-oci-shim berth-backend-oci LEAN ${shim_sources})
   berth_add_helper(berth-oci-init berth-backend-oci STATIC init.cpp)
   install(DIRECTORY ./ DESTINATION ${CMAKE_INSTALL_DATADIR}/berth/examples/oci COMPONENT libberth-backend-dev)
 endif()

@@ -194,6 +194,8 @@ class Oci : public ContainerBackend {
     order.members = BERTH_TRY(cgroups()->members_of(plan.start.id));
     if (const Confinement& held = plan.confinement; is_crun && held.filtered)
       order.compiled_filter = BERTH_TRY(filters_.for_capabilities(held.capabilities, held.rare_sockets));
+    // The node's kernel never sees what a sandbox runs.
+    if (proven.runtime.family == Family::gvisor) plan.confinement.apparmor_profile.clear();
     order.plan = std::move(plan);
     return order;
   }

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "runtime.hpp"
 
+#include "support/container/apparmor.hpp"
 #include "support/files.hpp"
+#include "support/journal.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
 
@@ -52,6 +54,8 @@ Strings features_of(Family family) {
       "cap_drop ulimits no_init no_seccomp tmpfs shm_bytes ";
   // gVisor has a kernel of its own, which lacks these or does not show that it has them.
   if (family != Family::gvisor) features += "domain_name tmpfs_options sysctls oom_score_adj new_privileges ";
+  if (family != Family::gvisor && container::has_apparmor()) features += "apparmor_profile ";
+  if (has_journal()) features += "journal ";
   // These mean something only if the workload is a process of the node's.
   if (family == Family::runc || family == Family::crun)
     features += "network_host network_of pid_host pid_of ipc_host ipc_of uts_host devices privileged bind_propagation";

@@ -8,6 +8,7 @@
 #include "support/container/privileges.hpp"
 #include "support/files.hpp"
 #include "support/helper_programs.hpp"
+#include "support/journal.hpp"
 #include "support/process.hpp"
 
 namespace berth::vmm {
@@ -74,6 +75,7 @@ class Vmm : public KeptBackend {
         "read_only_binds tmpfs tmpfs_options shm_bytes volumes volume_subpath files cap_add cap_drop group_add ulimits "
         "sysctls no_init no_seccomp new_privileges");
     if (guests_->cgroups()->has("cpu")) features.insert(features.end(), {"cpu_millis", "cpu_shares"});
+    if (has_journal()) features.emplace_back("journal");
     return ProbeReply{.ready = true, .features = features};
   }
 

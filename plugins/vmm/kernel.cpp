@@ -69,12 +69,18 @@ std::string identity_of(const std::string& path) {
 
 Result<std::string> newest_installed() {
   std::string newest;
-  for (const std::string& name : list_folder("/boot").value_or({})) {
-    const bool whole = name.starts_with("vmlinuz-") && exists(cat("/lib/modules/", name.substr(8), "/modules.dep.bin"));
-    if (whole && ::strverscmp(name.c_str(), newest.c_str()) > 0) newest = name;
+  std::string path;
+  for (const std::string& release : list_folder("/lib/modules").value_or({})) {
+    const std::string modules = "/lib/modules/" + release;
+    if (!exists(modules + "/modules.dep.bin")) continue;
+    // Arch and Fedora keep it among its modules.
+    for (const std::string& image : {"/boot/vmlinuz-" + release, modules + "/vmlinuz"}) {
+      if (exists(image) && ::strverscmp(release.c_str(), newest.c_str()) > 0)
+        std::tie(newest, path) = std::tie(release, image);
+    }
   }
   if (newest.empty()) return fail(Status::unavailable, "there is no kernel in /boot with its modules");
-  return "/boot/" + newest;
+  return path;
 }
 
 }  // namespace

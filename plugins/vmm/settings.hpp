@@ -18,13 +18,14 @@ struct Settings {
   int64_t volume_gib = 64;
   int64_t timeout_seconds = 30;
   uint32_t user = 65534;
-  std::string cgroup_parent = "berth";
+  std::string cgroup_parent;
 
   void fields(auto& field) {
     BERTH_FIELDS(field.optional, kernel, kernel_sha256, kernel_modules, kernel_arguments, kaslr);
     BERTH_FIELDS(field.always, default_cpus, default_memory_mib, scratch_gib, volume_gib);
     field.always("patience_seconds", timeout_seconds);
-    BERTH_FIELDS(field.always, user, cgroup_parent);
+    field.always("user", user);
+    field.optional("cgroup_parent", cgroup_parent);
   }
 };
 

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "internal/cgroup_members.hpp"
+#include "internal/refuges.hpp"
 #include "support/files.hpp"
 #include "support/launch.hpp"
 #include "support/process.hpp"
@@ -33,6 +34,7 @@ Result<> arrange_descriptors(std::vector<int>& sources, int& program) {
 Result<> prepare_child(const SpawnRequest& spawn, int64_t open_files, bool has_terminal) {
   ::setsid();
   ::umask(022);
+  leave_oom_protection();
   if (rlimit limit{}; open_files > 0 && ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     limit.rlim_cur = std::min<rlim_t>(open_files, limit.rlim_max);
     ::setrlimit(RLIMIT_NOFILE, &limit);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "support/text.hpp"
 
+#include <cstdint>
+
 #include <algorithm>
 #include <numeric>
 

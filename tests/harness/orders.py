@@ -11,7 +11,7 @@ from .processes import PATIENCE, SOURCE, wait_until
 from .roots import debian_root
 from .stacks import http_get
 
-PACKAGES = "nginx-light postgresql-15 rabbitmq-server python3-psycopg2 python3-pika busybox dash coreutils grep sed"
+PACKAGES = "nginx-light postgresql rabbitmq-server python3-psycopg2 python3-pika busybox dash coreutils grep sed"
 # RabbitMQ takes this long to start on a busy machine.
 START_SECONDS = 6 * PATIENCE
 

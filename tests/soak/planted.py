@@ -48,7 +48,7 @@ BUGS = {
 
 def build():
     flags = {"CFLAGS": flags_of_the_build("C"), "CXXFLAGS": flags_of_the_build("CXX")}
-    options = ["-G", "Ninja", "-DBERTH_TESTS=OFF", "-DBERTH_FAILPOINTS=ON"]
+    options = ["-G", "Ninja", "-DBERTH_CCACHE=ON", "-DBERTH_TESTS=OFF", "-DBERTH_FAILPOINTS=ON"]
     run("cmake", "-B", PLANTED, *options, cwd=SOURCE, env={**os.environ, **flags})
     run("cmake", "--build", PLANTED, "--parallel", os.cpu_count())
 

@@ -15,6 +15,7 @@ from harness.cluster import Cluster  # noqa: E402
 from harness.engine import Engine  # noqa: E402
 from harness.images import Image  # noqa: E402
 from harness.node import GUESTS, Node  # noqa: E402
+from harness.packages import build_packages  # noqa: E402
 from harness.processes import BUILD, SOURCE, Namespace, scratch_folder  # noqa: E402
 from harness.projects import Project  # noqa: E402
 from harness.registries import ScriptedServer  # noqa: E402
@@ -24,6 +25,7 @@ from harness.roots import ROOTS, debian_root  # noqa: E402
 BACKENDS = os.environ.get("BERTH_TEST_BACKENDS", "native docker").split()
 collect_ignore = [] if "vmm" in BACKENDS else ["test_vmm.py"]
 collect_ignore += [] if "BERTH_RELEASE_BUILD" in os.environ else ["test_upgrade.py"]
+collect_ignore += [] if "BERTH_TEST_ARM64_ROOT" in os.environ else ["test_arm64.py"]
 
 
 def pytest_configure(config):
@@ -55,6 +57,14 @@ def closing(folder):
 def busybox():
     with scratch_folder() as path:
         yield Image().save(path / "busybox.tar")
+
+
+@pytest.fixture(scope="session")
+def packages():
+    """Each Debian package's file, by its name. The tests that use them share the xdist_group "packages"."""
+    with scratch_folder() as path:
+        built = Path(os.environ.get("BERTH_TEST_PACKAGES") or build_packages(path))
+        yield {file.name.split("_")[0]: file for file in built.glob("*.deb") if "-dbgsym_" not in file.name}
 
 
 @pytest.fixture(scope="session")

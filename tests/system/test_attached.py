@@ -37,6 +37,7 @@ def test_output_far_beyond_the_logs_limit_arrives_whole(daemons):
         digest = hashlib.md5(client.stdout.read(5 * MIB))
         restart(victim)
         digest.update(client.stdout.read(45 * MIB))
+        time.sleep(0.5)  # Every buffer on the way fills.
         restart(victim, signal.SIGKILL)
         digest.update(client.stdout.read())
         assert (client.wait(PATIENCE), client.stderr.read().decode()) == (0, f"{digest.hexdigest()}  -\n")

@@ -34,6 +34,8 @@ TRUE_OF_ANY_PROCESS = {
     "labels",
     "options",
 }
+# These are skipped on a machine that lacks AppArmor or a journal. test_server.py runs them.
+NEED_A_SERVER = {"apparmor_profile", "journal"}
 
 FLAWS = [
     ("no-reason", "probe", "gives no reason"),
@@ -264,7 +266,7 @@ def test_the_settings_are_those_of_a_nodes_file(peer):
     assert [(it["hosting"], it["result"]) for it in findings if it["name"] == "probe"] == [("process", "failed")]
 
 
-@pytest.mark.parametrize("feature", sorted(set(FEATURES) - TRUE_OF_ANY_PROCESS))
+@pytest.mark.parametrize("feature", sorted(set(FEATURES) - TRUE_OF_ANY_PROCESS - NEED_A_SERVER))
 @pytest.mark.slow
 def test_a_feature_that_is_declared_and_ignored_fails(peer, feature):
     done = flawed(peer, feature, "--json", "--hosting", "daemon", "--case", f"feature.{feature}", "--patience", 3)

@@ -36,11 +36,12 @@ def node_with(make_node, plugins, busybox):
 
     nodes = []
 
-    def start(*names, manifest=None, **settings):
+    def start(*names, manifest=None, allow=None, **settings):
         for name in names:
             plugins.unruly(name, **(manifest or {}))
         backends = dict.fromkeys(names, settings) if settings else {}
-        node = make_node(compute=plugins.compute(allow_compute_exec=True, backends=backends)).start()
+        allowed = {"allow": allow} if allow else {}
+        node = make_node(compute=plugins.compute(allow_compute_exec=True, backends=backends, **allowed)).start()
         node.berth("image", "import", busybox, "busybox")
         nodes.append(node)
         return node
@@ -125,18 +126,22 @@ def test_a_fault_with_volumes_is_named_and_holds_up_no_other_project(node_with, 
 def test_a_fault_with_images_logs_pauses_or_transfers_is_named_too(node_with, plugins, folder, fault):
     commands = {
         "prepare": job(f"{fault}-prepare"),
-        "logs": ["-p", "logs", "logs", "app"],
-        **{it: ["-p", it, "volume", "export", "data", "-o", folder / f"{it}.tar"] for it in ("export", "pause", "unpause")},
-        "import": ["-p", "import", "volume", "import", "data", folder / "empty.tar"],
+        "logs": ["logs", "app"],
+        **{
+            it: ["-p", "default", "volume", "export", "data", folder / f"{it}.tar"]
+            for it in ("export", "pause", "unpause")
+        },
+        "import": ["-p", "default", "volume", "import", "data", folder / "empty.tar"],
     }
     (folder / "empty.tar").write_bytes(bytes(1024))
-    nodes = {operation: node_with(f"{fault}-{operation}") for operation in commands}
+    # A node for each, since all of them claim to hold the one volume.
+    nodes = {it: node_with(f"{fault}-{it}", allow=["native", f"{fault}-{it}"]) for it in commands}
     for operation in commands.keys() - {"prepare"}:
         services = on(f"{fault}-{operation}")
         services["app"]["volumes"] = ["data:/data"]
-        Project(nodes[operation], operation).apply(services, volumes={"data": None})
+        Project(nodes[operation], "default").apply(services, volumes={"data": None})
     for operation in ("export", "import"):
-        nodes[operation].berth("-p", operation, "stop", "app")
+        nodes[operation].berth("stop", "app")
     plugins.arm()
     with ThreadPoolExecutor(len(commands)) as pool:
         ends = {operation: pool.submit(timed, nodes[operation], *command) for operation, command in commands.items()}
@@ -237,6 +242,12 @@ def test_a_slow_start_that_shows_signs_of_work_is_waited_for(node_with, plugins)
     assert node.berth(*job("slow-start", script="echo late")).stdout == "late\n"
 
 
+def test_an_export_that_waits_for_its_client_has_not_stalled(node_with):
+    with node_with("fine-x", stall_timeout="1s").spawn("-p", "default", "volume", "export", "data", "-") as client:
+        time.sleep(2.5)
+        assert (len(client.stdout.read()), client.wait()) == (4 << 20, 0)
+
+
 @pytest.mark.slow
 def test_work_on_a_backend_that_cannot_list_says_so_and_is_not_concluded(node_with, plugins):
     node = node_with("nonsense-list")
@@ -301,7 +312,7 @@ def test_a_mistake_in_a_backends_own_schema_or_a_missing_setting_rejects_only_th
 @pytest.mark.slow
 def test_commands_through_a_controller_end_too_when_a_backend_cannot_list(cluster, plugins):
     plugins.unruly("nonsense-list")
-    cluster.add_node(compute=plugins.compute())
+    cluster.add_node(compute=plugins.compute(allow=["nonsense-list"]))
     cluster.start()
     shop = Project(cluster.controller, "shop")
     shop.apply(on("nonsense-list"))

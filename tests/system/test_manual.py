@@ -89,6 +89,8 @@ def test_the_commands_print_what_the_page_shows(page, fresh_node, home):
         printed = printed.replace(str(ours), readers)
     # The build has backends that the reader has not installed.
     printed = re.sub(r"^backend \w+ +skipped .*\n", "", printed, flags=re.M)
+    # Nor need this machine have what only some nodes use.
+    printed, shown = (re.sub(r"^(kvm|apparmor) .*\n( +remedy: .*\n)?", "", it, flags=re.M) for it in (printed, shown))
     assert comparable(printed) == comparable(shown), printed
 
 

@@ -4,7 +4,6 @@
 import contextlib
 import json
 import re
-import shutil
 import subprocess
 import threading
 import uuid
@@ -13,42 +12,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.builds import copy_source, flags_of_the_build, run
+from harness.builds import run
 from harness.debian import Debian
 from harness.node import BERTH
-from harness.processes import SOURCE, scratch_folder, wait_until
+from harness.packages import as_nobody_offline, needs
+from harness.processes import BUILD, SOURCE, scratch_folder, wait_until
 from harness.projects import service, web_server
 
 pytestmark = [pytest.mark.packaging, pytest.mark.xdist_group("packages")]
 
 CORE = ["berth", "berth-node", "berth-controller"]
 BACKENDS = [f"berth-backend-{name}" for name in ("native", "docker", "oci", "vmm")]
-
-
-def as_nobody_offline(folder, *command, **env):
-    run("chown", "-R", "65534:65534", folder)
-    settings = {"PATH": "/usr/bin:/bin", "HOME": folder, "TMPDIR": folder, **env}
-    nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "env", "-i"]
-    return run(
-        "unshare", "--net", *nobody, *(f"{name}={value}" for name, value in settings.items()), *command, cwd=folder
-    )
-
-
-@pytest.fixture(scope="module")
-def packages():
-    """Each one's file, by its name."""
-    with scratch_folder() as path:
-        copy_source(path / "source")
-        shutil.copytree(run("ccache", "--get-config", "cache_dir").strip(), path / "cache")
-        flags = {f"DEB_{kind}FLAGS_SET": flags_of_the_build(kind) for kind in ("C", "CXX")}
-        options = {"CCACHE_DIR": path / "cache", "DEB_CPPFLAGS_SET": "", "DEB_BUILD_OPTIONS": "nocheck noautodbgsym"}
-        as_nobody_offline(path, "source/packaging/build-packages", "out", **flags, **options)
-        yield {file.name.split("_")[0]: file for file in path.glob("out/*.deb")}
-
-
-def needs(package):
-    """The first choice of each of its dependencies."""
-    return {part.split()[0] for part in run("dpkg-deb", "--field", package, "Depends").split(",") if part.strip()}
 
 
 @pytest.fixture(scope="module")
@@ -80,10 +54,11 @@ def backends(machine):
     return [row["name"] for row in listing(machine, "backends")]
 
 
-def test_there_is_a_package_for_each_part_and_lintian_finds_no_error(packages):
+def test_there_is_a_package_for_each_part_and_lintian_finds_nothing_unexplained(packages):
     assert sorted(packages) == sorted([*CORE, *BACKENDS, "libberth-backend-dev"])
     changes = next(packages["berth"].parent.glob("*.changes"))
-    assert "E: " not in run("lintian", "--allow-root", "--fail-on", "error", changes)
+    assert ".dsc" in changes.read_text()
+    assert not re.findall("^[EW]: .*", run("lintian", "--allow-root", "--fail-on", "none", changes), re.M)
 
 
 def test_backends_carry_their_own_dependencies_and_the_core_none_of_them(packages):
@@ -154,11 +129,32 @@ def test_workloads_outlive_the_unit_and_volumes_outlive_the_packages(machine):
     wait_until(lambda: listing(machine, "ps") == [before], "the same instance to be adopted")
     lines = len(machine.sh("berth logs app").stdout)
     wait_until(lambda: len(machine.sh("berth logs app").stdout) > lines, "more output")
-    machine.sh(f"cat {' '.join(ours)}")
+    assert machine.sh(f"cat {' '.join(ours)}", check=False).stdout == "berth-keeper\n"  # The resolver is a new one.
 
     machine.sh("berth -p shop down; dpkg --purge berth-backend-native berth-node berth")
     install(machine, "berth", "berth-node", "berth-backend-native")
     assert machine.sh("berth -p shop run -v data:/data busybox cat /data/file").stdout == "kept\n"
+
+
+def test_workloads_live_in_a_delegated_cgroup_that_nothing_but_a_shutdown_ends(machine):
+    install(machine, "berth", "berth-node", "berth-backend-native")
+    (machine.given / "shop.yaml").write_text(json.dumps({"services": {"app": service("exec sleep 601")}}))
+    machine.sh("berth image import /given/busybox.tar busybox; berth -p shop apply -f /given/shop.yaml --wait")
+    before = listing(machine, "ps")
+    assert "sleep 601" in machine.sh("systemctl status --full berth-workloads").stdout
+    assert machine.sh("systemctl restart berth-workloads berth-shutdown", check=False).returncode != 0
+    machine.sh("kill -TERM $(systemctl show --property MainPID --value berth-workloads); systemctl daemon-reload")
+    assert listing(machine, "ps") == before
+
+
+def test_a_backend_in_usr_local_is_found_and_one_that_repeats_a_packaged_one_is_not(machine):
+    install(machine, "berth", "berth-node", "berth-backend-native")
+    local = "/usr/local/lib/berth/backends"
+    example = machine.give(BUILD / "examples/libbackend_process.so")
+    machine.sh(f"install -D -t {local} {example} /usr/lib/*/berth/backends/libbackend_native.so; berth backends reload")
+    found = {row["name"]: row["path"].startswith(local) for row in listing(machine, "backends")}
+    machine.sh("rm -r /usr/local/lib/berth")
+    assert found == {"native": False, "process": True}
 
 
 def test_the_controller_starts_confined_and_answers(machine):

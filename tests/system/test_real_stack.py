@@ -31,7 +31,7 @@ def test_a_real_stack_finds_itself_and_keeps_its_data(shop, root_tar):
         return shop.berth("apply", "--wait", cwd=shop.folder, env={**node.env, **variables}).stdout
 
     def psql(*arguments, **options):
-        login = "PGPASSWORD=$(cat /run/secrets/password) exec /usr/lib/postgresql/15/bin/psql -h db -U postgres -At"
+        login = "PGPASSWORD=$(cat /run/secrets/password) exec /usr/lib/postgresql/bin/psql -h db -U postgres -At"
         return shop.berth(
             "exec", "-i", "app", "sh", "-c", f'{login} -v ON_ERROR_STOP=1 "$@"', "sh", *arguments, **options
         ).stdout

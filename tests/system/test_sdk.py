@@ -33,7 +33,7 @@ def prefix():
             run(*git, *step)
         flags = {"CFLAGS": flags_of_the_build("C"), "CXXFLAGS": flags_of_the_build("CXX")}
         options = ["-DBERTH_TESTS=OFF", f"-DCMAKE_INSTALL_LIBDIR={LIBDIR}", "-DBERTH_BACKEND_VMM=OFF"]
-        options += ["-DBERTH_BACKEND_OCI=OFF"]
+        options += ["-DBERTH_BACKEND_OCI=OFF", "-DBERTH_CCACHE=ON"]
         run("cmake", "-B", "build", "-G", "Ninja", *options, cwd=path / "clone", env={**os.environ, **flags})
         run("cmake", "--build", path / "clone/build", "--parallel", 2)
         run("cmake", "--install", path / "clone/build", "--prefix", path / "prefix")

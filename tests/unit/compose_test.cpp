@@ -70,6 +70,8 @@ TEST_F(Compose, EachKeySetsItsFieldsAndNoOthers) {
            {"extra_hosts: ['h:host-gateway', 'h=192.0.2.1,192.0.2.2']",
             "extra_hosts={h:host-gateway 192.0.2.1 192.0.2.2}"},
            {"logging: {driver: none}", "no_log=true"},
+           {"logging: {driver: journald, options: {tag: shop}}", "journal_tag=shop"},
+           {"security_opt: ['apparmor=a=b']", "apparmor_profile=a=b"},
            {"volumes: ['/s:/t:ro,rslave']", "read_only_binds=[{source:/s,target:/t,create:true,propagation:rslave}]"},
            {"volumes: ['/s:/t', '/u:/t/:shared']", "binds=[{source:/u,target:/t,create:true,propagation:rshared}]"},
            {"tmpfs: '/t:ro,size=10%,noatime,rw'", "tmpfs=[{target:/t,percent:10,flags:[noatime]}]"},

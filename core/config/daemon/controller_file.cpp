@@ -76,7 +76,7 @@ Result<> read_store(const Yaml& node, const std::string& folder, EtcdConfig& etc
 
 Result<ControllerConfig> read_controller_config(const Yaml& document, const std::string& folder) {
   ControllerConfig config;
-  config.data_dir = "/var/lib/berth-controller";
+  config.data_dir = BERTH_LOCALSTATEDIR "/lib/berth-controller";
   config.socket = default_controller_socket;
   BERTH_TRY(read_daemon_file(
       document, folder, config,

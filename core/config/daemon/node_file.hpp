@@ -6,7 +6,7 @@
 
 namespace berth::config {
 
-inline constexpr const char* default_node_file = "/etc/berth/berthd.yaml";
+inline constexpr const char* default_node_file = BERTH_SYSCONFDIR "/berth/berthd.yaml";
 
 /// Reads berthd's file. Relative paths in it are taken from `folder`.
 Result<NodeConfig> read_node_config(const Yaml& document, const std::string& folder);

@@ -7,7 +7,7 @@
 
 namespace berth {
 
-inline constexpr std::string_view default_controller_socket = "/run/berth/controller.sock";
+inline constexpr std::string_view default_controller_socket = BERTH_RUNSTATEDIR "/berth/controller.sock";
 inline constexpr uint16_t default_cluster_port = 7420;
 
 struct PeerConfig {

@@ -12,7 +12,7 @@
 
 namespace berth {
 
-inline constexpr std::string_view default_socket = "/run/berth/berth.sock";
+inline constexpr std::string_view default_socket = BERTH_RUNSTATEDIR "/berth/berth.sock";
 
 /// The largest in real use, which hold a model's weights, have about a third of this.
 inline constexpr int64_t usual_max_layer_bytes = int64_t{64} << 30;
@@ -80,7 +80,7 @@ struct Quota {
 
 /// What the files of a node and of a controller share.
 struct DaemonConfig {
-  std::string data_dir = "/var/lib/berth";
+  std::string data_dir = BERTH_LOCALSTATEDIR "/lib/berth";
   std::string socket{default_socket};
   std::optional<Endpoint> listen;
   std::string tls_certificate;

@@ -26,11 +26,13 @@ Result<Endpoint> Endpoint::parse(std::string_view text, uint16_t default_port) {
   return Endpoint{*address, port};
 }
 
-Result<Fd> Endpoint::bind(int type) const {
+Result<Fd> Endpoint::bind(int type, bool in_advance) const {
   Fd socket(::socket(AF_INET, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   // So that closed connections do not hold the port. For datagrams it would mean sharing it.
   const int reuse = type == SOCK_STREAM ? 1 : 0;
   ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
+  const int freely = in_advance ? 1 : 0;
+  ::setsockopt(socket.get(), IPPROTO_IP, IP_FREEBIND, &freely, sizeof freely);
   const sockaddr_in place = socket_address();
   if (::bind(socket.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place) != 0)
     return cannot("listen on ", text());

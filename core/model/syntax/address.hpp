@@ -25,8 +25,9 @@ struct Endpoint {
   static Result<Endpoint> parse(std::string_view text, uint16_t default_port = 0);
   [[nodiscard]] std::string text() const { return cat(address.text(), ':', port); }
   [[nodiscard]] sockaddr_in socket_address() const { return {AF_INET, htons(port), {htonl(address.value)}, {}}; }
-  /// A socket of this type, such as SOCK_DGRAM, bound here. It does not block.
-  [[nodiscard]] Result<Fd> bind(int type) const;
+  /// A socket of this type, such as SOCK_DGRAM, bound here. It does not block. With `in_advance`, the machine need
+  /// not have the address yet.
+  [[nodiscard]] Result<Fd> bind(int type, bool in_advance = false) const;
   bool operator==(const Endpoint&) const = default;
 };
 

@@ -123,7 +123,9 @@ class OpenLogs {
       const auto mirror = node_.instances().log_mirror(id);
       if (!mirror) return done({});
       if (follow) mirroring = mirror->follow();
-      mirror->catch_up(done);
+      mirror->catch_up([done, backend = node_.instances().backend_of(id)](Result<> copied) {
+        done(std::move(copied).within("backend ", backend));
+      });
     });
     if (!fetched && !follow && fetched.error().status != Status::not_found) {
       unfetched_ = fail(Status::failed, "the newest lines may be missing: ", fetched.error().message);

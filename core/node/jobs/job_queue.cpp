@@ -16,6 +16,7 @@ void JobQueue::join(JobEntry& entry, bool back_off) {
 
 // A job that waits for its own scope does not hold up another scope's.
 void JobQueue::advance() {
+  if (parts_.shutting_down) return;
   for (auto next = waiting_.begin(); next != waiting_.end() && !jobs_.book.slot_shortage({});) {
     Job& job = jobs_.at(next->second).job;
     if (jobs_.book.slot_shortage(job.scope)) {

@@ -126,7 +126,9 @@ void JobRunner::on_exit(const std::string& id, const ExitRecord& exit) {
     job.reason += cat(job.reason.empty() ? "" : "; ", "backend ", job.backend, ": ", fault->error.message);
     break;
   }
-  log::debug("job ", id, ' ', name_of(job.outcome), job.reason.empty() ? "" : ": ", job.reason);
+  if (job.outcome == Outcome::aborted && parts_.shutting_down) job.reason = "the machine shut down";
+  log::write(job.outcome == Outcome::oom_killed ? LogLevel::warning : LogLevel::debug,
+             cat("job ", id, ' ', name_of(job.outcome), job.reason.empty() ? "" : ": ", job.reason));
   end_attempt(job, instance);
 }
 

@@ -19,6 +19,7 @@ constexpr auto rest_per_replica = 30us;
 }  // namespace
 
 void Reconciler::wake(const std::string& project) {
+  if (parts_.shutting_down) return;
   if (woken_.empty() && rested_.passed()) {
     parts_.loop.post([this] { pass(); });
   } else if (woken_.empty()) {

@@ -37,6 +37,7 @@ class Services {
   /// For one replica, or with none for all. Returns the names of the services that it affects.
   Result<Strings> command(policy::Command what, const policy::Service& service, std::optional<int> replica);
   void dismiss_all(const std::set<std::string>& instances);
+  void shut_down(policy::Replica& replica) { supervisor_.shut_down(replica); }
 
  private:
   const NodeParts& parts_;

@@ -3,6 +3,7 @@
 
 #include "core/base/log.hpp"
 #include "core/node/services/sharing.hpp"
+#include "core/policy/services/planner.hpp"
 #include "core/runtime/log_history.hpp"
 
 namespace berth::node {
@@ -64,7 +65,7 @@ void Supervisor::on_running(policy::Service& service, policy::Replica& replica) 
     parts_.store.write_lazily({store::Change::put<ReplicaRecord>(replica.instance, replica)});
   }
   note(service, replica, "running");
-  if (replica.dismissed) return;
+  if (replica.dismissed || parts_.shutting_down) return;
   if (replica.hooks_due && !tasks_.contains(replica.instance)) run_post_start(service, replica);
   if (replica.healthcheck && !monitors_.contains(replica.instance)) watch_health(replica);
 }
@@ -74,6 +75,8 @@ void Supervisor::watch_health(const policy::Replica& replica) {
     policy::Replica& checked = *services_.replica(key, id);
     const bool news = std::exchange(checked.health, reading.health) != reading.health;
     checked.check_failure = reading.failure;
+    if (news && reading.health == Health::unhealthy)
+      log::warning("service ", key, ", replica ", checked.replica, ": the health check is failing: ", reading.failure);
     if (std::exchange(checked.unconfirmed, reading.unconfirmed) != reading.unconfirmed || news)
       parts_.store.write_lazily({store::Change::put<ReplicaRecord>(id, checked)});
     news ? note(services_.at(key), checked, name_of(reading.health)) : services_.wake(services_.at(key).record.project);
@@ -106,20 +109,21 @@ void Supervisor::on_ended(policy::Service& service, policy::Replica& replica, co
   monitors_.erase(id);
   tasks_.erase(id);
   replica.exit = exit;
-  replica.unwatched = replica.life == policy::Replica::Life::unknown;
+  replica.unwatched = replica.life == policy::Replica::Life::unknown || replica.shut_down;
   // A start that a daemon or a backend dropped says nothing of the service. It is owed, whatever the restart policy.
   const std::optional<Error> outage = parts_.instances.outage(id);
   const bool dropped = !exit.started && outage;
   replica.dismissed |= dropped || (!exit.started && replica.unwatched);
   if (dropped) services_.hold_off(replica.service, Error{Status::unavailable, exit.message, 0, outage->cause});
   // A program that is meant to end has worked if it ended well.
-  replica.proven |= exit.code == 0 && !replica.dismissed && service.record.policy.restart.when != RestartWhen::always;
+  replica.proven |= exit.code == 0 && !replica.dismissed && !replica.shut_down &&
+                    service.record.policy.restart.when != RestartWhen::always;
   // A borrower would keep its network, without the limits on egress that go with the instance.
   if (const auto address = Address::parse(replica.address);
       address && is_borrowed(services_.all(), service.record.project, id))
     parts_.network.unwire(*address);
-  if (exit.out_of_memory)
-    log::warning("replica ", replica.replica, " of service ", replica.service, " ran out of memory");
+  if (exit.out_of_memory || (!replica.succeeded() && !replica.dismissed && !replica.shut_down))
+    log::warning("service ", replica.service, ", replica ", replica.replica, ": ", policy::describe_exit(exit));
   note(service, replica, "exited");
   save_exit(replica.service, id);
 }
@@ -149,6 +153,13 @@ void Supervisor::dismiss(policy::Service& service, policy::Replica& replica) {
         (void)parts_.network_sync.publish(change);
         drain(key, id);
       });
+}
+
+void Supervisor::shut_down(policy::Replica& replica) {
+  if (replica.dismissed || std::exchange(replica.shut_down, true)) return;
+  log::info("stopping service ", replica.service, ", replica ", replica.replica);
+  monitors_.erase(replica.instance);
+  stop(replica.service, replica.instance);
 }
 
 // With no other replica to take the new connections, waiting would only lengthen the outage.

@@ -17,6 +17,8 @@ class Supervisor {
   runtime::Instances::Observer observer_of(const std::string& key, const std::string& id);
   /// Stops it if it is live. Either way it is then replaced whatever its restart policy, unless it is stopped.
   void dismiss(policy::Service& service, policy::Replica& replica);
+  /// Stops it since the machine is going down. Its restart policy says whether it comes back.
+  void shut_down(policy::Replica& replica);
   /// Its container and its logs go too, unless another of the service's replicas has them.
   void forget(policy::Service& service, const std::string& id);
 

@@ -69,7 +69,34 @@ void add_stopped_dependencies(std::vector<ServiceRecord>& records, const Service
   }
 }
 
+std::set<std::string> all_needed_by(const std::string& key, const ServiceMap& services) {
+  std::set<std::string> needed;
+  for (Strings open{key}; !open.empty();) {
+    const ServiceRecord& record = services.at(open.back()).record;
+    open.pop_back();
+    Strings names = lenders_of(record.current.spec);
+    for (const auto& [name, dependency] : record.policy.depends_on) names.push_back(name);
+    for (const std::string& name : names) {
+      const std::string next = cat(record.project, '/', name);
+      if (services.contains(next) && needed.insert(next).second) open.push_back(next);
+    }
+  }
+  return needed;
+}
+
 }  // namespace
+
+std::set<std::string> still_needed(const ServiceMap& services) {
+  std::set<std::string> needed;
+  for (const auto& [key, service] : services) {
+    if (!service.any_replica([](const Replica& it) { return it.live() && !it.unanswered; })) continue;
+    // Applies of single services can leave a cycle, whose members then stop together.
+    for (const std::string& other : all_needed_by(key, services)) {
+      if (!needed.contains(other) && !all_needed_by(other, services).contains(key)) needed.insert(other);
+    }
+  }
+  return needed;
+}
 
 std::optional<std::string> unmet(const Dependency& dependency, const Service& needed) {
   const ServiceRecord& record = needed.record;

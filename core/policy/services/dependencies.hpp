@@ -12,6 +12,9 @@ std::optional<std::string> unmet(const Dependency& dependency, const Service& ne
 /// What the rest of its project means for a service's plan. `room` fails if its update lacks the capacity to go on.
 PlanContext plan_context(const Service& service, const ServiceMap& services, const Result<>& room);
 
+/// The keys of the services that have to outlast another which is still live, directly or through a third.
+std::set<std::string> still_needed(const ServiceMap& services);
+
 enum class Command { stop, start, restart, unload };
 constexpr std::array<std::string_view, 4> names(Command /*tag*/) { return {"stop", "start", "restart", "unload"}; }
 

@@ -76,7 +76,7 @@ void follow(Plan& plan, const Assignment& assignment, const Slot& slot, int64_t 
 
 /// Why a replica that was restarted is not going to serve, if it is not.
 std::optional<std::string> failure_of_restart(const Replica& replica) {
-  if (replica.dismissed || replica.succeeded()) return {};
+  if (replica.dismissed || replica.shut_down || replica.succeeded()) return {};
   if (replica.exit) return describe_exit(*replica.exit);
   if (!replica.hook_error.empty()) return replica.hook_error;
   if (replica.failing) return "the container is failing";
@@ -186,7 +186,7 @@ class Planner {
     if (!tried->hook_error.empty()) return tried->hook_error;
     if (tried->live())
       return tried->health == Health::unhealthy ? std::optional("the container became unhealthy") : std::nullopt;
-    if (!tried->exit->code) return {};  // The machine's fault, not the version's.
+    if (!tried->exit->code || tried->shut_down) return {};  // The machine's fault, not the version's.
     return describe_exit(*tried->exit);
   }
 
@@ -283,12 +283,13 @@ class Planner {
 
 int failures_through(const Replica& ended) {
   const bool long_lived = ended.started_ms != 0 && ended.exit->time_ms - ended.started_ms >= long_life_ms;
-  return ended.dismissed || long_lived ? 0 : ended.failures + 1;
+  return ended.dismissed || ended.shut_down || long_lived ? 0 : ended.failures + 1;
 }
 
 std::optional<int64_t> restart_time(const RestartPolicy& policy, const Replica& ended) {
   if (policy.when == RestartWhen::no || (policy.when == RestartWhen::on_failure && ended.succeeded())) return {};
-  if (policy.max_attempts > 0 && ended.restarts >= policy.max_attempts && ended.exit->code) return {};
+  if (policy.max_attempts > 0 && ended.restarts >= policy.max_attempts && ended.exit->code && !ended.shut_down)
+    return {};
   const int64_t delay = restart_back_off.ms_after(failures_through(ended) - 1);
   return ended.exit->time_ms + std::max(delay, policy.delay_ms);
 }

@@ -162,8 +162,8 @@ class LocalStatus : StatusBuilder {
     if (own == nullptr) return report;
     report.serving = own->serving();
     report.proven = own->proven;
-    // The end of one that is only being replaced is no news for the controller.
-    if (!own->dismissed || !runs) report.exit = own->exit;
+    // The end of one that is only being replaced, or coming back after a reboot, is no news for the controller.
+    if ((!own->dismissed && !own->shut_down) || !runs || (own->shut_down && row.is_over())) report.exit = own->exit;
     report.address = own->address;
     report.hostname = own->hostname;
     report.volume_tag = own->volume_tag;
@@ -208,7 +208,8 @@ class LocalStatus : StatusBuilder {
 
   [[nodiscard]] Reading read_ended(const Replica& replica, const RestartPolicy& policy) const {
     using enum ReplicaState;
-    const std::string cause = describe_exit(*replica.exit);
+    const std::string cause =
+        replica.shut_down ? "the container was stopped when its machine shut down" : describe_exit(*replica.exit);
     if (falls_back() && replica.revision == record_.current.revision && (!replica.proven || record_.policy.roll_back))
       return {failed, halt_reason(), Rollout::failed};
     if (replica.dismissed) return waiting(restarting);
@@ -219,7 +220,7 @@ class LocalStatus : StatusBuilder {
               failures_through(replica) >= failures_to_give_up_waiting ? Rollout::failed : Rollout::working, true};
     }
     if (replica.succeeded()) return {exited, cause, Rollout::settled};
-    return {replica.exit->code ? failed : lost, cause, Rollout::failed};
+    return {replica.shut_down ? exited : replica.exit->code ? failed : lost, cause, Rollout::failed};
   }
 
   /// With no replica, the row is for one that has yet to be launched.

@@ -61,7 +61,7 @@ services:
           mv /data/new $$PGDATA
         fi
         exec postgres -h '*' -k /tmp -N ${MAX_CONNECTIONS:-20}
-    environment: {PGDATA: /data/15, PGHOST: /tmp, PATH: "/usr/lib/postgresql/15/bin:/usr/bin:/bin"}
+    environment: {PGDATA: /data/db, PGHOST: /tmp, PATH: "/usr/lib/postgresql/bin:/usr/bin:/bin"}
     secrets: [password]
     tmpfs: ["/tmp:mode=1777"]
     volumes: ["data:/data"]
@@ -99,7 +99,7 @@ configs:
       #!/bin/sh -e
       export PGHOST=db PGUSER=postgres PGPASSWORD="$$(cat /run/secrets/password)"
       counted=$$(redis-cli -h cache incr visits)
-      kept=$$(/usr/lib/postgresql/15/bin/psql -qAt -c "CREATE TABLE IF NOT EXISTS visits (at timestamptz)" \
+      kept=$$(/usr/lib/postgresql/bin/psql -qAt -c "CREATE TABLE IF NOT EXISTS visits (at timestamptz)" \
         -c "INSERT INTO visits VALUES (now())" -c "SELECT count(*) FROM visits")
       printf 'Content-Type: text/plain\r\n\r\n'
       echo "$$GREETING from replica $$(busybox hostname) of the app."

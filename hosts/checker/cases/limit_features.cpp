@@ -3,6 +3,8 @@
 #include <sched.h>
 
 #include "hosts/checker/cases/cases.hpp"
+#include "support/journal.hpp"
+#include "support/process.hpp"
 
 namespace berth::checker {
 namespace {
@@ -119,6 +121,19 @@ Result<> no_log(Rig& rig) {
   return expect(kept.output.empty() && kept.errors.empty(), "the workload's output is in the log");
 }
 
+Result<> journal(Rig& rig) {
+  if (!has_journal()) return skip("this machine has no journal");
+  Instance instance = BERTH_TRY(Instance::of(rig, {"chatter 1", "exit 3"}));
+  const std::string tag = "berth-check-" + instance.request.id;
+  instance.request.journal = {{"SYSLOG_IDENTIFIER", tag}};
+  BERTH_TRY(instance.start());
+  BERTH_TRY(instance.await_code(3));
+  const Deadline deadline = Deadline::in(std::chrono::seconds(30));
+  BERTH_TRY(run_trial({"journalctl", "--sync"}, deadline));
+  const std::string found = BERTH_TRY(output_of({"journalctl", "--quiet", "--lines=1", "--identifier", tag}, deadline));
+  return expect(!found.empty(), "the journal has nothing under the identifier ", tag);
+}
+
 Result<> log_limit(Rig& rig) {
   Instance instance = BERTH_TRY(Instance::of(rig, {"chatter 1024"}));
   if (instance.client) return skip("the backend keeps no log");
@@ -143,6 +158,7 @@ Cases limit_features() {
       feature("swap_bytes", "The workload may use that much swap.", swap_bytes),
       feature("cpuset", "The workload can run on those processors and no others.", cpuset),
       feature("no_log", "The log has none of the workload's output.", no_log),
+      feature("journal", "The workload's output is in the journal, with those fields.", journal),
       feature("disk_bytes", "The workload cannot write much more than that.", {"fill /small 4", "fill /large 64"},
               {"", Answers::refusal}, [](auto& it) { it.disk_bytes = 32 * mebibyte; }),
       feature("ulimits", "The workload has those resource limits.", {"self open-files"}, {"123 456"},

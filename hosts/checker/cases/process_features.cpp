@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "hosts/checker/cases/cases.hpp"
+#include "support/container/apparmor.hpp"
 
 namespace berth::checker {
 namespace {
@@ -72,6 +73,14 @@ Check unconfined(const Strings& steps, const Strings& wanted, const Change& chan
   };
 }
 
+Result<> apparmor_profile(Rig& rig) {
+  if (!container::has_apparmor()) return skip("this machine has no AppArmor");
+  const std::string loaded = BERTH_TRY(container::apparmor_profile_for({}, Deadline::in(std::chrono::seconds(30))));
+  const Strings steps{"read /proc/self/attr/current"};
+  BERTH_TRY(expect_inside(rig, steps, {loaded + " (enforce)|"}, [&loaded](auto& it) { it.apparmor_profile = loaded; }));
+  return expect_inside(rig, steps, {"unconfined|"}, [](auto& it) { it.apparmor_profile = unconfined_profile; });
+}
+
 Result<> unseen(Rig& /*rig*/) { return skip("a workload cannot see this setting"); }
 
 }  // namespace
@@ -106,6 +115,7 @@ Cases process_features() {
               unconfined({"self seccomp"}, {"0"}, [](auto& it) { it.no_seccomp = true; })),
       feature("new_privileges", "The workload can gain privileges.",
               unconfined({"self no-new-privileges"}, {"0"}, [](auto& it) { it.new_privileges = true; })),
+      feature("apparmor_profile", "The workload is under that profile, or under none.", apparmor_profile),
       feature("no_init", "The workload is PID 1.", {"self pid"}, {"1"}, [](auto& it) { it.no_init = true; }),
       feature("sysctls", "The workload sees that value.",
               leaving_alone("/proc/sys/kernel/shmmni", "read /proc/sys/kernel/shmmni", "4321|",

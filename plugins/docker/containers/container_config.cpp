@@ -76,17 +76,18 @@ Json devices_of(const std::vector<Device>& devices) {
   return list;
 }
 
-void add_confinement(Json& host, const Sandbox& sandbox) {
-  host.put("ReadonlyRootfs", sandbox.read_only_root);
-  host.put("Privileged", sandbox.privileged);
-  host.put("CapAdd", to_json(sandbox.cap_add));
-  host.put("CapDrop", to_json(sandbox.cap_drop));
-  host.put("GroupAdd", to_json(sandbox.group_add));
-  host.put("Sysctls", to_json(sandbox.sysctls));
+void add_confinement(Json& host, const StartRequest& request) {
+  host.put("ReadonlyRootfs", request.read_only_root);
+  host.put("Privileged", request.privileged);
+  host.put("CapAdd", to_json(request.cap_add));
+  host.put("CapDrop", to_json(request.cap_drop));
+  host.put("GroupAdd", to_json(request.group_add));
+  host.put("Sysctls", to_json(request.sysctls));
   Json& security = host.put("SecurityOpt", Json::array());
-  if (sandbox.no_seccomp) security.append("seccomp=unconfined");
-  if (!sandbox.privileged) security.append(sandbox.new_privileges ? "no-new-privileges=false" : "no-new-privileges");
-  host.put("Devices", devices_of(sandbox.devices));
+  if (request.no_seccomp) security.append("seccomp=unconfined");
+  if (!request.apparmor_profile.empty()) security.append("apparmor=" + request.apparmor_profile);
+  if (!request.privileged) security.append(request.new_privileges ? "no-new-privileges=false" : "no-new-privileges");
+  host.put("Devices", devices_of(request.devices));
 }
 
 /// The engine asks for every capability that there is, and fails where the machine lacks one.
@@ -119,11 +120,17 @@ void add_limits(Json& host, const Sandbox& sandbox) {
   Json& ulimits = host.put("Ulimits", Json::array());
   for (const auto& [name, limit] : sandbox.ulimits)
     ulimits.append(Json::object({{"Name", name}, {"Soft", limit.soft}, {"Hard", limit.hard}}));
-  // The default driver mangles what is not UTF-8, and others cannot be read back at all.
-  const LogLimit log = sandbox.log_limit.value_or(LogLimit{});
+}
+
+// The default driver mangles what is not UTF-8, and most others cannot be read back at all.
+Json log_config_of(const StartRequest& request) {
+  if (request.no_log) return Json::object({{"Type", "none"}});
+  // The engine adds the other fields itself, by its own names for the container.
+  if (const auto tag = request.journal.find("SYSLOG_IDENTIFIER"); tag != request.journal.end())
+    return Json::object({{"Type", "journald"}, {"Config", Json::object({{"tag", tag->second}})}});
+  const LogLimit log = request.log_limit.value_or(LogLimit{});
   const StringMap options{{"max-size", cat(log.file_bytes)}, {"max-file", cat(log.files)}, {"compress", "false"}};
-  host.put("LogConfig", sandbox.no_log ? Json::object({{"Type", "none"}})
-                                       : Json::object({{"Type", "local"}, {"Config", to_json(options)}}));
+  return Json::object({{"Type", "local"}, {"Config", to_json(options)}});
 }
 
 void add_namespaces(Json& config, Json& host, const StartRequest& request, const StringMap& lenders) {
@@ -208,6 +215,7 @@ Json container_config(const Owner& owner, const StartRequest& request, const Pro
   if (request.privileged && !provisions.lacking_capabilities.empty())
     spell_out_privilege(host, request, provisions.lacking_capabilities);
   add_limits(host, request);
+  host.put("LogConfig", log_config_of(request));
   add_network(config, host, owner, request);
   add_namespaces(config, host, request, provisions.lenders);
   config.put("HostConfig", std::move(host));

@@ -3,6 +3,7 @@
 
 #include "internal/image_config.hpp"
 #include "internal/platform.hpp"
+#include "support/journal.hpp"
 #include "support/text.hpp"
 
 namespace berth::docker {
@@ -32,6 +33,8 @@ ProbeReply judge_engine(const Json& info, bool local) {
                                          "read_only_binds bind_propagation bind_seed volume_subpath devices files"
                                        : "ports networks");
   features.insert(features.end(), by_place.begin(), by_place.end());
+  if (security.find("name=apparmor") != std::string::npos) features.emplace_back("apparmor_profile");
+  if (local && has_journal()) features.emplace_back("journal");
   // The engine drops a limit that its kernel lacks, with only a warning.
   for (const auto& [feature, fact] : StringMap{{"memory_bytes", "MemoryLimit"},
                                                {"swap_bytes", "SwapLimit"},

@@ -67,6 +67,7 @@ struct SpawnRequest {
   std::optional<TerminalSize> tty;
   std::optional<LogLimit> log_limit;
   bool no_log = false;
+  StringMap journal;
 
   /// For a launcher that runs on the node. It gets the workload's streams, and not its environment or working folder:
   /// an image must not choose a root process's LD_PRELOAD.
@@ -78,7 +79,8 @@ struct SpawnRequest {
             .open_stdin = start.open_stdin,
             .tty = start.tty,
             .log_limit = start.log_limit,
-            .no_log = start.no_log};
+            .no_log = start.no_log,
+            .journal = start.journal};
   }
 
   /// For the workload itself, in this root.
@@ -109,6 +111,7 @@ struct SpawnRequest {
     field.optional("tty", tty, "A launcher makes its own terminal and hands it over; other programs are given one.");
     field.optional("log_limit", log_limit);
     field.optional("no_log", no_log);
+    field.optional("journal", journal);
   }
 };
 

@@ -282,6 +282,8 @@ struct Sandbox {
   }
 };
 
+inline constexpr std::string_view unconfined_profile = "unconfined";
+
 /// Every optional field is a feature of the same name, and is sent only to a backend whose probe lists it.
 struct StartRequest : Sandbox {
   std::string id;
@@ -307,6 +309,8 @@ struct StartRequest : Sandbox {
   std::string pid_of;
   std::string ipc_of;
   bool no_default_limits = false;
+  std::string apparmor_profile;
+  StringMap journal;
 
   void fields(auto& field) {
     field.required("id", id, "Up to 64 of a-z, 0-9 and '-'. An id runs at most once, even after it is destroyed.");
@@ -339,6 +343,9 @@ struct StartRequest : Sandbox {
     field.optional("ipc_of", ipc_of, "Likewise its IPC objects and /dev/shm.");
     field.optional("no_default_limits", no_default_limits,
                    "Where it sets no limit, add none that the backend's settings do not ask for.");
+    field.optional("apparmor_profile", apparmor_profile,
+                   "One that the node has loaded, or `unconfined`, in place of the backend's default.");
+    field.optional("journal", journal, "Send each line of its output to systemd's journal too, with these fields.");
     Sandbox::fields(field);
   }
 };

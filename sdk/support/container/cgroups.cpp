@@ -5,10 +5,9 @@
 #include <sys/mount.h>
 #include <sys/vfs.h>
 
-#include <set>
-
 #include "internal/cgroup_members.hpp"
 #include "internal/device_rules.hpp"
+#include "internal/refuges.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -66,13 +65,25 @@ CgroupLimits limits_of(const Sandbox& sandbox) {
 Result<Cgroups> Cgroups::find(std::string parent, std::string owner) {
   if (parent.find("..") != std::string::npos) return invalid("cgroup_parent must not hold \"..\"");
   Cgroups cgroups;
+  if (parent.empty()) cgroups.delegated_ = delegated_cgroup();
+  if (parent.empty())
+    parent = cgroups.delegated_.empty() ? undelegated_parent : cgroups.delegated_.substr(1) + "/instances";
   cgroups.parent_ = std::move(parent);
   cgroups.owner_ = std::move(owner);
   BERTH_TRY(cgroups.find_v1());
   if (!cgroups.has("pids")) BERTH_TRY(cgroups.find_v2());
   if (!cgroups.has("pids") || !(cgroups.unified_ || cgroups.has("devices")))
     return fail(Status::unavailable, "the cgroup controllers pids and devices are missing");
+  if (cgroups.delegated_.empty()) return cgroups;
+  const Strings earlier = list_folder(cat(cgroups.roots_.at("pids"), '/', undelegated_parent)).value_or({});
+  cgroups.undelegated_.insert(earlier.begin(), earlier.end());
   return cgroups;
+}
+
+Result<> Cgroups::enable_controllers(const std::string& root, const std::string& cgroup,
+                                     const std::string& which) const {
+  if (!cgroup.starts_with(root + delegated_)) return {};
+  return write_setting(cgroup + "/cgroup.subtree_control", which);
 }
 
 // `ip netns exec` mounts a fresh /sys with nothing under it. The hierarchy is then mounted where no path leads.
@@ -120,7 +131,7 @@ Result<> Cgroups::find_v2() {
   const bool mounted = is_mount_of(usual_place, CGROUP2_SUPER_MAGIC);
   const std::string root = mounted ? usual_place : BERTH_TRY(mount_detached("cgroup2", BERTH_TRY(options_of_v2())));
   freezer_root_ = root;
-  for (const std::string& controller : words(BERTH_TRY(read_file(root + "/cgroup.controllers")))) {
+  for (const std::string& controller : words(BERTH_TRY(read_file(root + delegated_ + "/cgroup.controllers")))) {
     if (contains(used_controllers, controller)) roots_[controller] = root;
     if (controller == "cpuset") cpuset_root_ = root;
   }
@@ -175,7 +186,7 @@ Result<> Cgroups::confine_to_cpus(const std::string& id, const std::string& cpus
   std::string level = cpuset_root_;
   for (const std::string& step : split(path.substr(level.size() + 1), '/')) {
     const std::string above = std::exchange(level, cat(level, '/', step));
-    if (unified_) BERTH_TRY(write_setting(above + "/cgroup.subtree_control", "+cpuset"));
+    if (unified_) BERTH_TRY(enable_controllers(cpuset_root_, above, "+cpuset"));
     // On v1 a new cgroup has neither processors nor memory until it is given some of its parent's.
     for (const char* file : {"/cpuset.cpus", "/cpuset.mems"}) {
       if (!unified_ && trim(BERTH_TRY(read_file(level + file))).empty())
@@ -195,7 +206,7 @@ Result<> Cgroups::make(const std::string& root, const std::string& id) const {
   for (const auto& [controller, unused] : roots_) controllers += cat('+', controller, ' ');
   std::string level = root;
   for (const std::string& step : split(cat(parent_, '/'), '/')) {
-    BERTH_TRY(write_setting(level + "/cgroup.subtree_control", controllers));
+    BERTH_TRY(enable_controllers(root, level, controllers));
     level += cat('/', step);
   }
   return {};
@@ -349,7 +360,10 @@ Result<> Cgroups::remove(const std::string& id, const Deadline& deadline) const 
 }
 
 void Cgroups::tidy() const {
-  for (const std::string& root : all_roots()) ::rmdir(cat(root, '/', parent_).c_str());
+  for (const std::string& root : all_roots()) {
+    ::rmdir(cat(root, '/', parent_).c_str());
+    if (!undelegated_.empty()) ::rmdir(cat(root, '/', undelegated_parent).c_str());
+  }
 }
 
 }  // namespace berth::container

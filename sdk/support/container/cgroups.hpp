@@ -2,6 +2,7 @@
 #pragma once
 
 #include <berth/operations.hpp>
+#include <set>
 
 #include "support/container/confinement.hpp"
 
@@ -42,6 +43,7 @@ struct FreezerSwitch {
 /// The machine's cgroups, of either version. An instance's is PARENT/ID.OWNER under each hierarchy's root. Any thread.
 class Cgroups {
  public:
+  /// With no `parent`, it is inside the cgroup that systemd has delegated to berth, or without one `berth`.
   static Result<Cgroups> find(std::string parent, std::string owner);
 
   [[nodiscard]] bool has(std::string_view controller) const { return roots_.contains(controller); }
@@ -83,8 +85,11 @@ class Cgroups {
   Result<> find_v2();
   Result<std::string> mount_detached(const char* type, const Strings& options);
   [[nodiscard]] std::string under(const std::string& root, const std::string& id) const {
-    return cat(root, '/', parent_, '/', id, '.', owner_);
+    const std::string name = cat(id, '.', owner_);
+    return cat(root, '/', undelegated_.contains(name) ? undelegated_parent : parent_, '/', name);
   }
+  /// Unless that cgroup is above the delegated one, and so is systemd's to write.
+  Result<> enable_controllers(const std::string& root, const std::string& cgroup, const std::string& which) const;
   [[nodiscard]] std::string path_of(std::string_view controller, const std::string& id) const;
   /// The number that a file holds, or holds after `key`. Zero if there is none.
   [[nodiscard]] int64_t figure(std::string_view controller, const std::string& id, std::string_view file,
@@ -100,6 +105,10 @@ class Cgroups {
   Result<> limit_v1(const std::string& id, const CgroupLimits& limits) const;
   Result<> limit_v2(const std::string& id, const CgroupLimits& limits) const;
 
+  static constexpr const char* undelegated_parent = "berth";
+
+  std::string delegated_;
+  std::set<std::string> undelegated_;  ///< The cgroups of instances that were started before there was a delegation.
   std::string parent_;
   std::string owner_;
   bool unified_ = false;

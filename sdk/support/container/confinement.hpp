@@ -43,6 +43,7 @@ struct Confinement {
   Strings groups;  ///< Beyond the user's own, by name or number.
   int oom_score_adj = 0;
   bool rare_sockets = false;  ///< The filter allows every socket family that Docker's does.
+  std::string apparmor_profile;
 
   void fields(auto& field) {
     field.optional("limits", limits);
@@ -52,6 +53,7 @@ struct Confinement {
     field.optional("groups", groups);
     field.optional("oom_score_adj", oom_score_adj);
     field.optional("rare_sockets", rare_sockets);
+    field.optional("apparmor_profile", apparmor_profile);
   }
 };
 

@@ -7,6 +7,7 @@
 #include "internal/container/shared_namespaces.hpp"
 #include "internal/failpoint.hpp"
 #include "support/binds.hpp"
+#include "support/container/apparmor.hpp"
 #include "support/container/lasting_roots.hpp"
 #include "support/container/privileges.hpp"
 #include "support/container/volumes.hpp"
@@ -21,11 +22,11 @@ constexpr int64_t usual_pids_limit = 4096;
 constexpr const char* thaw_command = "--thaw";
 
 struct CgroupSettings {
-  std::string cgroup_parent = "berth";
+  std::string cgroup_parent;
   std::optional<int64_t> default_pids_limit;
 
   void fields(auto& field) {
-    field.always("cgroup_parent", cgroup_parent);
+    field.optional("cgroup_parent", cgroup_parent);
     field.optional("default_pids_limit", default_pids_limit);
   }
 };
@@ -79,7 +80,8 @@ Strings ContainerBackend::limit_features() const {
   return features;
 }
 
-Result<Nothing> ContainerBackend::preflight(const Call& /*call*/, const StartRequest& request) {
+Result<Nothing> ContainerBackend::preflight(const Call& call, const StartRequest& request) {
+  if (!request.apparmor_profile.empty()) BERTH_TRY(apparmor_profile_for(request, call.deadline()));
   BERTH_TRY(confinement_for(request));
   BERTH_TRY(resolve_devices(request.devices));
   BERTH_TRY(check_bind_sources(request));
@@ -106,6 +108,7 @@ Result<ContainerPlan> ContainerBackend::plan_for(const Call& call, const StartRe
   for (const VolumeMount& volume : request.volumes)
     plan.volume_folders.push_back(BERTH_TRY(parts_->volumes->ensure({volume.project, volume.name})));
   plan.confinement = BERTH_TRY(confinement_for(plan.start));
+  plan.confinement.apparmor_profile = BERTH_TRY(apparmor_profile_for(request, call.deadline()));
   return plan;
 }
 

@@ -126,6 +126,8 @@ Json seccomp_of(const Confinement& confinement) {
   Json profile = Json::object({{"defaultAction", "SCMP_ACT_ERRNO"}, {"defaultErrnoRet", ENOSYS}});
 #ifdef __x86_64__
   profile.put("architectures", list_of(std::array{"SCMP_ARCH_X86_64", "SCMP_ARCH_X86"}));
+#elif defined(__aarch64__)
+  profile.put("architectures", list_of(std::array{"SCMP_ARCH_AARCH64", "SCMP_ARCH_ARM"}));
 #endif
   Json& rules = profile.put("syscalls", Json::array());
   for (const SeccompRule& rule : seccomp_rules(confinement.capabilities, confinement.rare_sockets)) {
@@ -182,6 +184,7 @@ Result<Json> oci_process(const StartRequest& request, const Confinement& confine
   if (request.tty)
     process.put("consoleSize", Json::object({{"height", request.tty->rows}, {"width", request.tty->columns}}));
   if (confinement.oom_score_adj != 0) process.put("oomScoreAdj", confinement.oom_score_adj);
+  if (!confinement.apparmor_profile.empty()) process.put("apparmorProfile", confinement.apparmor_profile);
 
   Json ceiling = Json::array();
   for (const std::string& name : capability_names_of(confinement.capabilities)) ceiling.append("CAP_" + name);

@@ -51,6 +51,9 @@ class Compiler {
     if (allowed_.contains(SCMP_ARCH_X86_64)) {
       allowed_ = {{SCMP_ARCH_X86_64, {uretprobe_call}}, {SCMP_ARCH_X86, {}}};
       note(::seccomp_arch_add(context_.get(), SCMP_ARCH_X86));
+    } else if (allowed_.contains(SCMP_ARCH_AARCH64)) {
+      allowed_[SCMP_ARCH_ARM];
+      note(::seccomp_arch_add(context_.get(), SCMP_ARCH_ARM));
     }
     note(::seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, unknown_call));
     note(::seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2));

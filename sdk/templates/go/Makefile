@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 library = build/libbackend_@NAME@.so
-BERTH_BACKEND_DIR ?= $(abspath $(shell pkg-config --variable=backenddir berth-backend))
+berths_own = $(abspath $(shell pkg-config --variable=backenddir berth-backend))
+# /usr belongs to the package manager, and a berth that is installed there looks in /usr/local too.
+BERTH_BACKEND_DIR ?= $(if $(DESTDIR),$(berths_own),$(patsubst /usr/lib%,/usr/local/lib%,$(berths_own)))
 
 $(library): go.mod manifest.json $(shell find . -name "*.go" -o -path "./berth/*")
 	go build -buildmode=c-shared -buildvcs=false -trimpath -o $@

@@ -35,7 +35,7 @@ services:
   migrate:
     <<: *shared
     restart: "no"
-    command: /usr/lib/postgresql/15/bin/psql -h db -U postgres -c "CREATE TABLE IF NOT EXISTS orders (id serial)" shop
+    command: /usr/lib/postgresql/bin/psql -h db -U postgres -c "CREATE TABLE IF NOT EXISTS orders (id serial)" shop
     depends_on:
       db: {condition: service_healthy}
 
@@ -43,7 +43,7 @@ services:
     <<: *shared
     user: "0"
     command: sh -e /postgres-entrypoint
-    environment: {PGDATA: /data, PGHOST: /tmp, PGUSER: postgres, PATH: "/usr/lib/postgresql/15/bin:/usr/bin:/bin"}
+    environment: {PGDATA: /data, PGHOST: /tmp, PGUSER: postgres, PATH: "/usr/lib/postgresql/bin:/usr/bin:/bin"}
     volumes: ["db:/data"]
     tmpfs: ["/tmp:mode=1777"]
     stop_signal: SIGINT

@@ -37,7 +37,14 @@ Result<> read_logging(ServiceReader& reader, const Yaml& node) {
     reader.spec.no_log = true;
     return {};
   }
-  auto driver = reader.one_of("json-file local none")(node["driver"]);
+  if (node.text_of("driver") == "journald") {
+    const Readers options{{"tag", into(reader.spec.journal_tag.emplace(), &Yaml::as_string)},
+                          {"mode", reader.one_of("blocking non-blocking")},
+                          {"max-buffer-size", ignore}};
+    reader.read(node, {{"driver", ignore}, {"options", reader.nested(options)}});
+    return {};
+  }
+  auto driver = reader.one_of("json-file local journald none")(node["driver"]);
   // Another driver's options would each be refused too.
   if (node.find("driver") != nullptr && !driver) return driver;
   LogLimit& log = reader.spec.log_limit.emplace();
@@ -87,8 +94,10 @@ Result<> read_security_option(ServiceReader& reader, const Yaml& node) {
     reader.spec.new_privileges = !on;
   } else if (option == "seccomp:unconfined") {
     reader.spec.no_seccomp = true;
-  } else if (!contains(words("apparmor:unconfined label:disable disable"), option)) {
-    // berth applies no AppArmor or SELinux label, so asking for none is honoured.
+  } else if (name == "apparmor" && !value.value_or("").empty()) {
+    reader.spec.apparmor_profile = node.text.substr(name.size() + 1);
+  } else if (option != "label:disable" && option != "disable") {
+    // berth applies no SELinux label, so asking for none is honoured.
     return reader.refuse(node, "security_opt ", quote(node.text), " is not supported");
   }
   return {};
