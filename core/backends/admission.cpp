@@ -65,7 +65,12 @@ Result<std::vector<Admitted>> other_names(const std::vector<DiscoveredLibrary>& 
   std::vector<Admitted> named;
   for (const auto& [name, given] : config.backends) {
     const auto library = called(given.library);
-    if (library == candidates.end() || called(name) != candidates.end()) continue;
+    if (called(name) != candidates.end()) continue;
+    const bool is_needed = name == config.default_backend || contains(config.allow.value_or(Strings{}), name);
+    if (library == candidates.end() && is_needed && !given.library.empty())
+      return invalid(given.place, ": backend ", name, " needs the library ", quote(given.library),
+                     ", which is not installed");
+    if (library == candidates.end()) continue;
     if (!is_backend_name(name))
       return invalid(given.place, ": the name ", quote(name),
                      " is not up to 32 of a-z, 0-9, '-' and '_', led by a letter");

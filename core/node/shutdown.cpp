@@ -4,6 +4,7 @@
 namespace berth::node {
 
 void Shutdown::advance() {
+  abandoned_.clear();  // A backend may have answered after all.
   const std::set<std::string> projects = stop_jobs();
   if (stop_services(projects) || !projects.empty()) {
     timer_ = node_.loop().after(std::chrono::milliseconds(20), [this] { advance(); });

@@ -255,6 +255,12 @@ std::shared_ptr<LogMirror> Instances::log_mirror(const std::string& id) {
 
 void Instances::send_signal(const std::string& id, int signal) {
   backends::Dispatcher& backend = *tracked_.at(id).backend->dispatcher;
+  // Another stop that hangs would only hold up the listing that shows its end.
+  if (Tracked& known = tracked_.at(id);
+      known.unstoppable && known.backend->keepers && backend.faults.in(operations::stop.name) != nullptr) {
+    registry_.signal_past(*known.backend, {id, signal});
+    return;
+  }
   const Time asked = Deadline::Clock::now();
   backend.call(operations::stop, id, {id, signal}, call_time, [=, this, &backend](const auto& reply) {
     if (!reply) log::warning("cannot signal instance ", id, ": ", reply.error().message);

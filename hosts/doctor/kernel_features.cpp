@@ -136,7 +136,8 @@ std::vector<KernelFeature> features_for(const NodeConfig& config) {
       {"wireguard", try_wireguard, config.cluster.listen ? problem : skipped, "a cluster can have its mesh",
        "for a cluster, turn on WIREGUARD or install wireguard-go"},
       {"kvm", try_kvm, skipped, "its devices open", "for microVMs, turn on KVM and TUN"},
-      {"apparmor", try_apparmor, skipped, "containers get a profile", ""},
+      {"apparmor", try_apparmor, skipped, "containers get a profile",
+       "for profiles, boot with AppArmor on, and install apparmor"},
   };
 }
 

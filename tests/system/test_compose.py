@@ -193,6 +193,8 @@ def test_an_invalid_file_is_one_line(folder, text, message):
 def test_what_cannot_be_honoured_is_refused_by_name_and_line_before_anything_changes(shop):
     for keys, message in [
         ({"image": None, "build": "."}, "build: berth does not build images"),
+        ({"logging": {"driver": "journald", "options": {"max-size": "1m"}}}, "journald takes only the option tag"),
+        ({"logging": {"driver": "journald", "options": {"tag": "{{.Nmae}}"}}}, 'cannot have "{{.Nmae}}"'),
         ({"cgroup_parent": "x"}, "cgroup_parent: berth does not support this"),
         ({"networks": {"default": {"ipv4_address": "10.0.0.9"}}}, "ipv4_address: berth does not support this"),
         ({"logging": {"driver": "syslog"}}, '"syslog" is not supported'),

@@ -236,6 +236,17 @@ def test_timeout_and_abort_hold_on_a_hung_start_and_its_runner_is_killed(node_wi
     assert b"backend hang-start" in client.communicate()[1]
 
 
+@pytest.mark.slow
+def test_a_job_that_only_its_keeper_could_stop_is_soon_known_to_have_ended(node_with, plugins):
+    node = node_with("hang-stop")
+    job_id = node.detach("echo up; exec sleep 600", "--backend", "hang-stop")
+    node.await_log(job_id, "up")
+    plugins.arm()
+    node.berth("abort", job_id, check=False)
+    wait_until(lambda: node.job(job_id)["outcome"] == "aborted", "its end", 5)
+    assert "backend hang-stop" in node.job(job_id)["reason"]
+
+
 def test_a_slow_start_that_shows_signs_of_work_is_waited_for(node_with, plugins):
     node = node_with("slow-start", stall_timeout="2s")
     plugins.arm()

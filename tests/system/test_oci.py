@@ -146,6 +146,13 @@ def test_runc_and_crun_refuse_the_calls_that_native_does(start_node):
     assert said["runc"] == said["crun"] == said["native"]
 
 
+def test_the_limit_on_open_files_is_that_of_native(start_node):
+    node = start_node("runc")
+    node.stop()
+    node.start("prlimit", "--nofile=1000:")
+    assert [node.sh("ulimit -n", "--backend", name).stdout for name in ("native", "runc")] == ["1000\n"] * 2
+
+
 def test_an_unlimited_ulimit_and_text_that_looks_like_one(shop_on):
     shop = shop_on("runc")
     shop.apply({"app": service(ulimits={"fsize": -1}, environment={"TEXT": '"soft":-1'})})

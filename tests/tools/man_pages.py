@@ -45,7 +45,8 @@ def man_page(name):
     lines += [f'.TH {roff(name.upper())} 5 "" berth "File Formats"', ".ad l", ".SH NAME", rf"{roff(name)} \- {purpose}"]
     for block in re.findall(r"^```.*?^```|^\S.*?(?=\n\n|\n\Z)", text, re.M | re.S):
         lines += lines_of(block)
-    return "\n".join([*lines, ".SH SEE ALSO", f".BR {roff(program)} (8)", ""])
+    manual = roff(f"and reference/{page} in berth's manual, usually in /usr/share/doc/berth, which has the links.")
+    return "\n".join([*lines, ".SH SEE ALSO", f".BR {roff(program)} (8),", manual, ""])
 
 
 def path_of(name):

@@ -38,6 +38,9 @@ TEST(Admission, TheNodeDoesNotStartOnAContradiction) {
 TEST(Admission, SettingsForAnAbsentBackendWarnUnlessTheyAreATypo) {
   EXPECT_EQ(ok(backends::admit({library("alpha")}, {.backends = {{"removed", {}}}})).warnings.size(), 1);
   EXPECT_TRUE(fails_with(backends::admit({library("alpha")}, {.backends = {{"alpah", {}}}}), "did you mean \"alpha\""));
+  ComputeConfig renaming{.default_backend = "mine"};
+  renaming.backends["mine"].library = "ALPHA";
+  EXPECT_TRUE(fails_with(backends::admit({library("alpha")}, renaming), "needs the library \"ALPHA\""));
 }
 
 BackendStatus backend(const char* name, Isolation isolation, int priority, BackendState state = BackendState::ready) {

@@ -54,7 +54,8 @@ TEST(LogTag, IsFilledInAsOnDockerAndWhatIsFilledInStaysText) {
   const LogTagValues values{"1f", "{{.ID}}", "app:1"};
   EXPECT_EQ(ok(expand_log_tag("", values)), "1f");
   EXPECT_EQ(ok(expand_log_tag("a/{{ .Name }}/{{.ImageName}}}", values)), "a/{{.ID}}/app:1}");
-  for (const char* tag : {"{{.Nam}}", "{{.Name", "{{", "{{}}"}) EXPECT_FALSE(expand_log_tag(tag, values)) << tag;
+  for (const char* tag : {"{{.Nam}}", "{{.Name", "{{", "{{}}", "a\nb"})
+    EXPECT_FALSE(expand_log_tag(tag, values)) << tag;
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 
@@ -192,7 +193,13 @@ Result<Json> oci_process(const StartRequest& request, const Confinement& confine
   process.put("capabilities", Json::object({{"bounding", ceiling}, {"permitted", held}, {"effective", held}}));
 
   Json& limits = process.put("rlimits", Json::array());
-  for (const ResourceLimit& each : confinement.limits) {
+  std::vector<ResourceLimit> wanted = confinement.limits;
+  // A runtime in Go raises its own, and the workload would inherit that.
+  if (rlimit ours{}; std::ranges::count(wanted, RLIMIT_NOFILE, &ResourceLimit::resource) == 0 &&
+                     ::getrlimit(RLIMIT_NOFILE, &ours) == 0)
+    wanted.push_back(
+        {"nofile", RLIMIT_NOFILE, {static_cast<int64_t>(ours.rlim_cur), static_cast<int64_t>(ours.rlim_max)}});
+  for (const ResourceLimit& each : wanted) {
     limits.append(
         Json::object({{"type", "RLIMIT_" + upper(each.name)}, {"soft", each.limit.soft}, {"hard", each.limit.hard}}));
   }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 // The keys that say what a service runs, and with which rights.
 #include "core/config/compose/keys/keys.hpp"
+#include "core/model/syntax/log_tag.hpp"
 #include "core/model/syntax/units.hpp"
 #include "support/text.hpp"
 
@@ -38,10 +39,14 @@ Result<> read_logging(ServiceReader& reader, const Yaml& node) {
     return {};
   }
   if (node.text_of("driver") == "journald") {
-    const Readers options{{"tag", into(reader.spec.journal_tag.emplace(), &Yaml::as_string)},
-                          {"mode", reader.one_of("blocking non-blocking")},
-                          {"max-buffer-size", ignore}};
-    reader.read(node, {{"driver", ignore}, {"options", reader.nested(options)}});
+    std::string& tag = reader.spec.journal_tag.emplace();
+    const auto read_option = [&](const Yaml& option) -> Result<> {
+      if (option.key == "mode" || option.key == "max-buffer-size") return {};
+      if (option.key != "tag") return reader.refuse(option, "the driver journald takes only the option tag");
+      BERTH_TRY(option.here(expand_log_tag(tag = option.text, {})));
+      return {};
+    };
+    reader.read(node, {{"driver", ignore}, {"options", reader.each(read_option)}});
     return {};
   }
   auto driver = reader.one_of("json-file local journald none")(node["driver"]);
