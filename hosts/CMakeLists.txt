@@ -2,8 +2,13 @@
 berth_add_helper(berth-keeper berth LEAN keeper/journal.cpp keeper/keeper.cpp keeper/main.cpp keeper/relay.cpp)
 target_link_libraries(berth-keeper PRIVATE berth_keeper)
 
-berth_add_helper(berth-resolver berth-node LEAN resolver/main.cpp resolver/datagrams.cpp resolver/forwarding.cpp)
+file(GLOB resolver_sources CONFIGURE_DEPENDS resolver/*.cpp)
+berth_add_helper(berth-resolver berth-node LEAN ${resolver_sources})
 target_link_libraries(berth-resolver PRIVATE berth_dns)
+
+file(GLOB relay_sources CONFIGURE_DEPENDS relay/*.cpp)
+berth_add_helper(berth-relay berth-node LEAN ${relay_sources})
+target_link_libraries(berth-relay PRIVATE berth_model)
 
 berth_add_helper(berth-workloads berth-node LEAN workloads/main.cpp)
 target_link_libraries(berth-workloads PRIVATE berth_base)
@@ -19,7 +24,7 @@ set_source_files_properties(checker/main.cpp PROPERTIES COMPILE_DEFINITIONS BERT
 berth_add_helper(berth-check-workload berth STATIC ${PROJECT_SOURCE_DIR}/sdk/conformance/workload.c)
 add_dependencies(berth-plugin-check berth-check-workload berth-keeper berth-plugin-runner)
 
-berth_add_helper(berth-doctor berth-node doctor/diagnosis.cpp doctor/kernel_features.cpp doctor/main.cpp)
+berth_add_helper(berth-doctor berth-node doctor/diagnosis.cpp doctor/kernel_features.cpp doctor/main.cpp doctor/traffic.cpp)
 target_link_libraries(berth-doctor PRIVATE berth_node berth_config berth_container)
 
 find_package(CLI11 REQUIRED)
@@ -50,7 +55,8 @@ target_link_libraries(berth-cli PRIVATE berth_front berth_config berth_trust ber
                       LibArchive::LibArchive OpenSSL::SSL)
 add_dependencies(berth berth-cli)
 
-berth_compile_in_batches(berth-controller berth_front berth-cli berth-plugin-check berth-doctor berthd)
+berth_compile_in_batches(berth-controller berth_front berth-cli berth-plugin-check berth-doctor berthd berth-resolver
+                         berth-relay)
 install(TARGETS berth COMPONENT berth)
 install(TARGETS berthd COMPONENT berth-node)
 install(TARGETS berth-controller COMPONENT berth-controller)

@@ -121,7 +121,7 @@ NamedCall host_services(const Manifest& manifest, const ServiceProviders& provid
               [images](const CopyImageRequest& it) { return images->copy(it.digest, it.folder); });
   }
   if (network::Network* network = providers.network) {
-    table.add(services::network_tap, [network](const InstanceRef& ref) { return network->tap(ref.id); });
+    table.add(services::network_tap, [network](const TapRequest& it) { return network->tap(it); });
     table.add(services::network_wire,
               [network](const WireRequest& it) { return network->wire(it.id, it.network_namespace.get()); });
   }

@@ -7,7 +7,7 @@ namespace berth::dns {
 namespace {
 
 Result<> check_addresses(const Strings& addresses) {
-  for (const std::string& address : addresses) BERTH_TRY(Address::parse(address));
+  for (const std::string& address : addresses) BERTH_TRY(Address::parse_ipv4(address));
   return {};
 }
 
@@ -21,7 +21,7 @@ Result<> validate(const MeshView& view) {
     if (!peer.endpoint.empty()) BERTH_TRY(Endpoint::parse(peer.endpoint));
   }
   for (const NameEntry& entry : view.names) {
-    for (const NamedContainer& container : entry.containers) BERTH_TRY(Address::parse(container.address));
+    for (const NamedContainer& container : entry.containers) BERTH_TRY(Address::parse_ipv4(container.address));
     BERTH_TRY(check_addresses(entry.fallback));
     BERTH_TRY(check_addresses(entry.addresses));
   }

@@ -7,11 +7,11 @@ namespace berth::dns {
 namespace {
 
 constexpr size_t header_bytes = 12;
-constexpr size_t record_bytes = 16;
+constexpr size_t record_bytes = 12;  ///< Before its data.
 constexpr size_t option_bytes = 11;
 constexpr uint16_t our_udp_bytes = 4096;
 
-enum Type : uint16_t { a = 1, cname = 5, ptr = 12, opt = 41, any = 255 };
+enum Type : uint16_t { a = 1, cname = 5, ptr = 12, aaaa = 28, opt = 41, any = 255 };
 enum Code : uint16_t { no_error = 0, format_error = 1, failure = 2, no_name = 3, not_implemented = 4, refused = 5 };
 enum Flag : uint16_t {
   response = 0x8000,
@@ -67,8 +67,8 @@ struct Answers {
     ++count;
   }
   void add(Address address) {
-    begin_record(a, sizeof address.value);
-    add_words(bytes, {address.value >> 16, address.value});
+    begin_record(address.ipv6 ? aaaa : a, address.bits() / 8);
+    bytes += address.bytes();
   }
   void add(Type type, std::string_view name) {
     begin_record(type, name.size() + 2);
@@ -95,10 +95,15 @@ std::string reply_with(std::string_view packet, const Question& question, const 
       transport == Transport::tcp ? UINT16_MAX : std::clamp<size_t>(question.udp_bytes.value_or(0), 512, our_udp_bytes);
   const size_t room = limit - header_bytes - question.bytes.size() - (question.udp_bytes ? option_bytes : 0);
   const auto wants = [&question](Type type) { return question.type == type || question.type == any; };
-  const size_t addresses = wants(a) ? verdict.addresses.size() : 0;
+  std::vector<Address> wanted = verdict.addresses;
+  std::erase_if(wanted, [&wants](Address it) { return !wants(it.ipv6 ? aaaa : a); });
+  const size_t addresses = wanted.size();
   Answers answers;
-  for (size_t i = 0; i < std::min(addresses, room / record_bytes); ++i)
-    answers.add(verdict.addresses[(turn + i) % addresses]);
+  for (size_t i = 0; i < addresses; ++i) {
+    const Address& address = wanted[(turn + i) % addresses];
+    if (answers.bytes.size() + record_bytes + address.bits() / 8 > room) break;
+    answers.add(address);
+  }
   if (wants(ptr) && !verdict.container_name.empty()) answers.add(ptr, verdict.container_name);
   // After an empty answer glibc tries the rest of its search list, and might find a host of the LAN. An alias stops it.
   if (answers.count == 0 && !verdict.short_name.empty()) answers.add(cname, verdict.short_name);
@@ -139,10 +144,10 @@ std::vector<Address> addresses_in(std::string_view reply) {
     while (byte() != 0 && byte() < pointer) at += 1 + byte();
     at += byte() == 0 ? 1 : 2;
     if (at + record_head_bytes > reply.size()) break;
-    const bool is_address = word_at(reply, at) == a && word_at(reply, at + 8) == 4;
-    at += record_head_bytes + word_at(reply, at + 8);
-    if (is_address && at <= reply.size())
-      addresses.push_back({uint32_t{word_at(reply, at - 4)} << 16 | word_at(reply, at - 2)});
+    const size_t size = word_at(reply, at + 8);
+    const bool is_address = (word_at(reply, at) == a && size == 4) || (word_at(reply, at) == aaaa && size == 16);
+    at += record_head_bytes + size;
+    if (is_address && at <= reply.size()) addresses.push_back(Address::of_bytes(reply.substr(at - size, size)));
   }
   return addresses;
 }
@@ -150,6 +155,8 @@ std::vector<Address> addresses_in(std::string_view reply) {
 bool declines_to_answer(std::string_view reply) {
   return reply.size() < header_bytes || contains(std::array{failure, refused}, word_at(reply, 2) & 0xF);
 }
+
+bool is_negative(std::string_view reply) { return reply.size() < header_bytes || word_at(reply, 6) == 0; }
 
 std::string server_failure(std::string_view packet) {
   return reply_to(packet, read_question(packet).value_or(Question{}), failure);

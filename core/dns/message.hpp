@@ -18,11 +18,14 @@ struct Handling {
 /// `turn` picks which address comes first.
 Handling handle_query(const Names& names, Address source, std::string_view packet, Transport transport, size_t turn);
 
-/// Those of the A records among a reply's answers.
+/// Those of the A and AAAA records among a reply's answers.
 std::vector<Address> addresses_in(std::string_view reply);
 
 /// Whether an upstream's reply leaves the question to the next.
 bool declines_to_answer(std::string_view reply);
+
+/// Whether it has no record to give.
+bool is_negative(std::string_view reply);
 
 /// For a query that handle_query() passed on, when no upstream answers.
 std::string server_failure(std::string_view packet);

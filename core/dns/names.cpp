@@ -10,12 +10,17 @@ namespace {
 
 using Kind = Verdict::Kind;
 
-/// That of a name such as 4.3.2.1.in-addr.arpa.
+/// That of a name such as 4.3.2.1.in-addr.arpa, or of 32 digits under ip6.arpa.
 std::optional<Address> reversed_address(const std::string& name) {
-  if (!name.ends_with(".in-addr.arpa")) return std::nullopt;
+  const bool ipv6 = name.ends_with(".ip6.arpa");
+  if (!ipv6 && !name.ends_with(".in-addr.arpa")) return std::nullopt;
   const Strings labels = split(name, '.');
-  if (labels.size() != 6) return std::nullopt;
-  const auto address = Address::parse(join({labels[3], labels[2], labels[1], labels[0]}, "."));
+  const size_t count = ipv6 ? 32 : 4;
+  if (labels.size() != count + 2) return std::nullopt;
+  std::string text;
+  for (size_t left = count; left > 0; --left)
+    text += cat(left == count ? "" : !ipv6 ? "." : left % 4 == 0 ? ":" : "", labels[left - 1]);
+  const auto address = Address::parse(text);
   return address ? std::optional(*address) : std::nullopt;
 }
 

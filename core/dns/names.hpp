@@ -16,12 +16,17 @@ inline constexpr std::string_view internal_domain = "berth.internal";
 /// The resolver has no right to change the firewall. To let an instance reach an address that it has just resolved, it
 /// sends an empty datagram from the one to the other with this mark, which the firewall notes and drops.
 inline constexpr uint32_t grant_mark = 0x62740001;
+/// The source of that datagram, from the instance's first address. For IPv6 it is in 100::/64, which is for discarding.
+constexpr Address grant_source(Address instance, bool ipv6) {
+  return ipv6 ? Address{instance.value, {0x01000000, 0, 0}, true} : instance;
+}
 
 /// One running container of a service.
 struct NamedContainer {
   std::string address;
   Strings names;  ///< Those that lead to it alone, healthy or not. A reverse lookup gives the first.
 
+  bool operator==(const NamedContainer&) const = default;
   void fields(auto& field) { BERTH_FIELDS(field.required, address, names); }
 };
 
@@ -36,6 +41,7 @@ struct NameEntry {
   std::vector<NamedContainer> containers;
   std::string network_name;  ///< As users know it. Each name, the containers' too, also has the form NAME.NETWORK.
 
+  bool operator==(const NameEntry&) const = default;
   void fields(auto& field) {
     BERTH_FIELDS(field.required, project, service, network, names, addresses);
     BERTH_FIELDS(field.optional, fallback, containers, network_name);
@@ -52,6 +58,7 @@ struct ClientGroup {
   Strings upstreams;  ///< In place of the node's.
   bool internal = false;
 
+  bool operator==(const ClientGroup&) const = default;
   void fields(auto& field) {
     BERTH_FIELDS(field.required, project, service, networks, addresses);
     BERTH_FIELDS(field.optional, links, upstreams, internal);
@@ -65,9 +72,10 @@ struct NameTable {
   std::vector<NameEntry> entries;
   std::vector<ClientGroup> clients;
   std::map<std::string, Strings> allowed_names;  ///< By the address of each instance whose egress is limited.
-  Strings peer_subnets;
+  Strings peer_subnets;  ///< The others in which containers have addresses, here or on other nodes.
   bool quit = false;
 
+  bool operator==(const NameTable&) const = default;
   void fields(auto& field) {
     BERTH_FIELDS(field.always, subnet, upstreams, entries);
     field.always("askers", clients);

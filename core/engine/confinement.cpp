@@ -99,7 +99,7 @@ Result<> Confinement::check_reach(const policy::Deployment& deployment) const {
   for (auto [name, spec] : deployment.spec.services) {
     // A port that an administrator gave to a service stays with it.
     if (const ServiceRecord* record = service(name))
-      std::erase_if(spec.ports, [record](const Port& it) { return contains(record->policy.ports, it); });
+      std::erase_if(spec.ports, [record](const ServicePort& it) { return contains(record->policy.ports, it); });
     auto reach = reach_beyond_project(spec);
     if (!reach) reach = reach_through_sharing(name, versions);
     if (reach) return forbid("service ", quote(name), ": a project's token cannot ask for ", *reach);

@@ -38,7 +38,7 @@ struct Assignment : Directive {
   Tier tier = Tier::discovered;
   Version version;  ///< For a job, without a spec.
   ServicePolicy policy;
-  std::vector<Port> published;  ///< The node's choices.
+  ServicePorts published;  ///< The node's choices.
   std::string volume_tag;
   bool replaces = false;  ///< It comes in place of another, which may be on another node.
 

@@ -8,6 +8,7 @@
 
 #include <berth/operations.hpp>
 
+#include "core/model/addressing.hpp"
 #include "core/model/record_kinds.hpp"
 #include "internal/fields.hpp"
 
@@ -46,11 +47,12 @@ struct CatalogEntry {
 struct NetworkRecord : CatalogEntry {
   static constexpr std::string_view kind = record_kinds::network;
   bool internal = false;
+  Addressing addressing;
 
   bool operator==(const NetworkRecord&) const = default;
   void fields(auto& field) {
     CatalogEntry::fields(field);
-    field.optional("internal", internal);
+    BERTH_FIELDS(field.optional, internal, addressing);
   }
 };
 

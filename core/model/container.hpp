@@ -2,6 +2,7 @@
 // Containers and their addresses, as a node stores them.
 #pragma once
 
+#include "core/model/addressing.hpp"
 #include "core/model/workload.hpp"
 
 namespace berth {
@@ -29,10 +30,14 @@ struct ContainerRecord {
   // Its first start fixes these.
   std::optional<Defaults> defaults;
   std::optional<Mounts> mounts;
+  LinkAddresses addresses;  ///< All, unless it has only `address` and that is of the node's subnet.
 
+  [[nodiscard]] LinkAddresses all_addresses() const {
+    return !addresses.empty() || address.empty() ? addresses : LinkAddresses{{.address = address, .of_node = true}};
+  }
   void fields(auto& field) {
     BERTH_FIELDS(field.required, id, service, backend);
-    BERTH_FIELDS(field.optional, image_digest, address, reach, has_root, defaults, mounts);
+    BERTH_FIELDS(field.optional, image_digest, address, reach, has_root, defaults, mounts, addresses);
   }
 };
 
@@ -44,10 +49,11 @@ struct AddressRecord {
   std::string address;
   std::string service;
   int64_t used_ms = 0;  ///< When a container last took it or let it go.
+  std::string subnet;   ///< As in LinkAddress.
 
   void fields(auto& field) {
     BERTH_FIELDS(field.required, address, service);
-    field.optional("used_ms", used_ms);
+    BERTH_FIELDS(field.optional, used_ms, subnet);
   }
 };
 

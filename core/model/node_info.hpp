@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/model/backend_status.hpp"
+#include "core/model/input_policy.hpp"
 #include "core/model/service.hpp"
 #include "core/model/settings/trust_config.hpp"
 
@@ -31,12 +32,14 @@ struct NetworkInfo {
   std::string key;     ///< WireGuard's.
   std::string listen;  ///< The node's cluster.listen. WireGuard has that port, in UDP.
   std::string subnet;
-  bool given = false;   ///< The subnet is from its file.
-  bool in_use = false;  ///< Instances have addresses in it.
+  bool given = false;        ///< The subnet is from its file.
+  bool in_use = false;       ///< Instances have addresses in it.
+  bool port_ranges = false;  ///< It knows a ServicePort's count, and IPv6 in its host_ip.
+  std::optional<InputPolicy> firewall;
 
   void fields(auto& field) {
     BERTH_FIELDS(field.required, key, listen, subnet);
-    BERTH_FIELDS(field.optional, given, in_use);
+    BERTH_FIELDS(field.optional, given, in_use, port_ranges, firewall);
   }
 };
 
@@ -60,7 +63,7 @@ struct NodeInfo : NodeName {
   Strings images;   ///< Digests.
   Strings volumes;  ///< PROJECT/NAME.
   std::vector<LocalService> services;
-  std::vector<Port> ports;             ///< Those that its own services publish.
+  ServicePorts ports;                  ///< Those that its own services publish.
   bool starting = false;               ///< It has only just started, so backends or volumes may be missing here.
   std::optional<NetworkInfo> network;  ///< If it has berth's network.
   std::optional<StrayList> strays;     ///< If it has any.

@@ -20,6 +20,18 @@ Result<> check_name(std::string_view what, const std::string& name) {
   return invalid(quote(name), " is not a name for ", what, ": use letters, digits, '.', '_' and '-'");
 }
 
+Result<> check_addresses(const Membership& membership, int replicas) {
+  for (const bool ipv6 : {false, true}) {
+    const std::string& text = ipv6 ? membership.ipv6_address : membership.ipv4_address;
+    const std::string_view key = ipv6 ? "ipv6_address" : "ipv4_address";
+    if (text.empty()) continue;
+    if (BERTH_TRY(Address::parse(text).within(key)).ipv6 != ipv6)
+      return invalid(key, ' ', text, " is of the other family");
+    if (replicas > 1) return invalid(key, " allows only one replica");
+  }
+  return validate(membership.addressing);
+}
+
 Result<> check_names(const ServiceSpec& spec) {
   if (!spec.container_name.empty()) BERTH_TRY(check_name("a container", spec.container_name));
   if (!spec.container_name.empty() && spec.replicas > 1) return invalid("container_name allows only one replica");
@@ -32,7 +44,9 @@ Result<> check_names(const ServiceSpec& spec) {
     if (!membership.project.empty() && (!qualified || !is_project_name(membership.project)))
       return invalid("network ", name, " cannot name its project; declare it, with its `name`");
     for (const std::string& alias : membership.aliases) BERTH_TRY(check_name("an alias", alias));
+    BERTH_TRY(check_addresses(membership, spec.replicas).within("network ", name));
   }
+  if (!spec.mac_address.empty()) BERTH_TRY(parse_mac_address(spec.mac_address).within("mac_address"));
   for (const std::string& server : spec.dns) BERTH_TRY(Address::parse(server).within("dns"));
   for (const auto& [host, addresses] : spec.extra_hosts) {
     BERTH_TRY(check_name("a host", host));
@@ -59,6 +73,7 @@ Result<> check_sharing(const std::string& name, const ServiceSpec& spec) {
   if (spec.network_service.empty()) return {};
   const std::map<std::string, bool> own{{"networks", !spec.networks.empty() || spec.network_host || spec.network_none},
                                         {"ports", !spec.ports.empty()},
+                                        {"mac_address", !spec.mac_address.empty()},
                                         {"hostname", !spec.hostname.empty()},
                                         {"dns", !spec.dns.empty()},
                                         {"extra_hosts", !spec.extra_hosts.empty()},
@@ -85,10 +100,8 @@ Result<> check_hook(const Hook& hook) {
 Result<> check_ports(const ServiceSpec& spec) {
   const auto is_open = [](const auto& network) { return !network.second.internal; };
   const bool way_out = spec.networks.empty() || std::ranges::any_of(spec.networks, is_open);
-  for (const Port& port : spec.ports) {
-    if (port.target == 0 || (port.published_last != 0 && port.published_last < port.published))
-      return invalid("a port must be between 1 and 65535, and a range must rise");
-    if (!port.host_ip.empty()) BERTH_TRY(Address::parse(port.host_ip).within("ports"));
+  for (const ServicePort& port : spec.ports) {
+    BERTH_TRY(validate(port));
     if (spec.network_none || !way_out) return invalid("ports cannot be published from only internal networks, or none");
     if (spec.network_host && (port.published != port.target || !port.host_ip.empty()))
       return invalid("on the host's network, port ", port.target, " cannot be published as another or on one address");
@@ -107,7 +120,10 @@ Result<> check_health(const HealthCheck& check) {
 std::map<std::string, bool> node_settings(const ReplicaSpec& spec) {
   const auto is_foreign = [](const VolumeMount& volume) { return !volume.project.empty(); };
   const auto is_qualified = [](const auto& network) { return contains(network.first, '/'); };
-  return {{"shared_volumes", std::ranges::any_of(spec.volumes, is_foreign)},
+  const auto has_addressing = [](const auto& network) { return !network.second.addressing.empty(); };
+  return {{"addressing", std::ranges::any_of(spec.networks, has_addressing)},
+          {"mac_address", !spec.mac_address.empty()},
+          {"shared_volumes", std::ranges::any_of(spec.volumes, is_foreign)},
           {"shared_networks", std::ranges::any_of(spec.networks, is_qualified)},
           {"dns_options", !spec.dns_options.empty()},
           {"dns_search", !spec.dns_search.empty()},
@@ -135,6 +151,8 @@ Result<> validate(const std::string& name, const ServiceSpec& spec) {
   }
   if ((spec.network_host || spec.network_none) && !spec.networks.empty())
     return invalid("networks cannot be combined with network_mode");
+  if ((spec.network_host || spec.network_none) && !spec.mac_address.empty())
+    return invalid("mac_address cannot be combined with network_mode");
   if (spec.healthcheck) BERTH_TRY(check_health(*spec.healthcheck));
   BERTH_TRY(validate(spec.constraints));
   BERTH_TRY(check_platform(spec.platform));
@@ -181,11 +199,13 @@ bool is_known_to_node(const std::string& feature) {
   return contains(known_features(), feature) || node_settings({}).contains(feature);
 }
 
-bool clashes(const Port& port, const std::vector<Port>& others) {
-  return std::ranges::any_of(others, [&port](const Port& other) {
-    return other.published == port.published && other.protocol == port.protocol &&
-           (other.host_ip.empty() || port.host_ip.empty() || other.host_ip == port.host_ip);
-  });
+std::vector<Address> fixed_addresses(const ReplicaSpec& spec) {
+  std::vector<Address> addresses;
+  for (const auto& [name, membership] : spec.networks) {
+    for (const std::string* text : {&membership.ipv4_address, &membership.ipv6_address})
+      if (!text->empty()) addresses.push_back(Address::parse(*text).value_or({}));
+  }
+  return addresses;
 }
 
 Result<Strings> dependency_order(const std::map<std::string, std::map<std::string, Dependency>>& needs) {
@@ -246,7 +266,7 @@ std::optional<std::string> reach_beyond_project(const ReplicaSpec& spec) {
 }
 
 std::optional<std::string> reach_beyond_project(const ServiceSpec& spec) {
-  for (const Port& port : spec.ports)
+  for (const ServicePort& port : spec.ports)
     if (port.published != 0 && port.published < first_unprivileged_port) return cat("port ", port.published);
   return reach_beyond_project(static_cast<const ReplicaSpec&>(spec));
 }

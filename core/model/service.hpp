@@ -2,7 +2,9 @@
 // A service, as a user asks for it.
 #pragma once
 
+#include "core/model/addressing.hpp"
 #include "core/model/constraints.hpp"
+#include "core/model/ports.hpp"
 #include "core/model/workload.hpp"
 
 namespace berth {
@@ -13,8 +15,13 @@ struct Membership {
   bool internal = false;  ///< It gives no way out.
   bool external = false;  ///< It belongs to no project.
   std::string project;    ///< The one that it belongs to, if that is another. The daemon fills it in.
+  std::string ipv4_address;
+  std::string ipv6_address;
+  Addressing addressing;  ///< The network's. The daemon fills it in.
 
-  void fields(auto& field) { BERTH_FIELDS(field.optional, aliases, internal, external, project); }
+  void fields(auto& field) {
+    BERTH_FIELDS(field.optional, aliases, internal, external, project, ipv4_address, ipv6_address, addressing);
+  }
 };
 
 enum class Condition { service_started, service_healthy, service_completed_successfully };
@@ -90,12 +97,13 @@ struct ReplicaSpec : WorkloadSpec {
   std::vector<VolumesFrom> volumes_from;
   std::vector<Hook> post_start;
   std::vector<Hook> pre_stop;
+  std::string mac_address;
 
   void fields(auto& field) {
     WorkloadSpec::fields(field);
     BERTH_FIELDS(field.optional, healthcheck, networks, extra_hosts, dns, reserved_memory_bytes, reserved_cpu_millis,
                  dns_search, dns_options, host_access, network_service, pid_service, ipc_service, volumes_from,
-                 post_start, pre_stop);
+                 post_start, pre_stop, mac_address);
   }
 };
 
@@ -111,7 +119,7 @@ struct ServicePolicy {
   int replicas = 1;
   RestartPolicy restart;
   std::map<std::string, Dependency> depends_on;
-  std::vector<Port> ports;
+  ServicePorts ports;
   Strings expose;
   std::string container_name;
   StringMap links;  ///< From an alias to a service.
@@ -133,6 +141,8 @@ struct ServicePolicy {
   // The daemon fills these in, from its records.
   StringMap network_names;  ///< By PROJECT/NAME, for those of its networks that were given a name.
   Strings device_volumes;   ///< PROJECT/NAME of the volumes that it mounts as binds.
+  /// Its ports obey the machine's firewall, and answer on IPv6 too. Every apply sets this; release 0.1.0 did not.
+  bool guarded_ports = false;
 
   void fields(auto& field) {
     BERTH_FIELDS(field.always, replicas, restart);
@@ -142,7 +152,7 @@ struct ServicePolicy {
     constraints.fields(field);
     BERTH_FIELDS(field.always, migratable, max_reschedules);
     BERTH_FIELDS(field.optional, max_per_node, start_first, update_delay_ms, traffic, file_sources, defaults, roll_back,
-                 network_names, device_volumes);
+                 network_names, device_volumes, guarded_ports);
   }
 };
 
@@ -168,10 +178,11 @@ struct Declaration {
 
 struct NetworkSpec : Declaration {
   bool internal = false;
+  Addressing addressing;
 
   void fields(auto& field) {
     Declaration::fields(field);
-    field.optional("internal", internal);
+    BERTH_FIELDS(field.optional, internal, addressing);
   }
 };
 
@@ -208,13 +219,16 @@ inline Resources resources_of(const ReplicaSpec& spec) {
   return {spec.reserved_memory_bytes, spec.reserved_cpu_millis};
 }
 
+/// Those that it asks for, on all its networks.
+std::vector<Address> fixed_addresses(const ReplicaSpec& spec);
+
 /// Whether two instances of one replica could not safely run side by side.
 inline bool holds_exclusively(const ReplicaSpec& spec) {
   const bool writes = !std::ranges::all_of(spec.volumes, &VolumeMount::read_only);
   const auto may_write = [](const VolumesFrom& from) { return !from.read_only.value_or(false); };
   const bool borrows_writable = std::ranges::any_of(spec.volumes_from, may_write);
   return writes || borrows_writable || !spec.binds.empty() || !spec.devices.empty() || spec.network_host ||
-         !spec.network_service.empty();
+         !spec.network_service.empty() || !fixed_addresses(spec).empty();
 }
 
 /// Whether it may connect to the node.
@@ -232,9 +246,6 @@ Strings node_features(const ReplicaSpec& spec);
 bool is_known_to_node(const std::string& feature);
 
 inline bool has_bind(const WorkloadSpec& spec) { return !spec.binds.empty() || !spec.read_only_binds.empty(); }
-
-/// Whether one of the others is published where this one would be.
-bool clashes(const Port& port, const std::vector<Port>& others);
 
 /// Names in an order in which each follows all that it needs. Fails on a cycle, or on a need that is not there.
 Result<Strings> dependency_order(const std::map<std::string, std::map<std::string, Dependency>>& needs);

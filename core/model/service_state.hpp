@@ -30,7 +30,7 @@ struct Version {
   std::string platform;
   bool own_volumes = false;  ///< Each replica has some that no other mounts.
   /// Once it has been replaced: the ports that it had, and that its replicas keep.
-  std::optional<std::vector<Port>> ports;
+  std::optional<ServicePorts> ports;
 
   void fields(auto& field) {
     field.optional("own_networking", own_networking);
@@ -69,7 +69,7 @@ struct ServiceRecord {
   Version current;
   std::optional<Version> previous;  ///< The last that worked, until every replica of the current one has.
   std::string halted;               ///< Why the update from `previous` stopped.
-  std::vector<Port> published;      ///< The policy's ports, with the node's choices made.
+  ServicePorts published;           ///< The policy's ports, with the node's choices made.
   std::vector<int> stopped;         ///< Replicas that a user has stopped.
   bool removing = false;
   Strings adopt_from;                  ///< At a controller, the nodes that still run it as their own.
@@ -104,6 +104,7 @@ struct LinkGroup {
   bool shut_in = false;  ///< All of them are internal.
   bool host_access = false;
 
+  bool operator==(const LinkGroup&) const = default;
   void fields(auto& field) {
     BERTH_FIELDS(field.required, id, networks);
     BERTH_FIELDS(field.optional, shut_in, host_access);
@@ -153,6 +154,7 @@ struct ReplicaRecord {
   Strings lenders;             ///< The instances whose namespaces it shares.
   bool rejoining = false;      ///< It was restarted while others served, and has to prove itself again.
   bool shut_down = false;      ///< It was stopped because its machine was going down, so its end is no failure.
+  LinkAddresses addresses;     ///< All, unless it has only `address` and that is of the node's subnet.
 
   [[nodiscard]] Strings logs() const {
     Strings all = earlier;
@@ -168,7 +170,7 @@ struct ReplicaRecord {
     BERTH_FIELDS(field.optional, healthcheck, has_volumes, exclusive, restarts, failures, earlier, started_ms, health,
                  proven, dismissed, unwatched, exit, decision, round, container, hostname, volume_tag, fresh_root,
                  replaces, address_reused, proven_ms, unconfirmed, hooks_due, hook_error, pre_stop, lenders, rejoining,
-                 shut_down);
+                 shut_down, addresses);
   }
 };
 

@@ -27,12 +27,13 @@ struct ReplicaStatus {
   std::optional<int> exit_code;
   std::string image;
   std::string revision;
-  std::vector<Port> ports;
+  ServicePorts ports;
   Strings expose;
   StringMap labels;
   std::string decision;
   int reschedules = 0;
   std::string container;
+  Strings addresses;     ///< `ip`, and any others.
   bool blocked = false;  ///< It cannot start just now, for its `reason`. It is not shown.
 
   /// Whether nothing of it runs, and nothing will unless somebody asks.
@@ -40,7 +41,7 @@ struct ReplicaStatus {
 
   void fields(auto& field) {
     BERTH_FIELDS(field.always, project, name, replica, instance, state, health, reason, backend, node, ip, restarts,
-                 exit_code, image, revision, ports, expose, labels, decision, reschedules, container);
+                 exit_code, image, revision, ports, expose, labels, decision, reschedules, container, addresses);
   }
 };
 

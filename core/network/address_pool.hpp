@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "core/model/syntax/address.hpp"
+#include "core/model/addressing.hpp"
 
 namespace berth::network {
 
@@ -13,9 +13,8 @@ namespace berth::network {
 class AddressPool {
  public:
   using Filter = std::function<bool(Address)>;
-  explicit AddressPool(Subnet subnet) : subnet_(subnet) {}
 
-  /// Records an instance's address, even one outside the subnet.
+  /// Records an instance's first address.
   void reserve(const std::string& id, Address address) {
     if (by_id_.emplace(id, address).second) held_.insert(address);
   }
@@ -24,25 +23,28 @@ class AddressPool {
     if (const auto entry = by_id_.extract(id)) held_.erase(held_.find(entry.mapped()));
   }
 
-  void keep(Address address) { kept_.insert(address); }
-  void let_go(Address address) { kept_.erase(address); }
-
-  /// Whether it is the pool's, and neither an instance's nor kept.
-  [[nodiscard]] bool is_free(Address address) const {
-    return subnet_.contains(address) && !held_.contains(address) && !kept_.contains(address);
+  /// A fixed address is kept for both the container that is replaced and the one that replaces it.
+  void keep(Address address, const std::string& container) { kept_[address].insert(container); }
+  void let_go(Address address, const std::string& container) {
+    if (kept_[address].erase(container); kept_[address].empty()) kept_.erase(address);
   }
 
-  /// The next free address that is not `unwanted`. Going round the pool leaves one that was just released unused for
+  /// Whether it is neither an instance's nor kept.
+  [[nodiscard]] bool is_free(Address address) const { return !held_.contains(address) && !kept_.contains(address); }
+  [[nodiscard]] bool keeps_any_in(const Subnet& subnet) const {
+    const auto next = kept_.lower_bound(subnet.base);
+    return next != kept_.end() && subnet.contains(next->first);
+  }
+
+  /// The next free address that is not `unwanted`. Going round the range leaves one that was just released unused for
   /// as long as possible.
-  Result<Address> next_free(const Filter& unwanted) {
-    // Not the subnet's first address, the gateway, or the last.
-    const auto usable = static_cast<uint32_t>(subnet_.size() - 3);
-    for (uint32_t tried = 0; tried < usable; ++tried) {
-      const Address candidate{subnet_.gateway().value + 1 + cursor_};
-      cursor_ = (cursor_ + 1) % usable;
-      if (is_free(candidate) && !unwanted(candidate)) return candidate;
+  std::optional<Address> next_free(const Pool& pool, const Filter& unwanted) {
+    uint64_t& cursor = cursors_[pool.range];
+    for (uint64_t tried = 0; tried < pool.range.size(); ++tried) {
+      const Address candidate = pool.range.base.plus(static_cast<uint32_t>(cursor++ % pool.range.size()));
+      if (pool.allows(candidate) && is_free(candidate) && !unwanted(candidate)) return candidate;
     }
-    return fail(Status::unavailable, "every address in ", subnet_.text(), " is in use; widen compute.subnet");
+    return std::nullopt;
   }
 
   [[nodiscard]] std::optional<Address> find(const std::string& id) const {
@@ -54,11 +56,10 @@ class AddressPool {
   [[nodiscard]] bool empty() const { return by_id_.empty(); }
 
  private:
-  Subnet subnet_;
   std::map<std::string, Address> by_id_;
   std::multiset<Address> held_;
-  std::set<Address> kept_;
-  uint32_t cursor_ = 0;
+  std::map<Address, std::set<std::string>> kept_;
+  std::map<Subnet, uint64_t> cursors_;
 };
 
 }  // namespace berth::network

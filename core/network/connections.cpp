@@ -10,24 +10,28 @@
 namespace berth::network {
 namespace {
 
-constexpr nfgenmsg about_ipv4{AF_INET, NFNETLINK_V0, 0};
 constexpr uint16_t conntrack_message(uint16_t type) { return NFNL_SUBSYS_CTNETLINK << 8 | type; }
 
 Result<> for_each_connection(const Netlink::Reader& examine) {
   Netlink netfilter = BERTH_TRY(Netlink::open(NETLINK_NETFILTER));
-  NetlinkRequest request(conntrack_message(IPCTNL_MSG_CT_GET), NLM_F_DUMP, about_ipv4);
-  return netfilter.ask(request, sizeof about_ipv4, examine, "read the table of connections");
+  NetlinkRequest request(conntrack_message(IPCTNL_MSG_CT_GET), NLM_F_DUMP, nfgenmsg{AF_UNSPEC, NFNETLINK_V0, 0});
+  return netfilter.send(request, "read the table of connections", [&examine](NetlinkAttributes entry) {
+    entry.take_head<nfgenmsg>();
+    examine(entry);
+  });
 }
 
 /// One direction of a connection.
 struct Tuple {
   explicit Tuple(const NetlinkAttributes& tuple)
       : protocol(tuple[CTA_TUPLE_PROTO].value<uint8_t>(CTA_PROTO_NUM)),
-        source(end_of(tuple, CTA_IP_V4_SRC, CTA_PROTO_SRC_PORT)),
-        destination(end_of(tuple, CTA_IP_V4_DST, CTA_PROTO_DST_PORT)) {}
+        source(end_of(tuple, CTA_IP_V4_SRC, CTA_IP_V6_SRC, CTA_PROTO_SRC_PORT)),
+        destination(end_of(tuple, CTA_IP_V4_DST, CTA_IP_V6_DST, CTA_PROTO_DST_PORT)) {}
 
-  static Endpoint end_of(const NetlinkAttributes& tuple, uint16_t address, uint16_t port) {
-    return {{ntohl(tuple[CTA_TUPLE_IP].value<uint32_t>(address))}, ntohs(tuple[CTA_TUPLE_PROTO].value<uint16_t>(port))};
+  static Endpoint end_of(const NetlinkAttributes& tuple, uint16_t ipv4, uint16_t ipv6, uint16_t port) {
+    const NetlinkAttributes addresses = tuple[CTA_TUPLE_IP];
+    return {Address::of_bytes(addresses[addresses[ipv4].bytes().empty() ? ipv6 : ipv4].bytes()),
+            ntohs(tuple[CTA_TUPLE_PROTO].value<uint16_t>(port))};
   }
 
   uint8_t protocol;
@@ -63,11 +67,10 @@ Result<> forget_flows(const std::function<bool(const Flow&)>& stale) {
   Netlink remover = BERTH_TRY(Netlink::open(NETLINK_NETFILTER));
   return for_each_connection([&](const NetlinkAttributes& entry) {
     const Tuple original(entry[CTA_TUPLE_ORIG]);
-    if (original.protocol != IPPROTO_UDP && original.protocol != IPPROTO_ICMP) return;
-    const Flow flow{original.protocol == IPPROTO_UDP, original.source.address, original.destination,
+    const Flow flow{original.protocol, original.source.address, original.destination,
                     Tuple(entry[CTA_TUPLE_REPLY]).source, ntohl(entry.value<uint32_t>(CTA_MARK))};
     if (!stale(flow)) return;
-    NetlinkRequest request(conntrack_message(IPCTNL_MSG_CT_DELETE), 0, about_ipv4);
+    NetlinkRequest request(conntrack_message(IPCTNL_MSG_CT_DELETE), 0, nfgenmsg{flow.source.family(), NFNETLINK_V0, 0});
     request.put_bytes(CTA_TUPLE_ORIG | NLA_F_NESTED, entry[CTA_TUPLE_ORIG].bytes());
     if (const auto zone = entry[CTA_ZONE].bytes(); !zone.empty()) request.put_bytes(CTA_ZONE, zone);
     (void)remover.send(request, "forget a flow");  // It may have expired meanwhile.

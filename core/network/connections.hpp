@@ -12,10 +12,10 @@ namespace berth::network {
 /// Those of the addresses that have accepted, or are being asked for, a TCP connection that they have not yet closed.
 Result<std::set<Address>> addresses_with_open_connections(const std::set<Address>& addresses);
 
-/// Datagrams between two ports, or a run of pings. A flow has no end, so it keeps its first destination for as long as
-/// its client goes on sending.
+/// A connection, datagrams between two ports, or a run of pings. The last two have no end, so they keep their first
+/// destination for as long as their client goes on sending.
 struct Flow {
-  bool udp = false;
+  uint8_t protocol = 0;
   Address source;
   Endpoint original;    ///< The destination that the client gave.
   Endpoint translated;  ///< After NAT.

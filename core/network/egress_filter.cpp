@@ -2,8 +2,8 @@
 #include "core/network/egress_filter.hpp"
 
 #include "core/dns/names.hpp"
-#include "core/network/firewall.hpp"
-#include "core/network/nftables.hpp"
+#include "core/network/firewall_state.hpp"
+#include "core/network/links.hpp"
 #include "support/text.hpp"
 
 namespace berth::network {
@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::string_view table = " inet berth_egress ";
 constexpr std::string_view set_prefix = "resolved_";
+constexpr std::string_view set6_prefix = "resolved6_";
 
 // Traffic between services, redirected or not, is for the other table to judge, but that to a published port is judged
 // here as well, by the address that it was sent to.
@@ -26,57 +27,63 @@ add rule inet berth_egress judge oifname $links ct mark & $redirected != 0 accep
 add rule inet berth_egress judge oifname $mesh accept
 )";
 
-// One at a time, since nft 1.0.6 finds only the last chain that a script lists.
-std::string list_rules() {
-  const auto rules_of = [](const char* chain) { return run_nftables(cat("list chain", table, chain)).value_or(""); };
-  const std::string judging = rules_of("judge");
-  return judging.empty() ? "" : judging + rules_of("grant");
-}
+Strings sets_of(const std::string& id) { return {cat(set_prefix, id), cat(set6_prefix, id)}; }
 
 std::string rules_for(const std::string& id, const Restriction& restriction) {
-  const std::string set = cat(set_prefix, id);
-  const std::string from = cat(" ip saddr ", restriction.address.text(), ' ');
-  std::string rules = cat("add set", table, set, " { type ipv4_addr; flags dynamic; size 65535; }\n", "add rule", table,
-                          "grant meta mark ", dns::grant_mark, from, "add @", set, " { ip daddr }\n");
-  Strings destinations{'@' + set};
-  for (const Subnet& subnet : restriction.allowed.subnets) destinations.push_back(subnet.text());
-  for (const std::string& destination : destinations)
-    rules += cat("add rule", table, "judge", from, "ct original ip daddr ", destination, " accept\n");
+  const std::string from = cat(" iifname \"", link_name(restriction.address), "\" ");
+  std::string rules;
+  for (const bool ipv6 : {false, true}) {
+    const std::string set = sets_of(id)[ipv6 ? 1 : 0];
+    const std::string_view family = ipv6 ? "ip6" : "ip";
+    rules += cat("add set", table, set, " { type ipv", ipv6 ? 6 : 4, "_addr; flags dynamic; size 65535; }\n");
+    rules += cat("add rule", table, "grant meta mark ", dns::grant_mark, ' ', family, " saddr ",
+                 dns::grant_source(restriction.address, ipv6).text(), " add @", set, " { ", family, " daddr }\n");
+    Strings destinations{'@' + set};
+    for (const Subnet& subnet : restriction.allowed.subnets)
+      if (subnet.base.ipv6 == ipv6) destinations.push_back(subnet.text());
+    for (const std::string& destination : destinations)
+      rules += cat("add rule", table, "judge", from, "ct original ", family, " daddr ", destination, " accept\n");
+  }
   return cat(rules, "add rule", table, "judge", from, "reject with icmpx admin-prohibited\n");
+}
+
+Strings list_sets() {
+  Strings names = words(run_nftables(cat("list sets table", table), {"--terse"}).value_or(""));
+  std::erase_if(names,
+                [](const std::string& it) { return !it.starts_with(set_prefix) && !it.starts_with(set6_prefix); });
+  return names;
 }
 
 }  // namespace
 
-Result<> EgressFilter::apply(const Restrictions& restrictions) {
-  const auto sets = run_nftables(cat("list sets table", table));
+Result<> EgressFilter::apply(Nftables& nftables, const Restrictions& restrictions) {
+  const Strings old = sets_ ? *std::exchange(sets_, std::nullopt) : list_sets();
+  Strings wanted;
   std::string script = cat("define links = \"", instance_link_prefix, "*\"\ndefine mesh = \"", mesh_link_prefix,
                            "*\"\ndefine redirected = ", redirected_mark, egress_rules);
-  for (const std::string& word : words(sets ? *sets : "")) {
-    if (word.starts_with(set_prefix) && !restrictions.contains(word.substr(set_prefix.size())))
-      script += cat("delete set", table, word, '\n');
+  for (const auto& [id, restriction] : restrictions) {
+    script += rules_for(id, restriction);
+    std::ranges::move(sets_of(id), std::back_inserter(wanted));
   }
-  for (const auto& [id, restriction] : restrictions) script += rules_for(id, restriction);
   script += cat("add rule", table, "grant meta mark ", dns::grant_mark, " drop\n");
-  if (!restrictions.empty()) BERTH_TRY(run_nftables(script));
-  if (restrictions.empty() && sets) BERTH_TRY(run_nftables(cat("add table", table, "\ndelete table", table)));
-  listing_ = restrictions.empty() ? "" : list_rules();
+  for (const std::string& set : old)
+    if (!contains(wanted, set)) script += cat("delete set", table, set, '\n');
+  if (!wanted.empty()) BERTH_TRY(nftables.commit(script));
+  if (wanted.empty() && !old.empty()) BERTH_TRY(nftables.commit(cat("add table", table, "\ndelete table", table)));
+  sets_ = std::move(wanted);
   return {};
 }
 
 Restrictions EgressFilter::found_in_force() {
   Restrictions found;
-  const Strings listed = words(list_rules());
+  const Strings listed = words(run_nftables(cat("list chain", table, "grant")).value_or(""));
   for (size_t index = 2; index < listed.size(); ++index) {
     // "ADDRESS add @SET"
-    const auto address = Address::parse(listed[index - 2]);
+    const auto address = Address::parse_ipv4(listed[index - 2]);
     if (address && listed[index - 1] == "add" && listed[index].starts_with(cat('@', set_prefix)))
       found[listed[index].substr(1 + set_prefix.size())] = {*address, {}};
   }
   return found;
-}
-
-Result<> EgressFilter::repair(const Restrictions& restrictions) {
-  return restrictions.empty() || list_rules() == listing_ ? Result<>() : apply(restrictions);
 }
 
 }  // namespace berth::network

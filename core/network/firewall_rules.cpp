@@ -1,27 +1,19 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "core/network/firewall.hpp"
+#include "core/network/firewall_rules.hpp"
+
+#include "core/model/protocol/relay.hpp"
+#include "core/network/translation_rules.hpp"
 #include "support/text.hpp"
 
 namespace berth::network {
 namespace {
 
+/// They refer to sets and chains that every Ruleset has.
 constexpr std::string_view fixed_rules = R"(
 table inet berth {
-  set neighbours { type devgroup . devgroup; }
-  set shut_in { type devgroup; }
-  set hairpins { type ipv4_addr . ipv4_addr; }
-  set remote_neighbours { type devgroup . ipv4_addr; }
-  set host_access { type devgroup; }
-  map redirects { type ipv4_addr : verdict; }
-  chain visitors {}
-  chain refused {}
-  chain published {}
-  chain to_resolver {}
-  chain from_outside {}
   chain spoofing {
     type filter hook prerouting priority raw;
     iifname != $links accept
-    meta nfproto != ipv4 drop
     ip saddr 127.0.0.0/8 drop
     fib saddr . iif oif missing drop
     ip daddr $docker_resolver meta l4proto { tcp, udp } th dport 53 accept
@@ -29,190 +21,254 @@ table inet berth {
   }
   chain arriving {
     type nat hook prerouting priority dstnat;
-    ip daddr != 127.0.0.0/8 fib daddr type local jump published
+    jump resolver_address
+    ip daddr 127.0.0.0/8 accept
+    fib daddr type local jump published
     iifname $links ip daddr vmap @redirects
+    iifname $links ip6 daddr vmap @redirects6
   }
   chain from_node {
     type nat hook output priority -100;
-    meta nfproto ipv4 fib daddr type local jump published
+    ip daddr $gateway jump resolver_address
+    fib daddr type local jump published
   }
   chain to_node {
     type filter hook input priority filter - 1;
+    iifname $links meta mark set meta mark | $cleared
     ct state established,related accept
     iif lo accept
     iifname $mesh drop
     iifname != $links goto from_outside
-    ip daddr $gateway icmp type echo-request accept
     ip daddr $gateway jump to_resolver
-    iifgroup @host_access ip daddr $gateway accept
-    iifgroup @host_access iifgroup != @shut_in ip daddr != 127.0.0.0/8 accept
+    icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept
+    ip daddr $gateway jump to_gateway
+    jump to_other_gateways
+    ip daddr 127.0.0.0/8 drop
+    iifgroup @host_access iifgroup != @shut_in accept
     jump refused
     reject with icmpx admin-prohibited
   }
+  chain vouch {
+    meta mark set meta mark | $judged
+    jump clear
+  }
   chain over_mesh {
     iifname != $links oifname != $links drop
-    meta mark set meta mark | $judged
-    tcp flags & (syn | rst) == syn tcp option maxseg size set rt mtu
+    meta mark set meta mark | $judged | $cleared
     ct state established,related accept
     iifname $mesh jump visitors
     iifname $mesh drop
-    iifgroup . ip daddr @remote_neighbours accept
+    iifgroup vmap @groups
     reject with icmpx admin-prohibited
+  }
+  chain to_other_link {
+    # What is bound for another engine's bridge is that engine's to judge too.
+    oifname "docker*" return
+    oifname "br-*" return
+    oifname "podman*" return
+    oifname "cni-*" return
+    oifname "virbr*" return
+    goto vouch
   }
   chain through_node {
     type filter hook forward priority filter - 1;
+    iifname != $links oifname != $links iifname != $mesh oifname != $mesh goto foreign
+    tcp flags & (syn | rst) == syn tcp option maxseg size set rt mtu
     iifname $mesh goto over_mesh
     oifname $mesh goto over_mesh
-    iifname != $links oifname != $links accept
-    oifname != "docker*" oifname != "br-*" meta mark set meta mark | $judged
+    oifname $links jump vouch
+    oifname != $links jump to_other_link
     ct state established,related accept
     ct state invalid drop
-    iifname $links oifname $links iifgroup . oifgroup @neighbours accept
+    iifname $links oifname $links jump between_links
     iifname $links iifgroup @shut_in reject with icmpx admin-prohibited
     oifname $links ct status dnat ct mark & $redirected == 0 accept
     oifname $links reject with icmpx admin-prohibited
+    # Where clouds serve credentials.
     ip daddr 169.254.0.0/16 reject with icmpx admin-prohibited
+    ip6 daddr { fd00:ec2::/32, fd20:ce::254 } reject with icmpx admin-prohibited
+  }
+  chain unmark {
+    type filter hook forward priority 30000;
+    iifname $links meta mark set meta mark & $unmarked accept
+    oifname $links meta mark set meta mark & $unmarked
   }
   chain leaving {
     type nat hook postrouting priority srcnat;
-    oifname $links ip saddr 127.0.0.0/8 snat ip to $gateway
-    ip saddr . ip daddr @hairpins snat ip to $gateway
-    ip saddr $subnet ip daddr != $subnet oifname != lo oifname != $mesh masquerade
+    oifname $links ip saddr $relay_sources snat ip to ip saddr & $relay_hosts | $relay_stand_ins
+    oifname $links ip saddr 127.0.0.0/8 goto as_gateway
+    ip saddr . ip daddr @hairpins goto as_gateway
+    ip6 saddr . ip6 daddr @hairpins6 goto as_gateway
+    oifname $links accept
+    oifname $mesh accept
+    iifname $links masquerade
+    ip saddr $gateway oifname != lo masquerade
   }
 }
 )";
 
-std::string add_rule(std::string_view chain, const auto&... parts) {
-  return cat("add rule inet berth ", chain, ' ', parts..., '\n');
+constexpr std::string_view tcp_or_udp = "meta l4proto { tcp, udp } th dport ";
+
+std::string definitions(const Subnet& subnet) {
+  const StringMap values{{"links", cat('"', instance_link_prefix, "*\"")},
+                         {"mesh", cat('"', mesh_link_prefix, "*\"")},
+                         {"gateway", subnet.gateway().text()},
+                         {"docker_resolver", docker_resolver.text()},
+                         {"judged", std::string(judged_mark)},
+                         {"cleared", std::string(cleared_mark)},
+                         {"unmarked", "0xffffcfff"},
+                         {"redirected", cat(redirected_mark)},
+                         {"screened", cat(screened_mark)},
+                         {"relay_entrances", relay::entrances.text()},
+                         {"relay_sources", relay::sources.text()},
+                         {"relay_hosts", Address{static_cast<uint32_t>(relay::sources.size() - 1)}.text()},
+                         {"relay_stand_ins", relay::stand_ins.base.text()}};
+  std::string text;
+  for (const auto& [name, value] : values) text += cat("define ", name, " = ", value, '\n');
+  return text;
 }
 
-/// What a state adds to the fixed rules.
-struct Additions {
-  std::set<std::string> chains;
-  std::string rules;
-  std::map<std::string, std::set<std::string>> elements;  ///< By set or map.
-};
-
-std::string resolver_rules(uint16_t port) {
-  if (port == 0) return {};
-  const std::string_view either = "meta l4proto { tcp, udp } th dport ";
-  return add_rule("to_resolver", either, port, " accept") +
-         add_rule("from_outside", "ip daddr $gateway ", either, port, " drop") +
-         add_rule("arriving", "iifname $links ip daddr $docker_resolver ", either, "53 dnat ip to $gateway:", port) +
-         (port == 53 ? "" : add_rule("published", "ip daddr $gateway ", either, "53 dnat ip to $gateway:", port));
+void add_resolver_rules(Ruleset& rules, uint16_t port) {
+  if (port == 0) return;
+  rules.add_rule("to_resolver", tcp_or_udp, port, " accept");
+  rules.add_rule("from_outside", "ip daddr $gateway ", tcp_or_udp, port, " drop");
+  const std::string redirect = cat(tcp_or_udp, "53 dnat ip to $gateway:", port);
+  rules.add_rule("resolver_address", "iifname $links ip daddr $docker_resolver ", redirect);
+  if (port != 53) rules.add_rule("resolver_address", "ip daddr $gateway ", redirect);
 }
 
 /// Jobs, which have no group, cannot be given access, so there is nothing to tell of them.
-std::string refusal_rules() {
-  std::string rules;
+void add_refusal_rules(Ruleset& rules) {
   for (const std::string_view opening : {"tcp flags & (syn | ack) == syn", "meta l4proto udp"}) {
-    rules += add_rule("refused", "iifgroup != 0 ", opening, " ip daddr != 127.0.0.0/8 fib daddr type local ",
-                      "limit rate 50/second burst 100 packets log group ", refusal_log_group);
-  }
-  return rules;
-}
-
-/// Each rule takes its share of the connections that the ones before it passed over. Only a `forward` changes the port.
-void share_out(Additions& table, std::string_view chain, std::string_view match, const Strings& addresses,
-               const Forward* forward = nullptr) {
-  size_t left = addresses.size();
-  for (const std::string& address : addresses) {
-    const std::string port = forward != nullptr ? cat(':', forward->target_at(address)) : "";
-    table.rules +=
-        add_rule(chain, match, left > 1 ? cat(" numgen inc mod ", left, " 0") : "", " dnat ip to ", address, port);
-    table.elements["hairpins"].insert(cat(address, " . ", address));
-    --left;
+    rules.add_rule("refused", "iifgroup != 0 ", opening, " fib daddr type local ",
+                   "limit rate 50/second burst 100 packets log group ", refusal_log_group);
   }
 }
 
-void add_forward(Additions& table, const Forward& forward) {
-  const Port& port = forward.port;
-  // A service that publishes port 53 must not take the queries that are for the resolver.
-  const std::string match = cat(port.host_ip.empty() ? "" : cat("ip daddr ", port.host_ip, ' '), name_of(port.protocol),
-                                " dport ", port.published, port.published == 53 ? " ip daddr != $gateway" : "");
-  share_out(table, "published", match, forward.addresses, &forward);
-}
-
-// A packet sees the rules of one moment, but may see a map of the next. So an address always maps to a chain of its
-// own, and only rules say where it leads.
-void add_redirect(Additions& table, const Redirect& redirect, size_t index) {
-  if (redirect.to.empty()) return;
-  const std::string shared = cat("redirect_", index);
-  table.chains.insert(shared);
-  table.rules += add_rule(shared, "ct mark set ct mark | $redirected");
-  share_out(table, shared, "", redirect.to);
-  const std::string sparing = shared + "_but_for_peers";
-  if (!redirect.held.empty()) {
-    table.chains.insert(sparing);
-    table.rules +=
-        add_rule(sparing, "ip saddr { ", join(redirect.to), " } accept") + add_rule(sparing, "goto ", shared);
+/// A group has a rule for each of its networks, and a network a set of its groups, so all grows in step with the
+/// memberships. What a network with one group would say, the set `selves` does.
+class IsolationRules {
+ public:
+  IsolationRules(Ruleset& rules, const FirewallState& state) : rules_(rules), state_(state) {
+    for (const auto& [id, group] : state.groups)
+      for (const std::string& network : group.networks) members_[network].push_back(id);
   }
-  for (const std::string& address : redirect.from) {
-    const std::string own = cat("stale_", address);
-    if (!table.chains.insert(own).second) continue;
-    table.rules += add_rule(own, "goto ", contains(redirect.held, address) ? sparing : shared);
-    table.elements["redirects"].insert(cat(address, " : goto ", own));
-  }
-}
 
-Additions additions_for(const FirewallState& state) {
-  Additions table{.rules = resolver_rules(state.resolver_port) + (state.log_refusals ? refusal_rules() : "")};
-  for (const auto& [from, to] : state.neighbours) table.elements["neighbours"].insert(cat(from, " . ", to));
-  for (const uint32_t group : state.shut_in) table.elements["shut_in"].insert(cat(group));
-  for (const uint32_t group : state.host_access) table.elements["host_access"].insert(cat(group));
-  for (const auto& [group, address] : state.remote_neighbours)
-    table.elements["remote_neighbours"].insert(cat(group, " . ", address));
-  for (const Forward& forward : state.forwards) add_forward(table, forward);
-  for (size_t index = 0; index < state.redirects.size(); ++index) add_redirect(table, state.redirects[index], index);
-  for (const auto& [from, groups] : state.peer_access) {
-    for (const uint32_t group : groups)
-      table.rules += add_rule("visitors", "ip saddr ", from, " oifgroup ", group, " accept");
-  }
-  return table;
-}
-
-/// Commands to add or delete the chains that `table` has and `other` lacks.
-std::string chain_commands(std::string_view verb, const Additions& table, const Additions& other) {
-  std::string script;
-  for (const std::string& chain : table.chains) {
-    if (!other.chains.contains(chain)) script += cat(verb, " chain inet berth ", chain, '\n');
-  }
-  return script;
-}
-
-/// Likewise for elements.
-std::string element_commands(std::string_view verb, const Additions& table, const Additions& other) {
-  std::string script;
-  for (const auto& [set, elements] : table.elements) {
-    const auto others = other.elements.find(set);
-    Strings extra;
-    for (const std::string& element : elements) {
-      if (others == other.elements.end() || !others->second.contains(element)) extra.push_back(element);
+  void add() {
+    rules_.sets["selves"] = {"devgroup . devgroup", {cat(doctor_group, " . ", doctor_group)}};
+    for (const auto& [id, group] : state_.groups) add_group(group);
+    for (const auto& [subnet, served] : state_.subnets) {
+      if (served.network.empty()) continue;
+      // A neighbour on one network does not reach the address that a container has on another.
+      rules_.add_rule("between_links", subnet.base.ipv6 ? "ip6" : "ip", " daddr ", subnet.text(), " iifgroup != @",
+                      set_of(served.network), " return");
     }
-    if (!extra.empty()) script += cat(verb, " element inet berth ", set, " { ", join(extra), " }\n");
+    rules_.add_rule("between_links", "iifgroup . oifgroup @selves accept");
+    rules_.add_rule("between_links", "iifgroup vmap @groups");
+    for (const auto& [from, networks] : state_.peer_networks) {
+      for (const std::string& network : networks)
+        rules_.add_rule("visitors", "ip saddr ", from, " oifgroup @", set_of(network), " accept");
+    }
   }
-  return script;
+
+ private:
+  const std::string& set_of(const std::string& network) {
+    std::string& name = names_[network];
+    if (!name.empty()) return name;
+    name = name_for("network", network);
+    Ruleset::Set& set = rules_.sets[name] = {"devgroup"};
+    for (const uint32_t group : members_[network]) set.elements.insert(cat(group));
+    return name;
+  }
+
+  std::string remote_set_of(const std::string& network) {
+    std::string name = set_of(network) + "_remote";
+    const Strings& addresses = state_.remote_members.at(network);
+    if (!rules_.sets.contains(name)) rules_.sets[name] = {"ipv4_addr", {addresses.begin(), addresses.end()}};
+    return name;
+  }
+
+  void add_group(const LinkGroup& group) {
+    const std::string id = cat(group.id);
+    rules_.sets["selves"].elements.insert(cat(id, " . ", id));
+    if (group.shut_in) rules_.sets["shut_in"].elements.insert(id);
+    if (group.host_access) rules_.sets["host_access"].elements.insert(id);
+    std::string allowed;
+    for (const std::string& network : group.networks) {
+      if (members_[network].size() > 1) allowed += cat("oifname $links oifgroup @", set_of(network), " accept\n");
+      if (state_.remote_members.contains(network))
+        allowed += cat("oifname $mesh ip daddr @", remote_set_of(network), " accept\n");
+    }
+    if (allowed.empty()) return;
+    rules_.chains["group_" + id] = std::move(allowed);
+    rules_.sets["groups"].elements.insert(cat(id, " : jump group_", id));
+  }
+
+  Ruleset& rules_;
+  const FirewallState& state_;
+  std::map<std::string, std::vector<uint32_t>> members_;
+  StringMap names_;
+};
+
+void add_gateway_rules(Ruleset& rules, const FirewallState& state) {
+  rules.add_rule("to_gateway", "icmp type echo-request accept");
+  rules.add_rule("to_gateway", "icmpv6 type echo-request accept");
+  rules.add_rule("to_gateway", "iifgroup @host_access accept");
+  for (const auto& [subnet, served] : state.subnets) {
+    const std::string_view family = subnet.base.ipv6 ? "ip6" : "ip";
+    rules.add_rule("to_other_gateways", family, " daddr ", served.gateway.text(), " jump to_gateway");
+    rules.add_rule("as_gateway", family, " daddr ", subnet.text(), " snat ", family, " to ", served.gateway.text());
+  }
+  rules.add_rule("as_gateway", "snat ip to $gateway");
 }
 
-/// For a table that has no rules, and otherwise is as `before`.
-std::string fill_table(const Subnet& subnet, const Additions& before, const Additions& after) {
-  return cat("define links = \"", instance_link_prefix, "*\"\ndefine mesh = \"", mesh_link_prefix,
-             "*\"\ndefine subnet = ", subnet.text(), "\ndefine gateway = ", subnet.gateway().text(),
-             "\ndefine docker_resolver = ", docker_resolver.text(), "\ndefine judged = ", judged_mark,
-             "\ndefine redirected = ", redirected_mark, fixed_rules, element_commands("delete", before, after),
-             chain_commands("delete", before, after), chain_commands("add", after, before), after.rules,
-             element_commands("add", after, before));
+void add_guard_rules(Ruleset& rules, std::string_view family, const ForwardingGuard& guard) {
+  const std::string only = cat("meta nfproto ", family, ' ');
+  for (const int link : guard.forwarding_links) rules.add_rule("foreign", only, "meta iif ", link, " accept");
+  for (const int link : guard.links) rules.sets["same_link"].elements.insert(cat(link, " . ", link));
+  rules.add_rule("foreign", only, R"(meta iifkind "bridge" meta iif . meta oif @same_link accept)");
+  rules.add_rule("foreign", only, "drop");
 }
 
 }  // namespace
 
-std::string firewall_rules(const Subnet& subnet, const FirewallState& state) {
-  // Adding the table first lets the deletion succeed when there is none.
-  return "table inet berth\ndelete table inet berth\n" + fill_table(subnet, {}, additions_for(state));
+Ruleset rules_for(const FirewallState& state) {
+  Ruleset rules{.sets = {{"groups", {"devgroup : verdict"}},
+                         {"shut_in", {"devgroup"}},
+                         {"host_access", {"devgroup"}},
+                         {"same_link", {"iface_index . iface_index"}}}};
+  for (const char* chain :
+       {"foreign", "from_outside", "refused", "resolver_address", "to_other_gateways", "to_resolver", "visitors"})
+    rules.chains[chain];
+  add_resolver_rules(rules, state.resolver_port);
+  if (state.log_refusals) add_refusal_rules(rules);
+  IsolationRules(rules, state).add();
+  add_gateway_rules(rules, state);
+  add_translation_rules(rules, state);
+  // A port that is not guarded is as open as the administrator's own rules for forwarding leave it.
+  if (state.host_filters_input)
+    rules.add_rule("clear", "ct state new iifname != $links ct mark & $screened == 0 return");
+  rules.add_rule("clear", "meta mark set meta mark | $cleared");
+  if (state.guard) add_guard_rules(rules, "ipv4", *state.guard);
+  if (state.guard6) add_guard_rules(rules, "ipv6", *state.guard6);
+  return rules;
 }
 
-std::string firewall_change(const Subnet& subnet, const FirewallState& before, const FirewallState& after) {
-  return "flush table inet berth\n" + fill_table(subnet, additions_for(before), additions_for(after));
+std::string removal_script() {
+  std::string script;
+  // Adding a table first lets the deletion succeed when there is none.
+  for (const char* family : {"inet", "ip", "ip6"})
+    script += cat("table ", family, " berth\ndelete table ", family, " berth\n");
+  return script;
+}
+
+std::string replacement_script(const Subnet& subnet, const Ruleset& rules) {
+  return cat(definitions(subnet), removal_script(), "table inet berth\n", commands_between({}, rules), fixed_rules);
+}
+
+std::string change_script(const Subnet& subnet, const Ruleset& before, const Ruleset& after) {
+  const std::string commands = commands_between(before, after);
+  return commands.empty() ? "" : definitions(subnet) + commands;
 }
 
 }  // namespace berth::network

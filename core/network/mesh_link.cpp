@@ -8,10 +8,11 @@
 #include <functional>
 #include <thread>
 
-#include "core/network/firewall.hpp"
+#include "core/network/firewall_state.hpp"
 #include "core/network/netlink_request.hpp"
 #include "internal/base64.hpp"
 #include "internal/refuges.hpp"
+#include "internal/system_programs.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
 #include "support/sockets.hpp"
@@ -22,23 +23,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// IPv4, UDP and WireGuard's own header and tag.
-constexpr int overhead_bytes = 20 + 8 + 32;
 constexpr int instance_mtu = 1500;
 constexpr uint16_t keep_alive_seconds = 25;
 
 int mtu_for(const std::vector<WireguardPeer>& peers) {
-  int narrowest = instance_mtu + overhead_bytes;
+  int narrowest = instance_mtu;
   for (const WireguardPeer& peer : peers) {
-    const Fd probe(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-    const sockaddr_in far = peer.endpoint.value_or(Endpoint{}).socket_address();
-    int path = instance_mtu;
-    socklen_t size = sizeof path;
-    if (peer.endpoint && ::connect(probe.get(), reinterpret_cast<const sockaddr*>(&far), sizeof far) == 0)
-      ::getsockopt(probe.get(), IPPROTO_IP, IP_MTU, &path, &size);
-    narrowest = std::min(narrowest, path);
+    const Address far = peer.endpoint.value_or(Endpoint{}).address;
+    // IP, UDP, and WireGuard's own header and tag.
+    const int overhead_bytes = (far.ipv6 ? 40 : 20) + 8 + 32;
+    const auto path = peer.endpoint ? path_mtu(far) : std::nullopt;
+    narrowest = std::min(narrowest, path.value_or(instance_mtu) - overhead_bytes);
   }
-  return narrowest - overhead_bytes;
+  return narrowest;
 }
 
 struct WireguardChange {
@@ -104,7 +101,8 @@ Result<> configure_in_kernel(const std::string& name, const WireguardChange& cha
     BERTH_TRY(set_peer(key, WGPEER_F_REMOVE_ME, [](NetlinkRequest& /*request*/) {}));
   for (const WireguardPeer& peer : change.peers) {
     BERTH_TRY(set_peer(peer.key, WGPEER_F_REPLACE_ALLOWEDIPS, [&peer](NetlinkRequest& request) {
-      if (peer.endpoint) request.put_value(WGPEER_A_ENDPOINT, peer.endpoint->socket_address());
+      const SocketAddress far = peer.endpoint.value_or(Endpoint{}).socket_address();
+      if (peer.endpoint) request.put_bytes(WGPEER_A_ENDPOINT, {reinterpret_cast<const char*>(far.get()), far.size});
       request.put_value(WGPEER_A_PERSISTENT_KEEPALIVE_INTERVAL, peer.keep_alive ? keep_alive_seconds : uint16_t{0});
       request.nest({WGPEER_A_ALLOWEDIPS, 0}, [&] {
         request.put_value(WGALLOWEDIP_A_FAMILY, uint16_t{AF_INET});
@@ -120,7 +118,8 @@ Result<> configure_in_kernel(const std::string& name, const WireguardChange& cha
 Result<> make_wireguard_link(Netlink& node, const std::string& name) {
   ::unlink(socket_of(name).c_str());
   if (node.add_link(name, "wireguard")) return {};
-  auto started = Child::spawn({"wireguard-go", "--foreground", name}, {-1, -1, -1});
+  auto started =
+      Child::spawn({find_system_program("wireguard-go").value_or("wireguard-go"), "--foreground", name}, {-1, -1, -1});
   if (!started)
     return fail(Status::unavailable, "the kernel has no WireGuard; install wireguard-go (", started.error().message,
                 ')');
@@ -151,7 +150,9 @@ Result<> MeshLink::apply(const std::vector<WireguardPeer>& peers, Address gatewa
   if (made) BERTH_TRY((Endpoint{{}, port_}.bind(SOCK_DGRAM)));
   if (made) BERTH_TRY(make_wireguard_link(node, name_));
   const int link = node.index_of(name_);
-  if (link == link_ && peers == peers_ && gateway == gateway_) return {};
+  const int mtu = mtu_for(peers);
+  if (link == link_ && peers == peers_ && gateway == gateway_)
+    return std::exchange(mtu_, mtu) != mtu ? node.set_mtu(link, mtu) : Result<>();
   WireguardChange change{secret_, port_, made, {}, peers};
   if (link == link_) std::erase_if(change.peers, [this](const WireguardPeer& peer) { return contains(peers_, peer); });
   for (const WireguardPeer& old : peers_) {
@@ -160,14 +161,14 @@ Result<> MeshLink::apply(const std::vector<WireguardPeer>& peers, Address gatewa
     if (!has(&WireguardPeer::subnet)) (void)node.remove_route({old.subnet, link});
   }
   auto applied = exists(socket_of(name_)) ? configure_in_user_space(name_, change) : configure_in_kernel(name_, change);
-  if (applied) applied = node.set_mtu(link, mtu_for(peers));
+  if (applied) applied = node.set_mtu(link, mtu);
   if (applied) applied = node.set_up(link);
   // A link that could not take its port is of no use, and the next attempt must begin anew.
   if (!applied && made) (void)node.remove_link(link);
   BERTH_TRY(applied);
   for (const WireguardPeer& peer : peers)
     BERTH_TRY(node.add_route({.destination = peer.subnet, .link = link, .source = gateway}));
-  std::tie(link_, peers_, gateway_) = std::tie(link, peers, gateway);
+  std::tie(link_, mtu_, peers_, gateway_) = std::tie(link, mtu, peers, gateway);
   return {};
 }
 

@@ -35,6 +35,7 @@ class MeshLink {
   std::string secret_;
   uint16_t port_;
   int link_ = 0;
+  int mtu_ = 0;
   Address gateway_;
   std::vector<WireguardPeer> peers_;
   std::set<Subnet> fenced_;

@@ -48,12 +48,12 @@ struct ResolvConf {
   }
 };
 
-/// An instance has no IPv6, and a loopback of its own.
+/// An instance may have no IPv6, and has a loopback of its own.
 Strings reachable_servers(std::string_view resolv_conf) {
   Strings servers = ResolvConf::parse(resolv_conf).servers;
   std::erase_if(servers, [](const std::string& server) {
-    const auto address = Address::parse(server);
-    return !address || address->value >> 24 == 127;
+    const auto address = Address::parse_ipv4(server);
+    return !address || address->is_loopback();
   });
   return servers;
 }
@@ -78,7 +78,10 @@ std::string hosts_file(const StartRequest& request, const StringMap& extra_hosts
       text += cat(address == "host-gateway" ? gateway : address, '\t', host, '\n');
   }
   if (request.network_host || request.hostname.empty()) return text;
-  return cat(text, request.network ? request.network->address : "127.0.1.1", '\t', own_names(request), '\n');
+  text += cat(request.network ? request.network->address : "127.0.1.1", '\t', own_names(request), '\n');
+  for (const FurtherAddress& own : request.network.value_or(Attachment{}).more_addresses)
+    text += cat(own.address, '\t', own_names(request), '\n');
+  return text;
 }
 
 std::string resolv_conf(const StartRequest& request, const NameSettings& settings, std::string_view nodes_own) {
@@ -105,7 +108,7 @@ std::string resolv_conf(const StartRequest& request, const NameSettings& setting
 
 Strings node_name_servers() {
   Strings servers = ResolvConf::parse(node_file("/etc/resolv.conf")).servers;
-  std::erase_if(servers, [](const std::string& server) { return !Address::parse(server); });
+  std::erase_if(servers, [](const std::string& server) { return !Endpoint::parse(server, 53); });
   return servers;
 }
 

@@ -3,13 +3,12 @@
 
 #include <functional>
 
-#include "core/model/syntax/address.hpp"
+#include "core/model/addressing.hpp"
 
 struct mnl_socket;
+struct nlmsghdr;
 
 namespace berth::network {
-
-using Mac = std::array<uint8_t, 6>;
 
 class NetlinkAttributes;
 class NetlinkRequest;
@@ -22,6 +21,14 @@ struct Route {
   bool in_local_table = false;  ///< Beside the route to 127.0.0.0/8, which comes before all of the main table.
 };
 
+/// An address that a link has, with the length of its prefix.
+struct AssignedAddress {
+  Address address;
+  int prefix = address.bits();
+  int link = 0;
+  bool operator==(const AssignedAddress&) const = default;
+};
+
 /// Links, addresses and routes of the network namespace in which it was opened. One thread at a time.
 class Netlink {
  public:
@@ -29,20 +36,23 @@ class Netlink {
 
   /// By default NETLINK_ROUTE.
   static Result<Netlink> open(int protocol = 0);
-  Result<> send(Request& request, std::string_view action);
-  /// Passes on what each reply has after a head of that size, until the last.
-  using Reader = std::function<void(const NetlinkAttributes&)>;
-  Result<> ask(Request& request, size_t head_bytes, const Reader& take, std::string_view action);
+  /// Passes each reply's payload on, until the last.
+  using Reader = std::function<void(NetlinkAttributes)>;
+  Result<> send(Request& request, std::string_view action, const Reader& take = {});
+  /// From now on the socket hears that multicast group.
+  Result<> subscribe(int group);
+  /// Passes on the messages that are waiting, without blocking. Returns false if the kernel had to drop some.
+  bool read_waiting(const std::function<void(const nlmsghdr&)>& take);
   [[nodiscard]] int fd() const;
   /// For NETLINK_GENERIC.
   Result<uint16_t> family_of(const std::string& name);
 
   /// 0 when there is no such link.
-  [[nodiscard]] int index_of(const std::string& name) const;
+  [[nodiscard]] int index_of(const std::string& name);
   Result<> add_link(const std::string& name, const std::string& kind);
   /// The peer is made inside `peer_namespace`, since moving a link there takes far longer.
   Result<> add_veth(const std::string& name, const std::string& peer_name, const Mac& peer_mac, int peer_namespace,
-                    const Mac& mac);
+                    const Mac& mac, int mtu);
   Result<> remove_link(int link);
   Result<> set_up(int link, const Mac* mac = nullptr, uint32_t group = 0);
   /// The link will come up without a link-local address. Succeeds on a kernel without IPv6.
@@ -50,17 +60,26 @@ class Netlink {
   /// Sets route_localnet.
   Result<> allow_loopback_addresses(int link);
   Result<> set_mtu(int link, int mtu);
-  Result<> add_address(int link, Address address);
+  /// It is usable at once, and brings no route to its subnet.
+  Result<> add_address(const AssignedAddress& address);
+  Result<> remove_address(const AssignedAddress& address);
+  Result<std::vector<AssignedAddress>> addresses();
+  /// Those of the main table, each with its destination and link.
+  Result<std::vector<Route>> routes();
   Result<> add_neighbour(int link, Address address, const Mac& mac);
   Result<> add_route(const Route& route);
   Result<> remove_route(const Route& route);
 
  private:
   explicit Netlink(std::shared_ptr<mnl_socket> socket) : socket_(std::move(socket)) {}
+  Result<> change_address(uint16_t type, uint16_t flags, const AssignedAddress& address);
   Result<> change_route(uint16_t type, uint16_t flags, const Route& route);
 
   std::shared_ptr<mnl_socket> socket_;
   uint32_t sequence_ = 0;
 };
+
+/// The MTU of the route by which the machine would reach that address, if it has one.
+std::optional<int> path_mtu(Address destination);
 
 }  // namespace berth::network

@@ -25,6 +25,13 @@ class NetlinkAttributes {
     }
     return NetlinkAttributes({});
   }
+  /// Takes the fixed part that comes before a message's attributes off them.
+  template <class T>
+  T take_head() {
+    T head{};
+    bytes_.remove_prefix(bytes_.copy(reinterpret_cast<char*>(&head), sizeof head));
+    return head;
+  }
   /// As it lies in memory.
   template <class T>
   [[nodiscard]] T value(uint16_t type) const {
@@ -36,6 +43,11 @@ class NetlinkAttributes {
  private:
   std::string_view bytes_;
 };
+
+inline NetlinkAttributes payload_of(const nlmsghdr& message) {
+  return NetlinkAttributes(
+      {static_cast<char*>(::mnl_nlmsg_get_payload(&message)), ::mnl_nlmsg_get_payload_len(&message)});
+}
 
 /// One message, which asks to be acknowledged.
 class NetlinkRequest {
@@ -52,7 +64,7 @@ class NetlinkRequest {
     std::memcpy(::mnl_nlmsg_put_extra_header(header_, sizeof head), &head, sizeof head);
   }
   void put(uint16_t type, uint32_t number) { ::mnl_attr_put_u32(header_, type, number); }
-  void put(uint16_t type, Address address) { put(type, htonl(address.value)); }
+  void put(uint16_t type, Address address) { put_bytes(type, address.bytes()); }
   void put(uint16_t type, const std::string& text) { ::mnl_attr_put_strz(header_, type, text.c_str()); }
   void put_bytes(uint16_t type, std::string_view bytes) { ::mnl_attr_put(header_, type, bytes.size(), bytes.data()); }
   /// As it lies in memory.

@@ -2,30 +2,38 @@
 // core/network: the node's links, addresses, firewall and mesh, in the kernel.
 #pragma once
 
-#include <berth/services.hpp>
 #include <mutex>
 
+#include "core/model/settings/node_config.hpp"
 #include "core/network/address_pool.hpp"
 #include "core/network/egress_filter.hpp"
 #include "core/network/firewall.hpp"
-#include "core/network/netlink.hpp"
+#include "core/network/links.hpp"
 
 namespace berth::network {
 
-/// The node's routed network: a /32 link per instance, with no bridge between them. Any thread.
+/// The node's routed network: a link per instance, with no bridge between them. Any thread.
 class Network {
  public:
-  explicit Network(Subnet subnet) : subnet_(subnet), pool_(subnet), firewall_(subnet) {}
+  explicit Network(const ComputeConfig& config) : subnet_(config.subnet), subnet6_(config.subnet6), mtu_(config.mtu) {}
 
   /// Makes the gateway and the routes, leaving live instances' links alone. Until this has succeeded,
   /// lease() fails with its error.
   Result<> set_up();
-  /// The first call that succeeds also turns forwarding on, which is safe only behind the rules. While every call so
-  /// far has failed, so does lease().
-  Result<> apply(const FirewallState& state);
-  /// If it fails, so does lease(), until an apply() succeeds.
-  Result<bool> repair_firewall();
+  /// Also turns forwarding on, which is safe only behind the rules. While there are none, lease() fails.
+  Result<> apply(FirewallState state);
+  /// It is readable when any program has changed nftables.
+  [[nodiscard]] int firewall_news() const { return nftables_.fd(); }
+  /// Returns whether another program has, so that it is time to take_stock().
+  bool read_firewall_news();
+  struct Disturbance {
+    bool own_rules = false;
+    bool host_firewall = false;
+  };
+  /// Looks at what other programs have done to the firewall and to forwarding. The next apply() mends it.
+  Disturbance take_stock();
   [[nodiscard]] const Subnet& subnet() const { return subnet_; }
+  [[nodiscard]] const Subnet& subnet6() const { return subnet6_; }
   /// Undoes set_up(), unless an instance still has an address. Returns whether it did.
   bool take_down_if_unused();
 
@@ -37,18 +45,19 @@ class Network {
   /// These are not leased, in place of any that were named before.
   void avoid(std::set<Address> addresses);
   void reserve(const std::string& id, Address address);
-  /// `group` is what the firewall knows the instance's link by. It gets the address that is `kept` for its container,
-  /// or with none any that is free.
-  Result<Attachment> lease(const std::string& id, uint32_t group = 0, std::optional<Address> kept = {});
-  /// Sets an address aside for a container, until let_go(): the first that is free among `preferred`, or else any free
-  /// one that is not `unwanted`.
-  Result<Address> keep_one(const std::vector<Address>& preferred, const AddressPool::Filter& unwanted);
-  void keep(Address address);
-  void let_go(Address address);
+  /// A link with no addresses gets any free one of the node's subnet. Others must be kept for its container.
+  Result<Attachment> lease(const std::string& id, Link link = {});
+  [[nodiscard]] Attachment attachment_of(const LinkAddresses& addresses) const;
+  /// The first that is free among `preferred`, or else any free one that is not `unwanted`.
+  Result<Address> pick(const Pool& pool, const std::vector<Address>& preferred, const AddressPool::Filter& unwanted);
+  /// Sets an address aside for a container, until let_go().
+  void keep(Address address, const std::string& container);
+  void let_go(Address address, const std::string& container);
+  [[nodiscard]] bool keeps_any_in(const Subnet& subnet);
+  /// Before it passes to other work, which the connections of its last holder must not reach.
+  void forget_connections_of(Address address);
   /// Cuts an instance's namespace off now, as others may still be in it.
   void unwire(Address address);
-  /// Whether it has a link, whoever's that is.
-  static bool is_wired(Address address);
   /// Limits the egress of an instance that has an address, until it is released.
   Result<> restrict(const std::string& id, AllowList allowed);
   /// Takes on those of an earlier daemon's instances, all at once, so that none is ever without its own.
@@ -59,31 +68,39 @@ class Network {
   /// The address is handed out again only once its link has gone too.
   void release(const std::string& id);
 
-  /// Joins a network namespace to the node by a veth pair, which goes when the namespace does. Like tap(), it
-  /// replaces a link that an earlier instance left at that address.
   Result<> wire(const std::string& id, int network_namespace);
-  Result<TapReply> tap(const std::string& id);
+  Result<TapReply> tap(const TapRequest& request);
 
  private:
   Result<> prepare_node();
-  Result<> raise_gateway(Netlink& node) const;
-  void lower_gateway();
-  [[nodiscard]] bool is_barred(Address address) const;
-  Result<Address> address_of(const std::string& id);
-  uint32_t group_of(const std::string& id);
-  Result<> route_to(Netlink& node, const std::string& id, const Mac* own_mac);
-  Result<> route_from(Netlink& inside, Address address, bool is_service) const;
+  void note_tampering();
+  Result<> install(FirewallState& state);
+  Result<Address> next_free(const Pool& pool, const AddressPool::Filter& unwanted);
+  void sweep_connections(Address address);
+  Result<Link> link_of(const std::string& id);
 
   Subnet subnet_;
+  Subnet subnet6_;
+  int mtu_;
   std::mutex mutex_;
   AddressPool pool_;
   std::set<Address> avoided_;
-  std::map<std::string, uint32_t> groups_;
+  std::map<std::string, Link> links_;
+  /// Those that have had a holder since connections were last swept. Before the first sweep any may have.
+  std::optional<std::set<Address>> unswept_;
+  Nftables nftables_;
   Firewall firewall_;
+  std::optional<std::map<Subnet, ServedSubnet>> served_;  ///< Those whose gateways are in place.
+  bool forwarding_checked_ = false;
+  bool screens_ = false;
+  std::optional<ForwardingGuard> guard_;
+  std::optional<ForwardingGuard> guard6_;
   Restrictions restrictions_;
   EgressFilter egress_;
+  bool egress_damaged_ = false;
   std::function<void()> restricted_;
-  bool forwarding_ = false;
+  bool has_rules_ = false;
+  bool was_tampered_with_ = false;
   Result<> guarded_;
   Fd claim_;
   Result<Netlink> node_ = fail(Status::unavailable, "no backend of this node asked for its network");

@@ -2,12 +2,12 @@
 // News of the connections to the node that the firewall refused, through NFLOG.
 #pragma once
 
-#include "core/model/syntax/address.hpp"
+#include "core/network/netlink.hpp"
 
 namespace berth::network {
 
 /// The socket that the rules for FirewallState::log_refusals report to.
-Result<Fd> open_refusal_log();
+Result<Netlink> open_refusal_log();
 
 struct RefusedConnection {
   Address source;
@@ -16,6 +16,6 @@ struct RefusedConnection {
 };
 
 /// Those that are waiting on the socket. It does not block.
-std::vector<RefusedConnection> read_refusals(int socket);
+std::vector<RefusedConnection> read_refusals(Netlink& log);
 
 }  // namespace berth::network

@@ -3,8 +3,9 @@
 
 #include <sys/syscall.h>
 
+#include "core/base/lasting_helper.hpp"
 #include "core/base/log.hpp"
-#include "internal/refuges.hpp"
+#include "core/network/helper_start.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
 #include "support/sockets.hpp"
@@ -13,30 +14,16 @@
 namespace berth::network {
 namespace {
 
-/// A resolver holds its folder open as this descriptor, and binds its sockets before it has opened many more.
-constexpr int resolver_folder_fd = 4;
+/// A resolver binds its sockets before it has opened many.
 constexpr int resolver_last_socket_fd = 15;
-
-int socket_option(int socket, int option) {
-  int value = 0;
-  socklen_t size = sizeof value;
-  ::getsockopt(socket, SOL_SOCKET, option, &value, &size);
-  return value;
-}
-
-bool is_bound_to(int socket, const Endpoint& endpoint) {
-  sockaddr_in place{};
-  socklen_t size = sizeof place;
-  return ::getsockname(socket, reinterpret_cast<sockaddr*>(&place), &size) == 0 && place.sin_family == AF_INET &&
-         Endpoint{{ntohl(place.sin_addr.s_addr)}, ntohs(place.sin_port)} == endpoint;
-}
 
 Result<pid_t> find_resolver(const std::string& folder) {
   const std::string wanted = BERTH_TRY(real_path(folder));
   const auto names = BERTH_TRY(list_folder("/proc"));
   for (const std::string& name : names) {
     const auto pid = parse_integer<pid_t>(name);
-    if (pid && read_link(AT_FDCWD, cat("/proc/", name, "/fd/", resolver_folder_fd)).value_or("") == wanted) return *pid;
+    if (pid && read_link(AT_FDCWD, cat("/proc/", name, "/fd/", lasting_helper::folder_fd)).value_or("") == wanted)
+      return *pid;
   }
   return fail(Status::not_found, "the resolver's process cannot be found");
 }
@@ -56,13 +43,13 @@ bool runs_program(const std::string& folder, const std::string& program) {
 Result<std::vector<Fd>> copy_resolver_sockets(const std::string& folder, const Endpoint& endpoint) {
   const Fd resolver = open_pidfd(BERTH_TRY(find_resolver(folder)));
   std::vector<Fd> sockets(2);
-  for (int number = resolver_folder_fd + 1; number <= resolver_last_socket_fd; ++number) {
+  for (int number = lasting_helper::folder_fd + 1; number <= resolver_last_socket_fd; ++number) {
     Fd copy(static_cast<int>(::syscall(SYS_pidfd_getfd, resolver.get(), number, 0)));
     if (!copy && errno != EBADF) return cannot("take over the resolver's sockets");
-    if (!copy || !is_bound_to(copy.get(), endpoint)) continue;
-    if (socket_option(copy.get(), SO_TYPE) == SOCK_DGRAM) {
+    if (!copy || Endpoint::of_socket(copy.get()) != endpoint) continue;
+    if (socket_option(copy.get(), SOL_SOCKET, SO_TYPE) == SOCK_DGRAM) {
       sockets.front() = std::move(copy);
-    } else if (socket_option(copy.get(), SO_ACCEPTCONN) != 0) {
+    } else if (socket_option(copy.get(), SOL_SOCKET, SO_ACCEPTCONN) != 0) {
       sockets.back() = std::move(copy);
     }
   }
@@ -79,44 +66,27 @@ Result<dns::ResolverGreeting> ResolverLink::connect() {
   return receive_as<dns::ResolverGreeting>(connection_.get(), Deadline::in(5s));
 }
 
-Result<> ResolverLink::spawn(const std::vector<Fd>& sockets) {
-  BERTH_TRY(make_folders(folder_));
-  BERTH_TRY(remove_tree(folder_ + "/socket"));
-  const Fd listener = BERTH_TRY(listen_unix(folder_ + "/socket", 0600));
-  const Fd folder = BERTH_TRY(open_file(folder_, O_PATH | O_DIRECTORY));
-  std::vector<int> descriptors{-1, -1, -1, listener.get(), folder.get()};
-  for (const Fd& socket : sockets) descriptors.push_back(socket.get());
-  Child resolver = BERTH_TRY(Child::spawn({program_, gateway_.text()}, descriptors, false));
-  BERTH_TRY(move_to_refuges(resolver.pid()));
-  const SharedFd ended = resolver.release();
-  loop_.while_readable(ended, [ended] {
-    Child::reap(ended.get());
-    return false;
-  });
-  return {};
-}
-
 Result<> ResolverLink::start(Address gateway) {
   gateway_ = gateway;
-  struct stat network {};
-  ::stat("/proc/self/ns/net", &network);
   const auto greeting = connect();
   const bool in_place = greeting && greeting->address == gateway.text() &&
-                        greeting->network_namespace == static_cast<int64_t>(network.st_ino);
+                        greeting->network_namespace == lasting_helper::network_namespace();
   outdated_ = in_place && (greeting->version != dns::resolver_protocol_version || !runs_program(folder_, program_));
   return in_place ? adopt(*greeting) : start_anew({});
 }
 
 Result<> ResolverLink::start_anew(const std::vector<Fd>& sockets) {
   end();
-  BERTH_TRY(spawn(sockets));
+  std::vector<int> descriptors;
+  for (const Fd& socket : sockets) descriptors.push_back(socket.get());
+  BERTH_TRY(start_helper(loop_, {program_, gateway_.text()}, folder_, descriptors));
   return adopt(BERTH_TRY(connect().within("the resolver did not start")));
 }
 
 Result<> ResolverLink::adopt(const dns::ResolverGreeting& greeting) {
   if (!greeting.error.empty()) return fail(Status::unavailable, greeting.error);
   port_ = static_cast<uint16_t>(greeting.port);
-  published_.clear();
+  published_.reset();
   // It sends nothing more, so this is its end.
   loop_.while_readable(connection_, [this, watched = connection_] {
     if (watched.get() != connection_.get()) return false;  // It was replaced on purpose.
@@ -155,12 +125,10 @@ void ResolverLink::end() {
 
 void ResolverLink::publish(const dns::NameTable& table) {
   if (outdated_) upgrade();
-  const Json message = to_json(table);
-  std::string text = message.text();
-  if (!connection_ || text == published_) return;
-  published_ = std::move(text);
+  if (!connection_ || table == published_) return;
+  published_ = table;
   // After half a message nothing more can be sent. Hanging up brings a new connection.
-  if (!send_message(connection_.get(), message, Deadline::in(2s))) ::shutdown(connection_.get(), SHUT_RDWR);
+  if (!send_as(connection_.get(), table, Deadline::in(2s))) ::shutdown(connection_.get(), SHUT_RDWR);
 }
 
 }  // namespace berth::network

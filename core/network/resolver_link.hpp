@@ -25,7 +25,6 @@ class ResolverLink {
 
  private:
   Result<dns::ResolverGreeting> connect();
-  Result<> spawn(const std::vector<Fd>& sockets);
   Result<> start_anew(const std::vector<Fd>& sockets);
   Result<> adopt(const dns::ResolverGreeting& greeting);
   void restart();
@@ -39,7 +38,7 @@ class ResolverLink {
   Address gateway_;
   uint16_t port_ = 0;
   bool outdated_ = false;
-  std::string published_;
+  std::optional<dns::NameTable> published_;
   EventLoop::Ticket retry_;
 };
 

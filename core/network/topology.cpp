@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/network/topology.hpp"
 
+#include "core/network/port_holding.hpp"
 #include "core/policy/resources/catalog.hpp"
 
 namespace berth::network {
@@ -10,51 +11,118 @@ bool on_network(const policy::Replica& replica) { return replica.live() && !repl
 
 bool is_resident(const policy::Replica& replica) { return on_network(replica) && !replica.dismissed; }
 
-/// The addresses that traffic could go to.
+/// Where traffic could go: to a replica of this node's, or else to an address on another node.
+struct Destination {
+  std::string address;
+  const policy::Replica* replica = nullptr;
+
+  /// Its address in a subnet as a LinkAddress has it, if it has one. In the node's own, its first will do.
+  [[nodiscard]] std::string address_in(std::string_view subnet) const {
+    for (const LinkAddress& own : replica != nullptr ? std::span(replica->addresses) : std::span<const LinkAddress>())
+      if (own.subnet == subnet) return own.address;
+    return subnet.empty() ? address : "";
+  }
+};
+
 struct Destinations {
-  Strings ready;
-  Strings others;
+  std::vector<Destination> ready;
+  std::vector<Destination> others;
 
   void add(const policy::Service& service, const policy::Replica& replica) {
     if (replica.ready()) {
-      ready.push_back(replica.address);
+      ready.push_back({replica.address, &replica});
     } else if (service.record.policy.traffic == Traffic::running || replica.serving()) {
-      others.push_back(replica.address);
+      others.push_back({replica.address, &replica});
     }
   }
-  [[nodiscard]] const Strings& best() const { return ready.empty() ? others : ready; }
+  [[nodiscard]] const std::vector<Destination>& best() const { return ready.empty() ? others : ready; }
 };
 
-/// While versions overlap, a port leads only to the replicas whose version publishes it, and to each at its own target.
-void add_forwards(std::vector<Forward>& forwards, const policy::Service& service, const policy::ServiceMap& services) {
-  const auto front_of = [](const Port& port) { return std::tuple(port.published, port.protocol, port.host_ip); };
-  std::set<std::tuple<uint16_t, Protocol, std::string>> seen;
-  const std::vector<Port> ports = service.all_ports();
-  for (size_t index = 0; index < ports.size(); ++index) {
-    const Port& port = ports[index];
-    const auto has_taken_it = [&port](const auto& other) { return clashes(port, other.second.record.published); };
-    const bool is_old = index >= service.record.published.size();
-    if (!seen.insert(front_of(port)).second || (is_old && std::ranges::any_of(services, has_taken_it))) continue;
-    Forward forward{port};
-    Destinations all;
-    for (const policy::Replica& replica : service.replicas) {
-      if (!is_resident(replica) || replica.group.shut_in) continue;
-      const std::vector<Port>& own = service.ports_of(replica);
-      const bool in_place = index < own.size() && own[index] == port;
-      const auto match =
-          in_place ? own.begin() + static_cast<ptrdiff_t>(index) : std::ranges::find(own, front_of(port), front_of);
-      if (match == own.end()) continue;
-      all.add(service, replica);
-      if (match->target != port.target) forward.other_targets[replica.address] = match->target;
+bool takes_ports(const policy::Replica& replica) { return is_resident(replica) && !replica.group.shut_in; }
+
+auto scope_of(const ServicePort& port) { return std::tuple(port.protocol, port.host_ip, port.ipv4_only); }
+auto front_of(const ServicePort& port) { return std::tuple(port.published, port.count, scope_of(port)); }
+
+Forward forward_to(const policy::Service& service, const ServicePort& first, const Destinations& destinations) {
+  const ServiceRecord& record = service.record;
+  Forward forward{.name = cat(record.key(), ' ', first.host_ip, first.ipv4_only ? " 4 " : " ", first.name()),
+                  .ports = ports_in_effect(service, {first}),
+                  .guarded = record.policy.guarded_ports};
+  for (const Destination& destination : destinations.best()) {
+    forward.addresses.push_back(destination.address);
+    const LinkAddresses& own = destination.replica->addresses;
+    const auto ipv6 = std::ranges::find_if(own, &LinkAddress::is_ipv6);
+    if (ipv6 != own.end() && forward.ports.front().has_ipv6()) forward.addresses6.push_back(ipv6->address);
+  }
+  return forward;
+}
+
+/// For ports that all its replicas have.
+void add_common_forwards(std::vector<Forward>& forwards, const policy::Service& service, const ServicePorts& ports) {
+  Destinations all;
+  for (const policy::Replica& replica : service.replicas)
+    if (takes_ports(replica)) all.add(service, replica);
+  if (all.best().empty() && !holds_its_ports(service)) return;
+  const auto first = std::ssize(forwards);
+  for (const ServicePort& port : ports_in_effect(service, ports)) {
+    const auto same = std::find_if(forwards.begin() + first, forwards.end(),
+                                   [&port](const Forward& it) { return scope_of(it.ports.front()) == scope_of(port); });
+    if (same != forwards.end()) {
+      same->ports.push_back(port);
+    } else {
+      forwards.push_back(forward_to(service, port, all));
     }
-    forward.addresses = all.best();
-    forwards.push_back(std::move(forward));
   }
 }
 
+/// It leads only to the replicas whose version publishes it, and to each at its own target.
+Forward forward_across_versions(const policy::Service& service, const ServicePort& port) {
+  Destinations all;
+  std::map<std::string, uint16_t> other_targets;
+  for (const policy::Replica& replica : service.replicas) {
+    const ServicePorts& own = service.ports_of(replica);
+    const auto match = std::ranges::find(own, front_of(port), front_of);
+    if (!takes_ports(replica) || match == own.end()) continue;
+    all.add(service, replica);
+    if (match->target == port.target) continue;
+    other_targets[replica.address] = match->target;
+    for (const LinkAddress& further : replica.addresses) other_targets[further.address] = match->target;
+  }
+  Forward forward = forward_to(service, port, all);
+  forward.other_targets = std::move(other_targets);
+  return forward;
+}
+
+void add_forwards(std::vector<Forward>& forwards, const policy::Service& service, const policy::ServiceMap& services) {
+  const ServicePorts& published = service.record.published;
+  const auto differs = [&](const policy::Replica& it) { return takes_ports(it) && service.ports_of(it) != published; };
+  if (!service.any_replica(differs))
+    return published.empty() ? void() : add_common_forwards(forwards, service, published);
+  // The first rule that takes a connection decides, so those that would refuse it come last.
+  std::vector<Forward> unserved;
+  std::set<decltype(front_of({}))> seen;
+  const ServicePorts ports = service.all_ports();
+  for (size_t index = 0; index < ports.size(); ++index) {
+    const ServicePort& port = ports[index];
+    const auto has_taken_it = [&](const auto& other) {
+      return &other.second != &service && clashes(port, other.second.record.published);
+    };
+    const bool is_old = index >= published.size();
+    if (!seen.insert(front_of(port)).second || (is_old && std::ranges::any_of(services, has_taken_it))) continue;
+    Forward forward = forward_across_versions(service, port);
+    if (!forward.addresses.empty()) {
+      forwards.push_back(std::move(forward));
+    } else if (!is_old && holds_its_ports(service)) {
+      unserved.push_back(std::move(forward));
+    }
+  }
+  std::ranges::move(unserved, std::back_inserter(forwards));
+}
+
 /// By service, with those on other nodes.
-std::map<std::string, Destinations> destinations_of(const policy::ServiceMap& services, const dns::MeshView& mesh) {
-  std::map<std::string, Destinations> all;
+std::map<std::string, Destinations, std::less<>> destinations_of(const policy::ServiceMap& services,
+                                                                 const dns::MeshView& mesh) {
+  std::map<std::string, Destinations, std::less<>> all;
   for (const auto& [key, service] : services) {
     Destinations& own = all[key];
     for (const policy::Replica& replica : service.replicas) {
@@ -63,9 +131,9 @@ std::map<std::string, Destinations> destinations_of(const policy::ServiceMap& se
   }
   // A service has an entry for each of its networks.
   std::set<std::string_view> seen;
-  const auto add = [&seen](Strings& list, const Strings& addresses) {
-    std::ranges::copy_if(addresses, std::back_inserter(list),
-                         [&seen](const std::string& it) { return seen.insert(it).second; });
+  const auto add = [&seen](std::vector<Destination>& list, const Strings& addresses) {
+    for (const std::string& address : addresses)
+      if (seen.insert(address).second) list.push_back({address});
   };
   for (const dns::NameEntry& entry : mesh.names) {
     Destinations& remote = all[cat(entry.project, '/', entry.service)];
@@ -73,6 +141,11 @@ std::map<std::string, Destinations> destinations_of(const policy::ServiceMap& se
     add(remote.others, entry.fallback);
   }
   return all;
+}
+
+void add_addresses(std::set<std::string_view>& addresses, const policy::Replica& replica) {
+  addresses.insert(replica.address);
+  for (const LinkAddress& own : replica.addresses) addresses.insert(own.address);
 }
 
 /// The addresses that lead to the container that has them. That of one which has crashed is among them, since it will
@@ -87,7 +160,7 @@ std::set<std::string_view> direct_addresses(const policy::ServiceMap& services, 
       if (is_resident(replica)) filled.insert(replica.replica);
     }
     for (const policy::Replica& replica : service.replicas) {
-      if (!replica.diverted() && (replica.live() || !filled.contains(replica.replica))) direct.insert(replica.address);
+      if (!replica.diverted() && (replica.live() || !filled.contains(replica.replica))) add_addresses(direct, replica);
     }
   }
   return direct;
@@ -99,7 +172,7 @@ std::set<std::string_view> joining_addresses(const policy::ServiceMap& services,
   for (const dns::NameEntry& entry : mesh.names) joining.insert(entry.fallback.begin(), entry.fallback.end());
   for (const auto& [key, service] : services) {
     for (const policy::Replica& replica : service.replicas) {
-      if (is_resident(replica) && !replica.ready()) joining.insert(replica.address);
+      if (is_resident(replica) && !replica.ready()) add_addresses(joining, replica);
     }
   }
   return joining;
@@ -110,11 +183,17 @@ std::vector<Redirect> redirects_for(const policy::ServiceMap& services, const dn
   const std::set<std::string_view> direct = direct_addresses(services, mesh);
   const std::set<std::string_view> joining = joining_addresses(services, mesh);
   std::vector<Redirect> redirects;
-  for (const auto& [key, destinations] : destinations_of(services, mesh)) {
-    const auto addresses = owned.find(key);
-    if (addresses == owned.end() || destinations.best().empty()) continue;
-    Redirect redirect{.to = destinations.best()};
-    for (const Address address : addresses->second) {
+  const auto destinations = destinations_of(services, mesh);
+  for (const auto& [owner, addresses] : owned) {
+    const auto [key, subnet] = cut(owner, ' ');
+    const auto found = destinations.find(key);
+    if (found == destinations.end()) continue;
+    Redirect redirect;
+    for (const Destination& destination : found->second.best())
+      redirect.to.push_back(destination.address_in(subnet.value_or("")));
+    std::erase(redirect.to, "");
+    if (redirect.to.empty()) continue;
+    for (const Address address : addresses) {
       const std::string text = address.text();
       if (direct.contains(text) || contains(redirect.to, text)) continue;
       redirect.from.push_back(text);
@@ -123,6 +202,17 @@ std::vector<Redirect> redirects_for(const policy::ServiceMap& services, const dn
     if (!redirect.from.empty()) redirects.push_back(std::move(redirect));
   }
   return redirects;
+}
+
+Resident resident_on(const std::string& network, const policy::Replica& replica) {
+  Resident resident{replica.replica,  replica.address, replica.container,
+                    replica.hostname, replica.ready(), replica.serving()};
+  for (const LinkAddress& own : replica.addresses) {
+    if (!contains(own.networks, network)) continue;
+    std::string& place = own.is_ipv6() ? resident.address6 : resident.address;
+    place = own.address;
+  }
+  return resident;
 }
 
 void add_entries(dns::NameTable& table, const policy::Service& service) {
@@ -139,8 +229,7 @@ void add_entries(dns::NameTable& table, const policy::Service& service) {
     std::vector<Resident> residents;
     for (const policy::Replica& replica : service.replicas) {
       if (is_resident(replica) && contains(replica.group.networks, network))
-        residents.push_back({replica.replica, replica.address, replica.container, replica.hostname, replica.ready(),
-                             replica.serving()});
+        residents.push_back(resident_on(network, replica));
     }
     table.entries.push_back(name_entry(record, network, membership, residents, ready_slots));
   }
@@ -159,6 +248,8 @@ void add_clients(dns::NameTable& table, const policy::Service& service) {
       by_revision[replica.revision] = {record.project, record.name, group.networks, {}, links, own, group.shut_in};
     }
     by_revision[replica.revision].addresses.push_back(replica.address);
+    for (const LinkAddress& own : replica.addresses)
+      if (own.address != replica.address) by_revision[replica.revision].addresses.push_back(own.address);
   }
   for (auto& [revision, clients] : by_revision) table.clients.push_back(std::move(clients));
 }
@@ -175,18 +266,18 @@ dns::NameEntry name_entry(const ServiceRecord& record, const std::string& networ
   entry.names.push_back(record.name);
   if (!given.empty()) entry.names.push_back(given);
   for (const Resident& resident : residents) {
-    if (resident.ready) {
-      entry.addresses.push_back(resident.address);
-    } else if (record.policy.traffic == Traffic::running || resident.serving) {
-      entry.fallback.push_back(resident.address);
-    }
+    Strings addresses{resident.address};
+    if (!resident.address6.empty()) addresses.push_back(resident.address6);
+    if (resident.ready || record.policy.traffic == Traffic::running || resident.serving)
+      std::ranges::copy(addresses, std::back_inserter(resident.ready ? entry.addresses : entry.fallback));
     Strings names;
     // A replica's names pass to its new container once that is ready, or is the only one.
     if (resident.ready || !ready_slots.contains(resident.replica))
       names = {given.empty() ? cat(record.project, '-', record.name, '-', resident.replica) : given, resident.hostname};
     if (!contains(names, resident.container)) names.push_back(resident.container);
     std::erase(names, "");
-    if (!names.empty()) entry.containers.push_back({resident.address, std::move(names)});
+    if (names.empty()) continue;
+    for (const std::string& address : addresses) entry.containers.push_back({address, names});
   }
   // As on Docker, the built-in network has no names, or any project could shadow a name of the LAN for all on it.
   if (network == cat('/', bridge_network)) {
@@ -206,26 +297,20 @@ bool is_served(const policy::Service& service, const dns::MeshView& mesh) {
 
 FirewallState firewall_for(const policy::ServiceMap& services, const dns::MeshView& mesh, const OwnedAddresses& owned) {
   FirewallState state{.redirects = redirects_for(services, mesh, owned)};
-  std::map<std::string, std::set<uint32_t>> members;
   for (const auto& [key, service] : services) {
     // Ended ones count too, so that a restart needs no change.
     for (const policy::Replica& replica : service.replicas) {
-      for (const std::string& network : replica.group.networks) members[network].insert(replica.group.id);
-      if (replica.group.shut_in) state.shut_in.insert(replica.group.id);
-      if (replica.group.host_access) state.host_access.insert(replica.group.id);
+      if (replica.group.id != 0) state.groups.try_emplace(replica.group.id, replica.group);
+      for (const LinkAddress& own : replica.addresses) {
+        if (own.subnet.empty()) continue;
+        state.subnets[Subnet::parse(own.subnet).value_or({})] = {Address::parse(own.gateway).value_or({}),
+                                                                 own.of_node ? "" : own.networks.front()};
+      }
     }
     add_forwards(state.forwards, service, services);
   }
-  for (const auto& [network, groups] : members) {
-    for (const uint32_t from : groups) {
-      for (const uint32_t to : groups) state.neighbours.emplace(from, to);
-      for (const std::string& address : mesh.members.contains(network) ? mesh.members.at(network) : Strings{})
-        state.remote_neighbours.emplace(from, address);
-    }
-  }
-  for (const dns::MeshPeer& peer : mesh.peers) {
-    for (const std::string& network : peer.networks) state.peer_access[peer.subnet].merge(std::set(members[network]));
-  }
+  state.remote_members = mesh.members;
+  for (const dns::MeshPeer& peer : mesh.peers) state.peer_networks[peer.subnet] = peer.networks;
   return state;
 }
 
@@ -251,12 +336,24 @@ bool only_some_join(const policy::ServiceMap& services, const std::vector<Redire
 
 dns::NameTable names_for(const policy::ServiceMap& services, const dns::MeshView& mesh) {
   dns::NameTable table{.entries = mesh.names};
-  for (const dns::MeshPeer& peer : mesh.peers) table.peer_subnets.push_back(peer.subnet);
   for (const auto& [key, service] : services) {
     add_entries(table, service);
     add_clients(table, service);
   }
   return table;
+}
+
+std::map<std::string, Strings> allowed_names_for(const policy::ServiceMap& services, const Restrictions& restrictions) {
+  std::map<std::string, Strings> allowed;
+  for (const auto& [id, limit] : restrictions) allowed[limit.address.text()] = limit.allowed.names;
+  for (const auto& [key, service] : services) {
+    for (const policy::Replica& replica : service.replicas) {
+      if (replica.addresses.empty() || !restrictions.contains(replica.instance)) continue;
+      for (const LinkAddress& own : replica.addresses)
+        allowed[own.address] = restrictions.at(replica.instance).allowed.names;
+    }
+  }
+  return allowed;
 }
 
 }  // namespace berth::network

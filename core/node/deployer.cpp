@@ -24,6 +24,10 @@ class Deployer {
       held_volumes_ = keys_of(BERTH_TRY(list_volumes_to_apply(node_, unresolved_.project)));
     asked_ = BERTH_TRY(node_.ask([this] { return resolve(); })).deployment;
     for (const auto& [name, spec] : asked_.spec.services) BERTH_TRY(policy::about(asked_, name, propose(name, spec)));
+    const auto has_ports = [](const auto& entry) { return !entry.second.ports.empty(); };
+    // Read afresh, since the user may have allowed a port a moment ago.
+    if (std::ranges::any_of(asked_.spec.services, has_ports))
+      firewall_ = network::input_policy_of(network::read_host_firewall().value_or({}));
     return node_.ask([this] { return commit(); });
   }
 
@@ -83,12 +87,12 @@ class Deployer {
   }
 
   [[nodiscard]] policy::PortBook port_book() const {
-    policy::PortBook book{.is_free = is_port_free};
+    policy::PortBook book = node_.network_sync().port_book();
     for (const auto& [key, service] : node_.services().all()) {
       const ServiceRecord& record = service.record;
       const bool replaced = record.project == asked_.project && asked_.spec.services.contains(record.name);
       const bool goes = replaced || record.removing || (asked_.remove_orphans && policy::is_orphan(asked_, service));
-      for (const Port& port : record.published) (goes ? book.released : book.taken).push_back(port);
+      for (const ServicePort& port : record.published) (goes ? book.released : book.taken).push_back(port);
     }
     return book;
   }
@@ -98,8 +102,8 @@ class Deployer {
     if (old != nullptr && !policy::same_replicas(old->record.current, record.current))
       BERTH_TRY(check_room(resources_of(spec), node_.services().capacity()));
     record.policy.file_sources = runtime::local_sources(spec.files, spec.file_sources);
-    record.published = BERTH_TRY(policy::assign_ports(record.current.own_networking ? std::vector<Port>() : spec.ports,
-                                                      record.published, ports));
+    record.published = BERTH_TRY(
+        policy::assign_ports(record.current.own_networking ? ServicePorts() : spec.ports, record.published, ports));
     return {};
   }
 
@@ -108,6 +112,8 @@ class Deployer {
     if (to_json(latest.deployment.spec).text() != to_json(asked_.spec).text())
       return fail(Status::conflict, "the project's networks or volumes were changed meanwhile; apply it again")
           .because(overtaken);
+    BERTH_TRY(node_.check_subnets(latest.catalog));
+    BERTH_TRY(policy::check_address_clashes(asked_, node_.services().all()));
     const auto health_check_of = [this](const ImageId& image) -> Result<std::optional<HealthCheck>> {
       return BERTH_TRY(node_.images().find(image)).second->config.healthcheck;
     };
@@ -128,6 +134,8 @@ class Deployer {
       if (const BackendStatus* backend =
               policy::find_backend(node_.registry().statuses(), change.record.current.backend))
         policy::warn_of_missing_defaults(plan.report, name, asked_.spec.services.at(name), *backend);
+      for (const std::string& advice : firewall_ ? firewall_->advice_on(change.record.published) : Strings{})
+        plan.report.warnings.push_back(cat("service ", quote(name), ": ", advice));
       if (change.revives) revived.push_back(change.record.key());
       if (change.differs || change.revives) records.push_back(std::move(change.record));
     }
@@ -144,6 +152,7 @@ class Deployer {
   policy::Deployment asked_;
   std::map<std::string, policy::Proposal> proposals_;
   StringMap backends_;
+  std::optional<InputPolicy> firewall_;
   std::vector<images::ImageHandle> images_;  ///< Until the services hold their own leases.
 };
 

@@ -180,14 +180,13 @@ class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
 
   Result<> lease_address(LaunchPlan& plan) {
     const std::string gateway = network_.subnet().gateway().text();
-    std::optional<Address> kept;
     if (!launch_.trial && !is_job()) {
-      const runtime::AddressBook::Taken taken = BERTH_TRY(containers_.address_for(launch_.container));
-      kept = taken.address;
-      plan.address_reused = taken.reused;
+      plan.address_reused =
+          BERTH_TRY(containers_.give_addresses(launch_.container, launch_.addresses, launch_.reserved));
+      launch_.link.addresses = containers_.find(launch_.container)->all_addresses();
     }
     plan.request.network =
-        launch_.trial ? Attachment{gateway, gateway} : BERTH_TRY(network_.lease(launch_.id, launch_.group, kept));
+        launch_.trial ? Attachment{gateway, gateway} : BERTH_TRY(network_.lease(launch_.id, launch_.link));
     plan.record.address = plan.request.network->address;
     return {};
   }

@@ -27,7 +27,7 @@ struct LaunchRequest {
   std::string project;
   std::string own_volumes;  ///< What the names of a replica's unnamed volumes begin with. A job has none.
   network::NameSettings names;
-  uint32_t group = 0;
+  network::Link link;            ///< But for its addresses.
   std::string pinned_digest;     ///< What the image's name meant when the service was applied.
   OwnNetworking own_networking;  ///< Used if the backend is not on berth's network.
   StringMap labels;
@@ -41,6 +41,8 @@ struct LaunchRequest {
   StringMap file_sources;
   std::string container_name;
   Borrowed borrowed;
+  std::vector<policy::AddressRequest> addresses;
+  std::set<Address> reserved;  ///< For the services that ask for them.
 };
 
 /// The host's copy of the image that the spec names, for the platform asked for or else one that can be run. Call it on

@@ -39,7 +39,7 @@ Result<> MeshMembership::recover(const NodeConfig& config, const std::string& no
 
 std::optional<NetworkInfo> MeshMembership::info() const {
   if (!link_ || !network_.is_up()) return std::nullopt;
-  return NetworkInfo{info_.key, info_.listen, network_.subnet().text(), info_.given, network_.in_use()};
+  return NetworkInfo{info_.key, info_.listen, network_.subnet().text(), info_.given, network_.in_use(), true};
 }
 
 Result<> MeshMembership::take_view(dns::MeshView view) {

@@ -2,18 +2,33 @@
 #include "core/node/network_sync.hpp"
 
 #include "core/base/log.hpp"
+#include "core/network/gateways.hpp"
 #include "core/network/name_files.hpp"
+#include "core/network/port_holding.hpp"
+#include "support/files.hpp"
 
 namespace berth::node {
 
 using namespace std::chrono_literals;
 
-NetworkSync::NetworkSync(EventLoop& loop, network::Network& network, store::Store& store,
-                         const std::string& resolver_program, const std::string& folder,
-                         std::function<void()> refusals_changed)
+namespace {
+
+/// For what the kernel does not tell of: the switches for forwarding, iptables-legacy, and resolv.conf.
+constexpr auto check_period = 1s;
+
+Strings upstreams_of(const ComputeConfig& config) {
+  return config.dns_upstream ? Strings{config.dns_upstream->text()} : network::node_name_servers();
+}
+
+}  // namespace
+
+NetworkSync::NetworkSync(EventLoop& loop, network::Network& network, store::Store& store, const std::string& helper_dir,
+                         const std::string& data_dir, std::function<void()> refusals_changed)
     : loop_(loop),
       network_(network),
-      resolver_(loop, resolver_program, folder, [this] { (void)apply(); }),
+      resolver_(loop, helper_dir + "/berth-resolver", data_dir + "/resolver", [this] { (void)apply(); }),
+      relay_(loop, helper_dir + "/berth-relay", data_dir + "/relay"),
+      host_(loop, [this] { (void)apply_rules(); }),
       mesh_(loop, network, store, [this] { start_resolver(); }),
       refusals_(loop, firewall_, std::move(refusals_changed)) {}
 
@@ -34,7 +49,10 @@ Result<> NetworkSync::set_up(const NodeConfig& config, const std::string& node_i
   if (const auto restored = network_.restore(restrictions); !restored) log::error(restored.error().message);
   network_.on_restricted([this] { (void)apply(); });
   start_resolver();
-  guard_firewall();
+  host_.start();
+  upstreams_ = upstreams_of(config_);
+  watch_machine();
+  is_set_up_ = true;
   refusals_.start();
   if (const auto meshed = mesh_.apply(); !meshed) log::error(meshed.error().message);
   return {};
@@ -47,26 +65,103 @@ void NetworkSync::start_resolver() {
   if (!names_available_) log::error(names_available_.error().message);
 }
 
-void NetworkSync::guard_firewall() {
-  const SharedFd changes = network::Firewall::watch().value_or({});
-  if (!changes) return log::warning("cannot watch nftables, so a firewall reload will need a restart of berthd");
-  loop_.while_readable(changes, [this, changes] {
-    for (char byte = 0; ::recv(changes.get(), &byte, 1, 0) >= 0 || errno == ENOBUFS;) continue;
-    if (repair_) return true;
-    repair_ = loop_.after(50ms, [this] {
-      repair_.reset();
-      const auto repaired = network_.repair_firewall();
-      if (!repaired) retry_after(repaired.error());
-      if (repaired && *repaired) log::warning("berth's firewall rules were changed or removed, and have been put back");
-    });
+void NetworkSync::watch_machine() {
+  next_check_ = loop_.after(check_period, [this] { check_machine(); });
+  loop_.while_readable(Fd::duplicate(network_.firewall_news()).value_or({}), [this] {
+    // A reload is many transactions.
+    if (network_.read_firewall_news() && !std::exchange(check_is_near_, true))
+      next_check_ = loop_.after(50ms, [this] { check_machine(); });
     return true;
   });
+}
+
+void NetworkSync::check_machine() {
+  check_is_near_ = false;
+  next_check_ = loop_.after(check_period, [this] { check_machine(); });
+  const network::Network::Disturbance found = network_.take_stock();
+  if (found.host_firewall || network::has_legacy_firewall()) host_.look_again();
+  const StringMap failures = relay_.failures();
+  hold_ports();
+  if (failures != relay_.failures()) (void)publish(invalidate());
+  if (const Strings upstreams = upstreams_of(config_); std::exchange(upstreams_, upstreams) != upstreams)
+    publish_names();
+  if (apply_rules() && found.own_rules)
+    log::warning("berth's firewall rules were changed or removed, and have been put back");
 }
 
 void NetworkSync::follow(const policy::ServiceMap& services, runtime::AddressBook& addresses) {
   services_ = &services;
   addresses_ = &addresses;
   addresses.learn(mesh_.view());
+  warn_of_unguarded_ports();
+}
+
+void NetworkSync::warn_of_unguarded_ports() const {
+  const auto& policy = host_.firewall().policy;
+  for (const auto& [key, service] : *services_) {
+    const ServiceRecord& record = service.record;
+    if (!policy || record.policy.guarded_ports || policy->advice_on(record.published).empty()) continue;
+    log::warning(
+        "service ", key, " has ports that no rule of the firewall allows. Release 0.1.0 published them, so they ",
+        "stay as open as they were until the project is applied again; `berth apply --dry-run` says how to allow them");
+  }
+}
+
+void NetworkSync::hold_ports() {
+  if (!is_set_up_) return;
+  const auto held = relay_.hold(network::holdings_of(*services_));
+  std::string complaint = held ? "" : held.error().message;
+  for (const auto& [key, failure] : relay_.failures())
+    complaint += cat(complaint.empty() ? "" : "; ", "service ", key, ": ", failure);
+  if (!complaint.empty() && complaint != relay_complaint_)
+    log::warning("some published ports are not held: ", complaint);
+  relay_complaint_ = std::move(complaint);
+}
+
+Result<> NetworkSync::hold_ports_of(const policy::Service& service) {
+  if (service.record.published.empty()) return {};
+  hold_ports();
+  const auto failure = relay_.failures().find(service.record.key());
+  return failure != relay_.failures().end() ? fail(Status::conflict, failure->second) : Result<>();
+}
+
+policy::PortBook NetworkSync::port_book() const {
+  ServicePorts own;
+  for (const auto& [key, service] : *services_) {
+    const ServiceRecord& record = service.record;
+    const bool is_held = is_set_up_ && network::holds_its_ports(service) && !relay_.failures().contains(key);
+    const auto binds_them = [&service](const policy::Replica& it) {
+      const Version& version = service.version(it.revision);
+      return it.live() && version.spec.network_host;
+    };
+    if (service.any_replica(binds_them)) std::ranges::copy(service.all_ports(), std::back_inserter(own));
+    if (is_held) std::ranges::copy(network::ports_in_effect(service, record.published), std::back_inserter(own));
+  }
+  return {.check_free = [own](const ServicePort& port) { return network::check_port_is_free(port, own); }};
+}
+
+Result<> NetworkSync::check_room_for(const Addressing& addressing) const {
+  if (addressing.ipv6 && !exists("/proc/sys/net/ipv6"))
+    return invalid("enable_ipv6 needs IPv6, which the node's kernel has off");
+  for (const Pool& pool : pools_of(addressing)) {
+    const auto overlaps = [&pool](const std::string& what) {
+      return fail(Status::conflict, "the subnet ", pool.subnet.text(), " overlaps ", what);
+    };
+    if (pool.subnet.overlaps(network_.subnet()))
+      return overlaps("the node's compute.subnet, " + network_.subnet().text());
+    if (pool.subnet.overlaps(network_.subnet6()))
+      return overlaps("the node's compute.subnet6, " + network_.subnet6().text());
+    for (const dns::MeshPeer& peer : mesh_.view().peers)
+      if (pool.subnet.overlaps(*Subnet::parse(peer.subnet))) return overlaps("another node's, " + peer.subnet);
+    if (const auto clash = BERTH_TRY(network::find_clash(pool.subnet, false))) return overlaps(*clash);
+  }
+  return {};
+}
+
+std::optional<NetworkInfo> NetworkSync::info() const {
+  auto info = mesh_.info();
+  if (info) info->firewall = host_.firewall().policy;
+  return info;
 }
 
 Result<> NetworkSync::take_view(dns::MeshView view) {
@@ -78,7 +173,12 @@ Result<> NetworkSync::take_view(dns::MeshView view) {
 
 Result<> NetworkSync::publish(uint64_t through, bool at_once) {
   if (published_ >= std::min(through, changes_)) return {};
+  hold_ports();
   network::FirewallState next = network::firewall_for(*services_, mesh_.view(), addresses_->owned());
+  // Another program has the port, and the service is not running.
+  std::erase_if(next.forwards, [this](const network::Forward& it) {
+    return it.addresses.empty() && relay_.failures().contains(it.name.substr(0, it.name.find(' ')));
+  });
   // A change of rules takes as long as several starts, so replicas that come up in a crowd join in batches.
   const bool waits = !at_once && network::only_some_join(*services_, firewall_.redirects, next.redirects);
   if (waits) next.redirects = firewall_.redirects;
@@ -91,35 +191,38 @@ Result<> NetworkSync::publish(uint64_t through, bool at_once) {
   return published;
 }
 
-Result<> NetworkSync::apply() {
+void NetworkSync::publish_names() {
+  if (!has_resolver()) return;
   names_.subnet = network_.subnet().text();
-  names_.upstreams = config_.dns_upstream ? Strings{config_.dns_upstream->text()} : network::node_name_servers();
-  names_.allowed_names.clear();
-  for (const auto& [id, limit] : network_.restrictions())
-    names_.allowed_names[limit.address.text()] = limit.allowed.names;
-  if (has_resolver()) resolver_.publish(names_);
+  names_.upstreams = upstreams_ = upstreams_of(config_);
+  names_.peer_subnets.clear();
+  for (const dns::MeshPeer& peer : mesh_.view().peers) names_.peer_subnets.push_back(peer.subnet);
+  for (const auto& [subnet, served] : firewall_.subnets) names_.peer_subnets.push_back(subnet.text());
+  names_.allowed_names = network::allowed_names_for(*services_, network_.restrictions());
+  resolver_.publish(names_);
+}
+
+Result<> NetworkSync::apply() {
+  publish_names();
+  return apply_rules();
+}
+
+Result<> NetworkSync::apply_rules() {
   firewall_.resolver_port = resolver_.port();
   firewall_.log_refusals = refusals_.is_listening();
+  firewall_.host_filters_input = host_.firewall().filters_input;
   auto applied = network_.apply(firewall_);
-  if (!applied) retry_after(applied.error());
+  if (!applied && std::exchange(complaint_, applied.error().message) != applied.error().message) log::error(complaint_);
   if (applied && !std::exchange(complaint_, {}).empty()) log::info("the firewall rules are now in place");
   return applied;
 }
 
-void NetworkSync::retry_after(const Error& failure) {
-  if (std::exchange(complaint_, failure.message) != failure.message) log::error(failure.message);
-  retry_ = loop_.after(1s, [this] { (void)apply(); });
-}
-
 void NetworkSync::close() {
+  host_.stop();
   if (!network_.take_down_if_unused()) return;
+  (void)relay_.hold({});
   resolver_.end();
   mesh_.remove_link();
-}
-
-bool is_port_free(const Port& port) {
-  const Endpoint endpoint{Address::parse(port.host_ip).value_or({}), port.published};
-  return static_cast<bool>(endpoint.bind(port.protocol == Protocol::tcp ? SOCK_STREAM : SOCK_DGRAM));
 }
 
 }  // namespace berth::node

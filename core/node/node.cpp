@@ -46,7 +46,7 @@ Node::Node(NodeConfig config, EventLoop& loop)
     : LoopCalls(loop),
       config_(std::move(config)),
       clock_(loop),
-      network_(config_.compute.value_or(ComputeConfig{}).subnet),
+      network_(config_.compute.value_or(ComputeConfig{})),
       registry_(loop) {}
 
 Result<rpc::SharedServices> Node::open_own_state() {
@@ -91,8 +91,7 @@ Result<> Node::recover(const NodeProcess& process, bool embedded) {
   } else {
     log::info("there is no compute section, so this node has no backends and runs nothing");
   }
-  network_sync_.emplace(loop(), network_, store, process.helper_dir + "/berth-resolver", folder + "/resolver",
-                        [this] { changed_(); });
+  network_sync_.emplace(loop(), network_, store, process.helper_dir, folder, [this] { changed_(); });
   has_network_ = !embedded && registry_.any_needs("network") && !(process.shutting_down && instances.empty());
   if (has_network_) BERTH_TRY(network_sync_->set_up(config_, id, instances).within(where));
   instances_.emplace(loop(), registry_, store, network_, images, folder + "/logs");
@@ -123,7 +122,17 @@ Result<> Node::recover(const NodeProcess& process, bool embedded) {
   return {};
 }
 
+Result<> Node::check_subnets(const policy::Catalog& next) const {
+  for (const auto& [key, record] : next.networks) {
+    const auto known = catalog_.networks.find(key);
+    if (!has_network_ || (known != catalog_.networks.end() && known->second.addressing == record.addressing)) continue;
+    BERTH_TRY(network_sync_->check_room_for(record.addressing).within("network ", record.full_name()));
+  }
+  return {};
+}
+
 Result<> Node::change_catalog(policy::Catalog next, const std::function<Result<>(store::Changes)>& store) {
+  BERTH_TRY(check_subnets(next));
   BERTH_TRY(store(store::changes_between(catalog_, next)));
   catalog_ = std::move(next);
   return {};

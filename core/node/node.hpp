@@ -52,6 +52,8 @@ class Node : public LoopCalls {
   // The rest is for the loop's thread.
   NetworkSync& network_sync() { return *network_sync_; }
   [[nodiscard]] const policy::Catalog& catalog() const { return catalog_; }
+  /// Fails if a network that is new or changed in `next` has a subnet that is in use otherwise.
+  [[nodiscard]] Result<> check_subnets(const policy::Catalog& next) const;
   /// Takes on `next`, once `store` has committed the changes that lead to it.
   Result<> change_catalog(policy::Catalog next, const std::function<Result<>(store::Changes)>& store);
   NodeName& name() { return name_; }

@@ -11,9 +11,8 @@ void RefusalWatch::start() {
   auto opened = network::open_refusal_log();
   if (!opened) return log::warning("refused connections to the node will not be shown: ", opened.error().message);
   listening_ = true;
-  const SharedFd socket = opened.take();
-  loop_.while_readable(socket, [this, socket] {
-    for (const network::RefusedConnection& refusal : network::read_refusals(socket.get())) note(refusal);
+  loop_.while_readable(Fd::duplicate(opened->fd()).value_or({}), [this, log = *opened]() mutable {
+    for (const network::RefusedConnection& refusal : network::read_refusals(log)) note(refusal);
     return true;
   });
 }
@@ -22,8 +21,8 @@ void RefusalWatch::note(const network::RefusedConnection& refusal) {
   constexpr auto remembered_for = 10min;
   // A published port needs no access. It was refused because no replica serves it.
   const auto is_its_port = [&refusal](const network::Forward& forward) {
-    return forward.addresses.empty() && forward.port.published == refusal.port &&
-           (forward.port.protocol == Protocol::udp) == refusal.udp;
+    return (refusal.source.ipv6 ? forward.addresses6 : forward.addresses).empty() &&
+           forward.find(refusal.port) != nullptr && (forward.ports.front().protocol == Protocol::udp) == refusal.udp;
   };
   if (std::ranges::any_of(firewall_.forwards, is_its_port)) return;
   const std::string address = refusal.source.text();

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/base/event_loop.hpp"
-#include "core/network/firewall.hpp"
+#include "core/network/firewall_state.hpp"
 #include "core/network/refusal_log.hpp"
 #include "core/policy/services/status.hpp"
 

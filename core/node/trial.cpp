@@ -8,7 +8,7 @@ namespace berth::node {
 namespace {
 
 OwnNetworking own_networking_of(const std::string& project, const std::string& name, const ServiceSpec& spec) {
-  OwnNetworking own{spec.ports};
+  OwnNetworking own{to_backend_ports(spec.ports)};
   for (const auto& [key, membership] : networks_of(project, spec)) {
     const auto [owner, network] = cut(key, '/');
     Strings aliases = membership.aliases;
@@ -29,9 +29,13 @@ Result<> check_plan(Node& node, const std::string& project, const ServiceSpec& s
   const StartRequest& request = plan.request;
   const bool renames = std::ranges::any_of(spec.links, [](const auto& it) { return it.first != it.second; });
   if (!request.network && !spec.network_host &&
-      (spec.ports.size() > request.ports.size() || (shut_in && request.networks.empty()))) {
+      ((!spec.ports.empty() && request.ports.empty()) || (shut_in && request.networks.empty()))) {
     return invalid("backend ", backend, " lacks the feature network, which ports and internal networks need");
   }
+  const auto has_addressing = [](const auto& it) { return !it.second.addressing.empty(); };
+  if (on_own_network(request) && (!spec.mac_address.empty() || std::ranges::any_of(spec.networks, has_addressing)))
+    return invalid("backend ", backend,
+                   " lacks the feature network, which ipam, enable_ipv6, an MTU and mac_address need");
   if (renames && on_own_network(request))
     return invalid("backend ", backend, " lacks the feature network, which an alias in links needs");
   if (plan.request.volumes.empty()) return {};

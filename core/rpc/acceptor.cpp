@@ -15,7 +15,7 @@ Result<> Acceptor::listen(const Endpoint& endpoint) {
   if (!bound && bound.error().system_code == EADDRNOTAVAIL) {
     log::warning("this machine has no address ", endpoint.address.text(), " yet; port ", endpoint.port,
                  " will answer there once it has");
-    bound = endpoint.bind(SOCK_STREAM, true);
+    bound = endpoint.bind(SOCK_STREAM, {.in_advance = true});
   }
   socket_ = BERTH_TRY(std::move(bound));
   return ::listen(socket_.get(), SOMAXCONN) == 0 ? Result<>() : cannot("listen on ", endpoint.text());
@@ -29,15 +29,16 @@ void Acceptor::start(EventLoop& loop, Serve serve, std::string refusal) {
 
 void Acceptor::watch(EventLoop& loop) {
   loop.while_readable(socket_, [this, &loop] {
-    sockaddr_in from{};
-    socklen_t size = sizeof from;
-    Fd socket(::accept4(socket_.get(), reinterpret_cast<sockaddr*>(&from), &size, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    SocketAddress from;
+    Fd socket(::accept4(socket_.get(), from.get(), &from.size, SOCK_CLOEXEC | SOCK_NONBLOCK));
     if (!socket && errno != EAGAIN && errno != ECONNABORTED) {
       log::warning(cannot("accept a connection").message);
       pause_ = loop.after(1s, [this, &loop] { watch(loop); });
       return false;
     }
-    const auto source = from.sin_family == AF_INET ? std::optional(Address{ntohl(from.sin_addr.s_addr)}) : std::nullopt;
+    // One IPv6 host can use all of a /64.
+    const auto peer = Endpoint::of(from);
+    const auto source = peer ? std::optional(peer->address.masked(64)) : std::nullopt;
     if (socket) take(loop, std::move(socket), source);
     return true;
   });

@@ -87,10 +87,7 @@ Answer CallClient::call(const Peer& peer, const NodeCall& call, int64_t timeout_
     return {Reach::unsent, refusal, line->key, {}, status_of_code(receipt->code) == epoch_succeeded};
   }
   Answer answer{Reach::answered, fail(status_of_code(receipt->code), printable(receipt->error)), line->key};
-  sockaddr_in far{};
-  socklen_t size = sizeof far;
-  if (::getpeername(line->connection->fd(), reinterpret_cast<sockaddr*>(&far), &size) == 0 && far.sin_family == AF_INET)
-    answer.address = Address{ntohl(far.sin_addr.s_addr)}.text();
+  if (const auto far = Endpoint::of_peer(line->connection->fd())) answer.address = far->address.text();
   line->connection->set_deadline({});
   line->idle_until = Deadline::in(spare_line_time);
   if (stream != nullptr && receipt->code.empty()) {

@@ -4,6 +4,7 @@
 #include "core/model/container.hpp"
 #include "core/network/network.hpp"
 #include "core/network/topology.hpp"
+#include "core/policy/resources/addresses.hpp"
 #include "core/store/store.hpp"
 
 namespace berth::runtime {
@@ -20,20 +21,26 @@ class AddressBook {
     Address address;
     bool reused = false;  ///< It was that service's already.
   };
-  /// For a new container. It is kept until let_go().
-  Result<Taken> take(const std::string& service);
+  /// It is kept for the container until let_go(). One that is not fixed is none of `reserved`.
+  Result<Taken> take(const ContainerRecord& container, const policy::AddressRequest& request,
+                     const std::set<Address>& reserved);
   /// The record to store before anyone is told of it. Only from then on is it among the owned().
-  [[nodiscard]] store::Change record_of(Address address);
-  void let_go(Address address);
+  [[nodiscard]] store::Change record_of(const std::string& service, const LinkAddress& address);
+  void let_go(Address address, const std::string& container);
   /// Notes the addresses on other nodes that this one's resolver is about to give out.
   void learn(const dns::MeshView& view);
 
   [[nodiscard]] const network::OwnedAddresses& owned() const { return owned_; }
 
  private:
-  void assign(Address address, const std::string& service, int64_t used_ms);
-  /// Those of this node's subnet, the longest unused first.
-  [[nodiscard]] std::vector<Address> by_age(const std::set<Address>& addresses) const;
+  void assign(Address address, AddressRecord record);
+  void disown(Address address, const AddressRecord& record);
+  store::Change announce(Address address);
+  /// Those that the pool may give, the longest unused first.
+  [[nodiscard]] std::vector<Address> by_age(const std::set<Address>& addresses, const Pool& pool,
+                                            const std::set<Address>& reserved) const;
+  /// Nothing is left to lead them to, and the subnet may never be used again.
+  void forget_all_in(const Subnet& subnet);
 
   network::Network& network_;
   store::Store& store_;

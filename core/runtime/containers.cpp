@@ -10,7 +10,8 @@ using namespace std::chrono_literals;
 void Containers::recover(const std::vector<ContainerRecord>& containers, const std::vector<AddressRecord>& addresses) {
   addresses_.recover(addresses);
   for (const ContainerRecord& record : containers) {
-    if (const auto address = Address::parse(add(record).address)) network_.keep(*address);
+    for (const LinkAddress& own : add(record).all_addresses())
+      if (const auto address = Address::parse(own.address)) network_.keep(*address, record.id);
   }
 }
 
@@ -25,20 +26,43 @@ ContainerRecord& Containers::add(ContainerRecord record) {
   return records_[id] = std::move(record);
 }
 
-Result<AddressBook::Taken> Containers::address_for(const std::string& id) {
+Result<bool> Containers::give_addresses(const std::string& id, const std::vector<policy::AddressRequest>& requests,
+                                        const std::set<Address>& reserved) {
   ContainerRecord& container = records_.at(id);
-  if (const auto own = Address::parse(container.address); own && network_.subnet().contains(*own)) {
-    network_.keep(*own);
-    return AddressBook::Taken{*own};
+  LinkAddresses old = container.all_addresses();
+  LinkAddresses given;
+  LinkAddresses fresh;
+  bool reused = false;
+  for (const policy::AddressRequest& request : requests) {
+    const auto own = std::ranges::find_if(old, [&request](const LinkAddress& it) {
+      return request.pool.subnet.contains(Address::parse(it.address).value_or({}));
+    });
+    if (own != old.end()) {
+      given.push_back(request.with(*Address::parse(own->address)));
+      old.erase(own);
+      continue;
+    }
+    const auto taken = addresses_.take(container, request, reserved);
+    if (!taken) let_go(id, fresh);
+    reused = BERTH_TRY(taken).reused || reused;
+    given.push_back(fresh.emplace_back(request.with(taken->address)));
   }
-  const AddressBook::Taken taken = BERTH_TRY(addresses_.take(container.service));
-  container.address = taken.address.text();
-  return taken;
+  let_go(id, old);  // The node has moved to another subnet.
+  container.address = given.front().address;
+  container.addresses = given.size() == 1 && given.front().of_node ? LinkAddresses() : given;
+  return reused;
+}
+
+void Containers::let_go(const std::string& id, const LinkAddresses& addresses) {
+  for (const LinkAddress& own : addresses)
+    if (const auto address = Address::parse(own.address)) addresses_.let_go(*address, id);
 }
 
 store::Changes Containers::changes_for(const std::string& id) {
-  store::Changes changes{store::Change::put(id, records_.at(id))};
-  if (const auto address = Address::parse(records_.at(id).address)) changes.push_back(addresses_.record_of(*address));
+  const ContainerRecord& container = records_.at(id);
+  store::Changes changes{store::Change::put(id, container)};
+  for (const LinkAddress& own : container.all_addresses())
+    changes.push_back(addresses_.record_of(container.service, own));
   return changes;
 }
 
@@ -70,9 +94,8 @@ void Containers::remove_root(const std::string& id) {
 }
 
 void Containers::finish_removal(const std::string& id) {
-  const auto address = Address::parse(removing_.at(id).record.address);
   store_.write_lazily({store::Change::erase<ContainerRecord>(id)});
-  if (address) addresses_.let_go(*address);
+  let_go(id, removing_.at(id).record.all_addresses());
   leases_.erase(id);
   removing_.erase(id);
 }

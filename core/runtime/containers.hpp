@@ -29,8 +29,9 @@ class Containers {
   ContainerRecord* find(const std::string& id);
   /// Only in memory, until changes_for() it are stored.
   ContainerRecord& add(ContainerRecord record);
-  /// The container's own, which it is given if it has none in the node's subnet.
-  Result<AddressBook::Taken> address_for(const std::string& id);
+  /// Gives it each of those addresses that it lacks. Returns whether one of those was its service's already.
+  Result<bool> give_addresses(const std::string& id, const std::vector<policy::AddressRequest>& requests,
+                              const std::set<Address>& reserved);
   /// They must be stored before each start, since that may make a root.
   [[nodiscard]] store::Changes changes_for(const std::string& id);
 
@@ -53,6 +54,7 @@ class Containers {
     EventLoop::Ticket retry;
   };
 
+  void let_go(const std::string& id, const LinkAddresses& addresses);
   void remove_root(const std::string& id);
   void finish_removal(const std::string& id);
 

@@ -119,8 +119,7 @@ void Strays::lease_every_image() {
 
 void Strays::clear_start(const InstanceRecord& record, const StartRequest& request, const Done& done) {
   const auto address = Address::parse(record.address);
-  if (request.volumes.empty() && request.binds.empty() && !(address && network::Network::is_wired(*address)))
-    return done({});
+  if (request.volumes.empty() && request.binds.empty() && !(address && network::is_wired(*address))) return done({});
   const std::string backend = record.backend;
   const Done decide = [this, backend, done](const Result<>& surveyed) {
     if (!found_[backend].listed) return done(surveyed.error().within("backend ", backend));

@@ -50,6 +50,10 @@ struct ResourceFlags {
   std::string backend;
   std::string pause_limit;
   std::string node;  ///< Empty is whichever has the volume.
+  Strings subnets;
+  Strings gateways;
+  Strings ip_ranges;
+  bool ipv6 = false;
   bool internal = false;
   bool force = false;
   bool json = false;

@@ -3,6 +3,7 @@
 
 #include "core/base/clock.hpp"
 #include "core/model/backend_status.hpp"
+#include "core/model/ports.hpp"
 #include "core/model/syntax/units.hpp"
 #include "hosts/berth/commands.hpp"
 #include "support/text.hpp"
@@ -93,10 +94,12 @@ Exit list_replicas(const Client& client, bool json) {
   }
   const auto ports = [](const Json& row) {
     Strings shown;
-    for (const Json& port : row["ports"]) {
-      const std::string& address = port["host_ip"].string();
-      shown.push_back(cat(address, address.empty() ? "" : ":", port["published"].integer(), "->",
-                          port["target"].integer(), '/', port["protocol"].string()));
+    for (const ServicePort& port : from_json<ServicePorts>(row["ports"]).value_or({})) {
+      const std::string address = port.ipv4_only    ? "0.0.0.0"
+                                  : port.has_ipv4() ? port.host_ip
+                                                    : cat('[', port.host_ip, ']');
+      shown.push_back(cat(address, address.empty() ? "" : ":", port.numbers_from(port.published), "->",
+                          port.numbers_from(port.target), '/', name_of(port.protocol)));
     }
     return join(shown, ",");
   };

@@ -297,11 +297,17 @@ class CommandLine {
   void add_network_commands() {
     CLI::App& network =
         add_group(app_, "network", "Create, list and remove networks", {"network create edge", "network ls"});
-    CLI::App& create =
-        add(network, "create", "Make a network that projects can join as an external one",
-            {"network create edge", "network create --internal --label tier=data back"}, create_network, resource_);
+    CLI::App& create = add(network, "create", "Make a network that projects can join as an external one",
+                           {"network create edge", "network create --internal --label tier=data back",
+                            "network create --subnet 172.28.0.0/24 --ipv6 mail"},
+                           create_network, resource_);
     add_argument(create, "NAME", resource_.name, "What to call it");
     create.add_flag("--internal", resource_.internal, "It gives no way out");
+    add_option(create, "--subnet", resource_.subnets, "CIDR", "Its containers' addresses come from here");
+    add_option(create, "--gateway", resource_.gateways, "ADDRESS", "The node's address in a subnet");
+    add_option(create, "--ip-range", resource_.ip_ranges, "CIDR", "The part of a subnet that berth chooses from");
+    create.add_flag("--ipv6", resource_.ipv6, "Its containers get IPv6 addresses too");
+    add_option(create, "-o,--opt", resource_.options, "KEY=VALUE", "Only com.docker.network.driver.mtu=BYTES");
     create.add_flag("--attachable")->description("Any project can join it, as is always so");
     add_creation_flags(create, "bridge");
     add_listing_flags(add(network, "ls", "List networks, and the services on them", {"network ls", "network ls --json"},

@@ -46,6 +46,29 @@ Exit print_full_names(const Json& rows) {
   return print(join(Strings(names.begin(), names.end()), ""));
 }
 
+/// As on Docker, a gateway or a range belongs to the subnet that it is in.
+Result<Addressing> addressing_in(const ResourceFlags& flags) {
+  Addressing addressing{.ipv6 = flags.ipv6};
+  for (const std::string& subnet : flags.subnets) addressing.subnets.push_back({subnet});
+  BERTH_TRY(validate(addressing));
+  for (const auto& [given, member] :
+       {std::pair(&flags.gateways, &NetworkSubnet::gateway), std::pair(&flags.ip_ranges, &NetworkSubnet::ip_range)}) {
+    for (const std::string& text : *given) {
+      const Address address = BERTH_TRY(Address::parse(cut(text, '/').first));
+      const auto home = std::ranges::find_if(addressing.subnets, [address](const NetworkSubnet& it) {
+        return Subnet::parse(it.subnet)->contains(address);
+      });
+      if (home == addressing.subnets.end()) return invalid(printable(text), " is in no subnet that --subnet gives");
+      (*home).*member = text;
+    }
+  }
+  for (const auto& [key, value] : pairs_in(flags.options)) {
+    addressing.mtu = key == "com.docker.network.driver.mtu" ? parse_integer<int>(value).value_or(0) : 0;
+    if (addressing.mtu == 0) return invalid("the only option of a network is com.docker.network.driver.mtu=BYTES");
+  }
+  return addressing;
+}
+
 }  // namespace
 
 Exit run_job_here(const Client& client, RunFlags flags) {
@@ -121,7 +144,8 @@ Exit export_volume(const Client& client, const ResourceFlags& flags) {
 }
 
 Exit create_network(const Client& client, const ResourceFlags& flags) {
-  const NetworkSpec spec{{.name = flags.name, .labels = pairs_in(flags.labels)}, flags.internal};
+  const Addressing addressing = BERTH_TRY(addressing_in(flags));
+  const NetworkSpec spec{{.name = flags.name, .labels = pairs_in(flags.labels)}, flags.internal, addressing};
   return print(BERTH_TRY(client.call("POST", "/api/networks", {}, to_json(spec)))["full_name"].string() + '\n');
 }
 

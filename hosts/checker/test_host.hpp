@@ -41,7 +41,7 @@ class TestHost {
   Strings slips_;
   std::unique_ptr<store::Store> store_;
   std::unique_ptr<images::Images> images_;
-  network::Network network_{{{0x0A4D0000}, 20}};
+  network::Network network_{ComputeConfig{}};
   Result<Fd> namespace_ = fail(Status::unavailable, "the backend does not list the service network");
 };
 

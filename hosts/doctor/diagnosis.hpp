@@ -21,7 +21,6 @@ struct Diagnosis {
   }
 };
 
-Diagnosis examine_forwarding();
 Diagnosis examine_port_53(const ComputeConfig& config);
 Diagnosis examine_subnet(const ComputeConfig& config);
 Diagnosis examine_disk(const std::string& data_dir);

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 
 #include "core/network/connections.hpp"
-#include "core/network/firewall.hpp"
+#include "core/network/firewall_rules.hpp"
 #include "core/network/netlink.hpp"
 #include "core/network/nftables.hpp"
 #include "core/network/refusal_log.hpp"
@@ -69,11 +69,9 @@ Result<> try_links() {
 Result<> try_rules(bool log_refusals) {
   const Subnet subnet = ComputeConfig{}.subnet;
   const std::string address = subnet.gateway().text();
-  network::FirewallState state{.log_refusals = log_refusals};
-  network::Forward& shared = state.forwards.emplace_back();
-  shared.port.target = shared.port.published = 80;
-  shared.addresses = {address, address};
-  BERTH_TRY(network::run_nftables(network::firewall_rules(subnet, state)));
+  network::FirewallState state{.log_refusals = log_refusals, .host_filters_input = true};
+  state.forwards.push_back({.ports = {{80, 80}}, .addresses = {address, address}, .guarded = true});
+  BERTH_TRY(network::run_nftables(network::replacement_script(subnet, network::rules_for(state))));
   return {};
 }
 
@@ -128,8 +126,8 @@ std::vector<KernelFeature> features_for(const NodeConfig& config) {
        "turn on MEMCG, CFS_BANDWIDTH and CPUSETS; some boards need cgroup_enable=memory"},
       {"links", try_links, problem, "containers can be wired", "turn on VETH, and DUMMY or BRIDGE"},
       {"firewall", try_firewall, problem, "berth's rules load",
-       "install nftables, and turn on NF_TABLES_INET, NFT_CT, NFT_NAT, NFT_MASQ, NFT_FIB_INET, NFT_REJECT and "
-       "NFT_NUMGEN"},
+       "install nftables, and turn on NF_TABLES_INET, NFT_CT, NFT_NAT, NFT_MASQ, NFT_FIB_INET, NFT_REJECT, "
+       "NFT_NUMGEN, NF_CONNTRACK_ZONES, NFT_DUP_IPV4 and NFT_DUP_IPV6"},
       {"conntrack", try_conntrack, warning, "connections can be drained and moved", "turn on NF_CT_NETLINK"},
       {"firewall log", try_firewall_log, warning, "refused connections can be reported",
        "turn on NETFILTER_NETLINK_LOG, NFT_LOG and NFT_LIMIT"},

@@ -8,6 +8,7 @@
 #include "core/node/node.hpp"
 #include "hosts/doctor/diagnosis.hpp"
 #include "hosts/doctor/kernel_features.hpp"
+#include "hosts/doctor/traffic.hpp"
 #include "support/helper_programs.hpp"
 
 namespace berth::doctor {
@@ -55,8 +56,9 @@ Diagnoses examine(const std::string& given) {
   if (!backends)
     found.push_back(
         {"start-up", Severity::problem, backends.error().message, "mend that; until then berthd cannot start"});
-  found.insert(found.end(), {examine_forwarding(), examine_port_53(*config->compute), examine_subnet(*config->compute),
-                             examine_disk(config->data_dir)});
+  std::ranges::copy(examine_traffic(*config->compute), std::back_inserter(found));
+  found.insert(found.end(),
+               {examine_port_53(*config->compute), examine_subnet(*config->compute), examine_disk(config->data_dir)});
   std::ranges::copy(examine_kernel(*config), std::back_inserter(found));
   return found;
 }

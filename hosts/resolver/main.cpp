@@ -2,33 +2,33 @@
 // berth-resolver ADDRESS: answers instances' DNS queries, and goes on doing so while berthd is away.
 // Descriptor 3 is the socket on which daemons connect, and 4 the open folder that holds it. 5 and 6, if they are
 // open, are the UDP and TCP sockets of the resolver that this one replaces.
-#include <grp.h>
-#include <sys/prctl.h>
-
 #include <csignal>
 #include <mutex>
 #include <thread>
 
+#include "core/base/lasting_helper.hpp"
 #include "hosts/resolver/datagrams.hpp"
-#include "hosts/resolver/forwarding.hpp"
+#include "hosts/resolver/forwarder.hpp"
+#include "hosts/resolver/grants.hpp"
+#include "hosts/resolver/tcp.hpp"
 #include "internal/worker_pool.hpp"
 #include "support/files.hpp"
 #include "support/sockets.hpp"
-#include "support/users.hpp"
 
 namespace berth {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int listener_fd = 3;
-constexpr int folder_fd = 4;
+using lasting_helper::folder_fd;
+using lasting_helper::listener_fd;
 constexpr int inherited_udp_fd = 5;
 constexpr int inherited_tcp_fd = 6;
-/// The package makes the first. The second is `nobody`.
-constexpr std::array users{"_berth-resolver", "65534:65534"};
+/// For the thousands of queries that one container may send at once.
+constexpr int queue_bytes = 8 << 20;
 /// Longer than forwarding a query can take.
 constexpr auto time_to_finish = 10s;
+// Of connections over TCP.
 constexpr size_t max_waiting = 512;
 constexpr size_t max_waiting_per_source = 64;
 /// Under a flood, waking up for every few queries costs the clients and us more than the answers do. So after this many
@@ -36,48 +36,20 @@ constexpr size_t max_waiting_per_source = 64;
 constexpr size_t busy_batch = 4;
 constexpr auto busy_pause = 30us;
 
-/// For grant(). It needs the process to be privileged still.
-Result<Fd> open_grant_socket() {
-  const int on = 1;
-  Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  // Transparent, to send from addresses that are not the node's. With a TTL of one, none that escapes goes far.
-  if (!socket || ::setsockopt(socket.get(), IPPROTO_IP, IP_TRANSPARENT, &on, sizeof on) != 0 ||
-      ::setsockopt(socket.get(), IPPROTO_IP, IP_TTL, &on, sizeof on) != 0 ||
-      ::setsockopt(socket.get(), SOL_SOCKET, SO_MARK, &dns::grant_mark, sizeof dns::grant_mark) != 0) {
-    return cannot("open a socket for egress grants");
-  }
-  return socket;
-}
-
-/// Tells the firewall of an address that an instance has resolved, as dns::grant_mark describes. It has taken effect
-/// when this returns. Any thread.
-void grant(int socket, Address instance, Address destination) {
-  constexpr uint16_t discard_port = 9;
-  sockaddr_in to = Endpoint{destination, discard_port}.socket_address();
-  struct {
-    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(in_pktinfo))> bytes{};
-  } control;
-  const cmsghdr head{CMSG_LEN(sizeof(in_pktinfo)), IPPROTO_IP, IP_PKTINFO};
-  const in_pktinfo from{.ipi_spec_dst = {htonl(instance.value)}};
-  std::memcpy(control.bytes.data(), &head, sizeof head);
-  std::memcpy(control.bytes.data() + CMSG_LEN(0), &from, sizeof from);
-  const msghdr message{
-      .msg_name = &to, .msg_namelen = sizeof to, .msg_control = &control, .msg_controllen = sizeof control};
-  ::sendmsg(socket, &message, 0);
-}
-
 class Resolver {
  public:
   explicit Resolver(Address address) {
-    struct stat network {};
-    ::stat("/proc/self/ns/net", &network);
     greeting_.address = address.text();
-    greeting_.network_namespace = static_cast<int64_t>(network.st_ino);
+    greeting_.network_namespace = lasting_helper::network_namespace();
     // Another resolver may hold port 53 on every address. The firewall then sends the gateway's port 53 to ours.
     auto bound = inherit_sockets() ? Result<>() : listen({address, 53});
     for (uint16_t port = 15353; !bound && port < 15363; ++port) bound = listen({address, port});
-    if (bound) bound = drop_privileges();
+    for (const int option : {SO_RCVBUFFORCE, SO_SNDBUFFORCE})
+      ::setsockopt(udp_.get(), SOL_SOCKET, option, &queue_bytes, sizeof queue_bytes);
+    if (bound) bound = grants_.open();
+    if (bound) bound = lasting_helper::drop_privileges("_berth-resolver");
     if (!bound) greeting_.error = bound.error().message;
+    forwarder_.emplace([this](const Forwarder::Client& client, std::string_view reply) { deliver(client, reply); });
   }
 
   /// Returns when it is told to, or when the node's data has been deleted.
@@ -85,13 +57,15 @@ class Resolver {
     for (;;) {
       // Queries wait for the first table: without it a service's name, or one that may not leave, would go upstream.
       const bool ready = names_ != nullptr;
-      std::array<pollfd, 4> watched{{{daemon_.get(), POLLIN, 0},
+      std::array<pollfd, 5> watched{{{daemon_.get(), POLLIN, 0},
                                      {listener_fd, POLLIN, 0},
                                      {ready ? udp_.get() : -1, POLLIN, 0},
-                                     {ready ? tcp_.get() : -1, POLLIN, 0}}};
-      struct stat folder {};
-      if (::poll(watched.data(), watched.size(), 5000) == 0 && ::fstat(folder_fd, &folder) == 0 && folder.st_nlink == 0)
+                                     {ready ? tcp_.get() : -1, POLLIN, 0},
+                                     {forwarder_->fd(), POLLIN, 0}}};
+      const std::chrono::milliseconds time = forwarder_->is_idle() ? 5s : Forwarder::tick;
+      if (::poll(watched.data(), watched.size(), static_cast<int>(time.count())) == 0 && lasting_helper::is_abandoned())
         return;
+      if (!forwarder_->is_idle()) forwarder_->work();
       const size_t queries = watched[2].revents != 0 ? batch_.receive(udp_.get()) : 0;
       // A new table comes before any query that was sent after it.
       bool wanted = true;
@@ -108,11 +82,12 @@ class Resolver {
 
   /// Makes way for a successor, and then answers the queries that it has already taken.
   void finish() {
-    if (workers_.load() == 0) return;  // The daemon then hears of its end only once the port is free.
+    const auto is_busy = [this] { return workers_.load() > 0 || forwarder_->owes_replies(); };
+    if (!is_busy()) return;  // The daemon then hears of its end only once the port is free.
     ::close(listener_fd);
     ::close(folder_fd);
     daemon_.reset();
-    for (const Deadline deadline = Deadline::in(time_to_finish); workers_.load() > 0 && deadline.pause(5ms);) continue;
+    for (const Deadline deadline = Deadline::in(time_to_finish); is_busy() && deadline.pause(2ms);) forwarder_->work();
   }
 
  private:
@@ -131,18 +106,6 @@ class Resolver {
     tcp_ = BERTH_TRY(endpoint.bind(SOCK_STREAM));
     if (::listen(tcp_.get(), SOMAXCONN) != 0) return cannot("listen on ", endpoint.text());
     greeting_.port = endpoint.port;
-    return {};
-  }
-
-  Result<> drop_privileges() {
-    grants_ = BERTH_TRY(open_grant_socket());
-    const Fd root = BERTH_TRY(open_file("/", O_PATH | O_DIRECTORY));
-    auto user = resolve_user_in(root.get(), users[0]);
-    if (!user) user = BERTH_TRY(resolve_user(users[1], {}, {}));
-    if (::chdir("/") != 0 || ::setgroups(0, nullptr) != 0 || ::setgid(user->gid) != 0 || ::setuid(user->uid) != 0 ||
-        ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) {
-      return cannot("drop privileges");
-    }
     return {};
   }
 
@@ -171,40 +134,32 @@ class Resolver {
     return dns::handle_query(*names, {ntohl(source.sin_addr.s_addr)}, packet, transport, turn);
   }
 
-  [[nodiscard]] std::string forward(const sockaddr_in& source, std::string_view packet, const dns::Handling& handling,
-                                    dns::Transport transport) const {
-    std::string reply = forward_query(packet, handling.upstreams, transport);
-    for (const Address address : handling.grant ? dns::addresses_in(reply) : std::vector<Address>())
-      grant(grants_.get(), {ntohl(source.sin_addr.s_addr)}, address);
-    return reply;
+  void deliver(const Forwarder::Client& client, std::string_view reply) const {
+    if (client.grant) grants_.grant(client.endpoint.address, reply);
+    const SocketAddress to = client.endpoint.socket_address();
+    ::sendto(udp_.get(), reply.data(), reply.size(), 0, to.get(), to.size);
   }
 
   /// Runs work that waits on another thread, unless too much already does, in all or for this source.
-  bool defer(const sockaddr_in& source, std::function<void()> work) {
+  void defer(const sockaddr_in& source, std::function<void()> work) {
     const in_addr_t key = source.sin_addr.s_addr;
     const std::lock_guard lock(mutex_);
-    if (workers_.load() >= max_waiting || waiting_[key] >= max_waiting_per_source) return false;
+    if (workers_.load() >= max_waiting || waiting_[key] >= max_waiting_per_source) return;
     ++waiting_[key];
     workers_.submit([this, key, work = std::move(work)] {
       work();
       const std::lock_guard done(mutex_);
       if (--waiting_[key] == 0) waiting_.erase(key);
     });
-    return true;
-  }
-
-  void send_udp(const sockaddr_in& to, std::string_view reply) const {
-    ::sendto(udp_.get(), reply.data(), reply.size(), 0, reinterpret_cast<const sockaddr*>(&to), sizeof to);
   }
 
   /// Returns the reply, unless there is none yet.
   std::string serve_udp(const sockaddr_in& source, std::string_view packet) {
     dns::Handling handling = handle(source, packet, dns::Transport::udp);
     if (!handling.reply.empty() || handling.upstreams.empty()) return std::move(handling.reply);
-    const auto pass_on = [=, this, query = std::string(packet)] {
-      send_udp(source, forward(source, query, handling, dns::Transport::udp));
-    };
-    return defer(source, pass_on) ? "" : dns::server_failure(packet);
+    forwarder_->submit({{{ntohl(source.sin_addr.s_addr)}, ntohs(source.sin_port)}, handling.grant}, packet,
+                       handling.upstreams);
+    return {};
   }
 
   void accept_tcp() {
@@ -221,13 +176,15 @@ class Resolver {
       const std::string packet = BERTH_TRY(receive_over_tcp(client));
       const dns::Handling handling = handle(source, packet, dns::Transport::tcp);
       if (handling.reply.empty() && handling.upstreams.empty()) return {};
-      BERTH_TRY(send_over_tcp(
-          client, handling.reply.empty() ? forward(source, packet, handling, dns::Transport::tcp) : handling.reply));
+      const std::string reply = handling.reply.empty() ? forward_over_tcp(packet, handling.upstreams) : handling.reply;
+      if (handling.grant) grants_.grant({ntohl(source.sin_addr.s_addr)}, reply);
+      BERTH_TRY(send_over_tcp(client, reply));
     }
   }
 
   dns::ResolverGreeting greeting_;
-  Fd grants_;
+  Grants grants_;
+  std::optional<Forwarder> forwarder_;  ///< Made last, so that the sockets have the lowest descriptors.
   Fd udp_;
   Datagrams batch_;
   Fd tcp_;

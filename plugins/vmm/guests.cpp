@@ -165,8 +165,8 @@ Result<> Guests::start(const Call& call, const StartRequest& request, const std:
   }
   BERTH_TRY(add_disks(call, order, folder));
   if (request.network) {
-    const TapReply tap = BERTH_TRY(host_.call(services::network_tap, {request.id}, call));
-    std::tie(order.tap, order.mac, guest.gateway_mac) = std::tie(tap.tap, tap.mac, tap.gateway_mac);
+    const TapReply tap = BERTH_TRY(host_.call(services::network_tap, {request.id, true}, call));
+    std::tie(order.tap, order.mac, guest.gateway_mac, guest.mtu) = std::tie(tap.tap, tap.mac, tap.gateway_mac, tap.mtu);
   }
   order.listener = BERTH_TRY(listen_unix(folder + monitor_socket, 0600));
   return boot(call, services::keeper_spawn, SpawnRequest::for_launcher(request, {}), std::move(order),

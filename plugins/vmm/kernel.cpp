@@ -4,6 +4,7 @@
 #include <openssl/evp.h>
 #include <sys/mman.h>
 
+#include "internal/file_identity.hpp"
 #include "plugins/vmm/initramfs.hpp"
 #include "support/files.hpp"
 #include "support/helper_programs.hpp"
@@ -61,12 +62,6 @@ std::string sha256(std::string_view bytes) {
   return hex({reinterpret_cast<const char*>(digest.data()), digest.size()});
 }
 
-std::string identity_of(const std::string& path) {
-  struct stat status {};
-  ::stat(path.c_str(), &status);
-  return cat(status.st_ino, '-', status.st_size, '-', status.st_ctim.tv_sec, '.', status.st_ctim.tv_nsec);
-}
-
 Result<std::string> newest_installed() {
   std::string newest;
   std::string path;
@@ -111,7 +106,7 @@ Result<> Kernel::examine(Found& found) const {
 Result<Kernel::Found> Kernel::find() {
   Found found{settings_.kernel.empty() ? BERTH_TRY(newest_installed()) : settings_.kernel};
   found.file = BERTH_TRY(open_file(found.path, O_RDONLY).within("the guests' kernel"));
-  found.identity = identity_of(cat("/proc/self/fd/", found.file.get()));
+  found.identity = identity_of_file(cat("/proc/self/fd/", found.file.get()));
   const std::lock_guard lock(mutex_);
   if (found.identity == last_.identity) return last_;
   BERTH_TRY(examine(found).within("the kernel ", found.path));
@@ -126,7 +121,7 @@ Result<BootFiles> Kernel::boot_files(const Deadline& deadline) {
   if (!settings_.kernel_modules.empty() && !exists(modules))
     return invalid("kernel_modules: there is no folder ", modules);
   const Strings names{"vmlinux-" + found.identity,
-                      cat("initramfs-", identity_of(agent), '-', identity_of(modules + "/modules.dep.bin"))};
+                      cat("initramfs-", identity_of_file(agent), '-', identity_of_file(modules + "/modules.dep.bin"))};
   const auto make_initramfs = [&](const std::string& path) {
     cache_.keep_only([&names](const std::string& name) { return contains(names, name); });
     return write_initramfs(path, agent, modules);

@@ -9,6 +9,7 @@ import sys
 import clusters
 import commands
 import names
+import networks
 import pulls
 import replicas
 from harness.processes import scratch_folder
@@ -23,6 +24,8 @@ BENCHMARKS = {
     "idle": replicas.idle_memory,
     "pull": pulls.one_image,
     "dns": names.answers,
+    "restart": networks.restarts,
+    "stream": networks.throughput,
     "cluster": clusters.a_thousand_instances,
     "growth": replicas.growth,
     "engine": clusters.engine_growth,

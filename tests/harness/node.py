@@ -134,10 +134,13 @@ class Node:
         return response.status, json.loads(data) if response.getheader("Content-Type") == "application/json" else data
 
     def resolver(self):
-        """The pid of this node's resolver, which holds its folder open."""
+        return self.helper("resolver")
+
+    def helper(self, name):
+        """The pid of this node's resolver or relay, which holds its folder open."""
         for held in Path("/proc").glob("[0-9]*/fd/4"):
             with contextlib.suppress(OSError):
-                if held.readlink() == self.data / "resolver":
+                if held.readlink() == self.data / name:
                     return int(held.parts[2])
         return None
 
@@ -178,5 +181,6 @@ class Node:
             elif self.process:
                 self.stop()
             # One that outlived a killed daemon.
-            if resolver := self.resolver():
-                os.kill(resolver, signal.SIGKILL)
+            for pid in filter(None, map(self.helper, ("resolver", "relay"))):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)

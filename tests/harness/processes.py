@@ -74,13 +74,13 @@ def command_line(pid):
         return []
 
 
-def socket_in(network, kind=socket.SOCK_STREAM, family=socket.AF_INET):
+def socket_in(network, kind=socket.SOCK_STREAM, family=socket.AF_INET, protocol=0):
     """`network` is the path of a network namespace."""
 
     def make():
         with open(network) as target:
             assert ctypes.CDLL(None).setns(target.fileno(), CLONE_NEWNET) == 0
-        return socket.socket(family, kind)
+        return socket.socket(family, kind, protocol)
 
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(make).result()
@@ -112,8 +112,8 @@ class Namespace:
         self.started.append(process)
         return process
 
-    def socket(self, kind=socket.SOCK_STREAM, family=socket.AF_INET):
-        return socket_in(self.path, kind, family)
+    def socket(self, kind=socket.SOCK_STREAM, family=socket.AF_INET, protocol=0):
+        return socket_in(self.path, kind, family, protocol)
 
     def answers(self, host, port):
         with self.socket() as probe:

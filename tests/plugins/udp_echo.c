@@ -9,7 +9,7 @@ int main(void) {
   struct sockaddr_in peer = {.sin_family = AF_INET, .sin_port = htons(7)};
   if (bind(server, (struct sockaddr*)&peer, sizeof peer) != 0 || write(STDOUT_FILENO, "listening\n", 10) < 0) return 1;
   for (;;) {
-    char data[512];
+    char data[65536];
     socklen_t size = sizeof peer;
     const ssize_t count = recvfrom(server, data, sizeof data, 0, (struct sockaddr*)&peer, &size);
     if (count > 0) sendto(server, data, (size_t)count, 0, (struct sockaddr*)&peer, size);

@@ -35,7 +35,7 @@ def leaks(world, workloads):
         names = kernel.residents(node.namespace)
         idle = idle_keepers(names)
         residents += [name for pid, name in names.items() if pid not in idle]
-    for name in ["berthd", "berth-plugin-ru", "berth-resolver", "wireguard-go"] * len(world.nodes):
+    for name in ["berthd", "berth-plugin-ru", "berth-resolver", "berth-relay", "wireguard-go"] * len(world.nodes):
         if name in residents:
             residents.remove(name)
 

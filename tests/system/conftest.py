@@ -14,6 +14,7 @@ pytest.register_assert_rewrite("harness")
 from harness.cluster import Cluster  # noqa: E402
 from harness.engine import Engine  # noqa: E402
 from harness.images import Image  # noqa: E402
+from harness.lans import add_lan  # noqa: E402
 from harness.node import GUESTS, Node  # noqa: E402
 from harness.packages import build_packages  # noqa: E402
 from harness.processes import BUILD, SOURCE, Namespace, scratch_folder  # noqa: E402
@@ -25,6 +26,7 @@ from harness.roots import ROOTS, debian_root  # noqa: E402
 BACKENDS = os.environ.get("BERTH_TEST_BACKENDS", "native docker").split()
 collect_ignore = [] if "vmm" in BACKENDS else ["test_vmm.py"]
 collect_ignore += [] if "BERTH_RELEASE_BUILD" in os.environ else ["test_upgrade.py"]
+collect_ignore += [] if "BERTH_TEST_SERVER_NETWORK" in os.environ else ["test_server_network.py"]
 collect_ignore += [] if "BERTH_TEST_ARM64_ROOT" in os.environ else ["test_arm64.py"]
 
 
@@ -169,6 +171,13 @@ def cluster(folder, closing, busybox):
 @pytest.fixture
 def peer(closing):
     return closing(Namespace())
+
+
+@pytest.fixture
+def wired(shop, peer):
+    """The project, on a node that has the peer on its LAN."""
+    add_lan(shop.node.namespace, peer)
+    return shop
 
 
 @pytest.fixture

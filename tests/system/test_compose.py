@@ -14,10 +14,9 @@ from harness.checks import assert_manual_lists_features, assert_one_line
 from harness.node import BERTH
 from harness.processes import SOURCE
 from harness.projects import service
+from harness.public_projects import SHARED
 
 OURS = Path(__file__).parent / "compose"
-# Other people's files, which the repository does not carry.
-SHARED = next((up / "shared" for up in SOURCE.parents if (up / "shared/compose").is_dir()), SOURCE.parent / "shared")
 PUBLIC = Path(os.environ.get("BERTH_COMPOSE_CORPUS", SHARED / "compose"))
 # The edges at which berth reads a file that Docker Compose refuses.
 LENIENT = {

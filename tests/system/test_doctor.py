@@ -8,6 +8,8 @@ import pytest
 
 from harness.node import BERTH
 
+TRAFFIC = ["forward policy", "names"]
+
 
 def doctor(node, *wrapper):
     done = node.namespace.run(*wrapper, BERTH, "doctor", "--config", node.file, "--json", check=False)
@@ -23,14 +25,14 @@ def machine(make_node):
 
 
 def test_a_sound_machine_is_sound_with_and_without_a_node_at_work(machine, busybox):
-    checks = ["file", "backend native", "forward policy", "port 53", "subnet", "disk"]
-    assert [doctor(machine)[check]["status"] for check in checks[:-1]] == ["ok"] * 5
+    checks, found = ["file", "backend native", "port 53", "subnet", *TRAFFIC], doctor(machine)
+    assert [found[check]["status"] for check in checks] == ["ok"] * 4 + ["skipped"] * 2
     assert not machine.data.exists()
     assert machine.namespace.run("nft", "list", "ruleset").stdout == ""
     machine.start().berth("image", "import", busybox, "busybox")
     machine.detach("sleep 100")
     found = doctor(machine)
-    assert [found[check]["status"] for check in checks[:-1]] == ["ok"] * 5
+    assert [found[check]["status"] for check in checks] == ["ok"] * 6
     assert found["disk"]["detail"].endswith(" free")
 
 
@@ -49,26 +51,17 @@ def test_a_file_that_stops_the_node_is_named(machine):
     assert 'no backend "absent"' in doctor(machine)["start-up"]["detail"]
 
 
-@pytest.mark.parametrize(
-    "rule",
-    [
-        "iptables-nft -P FORWARD DROP",
-        "iptables-legacy -P FORWARD DROP",
-        "nft 'add table inet wall; add chain inet wall through { type filter hook forward priority 0; policy drop; }'",
-    ],
-)
-def test_a_forward_policy_of_drop_is_found_and_its_remedy_works(machine, rule):
-    machine.namespace.run("sh", "-c", rule)
-    found = doctor(machine)["forward policy"]
-    assert found["status"] == "problem"
-    machine.namespace.run("sh", "-c", found["remedy"])
-    assert doctor(machine)["forward policy"]["status"] == "ok"
-
-
-def test_dockers_forward_policy_is_one_that_the_node_deals_with(machine):
-    machine.namespace.run("sh", "-c", "iptables-nft -N DOCKER-USER; iptables-nft -A FORWARD -j DOCKER-USER")
-    machine.namespace.run("iptables-nft", "-P", "FORWARD", "DROP")
-    assert doctor(machine)["forward policy"]["status"] == "ok"
+@pytest.mark.parametrize("flavour", ["nft", "legacy"])
+@pytest.mark.parametrize(("chain", "check"), [("FORWARD", "forward policy"), ("INPUT", "names")])
+def test_real_packets_pass_a_policy_of_drop_and_find_a_rule_that_drops_them(machine, flavour, chain, check):
+    machine.namespace.run(f"iptables-{flavour}", "-P", chain, "DROP")
+    machine.start()
+    assert doctor(machine)[check]["status"] == "ok"
+    machine.namespace.run(f"iptables-{flavour}", "-I", chain, "-s", "10.0.0.0/8", "-j", "DROP")
+    found = doctor(machine)
+    assert [name for name in TRAFFIC if found[name]["status"] == "problem"] == [check]
+    machine.namespace.run("sh", "-c", found[check]["remedy"])
+    assert doctor(machine)[check]["status"] == "ok"
 
 
 @pytest.mark.parametrize(("address", "status"), [("0.0.0.0", "warning"), ("127.0.0.53", "ok")])

@@ -211,7 +211,7 @@ def test_dns_can_be_off_and_its_settings_are_checked(make_shop, make_node):
     shop.apply({"app": service(dns=["192.0.2.53"])})
     servers = shop.sh("app", "grep nameserver /etc/resolv.conf").stdout
     assert (shop.node.resolver(), servers) == (None, "nameserver 192.0.2.53\n")
-    assert_one_line(make_node(compute={"dns_upstream": "nowhere:53"}).berthd(), "dns_upstream", "not an IPv4 address")
+    assert_one_line(make_node(compute={"dns_upstream": "nowhere:53"}).berthd(), "dns_upstream", "not an IP address")
 
 
 def test_only_services_that_share_a_network_reach_each_other(shop, peer, serve):

@@ -155,4 +155,4 @@ def test_a_firewall_that_could_not_be_set_up_at_first_is_set_up_once_it_can_be(m
         Project(node, "shop").apply({"alone": service(network_mode="none")})
     wait_until(lambda: node.sh("true", check=False).returncode == 0, "the network to come up")
     assert "hook forward" in node.namespace.run("nft", "list table inet berth").stdout
-    assert node.namespace.run("cat", "/proc/sys/net/ipv4/ip_forward").stdout == "1\n"
+    assert node.namespace.run("cat", "/proc/sys/net/ipv4/ip_forward").stdout == "2\n"

@@ -1,24 +1,20 @@
 # SPDX-License-Identifier: Apache-2.0
 """An ordinary server: Debian 13 with systemd, udev, networkd, cgroup v2 and AppArmor. The tests are one story."""
 
-import contextlib
 import json
 import shutil
 
 import pytest
 
 from harness.builds import run
-from harness.guest import SECONDS, Guest
-from harness.node import Node
-from harness.packages import needs
-from harness.processes import SOURCE, scratch_folder, wait_until
+from harness.guest import SECONDS
+from harness.processes import SOURCE, wait_until
 from harness.projects import service
+from harness.server import unbooted_server
 
 pytestmark = [pytest.mark.packaging, pytest.mark.emulated, pytest.mark.xdist_group("packages")]
 
 INSTALLED = ["berth", "berth-node", "berth-backend-native", "berth-backend-oci"]
-# For packages that were built on Debian 12.
-RENAMED = {name: f"{name}t64" for name in ("libssl3", "libarchive13", "libcurl4")}
 POSTGRES = """
 [ -d $$PGDATA/base ] || initdb --no-sync --auth=trust >/dev/null
 echo "host all all all trust" >$$PGDATA/pg_hba.conf
@@ -66,37 +62,13 @@ def shop():
 
 @pytest.fixture(scope="module")
 def server(packages, busybox, root_tar):
-    theirs = {RENAMED.get(it, it) for name in INSTALLED for it in needs(packages[name]) if not it.startswith("berth")}
-    with scratch_folder() as path, contextlib.closing(Guest(path)) as guest:
-        tools = ["systemd-sysv", "udev", "dbus", "kmod", "apparmor", "iproute2", "busybox-static", "runc"]
-        run(
-            SOURCE / "packaging/debian-root",
-            "--configured",
-            "--suite",
-            "trixie",
-            "--mixed",
-            guest.root,
-            *tools,
-            *theirs,
-        )
-        guest.add_kernel("--suite", "trixie")
-        for name in INSTALLED:
-            shutil.copy(packages[name], guest.root / "root")
+    own, images = [packages[name] for name in INSTALLED], {"busybox": busybox, "shop": root_tar}
+    with unbooted_server(own, ["apparmor", "runc"], images) as guest:
         shutil.copy(SOURCE / "packaging/debian/tests/node", guest.root / "root/autopkgtest")
-        # An emulated processor would take minutes to unpack the images.
-        with contextlib.closing(Node(path / "importer")) as importer:
-            importer.start().berth("image", "import", busybox, "busybox")
-            importer.berth("image", "import", root_tar, "shop")
-        importer.data.rename(guest.root / "var/lib/berth")
         guest.write("/root/compose.yaml", json.dumps(shop()))
         guest.write("/etc/systemd/network/99-all.network", "[Match]\nType=ether\n[Network]\nLinkLocalAddressing=no\n")
         guest.write("/etc/systemd/network/10-lan.netdev", "[NetDev]\nName=lan\nKind=bridge\n")
-        guest.write("/etc/resolv.conf", "nameserver 127.0.0.1\n")
-        guest.write(
-            "/etc/systemd/system/agent.service", "[Service]\nExecStart=/agent\n[Install]\nWantedBy=multi-user.target"
-        )
-        run("systemctl", "--root", guest.root, "enable", "agent", "systemd-networkd")
-        run("systemctl", "--root", guest.root, "mask", "systemd-networkd-wait-online", "getty.target", "timers.target")
+        run("systemctl", "--root", guest.root, "enable", "systemd-networkd")
         yield guest.boot("systemd.getty_auto=no")
 
 
@@ -148,7 +120,7 @@ def test_new_work_is_in_the_delegated_cgroup_and_is_the_first_to_go_for_memory(s
     wait_until(lambda: "sleep 602" in server.sh("systemctl status --full berth-workloads"), "the job", SECONDS)
     scores = server.sh("for it in /proc/[0-9]*; do echo $(cat $it/comm $it/oom_score_adj 2>/dev/null); done")
     found = {tuple(line.split()) for line in scores.splitlines() if line.startswith(("berth", "postgres", "sleep"))}
-    protected = {(name, "-999") for name in ("berthd", "berth-keeper", "berth-resolver")}
+    protected = {(name, "-999") for name in ("berthd", "berth-keeper", "berth-resolver", "berth-relay")}
     assert found == protected | {("berth-workloads", "-1000"), ("berth-init", "0"), ("postgres", "0"), ("sleep", "0")}
 
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: Apache-2.0
 """A node's store: its secrets, its key, its copies and its backups."""
 
+import socket
 import base64
 import os
 import shutil
@@ -151,7 +152,7 @@ def test_an_instance_that_an_older_store_does_not_know_keeps_its_container_and_a
 def test_a_stray_is_not_freed_from_its_list_of_destinations(native):
     node = native.node
     native.apply({"app": service(**{"x-berth": {"egress": ["192.0.2.0/24"]}})})
-    rule = f"ip saddr {native.one('app')['ip']} reject"
+    rule = f'iifname "bth{socket.inet_aton(native.one("app")["ip"]).hex()}" reject'
     node.stop()
     remove_database(node)
     strays_of(node.start())

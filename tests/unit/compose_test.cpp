@@ -157,7 +157,7 @@ TEST_F(Compose, EachRefusalHasItsPlaceAndCause) {
            {"oom_score_adj: 1001", "not between -1000 and 1000"},
            {R"(dns_search: "a\nnameserver 10.0.0.1")", "is not a name for a search domain"},
            {R"(dns_opt: ["a\nb"])", "is not a resolver's option"},
-           {"dns: '::1'", "is not an IPv4 address"},
+           {"dns: '::g'", "is not an IP address"},
            {"tmpfs: '/t:size=101%'", "from 1% to 100%"},
            {"volumes: [{type: volume, target: /t, volume: {subpath: a/../..}}]", "stays inside the volume"},
            {"volumes: ['./docker.sock:/s']", "does not serve Docker's API"},

@@ -129,11 +129,11 @@ TEST(Job, IsJudgedByFactsAndNotByItsCode) {
 TEST(AddressPool, NeverGivesOutAHeldKeptLingeringOrSpecialAddress) {
   const Subnet subnet = ok(Subnet::parse("10.0.0.0/28"));
   const Address lingering = ok(Address::parse("10.0.0.5"));
-  network::AddressPool pool(subnet);
+  network::AddressPool pool;
   std::map<std::string, Address> held{{"old", ok(Address::parse("10.0.0.2"))}};
   pool.reserve("old", held["old"]);
   const Address kept = ok(Address::parse("10.0.0.9"));
-  pool.keep(kept);
+  pool.keep(kept, "container");
   Dice dice;
   for (int round = 0; round < 5000; ++round) {
     const std::string id = cat(dice.below(24));
@@ -141,7 +141,7 @@ TEST(AddressPool, NeverGivesOutAHeldKeptLingeringOrSpecialAddress) {
       pool.release(id);
       continue;
     }
-    const auto leased = pool.next_free([&](Address address) { return address == lingering; });
+    const auto leased = pool.next_free({subnet}, [&](Address address) { return address == lingering; });
     ASSERT_EQ(static_cast<bool>(leased), held.size() < 11);
     if (!leased) continue;
     EXPECT_TRUE(*leased > subnet.gateway() && leased->value < subnet.base.value + 15 && *leased != lingering &&

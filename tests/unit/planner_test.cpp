@@ -180,11 +180,12 @@ TEST(Planner, TheBackOffDoublesToAMinuteAndALongLifeClearsIt) {
 }
 
 TEST(Ports, AChoiceIsKeptAndAvoidsEveryoneElses) {
-  policy::PortBook book{.taken = {{.published = 7000}},
-                        .is_free = [](const Port& port) { return port.published != 7001; }};
-  const std::vector<Port> asked{{80, 7000, 7005}, {81}};
+  policy::PortBook book{.taken = {{.published = 7000}}, .check_free = [](const ServicePort& port) {
+                          return port.published != 7001 ? Result<>() : invalid("in use");
+                        }};
+  const ServicePorts asked{{80, 7000, 7005}, {81}};
   const auto assigned = ok(policy::assign_ports(asked, {{81, 30'000}}, book));
-  EXPECT_EQ(assigned, (std::vector<Port>{{80, 7002}, {81, 30'000}}));
+  EXPECT_EQ(assigned, (ServicePorts{{80, 7002}, {81, 30'000}}));
   EXPECT_TRUE(fails_with(policy::assign_ports({{80, 7002, 0, "127.0.0.1"}}, {}, book), "already published"));
   EXPECT_TRUE(policy::assign_ports({{80, 7002, 0, "", Protocol::udp}}, {}, book));
 }

@@ -68,8 +68,8 @@ TEST(Egress, AListAllowsOnlyItsNamesAndThoseBelowAWildcard) {
   for (const char* name : {"one.test", "a.many.test", "a.b.many.test"}) EXPECT_TRUE(list.allows(name)) << name;
   for (const char* name : {"a.one.test", "many.test", "toomany.test", "one.test.other"})
     EXPECT_FALSE(list.allows(name)) << name;
-  for (const char* bad :
-       {"*", "a b.test", "none,one.test", "192.0.2.1/24", "192.0.2", "x.test\"; drop", "a..test", "::1"}) {
+  for (const char* bad : {"*", "a b.test", "none,one.test", "192.0.2.1/24", "192.0.2", "x.test\"; drop", "a..test",
+                          "::1/64", "x.test:80"}) {
     EXPECT_FALSE(parse_egress({bad})) << bad;
   }
 }

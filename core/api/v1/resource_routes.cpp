@@ -66,6 +66,7 @@ Json network_row(const engine::KnownNetwork& network) {
                        {"name", network.record.name},
                        {"full_name", network.record.full_name()},
                        {"internal", network.record.internal},
+                       {"addressing", to_json(network.record.addressing)},
                        {"in_use", network.in_use},
                        {"labels", to_json(network.record.labels)},
                        {"users", to_json(network.users)}});

@@ -123,7 +123,7 @@ Result<RunnableProject> runnable(const ComposeProject& project) {
   out.spec.inactive = project.inactive;
   if (const Yaml* stray = project.document.find("x-berth"))
     refusals.push_back(printable(cat(stray->key_place.text(), ": x-berth: this key belongs directly under a service")));
-  declare_networks(project, out.spec, refusals);
+  declare_networks(project, out, refusals);
   declare_volumes(project, out.spec, refusals);
   check_file_sources(project, refusals);
   Budget::Size request;

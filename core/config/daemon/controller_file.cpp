@@ -93,7 +93,7 @@ Result<ControllerConfig> read_controller_config(const Yaml& document, const std:
                                      " for each node does not fit in the pool; set node_prefix");
   if (config.cluster.listen && config.etcd.endpoints.empty())
     return document["cluster"]["listen"].error("controllers can stand by for each other only on store.etcd");
-  if (config.cluster.listen && config.cluster.listen->address.value == 0)
+  if (config.cluster.listen && config.cluster.listen->address.is_any())
     return document["cluster"]["listen"].error("give the address at which the other controllers reach this one");
   if (config.dead_after_ms < least_dead_after_ms)
     return document["lifecycle"]["dead_after"].error("the time is at least 1s");

@@ -2,6 +2,7 @@
 #include "core/config/daemon/node_file.hpp"
 
 #include "core/config/daemon/daemon_file.hpp"
+#include "core/model/addressing.hpp"
 #include "core/model/syntax/units.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -14,6 +15,8 @@ Result<std::string> read_feature(const Yaml& node) {
   if (contains(known_features(), name)) return name;
   return node.error("there is no feature ", quote(name), suggestion(name, known_features()));
 }
+
+Result<int> read_mtu(const Yaml& node) { return static_cast<int>(BERTH_TRY(node.as_integer(least_mtu, greatest_mtu))); }
 
 Result<> read_labels(const Yaml& node, StringMap& labels) {
   return node.each_member([&labels](const Yaml& label) {
@@ -32,6 +35,8 @@ Result<> read_compute(const Yaml& node, const std::string& folder, ComputeConfig
        {"default_backend", into(compute.default_backend, &Yaml::as_string)},
        {"require", into(compute.require, [](const Yaml& list) { return list.as_list_of(read_feature); })},
        {"subnet", into(compute.subnet, read_subnet)},
+       {"subnet6", into(compute.subnet6, [](const Yaml& text) { return text.as(parse_node_subnet6); })},
+       {"mtu", into(compute.mtu, read_mtu)},
        {"dns", into(compute.dns, &Yaml::as_boolean)},
        {"dns_upstream", endpoint_into(compute.dns_upstream, 53)},
        {"allow_compute_exec", into(compute.allow_exec, &Yaml::as_boolean)},

@@ -23,8 +23,7 @@ bool is_in_mesh(const NodeRecord& node) {
 std::string endpoint_of(const NodeRecord& node) {
   const Endpoint listen = Endpoint::parse(node.info->network->listen).value_or({});
   for (const Address address : {Address::parse(node.host).value_or({}), listen.address}) {
-    if (address.value != 0 && address.value >> 24 != 127 && listen.port != 0)
-      return Endpoint{address, listen.port}.text();
+    if (!address.is_any() && !address.is_loopback() && listen.port != 0) return Endpoint{address, listen.port}.text();
   }
   return {};
 }
@@ -100,7 +99,7 @@ class Survey {
     const AssignmentReport& report = *placement.report;
     const ReplicaStatus& row = *report.row;
     // A node speaks only for its own addresses.
-    const auto address = Address::parse(row.ip.empty() ? report.address : row.ip);
+    const auto address = Address::parse_ipv4(row.ip.empty() ? report.address : row.ip);
     if (!address || !Subnet::parse(state_.nodes.at(placement.node).subnet)->contains(*address)) return std::nullopt;
     const bool runs = placement.desired == DesiredState::run && report.round >= placement.round;
     const bool serving = runs && report.serving;

@@ -3,6 +3,7 @@
 
 #include "core/controller/services/service_commands.hpp"
 #include "core/model/syntax/platform.hpp"
+#include "core/policy/resources/addresses.hpp"
 
 namespace berth::controller {
 namespace {
@@ -24,8 +25,10 @@ bool outgrows(const ClusterState& state, const Placement& placement, const Servi
   const auto& info = state.nodes.at(placement.node).info;
   const BackendStatus* backend = backend_on(state, placement.node, placement.backend);
   const bool own_network = backend != nullptr && !contains(backend->features, "network");
+  const bool misreads_ports =
+      info && info->network && !info->network->port_ranges && !std::ranges::all_of(after.ports, &ServicePort::has_ipv4);
   return placement.desired != DesiredState::unload &&
-         ((info && rules_out(after.constraints, *info)) ||
+         ((info && rules_out(after.constraints, *info)) || misreads_ports ||
           (own_network && (before.ports != after.ports || before.container_name != after.container_name)));
 }
 
@@ -90,10 +93,23 @@ class ClusterDeployer {
     for (const policy::ServiceChange& change : plan.changes) store(change, plan.report.actions.at(change.record.name));
     for (const policy::ServiceChange& change : plan.changes)
       BERTH_TRY(policy::about(asked_, change.record.name, try_out(change.record, plan.report)));
+    for (const policy::ServiceChange& change : plan.changes) warn_of_firewalls(change.record, plan.report.warnings);
     return plan.report;
   }
 
  private:
+  void warn_of_firewalls(const ServiceRecord& record, Strings& warnings) const {
+    std::map<std::string, Strings> nodes;  // By advice.
+    for (const auto& [id, node] : state_.nodes.all()) {
+      const auto& info = node.info;
+      if (!info || !info->network || !info->network->firewall || rules_out(record.policy.constraints, *info)) continue;
+      for (const std::string& advice : info->network->firewall->advice_on(record.policy.ports))
+        nodes[advice].push_back(id);
+    }
+    for (const auto& [advice, ids] : nodes)
+      warnings.push_back(cat("service ", quote(record.name), ", on node ", join(ids), ": ", advice));
+  }
+
   [[nodiscard]] Result<std::optional<HealthCheck>> health_check_of(const ImageId& id) const {
     for (const auto& [name, image] : images_) {
       if (image.id.digest == id.digest) return image.config.healthcheck;
@@ -102,6 +118,7 @@ class ClusterDeployer {
   }
 
   Result<> propose(const std::string& name, const ServiceSpec& spec, policy::Proposal& proposal) {
+    BERTH_TRY(policy::check_fit_for_cluster(spec));
     proposal.image_missing = !images_.contains(name);
     Version& version = proposal.version =
         version_from(spec, proposal.image_missing ? nullptr : &images_.at(name), state_.env.new_id());

@@ -8,6 +8,18 @@ namespace {
 
 constexpr int64_t first_answer_ms = 1000;
 
+/// The version before keeps its ports, but for any that has passed to another service.
+ServicePorts ports_kept_by(const Version& version, const ServiceRecord& record, const ClusterState& state) {
+  ServicePorts ports = *version.ports;
+  for (const auto& [key, other] : policy::in_project(state.services.all(), record.project)) {
+    if (other.name == record.name) continue;
+    std::erase_if(ports, [&theirs = other.policy.ports](const ServicePort& it) {
+      return it.published != 0 && clashes(it, theirs);
+    });
+  }
+  return ports;
+}
+
 }  // namespace
 
 void ServiceReconciler::reconcile() {
@@ -152,14 +164,9 @@ std::optional<ServicePolicy> ServiceReconciler::policy_for(const Placement& plac
   if (record == nullptr) return std::nullopt;
   ServicePolicy policy = record->policy;
   const Version* version = version_in(*record, placement.revision);
-  if (version == nullptr || !version->ports) return policy;
-  // The version before keeps its ports, but for any that has passed to another service.
-  policy.ports = *version->ports;
-  for (const auto& [key, other] : policy::in_project(state_.services.all(), record->project)) {
-    if (other.name == record->name) continue;
-    std::erase_if(policy.ports,
-                  [&theirs = other.policy.ports](const Port& it) { return it.published != 0 && clashes(it, theirs); });
-  }
+  if (version != nullptr && version->ports) policy.ports = ports_kept_by(*version, *record, state_);
+  const auto& info = state_.nodes.at(placement.node).info;
+  if (!info || !info->network || !info->network->port_ranges) policy.ports = one_by_one(policy.ports);
   return policy;
 }
 

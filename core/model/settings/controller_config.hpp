@@ -23,6 +23,7 @@ struct PeerConfig {
 
 /// Gives a host with no port the usual one.
 inline Result<std::string> parse_peer_address(std::string_view text) {
+  if (const auto given = Endpoint::parse(text, default_cluster_port)) return given->text();
   const auto [host, port] = cut(text, ':');
   const auto number = port ? parse_integer<uint16_t>(*port) : default_cluster_port;
   if (!consists_of(lower(host), "abcdefghijklmnopqrstuvwxyz0123456789.-_") || number.value_or(0) == 0)

@@ -40,9 +40,11 @@ struct ComputeConfig {
   Strings plugin_dirs;
   std::optional<Strings> allow;
   std::string default_backend;
-  Strings require;                  ///< Features that every allowed backend must have.
-  Subnet subnet{{0x0A4D0000}, 20};  // 10.77.0.0/20
-  bool subnet_is_given = false;     ///< So no controller may change it.
+  Strings require;                                    ///< Features that every allowed backend must have.
+  Subnet subnet{{0x0A4D0000}, 20};                    // 10.77.0.0/20
+  bool subnet_is_given = false;                       ///< So no controller may change it.
+  Subnet subnet6{{0, {0xFD000077, 0, 0}, true}, 64};  // fd00:77::/64
+  int mtu = 0;                                        ///< Zero is the uplink's.
   std::map<std::string, BackendConfig> backends;
   bool dns = true;
   std::optional<Endpoint> dns_upstream;

@@ -24,12 +24,14 @@ Result<AllowList> AllowList::parse(const Strings& entries) {
   AllowList list;
   for (const std::string& entry : entries) {
     const std::string name = lower(entry.ends_with('.') ? entry.substr(0, entry.size() - 1) : entry);
-    if (consists_of(entry, "0123456789./")) {
-      list.subnets.push_back(BERTH_TRY(Subnet::parse(contains(entry, '/') ? entry : entry + "/32")));
+    if (const auto address = Address::parse(entry)) {
+      list.subnets.push_back({*address});
+    } else if (consists_of(entry, "0123456789./") || (contains(entry, '/') && Address::parse(cut(entry, '/').first))) {
+      list.subnets.push_back(BERTH_TRY(Subnet::parse(entry)));
     } else if (is_host_name(name)) {
       list.names.push_back(name);
     } else {
-      return invalid(quote(entry), " is not a name like example.com or *.example.com, an IPv4 address, or a CIDR");
+      return invalid(quote(entry), " is not a name like example.com or *.example.com, an IP address, or a CIDR");
     }
   }
   return list;

@@ -58,7 +58,7 @@ NodeInfo NodeRunner::info() {
       info.away.push_back(backend.name);
   }
   for (const images::ImageRecord& image : node_.images().list()) info.images.push_back(image.digest);
-  info.network = node_.network_sync().mesh().info();
+  info.network = node_.network_sync().info();
   info.strays = node_.parts().strays.list();
   auto volumes = volumes_.names();
   info.starting = info.starting || !volumes;
@@ -162,7 +162,7 @@ void NodeRunner::begin_service(Assignment assignment, const Done& done) {
 
 Result<Assignment> NodeRunner::record(Assignment assignment) {
   BERTH_TRY(permit(assignment));
-  BERTH_TRY(choose_ports(node_.services().all(), assignment));
+  BERTH_TRY(choose_ports(node_.services().all(), node_.network_sync(), assignment));
   BERTH_TRY(node_.parts().store.commit({store::Change::put(assignment.decision, assignment)}));
   follow_assignment(node_.services().table(), assignment);
   return assignment;
@@ -174,18 +174,18 @@ void NodeRunner::record_beside_others(Assignment assignment, const Done& done) {
   if (!assignment.policy.ports.empty()) return done(record(std::move(assignment)));
   if (const auto permitted = permit(assignment); !permitted) return done(permitted.error());
   assignment.published.clear();
-  node_.parts().write({store::Change::put(assignment.decision, assignment)},
-                      [this, assignment, done](const Result<>& stored) mutable {
-                        if (!stored) return done(stored.error());
-                        // The service may have gone meanwhile, and the node have been given one of its own by that
-                        // name.
-                        if (const auto room = choose_ports(node_.services().all(), assignment); !room) {
-                          (void)node_.parts().store.commit({store::Change::erase<Assignment>(assignment.decision)});
-                          return done(room.error());
-                        }
-                        follow_assignment(node_.services().table(), assignment);
-                        done(assignment);
-                      });
+  node_.parts().write(
+      {store::Change::put(assignment.decision, assignment)}, [this, assignment, done](const Result<>& stored) mutable {
+        if (!stored) return done(stored.error());
+        // The service may have gone meanwhile, and the node have been given one of its own by that
+        // name.
+        if (const auto room = choose_ports(node_.services().all(), node_.network_sync(), assignment); !room) {
+          (void)node_.parts().store.commit({store::Change::erase<Assignment>(assignment.decision)});
+          return done(room.error());
+        }
+        follow_assignment(node_.services().table(), assignment);
+        done(assignment);
+      });
 }
 
 Result<> NodeRunner::begin_job(rpc::PlaceRequest request, const Done& done) {
@@ -236,7 +236,7 @@ Result<std::vector<Assignment>> NodeRunner::adopt(rpc::AdoptRequest request) {
 Result<> NodeRunner::vet(Assignment& changed) {
   if (changed.is_job()) return invalid("a job runs only once");
   BERTH_TRY(validate(changed.name, spec_of(changed)));
-  return choose_ports(node_.services().all(), changed);
+  return choose_ports(node_.services().all(), node_.network_sync(), changed);
 }
 
 void NodeRunner::follow(const Assignment& changed) {

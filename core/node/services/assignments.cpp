@@ -25,16 +25,16 @@ void derive_record(policy::Service& service) {
 
 }  // namespace
 
-Result<> choose_ports(const policy::ServiceMap& services, Assignment& assignment) {
-  policy::PortBook book{.is_free = is_port_free};
+Result<> choose_ports(const policy::ServiceMap& services, const NetworkSync& network, Assignment& assignment) {
+  policy::PortBook book = network.port_book();
   for (const auto& [key, service] : services) {
     const bool same = key == assignment.key();
     if (same && !service.placed())
       return fail(Status::unavailable,
                   "the node has a service of that name of its own; apply the project again to adopt it");
-    for (const Port& port : service.record.published) (same ? book.released : book.taken).push_back(port);
+    for (const ServicePort& port : service.record.published) (same ? book.released : book.taken).push_back(port);
   }
-  const auto asked = assignment.version.own_networking ? std::vector<Port>() : assignment.policy.ports;
+  const auto asked = assignment.version.own_networking ? ServicePorts() : assignment.policy.ports;
   assignment.published = BERTH_TRY(policy::assign_ports(asked, book.released, book));
   return {};
 }

@@ -7,7 +7,7 @@
 namespace berth::node {
 
 /// Chooses its published ports. Fails if one is taken, or if the service is the node's own.
-Result<> choose_ports(const policy::ServiceMap& services, Assignment& assignment);
+Result<> choose_ports(const policy::ServiceMap& services, const NetworkSync& network, Assignment& assignment);
 /// Acts on one that is new or has changed. It must already be stored.
 void follow_assignment(ServiceTable& services, const Assignment& assignment);
 /// Forgets one that has no instance left.

@@ -13,7 +13,7 @@ namespace berth::node {
 namespace {
 
 /// Far from the small numbers that administrators give their own link groups.
-constexpr uint32_t first_group = 0x62000001;
+constexpr uint32_t first_group = network::doctor_group + 1;
 
 Resources detect_capacity(const Resources& given) {
   struct sysinfo memory {};
@@ -116,6 +116,18 @@ ContainerRecord& Launcher::container_for(const policy::Service& service, const p
                                 .reach = reach_beyond_project(version.spec).value_or("")});
 }
 
+Result<> Launcher::add_network(LaunchRequest& order, const ReplicaSpec& spec, const LinkGroup& group) const {
+  if (const auto holder = policy::find_holder(services_.all(), fixed_addresses(spec)))
+    return fail(Status::conflict, "service ", holder->first, " still has the address ", holder->second.text());
+  order.link = {.group = group.id, .mtu = policy::mtu_of(spec)};
+  if (!spec.mac_address.empty()) order.link.mac = BERTH_TRY(parse_mac_address(spec.mac_address));
+  order.addresses = policy::address_requests(order.project, spec, {parts_.network.subnet(), parts_.network.subnet6()});
+  if (std::ranges::all_of(order.addresses, &policy::AddressRequest::of_node)) return {};
+  for (const auto& [key, service] : services_.all())
+    for (const Address address : fixed_addresses(service.record.current.spec)) order.reserved.insert(address);
+  return {};
+}
+
 void Launcher::launch(policy::Service& service, const policy::Step& step) {
   const std::string key = service.record.key();
   if (services_.is_held_off(key)) return;
@@ -130,6 +142,8 @@ void Launcher::launch(policy::Service& service, const policy::Step& step) {
   const Resources resources = resources_of(version.spec);
   auto ready = check_capacity(resources);
   if (ready && replica.group.id != 0) ready = parts_.network_sync.names_available();
+  if (ready) ready = parts_.network_sync.hold_ports_of(service);
+  if (ready) ready = add_network(order, version.spec, replica.group);
   const auto lenders_reach = ready ? borrow_for(order, version.spec, services_.all(), parts_) : ready.error();
   if (!lenders_reach) return services_.hold_off(key, lenders_reach.error());
 
@@ -143,7 +157,6 @@ void Launcher::launch(policy::Service& service, const policy::Step& step) {
   order.image = parts_.images.find(version.image);
   order.pinned_digest = version.image.digest;
   order.own_networking = version.own_networking.value_or(OwnNetworking{});
-  order.group = replica.group.id;
   if (!step.decision.empty()) order.tier = service.assignments.at(step.decision)->tier;
   replica.lenders = {order.borrowed.network_of, order.borrowed.pid_of, order.borrowed.ipc_of};
   std::erase(replica.lenders, "");
@@ -191,6 +204,7 @@ void Launcher::record_and_start(const std::string& key, const std::string& id, c
   const uint64_t change = parts_.network_sync.invalidate();
 
   ContainerRecord& container = *parts_.containers.find(replica.container);
+  replica.addresses = container.addresses;
   container.has_root = container.has_root || !replica.fresh_root;
   container.mounts = {request.volumes, request.binds, request.read_only_binds};
   store::Changes changes = parts_.containers.changes_for(container.id);

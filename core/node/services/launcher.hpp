@@ -24,6 +24,7 @@ class Launcher {
   ContainerRecord& container_for(const policy::Service& service, const policy::Replica& replica);
   void record_and_start(const std::string& key, const std::string& id, const std::string& replaced,
                         const Result<LaunchPlan>& plan);
+  Result<> add_network(LaunchRequest& order, const ReplicaSpec& spec, const LinkGroup& group) const;
   void abandon_launch(const std::string& key, const std::string& id, const Error& why);
 
   const NodeParts& parts_;

@@ -85,7 +85,8 @@ class Borrower {
     borrowed.network = request_from(spec);
     borrowed.network.hostname = borrowed.hostname = lender->hostname;
     if (!lender->address.empty())
-      borrowed.network.network = {lender->address, parts_.network.subnet().gateway().text()};
+      borrowed.network.network = parts_.network.attachment_of(
+          lender->addresses.empty() ? LinkAddresses{{lender->address}} : lender->addresses);
     launch_.names = replica_request(service.record, spec, lender->replica).names;
     return {};
   }

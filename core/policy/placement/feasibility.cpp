@@ -7,8 +7,6 @@
 namespace berth::policy {
 namespace {
 
-bool is_fixed(const Port& port) { return port.published != 0 && port.published_last == 0; }
-
 class Examination {
  public:
   Examination(const Candidate& candidate, const ScheduleRequest& request)
@@ -95,12 +93,12 @@ class Examination {
     }
     if (request_.max_per_node > 0 && candidate_.copies >= request_.max_per_node)
       for_now("the node has its share of the replicas");
-    for (const Port& port : request_.ports) {
-      if (!is_fixed(port)) continue;
+    for (const ServicePort& port : request_.ports) {
+      if (!port.is_fixed()) continue;
       // On berth's network the replicas on a node share a port.
       const bool own = candidate_.copies > 0 && (request_.host_network || owns_ports_);
       if (own || clashes(port, info.ports) || clashes(port, candidate_.ports))
-        for_now(cat("port ", port.published, '/', name_of(port.protocol), " is already published"));
+        for_now(cat("port ", port.name(), " is already published"));
     }
   }
 
@@ -114,7 +112,7 @@ class Examination {
 
 // It must cover every test of `check_crowding` that a new copy can change.
 int64_t sure_room_on(const Candidate& candidate, const ScheduleRequest& request) {
-  if (std::ranges::any_of(request.ports, is_fixed)) return 1;
+  if (std::ranges::any_of(request.ports, &ServicePort::is_fixed)) return 1;
   const Resources free = candidate.info->capacity - candidate.info->local_use - candidate.placed;
   int64_t room = request.max_per_node > 0 ? request.max_per_node - candidate.copies : INT64_MAX;
   if (request.resources.memory_bytes > 0) room = std::min(room, free.memory_bytes / request.resources.memory_bytes);

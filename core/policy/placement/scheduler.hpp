@@ -16,11 +16,11 @@ struct Candidate {
   std::string silence;  ///< Why it does not count as alive, if it does not.
   bool fresh = true;    ///< Its info is within its lifetime.
   bool draining = false;
-  Resources placed;         ///< What the controller has put there, in flight or not.
-  int placements = 0;       ///< How many those are.
-  int copies = 0;           ///< Of this work.
-  std::vector<Port> ports;  ///< Those that other placed services publish there.
-  std::string blocker;      ///< Any other reason against it, which may pass.
+  Resources placed;     ///< What the controller has put there, in flight or not.
+  int placements = 0;   ///< How many those are.
+  int copies = 0;       ///< Of this work.
+  ServicePorts ports;   ///< Those that other placed services publish there.
+  std::string blocker;  ///< Any other reason against it, which may pass.
 };
 
 struct ScheduleRequest {
@@ -30,7 +30,7 @@ struct ScheduleRequest {
   BackendRequirements requirements;
   PlacementConstraints constraints;
   Resources resources;
-  std::vector<Port> ports;
+  ServicePorts ports;
   bool host_network = false;
   bool has_bind = false;
   int max_per_node = 0;

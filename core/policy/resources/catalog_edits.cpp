@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/policy/resources/catalog_edits.hpp"
 
+#include "core/policy/resources/addresses.hpp"
 #include "core/policy/resources/volume_resolution.hpp"
 
 namespace berth::policy {
@@ -59,7 +60,9 @@ Result<NetworkRecord> create_network(Catalog& catalog, const std::string& projec
   const auto all = catalog.all_networks();
   if (const NetworkRecord* other = namesake_in(all, project, spec.name))
     return fail(Status::conflict, "network ", other->full_name(), " exists already");
-  const NetworkRecord record{new_resource(project, spec), spec.internal};
+  const NetworkRecord record{new_resource(project, spec), spec.internal, spec.addressing};
+  BERTH_TRY(validate(record.addressing));
+  BERTH_TRY(check_subnets(record, catalog));
   return catalog.networks[record.key()] = record;
 }
 

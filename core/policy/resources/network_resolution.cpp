@@ -3,6 +3,8 @@
 
 #include <set>
 
+#include "core/policy/resources/addresses.hpp"
+
 namespace berth::policy {
 namespace {
 
@@ -12,10 +14,15 @@ std::map<std::string, Membership> memberships_of(const ServiceSpec& spec) {
   return on_default ? std::map<std::string, Membership>{{"default", {}}} : spec.networks;
 }
 
+bool pools_differ(const Addressing& a, const Addressing& b) { return a.subnets != b.subnets || a.ipv6 != b.ipv6; }
+
 class NetworkResolver {
  public:
   NetworkResolver(Deployment& deployment, const Requester& requester, Catalog& catalog)
-      : deployment_(deployment), requester_(requester), names_(requester, catalog.all_networks(), catalog.networks) {}
+      : deployment_(deployment),
+        requester_(requester),
+        catalog_(catalog),
+        names_(requester, catalog.all_networks(), catalog.networks) {}
 
   Result<> run() {
     std::map<std::string, NetworkSpec> used;
@@ -29,6 +36,10 @@ class NetworkResolver {
         declared_[key] = BERTH_TRY(about(key, declaration, network_for(key, name, declaration)));
         taken_.insert(declared_[key].key());
       }
+    }
+    for (const auto& [key, declaration] : used) {
+      if (const auto room = check_subnets(declared_.at(key), catalog_); !room)
+        BERTH_TRY(about(key, declaration, Result<NetworkRecord>(room.error())));
     }
     for (auto& [service, spec] : deployment_.spec.services) BERTH_TRY(about(deployment_, service, join_networks(spec)));
     return {};
@@ -61,6 +72,8 @@ class NetworkResolver {
     }
     const bool is_another = found != nullptr && found != own && found->given_name != name;
     if (found != nullptr && (is_another || !names_.is_own(*found))) {
+      if (!declaration.addressing.empty() && declaration.addressing != found->addressing)
+        return fail(Status::conflict, found->full_name(), " exists already, with other subnets, IPv6 or MTU");
       if (!declaration.internal || found->internal) return *found;
       return fail(Status::conflict, found->full_name(), " exists already, and is not internal");
     }
@@ -90,6 +103,11 @@ class NetworkResolver {
       if (!requester_.by_token) BERTH_TRY(requester_.check_unshared(record, "the name"));
     }
     if (record.internal != declaration.internal) BERTH_TRY(requester_.check_unshared(record, "`internal`"));
+    if (record.addressing != declaration.addressing) BERTH_TRY(requester_.check_unshared(record, "the addressing"));
+    // A subnet takes its addresses from the whole node.
+    if (requester_.by_token && !declaration.addressing.subnets.empty() &&
+        pools_differ(record.addressing, declaration.addressing))
+      return invalid("a project's token cannot choose a subnet");
     if (!name.empty()) {
       BERTH_TRY(names_.give_name(record, name, false));
       if (record.name_is_local && !requester_.by_token) names_.warn(name, "to join the other, run `berth down` first");
@@ -102,6 +120,7 @@ class NetworkResolver {
     record.by_token = record.by_token && requester_.by_token;
     record.declared = true;
     record.internal = declaration.internal;
+    record.addressing = declaration.addressing;
     record.labels = declaration.labels;
     return names_.keep(record);
   }
@@ -130,6 +149,10 @@ class NetworkResolver {
       const bool is_its_choice = names_.is_own(network) && network.declared && !deployment_.spec.networks.contains(key);
       membership.internal |= asked.internal || (network.internal && !is_its_choice);
       membership.external = network.ownerless;
+      membership.addressing = network.addressing;
+      if (!asked.ipv4_address.empty()) membership.ipv4_address = asked.ipv4_address;
+      if (!asked.ipv6_address.empty()) membership.ipv6_address = asked.ipv6_address;
+      BERTH_TRY(check_fixed_addresses(membership).within("network ", key));
       if (!names_.is_own(network)) membership.project = network.project;
       if (!network.ownerless && !network.given_name.empty()) spec.network_names[network.key()] = network.given_name;
     }
@@ -139,8 +162,8 @@ class NetworkResolver {
       const bool clashes = membership.external && joined.contains(cat(requester_.project, '/', name));
       networks[clashes || !membership.project.empty() ? key : name] = membership;
     }
-    const bool is_plain_default =
-        networks.contains("default") && !networks.at("default").internal && !networks.at("default").external;
+    const bool is_plain_default = networks.contains("default") && !networks.at("default").internal &&
+                                  !networks.at("default").external && networks.at("default").addressing.empty();
     if (!spec.networks.empty() || !is_plain_default) spec.networks = std::move(networks);
     return {};
   }
@@ -151,6 +174,7 @@ class NetworkResolver {
 
   Deployment& deployment_;
   const Requester& requester_;
+  Catalog& catalog_;
   ResourceNames<NetworkRecord> names_;
   std::map<std::string, NetworkRecord> declared_;  ///< By the request's key.
   std::set<std::string> taken_;                    ///< Their own keys.

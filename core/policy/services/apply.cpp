@@ -45,8 +45,8 @@ ServiceRecord with_version(const Service& service, Version next) {
   record.data_changed = previous_works && (record.data_changed || may_have_changed_data(record, service.replicas));
   if (!previous_works) {
     // A controller publishes none itself, and a backend's own are part of the version.
-    const std::vector<Port>& ports = record.published.empty() ? record.policy.ports : record.published;
-    record.current.ports = record.current.own_networking ? std::vector<Port>() : ports;
+    const ServicePorts& ports = record.published.empty() ? record.policy.ports : record.published;
+    record.current.ports = record.current.own_networking ? ServicePorts() : ports;
     record.previous = is_working(service, record.current) ? std::optional(record.current) : std::nullopt;
   }
   record.current = std::move(next);
@@ -65,6 +65,7 @@ void bring_up(ServiceRecord& record, const ServiceSpec& spec, bool is_new, const
     record.volume_tags.push_back({before + 1, tag});
   }
   record.policy = spec;
+  record.policy.guarded_ports = !spec.ports.empty();
   record.restart.failure.clear();
   record.stopped.clear();
   record.halted.clear();
@@ -78,6 +79,7 @@ std::string action_for(const ServiceRecord* old, const ServiceRecord& record, bo
   // What the daemon itself fills in is no change of the user's.
   ServicePolicy before = old->policy;
   std::tie(before.defaults, before.file_sources) = std::tie(record.policy.defaults, record.policy.file_sources);
+  before.guarded_ports = record.policy.guarded_ports;
   if (to_json(before).text() != to_json(record.policy).text() || old->published != record.published) return "change";
   return down ? "start" : "unchanged";
 }
@@ -187,6 +189,8 @@ Result<> validate(const Deployment& deployment) {
     return invalid(quote(deployment.project), " is not a project name: use a-z, 0-9, - and _");
   if (deployment.spec.services.size() > max_services)
     return invalid("a file holds at most ", max_services, " services");
+  for (const auto& [key, network] : deployment.spec.networks)
+    BERTH_TRY(validate(network.addressing).within("network ", quote(key)));
   int64_t replicas = 0;
   for (const auto& [name, spec] : deployment.spec.services) {
     BERTH_TRY(about(deployment, name, validate(name, spec)));

@@ -12,17 +12,17 @@ const Version& Service::version(const std::string& revision) const {
   return record.current;
 }
 
-const std::vector<Port>& Service::ports_of(const Replica& replica) const {
+const ServicePorts& Service::ports_of(const Replica& replica) const {
   if (const auto own = assignments.find(replica.decision); own != assignments.end()) return own->second->published;
   const bool is_previous = record.previous && record.previous->revision == replica.revision;
   return is_previous && record.previous->ports ? *record.previous->ports : record.published;
 }
 
-std::vector<Port> Service::all_ports() const {
-  std::vector<Port> all = record.published;
-  const auto add = [this, &all](const std::vector<Port>& ports) {
+ServicePorts Service::all_ports() const {
+  ServicePorts all = record.published;
+  const auto add = [this, &all](const ServicePorts& ports) {
     if (ports == record.published) return;
-    std::ranges::copy_if(ports, std::back_inserter(all), [&all](const Port& it) { return !contains(all, it); });
+    std::ranges::copy_if(ports, std::back_inserter(all), [&all](const ServicePort& it) { return !contains(all, it); });
   };
   if (record.previous && record.previous->ports) add(*record.previous->ports);
   for (const auto& [decision, assignment] : assignments) {

@@ -64,9 +64,9 @@ struct Service {
   /// The current version, unless another has that revision.
   [[nodiscard]] const Version& version(const std::string& revision) const;
   /// On a node, the ports that lead to this replica, which are those of its own version.
-  [[nodiscard]] const std::vector<Port>& ports_of(const Replica& replica) const;
+  [[nodiscard]] const ServicePorts& ports_of(const Replica& replica) const;
   /// On a node, the ports of all its versions.
-  [[nodiscard]] std::vector<Port> all_ports() const;
+  [[nodiscard]] ServicePorts all_ports() const;
 };
 
 /// By key.

@@ -237,8 +237,10 @@ class LocalStatus : StatusBuilder {
   }
 
   void fill_in(ReplicaStatus& row, std::string& reason, const Replica& replica) const {
-    if (const auto port = node_.refused.find(replica.address);
-        port != node_.refused.end() && !replica.group.host_access) {
+    auto port = node_.refused.find(replica.address);
+    for (const LinkAddress& own : replica.addresses)
+      if (port == node_.refused.end()) port = node_.refused.find(own.address);
+    if (port != node_.refused.end() && !replica.group.host_access) {
       reason += cat(reason.empty() ? "" : "; ", "the node refused its connection to port ", port->second,
                     "; to allow it, set x-berth.host_access, or add host-gateway to extra_hosts");
     }
@@ -252,7 +254,9 @@ class LocalStatus : StatusBuilder {
     if (!replica.message.empty()) reason += cat(reason.empty() ? "" : "; ", replica.message);
     row.health = replica.health;
     row.ip = replica.address.empty() ? replica.own.address : replica.address;
-    row.ports = replica.own.ports.empty() ? service_.ports_of(replica) : replica.own.ports;
+    row.ports = replica.own.ports.empty() ? service_.ports_of(replica) : from_backend_ports(replica.own.ports);
+    for (const LinkAddress& own : replica.addresses) row.addresses.push_back(own.address);
+    if (row.addresses.empty() && !row.ip.empty()) row.addresses = {row.ip};
   }
 
   const NodeView& node_;

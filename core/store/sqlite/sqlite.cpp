@@ -26,6 +26,7 @@ Error Sqlite::last_error() const {
   const int cause = code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? ::sqlite3_system_errno(database_.get()) : 0;
   if (code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT)
     return {Status::unavailable, "the disk is full", ENOSPC};
+  if (code == SQLITE_BUSY) return fail(Status::unavailable, "another program has locked the database");
   const bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR;
   return fail(damaged ? Status::invalid : Status::failed, ::sqlite3_errmsg(database_.get()),
               cause != 0 ? cat(" (", std::strerror(cause), ')') : "");

@@ -115,6 +115,8 @@ Result<Sqlite> open_for_writing(const std::string& path) {
                           "PRAGMA wal_autocheckpoint = 128", "PRAGMA journal_size_limit = 1048576"}) {
     BERTH_TRY(database.run(sql));
   }
+  // No reader holds a write up. Another program's write might for long, and the daemon's loop would wait with it.
+  BERTH_TRY(database.run("PRAGMA busy_timeout = 200"));
   BERTH_TRY(schema_of(database));  // The first read makes the log's index, which takes room.
   if (alone) ::unlink((path + "-shm").c_str());
   return database;

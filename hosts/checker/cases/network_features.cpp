@@ -15,11 +15,9 @@ struct Listener {
 
 Result<Listener> listen_at(Address address) {
   Fd socket = BERTH_TRY((Endpoint{address, 0}.bind(SOCK_STREAM)));
-  sockaddr_in bound{};
-  socklen_t size = sizeof bound;
-  if (::listen(socket.get(), 4) != 0 || ::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&bound), &size) != 0)
-    return cannot("listen");
-  return Listener{std::move(socket), cat("connect ", address.text(), ' ', ntohs(bound.sin_port))};
+  const auto bound = Endpoint::of_socket(socket.get());
+  if (!bound || ::listen(socket.get(), 4) != 0) return cannot("listen");
+  return Listener{std::move(socket), cat("connect ", address.text(), ' ', bound->port)};
 }
 
 Result<Listener> listen_on_loopback() {
@@ -29,8 +27,8 @@ Result<Listener> listen_on_loopback() {
 
 bool answers_on_loopback(uint16_t port) {
   const Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const sockaddr_in far = Endpoint{loopback, port}.socket_address();
-  return ::connect(socket.get(), reinterpret_cast<const sockaddr*>(&far), sizeof far) == 0;
+  const SocketAddress far = Endpoint{loopback, port}.socket_address();
+  return ::connect(socket.get(), far.get(), far.size) == 0;
 }
 
 Result<Listener> listen_at_gateway(TestHost& test_host) {

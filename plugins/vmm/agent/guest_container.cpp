@@ -2,6 +2,7 @@
 #include "plugins/vmm/agent/guest_container.hpp"
 
 #include "internal/base64.hpp"
+#include "plugins/vmm/agent/guest_network.hpp"
 #include "plugins/vmm/agent/system.hpp"
 #include "support/container/privileges.hpp"
 #include "support/files.hpp"
@@ -54,7 +55,7 @@ Result<GuestContainer> GuestContainer::prepare(const GuestOrder& order) {
   }
   container::Plan& plan = made.plan_ = {{.start = order.start, .confinement = order.confinement}};
   BERTH_TRY(made.mount_disks());
-  BERTH_TRY(configure_network(plan.start.network, order.gateway_mac));
+  BERTH_TRY(configure_network(order));
   plan.devices = BERTH_TRY(container::resolve_devices({}));
   if (order.confinement.filtered) {
     BERTH_TRY(write_file("/filter", BERTH_TRY(base64_decode(order.seccomp_b64))));

@@ -1,18 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "plugins/vmm/agent/system.hpp"
 
-#include <arpa/inet.h>
-#include <net/if.h>
-#include <net/if_arp.h>
-#include <net/route.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 
-#include <bit>
-
 #include "support/files.hpp"
-#include "support/namespaces.hpp"
 #include "support/process.hpp"
 
 namespace berth::vmm {
@@ -34,12 +26,6 @@ Result<> load_modules() {
       return cannot("load the module ", name);
   }
   return remove_tree(modules_folder);
-}
-
-sockaddr address_of(const std::string& text) {
-  sockaddr_in address{.sin_family = AF_INET};
-  ::inet_pton(AF_INET, text.c_str(), &address.sin_addr);
-  return std::bit_cast<sockaddr>(address);
 }
 
 }  // namespace
@@ -82,40 +68,6 @@ Result<> put_away_disk(const std::string& mount_point) {
     return cannot("write the workload's data to its disk");
   // If this fails, its journal is replayed.
   ::mount(nullptr, mount_point.c_str(), nullptr, MS_REMOUNT | MS_RDONLY, nullptr);
-  return {};
-}
-
-Result<> configure_network(const std::optional<Attachment>& network, const std::string& gateway_mac) {
-  BERTH_TRY(prepare_network_namespace());
-  if (!network) return {};
-  (void)write_setting("/proc/sys/net/ipv6/conf/eth0/disable_ipv6", "1");
-  const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  std::string link = "eth0";
-  const sockaddr gateway = address_of(network->gateway);
-  const sockaddr one_host = address_of("255.255.255.255");
-  const sockaddr anywhere = address_of("0.0.0.0");
-  const ifreq address{{"eth0"}, {address_of(network->address)}};
-  const ifreq mask{{"eth0"}, {one_host}};
-  const ifreq up{{"eth0"}, {.ifru_flags = IFF_UP}};
-  const rtentry to_gateway{
-      .rt_dst = gateway, .rt_genmask = one_host, .rt_flags = RTF_UP | RTF_HOST, .rt_dev = link.data()};
-  const rtentry beyond{
-      .rt_dst = anywhere, .rt_gateway = gateway, .rt_genmask = anywhere, .rt_flags = RTF_UP | RTF_GATEWAY};
-  // Programs expect Docker's resolver at this address, which the node answers for.
-  BERTH_TRY(write_setting("/proc/sys/net/ipv4/conf/eth0/route_localnet", "1"));
-  const rtentry to_resolver{.rt_dst = address_of("127.0.0.11"),
-                            .rt_gateway = gateway,
-                            .rt_genmask = one_host,
-                            .rt_flags = RTF_UP | RTF_HOST | RTF_GATEWAY};
-  arpreq neighbour{gateway, {ARPHRD_ETHER}, ATF_PERM | ATF_COM, {}, "eth0"};
-  parse_mac(gateway_mac).copy(neighbour.arp_ha.sa_data, sizeof neighbour.arp_ha.sa_data);
-  const auto apply = [&socket](unsigned long request, const auto& argument) {
-    return ::ioctl(socket.get(), request, &argument) == 0;
-  };
-  if (!apply(SIOCSIFADDR, address) || !apply(SIOCSIFNETMASK, mask) || !apply(SIOCSIFFLAGS, up) ||
-      !apply(SIOCADDRT, to_gateway) || !apply(SIOCSARP, neighbour) || !apply(SIOCADDRT, beyond) ||
-      !apply(SIOCADDRT, to_resolver))
-    return cannot("set up the guest's network");
   return {};
 }
 

@@ -15,8 +15,6 @@ Result<std::string> mount_disk(size_t index, bool read_only, const char* options
 /// Writes out a disk's data, and leaves its file system clean.
 Result<> put_away_disk(const std::string& mount_point);
 
-Result<> configure_network(const std::optional<Attachment>& network, const std::string& gateway_mac);
-
 /// To the serial console, whose last lines the node shows when a guest fails.
 void print_to_console(std::string_view line);
 

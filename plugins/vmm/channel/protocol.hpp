@@ -33,11 +33,12 @@ struct GuestOrder {
   container::Confinement confinement;
   std::string seccomp_b64;
   std::string gateway_mac;
+  int mtu = 0;
   bool export_volume = false;  ///< Instead of a workload: write the only disk as a tar.
 
   void fields(auto& field) {
     BERTH_FIELDS(field.required, start, confinement);
-    BERTH_FIELDS(field.optional, seccomp_b64, gateway_mac, export_volume);
+    BERTH_FIELDS(field.optional, seccomp_b64, gateway_mac, mtu, export_volume);
   }
 };
 

@@ -223,15 +223,28 @@ struct WireRequest {
   }
 };
 
+struct TapRequest {
+  std::string id;
+  bool more_addresses = false;
+
+  void fields(auto& field) {
+    field.required("id", id);
+    field.optional("more_addresses", more_addresses,
+                   "The guest takes on network.more_addresses. Without this, the call fails if there are any.");
+  }
+};
+
 struct TapReply {
   SharedFd tap;
   std::string mac;
   std::string gateway_mac;
+  int mtu = 0;
 
   void fields(auto& field) {
     field.required("tap", tap, "Frames carry a virtio-net header. The link goes when this is closed.");
     field.required("mac", mac, "The guest must use this hardware address.");
     field.required("gateway_mac", gateway_mac);
+    field.optional("mtu", mtu, "The guest should use it too.");
   }
 };
 
@@ -269,8 +282,8 @@ inline constexpr Operation<ImageRef, BlobsReply> image_blobs{"images.blobs", "An
 inline constexpr Operation<LayerTarRequest, Nothing> image_tar{"images.tar",
                                                                "Writes one layer as an uncompressed tar."};
 inline constexpr Operation<WireRequest, Nothing> network_wire{
-    "network.wire", "Gives a network namespace an eth0 with the instance's address, and a default route."};
-inline constexpr Operation<InstanceRef, TapReply> network_tap{
+    "network.wire", "Gives a network namespace an eth0 with the instance's addresses, and a default route."};
+inline constexpr Operation<TapRequest, TapReply> network_tap{
     "network.tap", "Makes a tap device that is routed to the instance's address."};
 
 inline constexpr std::tuple all{log,          changed,       keeper_claim,   keeper_spawn, keeper_stop,  keeper_destroy,

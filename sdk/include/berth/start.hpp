@@ -57,13 +57,25 @@ struct LogLimit {
   }
 };
 
+struct FurtherAddress {
+  std::string address;
+  std::string subnet;
+
+  void fields(auto& field) {
+    field.required("address", address, "IPv4 or IPv6.");
+    field.required("subnet", subnet, "What it sends to this subnet must come from this address.");
+  }
+};
+
 struct Attachment {
   std::string address;
   std::string gateway;
+  std::vector<FurtherAddress> more_addresses;
 
   void fields(auto& field) {
     field.required("address", address, "The instance's IPv4 address.");
     field.required("gateway", gateway);
+    field.optional("more_addresses", more_addresses, "They are on the same link. The IPv6 gateway is fe80::1.");
   }
 };
 

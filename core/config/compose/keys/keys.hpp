@@ -52,6 +52,7 @@ struct ServiceReader : KeyReader {
   RunnableProject& out;
   ServiceSpec& spec = out.spec.services[service.key];
   size_t file_bytes = 0;  ///< Of its secrets and configs. Once they are more than a request holds, no more are read.
+  std::string last_port_place;
 };
 
 /// For a key that is read elsewhere, or that has no effect on Docker either.
@@ -78,7 +79,7 @@ void complete_network(ServiceReader& reader);
 void complete_limits(ServiceReader& reader);
 
 // The top-level sections. They are read before the services.
-void declare_networks(const ComposeProject& project, ProjectSpec& spec, Strings& refusals);
+void declare_networks(const ComposeProject& project, RunnableProject& out, Strings& refusals);
 void declare_volumes(const ComposeProject& project, ProjectSpec& spec, Strings& refusals);
 void check_file_sources(const ComposeProject& project, Strings& refusals);
 /// The keys that networks and volumes have in common.

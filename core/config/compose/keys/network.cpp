@@ -1,12 +1,25 @@
 // SPDX-License-Identifier: Apache-2.0
-// Networks, ports and names.
+// A service's networks, ports and names.
 #include "core/config/compose/keys/keys.hpp"
 #include "support/text.hpp"
 
 namespace berth::config::compose {
 namespace {
 
-constexpr std::string_view bridge_option = "com.docker.network.bridge.";
+/// Makes one entry of the ports that were written as one range. The grammar has spelt them out.
+void add_port(ServiceReader& reader, const ServicePort& port, const Yaml& node) {
+  ServicePorts& ports = reader.spec.ports;
+  const std::string place = node.place.text();
+  if (std::exchange(reader.last_port_place, place) == place && !ports.empty() && port.is_fixed()) {
+    ServicePort next = ports.back();
+    const int size = next.size();
+    next.target += size;
+    next.published += size;
+    next.count = 0;
+    if (next == port) return void(ports.back().count = size + 1);
+  }
+  ports.push_back(port);
+}
 
 Result<> read_port(ServiceReader& reader, const Yaml& node) {
   // The last three are for Swarm, or describe the port to people.
@@ -19,18 +32,31 @@ Result<> read_port(ServiceReader& reader, const Yaml& node) {
   const auto target = static_cast<uint16_t>(BERTH_TRY(node["target"].as_integer(1, UINT16_MAX)));
   const auto protocol = enum_from<Protocol>(lower(node.text_of("protocol")));
   if (!protocol) return reader.refuse(node, "ports: ", protocol.error().message);
-  const std::string& host_ip = node.text_of("host_ip");
-  if (contains(host_ip, ':')) return reader.refuse(node, "ports are published on IPv4 only");
-  Port& port = reader.spec.ports.emplace_back(Port{target, *first, *last, host_ip == "0.0.0.0" ? "" : host_ip});
-  port.protocol = *protocol;
+  ServicePort port{target, *first, *last, node.text_of("host_ip"), *protocol};
+  if (const auto address = Address::parse(port.host_ip)) port.host_ip = address->text();
+  port.ipv4_only = port.host_ip == "0.0.0.0";
+  if (port.ipv4_only) port.host_ip.clear();
+  add_port(reader, port, node);
+  return {};
+}
+
+Result<> read_mac_address(ServiceReader& reader, const Yaml& node) {
+  std::string& known = reader.spec.mac_address;
+  if (node.text.empty()) return {};
+  if (!known.empty() && known != lower(node.text))
+    return reader.refuse(node, "a container has one link for all its networks, and that already has ", known);
+  known = lower(node.text);
   return {};
 }
 
 Result<> read_membership(ServiceReader& reader, const Yaml& node) {
   Membership& membership = reader.spec.networks[node.key];
   membership.internal = reader.out.spec.networks[node.key].internal;
-  // A replica has one link and one address, whatever its networks, so they have no order.
-  reader.read(node, ignoring("priority gw_priority", {{"aliases", into(membership.aliases, &Yaml::as_strings)}}));
+  // A replica has one link and one way out, whatever its networks, so they have no order.
+  reader.read(node, ignoring("priority gw_priority", {{"aliases", into(membership.aliases, &Yaml::as_strings)},
+                                                      {"ipv4_address", into(membership.ipv4_address, &Yaml::as_string)},
+                                                      {"ipv6_address", into(membership.ipv6_address, &Yaml::as_string)},
+                                                      {"mac_address", reader.by(read_mac_address)}}));
   return {};
 }
 
@@ -61,18 +87,12 @@ Result<> read_host(ServiceReader& reader, const Yaml& node) {
   return {};
 }
 
-Result<> read_name_server(ServiceReader& reader, const Yaml& node) {
-  if (contains(node.text, ':')) return reader.refuse(node, "dns: ", quote(node.text), " is not an IPv4 address");
-  reader.spec.dns.push_back(node.text);
-  return {};
-}
-
 void drop_unpublished_ports(ServiceReader& reader) {
   ServiceSpec& spec = reader.spec;
   const bool enclosed =
       !spec.networks.empty() && std::ranges::all_of(spec.networks, [](const auto& it) { return it.second.internal; });
   // On the host's network, a port that is published as itself is where the file says it is.
-  const size_t dropped = std::erase_if(spec.ports, [&](const Port& port) {
+  const size_t dropped = std::erase_if(spec.ports, [&](const ServicePort& port) {
     const bool moved = port.published != port.target || !port.host_ip.empty();
     return enclosed || spec.network_none || (spec.network_host && moved);
   });
@@ -92,7 +112,8 @@ Readers network_readers(ServiceReader& reader) {
           {"network_mode", reader.by(read_network_mode)},
           {"links", reader.each(reader.by(read_link))},
           {"extra_hosts", reader.each(reader.by(read_host))},
-          {"dns", reader.each(reader.by(read_name_server))},
+          {"dns", into(reader.spec.dns, &Yaml::as_strings)},
+          {"mac_address", reader.by(read_mac_address)},
           {"dns_search", into(reader.spec.dns_search, &Yaml::as_strings)},
           {"dns_opt", into(reader.spec.dns_options, &Yaml::as_strings)}};
 }
@@ -106,36 +127,6 @@ void complete_network(ServiceReader& reader) {
               quote(spec.network_service));
   spec.dns_search.clear();
   spec.dns_options.clear();
-}
-
-void declare_networks(const ComposeProject& project, ProjectSpec& spec, Strings& refusals) {
-  for (const Yaml& node : project.document["networks"].children) {
-    const KeyReader reader("network", node, refusals);
-    NetworkSpec& network = spec.networks[node.key];
-    // Of a bridge's options, those values that describe berth's networks too.
-    const Readers options{{cat(bridge_option, "enable_icc"), reader.one_of("true 1")},
-                          {cat(bridge_option, "enable_ip_masquerade"), reader.one_of("true 1")},
-                          {cat(bridge_option, "host_binding_ipv4"), reader.one_of("0.0.0.0")},
-                          {"com.docker.network.enable_ipv6", reader.one_of("false 0")}};
-    const auto option = [&](const Yaml& it) {
-      return options.contains(it.key) ? options.at(it.key)(it) : reader.refuse(it, "berth does not support this");
-    };
-    const auto addresses = [&reader](const Yaml& ipam) {
-      const bool usual = ipam["config"].children.empty() && ipam["options"].children.empty() &&
-                         contains(Strings{"", "default"}, ipam.text_of("driver"));
-      return usual ? Result<>() : reader.refuse(ipam, "berth does not support this");
-    };
-    Readers readers = declaration_readers(project, node, network);
-    readers.merge(Readers{{"internal", into(network.internal, is_true)},
-                          {"attachable", ignore},  // Every bridge network is.
-                          {"enable_ipv4", reader.one_of("true")},
-                          {"driver", reader.one_of("bridge")},
-                          {"driver_opts", reader.each(option)},
-                          {"ipam", addresses}});
-    // As in Compose, these say how to make a network, and an external one is not made.
-    if (network.external) readers = ignoring("driver driver_opts ipam enable_ipv4 enable_ipv6", std::move(readers));
-    reader.read(node, readers);
-  }
 }
 
 }  // namespace berth::config::compose

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
+// Queries over TCP. Each call blocks.
 #pragma once
 
 #include "core/dns/message.hpp"
@@ -6,10 +7,10 @@
 
 namespace berth {
 
-/// Asks each upstream in turn, from a fresh port, and returns the first answer or else a failure. It blocks.
-std::string forward_query(std::string_view packet, const std::vector<Endpoint>& upstreams, dns::Transport transport);
+/// Asks each upstream in turn, and returns the first answer or else a failure.
+std::string forward_over_tcp(std::string_view packet, const std::vector<Endpoint>& upstreams);
 
-/// Over TCP a message follows its length.
+/// A message follows its length.
 Result<std::string> receive_over_tcp(Connection& connection);
 Result<> send_over_tcp(Connection& connection, std::string_view message);
 
