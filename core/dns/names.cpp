@@ -36,7 +36,38 @@ std::vector<Address> parse_addresses(const Strings& texts) {
   return addresses;
 }
 
+template <class Item>
+Unchanged copy_changed(const std::vector<Item>& before, const std::vector<Item>& after, std::vector<Item>& changed) {
+  const auto [old_begin, begin] = std::ranges::mismatch(before, after);
+  const auto end =
+      std::mismatch(before.rbegin(), std::reverse_iterator(old_begin), after.rbegin(), std::reverse_iterator(begin))
+          .second.base();
+  changed.assign(begin, end);
+  return {static_cast<uint32_t>(begin - after.begin()), static_cast<uint32_t>(after.end() - end)};
+}
+
+template <class Item>
+void fill_in(std::vector<Item>& changed, Unchanged same, std::vector<Item> before) {
+  if (size_t{same.first} + same.last > before.size()) return;
+  const auto gap = before.erase(before.begin() + same.first, before.end() - same.last);
+  before.insert(gap, std::move_iterator(changed.begin()), std::move_iterator(changed.end()));
+  changed = std::move(before);
+}
+
 }  // namespace
+
+NameTable NameTable::since(const NameTable& last) const {
+  NameTable message{subnet, upstreams, {}, {}, allowed_names, peer_subnets};
+  message.same_entries = copy_changed(last.entries, entries, message.entries);
+  message.same_clients = copy_changed(last.clients, clients, message.clients);
+  return message;
+}
+
+void NameTable::update(NameTable message) {
+  fill_in(message.entries, std::exchange(message.same_entries, {}), std::move(entries));
+  fill_in(message.clients, std::exchange(message.same_clients, {}), std::move(clients));
+  *this = std::move(message);
+}
 
 Names::Names(NameTable table) : table_(std::move(table)), subnets_{Subnet::parse(table_.subnet).value_or({})} {
   for (const std::string& subnet : table_.peer_subnets) subnets_.push_back(Subnet::parse(subnet).value_or({}));

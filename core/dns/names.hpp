@@ -65,6 +65,16 @@ struct ClientGroup {
   }
 };
 
+/// How many items at each end of a list are as in the last message, and so are left out of this one.
+struct Unchanged {
+  uint32_t first = 0;
+  uint32_t last = 0;
+
+  [[nodiscard]] bool empty() const { return first == 0 && last == 0; }
+  bool operator==(const Unchanged&) const = default;
+  void fields(auto& field) { BERTH_FIELDS(field.optional, first, last); }
+};
+
 /// The daemon's one message. Each replaces the last.
 struct NameTable {
   std::string subnet;
@@ -74,12 +84,19 @@ struct NameTable {
   std::map<std::string, Strings> allowed_names;  ///< By the address of each instance whose egress is limited.
   Strings peer_subnets;  ///< The others in which containers have addresses, here or on other nodes.
   bool quit = false;
+  Unchanged same_entries;
+  Unchanged same_clients;
+
+  /// This table, in the form to send after `last`.
+  [[nodiscard]] NameTable since(const NameTable& last) const;
+  /// Becomes the table that the message stands for.
+  void update(NameTable message);
 
   bool operator==(const NameTable&) const = default;
   void fields(auto& field) {
     BERTH_FIELDS(field.always, subnet, upstreams, entries);
     field.always("askers", clients);
-    BERTH_FIELDS(field.optional, allowed_names, peer_subnets, quit);
+    BERTH_FIELDS(field.optional, allowed_names, peer_subnets, quit, same_entries, same_clients);
   }
 };
 

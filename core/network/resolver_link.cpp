@@ -126,9 +126,11 @@ void ResolverLink::end() {
 void ResolverLink::publish(const dns::NameTable& table) {
   if (outdated_) upgrade();
   if (!connection_ || table == published_) return;
-  published_ = table;
+  if (!published_) published_.emplace();
+  const dns::NameTable message = table.since(*published_);
+  published_->update(message);
   // After half a message nothing more can be sent. Hanging up brings a new connection.
-  if (!send_as(connection_.get(), table, Deadline::in(2s))) ::shutdown(connection_.get(), SHUT_RDWR);
+  if (!send_as(connection_.get(), message, Deadline::in(2s))) ::shutdown(connection_.get(), SHUT_RDWR);
 }
 
 }  // namespace berth::network

@@ -56,7 +56,7 @@ class Resolver {
   void run() {
     for (;;) {
       // Queries wait for the first table: without it a service's name, or one that may not leave, would go upstream.
-      const bool ready = names_ != nullptr;
+      const bool ready = has_table_;
       std::array<pollfd, 5> watched{{{daemon_.get(), POLLIN, 0},
                                      {listener_fd, POLLIN, 0},
                                      {ready ? udp_.get() : -1, POLLIN, 0},
@@ -119,14 +119,16 @@ class Resolver {
     auto table = receive_as<dns::NameTable>(daemon_.get(), Deadline::in(1s));
     if (!table) daemon_.reset();
     if (!table || table->quit) return !table;
-    auto names = std::make_shared<const dns::Names>(table.take());
     const std::lock_guard lock(mutex_);
-    names_ = std::move(names);
+    table_.update(table.take());
+    has_table_ = true;
+    names_.reset();
     return true;
   }
 
   dns::Handling handle(const sockaddr_in& source, std::string_view packet, dns::Transport transport) {
     std::unique_lock lock(mutex_);
+    if (!names_) names_ = std::make_shared<const dns::Names>(table_);
     const auto names = names_;
     // A client asks for A and AAAA in turn, so a plain count would always put the same one of two replicas first.
     const size_t turn = (++turn_ * 0x9E3779B97F4A7C15) >> 32;
@@ -190,7 +192,9 @@ class Resolver {
   Fd tcp_;
   Fd daemon_;
   std::mutex mutex_;
-  std::shared_ptr<const dns::Names> names_;
+  dns::NameTable table_;
+  bool has_table_ = false;
+  std::shared_ptr<const dns::Names> names_;  ///< Made when a query needs it, since a restart is several changes.
   uint64_t turn_ = 0;
   std::map<in_addr_t, size_t> waiting_;
   WorkerPool workers_{max_waiting};

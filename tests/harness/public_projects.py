@@ -35,7 +35,8 @@ def with_stand_ins(config):
         service["healthcheck"] = {"test": ["CMD", "/bin/true"], "interval": "5s", "timeout": "5m"}
         if name in one_shots or not any(other == name for other, _ in needs):
             del service["healthcheck"]
-        service.pop("build", None)
+        for key in ("build", "profiles"):
+            service.pop(key, None)
         service["volumes"] = [mount for mount in service.get("volumes", []) if not is_dockers_socket(mount)]
         for mount in (it for it in service["volumes"] if it["type"] == "bind"):
             mount["bind"] = {**mount.get("bind", {}), "create_host_path": True}  # Only the Compose file is at hand.

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
+#include "core/dns/names.hpp"
 #include "core/model/protocol/relay.hpp"
 #include "core/network/filter_chains.hpp"
 #include "core/network/firewall_rules.hpp"
+#include "support/json.hpp"
 #include "support/text.hpp"
 #include "tests/unit/testing.hpp"
 
@@ -82,6 +84,26 @@ TEST(ServicePorts, RangesClashExactlyWhenTwoOfTheirPortsDo) {
     const ServicePort b = random_port();
     ASSERT_EQ(clashes(a, {b}),
               std::ranges::any_of(sockets_of(a), [&](const auto& it) { return contains(sockets_of(b), it); }));
+  }
+}
+
+TEST(NameTable, ADifferenceRebuildsTheWholeAndHoldsLittleMoreThanWhatChanged) {
+  Dice dice;
+  dns::NameTable sent;
+  dns::NameTable received;
+  for (int round = 0; round < 2000; ++round) {
+    dns::NameTable next = sent;
+    const auto place = next.entries.begin() + static_cast<ptrdiff_t>(dice.below(next.entries.size() + 1));
+    if (place != next.entries.end() && dice.below(2) == 0) {
+      next.entries.erase(place);
+    } else {
+      next.entries.insert(place, {"shop", cat(dice.below(3))});
+    }
+    next.clients.assign(dice.below(3), {"shop", cat(dice.below(2))});
+    const dns::NameTable message = next.since(sent);
+    ASSERT_LE(message.entries.size(), 1U);
+    received.update(ok(from_json<dns::NameTable>(to_json(message))));
+    ASSERT_EQ(received, sent = next);
   }
 }
 
