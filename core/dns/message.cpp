@@ -156,7 +156,9 @@ bool declines_to_answer(std::string_view reply) {
   return reply.size() < header_bytes || contains(std::array{failure, refused}, word_at(reply, 2) & 0xF);
 }
 
-bool is_negative(std::string_view reply) { return reply.size() < header_bytes || word_at(reply, 6) == 0; }
+bool denies_the_name(std::string_view reply) {
+  return reply.size() >= header_bytes && (word_at(reply, 2) & 0xF) == no_name;
+}
 
 std::string server_failure(std::string_view packet) {
   return reply_to(packet, read_question(packet).value_or(Question{}), failure);

@@ -24,8 +24,8 @@ std::vector<Address> addresses_in(std::string_view reply);
 /// Whether an upstream's reply leaves the question to the next.
 bool declines_to_answer(std::string_view reply);
 
-/// Whether it has no record to give.
-bool is_negative(std::string_view reply);
+/// Whether it is NXDOMAIN.
+bool denies_the_name(std::string_view reply);
 
 /// For a query that handle_query() passed on, when no upstream answers.
 std::string server_failure(std::string_view packet);

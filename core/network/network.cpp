@@ -210,7 +210,7 @@ void Network::forget_connections_of(Address address) {
 void Network::sweep_connections(Address address) {
   if (unswept_ && !unswept_->contains(address)) return;
   const auto is_stale = [&](Address it) {
-    const bool had_holder = unswept_ ? unswept_->contains(it) : Pool{subnet_}.allows(it);
+    const bool had_holder = unswept_ ? unswept_->contains(it) : Pool{subnet_}.allows(it) && !is_wired(it);
     return it == address || (had_holder && pool_.is_free(it));
   };
   const auto swept =

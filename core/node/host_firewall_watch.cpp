@@ -34,8 +34,9 @@ bool HostFirewallWatch::take(const Result<network::HostFirewall>& found, Strings
     if (!contains(problems_, problem)) log::warning("the machine's firewall may block containers: ", problem);
   problems_ = std::move(problems);
   if (!problems_.empty()) retry_ = loop_.after(time_to_retry, [this] { look_again(); });
-  // One that cannot be read may well filter.
-  const network::HostFirewall now = found ? *found : network::HostFirewall{true, firewall_.policy};
+  // One that cannot be read may well filter, and one that has filtered may only be in the middle of a reload.
+  const network::HostFirewall now{!found || found->filters_input || firewall_.filters_input,
+                                  found ? found->policy : firewall_.policy};
   return std::exchange(firewall_, now) != now;
 }
 

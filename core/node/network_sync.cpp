@@ -93,7 +93,6 @@ void NetworkSync::follow(const policy::ServiceMap& services, runtime::AddressBoo
   services_ = &services;
   addresses_ = &addresses;
   addresses.learn(mesh_.view());
-  warn_of_unguarded_ports();
 }
 
 void NetworkSync::warn_of_unguarded_ports() const {
@@ -173,6 +172,7 @@ Result<> NetworkSync::take_view(dns::MeshView view) {
 
 Result<> NetworkSync::publish(uint64_t through, bool at_once) {
   if (published_ >= std::min(through, changes_)) return {};
+  if (published_ == 0) warn_of_unguarded_ports();
   hold_ports();
   network::FirewallState next = network::firewall_for(*services_, mesh_.view(), addresses_->owned());
   // Another program has the port, and the service is not running.

@@ -32,6 +32,9 @@ compute:
   #require: [memory_bytes, network_none]
   # Instances' addresses. `berth doctor` says if they clash with the machine's.
   #subnet: 10.77.0.0/20
+  #subnet6: fd00:77::/64
+  # Their MTU, in place of the default route's.
+  #mtu: 1400
   # Services find each other by name. Other names go to the servers in resolv.conf, or to this one.
   #dns: true
   #dns_upstream: 192.0.2.53:53

@@ -172,7 +172,7 @@ paths:
     delete: {summary: Deletes it. 409 if it is in use., x-access: admin, parameters: [*node, *any_full_name, *force], responses: *done}
 
   /api/networks:
-    get: {summary: "Networks: project, name, full_name, internal, labels, users and in_use", x-access: read, responses: *array}
+    get: {summary: "Networks: project, name, full_name, internal, addressing, labels, users and in_use", x-access: read, responses: *array}
     post:
       summary: Makes a network. Without a project it belongs to none. 409 if it exists.
       x-access: admin
@@ -269,6 +269,21 @@ components:
         external: {type: boolean, description: Only in a project.}
         labels: {type: object, additionalProperties: {type: string}}
         internal: {type: boolean}
+        addressing:
+          type: object
+          properties:
+            ipv6: {type: boolean}
+            mtu: {type: integer}
+            subnets:
+              type: array
+              items:
+                type: object
+                required: [subnet]
+                properties:
+                  subnet: {type: string}
+                  gateway: {type: string}
+                  ip_range: {type: string}
+                  reserved: {type: array, items: {type: string}}
     Volume:
       type: object
       properties:

@@ -32,7 +32,7 @@ void Streams::accept(int listener, const Endpoint& entrance) {
   const int on = 1;
   ::setsockopt(client.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
   for (const int socket : {client.get(), server->get()}) ::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  pump(streams_.insert(streams_.end(), {End{std::move(client)}, End{server.take()}}));
+  pump(streams_.insert(streams_.end(), {End{.socket = std::move(client), .connected = true}, End{server.take()}}));
 }
 
 bool Streams::copy(End& from, End& to) {
@@ -54,12 +54,14 @@ bool Streams::copy(End& from, End& to) {
 
 void Streams::pump(std::list<Stream>::iterator stream) {
   auto& [client, server] = *stream;
+  server.connected = server.connected || Endpoint::of_peer(server.socket.get());
   // A server may answer and close before it has read the whole request, so its answer goes first.
-  const bool broken = !copy(server, client) || !copy(client, server);
+  const bool broken = !copy(server, client) || (server.connected && !copy(client, server));
   const bool over = broken || (client.finished && server.finished);
   for (const auto& [own, other] : {std::pair(&client, &server), std::pair(&server, &client)}) {
-    const uint32_t events = (!own->finished && own->unsent.empty() ? uint32_t{EPOLLIN} : 0) |
-                            (other->unsent.empty() ? 0 : uint32_t{EPOLLOUT});
+    const bool reads = !own->finished && own->unsent.empty() && other->connected;
+    const bool writes = !other->unsent.empty() || !own->connected;
+    const uint32_t events = (reads ? uint32_t{EPOLLIN} : 0) | (writes ? uint32_t{EPOLLOUT} : 0);
     poller_.watch(own->socket.get(), over ? 0 : events, [this, stream] { pump(stream); });
     if (broken) make_abortive(own->socket);
   }

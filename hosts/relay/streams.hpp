@@ -24,6 +24,7 @@ class Streams {
     Fd socket;
     std::string unsent;  ///< What came from it, and the other has yet to take.
     bool finished = false;
+    bool connected = false;
   };
   using Stream = std::array<End, 2>;
 

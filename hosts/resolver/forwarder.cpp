@@ -11,8 +11,12 @@ using namespace std::chrono_literals;
 /// After this the next server is asked too.
 constexpr auto head_start = 250ms;
 constexpr auto time_to_repeat = 1s;
-/// A server that has answered nothing for so long is no longer waited for.
+/// So long does a later server's word that a name does not exist wait for an earlier server's.
+constexpr auto time_to_deny = 1s;
+/// A server that has answered nothing for so long is no longer waited for. One lookup is two queries, and may hang by
+/// itself.
 constexpr auto time_to_be_silent = 2s;
+constexpr int queries_to_be_silent = 3;
 /// Less than glibc waits.
 constexpr auto time_to_fail = 4s;
 constexpr size_t max_queries = 16'384;
@@ -42,11 +46,13 @@ void Forwarder::submit(const Client& client, std::string_view packet, const std:
 
 bool Forwarder::is_silent(const Endpoint& server, Time now) const {
   const auto found = unanswering_.find(server);
-  return found != unanswering_.end() && now - found->second.unanswered_since > time_to_be_silent;
+  return found != unanswering_.end() && found->second.queries >= queries_to_be_silent &&
+         now - found->second.unanswered_since > time_to_be_silent;
 }
 
 void Forwarder::send(Attempt& attempt, Time now) {
-  if (!attempt.socket) {
+  const bool is_new = !attempt.socket;
+  if (is_new) {
     auto socket = attempt.server.connect(SOCK_DGRAM);
     if (!socket && socket.error().system_code == EMFILE) return;  // Its next turn may find a descriptor.
     if (socket) attempt.socket = socket.take();
@@ -57,7 +63,9 @@ void Forwarder::send(Attempt& attempt, Time now) {
   attempt.over =
       ::send(attempt.socket.get(), packet.data(), packet.size(), 0) < 0 && errno != EAGAIN && errno != ENOBUFS;
   if (attempt.over) return attempt.socket.reset();
-  unanswering_.try_emplace(attempt.server, Server{now}).first->second.probed = now;
+  Server& server = unanswering_.try_emplace(attempt.server, Server{now}).first->second;
+  server.probed = now;
+  server.queries = std::min(server.queries + (is_new ? 1 : 0), queries_to_be_silent);
 }
 
 void Forwarder::ask_next(Query& query, Time now) {
@@ -88,7 +96,7 @@ void Forwarder::receive(Attempt& attempt, Time now) {
   if (dns::declines_to_answer(reply)) {
     if (size > 0) query.failure = reply;
     query.next_turn = now;
-  } else if (!dns::is_negative(reply)) {
+  } else if (!dns::denies_the_name(reply)) {
     answer(query, std::string(reply));
   } else if (query.negative.empty() || place < query.negative_from) {
     std::tie(query.negative, query.negative_from) = std::tie(reply, place);
@@ -103,7 +111,8 @@ void Forwarder::advance(Query& query, Time now) {
   const bool is_late = now - query.began >= time_to_fail;
   const auto is_out = [&](const Attempt& it) { return it.over || is_silent(it.server, now); };
   if (!query.negative.empty()) {
-    if (is_late || std::ranges::all_of(std::span(query.attempts).first(query.negative_from), is_out))
+    if (now - query.began >= time_to_deny ||
+        std::ranges::all_of(std::span(query.attempts).first(query.negative_from), is_out))
       answer(query, query.negative);
   } else if (is_late || std::ranges::all_of(query.attempts, &Attempt::over)) {
     answer(query, query.failure.empty() ? dns::server_failure(query.packet) : query.failure);

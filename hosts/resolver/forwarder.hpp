@@ -47,13 +47,14 @@ class Forwarder {
     size_t turn = 0;
     Time began;
     Time next_turn;
-    std::string negative;  ///< It counts once no earlier server can still say otherwise.
+    std::string negative;  ///< An NXDOMAIN, which waits for the earlier servers.
     size_t negative_from = 0;
     std::string failure;
   };
   struct Server {
     Time unanswered_since;
     Time probed;
+    int queries = 0;
   };
 
   [[nodiscard]] bool is_silent(const Endpoint& server, Time now) const;

@@ -116,7 +116,7 @@ class Namespace:
         return socket_in(self.path, kind, family, protocol)
 
     def answers(self, host, port):
-        with self.socket() as probe:
+        with self.socket(family=socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
             probe.settimeout(1)
             return probe.connect_ex((host, port)) == 0
 

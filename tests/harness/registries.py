@@ -42,7 +42,7 @@ class Registry:
     """Debian's docker-registry. Several may share a folder, and so their images."""
 
     def __init__(self, namespace, folder, port, host="127.0.0.1", tls=None, auth=None, client_ca=None):
-        self.namespace, self.address = namespace, f"{host}:{port}"
+        self.namespace, self.address = namespace, f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         config = {
             "version": 0.1,
             "storage": {"filesystem": {"rootdirectory": str(folder / "storage")}},

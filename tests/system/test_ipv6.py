@@ -9,9 +9,11 @@ import struct
 
 import pytest
 
-from harness.lans import NODE, NODE6, OUTSIDE, OUTSIDE6, bracketed, get, seen_as, service_seen_as, who_server
+from harness.lans import NODE, NODE6, OUTSIDE, OUTSIDE6, add_lan, bracketed, get, seen_as, service_seen_as, who_server
+from harness.node import BERTH
 from harness.processes import BUILD, PATIENCE, SLOWNESS, wait_until
 from harness.projects import Project, service
+from harness.registries import Registry, make_certificate
 from harness.upstream import Upstream
 
 IPV6 = {"enable_ipv6": True}
@@ -177,6 +179,21 @@ def test_the_uplink_keeps_its_route_and_goes_on_accepting_router_advertisements(
     wired.apply({"app": service()}, networks={"default": IPV6})
     assert (pings(wired, "app", OUTSIDE6), has_route()) == (True, True)
     wait_until(lambda: advertise(0) or not has_route(), "the route to be withdrawn")
+
+
+def test_the_api_and_a_registry_may_be_ipv6(make_node, peer, folder, busybox):
+    certificate, key = make_certificate(folder, "node", NODE6)
+    tls = make_certificate(folder, "registry", OUTSIDE6)
+    address = f"[{OUTSIDE6}]:5000"
+    api = {"listen": "[::]:7410", "tls": {"cert": str(certificate), "key": str(key)}}
+    node = make_node(api=api, images={"registries": {address: {"ca": str(tls[0])}}})
+    add_lan(node.namespace, peer)
+    Registry(peer, folder, 5001).push(busybox, "box:1")
+    Registry(peer, folder, 5000, OUTSIDE6, tls)
+    token = node.start().berth("token", "create", "--admin", "remote").stdout.strip()
+    client = ["env", f"BERTH_TOKEN={token}", f"BERTH_CA={certificate}", f"DOCKER_CONFIG={folder}", BERTH, "-H", f"https://[{NODE6}]:7410"]
+    done = peer.run(*client, "run", f"{address}/box:1", "echo", "pulled", check=False)
+    assert (done.stdout, peer.answers(NODE, 7410)) == ("pulled\n", True), done.stderr
 
 
 @pytest.mark.cluster

@@ -66,7 +66,7 @@ def test_a_dead_first_upstream_costs_little_and_is_used_again_when_it_is_back(ma
         code, address, seconds = look_up(client, "known.test")
         assert (code, address, seconds < 1) == (NO_ERROR, "192.0.2.81", True)
         assert look_up(client, "unknown.test")[0] == NO_NAME
-        assert min(look_up(client, "unknown.test")[2] for _ in range(5)) < 0.1
+        wait_until(lambda: look_up(client, "unknown.test")[2] < 0.1, "it to be passed over")
     closing(Upstream(machine, FIRST, "192.0.2.80"))
     wait_until(lambda: look_up(client, "known.test")[1] == "192.0.2.80", "the first server's answer")
 

@@ -111,6 +111,15 @@ def test_every_route_admits_exactly_its_scopes(remote):
             ), (scope, method, path)
 
 
+def test_a_project_token_cannot_take_a_subnet_from_the_node(remote):
+    body = {"services": {"app": {"image": "busybox"}}, "networks": {"default": {"addressing": {"ipv6": True}}}}
+    remote.shop.apply({"app": service()})
+    assert remote.status("project", "PUT", "/api/projects/shop?dry_run=true", body) == 200
+    body["networks"]["default"]["addressing"]["subnets"] = [{"subnet": "198.51.100.0/24"}]
+    with remote.open("project", "PUT", "/api/projects/shop", body) as response:
+        assert "cannot choose a subnet" in response.read().decode()
+
+
 def test_a_project_token_runs_its_project_and_sees_no_other(remote):
     Project(remote.shop.node, "other").apply({"private": service()})
     job = remote.shop.node.detach("true")

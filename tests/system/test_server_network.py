@@ -66,11 +66,11 @@ def client_seen(server, asker, host, port):
 
 
 def from_lan(server, host, port):
-    return client_seen(server, "ip netns exec a", host, port)
+    return client_seen(server, "ip netns exec near", host, port)
 
 
 def lans_meet(server):
-    ping = "ip netns exec a busybox ping -c 1 -W 3 {} >/dev/null && echo yes || echo no"
+    ping = "ip netns exec near busybox ping -c 1 -W 3 {} >/dev/null && echo yes || echo no"
     return [server.sh(ping.format(host)) == "yes\n" for host in SECOND_LAN[1::2]]
 
 
@@ -80,7 +80,7 @@ def test_the_project_works_and_only_what_is_allowed_is_open(server, neighbour, f
     start, stop, allow = NEIGHBOURS[neighbour]
     server.sh("berth -p shop down || true")
     server.reboot()
-    server.sh(LAN.format("a", NODE, OUTSIDE, NODE6, OUTSIDE6) + LAN.format("b", *SECOND_LAN) + "systemctl stop berthd")
+    server.sh(LAN.format("near", NODE, OUTSIDE, NODE6, OUTSIDE6) + LAN.format("far", *SECOND_LAN) + "systemctl stop berthd")
     own = "systemctl start berthd; berth apply -f /root/compose.yaml --wait"
     try:
         server.sh(f"{own}; {start}" if first == "berth" else f"{start}; {own}")
@@ -103,7 +103,7 @@ def test_the_project_works_and_only_what_is_allowed_is_open(server, neighbour, f
         assert ipaddress.ip_address(from_lan(server, NODE6, 8082)) in ipaddress.ip_network("240.128.0.0/10")
         assert [client_seen(server, "", host, 8081) for host in ("127.0.0.1", "::1")] == ["10.77.0.1"] * 2
         if neighbour in ("docker", "podman"):
-            for asker in ("ip netns exec a", "berth -p shop exec client"):
+            for asker in ("ip netns exec near", "berth -p shop exec client"):
                 assert "404" in server.sh(f"{asker} timeout 9 busybox wget -qO- http://{NODE}:8090/ || true")
         # Podman turns forwarding on and drops nothing, with or without berth.
         assert lans_meet(server) == [neighbour == "podman", False]

@@ -3,6 +3,8 @@
 
 import pytest
 
+from harness.lans import NODE6, OUTSIDE6, WHO, seen_as
+from harness.processes import wait_until
 from harness.stacks import box, eventually, healthy_if, http_get, once, serve
 
 
@@ -139,6 +141,38 @@ def test_the_node_is_reached_by_those_that_ask(stack):
     assert stack.fetch("plain", node) == stack.differs(
         "The node is closed unless a service asks", docker="from the node", berth="no answer"
     )
+
+
+def test_a_published_port_under_an_input_rule_that_drops_it(site, stack):
+    site.machine.run("nft", "table inet wall { chain in { type filter hook input priority 0; tcp dport 8080 reject; }; }")
+    try:
+        stack.up({"web": box(serve(), ports=["8080:80", "8081:80"])})
+        eventually(lambda: http_get(site.peer, site.address, 8081), (200, "hello"))
+        status = stack.differs("Published ports obey the machine's firewall", docker=200, berth=None)
+        eventually(lambda: http_get(site.peer, site.address, 8080)[0], status)
+    finally:
+        site.machine.run("nft", "delete table inet wall")
+
+
+def test_an_ipv6_client_of_a_container_with_only_ipv4(site, stack):
+    for side, address in ((site.machine, NODE6), (site.peer, OUTSIDE6)):
+        side.run("ip", "address", "replace", f"{address}/64", "dev", "lan", "nodad")
+    stack.up({"web": once(WHO.replace("$$", "$").replace("LISTEN", "0.0.0.0:80"), ports=["8080:80"])})
+    eventually(lambda: stack.get(8080) != "no answer", True)
+    client = wait_until(lambda: seen_as(site.peer, NODE6, 8080), "an answer")
+    is_gateway = client == stack.sh("web", "ip route show default").split()[2]
+    assert is_gateway == stack.differs("An IPv6 client never looks like the gateway", docker=True, berth=False)
+
+
+def test_each_side_of_a_container_on_two_subnets_sees_its_address_there(stack):
+    networks = {name: {"ipam": {"config": [{"subnet": f"172.2{number}.0.0/24"}]}} for number, name in ((8, "front"), (9, "back"))}
+    fixed = {"front": {"ipv4_address": "172.28.0.10"}, "back": {"ipv4_address": "172.29.0.10"}}
+    server = WHO.replace("$$", "$").replace("LISTEN", "0.0.0.0:80")
+    stack.up({"app": box(networks=fixed), **{name: once(server, networks=[name]) for name in networks}}, networks=networks)
+    eventually(lambda: [stack.fetch("app", f"{name}/cgi-bin/who?") for name in networks], ["172.28.0.10", "172.29.0.10"])
+    assert "172.29.0.10" in stack.sh("back", "nslookup -type=a app.")
+    links = stack.differs("A container has one link", docker=["eth0", "eth1", "lo"], berth=["eth0", "lo"])
+    assert stack.sh("app", "ls /sys/class/net").split() == links
 
 
 def test_a_link_local_neighbour(site, stack):
