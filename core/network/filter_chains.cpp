@@ -70,10 +70,14 @@ Command command_to_add(const FilterChain& chain, const Exception& exception) {
                    " -m comment --comment berth -j ACCEPT"));
 }
 
-/// No other program can add to firewalld's table. Its zone `trusted` leaves a link to other firewalls.
-Command zone_command(std::string_view verb) {
-  return {"firewall-cmd", "--zone=trusted", cat("--", verb, "-interface=", instance_link_prefix, '+'),
-          cat("--", verb, "-interface=", mesh_link_prefix, '+')};
+/// No other program can add to firewalld's table. Its zone `trusted` leaves a link to other firewalls. What is not
+/// permanent too would be gone for a moment at each reload.
+void add_zone_commands(std::vector<Command>& commands, std::string_view verb) {
+  Command command{"firewall-cmd", "--zone=trusted", cat("--", verb, "-interface=", instance_link_prefix, '+'),
+                  cat("--", verb, "-interface=", mesh_link_prefix, '+')};
+  commands.push_back(command);
+  command.emplace_back("--permanent");
+  commands.push_back(command);
 }
 
 bool any_rule_mentions(const FilterChains& chains, std::string_view part, bool only_firewallds) {
@@ -202,7 +206,7 @@ std::vector<Command> commands_to_make_way(const FilterChains& chains) {
     }
   }
   if (std::ranges::any_of(chains, &FilterChain::is_firewallds) && !is_in_a_zone(chains))
-    commands.push_back(zone_command("add"));
+    add_zone_commands(commands, "add");
   return commands;
 }
 
@@ -216,7 +220,7 @@ std::vector<Command> commands_to_withdraw(const FilterChains& chains) {
                                              : Command{chain.tool, "-w", "-D", chain.name, rule->place});
     }
   }
-  if (is_in_a_zone(chains)) commands.push_back(zone_command("remove"));
+  if (is_in_a_zone(chains)) add_zone_commands(commands, "remove");
   return commands;
 }
 

@@ -18,19 +18,26 @@ Strings legacy_programs() {
   return programs;
 }
 
-}  // namespace
-
 // Table by table, since berth's own may be large.
-Result<FilterChains> read_host_firewall() {
+Result<FilterChains> read_nftables() {
   std::set<std::string> tables;
   for (const FilterChain& chain : parse_nftables(BERTH_TRY(run_nftables("list chains")))) {
+    if (chain.name.starts_with("inet firewalld_")) continue;  // It lasts only for a reload.
     if (chain.hook != FilterChain::Hook::none || chain.name.ends_with(" DOCKER-USER"))
       tables.insert(chain.name.substr(0, chain.name.rfind(' ')));
   }
   std::string listing;
   for (const std::string& table : tables)
     listing += BERTH_TRY(run_nftables("list table " + table, {"--handle", "--terse"}));
-  FilterChains chains = parse_nftables(listing);
+  return parse_nftables(listing);
+}
+
+}  // namespace
+
+Result<FilterChains> read_host_firewall() {
+  auto listed = read_nftables();
+  if (!listed) listed = read_nftables();  // A table may have gone meanwhile.
+  FilterChains chains = BERTH_TRY(std::move(listed));
   for (const std::string& program : legacy_programs()) {
     if (!find_system_program(program)) continue;
     const std::string rules = BERTH_TRY(run_firewall_program({program, "-w", "-S"}));

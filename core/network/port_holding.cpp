@@ -30,6 +30,19 @@ Strings addresses_of(const ServicePort& port) {
   return addresses;
 }
 
+/// With those that a replica of the version before still serves, unless they have passed to others.
+ServicePorts ports_to_hold(const policy::Service& service, const policy::ServiceMap& services) {
+  ServicePorts ports = service.record.published;
+  for (const policy::Replica& replica : service.replicas) {
+    if (!replica.live() || replica.address.empty() || service.ports_of(replica) == service.record.published) continue;
+    for (const ServicePort& old : service.ports_of(replica)) {
+      const auto has_it = [&old](const auto& other) { return clashes(old, other.second.record.published); };
+      if (!clashes(old, ports) && std::ranges::none_of(services, has_it)) ports.push_back(old);
+    }
+  }
+  return ports;
+}
+
 }  // namespace
 
 bool holds_its_ports(const policy::Service& service) {
@@ -50,11 +63,10 @@ ServicePorts ports_in_effect(const policy::Service& service, ServicePorts ports)
 relay::Holdings holdings_of(const policy::ServiceMap& services) {
   relay::Holdings holdings;
   for (const auto& [key, service] : services) {
-    if (service.record.published.empty() || !holds_its_ports(service)) continue;
-    std::vector<relay::HeldPorts>& held = holdings[key];
-    for (const ServicePort& port : ports_in_effect(service, service.record.published)) {
+    if (!holds_its_ports(service)) continue;
+    for (const ServicePort& port : ports_in_effect(service, ports_to_hold(service, services))) {
       for (std::string& address : addresses_of(port))
-        held.push_back({std::move(address), port.protocol, port.published, port.size()});
+        holdings[key].push_back({std::move(address), port.protocol, port.published, port.size()});
     }
   }
   return holdings;

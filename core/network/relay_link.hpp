@@ -15,6 +15,8 @@ class RelayLink {
   /// When this returns, exactly these are held, but for the failures(). It costs next to nothing if that was so
   /// already. It replaces a relay that has died, or that is of another build.
   Result<> hold(const relay::Holdings& holdings);
+  /// What it was last told to hold.
+  [[nodiscard]] relay::Holdings held() const { return held_.value_or(relay::Holdings()); }
   /// By service, why some of its ports are not held. The next hold() tries them again.
   [[nodiscard]] const StringMap& failures() const { return failures_; }
 

@@ -126,15 +126,18 @@ Result<> NetworkSync::hold_ports_of(const policy::Service& service) {
 
 policy::PortBook NetworkSync::port_book() const {
   ServicePorts own;
+  for (const auto& [key, all] : relay_.held()) {
+    for (const relay::HeldPorts& held : all)
+      own.push_back({.published = held.first,
+                     .host_ip = held.address,
+                     .protocol = held.protocol,
+                     .count = static_cast<uint16_t>(held.count)});
+  }
   for (const auto& [key, service] : *services_) {
-    const ServiceRecord& record = service.record;
-    const bool is_held = is_set_up_ && network::holds_its_ports(service) && !relay_.failures().contains(key);
-    const auto binds_them = [&service](const policy::Replica& it) {
-      const Version& version = service.version(it.revision);
-      return it.live() && version.spec.network_host;
+    const auto binds_them = [&service = service](const policy::Replica& it) {
+      return it.live() && service.version(it.revision).spec.network_host;
     };
     if (service.any_replica(binds_them)) std::ranges::copy(service.all_ports(), std::back_inserter(own));
-    if (is_held) std::ranges::copy(network::ports_in_effect(service, record.published), std::back_inserter(own));
   }
   return {.check_free = [own](const ServicePort& port) { return network::check_port_is_free(port, own); }};
 }

@@ -30,7 +30,7 @@ class NetworkSync {
   Result<> take_view(dns::MeshView view);
   /// Fails if a program of the machine's has one of them.
   Result<> hold_ports_of(const policy::Service& service);
-  /// One that knows only the machine's own programs. It is valid until the services change.
+  /// One that knows only the machine's own programs.
   [[nodiscard]] policy::PortBook port_book() const;
   /// Fails if the node or the machine uses the addresses of one of these subnets.
   [[nodiscard]] Result<> check_room_for(const Addressing& addressing) const;

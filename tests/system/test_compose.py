@@ -113,13 +113,13 @@ def test_a_surprising_rule_of_docker_compose_is_kept_and_warned_of(folder, case,
 def test_one_refusal_lists_every_unsupported_key(folder):
     (folder / "compose.yaml").write_text(
         "services:\n  a:\n    image: i\n    cgroup_parent: x\n    deploy: {mode: global}\n  b:\n    build: .\n"
-        "networks:\n  default:\n    enable_ipv6: true\n"
+        "networks:\n  default:\n    enable_ipv4: false\n"
     )
     command = [BERTH, "-H", f"unix://{folder}/absent.sock", "apply", "-f", "compose.yaml"]
     done = subprocess.run(command, cwd=folder, env={}, capture_output=True, text=True)
     assert done.returncode != 0
     assert done.stderr.splitlines() == [
-        'berth: compose.yaml:10:5: network "default": enable_ipv6: berth does not support this',
+        'berth: compose.yaml:10:5: network "default": enable_ipv4: "false" is not supported; use true',
         'berth: compose.yaml:4:5: service "a": cgroup_parent: berth does not support this',
         'berth: compose.yaml:5:14: service "a": mode: "global" is not supported; use replicated',
         'berth: compose.yaml:7:5: service "b": build: berth does not build images; build it, and name it as image',
@@ -195,7 +195,7 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_line_before_anything_cha
         ({"logging": {"driver": "journald", "options": {"max-size": "1m"}}}, "journald takes only the option tag"),
         ({"logging": {"driver": "journald", "options": {"tag": "{{.Nmae}}"}}}, 'cannot have "{{.Nmae}}"'),
         ({"cgroup_parent": "x"}, "cgroup_parent: berth does not support this"),
-        ({"networks": {"default": {"ipv4_address": "10.0.0.9"}}}, "ipv4_address: berth does not support this"),
+        ({"networks": {"default": {"link_local_ips": ["169.254.0.9"]}}}, "link_local_ips: berth does not support this"),
         ({"logging": {"driver": "syslog"}}, '"syslog" is not supported'),
         ({"security_opt": ["seccomp:mine.json"]}, "security_opt"),
         ({"platform": "linux/s390x"}, "not linux/s390x"),

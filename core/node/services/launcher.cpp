@@ -118,7 +118,8 @@ ContainerRecord& Launcher::container_for(const policy::Service& service, const p
 
 Result<> Launcher::add_network(LaunchRequest& order, const ReplicaSpec& spec, const LinkGroup& group) const {
   if (const auto holder = policy::find_holder(services_.all(), fixed_addresses(spec)))
-    return fail(Status::conflict, "service ", holder->first, " still has the address ", holder->second.text());
+    return fail(Status::unavailable, "waiting for service ", holder->first, " to give up the address ",
+                holder->second.text());
   order.link = {.group = group.id, .mtu = policy::mtu_of(spec)};
   if (!spec.mac_address.empty()) order.link.mac = BERTH_TRY(parse_mac_address(spec.mac_address));
   order.addresses = policy::address_requests(order.project, spec, {parts_.network.subnet(), parts_.network.subnet6()});
