@@ -3,6 +3,14 @@
 
 namespace berth {
 
+bool ServicePort::extend_by(const ServicePort& next) {
+  const bool follows = is_fixed() && next.is_fixed() && next.target == target + size() &&
+                       next.published == published + size() &&
+                       std::tie(host_ip, protocol, ipv4_only) == std::tie(next.host_ip, next.protocol, next.ipv4_only);
+  if (follows) count = static_cast<uint16_t>(size() + next.size());
+  return follows;
+}
+
 Result<> validate(const ServicePort& port) {
   const int last = std::max(port.target, port.published) + port.size() - 1;
   if (port.target == 0 || last > UINT16_MAX || (port.published_last != 0 && port.published_last < port.published))
@@ -31,6 +39,13 @@ ServicePorts one_by_one(const ServicePorts& ports) {
     for (int done = 0; done < size; ++done, ++port.target, ++port.published) singles.push_back(port);
   }
   return singles;
+}
+
+ServicePorts as_ranges(const ServicePorts& ports) {
+  ServicePorts ranges;
+  for (const ServicePort& port : ports)
+    if (ranges.empty() || !ranges.back().extend_by(port)) ranges.push_back(port);
+  return ranges;
 }
 
 std::vector<Port> to_backend_ports(const ServicePorts& ports) {

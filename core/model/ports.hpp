@@ -25,6 +25,8 @@ struct ServicePort {
   [[nodiscard]] bool has_ipv4() const { return host_ip.find(':') == std::string::npos; }
   [[nodiscard]] bool has_ipv6() const { return host_ip.empty() ? !ipv4_only : !has_ipv4(); }
   [[nodiscard]] bool is_on_every_address() const { return host_ip.empty() || host_ip == "::" || host_ip == "0.0.0.0"; }
+  /// Becomes a longer range, if `next` goes on from it.
+  bool extend_by(const ServicePort& next);
   /// Such as 8080/tcp or 6000-6009/udp.
   [[nodiscard]] std::string name() const { return cat(numbers_from(published), '/', name_of(protocol)); }
   [[nodiscard]] std::string numbers_from(int first) const {
@@ -48,6 +50,8 @@ bool clashes(const ServicePort& port, const ServicePorts& others);
 
 /// With each range spelt out.
 ServicePorts one_by_one(const ServicePorts& ports);
+/// With each run of ports that follow one another as one range.
+ServicePorts as_ranges(const ServicePorts& ports);
 std::vector<Port> to_backend_ports(const ServicePorts& ports);
 ServicePorts from_backend_ports(const std::vector<Port>& ports);
 

@@ -134,10 +134,10 @@ policy::PortBook NetworkSync::port_book() const {
                      .count = static_cast<uint16_t>(held.count)});
   }
   for (const auto& [key, service] : *services_) {
-    const auto binds_them = [&service = service](const policy::Replica& it) {
-      return it.live() && service.version(it.revision).spec.network_host;
-    };
-    if (service.any_replica(binds_them)) std::ranges::copy(service.all_ports(), std::back_inserter(own));
+    for (const policy::Replica& replica : service.replicas) {
+      if (replica.live() && service.version(replica.revision).spec.network_host)
+        std::ranges::copy(service.ports_of(replica), std::back_inserter(own));
+    }
   }
   return {.check_free = [own](const ServicePort& port) { return network::check_port_is_free(port, own); }};
 }

@@ -52,7 +52,11 @@ def gigabits(client, server, address):
     """The machine's iperf3, in the network namespaces of these two processes."""
     serve = ["nsenter", "--net", "--target", str(server), "iperf3", "--server", "--one-off"]
     with subprocess.Popen(serve, stdout=subprocess.DEVNULL):
-        wait_until(lambda: ":1451 00000000000000000000000000000000:0000 0A" in Path(f"/proc/{server}/net/tcp6").read_text(), "iperf3", LONG)
+        wait_until(
+            lambda: ":1451 00000000000000000000000000000000:0000 0A" in Path(f"/proc/{server}/net/tcp6").read_text(),
+            "iperf3",
+            LONG,
+        )
         send = ["nsenter", "--net", "--target", str(client), "iperf3", "--client", address, "--time", "2", "--json"]
         report = json.loads(subprocess.run(send, capture_output=True, check=True).stdout)
     return report["end"]["sum_received"]["bits_per_second"] / 1e9
@@ -63,12 +67,16 @@ def throughput(bench):
     shop = Project(node, "bench")
     shop.apply({"app": sleepers(2)})
     pids = [pid for pid in family_of(node.process.pid) if name_of(pid) == "sleep"]
-    address = next(row["ip"] for row in shop.ps() if f"{row['ip']}\n" in Path(f"/proc/{pids[1]}/net/fib_trie").read_text())
+    address = next(
+        row["ip"] for row in shop.ps() if f"{row['ip']}\n" in Path(f"/proc/{pids[1]}/net/fib_trie").read_text()
+    )
     engine = bench.engine()
     engine.docker("network", "create", "bench")
     ids = [engine.docker("run", "-d", "--network", "bench", "bench", "sleep", "3600").stdout.strip() for _ in range(2)]
     theirs = engine.docker("inspect", "--format", "{{.State.Pid}}", *ids).stdout.split()
-    theirs += engine.docker("inspect", "--format", "{{.NetworkSettings.Networks.bench.IPAddress}}", ids[1]).stdout.split()
+    theirs += engine.docker(
+        "inspect", "--format", "{{.NetworkSettings.Networks.bench.IPAddress}}", ids[1]
+    ).stdout.split()
     rounds = [(gigabits(*pids, address), gigabits(*theirs)) for _ in range(9)]
     medians = map(statistics.median, zip(*rounds, strict=True))
     yield Figure("one TCP stream between two containers, over Docker", "Gb/s", *medians, least=1)

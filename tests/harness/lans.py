@@ -65,7 +65,9 @@ def seen_as(namespace, host, port, source=None):
 
 
 def service_seen_as(project, name, host, port=80):
-    done = project.sh(name, f"timeout {2 * SLOWNESS} wget -qO- http://{bracketed(host)}:{port}/cgi-bin/who", check=False)
+    done = project.sh(
+        name, f"timeout {2 * SLOWNESS} wget -qO- http://{bracketed(host)}:{port}/cgi-bin/who", check=False
+    )
     return plain(done.stdout) if done.returncode == 0 else None
 
 

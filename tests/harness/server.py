@@ -32,7 +32,9 @@ def unbooted_server(packages, tools, images):
                 importer.berth("image", "import", archive, name)
         importer.data.rename(guest.root / "var/lib/berth")
         guest.write("/etc/resolv.conf", "nameserver 127.0.0.1\n")
-        guest.write("/etc/systemd/system/agent.service", "[Service]\nExecStart=/agent\n[Install]\nWantedBy=multi-user.target")
+        guest.write(
+            "/etc/systemd/system/agent.service", "[Service]\nExecStart=/agent\n[Install]\nWantedBy=multi-user.target"
+        )
         run("systemctl", "--root", guest.root, "enable", "agent")
         run("systemctl", "--root", guest.root, "mask", "systemd-networkd-wait-online", "getty.target", "timers.target")
         yield guest

@@ -44,7 +44,12 @@ def test_fixed_addresses_last_through_updates_and_restarts_and_are_given_to_nobo
 
 
 def test_a_container_has_an_address_in_each_subnet_and_each_is_only_for_that_networks_members(shop):
-    back = {"subnet": "172.29.0.0/16", "gateway": "172.29.0.254", "ip_range": "172.29.5.0/24", "aux_addresses": {"nas": "172.29.5.0"}}
+    back = {
+        "subnet": "172.29.0.0/16",
+        "gateway": "172.29.0.254",
+        "ip_range": "172.29.5.0/24",
+        "aux_addresses": {"nas": "172.29.5.0"},
+    }
     networks = {"front": network("172.28.0.0/24"), "back": network(back, internal=True)}
     joined = {"proxy": ["front"], "app": ["front", "back", "default"], "db": ["back"], "plain": ["default"]}
     stack = {name: who_server(networks=own) for name, own in joined.items()}
@@ -53,7 +58,10 @@ def test_a_container_has_an_address_in_each_subnet_and_each_is_only_for_that_net
     assert (old.keys(), old["29"] in ("172.29.5.1", "172.29.5.2")) == ({"28", "29", "77"}, True)
     for name, own in {"proxy": "28", "db": "29", "plain": "77"}.items():
         assert shop.sh(name, "nslookup -type=a app. | tail -2").stdout.split() == ["Address:", old[own]]
-        assert (service_seen_as(shop, "app", name), service_seen_as(shop, name, "app")) == (old[own], shop.one(name)["ip"])
+        assert (service_seen_as(shop, "app", name), service_seen_as(shop, name, "app")) == (
+            old[own],
+            shop.one(name)["ip"],
+        )
     assert (shop.reaches("proxy", old["29"]), shop.reaches("proxy", shop.one("db")["ip"])) == (False, False)
     stack["app"]["environment"] = {"VERSION": "2"}
     shop.apply(stack, networks=networks)
@@ -73,7 +81,9 @@ def test_addresses_can_be_swapped_and_a_subnet_changed(shop):
 def test_each_clash_is_named_and_changes_nothing(wired):
     wired.node.berth("network", "create", "--subnet", "172.28.0.0/24", "--gateway", "172.28.0.100", "shared")
     shared, other = {"default": {"name": "shared", "external": True}}, Project(wired.node, "other")
-    wired.apply({"web": service(mac_address="02:00:00:00:00:01", **at("172.28.0.10")), "any": service()}, networks=shared)
+    wired.apply(
+        {"web": service(mac_address="02:00:00:00:00:01", **at("172.28.0.10")), "any": service()}, networks=shared
+    )
     own = {"default": network("172.30.0.0/24")}
     for services, networks, message in [
         ({"a": service(**at("172.28.0.10"))}, shared, "service shop/web already has the address 172.28.0.10"),
@@ -102,6 +112,8 @@ def test_each_clash_is_named_and_changes_nothing(wired):
 def test_a_cluster_refuses_subnets_and_fixed_addresses_by_name_and_honours_a_mac_address(cluster):
     shop, networks = cluster.start(1).shop, {"default": network("172.28.0.0/24")}
     for keys, name in (({}, "ipam"), (at("172.28.0.5"), "ipv4_address")):
-        assert_one_line(shop.apply({"a": service(**keys)}, networks=networks, check=False), f"{name} is not supported in a cluster")
+        assert_one_line(
+            shop.apply({"a": service(**keys)}, networks=networks, check=False), f"{name} is not supported in a cluster"
+        )
     shop.apply({"a": service(mac_address="02:00:00:00:00:01")})
     assert shop.sh("a", "cat /sys/class/net/eth0/address").stdout == "02:00:00:00:00:01\n"

@@ -14,7 +14,18 @@ import pytest
 
 from harness.checks import assert_one_line
 from harness.engine import Engine
-from harness.lans import NODE, NODE6, OUTSIDE, OUTSIDE6, SECOND_LAN, add_lan, can_bind, seen_as, service_seen_as, who_server
+from harness.lans import (
+    NODE,
+    NODE6,
+    OUTSIDE,
+    OUTSIDE6,
+    SECOND_LAN,
+    add_lan,
+    can_bind,
+    seen_as,
+    service_seen_as,
+    who_server,
+)
 from harness.processes import BUILD, PATIENCE, Namespace, socket_in, wait_until
 from harness.projects import Project, service
 from harness.records import edit_records
@@ -38,7 +49,9 @@ def lans_meet(wired, peer, closing):
     """Gives the node a second LAN. Tells whether the first reaches it, over IPv4 and over IPv6."""
     far = closing(Namespace())
     add_lan(wired.node.namespace, far, "lan2", SECOND_LAN)
-    return lambda: [peer.run("busybox", "ping", "-c1", "-W1", it, check=False).returncode == 0 for it in SECOND_LAN[1::2]]
+    return lambda: [
+        peer.run("busybox", "ping", "-c1", "-W1", it, check=False).returncode == 0 for it in SECOND_LAN[1::2]
+    ]
 
 
 def test_two_lans_stay_apart_until_something_else_needs_forwarding(wired, peer, lans_meet):
@@ -100,7 +113,15 @@ def test_podmans_rule_for_its_mark_hides_no_address(wired, peer, folder, closing
         "network_info": {"podman": network | dict.fromkeys(("ipv6_enabled", "internal", "dns_enabled"), False)},
     }
     (folder / "order").write_text(json.dumps(order))
-    netavark = ["env", "NETAVARK_FW=iptables", "/usr/lib/podman/netavark", "--config", folder, "--file", folder / "order"]
+    netavark = [
+        "env",
+        "NETAVARK_FW=iptables",
+        "/usr/lib/podman/netavark",
+        "--config",
+        folder,
+        "--file",
+        folder / "order",
+    ]
     wired.node.namespace.run(*netavark, "setup", closing(Namespace()).path)
     assert "0x2000/0x2000 -j MASQUERADE" in wired.node.namespace.run("iptables", "-t", "nat", "-S").stdout
     assert (seen_as(peer, NODE, 8080), service_seen_as(wired, "client", "web")) == (OUTSIDE, wired.one("client")["ip"])
@@ -131,7 +152,9 @@ def test_under_a_firewall_services_work_and_only_allowed_ports_are_open(wired, p
     assert wired.reaches("client", OUTSIDE)
     assert (seen_as(peer, NODE6, 8080), seen_as(node, "127.0.0.1", 8080)) == (None, "10.77.0.1")
 
-    advice = {line.split("port ")[1].split(",")[0]: line.split("run: ")[1] for line in wired.apply(stack).stderr.splitlines()}
+    advice = {
+        line.split("port ")[1].split(",")[0]: line.split("run: ")[1] for line in wired.apply(stack).stderr.splitlines()
+    }
     assert advice.keys() == {"8080/tcp", "8081/tcp", "5000/udp"}
     node.run("sh", "-ec", f"{advice['8080/tcp']}; {advice['5000/udp']}")
     assert "8080" not in wired.apply(stack).stderr
@@ -208,7 +231,9 @@ def test_a_published_port_is_held_while_its_service_is_meant_to_run(shop, closin
 
 
 def test_a_port_with_no_replica_refuses_connections_and_one_on_the_hosts_network_is_its_own(wired, peer):
-    wired.apply({"web": service("true", ports=["8080:80"]), "own": who_server("8081", network_mode="host", ports=["8081:8081"])})
+    wired.apply(
+        {"web": service("true", ports=["8080:80"]), "own": who_server("8081", network_mode="host", ports=["8081:8081"])}
+    )
     wired.await_rows("web", state="exited")
     places = [(peer, NODE), (peer, NODE6), (wired.node.namespace, "127.0.0.1"), (wired.node.namespace, "::1")]
     assert [seen_as(*place, 8080) for place in places] == [None] * 4
@@ -225,7 +250,10 @@ def test_publishing_a_udp_port_leaves_flows_to_that_port_of_other_machines_alone
     client = closing(socket_of(wired, "client"))
     client.sendto(b"subscribe", (OUTSIDE, 5000))
     source = server.recvfrom(100)[1]
-    for change in (lambda: Project(wired.node, "other").apply({"echo": echo("5000:7/udp")}), lambda: wired.node.stop() or wired.node.start()):
+    for change in (
+        lambda: Project(wired.node, "other").apply({"echo": echo("5000:7/udp")}),
+        lambda: wired.node.stop() or wired.node.start(),
+    ):
         change()
         server.sendto(b"news", source)
         assert client.recv(100) == b"news"
@@ -276,10 +304,24 @@ def test_port_53_can_be_published_beside_our_resolver_and_systemds(wired, peer, 
 
 
 def test_a_range_of_ports_is_one_rule_and_one_entry(wired, peer, closing):
-    wired.apply({"echo": echo("20000-29999:20000-29999/udp", "5000-5009:1-10/udp"), "web": who_server(ports=["80-82:80-82", "83:83"])})
+    wired.apply(
+        {
+            "echo": echo("20000-29999:20000-29999/udp", "5000-5009:1-10/udp"),
+            "web": who_server(ports=["80-82:80-82", "83:83"]),
+        }
+    )
     assert "20000-29999->20000-29999/udp,5000-5009->1-10/udp" in wired.berth("ps").stdout
     assert [len(wired.one(name)["ports"]) for name in ("echo", "web")] == [2, 2]
-    assert len([line for line in wired.node.namespace.run("nft", "list table inet berth").stdout.splitlines() if " jump ports_" in line]) == 2
+    assert (
+        len(
+            [
+                line
+                for line in wired.node.namespace.run("nft", "list table inet berth").stdout.splitlines()
+                if " jump ports_" in line
+            ]
+        )
+        == 2
+    )
     client = closing(peer.socket(socket.SOCK_DGRAM))
     client.settimeout(PATIENCE)
     client.sendto(b"hello", (NODE, 5006))
@@ -291,7 +333,9 @@ def test_a_range_of_ports_is_one_rule_and_one_entry(wired, peer, closing):
 
 def test_a_restart_among_many_networks_changes_only_its_own_rules(shop):
     names = [f"s{number}" for number in range(30)]
-    stack = {name: service(networks=["default", name], ports=[f"{9000 + number}:80"]) for number, name in enumerate(names)}
+    stack = {
+        name: service(networks=["default", name], ports=[f"{9000 + number}:80"]) for number, name in enumerate(names)
+    }
     shop.apply(stack, networks=dict.fromkeys(names))
 
     def rules():
@@ -312,7 +356,10 @@ def test_a_narrow_uplink_needs_no_setting_and_both_settings_are_honoured(wired, 
     # So the peer sends real packets of 1,500 bytes, unless it is told not to.
     peer.run("ip", "link", "set", "lan", "gso_max_segs", "1")
     node.namespace.run("ip", "link", "set", "lan", "mtu", "1400")
-    assert node.sh(f"cat /sys/class/net/eth0/mtu; timeout 10 wget -qO- {OUTSIDE} | wc -c").stdout.split() == ["1500", "200000"]
+    assert node.sh(f"cat /sys/class/net/eth0/mtu; timeout 10 wget -qO- {OUTSIDE} | wc -c").stdout.split() == [
+        "1500",
+        "200000",
+    ]
     node.namespace.run("ip", "route", "add", "default", "via", OUTSIDE)
     assert node.sh("cat /sys/class/net/eth0/mtu").stdout == "1400\n"
     node.stop()

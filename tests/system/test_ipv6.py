@@ -42,7 +42,9 @@ def pings(project, name, host):
     return project.sh(name, f"ping -c 1 -W {SLOWNESS} {host}", check=False).returncode == 0
 
 
-def test_a_port_answers_on_ipv6_for_a_container_with_only_ipv4_and_hides_no_client_behind_a_trusted_address(wired, peer):
+def test_a_port_answers_on_ipv6_for_a_container_with_only_ipv4_and_hides_no_client_behind_a_trusted_address(
+    wired, peer
+):
     node = wired.node.namespace
     peer.run("ip", "address", "add", "2001:db8::3/64", "dev", "lan", "nodad")
     ports = ["8080:80", "0.0.0.0:8081:80", "[::]:8082:80", "[::1]:8083:80", f"[{NODE6}]:8084:80"]
@@ -50,7 +52,10 @@ def test_a_port_answers_on_ipv6_for_a_container_with_only_ipv4_and_hides_no_clie
     wired.sh("web", "yes | head -c 20000000 >/www/big")
     wired.node.stop(signal.SIGKILL)
     clients = [seen_as(peer, NODE6, 8080, source) for source in (OUTSIDE6, OUTSIDE6, "2001:db8::3")]
-    assert (clients[0] == clients[1] != clients[2], {ipaddress.ip_address(it) in STAND_INS for it in clients}) == (True, {True})
+    assert (clients[0] == clients[1] != clients[2], {ipaddress.ip_address(it) in STAND_INS for it in clients}) == (
+        True,
+        {True},
+    )
     assert get(peer, NODE6, 8080, "/big") == b"y\n" * 10_000_000
     assert seen_as(node, "::1", 8080) == "10.77.0.1"
     places = [(peer, NODE), (peer, NODE6), (node, "127.0.0.1"), (node, "::1")]
@@ -102,7 +107,10 @@ def test_enable_ipv6_gives_addresses_names_a_way_out_and_the_clients_own_address
     assert web in wired.sh("client", "nslookup -type=aaaa web.").stdout
     assert "shop-web-1.shop_default" in wired.sh("client", f"nslookup {web}").stdout
     assert (service_seen_as(wired, "client", web), seen_as(peer, NODE6, 8080)) == (client, OUTSIDE6)
-    assert (service_seen_as(wired, "web", NODE6, 8080), seen_as(wired.node.namespace, "::1", 8080)) == ("fd00:77::1", "10.77.0.1")
+    assert (service_seen_as(wired, "web", NODE6, 8080), seen_as(wired.node.namespace, "::1", 8080)) == (
+        "fd00:77::1",
+        "10.77.0.1",
+    )
     answers(wired, "client", OUTSIDE6, 80)
     assert outside.accept()[1][0] == NODE6
 
@@ -126,7 +134,10 @@ def test_isolation_holds_over_ipv6(wired, peer, closing):
     pairs = [{"proxy", "app"}, {"app", "db"}]
     for name, (project, _) in everyone.items():
         for target, (_, address) in everyone.items():
-            assert project.reaches(name, bracketed(address)) == (name == target or {name, target} in pairs), (name, target)
+            assert project.reaches(name, bracketed(address)) == (name == target or {name, target} in pairs), (
+                name,
+                target,
+            )
     assert (pings(wired, "app", OUTSIDE6), pings(wired, "db", OUTSIDE6)) == (True, False)
     assert get(peer, everyone["app"][1], 80) is None
     for host in (NODE6, "fd00:77::1", "fe80::1%eth0"):
@@ -191,7 +202,15 @@ def test_the_api_and_a_registry_may_be_ipv6(make_node, peer, folder, busybox):
     Registry(peer, folder, 5001).push(busybox, "box:1")
     Registry(peer, folder, 5000, OUTSIDE6, tls)
     token = node.start().berth("token", "create", "--admin", "remote").stdout.strip()
-    client = ["env", f"BERTH_TOKEN={token}", f"BERTH_CA={certificate}", f"DOCKER_CONFIG={folder}", BERTH, "-H", f"https://[{NODE6}]:7410"]
+    client = [
+        "env",
+        f"BERTH_TOKEN={token}",
+        f"BERTH_CA={certificate}",
+        f"DOCKER_CONFIG={folder}",
+        BERTH,
+        "-H",
+        f"https://[{NODE6}]:7410",
+    ]
     done = peer.run(*client, "run", f"{address}/box:1", "echo", "pulled", check=False)
     assert (done.stdout, peer.answers(NODE, 7410)) == ("pulled\n", True), done.stderr
 
@@ -200,7 +219,9 @@ def test_the_api_and_a_registry_may_be_ipv6(make_node, peer, folder, busybox):
 def test_a_cluster_works_on_a_lan_with_only_ipv6(cluster):
     nodes = [cluster.add_node(), cluster.add_node()]
     for number, daemon in enumerate([cluster.controller, *nodes], 1):
-        daemon.namespace.run("sh", "-ec", f"ip -4 address flush dev lan; ip address add 2001:db8::{number}/64 dev lan nodad")
+        daemon.namespace.run(
+            "sh", "-ec", f"ip -4 address flush dev lan; ip address add 2001:db8::{number}/64 dev lan nodad"
+        )
         daemon.address = f"[2001:db8::{number}]"
     for node in nodes:
         node.change()
@@ -210,4 +231,6 @@ def test_a_cluster_works_on_a_lan_with_only_ipv6(cluster):
     assert service_seen_as(shop, "client", "2001:db8::3", 8080) == "2001:db8::2"
     assert "mtu 1420" in nodes[0].namespace.run("ip", "link", "show", nodes[0].mesh_link()).stdout
     nodes[0].namespace.run("ip", "link", "set", "lan", "mtu", "1400")
-    wait_until(lambda: "mtu 1320" in nodes[0].namespace.run("ip", "link", "show", nodes[0].mesh_link()).stdout, "the MTU")
+    wait_until(
+        lambda: "mtu 1320" in nodes[0].namespace.run("ip", "link", "show", nodes[0].mesh_link()).stdout, "the MTU"
+    )

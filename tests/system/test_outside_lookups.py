@@ -55,7 +55,9 @@ def test_a_thousand_lookups_at_once_are_all_answered_and_the_same_ones_share_a_q
     for packet in asked:
         client.send(packet)
     replies = sorted(client.recv(4096) for _ in asked)
-    assert [(reply[:2], reply[3] & 15, reply[12:-16]) for reply in replies] == [(it[:2], NO_ERROR, it[12:]) for it in asked]
+    assert [(reply[:2], reply[3] & 15, reply[12:-16]) for reply in replies] == [
+        (it[:2], NO_ERROR, it[12:]) for it in asked
+    ]
     assert len(upstream.asked) < 50 if same else len(set(upstream.asked)) == len(asked)
 
 

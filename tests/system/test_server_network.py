@@ -80,13 +80,17 @@ def test_the_project_works_and_only_what_is_allowed_is_open(server, neighbour, f
     start, stop, allow = NEIGHBOURS[neighbour]
     server.sh("berth -p shop down || true")
     server.reboot()
-    server.sh(LAN.format("near", NODE, OUTSIDE, NODE6, OUTSIDE6) + LAN.format("far", *SECOND_LAN) + "systemctl stop berthd")
+    server.sh(
+        LAN.format("near", NODE, OUTSIDE, NODE6, OUTSIDE6) + LAN.format("far", *SECOND_LAN) + "systemctl stop berthd"
+    )
     own = "systemctl start berthd; berth apply -f /root/compose.yaml --wait"
     try:
         server.sh(f"{own}; {start}" if first == "berth" else f"{start}; {own}")
         client = json.loads(server.sh("berth -p shop ps --json"))[0]["ip"]
         wait_until(lambda: client_seen(server, "berth -p shop exec client", "web", 80) == client, "names", SECONDS)
-        server.sh(f"berth -p shop exec client ping -c 1 -W 9 {SECOND_LAN[1]}; berth -p shop exec web ping -c 1 -W 9 {SECOND_LAN[3]}")
+        server.sh(
+            f"berth -p shop exec client ping -c 1 -W 9 {SECOND_LAN[1]}; berth -p shop exec web ping -c 1 -W 9 {SECOND_LAN[3]}"
+        )
         found = {row["check"]: row["status"] for row in json.loads(server.sh("berth doctor --json"))}
         assert (found["forward policy"], found["names"]) == ("ok", "ok")
 
@@ -95,11 +99,15 @@ def test_the_project_works_and_only_what_is_allowed_is_open(server, neighbour, f
         if allow:
             assert from_lan(server, NODE, 8080) is None
             assert advice[1].startswith(allow)
-            server.sh(f"{advice[0]}; {advice[1]}; {'firewall-cmd --reload' if neighbour == 'firewalld' else 'ufw reload'}")
+            server.sh(
+                f"{advice[0]}; {advice[1]}; {'firewall-cmd --reload' if neighbour == 'firewalld' else 'ufw reload'}"
+            )
             assert ["8081" in line for line in server.sh(own).splitlines() if "run: " in line] == [True]
             assert client_seen(server, "berth -p shop exec client", "web", 80) == client
         assert [from_lan(server, host, 8080) for host in (NODE, NODE6)] == [OUTSIDE, OUTSIDE6]
-        assert [from_lan(server, host, 8081) for host in (NODE, NODE6)] == ([None] * 2 if allow else [OUTSIDE, OUTSIDE6])
+        assert [from_lan(server, host, 8081) for host in (NODE, NODE6)] == (
+            [None] * 2 if allow else [OUTSIDE, OUTSIDE6]
+        )
         assert ipaddress.ip_address(from_lan(server, NODE6, 8082)) in ipaddress.ip_network("240.128.0.0/10")
         assert [client_seen(server, "", host, 8081) for host in ("127.0.0.1", "::1")] == ["10.77.0.1"] * 2
         if neighbour in ("docker", "podman"):
@@ -116,10 +124,12 @@ def test_a_well_known_project_starts_with_stand_in_images(server, name):
     config = json.loads(server.sh(f"cd /root/projects/{name}; berth config --json 2>/dev/null"))
     for volume in external_volumes(config):
         server.sh(f"berth volume create {volume}")
-    server.sh(f"cat >/run/project.json <<'END'\n{json.dumps(with_stand_ins(config))}\nEND")
+    server.sh(f"cat >/root/projects/{name}/changed.json <<'END'\n{json.dumps(with_stand_ins(config))}\nEND")
     try:
-        server.sh(f"berth -p {name} apply -f /run/project.json --wait")
+        server.sh(f"berth -p {name} apply -f /root/projects/{name}/changed.json --wait")
         rows = json.loads(server.sh(f"berth -p {name} ps --json"))
-        assert {row["name"] for row in rows if row["state"] == "running" or row["exit_code"] == 0} == config["services"].keys()
+        assert {row["name"] for row in rows if row["state"] == "running" or row["exit_code"] == 0} == config[
+            "services"
+        ].keys()
     finally:
         server.sh(f"berth -p {name} down")

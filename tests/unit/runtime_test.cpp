@@ -87,6 +87,24 @@ TEST_F(Topology, TrafficGoesToTheHealthyOrElseToTheRunningUnlessThatIsRefused) {
   EXPECT_EQ(port(), Strings{"10.0.0.4"});
 }
 
+TEST_F(Topology, APortStaysWithTheReadyVersionHoweverItsRangeIsWritten) {
+  add(1, 2).revision = "old";
+  add(1, 3, Health::starting);
+  const auto first_for = [this](const ServicePorts& old, const ServicePorts& now, uint16_t number) {
+    web().record.previous = Version{.revision = "old", .ports = old};
+    web().record.published = now;
+    const auto forwards = firewall().forwards;
+    return std::ranges::find_if(forwards, [number](const auto& it) { return it.find(number) != nullptr; })->addresses;
+  };
+  const ServicePorts range{{.target = 80, .published = 80, .count = 3}};
+  const ServicePorts wider{{.target = 80, .published = 80, .count = 9}};
+  EXPECT_EQ(first_for(one_by_one(range), range, 81), Strings{"10.0.0.2"});
+  EXPECT_EQ(first_for({{80, 80}}, {{.target = 80, .published = 80, .ipv4_only = true}}, 80), Strings{"10.0.0.2"});
+  EXPECT_EQ(first_for(range, wider, 81), Strings{"10.0.0.2"});
+  EXPECT_EQ(first_for(range, wider, 85), Strings{"10.0.0.3"});
+  EXPECT_EQ(first_for(wider, range, 81), Strings{"10.0.0.2"});
+}
+
 TEST_F(Topology, AnAddressLeadsOnOnceItsContainerIsLeavingOrGoneButNotWhenItHasCrashed) {
   add(1, 2);
   add(2, 3).exit = ExitRecord{.code = 1};

@@ -18,19 +18,6 @@ const ServicePorts& Service::ports_of(const Replica& replica) const {
   return is_previous && record.previous->ports ? *record.previous->ports : record.published;
 }
 
-ServicePorts Service::all_ports() const {
-  ServicePorts all = record.published;
-  const auto add = [this, &all](const ServicePorts& ports) {
-    if (ports == record.published) return;
-    std::ranges::copy_if(ports, std::back_inserter(all), [&all](const ServicePort& it) { return !contains(all, it); });
-  };
-  if (record.previous && record.previous->ports) add(*record.previous->ports);
-  for (const auto& [decision, assignment] : assignments) {
-    if (assignment->desired != DesiredState::unload) add(assignment->published);
-  }
-  return all;
-}
-
 bool may_have_changed_data(const ServiceRecord& record, std::span<const Replica> replicas) {
   if (!record.previous) return false;
   const ReplicaSpec& before = record.previous->spec;

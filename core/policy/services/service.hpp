@@ -65,8 +65,6 @@ struct Service {
   [[nodiscard]] const Version& version(const std::string& revision) const;
   /// On a node, the ports that lead to this replica, which are those of its own version.
   [[nodiscard]] const ServicePorts& ports_of(const Replica& replica) const;
-  /// On a node, the ports of all its versions.
-  [[nodiscard]] ServicePorts all_ports() const;
 };
 
 /// By key.

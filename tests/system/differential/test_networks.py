@@ -144,7 +144,9 @@ def test_the_node_is_reached_by_those_that_ask(stack):
 
 
 def test_a_published_port_under_an_input_rule_that_drops_it(site, stack):
-    site.machine.run("nft", "table inet wall { chain in { type filter hook input priority 0; tcp dport 8080 reject; }; }")
+    site.machine.run(
+        "nft", "table inet wall { chain in { type filter hook input priority 0; tcp dport 8080 reject; }; }"
+    )
     try:
         stack.up({"web": box(serve(), ports=["8080:80", "8081:80"])})
         eventually(lambda: http_get(site.peer, site.address, 8081), (200, "hello"))
@@ -165,11 +167,18 @@ def test_an_ipv6_client_of_a_container_with_only_ipv4(site, stack):
 
 
 def test_each_side_of_a_container_on_two_subnets_sees_its_address_there(stack):
-    networks = {name: {"ipam": {"config": [{"subnet": f"172.2{number}.0.0/24"}]}} for number, name in ((8, "front"), (9, "back"))}
+    networks = {
+        name: {"ipam": {"config": [{"subnet": f"172.2{number}.0.0/24"}]}}
+        for number, name in ((8, "front"), (9, "back"))
+    }
     fixed = {"front": {"ipv4_address": "172.28.0.10"}, "back": {"ipv4_address": "172.29.0.10"}}
     server = WHO.replace("$$", "$").replace("LISTEN", "0.0.0.0:80")
-    stack.up({"app": box(networks=fixed), **{name: once(server, networks=[name]) for name in networks}}, networks=networks)
-    eventually(lambda: [stack.fetch("app", f"{name}/cgi-bin/who?") for name in networks], ["172.28.0.10", "172.29.0.10"])
+    stack.up(
+        {"app": box(networks=fixed), **{name: once(server, networks=[name]) for name in networks}}, networks=networks
+    )
+    eventually(
+        lambda: [stack.fetch("app", f"{name}/cgi-bin/who?") for name in networks], ["172.28.0.10", "172.29.0.10"]
+    )
     assert "172.29.0.10" in stack.sh("back", "nslookup -type=a app.")
     links = stack.differs("A container has one link", docker=["eth0", "eth1", "lo"], berth=["eth0", "lo"])
     assert stack.sh("app", "ls /sys/class/net").split() == links

@@ -10,15 +10,8 @@ namespace {
 void add_port(ServiceReader& reader, const ServicePort& port, const Yaml& node) {
   ServicePorts& ports = reader.spec.ports;
   const std::string place = node.place.text();
-  if (std::exchange(reader.last_port_place, place) == place && !ports.empty() && port.is_fixed()) {
-    ServicePort next = ports.back();
-    const int size = next.size();
-    next.target += size;
-    next.published += size;
-    next.count = 0;
-    if (next == port) return void(ports.back().count = size + 1);
-  }
-  ports.push_back(port);
+  const bool same_item = std::exchange(reader.last_port_place, place) == place && !ports.empty();
+  if (!same_item || !ports.back().extend_by(port)) ports.push_back(port);
 }
 
 Result<> read_port(ServiceReader& reader, const Yaml& node) {
