@@ -57,8 +57,8 @@ Result<Mac> parse_mac_address(std::string_view text) {
     if (!byte) return invalid(quote(text), " is not a hardware address like 02:42:ac:11:00:02");
     mac[index] = *byte;
   }
-  if ((mac[0] & 1) != 0 || mac == Mac{})
-    return invalid(text, " is a group's address, or none; make its first byte even");
+  if (mac == Mac{}) return invalid("no link can have the hardware address ", text);
+  if ((mac[0] & 1) != 0) return invalid(text, " is a group's address; make its first byte even");
   return mac;
 }
 

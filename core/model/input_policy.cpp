@@ -17,20 +17,30 @@ std::string command_to_allow(const InputPolicy& policy, const ServicePort& port)
   return cat(policy.tool, " -I ", policy.chain, " -p ", protocol, " --dport ", with_colon, " -j ACCEPT");
 }
 
+bool closes(const InputPolicy& policy, const ServicePort& port) {
+  const auto is_open = [&policy](ServicePort single) {
+    single.host_ip.clear();
+    return clashes(single, policy.open);
+  };
+  return ((policy.ipv4 && port.has_ipv4()) || (policy.ipv6 && port.has_ipv6())) &&
+         !std::ranges::all_of(one_by_one({port}), is_open);
+}
+
 }  // namespace
 
-Strings InputPolicy::advice_on(const ServicePorts& ports) const {
+Strings advice_on(const ServicePorts& ports, const InputPolicies& policies) {
   Strings advice;
   for (const ServicePort& port : ports) {
     if (port.published == 0 || Address::parse(port.host_ip).value_or({}).is_loopback()) continue;
-    const auto is_open = [this](ServicePort single) {
-      single.host_ip.clear();
-      return clashes(single, open);
-    };
-    if (std::ranges::all_of(one_by_one({port}), is_open)) continue;
+    Strings commands;
+    for (const InputPolicy& policy : policies) {
+      if (std::string command = command_to_allow(policy, port); closes(policy, port) && !contains(commands, command))
+        commands.push_back(std::move(command));
+    }
+    if (commands.empty()) continue;
     std::string line =
         printable(cat("no rule of the firewall allows port ", port.name(),
-                      ", so other machines cannot reach it; to allow it, run: ", command_to_allow(*this, port)));
+                      ", so other machines cannot reach it; to allow it, run: ", join(commands, " && ")));
     if (advice.empty() || advice.back() != line) advice.push_back(std::move(line));
   }
   return advice;

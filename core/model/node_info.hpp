@@ -35,7 +35,7 @@ struct NetworkInfo {
   bool given = false;        ///< The subnet is from its file.
   bool in_use = false;       ///< Instances have addresses in it.
   bool port_ranges = false;  ///< It knows a ServicePort's count, and IPv6 in its host_ip.
-  std::optional<InputPolicy> firewall;
+  InputPolicies firewall;
 
   void fields(auto& field) {
     BERTH_FIELDS(field.required, key, listen, subnet);

@@ -36,6 +36,14 @@ class AddressPool {
     return next != kept_.end() && subnet.contains(next->first);
   }
 
+  [[nodiscard]] bool has_free(const Pool& pool, const std::set<Address>& unwanted) const {
+    for (uint64_t offset = 0; offset < pool.range.size(); ++offset) {
+      const Address candidate = pool.range.base.plus(static_cast<uint32_t>(offset));
+      if (pool.allows(candidate) && is_free(candidate) && !unwanted.contains(candidate)) return true;
+    }
+    return false;
+  }
+
   /// The next free address that is not `unwanted`. Going round the range leaves one that was just released unused for
   /// as long as possible.
   std::optional<Address> next_free(const Pool& pool, const Filter& unwanted) {

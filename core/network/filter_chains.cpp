@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/network/filter_chains.hpp"
 
+#include <span>
+
 #include "core/network/firewall_state.hpp"
 #include "core/network/nftables.hpp"
 #include "support/text.hpp"
@@ -12,14 +14,35 @@ using Hook = FilterChain::Hook;
 
 bool mentions(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
+/// Its words, but for those that neither choose packets nor decide about them.
+Strings substance_of(const FilterRule& rule) {
+  static const Strings idle = words(
+      "counter packets bytes xt target -j -m comment --comment prefix --log-prefix level --log-level group flags all "
+      "emerg alert crit err warn notice info debug");
+  Strings found;
+  const Strings parts = split(lower(rule.text), '"');
+  for (size_t index = 0; index < parts.size(); ++index) {
+    if (index % 2 == 1 && !parts[index - 1].ends_with("target ")) continue;  // Quoted text.
+    for (const std::string& word : words(parts[index]))
+      if (!contains(idle, word) && !consists_of(word, "0123456789")) found.push_back(word);
+  }
+  return found;
+}
+
 bool is_fallback(const FilterRule& rule) {
   if (mentions(rule.text, "ufw-after-") || mentions(rule.text, "ufw6-after-")) return true;
-  const Strings harmless = words("counter packets bytes xt target -j");
-  for (const std::string& word : words(lower(rule.text))) {
-    if (contains(harmless, word) || consists_of(word, "0123456789")) continue;
-    return word == "drop" || word == "reject" || word == R"("reject")";
-  }
-  return false;
+  Strings substance = substance_of(rule);
+  std::erase(substance, "log");
+  return !substance.empty() && (substance.front() == "drop" || substance.front() == "reject");
+}
+
+/// Such a rule, before a fallback, tells of what is about to be refused.
+bool only_logs(const FilterRule& rule) {
+  const Strings substance = substance_of(rule);
+  const auto decides = [](const std::string& word) {
+    return contains(words("accept drop reject jump goto return"), word);
+  };
+  return contains(substance, "log") && std::ranges::none_of(substance, decides);
 }
 
 /// One of the rules that berth adds. Without a direction, it is for every link.
@@ -54,20 +77,57 @@ std::vector<Exception> exceptions_for(const FilterChain& chain) {
   return {{'i', cleared_mark}, {'o', cleared_mark}};
 }
 
-Command command_to_add(const FilterChain& chain, const Exception& exception) {
-  const FilterRule* before = is_dockers(chain) && !chain.rules.empty() ? chain.rules.data() : chain.first_fallback();
+/// `before` is a rule's handle or number, or empty for the end.
+std::string line_to_add(const FilterChain& chain, const Exception& exception, const std::string& before) {
   const auto [direction, mark] = exception;
   // Only what iptables can read back, since the chain may be one of its own.
   if (chain.tool == "nft") {
-    return {"nft", cat(before != nullptr ? "insert" : "add", " rule ", chain.name,
-                       before != nullptr ? " position " + before->place : "",
-                       direction != 0 ? cat(' ', direction, "ifname \"", instance_link_prefix, "*\"") : "",
-                       " meta mark & ", mark, " == ", mark, R"( counter accept comment "berth")")};
+    return cat(before.empty() ? "add" : "insert", " rule ", chain.name, before.empty() ? "" : " position " + before,
+               direction != 0 ? cat(' ', direction, "ifname \"", instance_link_prefix, "*\"") : "", " meta mark & ",
+               mark, " == ", mark, R"( counter accept comment "berth")");
   }
-  return words(cat(chain.tool, " -w ",
-                   before != nullptr ? cat("-I ", chain.name, ' ', before->place) : "-A " + chain.name, " -", direction,
-                   ' ', instance_link_prefix, "+ -m mark --mark ", mark, '/', mark,
-                   " -m comment --comment berth -j ACCEPT"));
+  return cat(before.empty() ? "-A " : "-I ", chain.name, ' ', before, " -", direction, ' ', instance_link_prefix,
+             "+ -m mark --mark ", mark, '/', mark, " -m comment --comment berth -j ACCEPT");
+}
+
+Strings lines_to_remove(const FilterChain& chain) {
+  Strings lines;
+  for (const FilterRule& rule : chain.rules) {
+    if (is_exception(rule))
+      lines.push_back(chain.tool == "nft" ? cat("delete rule ", chain.name, " handle ", rule.handle)
+                                          : cat("-D ", chain.name, ' ', rule.text));
+  }
+  return lines;
+}
+
+/// The exceptions belong right before the rules that deal with all the rest. Others' rules may have come between.
+Strings lines_to_make_way(const FilterChain& chain) {
+  const std::span rules(chain.rules);
+  size_t end = is_dockers(chain) ? rules.size() : std::ranges::find_if(rules, is_fallback) - rules.begin();
+  while (end > 0 && only_logs(rules[end - 1])) --end;
+  size_t begin = end;
+  while (begin > 0 && (is_dockers(chain) || is_exception(rules[begin - 1]))) --begin;
+  const auto has = [](std::span<const FilterRule> some, const Exception& exception, bool own) {
+    return std::ranges::any_of(
+        some, [&](const FilterRule& rule) { return is_exception(rule) == own && is(rule, exception); });
+  };
+  std::vector<Exception> wanted = exceptions_for(chain);
+  std::erase_if(wanted, [&](const Exception& it) { return has(rules.first(end), it, false); });
+  if (std::ranges::all_of(wanted,
+                          [&](const Exception& it) { return has(rules.subspan(begin, end - begin), it, true); }))
+    return {};
+  const auto next = std::ranges::find_if_not(rules.subspan(is_dockers(chain) ? 0 : end), is_exception);
+  const auto number = std::ranges::count(rules.begin(), next, false, is_exception) + 1;
+  const std::string before = next == rules.end() ? "" : chain.tool == "nft" ? next->handle : cat(number);
+  Strings lines = lines_to_remove(chain);
+  for (const Exception& exception : wanted) lines.push_back(line_to_add(chain, exception, before));
+  return lines;
+}
+
+/// nft takes them as one transaction.
+void add_commands(std::vector<Command>& commands, const FilterChain& chain, const Strings& lines) {
+  if (chain.tool == "nft" && !lines.empty()) return commands.push_back({"nft", join(lines, "; ")});
+  for (const std::string& line : lines) commands.push_back(words(cat(chain.tool, " -w ", line)));
 }
 
 /// No other program can add to firewalld's table. Its zone `trusted` leaves a link to other firewalls. What is not
@@ -80,7 +140,7 @@ void add_zone_commands(std::vector<Command>& commands, std::string_view verb) {
   commands.push_back(command);
 }
 
-bool any_rule_mentions(const FilterChains& chains, std::string_view part, bool only_firewallds) {
+bool any_rule_mentions(std::span<const FilterChain> chains, std::string_view part, bool only_firewallds) {
   return std::ranges::any_of(chains, [=](const FilterChain& chain) {
     return (!only_firewallds || chain.is_firewallds()) &&
            std::ranges::any_of(chain.rules, [part](const FilterRule& rule) { return mentions(rule.text, part); });
@@ -115,6 +175,11 @@ void add_open_ports(ServicePorts& open, const FilterRule& rule) {
   }
 }
 
+bool may_see_input(const FilterChain& chain) {
+  const auto is_in_name = [name = lower(chain.name)](const std::string& part) { return mentions(name, part); };
+  return chain.hook != Hook::forward && std::ranges::none_of(words("forward fwd output docker"), is_in_name);
+}
+
 void read_chain_line(FilterChain& chain, std::string_view line, bool sees_ip) {
   if (line.starts_with("type ")) {
     if (sees_ip && line.starts_with("type filter hook input")) chain.hook = Hook::input;
@@ -129,9 +194,8 @@ void read_chain_line(FilterChain& chain, std::string_view line, bool sees_ip) {
 
 bool FilterChain::is_firewallds() const { return name.starts_with("inet firewalld "); }
 
-const FilterRule* FilterChain::first_fallback() const {
-  const auto found = std::ranges::find_if(rules, is_fallback);
-  return found != rules.end() ? &*found : nullptr;
+bool FilterChain::refuses_by_default() const {
+  return hook != Hook::none && (drops || std::ranges::any_of(rules, is_fallback));
 }
 
 FilterChains parse_nftables(std::string_view listing) {
@@ -165,8 +229,7 @@ FilterChains parse_iptables(const std::string& tool, std::string_view listing) {
       chains.push_back({tool, name, name == "INPUT" ? Hook::input : name == "FORWARD" ? Hook::forward : Hook::none});
     FilterChain& chain = chains[places.at(name)];
     if (parts[0] == "-P") chain.drops = parts.back() == "DROP";
-    if (parts[0] == "-A")
-      chain.rules.push_back({join({parts.begin() + 2, parts.end()}, " "), cat(chain.rules.size() + 1)});
+    if (parts[0] == "-A") chain.rules.push_back({join({parts.begin() + 2, parts.end()}, " ")});
   }
   return chains;
 }
@@ -177,34 +240,32 @@ bool filters_input(const FilterChains& chains) {
   });
 }
 
-std::optional<InputPolicy> input_policy_of(const FilterChains& chains) {
-  const auto strict = std::ranges::find_if(chains, [](const FilterChain& chain) {
-    const bool ufw_allows = !chain.drops && any_rule_mentions({chain}, "-after-input", false);
-    return chain.hook == Hook::input && chain.refuses_by_default() && !ufw_allows;
-  });
-  if (strict == chains.end()) return std::nullopt;
-  InputPolicy policy{strict->tool, strict->name};
-  if (strict->name == "ip filter INPUT") policy = {"iptables", "INPUT"};
-  if (any_rule_mentions({*strict}, "-before-input", false)) policy = {"ufw"};
-  if (strict->is_firewallds() || any_rule_mentions({*strict}, "INPUT_ZONES", false)) policy = {"firewalld"};
-  for (const FilterChain& chain : chains) {
-    const std::string name = lower(chain.name);
-    if (chain.hook == Hook::forward || mentions(name, "forward") || mentions(name, "fwd") || mentions(name, "output") ||
-        mentions(name, "docker"))
-      continue;
-    for (const FilterRule& rule : chain.rules) add_open_ports(policy.open, rule);
+InputPolicies input_policies_of(const FilterChains& chains) {
+  InputPolicies policies;
+  for (const FilterChain& strict : chains) {
+    const bool is_ufws = any_rule_mentions({&strict, 1}, "-before-input", false);
+    if (strict.hook != Hook::input || !(is_ufws ? strict.drops : strict.refuses_by_default())) continue;
+    InputPolicy& policy = policies.emplace_back(InputPolicy{strict.tool, strict.name});
+    if (strict.name.starts_with("ip ") || strict.tool == "iptables-legacy") policy.ipv6 = false;
+    if (strict.name.starts_with("ip6 ") || strict.tool == "ip6tables-legacy") policy.ipv4 = false;
+    if (strict.name.ends_with(" filter INPUT") && policy.ipv4 != policy.ipv6) {
+      policy.tool = policy.ipv4 ? "iptables" : "ip6tables";
+      policy.chain = "INPUT";
+    }
+    if (is_ufws) policy.tool = "ufw";
+    if (strict.is_firewallds() || any_rule_mentions({&strict, 1}, "INPUT_ZONES", false)) policy.tool = "firewalld";
+    for (const FilterChain& chain : chains) {
+      if (chain.tool != strict.tool || chain.table() != strict.table() || !may_see_input(chain)) continue;
+      for (const FilterRule& rule : chain.rules) add_open_ports(policy.open, rule);
+    }
   }
-  return policy;
+  return policies;
 }
 
 std::vector<Command> commands_to_make_way(const FilterChains& chains) {
   std::vector<Command> commands;
-  for (const FilterChain& chain : chains) {
-    for (const Exception& exception : exceptions_for(chain)) {
-      if (std::ranges::none_of(chain.rules, [&exception](const FilterRule& rule) { return is(rule, exception); }))
-        commands.push_back(command_to_add(chain, exception));
-    }
-  }
+  for (const FilterChain& chain : chains)
+    if (!exceptions_for(chain).empty()) add_commands(commands, chain, lines_to_make_way(chain));
   if (std::ranges::any_of(chains, &FilterChain::is_firewallds) && !is_in_a_zone(chains))
     add_zone_commands(commands, "add");
   return commands;
@@ -212,14 +273,7 @@ std::vector<Command> commands_to_make_way(const FilterChains& chains) {
 
 std::vector<Command> commands_to_withdraw(const FilterChains& chains) {
   std::vector<Command> commands;
-  for (const FilterChain& chain : chains) {
-    // Backwards, since iptables numbers the rules anew.
-    for (auto rule = chain.rules.rbegin(); rule != chain.rules.rend(); ++rule) {
-      if (!is_exception(*rule)) continue;
-      commands.push_back(chain.tool == "nft" ? Command{"nft", cat("delete rule ", chain.name, " handle ", rule->place)}
-                                             : Command{chain.tool, "-w", "-D", chain.name, rule->place});
-    }
-  }
+  for (const FilterChain& chain : chains) add_commands(commands, chain, lines_to_remove(chain));
   if (is_in_a_zone(chains)) add_zone_commands(commands, "remove");
   return commands;
 }

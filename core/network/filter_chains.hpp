@@ -8,7 +8,7 @@ namespace berth::network {
 
 struct FilterRule {
   std::string text;
-  std::string place;  ///< Its handle in nftables, or its number in iptables.
+  std::string handle;  ///< In nftables.
 };
 
 struct FilterChain {
@@ -21,9 +21,10 @@ struct FilterChain {
   std::vector<FilterRule> rules;
 
   [[nodiscard]] bool is_firewallds() const;
-  /// The first of the rules that deal with whatever none before them has, if there are such.
-  [[nodiscard]] const FilterRule* first_fallback() const;
-  [[nodiscard]] bool refuses_by_default() const { return hook != Hook::none && (drops || first_fallback() != nullptr); }
+  /// By its policy, or by a rule that refuses whatever comes so far.
+  [[nodiscard]] bool refuses_by_default() const;
+  /// FAMILY TABLE, in nftables.
+  [[nodiscard]] std::string table() const { return tool == "nft" ? name.substr(0, name.rfind(' ')) : ""; }
 };
 using FilterChains = std::vector<FilterChain>;
 
@@ -34,7 +35,7 @@ FilterChains parse_iptables(const std::string& tool, std::string_view listing);
 
 /// Whether anything is asked of what comes in.
 bool filters_input(const FilterChains& chains);
-std::optional<InputPolicy> input_policy_of(const FilterChains& chains);
+InputPolicies input_policies_of(const FilterChains& chains);
 
 /// A program and its arguments.
 using Command = Strings;

@@ -23,8 +23,7 @@ Result<FilterChains> read_nftables() {
   std::set<std::string> tables;
   for (const FilterChain& chain : parse_nftables(BERTH_TRY(run_nftables("list chains")))) {
     if (chain.name.starts_with("inet firewalld_")) continue;  // It lasts only for a reload.
-    if (chain.hook != FilterChain::Hook::none || chain.name.ends_with(" DOCKER-USER"))
-      tables.insert(chain.name.substr(0, chain.name.rfind(' ')));
+    if (chain.hook != FilterChain::Hook::none || chain.name.ends_with(" DOCKER-USER")) tables.insert(chain.table());
   }
   std::string listing;
   for (const std::string& table : tables)
@@ -51,7 +50,7 @@ Result<HostFirewall> make_way_in_host_firewall(Strings& problems) {
   for (const Command& command : commands_to_make_way(chains)) {
     if (const auto done = run_firewall_program(command); !done) problems.push_back(done.error().message);
   }
-  return HostFirewall{filters_input(chains), input_policy_of(chains)};
+  return HostFirewall{filters_input(chains), input_policies_of(chains)};
 }
 
 void withdraw_from_host_firewall() {

@@ -10,7 +10,7 @@ namespace berth::network {
 /// What the node acts on.
 struct HostFirewall {
   bool filters_input = false;
-  std::optional<InputPolicy> policy;
+  InputPolicies policies;
   bool operator==(const HostFirewall&) const = default;
 };
 

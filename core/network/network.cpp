@@ -185,6 +185,11 @@ Result<Address> Network::pick(const Pool& pool, const std::vector<Address>& pref
   return found != preferred.end() ? *found : next_free(pool, unwanted);
 }
 
+bool Network::has_free(const Pool& pool, const std::set<Address>& unwanted) {
+  const std::lock_guard lock(mutex_);
+  return pool_.has_free(pool, unwanted);
+}
+
 void Network::keep(Address address, const std::string& container) {
   const std::lock_guard lock(mutex_);
   pool_.keep(address, container);

@@ -50,6 +50,7 @@ class Network {
   [[nodiscard]] Attachment attachment_of(const LinkAddresses& addresses) const;
   /// The first that is free among `preferred`, or else any free one that is not `unwanted`.
   Result<Address> pick(const Pool& pool, const std::vector<Address>& preferred, const AddressPool::Filter& unwanted);
+  [[nodiscard]] bool has_free(const Pool& pool, const std::set<Address>& unwanted);
   /// Sets an address aside for a container, until let_go().
   void keep(Address address, const std::string& container);
   void let_go(Address address, const std::string& container);

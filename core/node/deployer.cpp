@@ -27,7 +27,7 @@ class Deployer {
     const auto has_ports = [](const auto& entry) { return !entry.second.ports.empty(); };
     // Read afresh, since the user may have allowed a port a moment ago.
     if (std::ranges::any_of(asked_.spec.services, has_ports))
-      firewall_ = network::input_policy_of(network::read_host_firewall().value_or({}));
+      firewall_ = network::input_policies_of(network::read_host_firewall().value_or({}));
     return node_.ask([this] { return commit(); });
   }
 
@@ -134,7 +134,7 @@ class Deployer {
       if (const BackendStatus* backend =
               policy::find_backend(node_.registry().statuses(), change.record.current.backend))
         policy::warn_of_missing_defaults(plan.report, name, asked_.spec.services.at(name), *backend);
-      for (const std::string& advice : firewall_ ? firewall_->advice_on(change.record.published) : Strings{})
+      for (const std::string& advice : advice_on(change.record.published, firewall_))
         plan.report.warnings.push_back(cat("service ", quote(name), ": ", advice));
       if (change.revives) revived.push_back(change.record.key());
       if (change.differs || change.revives) records.push_back(std::move(change.record));
@@ -152,7 +152,7 @@ class Deployer {
   policy::Deployment asked_;
   std::map<std::string, policy::Proposal> proposals_;
   StringMap backends_;
-  std::optional<InputPolicy> firewall_;
+  InputPolicies firewall_;
   std::vector<images::ImageHandle> images_;  ///< Until the services hold their own leases.
 };
 

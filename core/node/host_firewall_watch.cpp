@@ -36,7 +36,7 @@ bool HostFirewallWatch::take(const Result<network::HostFirewall>& found, Strings
   if (!problems_.empty()) retry_ = loop_.after(time_to_retry, [this] { look_again(); });
   // One that cannot be read may well filter, and one that has filtered may only be in the middle of a reload.
   const network::HostFirewall now{!found || found->filters_input || firewall_.filters_input,
-                                  found ? found->policy : firewall_.policy};
+                                  found ? found->policies : firewall_.policies};
   return std::exchange(firewall_, now) != now;
 }
 

@@ -96,10 +96,11 @@ void NetworkSync::follow(const policy::ServiceMap& services, runtime::AddressBoo
 }
 
 void NetworkSync::warn_of_unguarded_ports() const {
-  const auto& policy = host_.firewall().policy;
   for (const auto& [key, service] : *services_) {
     const ServiceRecord& record = service.record;
-    if (!policy || record.policy.guarded_ports || policy->advice_on(record.published).empty()) continue;
+    if (record.policy.guarded_ports ||
+        advice_on(network::ports_in_effect(service, record.published), host_.firewall().policies).empty())
+      continue;
     log::warning(
         "service ", key, " has ports that no rule of the firewall allows. Release 0.1.0 published them, so they ",
         "stay as open as they were until the project is applied again; `berth apply --dry-run` says how to allow them");
@@ -162,7 +163,7 @@ Result<> NetworkSync::check_room_for(const Addressing& addressing) const {
 
 std::optional<NetworkInfo> NetworkSync::info() const {
   auto info = mesh_.info();
-  if (info) info->firewall = host_.firewall().policy;
+  if (info) info->firewall = host_.firewall().policies;
   return info;
 }
 

@@ -51,6 +51,7 @@ Result<Addressing> addressing_in(const ResourceFlags& flags) {
   Addressing addressing{.ipv6 = flags.ipv6};
   for (const std::string& subnet : flags.subnets) addressing.subnets.push_back({subnet});
   BERTH_TRY(validate(addressing));
+  if (pools_of(addressing).size() < flags.subnets.size()) return invalid("an IPv6 subnet needs --ipv6");
   for (const auto& [given, member] :
        {std::pair(&flags.gateways, &NetworkSubnet::gateway), std::pair(&flags.ip_ranges, &NetworkSubnet::ip_range)}) {
     for (const std::string& text : *given) {
@@ -152,9 +153,18 @@ Exit create_network(const Client& client, const ResourceFlags& flags) {
 Exit list_networks(const Client& client, const ResourceFlags& flags) {
   const Json rows = BERTH_TRY(client.call("GET", "/api/networks"));
   if (flags.quiet) return print_full_names(rows);
+  const auto subnets = [](const Json& row) {
+    Strings shown;
+    for (const Json& entry : row["addressing"]["subnets"]) shown.push_back(entry["subnet"].string());
+    return join(shown, ",");
+  };
   return show_rows(rows, flags.json,
-                   {column("PROJECT", "project"), column("NAME", "name"), column("FULL NAME", "full_name"),
-                    yes_or_no("INTERNAL", "internal"), joined("SERVICES", "users", ", ")});
+                   {column("PROJECT", "project"),
+                    column("NAME", "name"),
+                    column("FULL NAME", "full_name"),
+                    yes_or_no("INTERNAL", "internal"),
+                    {"SUBNETS", subnets},
+                    joined("SERVICES", "users", ", ")});
 }
 
 Exit remove_networks(const Client& client, const ResourceFlags& flags) {

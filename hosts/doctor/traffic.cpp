@@ -59,7 +59,7 @@ Result<> try_lookup(const Fd& client, Address gateway) {
 std::string remedy_for(Hook hook) {
   Strings commands;
   for (const network::FilterChain& chain : network::read_host_firewall().value_or({})) {
-    if (chain.hook != hook) continue;
+    if (chain.hook != hook || (!chain.drops && chain.rules.empty())) continue;
     const auto mark = network::cleared_mark;
     if (chain.is_firewallds()) {
       commands.emplace_back("firewall-cmd --zone=trusted --change-interface=bth+");

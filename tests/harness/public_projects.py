@@ -26,7 +26,7 @@ def external_volumes(config):
 
 
 def with_stand_ins(config):
-    """Takes what `berth config` prints. Each service runs busybox, without Docker's socket, and is otherwise unchanged."""
+    """Takes what `berth config` prints. Each service then runs busybox, and has no Docker socket."""
     needs = [need for service in config["services"].values() for need in service.get("depends_on", {}).items()]
     one_shots = {name for name, need in needs if need["condition"] == "service_completed_successfully"}
     for name, service in config["services"].items():

@@ -12,7 +12,6 @@ from compose import edges
 
 from harness.checks import assert_manual_lists_features, assert_one_line
 from harness.node import BERTH
-from harness.processes import SOURCE
 from harness.projects import service
 from harness.public_projects import SHARED
 

@@ -78,6 +78,17 @@ def test_addresses_can_be_swapped_and_a_subnet_changed(shop):
 
 
 @pytest.mark.parametrize("backend", ["native"])
+def test_an_update_in_a_full_range_takes_over_the_old_address(shop):
+    networks = {"default": network({"subnet": "172.28.0.0/24", "ip_range": "172.28.0.8/31"})}
+    for version in "123":
+        stack = {"web": who_server(ports=["8080:80"], environment={"VERSION": version}), "client": service()}
+        shop.apply(stack, networks=networks)
+        assert sorted(row["ip"] for row in shop.ps()) == ["172.28.0.8", "172.28.0.9"]
+        assert (shop.sh("web", "echo $VERSION").stdout, shop.reaches("client", "web")) == (f"{version}\n", True)
+    assert "172.28.0.0/24" in shop.berth("network", "ls").stdout
+
+
+@pytest.mark.parametrize("backend", ["native"])
 def test_each_clash_is_named_and_changes_nothing(wired):
     wired.node.berth("network", "create", "--subnet", "172.28.0.0/24", "--gateway", "172.28.0.100", "shared")
     shared, other = {"default": {"name": "shared", "external": True}}, Project(wired.node, "other")

@@ -4,6 +4,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -157,7 +158,7 @@ def test_under_a_firewall_services_work_and_only_allowed_ports_are_open(wired, p
     }
     assert advice.keys() == {"8080/tcp", "8081/tcp", "5000/udp"}
     node.run("sh", "-ec", f"{advice['8080/tcp']}; {advice['5000/udp']}")
-    assert "8080" not in wired.apply(stack).stderr
+    assert ("8080" in wired.apply(stack).stderr, bool(seen_as(peer, NODE6, 8080))) == (False, True)
     wired.node.stop(signal.SIGKILL)
     assert (seen_as(peer, NODE, 8080), seen_as(peer, NODE, 8081)) == (OUTSIDE, None)
     client = closing(peer.socket(socket.SOCK_DGRAM))
@@ -169,6 +170,24 @@ def test_under_a_firewall_services_work_and_only_allowed_ports_are_open(wired, p
     wired.node.end_work()
     wired.node.stop()
     assert "berth" not in node.run("sh", "-c", "nft list ruleset; iptables-legacy -S; ip6tables-legacy -S").stdout
+
+
+@pytest.mark.parametrize("iptables", ["iptables-nft", "iptables-legacy"])
+def test_berths_exceptions_move_so_as_to_override_only_a_chains_default(wired, peer, serve, iptables):
+    node = wired.node.namespace
+    serve(peer, 80, lambda _: (200, {}, b""), host=OUTSIDE)
+    wired.apply({"web": who_server(), "client": service()})
+
+    def await_targets(change, *targets):
+        node.run("sh", "-ec", "; ".join(f"{iptables} -w {rule}" for rule in change))
+        listed = lambda: re.findall(r"-j (\w+)", node.run(iptables, "-w", "-S", "FORWARD").stdout)  # noqa: E731
+        wait_until(lambda: tuple(listed()) == targets, f"the order {targets}")
+
+    await_targets(["-P FORWARD DROP"], "ACCEPT", "ACCEPT")
+    await_targets([f"-A FORWARD -d {OUTSIDE} -j DROP"], "DROP", "ACCEPT", "ACCEPT")
+    assert (wired.reaches("client", "web"), wired.reaches("client", OUTSIDE)) == (True, False)
+    await_targets(["-I FORWARD 2 -j REJECT"], "DROP", "ACCEPT", "ACCEPT", "REJECT")
+    assert wired.reaches("client", "web")
 
 
 def test_the_administrators_own_rules_decide_by_source_and_family_and_come_before_berths_exceptions(wired, peer, serve):

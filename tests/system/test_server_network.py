@@ -88,9 +88,8 @@ def test_the_project_works_and_only_what_is_allowed_is_open(server, neighbour, f
         server.sh(f"{own}; {start}" if first == "berth" else f"{start}; {own}")
         client = json.loads(server.sh("berth -p shop ps --json"))[0]["ip"]
         wait_until(lambda: client_seen(server, "berth -p shop exec client", "web", 80) == client, "names", SECONDS)
-        server.sh(
-            f"berth -p shop exec client ping -c 1 -W 9 {SECOND_LAN[1]}; berth -p shop exec web ping -c 1 -W 9 {SECOND_LAN[3]}"
-        )
+        for name, host in (("client", SECOND_LAN[1]), ("web", SECOND_LAN[3])):
+            server.sh(f"berth -p shop exec {name} ping -c 1 -W 9 {host}")
         found = {row["check"]: row["status"] for row in json.loads(server.sh("berth doctor --json"))}
         assert (found["forward policy"], found["names"]) == ("ok", "ok")
 

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: Apache-2.0
 """A node's store: its secrets, its key, its copies and its backups."""
 
-import socket
 import base64
 import os
 import shutil
 import signal
+import socket
 import tarfile
 
 import pytest

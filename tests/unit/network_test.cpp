@@ -153,12 +153,26 @@ constexpr std::string_view ufw_listing = R"(table ip filter { # handle 1
 )";
 
 TEST(HostFirewall, AdviceIsOnlyForPortsThatNoRuleAllows) {
-  const InputPolicy policy = network::input_policy_of(network::parse_nftables(ufw_listing)).value_or(InputPolicy{});
+  const InputPolicies policies = network::input_policies_of(network::parse_nftables(ufw_listing));
   const ServicePorts ports{{1, 22},   {1, 443},  {1, 6000, 0, "", Protocol::udp, 8}, {1, 7000, 0, "127.0.0.1"},
                            {1, 8080}, {1, 9090}, {1, 6000, 0, "", Protocol::udp, 9}};
   Strings commands;
-  for (const std::string& line : policy.advice_on(ports)) commands.push_back(line.substr(line.find("ufw")));
+  for (const std::string& line : advice_on(ports, policies)) commands.push_back(line.substr(line.find("ufw")));
   EXPECT_EQ(commands, (Strings{"ufw allow 8080/tcp", "ufw allow 9090/tcp", "ufw allow 6000:6008/udp"}));
+}
+
+TEST(HostFirewall, ARuleThatLogsAndRefusesEverythingIsADefaultToo) {
+  for (const char* rule :
+       {R"(log prefix "a drop" drop)", "counter packets 1 bytes 2 log level info reject with icmpx admin-prohibited",
+        R"(counter packets 0 bytes 0 xt target "REJECT")", R"(-m comment --comment "the rest" -j DROP)"})
+    EXPECT_TRUE(
+        (network::FilterChain{.hook = network::FilterChain::Hook::input, .rules = {{rule}}}.refuses_by_default()))
+        << rule;
+  for (const char* rule :
+       {R"(log prefix "drop")", "limit rate over 5/second drop", R"(iifname "lan" drop)", "ct state invalid drop"})
+    EXPECT_FALSE(
+        (network::FilterChain{.hook = network::FilterChain::Hook::input, .rules = {{rule}}}.refuses_by_default()))
+        << rule;
 }
 
 TEST(HostFirewall, AnExceptionGoesJustBeforeAChainsDefaultAndOnlyOnce) {

@@ -102,8 +102,8 @@ class ClusterDeployer {
     std::map<std::string, Strings> nodes;  // By advice.
     for (const auto& [id, node] : state_.nodes.all()) {
       const auto& info = node.info;
-      if (!info || !info->network || !info->network->firewall || rules_out(record.policy.constraints, *info)) continue;
-      for (const std::string& advice : info->network->firewall->advice_on(record.policy.ports))
+      if (!info || !info->network || rules_out(record.policy.constraints, *info)) continue;
+      for (const std::string& advice : advice_on(record.policy.ports, info->network->firewall))
         nodes[advice].push_back(id);
     }
     for (const auto& [advice, ids] : nodes)

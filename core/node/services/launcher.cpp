@@ -116,16 +116,49 @@ ContainerRecord& Launcher::container_for(const policy::Service& service, const p
                                 .reach = reach_beyond_project(version.spec).value_or("")});
 }
 
-Result<> Launcher::add_network(LaunchRequest& order, const ReplicaSpec& spec, const LinkGroup& group) const {
+std::vector<policy::AddressRequest> Launcher::address_requests(const std::string& project,
+                                                               const ReplicaSpec& spec) const {
+  return policy::address_requests(project, spec, {parts_.network.subnet(), parts_.network.subnet6()});
+}
+
+std::set<Address> Launcher::reserved_among(const std::vector<policy::AddressRequest>& requests) const {
+  std::set<Address> reserved;
+  if (std::ranges::all_of(requests, &policy::AddressRequest::of_node)) return reserved;
+  for (const auto& [key, service] : services_.all())
+    for (const Address address : fixed_addresses(service.record.current.spec)) reserved.insert(address);
+  return reserved;
+}
+
+bool Launcher::has_addresses_for(const ServiceRecord& service) const {
+  const auto requests = address_requests(service.project, service.current.spec);
+  const std::set<Address> reserved = reserved_among(requests);
+  return std::ranges::all_of(requests,
+                             [&](const auto& it) { return it.fixed || parts_.network.has_free(it.pool, reserved); });
+}
+
+Result<> Launcher::add_network(LaunchRequest& order, const policy::Service& service,
+                               const policy::Replica& replica) const {
+  const ReplicaSpec& spec = service.version(replica.revision).spec;
   if (const auto holder = policy::find_holder(services_.all(), fixed_addresses(spec)))
     return fail(Status::unavailable, "waiting for service ", holder->first, " to give up the address ",
                 holder->second.text());
-  order.link = {.group = group.id, .mtu = policy::mtu_of(spec)};
+  order.link = {.group = replica.group.id, .mtu = policy::mtu_of(spec)};
   if (!spec.mac_address.empty()) order.link.mac = BERTH_TRY(parse_mac_address(spec.mac_address));
-  order.addresses = policy::address_requests(order.project, spec, {parts_.network.subnet(), parts_.network.subnet6()});
-  if (std::ranges::all_of(order.addresses, &policy::AddressRequest::of_node)) return {};
-  for (const auto& [key, service] : services_.all())
-    for (const Address address : fixed_addresses(service.record.current.spec)) order.reserved.insert(address);
+  order.addresses = address_requests(order.project, spec);
+  order.reserved = reserved_among(order.addresses);
+  // The container that it replaces keeps its addresses until this one has started, so in a full pool they share them.
+  for (const policy::Replica& old : service.replicas) {
+    const ContainerRecord* container =
+        old.replica == replica.replica && !old.live() ? parts_.containers.find(old.container) : nullptr;
+    for (const LinkAddress& own : container != nullptr ? container->all_addresses() : LinkAddresses()) {
+      const Address address = Address::parse(own.address).value_or({});
+      for (policy::AddressRequest& request : order.addresses) {
+        if (!request.fixed && request.pool.allows(address) && !order.reserved.contains(address) &&
+            !parts_.network.has_free(request.pool, order.reserved))
+          request.fixed = address;
+      }
+    }
+  }
   return {};
 }
 
@@ -144,7 +177,7 @@ void Launcher::launch(policy::Service& service, const policy::Step& step) {
   auto ready = check_capacity(resources);
   if (ready && replica.group.id != 0) ready = parts_.network_sync.names_available();
   if (ready) ready = parts_.network_sync.hold_ports_of(service);
-  if (ready) ready = add_network(order, version.spec, replica.group);
+  if (ready) ready = add_network(order, service, replica);
   const auto lenders_reach = ready ? borrow_for(order, version.spec, services_.all(), parts_) : ready.error();
   if (!lenders_reach) return services_.hold_off(key, lenders_reach.error());
 

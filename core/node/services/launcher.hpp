@@ -17,6 +17,8 @@ class Launcher {
   [[nodiscard]] const Resources& capacity() const { return capacity_; }
   /// Fails unless that much is free.
   [[nodiscard]] Result<> check_capacity(const Resources& resources) const;
+  /// Whether one more container of its current version could get addresses of its own.
+  [[nodiscard]] bool has_addresses_for(const ServiceRecord& service) const;
 
  private:
   [[nodiscard]] policy::Replica next_replica(const policy::Service& service, const policy::Step& step) const;
@@ -24,7 +26,11 @@ class Launcher {
   ContainerRecord& container_for(const policy::Service& service, const policy::Replica& replica);
   void record_and_start(const std::string& key, const std::string& id, const std::string& replaced,
                         const Result<LaunchPlan>& plan);
-  Result<> add_network(LaunchRequest& order, const ReplicaSpec& spec, const LinkGroup& group) const;
+  [[nodiscard]] std::vector<policy::AddressRequest> address_requests(const std::string& project,
+                                                                     const ReplicaSpec& spec) const;
+  /// The fixed addresses that such requests could come upon.
+  [[nodiscard]] std::set<Address> reserved_among(const std::vector<policy::AddressRequest>& requests) const;
+  Result<> add_network(LaunchRequest& order, const policy::Service& service, const policy::Replica& replica) const;
   void abandon_launch(const std::string& key, const std::string& id, const Error& why);
 
   const NodeParts& parts_;

@@ -50,7 +50,11 @@ policy::PlanContext Reconciler::context_of(const policy::Service& service) const
                             ? Result<>()
                             : launcher_.check_capacity(needed - resources_of(record.previous->spec));
   policy::PlanContext context = policy::plan_context(service, services_.all(), room);
-  context.room_for_one_more = has_room;
+  const auto keeps_its_own = [&record](const policy::Replica& it) {
+    return !it.live() && it.revision == record.current.revision;
+  };
+  context.room_for_one_more =
+      has_room && (!record.previous || service.any_replica(keeps_its_own) || launcher_.has_addresses_for(record));
   return context;
 }
 

@@ -18,7 +18,7 @@ Result<> check_still_there(const std::string& project, const ServiceSpec& spec, 
     if (!networks.contains(key)) return gone("network", key);
     if (networks.at(key).addressing.subnets != membership.addressing.subnets)
       return fail(Status::conflict, "network ", networks.at(key).name,
-                  " has other subnets now; apply the file instead");
+                  " had other subnets then; to go back, apply the earlier file");
   }
   const auto volumes = view.catalog.all_volumes(view.held);
   for (const Strings& keys : {named_volumes(project, spec), spec.device_volumes}) {

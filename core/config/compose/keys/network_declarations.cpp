@@ -79,6 +79,10 @@ void declare_networks(const ComposeProject& project, RunnableProject& out, Strin
         {"ipam", reader.nested({{"driver", ipam_driver}, {"config", reader.each(subnet_into(addressing, reader))}})}});
     reader.read(node, readers);
     if (const auto valid = validate(addressing); !valid) reader.note(reader.refuse(node, valid.error().message));
+    if (!addressing.ipv6 &&
+        std::ranges::any_of(addressing.subnets, [](const auto& it) { return contains(it.subnet, ':'); }))
+      out.warnings.push_back(reader.about(node["ipam"]) +
+                             "as on Docker, an IPv6 subnet has no effect without enable_ipv6");
   }
 }
 
