@@ -9,9 +9,11 @@
 namespace berth::network {
 namespace {
 
-std::string name_of_link(int index) {
+/// Nothing if it is berth's, or has gone since it was listed.
+std::optional<std::string> name_of_foreign_link(int index) {
   std::array<char, IF_NAMESIZE> name{};
-  return ::if_indextoname(index, name.data()) != nullptr ? name.data() : "";
+  if (::if_indextoname(index, name.data()) == nullptr || is_own_link(name.data())) return std::nullopt;
+  return name.data();
 }
 
 /// The gateway of the node's own subnet has no prefix, and the others have theirs.
@@ -78,14 +80,14 @@ Result<std::optional<std::string>> find_clash(const Subnet& subnet, bool wider_r
     // A VPN takes over the default route with two that are half as wide.
     const Subnet& theirs = route.destination;
     if (!theirs.overlaps(subnet) || theirs.prefix <= 1 || (!wider_routes && theirs.prefix < subnet.prefix)) continue;
-    const std::string link = name_of_link(route.link);
+    const auto link = name_of_foreign_link(route.link);
     const auto is_inside = [&theirs](const AssignedAddress& it) { return theirs.contains(it.address); };
-    if (is_own_link(link) || (link.empty() && (theirs == subnet || std::ranges::any_of(gateways, is_inside)))) continue;
-    return std::optional(cat("the route to ", theirs.text(), link.empty() ? "" : " on " + link));
+    if (route.link != 0 ? !link : theirs == subnet || std::ranges::any_of(gateways, is_inside)) continue;
+    return std::optional(cat("the route to ", theirs.text(), link ? " on " + *link : ""));
   }
   for (const AssignedAddress& own : BERTH_TRY(node.addresses())) {
-    if (subnet.contains(own.address) && !is_own_link(name_of_link(own.link)))
-      return std::optional(cat("the address ", own.address.text(), " on ", name_of_link(own.link)));
+    if (const auto link = subnet.contains(own.address) ? name_of_foreign_link(own.link) : std::nullopt)
+      return std::optional(cat("the address ", own.address.text(), " on ", *link));
   }
   return std::optional<std::string>();
 }
