@@ -65,7 +65,9 @@ Result<bool> CommandWatch::is_done(const Strings& affected) {
   std::vector<ServiceRecord> records;
   for (const std::string& name : affected) records.push_back(BERTH_TRY(services_.find(which_.project, name)));
   statuses_.clear();
-  for (ServiceStatus& status : services_.statuses(which_.project)) statuses_[status.name] = std::move(status);
+  const bool stands_alone = records.size() == 1 && records.front().policy.depends_on.empty();
+  for (ServiceStatus& status : services_.statuses_of(which_.project, stands_alone ? records.front().name : ""))
+    statuses_[status.name] = std::move(status);
   bool done = true;
   std::optional<Error> held_up;
   for (const ServiceRecord& record : records) {

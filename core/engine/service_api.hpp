@@ -56,7 +56,7 @@ class ServiceApi {
  private:
   /// The caller holds the project's lock.
   Result<policy::DeploymentReport> deploy_for(const Caller& caller, policy::Deployment deployment);
-  Statuses statuses_of(const std::string& project, const std::string& name);
+  virtual Statuses statuses_of(const std::string& project, const std::string& name);
 };
 
 }  // namespace berth::engine

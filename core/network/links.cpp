@@ -16,7 +16,8 @@ namespace berth::network {
 namespace {
 
 constexpr const char* inner_link = "eth0";
-/// fe80::1, which the node has on each link that carries IPv6.
+/// fe80::1, which the node has on each link that carries IPv6. A guest confirms it now and then, from its own
+/// link-local address.
 constexpr Address router6{1, {0xFE800000, 0, 0}, true};
 
 Address address_of(const std::string& text) { return Address::parse(text).value_or({}); }

@@ -169,8 +169,9 @@ Result<> Netlink::change_address(uint16_t type, uint16_t flags, const AssignedAd
                             static_cast<uint32_t>(address.link)});
   request.put(IFA_LOCAL, address.address);
   request.put(IFA_ADDRESS, address.address);
-  if (address.address.ipv6 || address.prefix < address.address.bits())
-    request.put(IFA_FLAGS, uint32_t{IFA_F_NOPREFIXROUTE} | (address.address.ipv6 ? IFA_F_NODAD : 0));
+  const bool ipv6 = address.address.ipv6;
+  const bool is_on_link = ipv6 && address.address.is_link_local();
+  request.put(IFA_FLAGS, static_cast<uint32_t>((ipv6 ? IFA_F_NODAD : 0) | (is_on_link ? 0 : IFA_F_NOPREFIXROUTE)));
   return send(request, cat(type == RTM_NEWADDR ? "add" : "remove", " the address ", address.address.text()));
 }
 

@@ -60,7 +60,7 @@ class Netlink {
   /// Sets route_localnet.
   Result<> allow_loopback_addresses(int link);
   Result<> set_mtu(int link, int mtu);
-  /// It is usable at once, and brings no route to its subnet.
+  /// It is usable at once, and brings no route to its subnet unless it is a link-local IPv6 one.
   Result<> add_address(const AssignedAddress& address);
   Result<> remove_address(const AssignedAddress& address);
   Result<std::vector<AssignedAddress>> addresses();

@@ -25,9 +25,11 @@ def cpu_milliseconds(node):
 def restarts(bench):
     """Each node has the same service, with a published port, in one project with all the others."""
     names = [f"s{number}" for number in range(200)]
+    ported = {name: sleepers(1, networks=["default", name], ports=[f"{9000 + at}:80"]) for at, name in enumerate(names)}
     crowds = {
         "alone": ({}, {}),
         "among 200 networks": ({name: sleepers(1, networks=["default", name]) for name in names}, dict.fromkeys(names)),
+        "among 200 with ports too": (ported, dict.fromkeys(names)),
         "beside 10,000 ports": ({"calls": sleepers(1, ports=["10000-19999:10000-19999/udp"])}, {}),
     }
     nodes = {}

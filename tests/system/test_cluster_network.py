@@ -258,3 +258,19 @@ def test_a_controller_shows_what_a_node_refused_and_containers_have_their_names_
     assert not shop.reaches("app", f"{near.address}:9100")
     wait_until(lambda: "port 9100" in shop.one("app")["reason"], "the refusal to show")
     shop.apply(services)
+
+
+def test_a_controller_names_the_node_whose_firewall_does_not_allow_a_port(cluster):
+    walled, bare = cluster.add_node(), cluster.add_node()
+    rules = "iif lo accept; ct state established accept; meta l4proto { tcp, udp } th dport 7420 accept"
+    walled.namespace.run(
+        "nft", f"table inet wall {{ chain in {{ type filter hook input priority 0; policy drop; {rules}; }}; }}"
+    )
+    shop, lan = cluster.start().shop, cluster.controller.namespace
+    stack = {"web": web_server(ports=["8080:80"], scale=2)}
+    (warning,) = shop.apply(stack).stderr.splitlines()
+    assert (walled.id in warning, bare.id in warning) == (True, False)
+    assert (lan.answers(walled.address, 8080), lan.answers(bare.address, 8080)) == (False, True)
+    walled.namespace.run("sh", "-c", warning.split("run: ")[1])
+    assert lan.answers(walled.address, 8080)
+    wait_until(lambda: shop.apply(stack).stderr == "", "the controller to hear of it")

@@ -90,7 +90,9 @@ def test_a_running_node_is_upgraded_with_nothing_restarted_or_lost(make_shop, bu
     job = node.detach("until [ -e /end ]; do sleep 0.1; done")
     before = at_work(shop)
     upgrade(node, monkeypatch)
+    assert (node.namespace.answers("127.0.0.1", 8080), node.namespace.answers("::1", 8080)) == (True, False)
     assert_undisturbed(shop, stack, before)
+    assert node.namespace.answers("::1", 8080)
     assert other.apply(twin, volumes=stack["volumes"]).stdout == "db: unchanged\n"
     other.berth("restart", "db")
     assert other.sh("db", "cat /data/hosts").stdout == "other\n"

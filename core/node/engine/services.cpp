@@ -9,8 +9,10 @@ class NodeServices : public engine::ServiceApi, NodeAccess {
  public:
   NodeServices(engine::Engine& engine, NodeAccess access) : engine::ServiceApi(engine), NodeAccess(access) {}
 
-  Statuses statuses(const std::string& project) override {
-    return node.ask([&] { return node.services().statuses(project); });
+  Statuses statuses(const std::string& project) override { return statuses_of(project, {}); }
+
+  Statuses statuses_of(const std::string& project, const std::string& name) override {
+    return node.ask([&] { return node.services().statuses(project, name); });
   }
 
   Result<ServiceRecord> find(const std::string& project, const std::string& name) override {

@@ -106,11 +106,11 @@ policy::ServiceRecords Services::records() const {
   return records;
 }
 
-std::vector<ServiceStatus> Services::statuses(const std::string& project) const {
+std::vector<ServiceStatus> Services::statuses(const std::string& project, const std::string& name) const {
   const policy::NodeView node = view();
   std::vector<ServiceStatus> statuses;
   for (const auto& [key, service] : policy::in_project(all(), project))
-    statuses.push_back(policy::status_of(service, node));
+    if (name.empty() || service.record.name == name) statuses.push_back(policy::status_of(service, node));
   policy::await_completions(statuses, records());
   return statuses;
 }

@@ -25,7 +25,7 @@ class Services {
   [[nodiscard]] policy::ServiceRecords records() const;
   /// An empty project means any, so long as only one has the name.
   [[nodiscard]] Result<const policy::Service*> find(const std::string& project, const std::string& name) const;
-  [[nodiscard]] std::vector<ServiceStatus> statuses(const std::string& project) const;
+  [[nodiscard]] std::vector<ServiceStatus> statuses(const std::string& project, const std::string& name = {}) const;
   [[nodiscard]] policy::NodeView view() const {
     return {parts_.name.id, parts_.clock.wall_ms(), parts_.network_sync.refused()};
   }
