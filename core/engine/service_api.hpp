@@ -17,6 +17,8 @@ class ServiceApi {
   virtual ~ServiceApi() = default;
 
   virtual Statuses statuses(const std::string& project) = 0;
+  /// Only that service's, unless the name is empty.
+  virtual Statuses statuses_of(const std::string& project, const std::string& name);
   virtual Result<ServiceRecord> find(const std::string& project, const std::string& name) = 0;
   /// The rows of those replicas.
   Result<std::vector<ReplicaStatus>> rows(const ReplicaRef& which);
@@ -56,7 +58,6 @@ class ServiceApi {
  private:
   /// The caller holds the project's lock.
   Result<policy::DeploymentReport> deploy_for(const Caller& caller, policy::Deployment deployment);
-  virtual Statuses statuses_of(const std::string& project, const std::string& name);
 };
 
 }  // namespace berth::engine
