@@ -2,7 +2,6 @@
 // The oci backend: Linux containers that an OCI runtime makes. Each instance's keeper runs a shim, which mounts the
 // bundle, runs the runtime once, and waits for the container.
 #include "init.hpp"
-#include "internal/file_identity.hpp"
 #include "support/container/container_backend.hpp"
 #include "support/container/oci_bundle.hpp"
 #include "support/container/privileges.hpp"
@@ -45,6 +44,12 @@ struct Proven {
   std::string init;
   ProbeReply reply;
 };
+
+std::string identity_of(const std::string& path) {
+  struct stat status {};
+  ::stat(path.c_str(), &status);
+  return cat(path, ' ', status.st_ino, ' ', status.st_ctim.tv_sec, ' ', status.st_ctim.tv_nsec);
+}
 
 class Oci : public ContainerBackend {
  public:
@@ -125,7 +130,7 @@ class Oci : public ContainerBackend {
       return {.reply = {.reason = path.error().message,
                         .remedy = "install runc, crun or runsc, and name it in this backend's setting runtime"}};
     }
-    const std::string identity = identity_of_file(*path);
+    const std::string identity = identity_of(*path);
     const std::lock_guard lock(mutex_);
     if (proven_.reply.ready && proven_.identity == identity) return proven_;
     proven_ = {identity};
