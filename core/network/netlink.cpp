@@ -66,7 +66,7 @@ Result<> Netlink::subscribe(int group) {
   return {};
 }
 
-bool Netlink::read_waiting(const std::function<void(const nlmsghdr&)>& take) {
+bool Netlink::read_waiting(const std::function<void(const nlmsghdr&)>& take) const {
   bool whole = true;
   for (alignas(nlmsghdr) std::array<char, largest_batch_bytes> batch;;) {
     int size = static_cast<int>(::recv(fd(), batch.data(), batch.size(), MSG_DONTWAIT));

@@ -42,7 +42,7 @@ class Netlink {
   /// From now on the socket hears that multicast group.
   Result<> subscribe(int group);
   /// Passes on the messages that are waiting, without blocking. Returns false if the kernel had to drop some.
-  bool read_waiting(const std::function<void(const nlmsghdr&)>& take);
+  bool read_waiting(const std::function<void(const nlmsghdr&)>& take) const;
   [[nodiscard]] int fd() const;
   /// For NETLINK_GENERIC.
   Result<uint16_t> family_of(const std::string& name);

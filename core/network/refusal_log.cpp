@@ -41,7 +41,7 @@ Result<Netlink> open_refusal_log() {
   return netfilter;
 }
 
-std::vector<RefusedConnection> read_refusals(Netlink& log) {
+std::vector<RefusedConnection> read_refusals(const Netlink& log) {
   std::vector<RefusedConnection> refusals;
   log.read_waiting([&refusals](const nlmsghdr& message) {
     if (message.nlmsg_type != log_message(NFULNL_MSG_PACKET)) return;

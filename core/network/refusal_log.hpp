@@ -16,6 +16,6 @@ struct RefusedConnection {
 };
 
 /// Those that are waiting on the socket. It does not block.
-std::vector<RefusedConnection> read_refusals(Netlink& log);
+std::vector<RefusedConnection> read_refusals(const Netlink& log);
 
 }  // namespace berth::network

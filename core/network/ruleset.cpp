@@ -7,7 +7,7 @@
 namespace berth::network {
 namespace {
 
-constexpr std::string_view table = " inet berth ";
+constexpr std::string_view main_table = " inet berth ";
 
 /// Commands to add or delete the elements that `own` has and `other` lacks.
 std::string element_commands(std::string_view verb, const Ruleset& own, const Ruleset& other) {
@@ -18,7 +18,7 @@ std::string element_commands(std::string_view verb, const Ruleset& own, const Ru
     for (const std::string& element : set.elements) {
       if (others == other.sets.end() || !others->second.elements.contains(element)) extra.push_back(element);
     }
-    if (!extra.empty()) script += cat(verb, " element", table, name, " { ", join(extra), " }\n");
+    if (!extra.empty()) script += cat(verb, " element", main_table, name, " { ", join(extra), " }\n");
   }
   return script;
 }
@@ -43,21 +43,22 @@ std::string commands_between(const Ruleset& before, const Ruleset& after) {
   std::string rules;
   std::string last;
   for (const auto& [name, set] : after.sets) {
-    if (!before.sets.contains(name)) first += cat("add ", kind_of(set), table, name, " { type ", set.type, "; }\n");
+    if (!before.sets.contains(name))
+      first += cat("add ", kind_of(set), main_table, name, " { type ", set.type, "; }\n");
   }
   for (const auto& chain : after.chains) {
     if (has_same(before.chains, chain)) continue;
-    first += cat(before.chains.contains(chain.first) ? "flush" : "add", " chain", table, chain.first, '\n');
+    first += cat(before.chains.contains(chain.first) ? "flush" : "add", " chain", main_table, chain.first, '\n');
     for (const std::string& rule : split(chain.second, '\n'))
-      if (!rule.empty()) rules += cat("add rule", table, chain.first, ' ', rule, '\n');
+      if (!rule.empty()) rules += cat("add rule", main_table, chain.first, ' ', rule, '\n');
   }
   for (const auto& [name, text] : before.chains) {
     if (after.chains.contains(name)) continue;
-    first += cat("flush chain", table, name, '\n');
-    last += cat("delete chain", table, name, '\n');
+    first += cat("flush chain", main_table, name, '\n');
+    last += cat("delete chain", main_table, name, '\n');
   }
   for (const auto& [name, set] : before.sets) {
-    if (!after.sets.contains(name)) last += cat("delete ", kind_of(set), table, name, '\n');
+    if (!after.sets.contains(name)) last += cat("delete ", kind_of(set), main_table, name, '\n');
   }
   for (const auto& other : before.other_tables) {
     if (!has_same(after.other_tables, other)) last += cat("delete table ", other.first, '\n');

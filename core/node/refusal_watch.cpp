@@ -11,7 +11,7 @@ void RefusalWatch::start() {
   auto opened = network::open_refusal_log();
   if (!opened) return log::warning("refused connections to the node will not be shown: ", opened.error().message);
   listening_ = true;
-  loop_.while_readable(Fd::duplicate(opened->fd()).value_or({}), [this, log = *opened]() mutable {
+  loop_.while_readable(Fd::duplicate(opened->fd()).value_or({}), [this, log = *opened] {
     for (const network::RefusedConnection& refusal : network::read_refusals(log)) note(refusal);
     return true;
   });

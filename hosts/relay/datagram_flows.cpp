@@ -44,7 +44,7 @@ void DatagramFlows::send(const Key& key, const Endpoint& entrance, std::string_v
     auto socket = entrance.connect(SOCK_DGRAM, source_for(key.client.address));
     if (!socket) return;
     flow = flows_.emplace(key, Flow{socket.take()}).first;
-    poller_.watch(flow->second.socket.get(), EPOLLIN, [this, flow] { reply(flow); });
+    poller_.watch(flow->second.socket.get(), EPOLLIN, [flow] { reply(flow); });
   }
   flow->second.idle = Deadline::in(time_to_idle);
   ::send(flow->second.socket.get(), data.data(), data.size(), 0);

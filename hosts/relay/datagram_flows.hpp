@@ -33,7 +33,7 @@ class DatagramFlows {
   using Flows = std::map<Key, Flow>;
 
   void send(const Key& key, const Endpoint& entrance, std::string_view data);
-  void reply(Flows::iterator flow);
+  static void reply(Flows::iterator flow);
   Flows::iterator end(Flows::iterator flow);
 
   Poller& poller_;

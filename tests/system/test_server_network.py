@@ -78,7 +78,6 @@ def lans_meet(server):
 @pytest.mark.parametrize("first", ["berth", "neighbour"])
 def test_the_project_works_and_only_what_is_allowed_is_open(server, neighbour, first):
     start, stop, allow = NEIGHBOURS[neighbour]
-    server.sh("berth -p shop down || true")
     server.reboot()
     server.sh(
         LAN.format("near", NODE, OUTSIDE, NODE6, OUTSIDE6) + LAN.format("far", *SECOND_LAN) + "systemctl stop berthd"
@@ -115,7 +114,7 @@ def test_the_project_works_and_only_what_is_allowed_is_open(server, neighbour, f
         # Podman turns forwarding on and drops nothing, with or without berth.
         assert lans_meet(server) == [neighbour == "podman", False]
     finally:
-        server.sh(f"{stop} || true")
+        server.sh(f"berth -p shop down; {stop} || true")
 
 
 @pytest.mark.parametrize("name", NAMES)
