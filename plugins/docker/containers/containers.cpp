@@ -280,7 +280,12 @@ Result<> Containers::tidy(const Deadline& deadline) {
   const Strings labels{owner.label_filter()};
   for (const Json& container : BERTH_TRY(engine.containers({{"label", labels}, {"status", {"created"}}}, deadline))) {
     const std::string id = owner.instance_in(container);
-    if (!id.empty() && files.is_spent(id)) BERTH_TRY(remove_container(engine, container["Id"].string(), deadline));
+    if (id.empty() || !files.is_spent(id)) continue;
+    // Since the listing it may have been started, and have passed to the next instance of its root.
+    const auto found = inspect(id, deadline);
+    BERTH_TRY(forgiving(Status::not_found, found));
+    if (found && (*found)["State"]["Status"].string() == "created")
+      BERTH_TRY(remove_container(engine, (*found)["Id"].string(), deadline));
   }
   return {};
 }
