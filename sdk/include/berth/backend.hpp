@@ -158,6 +158,13 @@ std::vector<berth_operation> operations_of() {
   BERTH_BIND_OPTIONAL(volume_export);
   BERTH_BIND_OPTIONAL(root_list);
   BERTH_BIND_OPTIONAL(root_remove);
+  BERTH_BIND_OPTIONAL(root_stat);
+  BERTH_BIND_OPTIONAL(root_read);
+  BERTH_BIND_OPTIONAL(root_write);
+  BERTH_BIND_OPTIONAL(root_changes);
+  BERTH_BIND_OPTIONAL(root_diff);
+  BERTH_BIND_OPTIONAL(processes);
+  BERTH_BIND_OPTIONAL(update);
   table.push_back({nullptr, nullptr});
   return table;
 }

@@ -297,11 +297,44 @@ struct StatsReply {
   int64_t memory_bytes = 0;
   int64_t cpu_ns = 0;
   int64_t pids = 0;
+  int64_t read_bytes = 0;
+  int64_t written_bytes = 0;
 
   void fields(auto& field) {
     field.always("memory_bytes", memory_bytes, "Without the file cache that is not in use.");
     field.always("cpu_ns", cpu_ns, "Processor time used so far.");
     field.always("pids", pids);
+    field.optional("read_bytes", read_bytes, "From disks, so far.");
+    field.optional("written_bytes", written_bytes);
+  }
+};
+
+struct ProcessesReply {
+  std::vector<int> pids;
+
+  void fields(auto& field) {
+    field.required("pids", pids, "As the node numbers them. The first is the oldest, and is in its namespaces.");
+  }
+};
+
+/// All of an instance's limits, as in `start`. One that is absent is lifted.
+struct UpdateRequest {
+  std::string id;
+  int64_t memory_bytes = 0;
+  int64_t swap_bytes = 0;
+  int64_t cpu_millis = 0;
+  int64_t cpu_shares = 0;
+  std::string cpuset;
+  int64_t pids_limit = 0;
+
+  void fields(auto& field) {
+    field.required("id", id);
+    field.optional("memory_bytes", memory_bytes, "This and the rest are as in start. What is absent has no limit.");
+    field.optional("swap_bytes", swap_bytes);
+    field.optional("cpu_millis", cpu_millis);
+    field.optional("cpu_shares", cpu_shares);
+    field.optional("cpuset", cpuset);
+    field.optional("pids_limit", pids_limit);
   }
 };
 
@@ -371,6 +404,100 @@ struct RootListReply {
   void fields(auto& field) { field.required("roots", roots); }
 };
 
+/// A container's files, whether it runs, has run or has yet to.
+struct RootAccess {
+  StartRequest container;
+  std::string instance;
+
+  void fields(auto& field) {
+    field.required("container", container,
+                   "As for start, with its lasting_root, image and mounts, but with no streams or network. Its id is "
+                   "one that no instance has.");
+    field.optional("instance", instance,
+                   "The one that has the root, if that has not been destroyed. It may have ended.");
+  }
+};
+
+struct RootPath : RootAccess {
+  std::string path;
+
+  void fields(auto& field) {
+    RootAccess::fields(field);
+    field.required("path", path,
+                   "Absolute, as the workload sees it through its mounts. No link leads out of the root.");
+  }
+};
+
+struct FileStatus {
+  uint32_t mode = 0;
+  int64_t bytes = 0;
+  int64_t modified_ns = 0;
+  std::string link_target;
+
+  void fields(auto& field) {
+    field.required("mode", mode, "Linux's st_mode, with the type.");
+    field.always("bytes", bytes);
+    field.always("modified_ns", modified_ns);
+    field.optional("link_target", link_target, "For a link, the absolute path to which it finally leads.");
+  }
+};
+
+struct RootRead : RootPath {
+  SharedFd tar;
+  std::string name;
+  bool without_mounts = false;
+
+  void fields(auto& field) {
+    RootPath::fields(field);
+    field.required("tar", tar, "To write the tar to.");
+    field.optional("name", name, "What the path is called in the tar. Without one, a folder's content is at the top.");
+    field.optional("without_mounts", without_mounts, "Only the image and the changes to it.");
+  }
+};
+
+struct RootWrite : RootPath {
+  SharedFd tar;
+  bool as_user = false;
+  bool keep_types = false;
+
+  void fields(auto& field) {
+    RootPath::fields(field);
+    field.required("tar", tar, "To read the tar from. It is not compressed.");
+    field.optional("as_user", as_user, "The files get the container's user and group, and not the tar's owners.");
+    field.optional("keep_types", keep_types, "Fail rather than replace a folder with a file, or a file with a folder.");
+  }
+};
+
+struct RootDiff : RootAccess {
+  SharedFd tar;
+
+  void fields(auto& field) {
+    RootAccess::fields(field);
+    field.required("tar", tar, "To write the layer to.");
+  }
+};
+
+enum class ChangeKind { modified, added, deleted };
+constexpr std::array<std::string_view, 3> names(ChangeKind /*tag*/) { return {"modified", "added", "deleted"}; }
+
+struct RootChange {
+  std::string path;
+  ChangeKind kind = ChangeKind::modified;
+  int64_t bytes = 0;
+
+  void fields(auto& field) {
+    field.required("path", path, "Absolute.");
+    field.required("kind", kind);
+    field.optional("bytes", bytes, "The size of a plain file.");
+  }
+};
+
+struct RootChangesReply {
+  std::vector<RootChange> changes;
+
+  void fields(auto& field) { field.required("changes", changes, "Each folder comes before what it holds."); }
+};
+
 namespace operations {
 
 inline constexpr Operation<OpenRequest, Nothing> open{"open", "Makes a handle. After a failure it is tried again."};
@@ -414,9 +541,28 @@ inline constexpr Operation<RootRef, Nothing> root_remove{
     "root.remove",
     "Needed with the feature lasting_root. Deletes a root that no instance has. Succeeds when there is none."};
 
+inline constexpr Operation<RootPath, FileStatus> root_stat{
+    "root.stat", "Optional. Describes a file of a container's. A link at the end of the path is not followed."};
+inline constexpr Operation<RootRead, Nothing> root_read{
+    "root.read", "Needed with root.stat. Writes a file or a folder as a tar, and returns when that is done."};
+inline constexpr Operation<RootWrite, Nothing> root_write{
+    "root.write",
+    "Needed with root.stat. Unpacks a tar into a folder that exists and is not read-only. Before the first start, it "
+    "makes the root and fills the volumes as that would."};
+inline constexpr Operation<RootAccess, RootChangesReply> root_changes{
+    "root.changes",
+    "Optional. How a root differs from its image, leaving out the mounts and what the backend itself put there."};
+inline constexpr Operation<RootDiff, Nothing> root_diff{
+    "root.diff", "Needed with root.changes. Writes those changes as an OCI layer, and returns when that is done."};
+inline constexpr Operation<InstanceRef, ProcessesReply> processes{
+    "processes", "Optional, where a running instance's processes are the node's. Lists them."};
+inline constexpr Operation<UpdateRequest, Nothing> update{
+    "update", "Optional. Changes a running instance's limits. A later start of its root may have other limits too."};
+
 inline constexpr std::tuple all{
-    open,      probe, start,       stop,          destroy,       list,          exec,      attach,      logs,  prepare,
-    preflight, stats, volume_list, volume_remove, volume_import, volume_export, root_list, root_remove, pause, unpause};
+    open,    probe,     start,     stop,        destroy,       list,          exec,          attach,    logs,
+    prepare, preflight, stats,     volume_list, volume_remove, volume_import, volume_export, root_list, root_remove,
+    pause,   unpause,   root_stat, root_read,   root_write,    root_changes,  root_diff,     processes, update};
 
 }  // namespace operations
 }  // namespace berth

@@ -257,6 +257,7 @@ struct Sandbox {
   bool ipc_host = false;
   bool uts_host = false;
   bool no_log = false;
+  Strings device_rules;
 
   void fields(auto& field) {
     field.optional("network_none", network_none, "Loopback and nothing else.");
@@ -291,6 +292,7 @@ struct Sandbox {
     field.optional("ipc_host", ipc_host, "Share the node's IPC objects and /dev/shm.");
     field.optional("uts_host", uts_host, "Share the node's host name.");
     field.optional("no_log", no_log, "Keep none of its output.");
+    field.optional("device_rules", device_rules, "More devices that it may use, such as `c 189:* rmw`. None is made.");
   }
 };
 
