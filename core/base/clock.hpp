@@ -11,6 +11,10 @@ int64_t now_ms() {
   return std::chrono::duration_cast<std::chrono::milliseconds>(Source::now().time_since_epoch()).count();
 }
 
+inline int64_t now_ns() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
 /// Time, for the code that decides when things happen. A test gives it its own.
 class Clock {
  public:

@@ -3,7 +3,7 @@
 
 #include <mutex>
 
-#include "support/files.hpp"
+#include "core/base/resource_events.hpp"
 #include "support/json.hpp"
 
 namespace berth {
@@ -23,6 +23,9 @@ class Events {
   Result<std::string> take(Listener& listener);
 
   void emit(std::string_view type, const std::string& project, const Json& details);
+
+  /// The same happenings and more, by resource and not by project.
+  ResourceEvents resources;
 
  private:
   std::mutex mutex_;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include <csignal>
 
+#include "core/api/docker/sockets.hpp"
 #include "core/api/http/server.hpp"
 #include "core/api/v1/routes.hpp"
 #include "core/base/log.hpp"
@@ -75,6 +76,7 @@ class NodeDaemon {
     BERTH_TRY(served_.member->listen(
         {std::bind_front(&NodeDaemon::administer_node, this), std::bind_front(&ServedNode::serve_tunnel, &served_)}));
     BERTH_TRY(server_.listen(config));
+    BERTH_TRY(docker_sockets_.emplace(loop_, engine).listen(config));
     server_.serve(loop_, [&engine](Connection& client, bool remote) {
       return api::serve_request(client, engine, api::all_routes(), api::by_token(engine.tokens, remote));
     });
@@ -85,6 +87,7 @@ class NodeDaemon {
     loop_.run();
     notify_service_manager("STOPPING=1");
     server_.remove_socket();
+    docker_sockets_->remove();
     log::info("stopping; workloads go on running");
     return {};
   }
@@ -93,6 +96,7 @@ class NodeDaemon {
   EventLoop loop_;
   ServedNode served_;
   api::Server server_;
+  std::optional<api::docker::Sockets> docker_sockets_;
   WorkerPool reloads_{1};
 };
 

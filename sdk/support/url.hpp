@@ -30,6 +30,9 @@ std::string with_query(const std::string& path, const Query& query);
 
 std::string percent_encode(std::string_view text);
 std::string percent_decode(std::string_view text);
+/// In order, with each repeat of a name.
+Query split_query(std::string_view query);
+/// The last value of each name.
 std::map<std::string, std::string> parse_query(std::string_view query);
 
 }  // namespace berth

@@ -29,6 +29,7 @@ class Node:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data = self.folder / "data"
         self.socket = self.folder / "berth.sock"
+        self.docker_socket = self.folder / "docker.sock"
         self.file = self.folder / "berthd.yaml"
         self.log = self.folder / "berthd.log"
         self.env = {**os.environ, "BERTH_HOST": f"unix://{self.socket}", "DOCKER_CONFIG": str(self.folder)}

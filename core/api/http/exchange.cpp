@@ -9,6 +9,12 @@
 namespace berth::api {
 namespace {
 
+Json error_with(std::string_view code, const std::string& message) {
+  return Json::object({{"error", Json::object({{"code", code}, {"message", message}})}});
+}
+
+}  // namespace
+
 int http_status(const Error& error) {
   if (error.is(forbidden)) return 403;
   switch (error.status) {
@@ -21,12 +27,6 @@ int http_status(const Error& error) {
     default: return 500;
   }
 }
-
-Json error_with(std::string_view code, const std::string& message) {
-  return Json::object({{"error", Json::object({{"code", code}, {"message", message}})}});
-}
-
-}  // namespace
 
 Json error_body(const Error& error) {
   return error_with(error.is(forbidden) ? forbidden.name : code_of(error.status), error.message);
@@ -41,6 +41,14 @@ Exchange::Exchange(Connection& socket, HttpMessage& request) : engine::Client(so
 std::string Exchange::parameter(const std::string& name) const {
   if (query_.contains(name) && !query_.at(name).empty()) return query_.at(name);
   return name == "project" ? caller.project : "";
+}
+
+std::vector<std::string> Exchange::parameters(const std::string& name) const {
+  std::vector<std::string> values;
+  for (auto& [key, value] : split_query(cut(request_.target, '?').second.value_or(""))) {
+    if (key == name) values.push_back(std::move(value));
+  }
+  return values;
 }
 
 Result<bool> Exchange::flag(const std::string& name) const {
@@ -78,7 +86,14 @@ Result<Json> Exchange::json_body() {
 Result<> Exchange::send_head(int status, Headers headers, std::string_view rest) {
   answered_ = true;
   if (!reusable()) headers.emplace("Connection", "close");
+  headers.insert(usual_headers.begin(), usual_headers.end());
   return connection.write(response_head(status, headers).append(rest));
+}
+
+Result<> Exchange::take_over(int status, Headers headers, std::string_view rest) {
+  taken_over_ = true;
+  connection.set_patience({});
+  return send_head(status, std::move(headers), rest);
 }
 
 Result<> Exchange::reply(int status, const Json& body, Headers headers) {
@@ -103,9 +118,10 @@ Result<> Exchange::ask_for_token() {
       {{"WWW-Authenticate", "Bearer"}});
 }
 
-Result<> Exchange::begin_stream(std::string_view content_type) {
+Result<> Exchange::begin_stream(std::string_view content_type, Headers headers) {
   connection.set_patience({});  // A pager may leave it unread for any time.
-  return send_head(200, {{"Content-Type", std::string(content_type)}, {"Transfer-Encoding", "chunked"}});
+  headers.insert({{"Content-Type", std::string(content_type)}, {"Transfer-Encoding", "chunked"}});
+  return send_head(200, std::move(headers));
 }
 
 Result<> Exchange::send_piece(std::string_view data) { return connection.write(http_chunk(data)); }
@@ -125,9 +141,8 @@ void Exchange::break_off(const Error& why) {
 }
 
 Result<> Exchange::upgrade(std::string_view first) {
-  taken_over_ = upgraded_ = true;
-  connection.set_patience({});
-  return send_head(101, {{"Connection", "Upgrade"}, {"Upgrade", std::string(frame_protocol)}}, first);
+  upgraded_ = true;
+  return take_over(101, {{"Connection", "Upgrade"}, {"Upgrade", std::string(frame_protocol)}}, first);
 }
 
 Result<> Exchange::stream(std::string_view content_type, std::string_view data) {

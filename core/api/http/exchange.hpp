@@ -17,6 +17,8 @@ class Exchange final : public engine::Client {
   [[nodiscard]] std::string_view header(std::string_view name) const { return request_.header(name); }
   /// Empty when it is absent. For a project's token, `project` is that one unless it says otherwise.
   [[nodiscard]] std::string parameter(const std::string& name) const;
+  /// Each value of a parameter that may be repeated.
+  [[nodiscard]] std::vector<std::string> parameters(const std::string& name) const;
   [[nodiscard]] std::string project() const { return parameter("project"); }
 
   [[nodiscard]] Result<bool> flag(const std::string& name) const;
@@ -28,12 +30,18 @@ class Exchange final : public engine::Client {
   engine::Upload upload() {
     return [this] { return body(); };
   }
+  /// No body reads as {}.
+  Result<Json> json_body();
   /// Refuses fields that T lacks. No body reads as {}.
   template <class T>
   Result<T> body_as() {
     return from_json<T>(BERTH_TRY(json_body()), wire::Unknown::refuse).within("the request");
   }
 
+  /// `rest` is as much of the body as the headers announce.
+  Result<> send_head(int status, Headers headers, std::string_view rest = {});
+  /// Likewise, after which the connection no longer carries HTTP.
+  Result<> take_over(int status, Headers headers, std::string_view rest = {});
   Result<> reply(int status, const Json& body, Headers headers = {});
   /// With an empty reply, unless the outcome is an error.
   Result<> acknowledge(const Result<>& outcome);
@@ -42,7 +50,7 @@ class Exchange final : public engine::Client {
   Result<> ask_for_token();
 
   /// A reply of unknown length: begin it, then send pieces, and an empty one last.
-  Result<> begin_stream(std::string_view content_type);
+  Result<> begin_stream(std::string_view content_type, Headers headers = {});
   Result<> send_piece(std::string_view data);
 
   /// Sends a piece of such a reply, which it begins if need be.
@@ -65,11 +73,10 @@ class Exchange final : public engine::Client {
 
   /// What the route's wildcard matched.
   std::string subject;
+  /// Every reply has these.
+  Headers usual_headers;
 
  private:
-  Result<Json> json_body();
-  Result<> send_head(int status, Headers headers, std::string_view rest = {});
-
   HttpMessage& request_;
   std::string path_;
   std::map<std::string, std::string> query_;
@@ -78,6 +85,7 @@ class Exchange final : public engine::Client {
   bool upgraded_ = false;
 };
 
+int http_status(const Error& error);
 /// {"error": {"code", "message"}}
 Json error_body(const Error& error);
 

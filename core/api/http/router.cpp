@@ -14,14 +14,6 @@ using namespace std::chrono_literals;
 
 constexpr auto client_timeout = 60s;
 
-/// What the wildcard matches.
-std::optional<std::string> match(std::string_view pattern, std::string_view path) {
-  const auto [before, after] = cut(pattern, '*');
-  if (!after) return pattern == path ? std::optional<std::string>("") : std::nullopt;
-  if (path.size() < pattern.size() || !path.starts_with(before) || !path.ends_with(*after)) return std::nullopt;
-  return std::string(path.substr(before.size(), path.size() - before.size() - after->size()));
-}
-
 /// Under sudo everyone is root, so it also gives the user who logged in.
 std::string local_user(int socket) {
   ucred peer{};
@@ -43,7 +35,7 @@ Result<> route(engine::Engine& engine, Exchange& exchange, const HttpRoutes& rou
   exchange.caller = caller.value_or(engine::Caller{engine::Role::read_only});
   bool path_known = false;
   for (const HttpRoute& route : routes) {
-    auto subject = match(route.pattern, exchange.path());
+    auto subject = match_route(route.pattern, exchange.path());
     path_known = path_known || subject;
     if (!subject || route.method != exchange.method()) continue;
     exchange.subject = *std::move(subject);
@@ -65,17 +57,27 @@ Result<> route(engine::Engine& engine, Exchange& exchange, const HttpRoutes& rou
 
 }  // namespace
 
-bool serve_request(Connection& connection, engine::Engine& engine, const HttpRoutes& routes, const Identify& identify) {
+std::optional<std::string> match_route(std::string_view pattern, std::string_view path) {
+  const auto [before, after] = cut(pattern, '*');
+  if (!after) return pattern == path ? std::optional<std::string>("") : std::nullopt;
+  if (path.size() < pattern.size() || !path.starts_with(before) || !path.ends_with(*after)) return std::nullopt;
+  return std::string(path.substr(before.size(), path.size() - before.size() - after->size()));
+}
+
+std::unique_ptr<HttpMessage> receive_request(Connection& connection, Json (*body_for)(const Error&)) {
   connection.set_patience(client_timeout);
   connection.set_deadline(Deadline::in(client_timeout));
-  const auto request = HttpMessage::receive_request(connection);
+  auto request = HttpMessage::receive_request(connection);
   connection.set_deadline({});
-  if (!request) {
-    if (request.error().status == Status::invalid)
-      (void)connection.write(response_head(400, {{"Connection", "close"}}) + error_body(request.error()).text());
-    return false;
-  }
-  Exchange exchange(connection, **request);
+  if (!request && request.error().status == Status::invalid)
+    (void)connection.write(response_head(400, {{"Connection", "close"}}) + body_for(request.error()).text());
+  return request ? request.take() : nullptr;
+}
+
+bool serve_request(Connection& connection, engine::Engine& engine, const HttpRoutes& routes, const Identify& identify) {
+  const auto request = receive_request(connection, error_body);
+  if (!request) return false;
+  Exchange exchange(connection, *request);
   auto handled = route(engine, exchange, routes, identify(exchange));
   if (!handled && exchange.answered()) exchange.break_off(handled.error());
   if (!handled && !exchange.answered()) handled = exchange.reply_error(handled.error());

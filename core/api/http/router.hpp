@@ -35,6 +35,12 @@ using Identify = std::function<std::optional<engine::Caller>(const Exchange&)>;
 /// The socket's caller is the administrator, and a remote one is whoever has the token.
 Identify by_token(engine::Tokens& tokens, bool remote);
 
+/// What the one `*` in the pattern matches, if the path fits it.
+std::optional<std::string> match_route(std::string_view pattern, std::string_view path);
+
+/// The head of the connection's next request, or null if there is none. One that is malformed is answered here.
+std::unique_ptr<HttpMessage> receive_request(Connection& connection, Json (*body_for)(const Error&));
+
 /// Answers the connection's next request. Returns whether another may follow.
 bool serve_request(Connection& connection, engine::Engine& engine, const HttpRoutes& routes, const Identify& identify);
 /// Answers the next request with an error, whatever it is.

@@ -9,17 +9,14 @@ namespace berth::api {
 
 using namespace std::chrono_literals;
 
-Result<> Server::listen(const std::string& path) {
+Result<Fd> listen_privately(const std::string& path) {
   if (struct stat status{}; ::lstat(path.c_str(), &status) == 0) {
-    if (!S_ISSOCK(status.st_mode)) return invalid(path, " exists and is not a socket; check api.socket");
-    if (connect_unix(path))
-      return fail(Status::conflict, "another program is listening on ", path, "; check api.socket");
+    if (!S_ISSOCK(status.st_mode)) return invalid(path, " exists and is not a socket");
+    if (connect_unix(path)) return fail(Status::conflict, "another program is listening on ", path);
     ::unlink(path.c_str());
   }
   BERTH_TRY(make_folders(parent_of(path), 0755));
-  local_.adopt(BERTH_TRY(listen_unix(path, 0600)));
-  path_ = path;
-  return {};
+  return listen_unix(path, 0600);
 }
 
 Result<> Server::listen(const DaemonConfig& config) {
@@ -27,7 +24,9 @@ Result<> Server::listen(const DaemonConfig& config) {
     tls_ = BERTH_TRY(make_tls_acceptor(config.tls_certificate, config.tls_key));
     BERTH_TRY(remote_.listen(*config.listen));
   }
-  return listen(config.socket);
+  local_.adopt(BERTH_TRY(listen_privately(config.socket).within("api.socket")));
+  path_ = config.socket;
+  return {};
 }
 
 void Server::remove_socket() const { ::unlink(path_.c_str()); }

@@ -7,6 +7,12 @@
 
 namespace berth::api {
 
+/// On one socket. A running `berth run` or `berth logs -f` holds one.
+inline constexpr size_t max_connections = 4096;
+
+/// One that only its owner can use. It replaces a socket that nobody answers on, and nothing else.
+Result<Fd> listen_privately(const std::string& path);
+
 /// Serves HTTP on a Unix socket that only its owner can use, and over TLS to those with a token. It must outlive the
 /// loop's run.
 class Server {
@@ -19,12 +25,6 @@ class Server {
   void remove_socket() const;
 
  private:
-  /// A running `berth run` or `berth logs -f` holds one.
-  static constexpr size_t max_connections = 4096;
-
-  /// Replaces a socket that nobody answers on, and nothing else.
-  Result<> listen(const std::string& path);
-
   std::string path_;
   Handler handler_;
   TlsAcceptor tls_;

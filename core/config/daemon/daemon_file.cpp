@@ -27,19 +27,6 @@ Result<std::string> read_path(const Yaml& node, const std::string& folder) {
   return cat('/', clean_path(path.starts_with('/') ? path : cat(folder, '/', path)));
 }
 
-/// A path, or the unix://PATH that clients are given.
-Result<std::string> read_socket(Yaml node, const std::string& folder) {
-  constexpr std::string_view scheme = "unix://";
-  if (node.text.starts_with(scheme)) {
-    node.text.erase(0, scheme.size());
-  } else if (node.text.find("://") != std::string::npos) {
-    return node.error("this is the path of a Unix socket; to serve on the network, set api.listen");
-  }
-  if (node.text.ends_with('/'))
-    return node.error(quote(node.text), " is a folder; add the socket's name, such as berth.sock");
-  return read_path(node, folder);
-}
-
 Result<Strings> read_mirrors(const Yaml& node) {
   return node.as_list_of([](const Yaml& item) -> Result<std::string> {
     BERTH_TRY(item.here(Url::parse(BERTH_TRY(item.as_string()))));
@@ -226,8 +213,25 @@ Result<BackendConfig> read_backend(const Yaml& node) {
   return backend;
 }
 
+Result<std::string> read_socket(Yaml node, const std::string& folder) {
+  constexpr std::string_view scheme = "unix://";
+  if (node.text.starts_with(scheme)) {
+    node.text.erase(0, scheme.size());
+  } else if (node.text.find("://") != std::string::npos) {
+    return node.error("this is the path of a Unix socket; to serve on the network, set api.listen");
+  }
+  if (node.text.ends_with('/'))
+    return node.error(quote(node.text), " is a folder; add the socket's name, such as berth.sock");
+  return read_path(node, folder);
+}
+
 Result<> read_daemon_file(const Yaml& document, const std::string& folder, DaemonConfig& config, Visitors own,
-                          Visitors own_cluster) {
+                          Visitors own_cluster, Visitors own_api) {
+  Visitors api{{"socket", into(config.socket, [&](const Yaml& node) { return read_socket(node, folder); })},
+               {"listen", endpoint_into(config.listen, 0)},
+               {"tls", section({{"cert", path_into(config.tls_certificate, folder)},
+                                {"key", path_into(config.tls_key, folder)}})}};
+  std::ranges::move(own_api, std::back_inserter(api));
   own_cluster.emplace_back("listen", endpoint_into(config.cluster.listen, default_cluster_port));
   own_cluster.emplace_back("controllers", into(config.cluster.controllers, read_keys));
   const auto add_rule = [&config](const Yaml& item) { return read_rule(item, config.trust.rules.emplace_back()); };
@@ -235,10 +239,7 @@ Result<> read_daemon_file(const Yaml& document, const std::string& folder, Daemo
       {"data_dir", path_into(config.data_dir, folder)},
       {"store_key_file", path_into(config.store_key_file, folder)},
       {"log_level", into(config.log_level, &Yaml::as_enum<LogLevel>)},
-      {"api", section({{"socket", into(config.socket, [&](const Yaml& node) { return read_socket(node, folder); })},
-                       {"listen", endpoint_into(config.listen, 0)},
-                       {"tls", section({{"cert", path_into(config.tls_certificate, folder)},
-                                        {"key", path_into(config.tls_key, folder)}})}})},
+      {"api", section(std::move(api))},
       {"images",
        section({{"registries", [&](const Yaml& node) { return read_registries(node, folder, config.registries); }},
                 {"max_layer_size", size_into(config.max_layer_bytes)}})},

@@ -45,6 +45,14 @@ Result<> read_compute(const Yaml& node, const std::string& folder, ComputeConfig
        {"backends", [&](const Yaml& map) { return map.each_member(add_backend); }}});
 }
 
+/// Empty for `false`.
+Result<std::string> read_docker_socket(const Yaml& node, const std::string& folder) {
+  const auto wanted = node.as_boolean();
+  if (wanted && *wanted)
+    return node.error("give a path, or false; without the key it is docker.sock beside the socket");
+  return wanted ? std::string() : read_socket(node, folder);
+}
+
 }  // namespace
 
 Result<NodeConfig> read_node_config(const Yaml& document, const std::string& folder) {
@@ -53,7 +61,10 @@ Result<NodeConfig> read_node_config(const Yaml& document, const std::string& fol
       document, folder, config,
       {{"labels", [&](const Yaml& node) { return read_labels(node, config.labels); }},
        {"compute", [&](const Yaml& node) { return read_compute(node, folder, config.compute.emplace()); }}},
-      {{"advertise", into(config.cluster.advertise, &Yaml::as_strings)}}));
+      {{"advertise", into(config.cluster.advertise, &Yaml::as_strings)}},
+      {{"docker_socket",
+        into(config.docker_socket, [&](const Yaml& node) { return read_docker_socket(node, folder); })}}));
+  if (config.docker_socket == config.socket) return document["api"].error("docker_socket and socket must differ");
   if (!config.cluster.listen && !config.cluster.controllers.empty())
     return document["cluster"].error("controllers cannot reach this node unless it has listen");
   return config;

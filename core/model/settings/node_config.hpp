@@ -48,8 +48,8 @@ struct ComputeConfig {
   std::map<std::string, BackendConfig> backends;
   bool dns = true;
   std::optional<Endpoint> dns_upstream;
-  bool allow_exec = false;
-  Resources capacity;  ///< In place of what the machine has, where it is not zero.
+  std::optional<bool> allow_exec;  ///< Unset allows it only at the node's own sockets.
+  Resources capacity;              ///< In place of what the machine has, where it is not zero.
 };
 
 struct JobsConfig {
@@ -101,6 +101,7 @@ struct DaemonConfig {
 struct NodeConfig : DaemonConfig {
   StringMap labels;
   std::optional<ComputeConfig> compute;
+  std::optional<std::string> docker_socket;  ///< Empty is off. Unset is beside `socket`, if that place is free.
 };
 
 }  // namespace berth

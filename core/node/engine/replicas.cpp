@@ -112,7 +112,7 @@ class NodeReplicas : public engine::ReplicaApi, NodeAccess {
   /// The running replica that is meant, if the caller may enter it.
   Result<policy::Replica> enter(const engine::Caller& caller, const engine::ReplicaRef& which,
                                 std::string_view operation) {
-    if (!node.config().compute || !node.config().compute->allow_exec) {
+    if (!node.config().compute || !node.config().compute->allow_exec.value_or(false)) {
       return forbid(operation, " is off on this node; set compute.allow_compute_exec in its file and restart berthd, ",
                     "which stops no workload");
     }

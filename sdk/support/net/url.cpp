@@ -84,12 +84,18 @@ std::string percent_encode(std::string_view text) { return urls::encode(text, ur
 
 std::string percent_decode(std::string_view text) { return urls::pct_string_view(with_strays_escaped(text)).decode(); }
 
-std::map<std::string, std::string> parse_query(std::string_view query) {
+Query split_query(std::string_view query) {
   const std::string strict = with_strays_escaped(query);
-  std::map<std::string, std::string> parameters;
+  Query parameters;
   for (const urls::param& it : urls::params_view(strict, urls::encoding_opts(/*space_as_plus_=*/true))) {
-    if (!it.key.empty()) parameters[it.key] = it.value;
+    if (!it.key.empty()) parameters.emplace_back(it.key, it.value);
   }
+  return parameters;
+}
+
+std::map<std::string, std::string> parse_query(std::string_view query) {
+  std::map<std::string, std::string> parameters;
+  for (auto& [name, value] : split_query(query)) parameters[name] = std::move(value);
   return parameters;
 }
 
