@@ -15,8 +15,9 @@ struct Caller {
   Role role = Role::admin;
   std::string project;
   // A node is not told these by a controller.
-  std::string token;  ///< Its id. The socket's caller has none.
-  std::string actor;  ///< Who it is, for the record.
+  std::string token;   ///< Its id. The socket's caller has none.
+  std::string actor;   ///< Who it is, for the record.
+  bool local = false;  ///< It came by one of this daemon's own sockets for the administrator.
 
   /// Whether it is a project's token, which may reach nothing beyond that project.
   [[nodiscard]] bool is_confined() const { return role == Role::project; }

@@ -27,6 +27,12 @@ bool is_as_stored(ServiceSpec asked, const ServiceRecord& record) {
 
 }  // namespace
 
+Result<> check_exec(const Caller& caller, const std::optional<bool>& allowed, std::string_view operation) {
+  if (allowed.value_or(caller.local)) return {};
+  return forbid(operation, " is off on this node", allowed ? "" : " for tokens and controllers",
+                "; set compute.allow_compute_exec to true in its file and restart berthd, which stops no workload");
+}
+
 std::shared_ptr<void> ProjectLocks::take(const std::string& project) {
   std::unique_lock lock(mutex_);
   std::erase_if(locks_, [](const auto& it) { return it.second.expired(); });

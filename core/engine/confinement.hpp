@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
-// What a project's token may ask for.
+// What callers other than the administrator may ask for.
 #pragma once
 
 #include <mutex>
 
+#include "core/engine/client.hpp"
 #include "core/model/job.hpp"
 #include "core/policy/placement/quota.hpp"
 #include "core/policy/services/apply.hpp"
@@ -11,6 +12,9 @@
 namespace berth::engine {
 
 struct Engine;
+
+/// Whether the caller may exec or attach, where `allowed` is the node's compute.allow_compute_exec.
+Result<> check_exec(const Caller& caller, const std::optional<bool>& allowed, std::string_view operation);
 
 /// Makes a check of a project and its change one step. Any thread.
 class ProjectLocks {

@@ -15,14 +15,16 @@
 #api:
 #  # Whoever can use the socket is in effect root.
 #  socket: /run/berth/berth.sock
+#  # Docker's API, for Docker's tools. It is as powerful as the first, and false turns it off.
+#  docker_socket: /run/berth/docker.sock
 #  # Also answer over TLS, to those who hold a token from `berth token create`.
 #  listen: 192.0.2.5:7410
 #  tls: {cert: /etc/berth/cert.pem, key: /etc/berth/key.pem}
 
 # Without this section the node runs nothing.
 compute:
-  # Whether `berth exec` works. Health checks do not need it.
-  allow_compute_exec: false
+  # Unset, exec and attach work only at the node's own sockets. true allows tokens and controllers too, and false nobody.
+  #allow_compute_exec: true
   # Folders to search for backends, besides the one that packages install into.
   #plugin_dirs: [/opt/backends]
   # By default every backend that loads is allowed, and work that names none goes to the best that fits.

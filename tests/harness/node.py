@@ -42,14 +42,14 @@ class Node:
         self.configure(**config)
 
     def configure(self, **config):
-        """A section that is None is left out."""
+        """A section that is None is left out, and so is such a key of compute."""
         whole = {"data_dir": str(self.data), "compute": {}, **config}
         whole["api"] = {"socket": str(self.socket), **config.get("api", {})}
         if whole["compute"] is not None:
             backends = whole["compute"].get("backends", {})
             docker = {"host": self.docker_host, **backends.get("docker", {})}
             whole["compute"] = {
-                **whole["compute"],
+                **{key: value for key, value in whole["compute"].items() if value is not None},
                 "backends": {**backends, "docker": docker, "vmm": {**GUESTS, **backends.get("vmm", {})}},
             }
         self.file.write_text(yaml.safe_dump({key: value for key, value in whole.items() if value is not None}))

@@ -159,6 +159,27 @@ def test_a_project_token_runs_its_project_and_sees_no_other(remote):
     assert remote.status("project", "POST", "/api/jobs", foreign) == 400
 
 
+@pytest.mark.parametrize("setting", [None, False, True])
+def test_exec_is_for_the_nodes_own_socket_unless_the_file_says_otherwise(make_remote, setting):
+    remote = make_remote(compute={"allow_compute_exec": setting})
+    remote.shop.apply({"app": service()})
+    assert (remote.shop.sh("app", "true", check=False).returncode == 0) == (setting is not False)
+    for scope in ("admin", "project"):
+        if setting:
+            assert remote.berth(scope, "exec", "app", "echo", "in").stdout == "in\n"
+            continue
+        for command in (["exec", "app", "true"], ["attach", "app"]):
+            assert_one_line(remote.berth(scope, *command), f"{command[0]} is off", "allow_compute_exec to true")
+
+
+def test_a_controllers_own_socket_may_not_exec_on_a_node_by_default(cluster):
+    node = cluster.add_node(compute={"allow_compute_exec": None})
+    shop = cluster.start().shop
+    shop.apply({"app": service()})
+    assert_one_line(shop.sh("app", "true", check=False), "exec is off on this node for tokens and controllers")
+    assert node.berth("-p", "shop", "exec", "app", "echo", "in").stdout == "in\n"
+
+
 def test_tokens_are_stored_hashed_last_across_restarts_and_can_be_revoked(remote):
     node = remote.shop.node
     node.stop()

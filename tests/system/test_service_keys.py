@@ -208,7 +208,7 @@ def test_stats_show_what_each_replica_uses(shop):
     assert len(shop.berth("stats", "small").stdout.splitlines()) == 3
 
 
-def test_exec_is_off_by_default_but_health_checks_are_not(make_shop):
+def test_exec_can_be_forbidden_to_the_administrator_but_health_checks_go_on(make_shop):
     shop = make_shop({"allow_compute_exec": False})
     shop.apply({"app": service(healthcheck=check("true"))})
     assert_one_line(shop.sh("app", "true", check=False), "allow_compute_exec")

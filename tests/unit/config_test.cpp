@@ -2,6 +2,7 @@
 #include "core/base/text_file.hpp"
 #include "core/config/daemon/node_file.hpp"
 #include "core/config/daemon/schema_reader.hpp"
+#include "core/model/settings/docker_sockets.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace berth {
@@ -24,6 +25,21 @@ TEST(NodeFile, TheSocketMayBeWrittenAsClientsNameIt) {
   EXPECT_EQ(ok(config("api: {socket: 'unix:///run/n.sock'}")).socket, "/run/n.sock");
 }
 
+TEST(NodeFile, DockersSocketIsBesideOursUnlessItIsNamedOrOff) {
+  for (const auto& [api, path] : StringMap{
+           {"{socket: /run/berth/berth.sock}", "/run/berth/docker.sock"},
+           {"{docker_socket: d.sock}", "/etc/berth/d.sock"},
+           {"{docker_socket: 'unix:///run/docker.sock'}", "/run/docker.sock"},
+           {"{docker_socket: false}", ""},
+           {"{socket: /run/berth.sock}", ""},
+           {"{socket: /srv/docker.sock}", ""},
+       }) {
+    EXPECT_EQ(docker_socket_of(ok(config("api: " + api))), path) << api;
+  }
+  EXPECT_EQ(read_only_form_of("/run/berth/docker.sock"), "/run/berth/docker-read-only.sock");
+  EXPECT_EQ(read_only_form_of("/run/api"), "/run/api-read-only.sock");
+}
+
 TEST(NodeFile, ALargeNumberWithNoUnitIsBytes) {
   EXPECT_EQ(ok(config("compute: {capacity: {memory: 1073741824}}")).compute->capacity.memory_bytes, 1 << 30);
 }
@@ -44,6 +60,9 @@ TEST(NodeFile, EachMistakeHasItsLineColumnAndRemedy) {
            {"api: {tls: {cert: 'file:///c.pem'}}", "is not a path on this machine"},
            {"api: {socket: 'tcp://127.0.0.1:1'}", "set api.listen"},
            {"api: {socket: /run/berth/}", "is a folder"},
+           {"api: {docker_socket: true}", "give a path, or false"},
+           {"api: {socket: /run/n.sock, docker_socket: /run/n.sock}", "docker_socket and socket must differ"},
+           {"api: {socket: /run/d-read-only.sock, docker_socket: /run/d.sock}", "its read-only form"},
            {"compute: {capacity: {memory: 2048}}", "f.yaml:1:30: memory: 2048 with no unit is 2.0 KiB; add one"},
            {"images: {max_layer_size: 10}", "with no unit"},
            {"jobs: {untrusted: {disk: 512}}", "with no unit"},

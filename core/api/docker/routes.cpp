@@ -55,6 +55,7 @@ bool serve_request(Connection& connection, engine::Engine& engine, Reach socket)
   if (!message) return false;
   Exchange exchange(connection, *message);
   if (socket == Reach::viewer) exchange.caller.role = engine::Role::read_only;
+  exchange.caller.local = socket == Reach::full;
   exchange.usual_headers = {{"Api-Version", cat("1.", newest_version)},
                             {"Docker-Experimental", "false"},
                             {"Ostype", "linux"},

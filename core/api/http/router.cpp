@@ -92,7 +92,7 @@ void refuse_request(Connection& connection, const Error& why) {
 
 Identify by_token(engine::Tokens& tokens, bool remote) {
   return [&tokens, remote](const Exchange& exchange) -> std::optional<engine::Caller> {
-    if (!remote) return engine::Caller{.actor = local_user(exchange.connection.fd())};
+    if (!remote) return engine::Caller{.actor = local_user(exchange.connection.fd()), .local = true};
     const auto [scheme, secret] = cut(exchange.header("authorization"), ' ');
     return lower(scheme) == "bearer" ? tokens.recognise(trim(secret.value_or(""))) : std::nullopt;
   };

@@ -3,6 +3,7 @@
 
 #include "core/config/daemon/daemon_file.hpp"
 #include "core/model/addressing.hpp"
+#include "core/model/settings/docker_sockets.hpp"
 #include "core/model/syntax/units.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -65,6 +66,8 @@ Result<NodeConfig> read_node_config(const Yaml& document, const std::string& fol
       {{"docker_socket",
         into(config.docker_socket, [&](const Yaml& node) { return read_docker_socket(node, folder); })}}));
   if (config.docker_socket == config.socket) return document["api"].error("docker_socket and socket must differ");
+  if (config.docker_socket && read_only_form_of(*config.docker_socket) == config.socket)
+    return document["api"].error("socket is where docker_socket has its read-only form");
   if (!config.cluster.listen && !config.cluster.controllers.empty())
     return document["cluster"].error("controllers cannot reach this node unless it has listen");
   return config;

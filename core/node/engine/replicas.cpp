@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
+#include "core/engine/confinement.hpp"
 #include "core/model/protocol/error_codes.hpp"
 #include "core/node/engine/log_stream.hpp"
 #include "core/node/engine/node_engine.hpp"
@@ -112,10 +113,8 @@ class NodeReplicas : public engine::ReplicaApi, NodeAccess {
   /// The running replica that is meant, if the caller may enter it.
   Result<policy::Replica> enter(const engine::Caller& caller, const engine::ReplicaRef& which,
                                 std::string_view operation) {
-    if (!node.config().compute || !node.config().compute->allow_exec.value_or(false)) {
-      return forbid(operation, " is off on this node; set compute.allow_compute_exec in its file and restart berthd, ",
-                    "which stops no workload");
-    }
+    const auto& compute = node.config().compute;
+    BERTH_TRY(engine::check_exec(caller, compute ? compute->allow_exec : std::nullopt, operation));
     return node.ask([&]() -> Result<policy::Replica> {
       const policy::Service* service = BERTH_TRY(node.services().find(which.project, which.service));
       const backends::LoadedBackend* backend = node.registry().find(service->record.current.backend);
