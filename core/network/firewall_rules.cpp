@@ -2,6 +2,7 @@
 #include "core/network/firewall_rules.hpp"
 
 #include "core/model/protocol/relay.hpp"
+#include "core/network/engine_bridges.hpp"
 #include "core/network/translation_rules.hpp"
 #include "support/text.hpp"
 
@@ -48,10 +49,6 @@ table inet berth {
     jump refused
     reject with icmpx admin-prohibited
   }
-  chain vouch {
-    meta mark set meta mark | $judged
-    jump clear
-  }
   chain over_mesh {
     iifname != $links oifname != $links drop
     meta mark set meta mark | $judged | $cleared
@@ -60,15 +57,6 @@ table inet berth {
     iifname $mesh drop
     iifgroup vmap @groups
     reject with icmpx admin-prohibited
-  }
-  chain to_other_link {
-    # What is bound for another engine's bridge is that engine's to judge too.
-    oifname "docker*" return
-    oifname "br-*" return
-    oifname "podman*" return
-    oifname "cni-*" return
-    oifname "virbr*" return
-    goto vouch
   }
   chain through_node {
     type filter hook forward priority filter - 1;
@@ -222,6 +210,15 @@ void add_gateway_rules(Ruleset& rules, const FirewallState& state) {
   rules.add_rule("as_gateway", "snat ip to $gateway");
 }
 
+/// berth vouches for all that leaves the node, but for what is bound for another engine's bridge.
+void add_way_out_rules(Ruleset& rules, const std::set<int>& uplinks) {
+  rules.add_rule("vouch", "meta mark set meta mark | $judged jump clear");
+  for (const int link : uplinks) rules.add_rule("to_other_link", "meta oif ", link, " goto vouch");
+  for (const std::string_view prefix : engine_bridge_prefixes)
+    rules.add_rule("to_other_link", R"(meta oifkind "bridge" oifname ")", prefix, R"(*" return)");
+  rules.add_rule("to_other_link", "goto vouch");
+}
+
 void add_guard_rules(Ruleset& rules, std::string_view family, const ForwardingGuard& guard) {
   const std::string only = cat("meta nfproto ", family, ' ');
   for (const int link : guard.forwarding_links) rules.add_rule("foreign", only, "meta iif ", link, " accept");
@@ -245,6 +242,7 @@ Ruleset rules_for(const FirewallState& state) {
   IsolationRules(rules, state).add();
   add_gateway_rules(rules, state);
   add_translation_rules(rules, state);
+  add_way_out_rules(rules, state.uplinks);
   // A port that is not guarded is as open as the administrator's own rules for forwarding leave it.
   if (state.host_filters_input)
     rules.add_rule("clear", "ct state new iifname != $links ct mark & $screened == 0 return");

@@ -99,6 +99,7 @@ struct FirewallState {
   uint16_t resolver_port = 0;
   bool log_refusals = false;
   bool host_filters_input = false;
+  std::set<int> uplinks;  ///< Only those that are named like another engine's bridge.
   std::optional<ForwardingGuard> guard;
   std::optional<ForwardingGuard> guard6;
 

@@ -2,6 +2,7 @@
 #include "core/node/network_sync.hpp"
 
 #include "core/base/log.hpp"
+#include "core/network/engine_bridges.hpp"
 #include "core/network/gateways.hpp"
 #include "core/network/name_files.hpp"
 #include "core/network/port_holding.hpp"
@@ -13,7 +14,7 @@ using namespace std::chrono_literals;
 
 namespace {
 
-/// For what the kernel does not tell of: the switches for forwarding, iptables-legacy, and resolv.conf.
+/// For what the kernel does not tell of: the switches for forwarding, iptables-legacy, and resolv.conf. Also uplinks.
 constexpr auto check_period = 1s;
 
 Strings upstreams_of(const ComputeConfig& config) {
@@ -51,6 +52,7 @@ Result<> NetworkSync::set_up(const NodeConfig& config, const std::string& node_i
   start_resolver();
   host_.start();
   upstreams_ = upstreams_of(config_);
+  uplinks_ = network::uplinks_named_like_engine_bridges();
   watch_machine();
   is_set_up_ = true;
   refusals_.start();
@@ -85,6 +87,7 @@ void NetworkSync::check_machine() {
   if (failures != relay_.failures()) (void)publish(invalidate());
   if (const Strings upstreams = upstreams_of(config_); std::exchange(upstreams_, upstreams) != upstreams)
     publish_names();
+  uplinks_ = network::uplinks_named_like_engine_bridges();
   if (apply_rules() && found.own_rules)
     log::warning("berth's firewall rules were changed or removed, and have been put back");
 }
@@ -215,6 +218,7 @@ Result<> NetworkSync::apply_rules() {
   firewall_.resolver_port = resolver_.port();
   firewall_.log_refusals = refusals_.is_listening();
   firewall_.host_filters_input = host_.firewall().filters_input;
+  firewall_.uplinks = uplinks_;
   auto applied = network_.apply(firewall_);
   if (!applied && std::exchange(complaint_, applied.error().message) != applied.error().message) log::error(complaint_);
   if (applied && !std::exchange(complaint_, {}).empty()) log::info("the firewall rules are now in place");

@@ -63,6 +63,7 @@ class NetworkSync {
   ComputeConfig config_;
   bool is_set_up_ = false;
   Strings upstreams_;
+  std::set<int> uplinks_;
   std::string relay_complaint_;
   Result<> names_available_;
   network::FirewallState firewall_;

@@ -27,7 +27,7 @@ from harness.lans import (
     service_seen_as,
     who_server,
 )
-from harness.processes import BUILD, PATIENCE, Namespace, socket_in, wait_until
+from harness.processes import BUILD, PATIENCE, SLOWNESS, Namespace, socket_in, wait_until
 from harness.projects import Project, service
 from harness.records import edit_records
 from harness.upstream import Upstream
@@ -188,6 +188,42 @@ def test_berths_exceptions_move_so_as_to_override_only_a_chains_default(wired, p
     assert (wired.reaches("client", "web"), wired.reaches("client", OUTSIDE)) == (True, False)
     await_targets(["-I FORWARD 2 -j REJECT"], "DROP", "ACCEPT", "ACCEPT", "REJECT")
     assert wired.reaches("client", "web")
+
+
+def test_only_another_engines_bridge_is_left_to_the_forward_policy(shop, closing):
+    node = shop.node.namespace
+    # By name: its port, if it is a bridge, and whether a container gets out by it.
+    links = {
+        "br-wan": (None, True),
+        "docker1": (None, True),
+        "br-lan": ("eth1", True),
+        "virbr-lan": ("eth2", True),
+        "br0": ("veth3", True),
+        "br-0123456789ab": ("eth4", False),
+        "docker0": ("veth5", False),
+        "br-mailcow": ("veth6", False),
+        "virbr0": ("eth7", False),
+    }
+    shop.apply({"client": service()})
+    far = closing(Namespace())
+    for number, (name, (port, _)) in enumerate(links.items()):
+        script = f"ip link add {port or name} up type veth peer name far{number} netns {far.holder.pid}; "
+        script += f"ip link add {name} up type bridge; ip link set {port} master {name}; " if port else ""
+        node.run("sh", "-ec", f"{script} ip address add 10.99.{number}.1/24 dev {name}")
+        far.run("sh", "-ec", f"ip address add 10.99.{number}.2/24 dev far{number}; ip link set far{number} up")
+    pings = [
+        f"(ping -c1 -W{SLOWNESS} 10.99.{number}.2 >/dev/null && echo {name}) &" for number, name in enumerate(links)
+    ]
+
+    def await_reach(names):
+        wait_until(lambda: set(shop.sh("client", f"{' '.join(pings)} wait").stdout.split()) == names, f"only {names}")
+
+    await_reach(set(links))
+    node.run("iptables-nft", "-P", "FORWARD", "DROP")
+    ways_out = {name for name, (_, passes) in links.items() if passes}
+    await_reach(ways_out)
+    node.run("ip", "route", "add", "default", "dev", "virbr0")
+    await_reach(ways_out | {"virbr0"})
 
 
 def test_the_administrators_own_rules_decide_by_source_and_family_and_come_before_berths_exceptions(wired, peer, serve):
