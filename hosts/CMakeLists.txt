@@ -10,6 +10,9 @@ file(GLOB relay_sources CONFIGURE_DEPENDS relay/*.cpp)
 berth_add_helper(berth-relay berth-node LEAN ${relay_sources})
 target_link_libraries(berth-relay PRIVATE berth_model)
 
+berth_add_helper(berth-holder berth-node LEAN holder/main.cpp)
+target_link_libraries(berth-holder PRIVATE berth_base)
+
 berth_add_helper(berth-workloads berth-node LEAN workloads/main.cpp)
 target_link_libraries(berth-workloads PRIVATE berth_base)
 

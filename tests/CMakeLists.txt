@@ -85,7 +85,8 @@ endforeach()
 # Programs that run inside workloads.
 add_executable(syscalls plugins/syscalls.c)
 add_executable(udp-echo plugins/udp_echo.c)
-set_target_properties(syscalls udp-echo PROPERTIES LINK_OPTIONS -static RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_executable(unix-http plugins/unix_http.c)
+set_target_properties(syscalls udp-echo unix-http PROPERTIES LINK_OPTIONS -static RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # These are built by the system tests, or by a script. Here they only give the linter their flags.
 file(GLOB outside_sources CONFIGURE_DEPENDS ../sdk/examples/bubblewrap/*.cpp ../sdk/templates/cpp/*.cpp

@@ -32,6 +32,7 @@ class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
         trust_(parts.trust),
         network_(parts.network),
         containers_(parts.containers),
+        socket_binds_(parts.socket_binds),
         volume_locks_(parts.instances.volume_locks()),
         launch_(std::move(launch)),
         done_(std::move(done)) {
@@ -118,6 +119,8 @@ class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
     // Output can be had from the log instead, but input has no other way in.
     if (launch_.streams && (contains(features, "streams") || request.open_stdin)) request.streams = launch_.streams;
     BERTH_TRY(name_volumes(request, config));
+    plan.mounts = {request.volumes, request.binds, request.read_only_binds};
+    BERTH_TRY(socket_binds_.redirect(request, status(), launch_.trial));
     for (const VolumeMount& volume : request.volumes)
       plan.record.volumes.push_back(cat(volume.project, '/', volume.name));
     const Strings written = written_volumes(request);
@@ -250,6 +253,7 @@ class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
   trust::Trust& trust_;
   network::Network& network_;
   runtime::Containers& containers_;
+  DockerSocketBinds& socket_binds_;
   runtime::VolumeLocks& volume_locks_;
   runtime::VolumeLocks::Claim claim_;
   LaunchRequest launch_;

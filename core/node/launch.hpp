@@ -68,6 +68,7 @@ struct LaunchPlan {
   bool can_exec = false;
   bool address_reused = false;
   runtime::VolumeLocks::Claim volumes;
+  Mounts mounts;  ///< The request's, but a bind of Docker's socket has the source that the user wrote.
 };
 
 inline bool on_own_network(const StartRequest& request) {

@@ -102,9 +102,12 @@ Result<> Node::recover(const NodeProcess& process, bool embedded) {
     changed_();
   });
   strays_.emplace(loop(), registry_, network_, images, *instances_, *containers_, [this] { changed_(); });
+  socket_binds_.emplace(loop(), config_, process.helper_dir);
+  // Nobody will answer, so a client that waited would only hold its container's stop up.
+  if (process.shutting_down) socket_binds_->end();
   parts_.emplace(NodeParts{loop(), process.clock != nullptr ? *process.clock : clock_, store, images, trust, registry_,
-                           network_, *instances_, *containers_, *strays_, *network_sync_, events_, name_, changed_,
-                           folder + "/logs", process.shutting_down});
+                           network_, *instances_, *containers_, *strays_, *network_sync_, *socket_binds_, events_,
+                           name_, changed_, folder + "/logs", process.shutting_down});
   reaper_.emplace(*parts_, ever_ready).when_clean([] {});
   // Every address is reserved, and every image leased, before the loop runs and can hand one out or collect one.
   services_.emplace(*parts_, config_.compute.value_or(ComputeConfig{}).capacity)
@@ -162,6 +165,7 @@ void Node::close() {
   registry_.close();
   if (const auto closed = store_ ? store_->close() : Result<>(); !closed) log::warning(closed.error().message);
   if (network_sync_) network_sync_->close();
+  if (socket_binds_ && instances_->unended().empty()) socket_binds_->end();
 }
 
 Result<std::vector<BackendStatus>> check_node(const NodeConfig& config, const NodeProcess& process) {

@@ -101,6 +101,7 @@ class Node : public LoopCalls {
   std::optional<runtime::Containers> containers_;
   std::optional<runtime::Strays> strays_;
   std::optional<NetworkSync> network_sync_;
+  std::optional<DockerSocketBinds> socket_binds_;
   policy::Catalog catalog_;
   Events events_;
   std::function<void()> changed_ = [] {};

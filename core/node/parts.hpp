@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/base/events.hpp"
+#include "core/node/docker_socket_binds.hpp"
 #include "core/node/network_sync.hpp"
 #include "core/runtime/strays.hpp"
 #include "core/trust/trust.hpp"
@@ -21,6 +22,7 @@ struct NodeParts {
   runtime::Containers& containers;
   runtime::Strays& strays;
   NetworkSync& network_sync;
+  DockerSocketBinds& socket_binds;
   Events& events;
   const NodeName& name;
   const std::function<void()>& changed;

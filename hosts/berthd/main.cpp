@@ -77,6 +77,10 @@ class NodeDaemon {
         {std::bind_front(&NodeDaemon::administer_node, this), std::bind_front(&ServedNode::serve_tunnel, &served_)}));
     BERTH_TRY(server_.listen(config));
     BERTH_TRY(docker_sockets_.emplace(loop_, engine).listen(config));
+    served_.node.parts().socket_binds.serve_with([this](Fd listener, node::SocketForm form) {
+      using api::docker::Reach;
+      docker_sockets_->serve(std::move(listener), form == node::SocketForm::full ? Reach::full : Reach::viewer);
+    });
     server_.serve(loop_, [&engine](Connection& client, bool remote) {
       return api::serve_request(client, engine, api::all_routes(), api::by_token(engine.tokens, remote));
     });

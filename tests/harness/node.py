@@ -138,7 +138,7 @@ class Node:
         return self.helper("resolver")
 
     def helper(self, name):
-        """The pid of this node's resolver or relay, which holds its folder open."""
+        """The pid of this node's resolver, relay or holder, by the name of the folder that it has open."""
         for held in Path("/proc").glob("[0-9]*/fd/4"):
             with contextlib.suppress(OSError):
                 if held.readlink() == self.data / name:
@@ -182,6 +182,6 @@ class Node:
             elif self.process:
                 self.stop()
             # One that outlived a killed daemon.
-            for pid in filter(None, map(self.helper, ("resolver", "relay"))):
+            for pid in filter(None, map(self.helper, ("resolver", "relay", "docker-api"))):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)

@@ -8,15 +8,9 @@ PROJECTS = SHARED / "compose-projects"
 NAMES = sorted(path.name for path in PROJECTS.glob("*") if path.is_dir())
 
 
-def is_dockers_socket(mount):
-    return mount.get("source", "").endswith("/docker.sock")
-
-
-def needs_docker(config):
-    """To build an image, or for its socket."""
+def needs_a_build(config):
     return any(
-        ("build" in service and ("image" not in service or service.get("pull_policy") == "never"))
-        or any(map(is_dockers_socket, service.get("volumes", [])))
+        "build" in service and ("image" not in service or service.get("pull_policy") == "never")
         for service in config["services"].values()
     )
 
@@ -26,7 +20,7 @@ def external_volumes(config):
 
 
 def with_stand_ins(config):
-    """Takes what `berth config` prints. Each service then runs busybox, and has no Docker socket."""
+    """Takes what `berth config` prints. Each service then runs busybox."""
     needs = [need for service in config["services"].values() for need in service.get("depends_on", {}).items()]
     one_shots = {name for name, need in needs if need["condition"] == "service_completed_successfully"}
     for name, service in config["services"].items():
@@ -37,8 +31,7 @@ def with_stand_ins(config):
             del service["healthcheck"]
         for key in ("build", "profiles"):
             service.pop(key, None)
-        service["volumes"] = [mount for mount in service.get("volumes", []) if not is_dockers_socket(mount)]
-        for mount in (it for it in service["volumes"] if it["type"] == "bind"):
+        for mount in (it for it in service.get("volumes", []) if it["type"] == "bind"):
             mount["bind"] = {**mount.get("bind", {}), "create_host_path": True}  # Only the Compose file is at hand.
         if not service.get("user", "0")[0].isdigit():
             service["user"] = "root"  # The stand-in has no other by name.

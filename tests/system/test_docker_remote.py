@@ -57,6 +57,7 @@ def test_services_use_the_engines_networks_and_ports(shop):
     assert_one_line(shop.apply(web("8080:80", scale=2), check=False), "replicas cannot share")
     for keys, feature in [
         ({"volumes": [".:/m"]}, "binds"),
+        ({"volumes": [f"{shop.node.docker_socket}:/s:ro"]}, "read_only_binds"),
         ({"network_mode": "host"}, "network_host"),
         ({"dns": "192.0.2.9"}, "resolv_conf"),
     ]:

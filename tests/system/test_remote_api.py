@@ -216,6 +216,23 @@ def put(remote, name, **fields):
         return response.status, response.read().decode()
 
 
+def test_a_project_token_gets_neither_form_of_dockers_socket(remote):
+    shop = remote.shop
+    for source in map(str, (shop.node.docker_socket, shop.node.folder / "docker-read-only.sock")):
+        shop.apply({"proxy": service(volumes=[f"{source}:/s:ro"])})
+        for key in ("binds", "read_only_binds"):
+            spec = {**SLEEPER, key: [{"source": source, "target": "/s"}]}
+            for method, path in (("POST", "/api/jobs"), ("PUT", "/api/compute/mine")):
+                assert remote.status("project", method, path, spec) == 403
+        for keys in ({"volumes": [f"{source}:/s"]}, {"volumes_from": ["proxy"]}, {"pid": "service:proxy"}):
+            services = {"proxy": service(volumes=[f"{source}:/s:ro"]), "mine": service(**keys)}
+            assert_one_line(remote.apply(services), "a project's token cannot")
+        device = {"api": {"driver_opts": {"type": "none", "o": "bind", "device": source}}}
+        assert_one_line(remote.apply({"mine": service(volumes=["api:/s"])}, volumes=device), "a project's token cannot")
+        assert_one_line(remote.berth("project", "exec", "proxy", "true"), "a project's token cannot")
+    assert {row["name"] for row in shop.ps()} == {"proxy"}
+
+
 def test_no_key_takes_a_token_beyond_its_project(remote, folder):
     shop = remote.shop
     shop.node.berth("network", "create", "edge")

@@ -160,7 +160,6 @@ TEST_F(Compose, EachRefusalHasItsPlaceAndCause) {
            {"dns: '::g'", "is not an IP address"},
            {"tmpfs: '/t:size=101%'", "from 1% to 100%"},
            {"volumes: [{type: volume, target: /t, volume: {subpath: a/../..}}]", "stays inside the volume"},
-           {"volumes: ['./docker.sock:/s']", "does not serve Docker's API"},
            {"post_start: [{command: x, privileged: true}]", "privileged: berth does not support this"},
            {"pre_stop: [{command: []}]", "a hook needs a command"},
            {"deploy: {x-berth: {node: n}}", "this key belongs directly under a service"},

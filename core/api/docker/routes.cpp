@@ -45,6 +45,8 @@ Result<> dispatch(engine::Engine& engine, Exchange& exchange, Reach socket) {
       return forbid("this socket is read-only, and does not serve ", route.method, ' ', route.pattern);
     return route.handle({engine, exchange, version, socket == Reach::viewer, *std::move(subject)});
   }
+  if (socket == Reach::viewer && exchange.method() != "GET" && exchange.method() != "HEAD")
+    return forbid("this socket is read-only, and does not serve ", printable(exchange.method()), ' ', quote(path));
   return fail(Status::not_found, "page not found: berth has no route ", printable(exchange.method()), ' ', quote(path));
 }
 

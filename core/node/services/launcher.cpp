@@ -240,7 +240,7 @@ void Launcher::record_and_start(const std::string& key, const std::string& id, c
   ContainerRecord& container = *parts_.containers.find(replica.container);
   replica.addresses = container.addresses;
   container.has_root = container.has_root || !replica.fresh_root;
-  container.mounts = {request.volumes, request.binds, request.read_only_binds};
+  container.mounts = plan->mounts;
   store::Changes changes = parts_.containers.changes_for(container.id);
   changes.insert(changes.end(), {store::Change::put(id, record), store::Change::put<ReplicaRecord>(id, replica)});
 

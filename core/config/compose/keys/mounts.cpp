@@ -13,9 +13,9 @@ namespace {
 /// Docker's own limit on a secret is about half of this.
 constexpr size_t max_file_bytes = size_t{1} << 20;
 
-bool is_a(mode_t type, const std::string& file) {
+bool is_folder(const std::string& path) {
   struct stat status {};
-  return ::stat(file.c_str(), &status) == 0 && (status.st_mode & S_IFMT) == type;
+  return ::stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 /// Relabelling does nothing where SELinux is off, and berth cannot do it where it is on.
@@ -35,11 +35,6 @@ Result<> read_bind(ServiceReader& reader, const Yaml& node, bool read_only) {
                   .propagation = spread.ends_with("slave")    ? Propagation::slave
                                  : spread.ends_with("shared") ? Propagation::shared
                                                               : Propagation::none};
-  if (bind.create && base_name(bind.source) == "docker.sock" && !is_a(S_IFSOCK, bind.source)) {
-    return reader.refuse(node, "there is no socket at ", bind.source,
-                         ", and berth does not serve Docker's API; if the node has one, write the mount in the long "
-                         "form, with type: bind");
-  }
   (read_only ? reader.spec.read_only_binds : reader.spec.binds).push_back(bind);
   return {};
 }
@@ -109,7 +104,7 @@ Result<> read_grant(ServiceReader& reader, const Yaml& grant, const char* sectio
   const Yaml& source = reader.project.document[section][grant.text_of("source")];
   const std::string& target = grant.text_of(grant.text_of("target").empty() ? "source" : "target");
   PlacedFile file{target.starts_with('/') ? target : folder + target};
-  if (is_a(S_IFDIR, source.text_of("file"))) {
+  if (is_folder(source.text_of("file"))) {
     reader.read(grant, ignoring("source target"));
     reader.spec.read_only_binds.push_back({source.text_of("file"), file.target});
     return {};
