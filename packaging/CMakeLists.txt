@@ -45,3 +45,8 @@ berth_install_unit(berth-shutdown berth-node)
 install(FILES systemd/70-berth.link systemd/70-berth.network DESTINATION ${BERTH_SYSTEM_DIR}/systemd/network COMPONENT berth-node)
 install(FILES systemd/berth.sysusers RENAME berth.conf DESTINATION ${BERTH_SYSTEM_DIR}/sysusers.d COMPONENT berth-node)
 install(FILES systemd/99-z-berth.rules DESTINATION ${BERTH_SYSTEM_DIR}/udev/rules.d COMPONENT berth-node)
+
+# Only on request, since it takes the place of Docker's own socket.
+configure_file(systemd/berth-docker-socket.tmpfiles.in berth-docker-socket.conf @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/berth-docker-socket.conf DESTINATION ${BERTH_SYSTEM_DIR}/tmpfiles.d
+        COMPONENT berth-docker-socket EXCLUDE_FROM_ALL)

@@ -55,7 +55,7 @@ def backends(machine):
 
 
 def test_there_is_a_package_for_each_part_and_lintian_finds_nothing_unexplained(packages):
-    assert sorted(packages) == sorted([*CORE, *BACKENDS, "libberth-backend-dev"])
+    assert sorted(packages) == sorted([*CORE, *BACKENDS, "berth-docker-socket", "libberth-backend-dev"])
     changes = next(packages["berth"].parent.glob("*.changes"))
     assert ".dsc" in changes.read_text()
     assert not re.findall("^[EW]: .*", run("lintian", "--allow-root", "--fail-on", "none", changes), re.M)
@@ -145,6 +145,37 @@ def test_workloads_live_in_a_delegated_cgroup_that_nothing_but_a_shutdown_ends(m
     assert machine.sh("systemctl restart berth-workloads berth-shutdown", check=False).returncode != 0
     machine.sh("kill -TERM $(systemctl show --property MainPID --value berth-workloads); systemctl daemon-reload")
     assert listing(machine, "ps") == before
+
+
+def test_the_link_to_dockers_path_comes_at_install_and_boot_and_goes_with_its_package(machine, packages):
+    conflicts = run("dpkg-deb", "--field", packages["berth-docker-socket"], "Conflicts")
+    assert set(conflicts.strip().split(", ")) == {"docker.io", "docker-ce", "moby-engine", "podman-docker"}
+    assert "procps" in run("dpkg-deb", "--field", packages["berth-node"], "Recommends")
+    ping = f"{machine.give(BUILD / 'tests/unix-http')} /var/run/docker.sock GET /_ping"
+    install(machine, "berth", "berth-node", "berth-backend-native")
+    machine.sh("test ! -L /run/docker.sock")
+    install(machine, "berth-docker-socket")
+    assert machine.sh(ping).stdout.endswith("OK")
+    machine.sh("rm /run/docker.sock; systemd-tmpfiles --create --boot --prefix /run/docker.sock")
+    assert machine.sh(ping).stdout.endswith("OK")
+    machine.sh("dpkg --remove berth-docker-socket; test ! -L /run/docker.sock")
+
+    machine.sh("ln /run/berth/berth.sock /run/docker.sock")  # A real socket, as an engine would leave.
+    assert "was not linked" in machine.sh(f"dpkg --install {machine.files['berth-docker-socket']}").stderr
+    machine.sh("dpkg --purge berth-docker-socket; test /run/docker.sock -ef /run/berth/berth.sock; rm /run/docker.sock")
+
+
+def test_a_containers_docker_socket_outlives_the_unit_and_an_upgrade(machine):
+    install(machine, "berth", "berth-node", "berth-backend-native")
+    binds = ["/var/run/docker.sock:/s", f"{machine.give(BUILD / 'tests/unix-http')}:/unix-http:ro"]
+    (machine.given / "shop.yaml").write_text(json.dumps({"services": {"app": service(volumes=binds)}}))
+    machine.sh("berth image import /given/busybox.tar busybox; berth -p shop apply -f /given/shop.yaml --wait")
+    ping = "berth -p shop exec app /unix-http /s GET /_ping"
+    for change in ("systemctl restart berthd", f"dpkg --install {machine.files['berth-node']}"):
+        machine.sh(change)
+        wait_until(lambda: machine.sh(ping, check=False).stdout.endswith("OK"), "an answer")
+    holder = machine.sh("dirname $(grep -lx berth-holder /proc/[0-9]*/comm)").stdout.strip()
+    assert machine.sh(f"stat -c %U {holder}/task").stdout == "_berth-holder\n"
 
 
 def test_a_backend_in_usr_local_is_found_and_one_that_repeats_a_packaged_one_is_not(machine):
