@@ -43,7 +43,8 @@ berth_export(support)
 
 # Apart, so that only the programs that use them link OpenSSL, libarchive or libseccomp, each in the way that suits it.
 add_library(berth_dial STATIC support/net/dial.cpp)
-add_library(berth_tar_writer STATIC support/tar_writer.cpp)
+file(GLOB tar_sources CONFIGURE_DEPENDS internal/tar/*.cpp)
+add_library(berth_tar_writer STATIC support/tar_writer.cpp ${tar_sources})
 
 # Linux containers, on the node or inside a guest.
 file(GLOB container_sources CONFIGURE_DEPENDS support/container/*.cpp internal/container/*.cpp)
@@ -53,6 +54,7 @@ else()
   list(FILTER container_sources EXCLUDE REGEX "/seccomp_filter.cpp$")
 endif()
 add_library(berth_container STATIC ${container_sources})
+target_link_libraries(berth_container PUBLIC berth_tar_writer)
 
 foreach(library dial tar_writer container)
   target_link_libraries(berth_${library} PUBLIC berth_support)

@@ -19,8 +19,14 @@ bool ends_instance(std::string_view operation) {
   return operation == operations::stop.name || operation == operations::destroy.name;
 }
 
+bool moves_root_files(std::string_view operation) {
+  return operation == operations::root_read.name || operation == operations::root_write.name ||
+         operation == operations::root_diff.name;
+}
+
 bool is_transfer(std::string_view operation, const Json& request) {
-  return operation == operations::volume_import.name || operation == operations::volume_export.name ||
+  return moves_root_files(operation) || operation == operations::volume_import.name ||
+         operation == operations::volume_export.name ||
          (operation == operations::prepare.name && request["pull"].boolean());
 }
 
@@ -28,12 +34,14 @@ bool is_transfer(std::string_view operation, const Json& request) {
 bool works_on_data(std::string_view operation, const Json& request) {
   return operation == operations::volume_remove.name || operation == operations::root_remove.name ||
          operation == operations::volume_import.name || operation == operations::volume_export.name ||
+         operation == operations::root_stat.name || operation == operations::root_changes.name ||
          (operation == operations::volume_list.name && request["sizes"].boolean());
 }
 
-/// A probe has a short deadline of its own, and a pull may be waiting for a registry.
+/// A probe has a short deadline of its own, a pull may be waiting for a registry, and a root's tar for its client.
 bool can_stall(std::string_view operation, const Json& request) {
-  return operation != operations::probe.name && (operation != operations::prepare.name || !request["pull"].boolean());
+  return operation != operations::probe.name && !moves_root_files(operation) &&
+         (operation != operations::prepare.name || !request["pull"].boolean());
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 #include "core/base/clock.hpp"
 #include "core/base/digest.hpp"
 #include "core/images/images.hpp"
-#include "core/images/tar_reader.hpp"
 #include "core/model/cluster.hpp"
 #include "core/model/syntax/names.hpp"
 #include "core/store/durable_file.hpp"
@@ -12,6 +11,7 @@
 #include "core/store/key_file.hpp"
 #include "core/trust/audit_archive.hpp"
 #include "core/trust/standing.hpp"
+#include "internal/tar/tar_reader.hpp"
 #include "support/files.hpp"
 #include "support/tar_writer.hpp"
 #include "support/text.hpp"
@@ -143,7 +143,7 @@ Result<> save_key_apart(const std::string& path, const store::StoreKey& key) {
 /// Returns the files that are neither blobs nor segments, by name.
 Result<StringMap> unpack_tar(int in, const images::Content& content, const trust::AuditArchive& archive) {
   FileReader source(in);
-  images::TarReader tar(source);
+  TarReader tar(source);
   StringMap texts;
   const std::string temporary = content.scratch() + "/restored";
   while (const auto entry = BERTH_TRY(tar.next())) {

@@ -3,9 +3,9 @@
 
 #include "core/base/digest.hpp"
 #include "core/images/decompress.hpp"
-#include "core/images/tar_reader.hpp"
 #include "core/model/syntax/platform.hpp"
 #include "core/store/disk.hpp"
+#include "internal/tar/tar_reader.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/images/layer.hpp"
-#include "core/images/tar_reader.hpp"
 #include "core/model/syntax/units.hpp"
+#include "internal/tar/tar_reader.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
 #include "support/text.hpp"

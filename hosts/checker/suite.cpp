@@ -21,7 +21,7 @@ Cases workload_cases() {
   Cases all;
   for (const Cases& group : {lifecycle_cases(), Cases{process_state_case()}, recovery_cases(), isolation_cases(),
                              leak_cases(), operation_cases(), pause_cases(), process_features(), mount_features(),
-                             limit_features(), network_features(), sharing_features(), root_cases()})
+                             limit_features(), network_features(), sharing_features(), root_cases(), root_file_cases()})
     all.insert(all.end(), group.begin(), group.end());
   return all;
 }

@@ -78,7 +78,7 @@ class Native : public ContainerBackend {
         "network_of hosts_file resolv_conf pid_of pid_host ipc_of ipc_host uts_host "
         "oom_score_adj lasting_root read_only_root binds read_only_binds bind_propagation bind_seed tmpfs "
         "tmpfs_options shm_bytes volumes volume_subpath files cap_add cap_drop group_add devices ulimits sysctls "
-        "privileged no_init no_seccomp new_privileges");
+        "device_rules privileged no_init no_seccomp new_privileges");
     std::ranges::copy(limit_features(), std::back_inserter(features));
     if (has_apparmor()) features.emplace_back("apparmor_profile");
     if (has_journal()) features.emplace_back("journal");

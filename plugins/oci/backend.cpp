@@ -51,6 +51,10 @@ std::string identity_of(const std::string& path) {
   return cat(path, ' ', status.st_ino, ' ', status.st_ctim.tv_sec, ' ', status.st_ctim.tv_nsec);
 }
 
+Result<Fd> shim_mounts(const std::string& instance_folder) {
+  return open_file(cat("/proc/", BERTH_TRY(read_file(instance_folder + shim_pid_file)), "/ns/mnt"), O_RDONLY);
+}
+
 class Oci : public ContainerBackend {
  public:
   static constexpr const char* manifest = R"({
@@ -106,8 +110,7 @@ class Oci : public ContainerBackend {
     StartRequest& command = order.command;
     std::tie(command.argv, command.env, command.user, command.working_dir, command.tty) =
         std::tie(request.argv, request.env, request.user, request.working_dir, request.tty);
-    const std::string pid = BERTH_TRY(read_file(instance + shim_pid_file));
-    order.mounts = BERTH_TRY(open_file(cat("/proc/", pid, "/ns/mnt"), O_RDONLY));
+    order.mounts = BERTH_TRY(shim_mounts(instance));
     order.entry.folder = BERTH_TRY(cgroups()->folder_of(request.id));
     order.entry.tasks = BERTH_TRY(cgroups()->tasks_of(request.id));
     SpawnRequest spawn{.id = request.id,
@@ -122,6 +125,15 @@ class Oci : public ContainerBackend {
   }
 
  private:
+  /// Only runc and crun are known to run the workload as a process of the node's, in a root that the node can enter.
+  Result<RunningRoot> running_root(const Call& call, const ProcessReply& instance) override {
+    const Family family = prove(call).runtime.family;
+    if (family == Family::runc || family == Family::crun) return RunningRoot{instance.process};
+    auto mounts = shim_mounts(instance.folder);
+    if (!mounts) return fail(Status::conflict, "the instance is not running");
+    return RunningRoot{mounts.take(), instance.folder + root_folder, family != Family::gvisor};
+  }
+
   /// A runtime is tried once, and again when its program changes.
   Proven prove(const Call& call) {
     if (const auto unfit = unfit_machine()) return {.reply = *unfit};
@@ -160,6 +172,7 @@ class Oci : public ContainerBackend {
     if (!version.empty()) reply.attributes["runtime_version"] = version;
     // A runtime that ignores the cgroup that it is given has no limits, and cannot be measured or frozen.
     if (!trial->in_cgroup) reply.unsupported = {"stats", "pause", "unpause"};
+    if (!trial->in_cgroup || sandbox) reply.unsupported.insert(reply.unsupported.end(), {"processes", "update"});
     for (const std::string& limit : trial->in_cgroup ? limit_features() : Strings{}) {
       // A sandbox's processes and processors are not the node's, and it cannot see the other settings.
       if (!sandbox || contains(words("memory_bytes cpu_millis"), limit)) reply.features.push_back(limit);

@@ -58,7 +58,9 @@ Strings features_of(Family family) {
   if (has_journal()) features += "journal ";
   // These mean something only if the workload is a process of the node's.
   if (family == Family::runc || family == Family::crun)
-    features += "network_host network_of pid_host pid_of ipc_host ipc_of uts_host devices privileged bind_propagation";
+    features +=
+        "network_host network_of pid_host pid_of ipc_host ipc_of uts_host devices device_rules privileged "
+        "bind_propagation";
   return words(features);
 }
 

@@ -27,6 +27,7 @@
 #include <sys/shm.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #endif
 
 enum { mebibyte = 1 << 20, longest_life_seconds = 3600 };
@@ -218,6 +219,16 @@ static void step_writable(char* path) { done(open(path, O_WRONLY) >= 0); }
 static void step_folder(char* path) { done(mkdir(path, 0755) == 0); }
 static void step_link(char* path) { done(symlink(after_word(path), path) == 0); }
 
+static void step_remove(char* path) { done(remove(path) == 0); }
+
+/* With no driver for it, a device that may be opened fails with ENXIO, and any other with EPERM. */
+static void step_device(char* major_number) {
+  const char* path = "/dev/checked";
+  unlink(path);
+  done(mknod(path, S_IFCHR | 0600, makedev(number(major_number), 0)) == 0 &&
+       (open(path, O_RDONLY) >= 0 || errno == ENXIO));
+}
+
 static void step_target(char* path) {
   char text[256] = "";
   answer(readlink(path, text, sizeof text - 1) >= 0, "%s", text);
@@ -361,6 +372,8 @@ static const struct {
     {"member", step_member},
     {"folder", step_folder},
     {"link", step_link},
+    {"remove", step_remove},
+    {"device", step_device},
     {"target", step_target},
     {"await", step_await},
     {"processors", step_processors},

@@ -27,6 +27,21 @@ std::set<pid_t> cgroup_members(int cgroup) {
   return members;
 }
 
+std::vector<pid_t> oldest_first(const std::set<pid_t>& processes) {
+  constexpr size_t start_time_field = 19;  // Counted from the one after the name, which may hold anything.
+  std::set<std::pair<uint64_t, pid_t>> by_age;
+  for (const pid_t pid : processes) {
+    const std::string line = read_file(cat("/proc/", pid, "/stat")).value_or("");
+    const auto fields = words(line.substr(line.rfind(')') + 1));
+    if (fields.size() > start_time_field)
+      by_age.emplace(parse_integer<uint64_t>(fields[start_time_field]).value_or(0), pid);
+  }
+  std::vector<pid_t> sorted;
+  sorted.reserve(by_age.size());
+  for (const auto& [started, pid] : by_age) sorted.push_back(pid);
+  return sorted;
+}
+
 bool kill_cgroup_members(int cgroup) {
   bool any = false;
   for (const pid_t member : cgroup_members(cgroup)) any |= ::kill(member, SIGKILL) == 0;

@@ -4,10 +4,14 @@
 
 #include <berth/fd.hpp>
 #include <set>
+#include <vector>
 
 namespace berth {
 
 std::set<pid_t> cgroup_members(int cgroup);
+
+/// Leaves out those that have gone.
+std::vector<pid_t> oldest_first(const std::set<pid_t>& processes);
 
 /// Sends every process SIGKILL. Returns whether there was any.
 bool kill_cgroup_members(int cgroup);

@@ -11,25 +11,7 @@
 namespace berth::container {
 namespace {
 
-constexpr int any = -1;
-
-struct Rule {
-  bool block;
-  int major;
-  int minor;
-  std::string access;
-};
-
-std::vector<Rule> rules_for(const std::vector<DeviceNode>& devices) {
-  // Any node may be made, as package scripts expect, but only the listed ones opened. Then ptmx and the terminals.
-  std::vector<Rule> rules{
-      {false, any, any, "m"}, {true, any, any, "m"}, {false, 5, 2, "rwm"}, {false, 136, any, "rwm"}};
-  for (const DeviceNode& device : devices) {
-    rules.push_back({S_ISBLK(device.mode), static_cast<int>(major(device.number)),
-                     static_cast<int>(minor(device.number)), device.access});
-  }
-  return rules;
-}
+constexpr int any = DeviceRule::any;
 
 bpf_insn instruction(int code, uint8_t target, uint8_t source, size_t offset, int value) {
   bpf_insn made{.code = static_cast<uint8_t>(code), .off = static_cast<int16_t>(offset), .imm = value};
@@ -39,7 +21,7 @@ bpf_insn instruction(int code, uint8_t target, uint8_t source, size_t offset, in
 }
 
 /// Returns 1 if the rule covers the request, and otherwise falls through.
-void append_rule(std::vector<bpf_insn>& program, const Rule& rule) {
+void append_rule(std::vector<bpf_insn>& program, const DeviceRule& rule) {
   const int allowed = (contains(rule.access, 'r') ? BPF_DEVCG_ACC_READ : 0) |
                       (contains(rule.access, 'w') ? BPF_DEVCG_ACC_WRITE : 0) |
                       (contains(rule.access, 'm') ? BPF_DEVCG_ACC_MKNOD : 0);
@@ -70,17 +52,51 @@ int bpf(int command, const auto& fill) {
 
 }  // namespace
 
-Strings device_allow_lines(const std::vector<DeviceNode>& devices) {
+Result<std::vector<DeviceRule>> parse_device_rules(const Strings& texts) {
+  const auto number = [](std::string_view text) -> std::optional<int> {
+    if (text == "*") return any;
+    return consists_of(text, "0123456789") ? parse_integer<int>(text) : std::nullopt;
+  };
+  std::vector<DeviceRule> rules;
+  for (const std::string& text : texts) {
+    Strings parts = split(text, ' ');
+    const bool has_three = parts.size() == 3;
+    parts.resize(3);
+    const auto [first, second] = cut(parts[1], ':');
+    const auto major_number = number(first);
+    const auto minor_number = number(second.value_or(""));
+    if (!has_three || !contains(words("a b c"), parts[0]) || !major_number || !minor_number || parts[2].size() > 3 ||
+        !consists_of(parts[2], "rwm"))
+      return invalid("the device rule ", quote(text), " is not of the form \"c 189:* rmw\"");
+    if (parts[0] != "b") rules.push_back({false, *major_number, *minor_number, parts[2]});
+    if (parts[0] != "c") rules.push_back({true, *major_number, *minor_number, parts[2]});
+  }
+  return rules;
+}
+
+Result<std::vector<DeviceRule>> device_rules_for(const std::vector<DeviceNode>& devices, const Strings& more) {
+  std::vector<DeviceRule> rules = BERTH_TRY(parse_device_rules(more));
+  // Any node may be made, as package scripts expect, but only the listed ones opened. Then ptmx and the terminals.
+  rules.insert(rules.end(),
+               {{false, any, any, "m"}, {true, any, any, "m"}, {false, 5, 2, "rwm"}, {false, 136, any, "rwm"}});
+  for (const DeviceNode& device : devices) {
+    rules.push_back({S_ISBLK(device.mode), static_cast<int>(major(device.number)),
+                     static_cast<int>(minor(device.number)), device.access});
+  }
+  return rules;
+}
+
+Strings device_allow_lines(const std::vector<DeviceRule>& rules) {
   const auto number = [](int value) { return value == any ? "*" : cat(value); };
   Strings lines;
-  for (const Rule& rule : rules_for(devices))
+  for (const DeviceRule& rule : rules)
     lines.push_back(cat(rule.block ? "b " : "c ", number(rule.major), ':', number(rule.minor), ' ', rule.access));
   return lines;
 }
 
-Result<> attach_device_filter(int cgroup, const std::vector<DeviceNode>& devices) {
+Result<> attach_device_filter(int cgroup, const std::vector<DeviceRule>& rules) {
   std::vector<bpf_insn> program;
-  for (const Rule& rule : rules_for(devices)) append_rule(program, rule);
+  for (const DeviceRule& rule : rules) append_rule(program, rule);
   program.push_back(instruction(BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, 0, 0, 0));
   program.push_back(instruction(BPF_JMP | BPF_EXIT, 0, 0, 0, 0));
 

@@ -57,8 +57,9 @@ Result<Fd> make_folders_in_root(int root, const std::string& path, const std::fu
       here = clean_path(cat(here, '/', step));
       if (target.error().system_code == ENOENT) {
         if (::mkdirat(folder.get(), step.c_str(), 0755) != 0) return cannot("make the folder /", printable(here));
-        if (::fchmodat(folder.get(), step.c_str(), 0755, 0) != 0)
-          return cannot("set the mode of /", printable(here));  // Whatever the umask.
+        // Whatever the umask. Not by its name, which a workload may have made a link by now.
+        const Fd fresh = BERTH_TRY(open_at(folder.get(), step, O_PATH | O_DIRECTORY | O_NOFOLLOW));
+        if (::fchmodat(fresh.get(), ".", 0755, 0) != 0) return cannot("set the mode of /", printable(here));
         if (made) made(here);
       }
     }

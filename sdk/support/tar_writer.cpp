@@ -5,8 +5,8 @@
 #include <archive_entry.h>
 
 #include "internal/file_extents.hpp"
+#include "internal/tar/tree_packer.hpp"
 #include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace berth {
 namespace {
@@ -16,45 +16,36 @@ bool can_be_sparse(const std::string& path) {
   return path.size() < 100 || std::ranges::none_of(path, [](char it) { return (it & 0x80) != 0; });
 }
 
-class Packer {
- public:
-  explicit Packer(TarWriter& tar) : tar_(tar) {}
+using Entry = std::unique_ptr<archive_entry, decltype(&::archive_entry_free)>;
 
-  Result<> add(int folder, const std::string& name, const std::string& path) {
-    if (path.size() > PATH_MAX)
-      return invalid("the path that begins ", quote(path.substr(0, 100)), " is longer than ", PATH_MAX, " bytes");
-    // All else goes through this descriptor, so swapping the name for a link or a device changes nothing.
-    const auto held = open_at(folder, name, O_PATH | O_NOFOLLOW);
-    if (!held) return held.error().system_code == ENOENT ? Result<>() : held.error();
-    struct stat status {};
-    ::fstat(held->get(), &status);
-    Attributes attributes{status.st_mode, status.st_uid,  status.st_gid,
-                          status.st_rdev, status.st_mtim, read_attributes(folder, name).value_or({}).xattrs};
-    if (S_ISSOCK(status.st_mode)) return {};
-    if (S_ISLNK(status.st_mode)) return tar_.add(path, attributes, -1, BERTH_TRY(read_link(held->get(), "")));
-    if (S_ISREG(status.st_mode)) {
-      if (status.st_nlink > 1 && !linked_.emplace(status.st_ino, path).second)
-        return tar_.add(path, attributes, -1, linked_[status.st_ino]);
-      const Fd file = BERTH_TRY(open_file(cat("/proc/self/fd/", held->get()), O_RDONLY));
-      return tar_.add(path, attributes, file.get());
-    }
-    BERTH_TRY(tar_.add(path, attributes));
-    const Strings names = S_ISDIR(status.st_mode) ? BERTH_TRY(list_folder(held->get())) : Strings{};
-    for (const std::string& child : names) BERTH_TRY(add(held->get(), child, cat(path, '/', child)));
-    return {};
-  }
+Entry entry_for(const std::string& path, const Attributes& attributes, int64_t size, const std::string& link) {
+  Entry entry(::archive_entry_new(), ::archive_entry_free);
+  ::archive_entry_copy_pathname(entry.get(), path.c_str());
+  ::archive_entry_set_mode(entry.get(), attributes.mode);
+  ::archive_entry_set_uid(entry.get(), attributes.uid);
+  ::archive_entry_set_gid(entry.get(), attributes.gid);
+  ::archive_entry_set_rdev(entry.get(), attributes.device);
+  ::archive_entry_set_mtime(entry.get(), attributes.modified.tv_sec, attributes.modified.tv_nsec);
+  ::archive_entry_set_size(entry.get(), size);
+  const auto set_link = S_ISLNK(attributes.mode) ? ::archive_entry_copy_symlink : ::archive_entry_copy_hardlink;
+  if (!link.empty()) set_link(entry.get(), link.c_str());
+  for (const auto& [name, value] : attributes.xattrs)
+    ::archive_entry_xattr_add_entry(entry.get(), name.c_str(), value.data(), value.size());
+  return entry;
+}
 
- private:
-  TarWriter& tar_;
-  std::map<ino_t, std::string> linked_;
-};
+int write_header(archive* tar, const Entry& entry) {
+  const int status = ::archive_write_header(tar, entry.get());
+  // The warning is for a name that is not ASCII, which is then stored byte for byte.
+  return status == ARCHIVE_WARN ? ARCHIVE_OK : status;
+}
 
 }  // namespace
 
 Result<> write_folder_tar(const std::string& folder, PieceSink send, Holes holes) {
   const Fd root = BERTH_TRY(open_file(folder, O_PATH | O_DIRECTORY));
   TarWriter tar(std::move(send), holes);
-  BERTH_TRY(Packer(tar).add(root.get(), ".", "."));
+  BERTH_TRY(TreePacker(tar).add(root.get(), ".", "."));
   return tar.finish();
 }
 
@@ -77,29 +68,15 @@ TarWriter::~TarWriter() {
 }
 
 Result<> TarWriter::add(const std::string& path, const Attributes& attributes, int file, const std::string& link) {
-  const std::unique_ptr<archive_entry, decltype(&::archive_entry_free)> entry(::archive_entry_new(),
-                                                                              ::archive_entry_free);
   const off_t size = file >= 0 ? ::lseek(file, 0, SEEK_END) : 0;
-  ::archive_entry_copy_pathname(entry.get(), path.c_str());
-  ::archive_entry_set_mode(entry.get(), attributes.mode);
-  ::archive_entry_set_uid(entry.get(), attributes.uid);
-  ::archive_entry_set_gid(entry.get(), attributes.gid);
-  ::archive_entry_set_rdev(entry.get(), attributes.device);
-  ::archive_entry_set_mtime(entry.get(), attributes.modified.tv_sec, attributes.modified.tv_nsec);
-  ::archive_entry_set_size(entry.get(), size);
-  const auto set_link = S_ISLNK(attributes.mode) ? ::archive_entry_copy_symlink : ::archive_entry_copy_hardlink;
-  if (!link.empty()) set_link(entry.get(), link.c_str());
-  for (const auto& [name, value] : attributes.xattrs)
-    ::archive_entry_xattr_add_entry(entry.get(), name.c_str(), value.data(), value.size());
+  const Entry entry = entry_for(path, attributes, size, link);
   std::vector<Extent> extents{{0, size}};
   if (holes_ == Holes::keep && size > 0 && can_be_sparse(path)) extents = BERTH_TRY(data_extents(file, size));
   if (extents.empty()) extents.emplace_back();  // A file with no extent would be taken for one with no hole.
   for (const Extent& extent : extents) {
     if (extent.size < size) ::archive_entry_sparse_add_entry(entry.get(), extent.offset, extent.size);
   }
-  // The warning is for a name that is not ASCII, which is then stored byte for byte.
-  if (const int status = ::archive_write_header(archive_, entry.get()); status != ARCHIVE_WARN)
-    BERTH_TRY(check(status));
+  BERTH_TRY(check(write_header(archive_, entry)));
   const auto write_piece = [this](std::string_view piece) {
     return check(::archive_write_data(archive_, piece.data(), piece.size()));
   };
@@ -110,6 +87,12 @@ Result<> TarWriter::add(const std::string& path, const Attributes& attributes, i
     end = extent.offset + extent.size;
   }
   return skip_hole(size - end);
+}
+
+Result<> TarWriter::add(const std::string& path, const Attributes& attributes, Reader& content, int64_t size) {
+  BERTH_TRY(check(write_header(archive_, entry_for(path, attributes, size, {}))));
+  return content.drain(
+      [this](std::string_view piece) { return check(::archive_write_data(archive_, piece.data(), piece.size())); });
 }
 
 // libarchive must be given a hole's bytes, and drops them.

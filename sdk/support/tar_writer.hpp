@@ -24,6 +24,8 @@ class TarWriter {
 
   /// `file` is a regular file's content. `link` is a symbolic link's target, or for another type makes a hard link.
   Result<> add(const std::string& path, const Attributes& attributes, int file = -1, const std::string& link = {});
+  /// A regular file, whose `size` bytes are read as they are needed.
+  Result<> add(const std::string& path, const Attributes& attributes, Reader& content, int64_t size);
   /// Without this the tar gets no end marker.
   Result<> finish();
 

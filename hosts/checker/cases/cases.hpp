@@ -40,8 +40,13 @@ Cases limit_features();
 Cases network_features();
 Cases sharing_features();
 Cases root_cases();
+Cases root_file_cases();
 Cases pause_cases();
 Case process_state_case();
+
+inline std::string root_named(const Rig& rig, std::string_view name) {
+  return cat(rig.backend.owner, '-', rig.backend.round, '-', name);
+}
 
 /// Runs the steps with the request as `change` leaves it.
 inline Result<Answers> run_inside(Rig& rig, const Strings& steps, const Change& change = {}) {

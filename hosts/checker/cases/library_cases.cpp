@@ -121,6 +121,10 @@ Result<> check_probe(Rig& rig) {
   BERTH_TRY(expect(rig.offers("pause") == rig.offers("unpause"), "the backend has only one of pause and unpause"));
   BERTH_TRY(expect(!rig.declares("lasting_root") || (rig.offers("root.list") && rig.offers("root.remove")),
                    "the backend declares lasting_root, and lacks root.list or root.remove"));
+  BERTH_TRY(expect(!rig.offers("root.stat") || (rig.offers("root.read") && rig.offers("root.write")),
+                   "the backend offers root.stat, and lacks root.read or root.write"));
+  BERTH_TRY(expect(!rig.offers("root.changes") || rig.offers("root.diff"),
+                   "the backend offers root.changes, and lacks root.diff"));
   return expect(!rig.declares("volumes") || (rig.offers("volume.list") && rig.offers("volume.remove")),
                 "the backend declares volumes, and lacks volume.list or volume.remove");
 }

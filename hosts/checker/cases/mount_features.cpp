@@ -150,6 +150,9 @@ Cases mount_features() {
               [](auto& it) {
                 it.devices.push_back({"/dev/zero", "/dev/given"});
               }),
+      // These major numbers are kept for local use, so no driver has them.
+      feature("device_rules", "The workload may open the devices that a rule covers, and no others.",
+              {"device 60", "device 61"}, {"", Answers::refusal}, [](auto& it) { it.device_rules = {"c 60:* r"}; }),
       feature("volumes", "A volume starts as the image's folder, outlasts the instance, and can be read-only.",
               volumes),
       feature("volume_subpath", "Only that part of the volume is mounted, and no link leads out of it.",

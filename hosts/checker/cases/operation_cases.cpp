@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
 // The optional operations.
+#include <sched.h>
+
+#include <csignal>
+
 #include "hosts/checker/cases/cases.hpp"
 
 namespace berth::checker {
@@ -68,6 +72,41 @@ Result<> try_stats(Rig& rig) {
                 to_json(used).text());
 }
 
+Result<> try_processes(Rig& rig) {
+  Instance instance = BERTH_TRY(Instance::running(rig, {"fork 2", "wait"}));
+  const std::vector<int> listed = BERTH_TRY(rig.call(operations::processes, {instance.request.id})).pids;
+  const std::vector<pid_t> marked = processes_of(instance.request.id);
+  const auto found = std::ranges::count_if(marked, [&listed](pid_t it) { return contains(listed, it); });
+  BERTH_TRY(expect(found >= 3, "of the workload's 3 processes, ", found, " are listed"));
+  BERTH_TRY(expect(!contains(listed, ::getpid()), "the host is listed"));
+  const auto mounts_of = [](int pid) { return read_link(AT_FDCWD, cat("/proc/", pid, "/ns/mnt")).value_or(""); };
+  BERTH_TRY(
+      expect(mounts_of(listed.front()) == mounts_of(listed.back()), "the first is not in the workload's namespaces"));
+  BERTH_TRY(instance.stop(SIGKILL));
+  BERTH_TRY(instance.await_exit());
+  return expect(!rig.call(operations::processes, {instance.request.id}), "it succeeds for an instance that has ended");
+}
+
+Result<> try_update(Rig& rig) {
+  if (!rig.declares("memory_bytes") || !rig.offers("exec")) return skip("the backend lacks memory_bytes or exec");
+  const auto change = [](StartRequest& request) { request.memory_bytes = 48 * mebibyte; };
+  const std::string id = BERTH_TRY(Instance::running(rig, {"wait"}, change)).request.id;
+  const auto after = [&](const UpdateRequest& limits, const std::string& step) -> Result<Answers> {
+    BERTH_TRY(rig.call(operations::update, limits));
+    ClientStreams client = BERTH_TRY(exec_in(rig, id, {step}, id + "-exec"));
+    BERTH_TRY(client.await_exit(rig.step_deadline()));
+    return Answers({step}, BERTH_TRY(client.read_to_end(rig.step_deadline())).output);
+  };
+  BERTH_TRY(BERTH_TRY(after({id, 256 * mebibyte}, "allocate 64")).are({""}).within("with the limit raised"));
+  if (const int cpu = ::sched_getcpu(); rig.declares("cpuset")) {
+    const UpdateRequest pinned{.id = id, .memory_bytes = 256 * mebibyte, .cpuset = cat(cpu)};
+    BERTH_TRY(BERTH_TRY(after(pinned, "processors")).are({cat(cpu)}));
+  }
+  BERTH_TRY(expect(!BERTH_TRY(after({id, 32 * mebibyte}, "allocate 64")).worked(0),
+                   "with the limit lowered to 32 MiB, the workload used 64"));
+  return BERTH_TRY(after({id}, "allocate 64")).are({""}).within("with the limit lifted");
+}
+
 Result<> with_volume(Rig& rig, const std::string& name, const std::string& step, const std::string& wanted) {
   if (!rig.declares("volumes")) return skip("the backend does not declare volumes");
   return expect_inside(rig, {step}, {wanted}, [&](auto& it) {
@@ -121,6 +160,8 @@ Cases operation_cases() {
       operation("prepare", "It answers with the digest that it was given, or not_found.", try_prepare),
       operation("preflight", "It passes a start that would work, and changes nothing.", try_preflight),
       operation("stats", "A running instance shows memory, processor time and processes.", try_stats),
+      operation("processes", "It lists a running instance's processes, and no others.", try_processes),
+      operation("update", "A limit can be raised, lowered and lifted.", try_update),
       operation("volume.remove", "A volume is listed until it is removed, and then its data is gone.",
                 try_volume_remove),
       operation("volume.export", "An export holds the volume's data, and an import restores it.", try_volume_export),

@@ -21,10 +21,6 @@ struct RootVisit {
   }
 };
 
-std::string root_named(const Rig& rig, std::string_view name) {
-  return cat(rig.backend.owner, '-', rig.backend.round, '-', name);
-}
-
 /// Every instance of one root has the same argv and env. What may differ between them follows from `turn`.
 Result<RootVisit> visit(Rig& rig, const std::string& root, int turn, bool stays = false) {
   if (!rig.declares("lasting_root")) return unclaimed();

@@ -9,6 +9,9 @@
 
 namespace berth {
 
+/// The first argument of a ContainerBackend's watchdog.
+inline constexpr const char* thaw_command = "--thaw";
+
 /// A process for each pause that has a limit. It ends the pause at that limit, or as soon as the backend has gone.
 /// Any thread.
 class PauseWatchdogs {

@@ -8,7 +8,6 @@
 #include "internal/base64.hpp"
 #include "internal/container/mount_options.hpp"
 #include "support/binds.hpp"
-#include "support/container/root.hpp"
 #include "support/container/volume_seed.hpp"
 #include "support/files.hpp"
 #include "support/rooted.hpp"
@@ -185,7 +184,8 @@ Result<DetachedMounts> clone_binds(const Sandbox& sandbox) {
   return mounts;
 }
 
-Result<DetachedMounts> mount_image(const ContainerPlan& plan, const std::string& scratch) {
+Result<DetachedMounts> mount_image(const ContainerPlan& plan, const std::string& scratch,
+                                   decltype(&mount_lasting_overlay) mount_lasting) {
   DetachedMounts binds = BERTH_TRY(clone_binds(plan.start));
   if (plan.lasting_folder.empty()) {
     BERTH_TRY(mount_overlay(plan.folder, plan.layers));
@@ -195,7 +195,7 @@ Result<DetachedMounts> mount_image(const ContainerPlan& plan, const std::string&
   constexpr const char* seeded_mark = "seeded";
   const Fd lasting = BERTH_TRY(open_file(plan.lasting_folder, O_PATH | O_DIRECTORY));
   const bool seed = ::faccessat(lasting.get(), seeded_mark, F_OK, 0) != 0;
-  BERTH_TRY(mount_lasting_overlay(plan.folder, plan.layers, plan.lasting_folder));
+  BERTH_TRY(mount_lasting(plan.folder, plan.layers, plan.lasting_folder));
   DetachedMounts mounts = BERTH_TRY(prepare_mounts(plan, std::move(binds), scratch, seed));
   if (seed && ::mknodat(lasting.get(), seeded_mark, S_IFREG | 0600, 0) != 0)
     return cannot("write to ", plan.lasting_folder);

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "support/container/container_plan.hpp"
+#include "support/container/root.hpp"
 
 namespace berth::container {
 
@@ -19,7 +20,8 @@ using DetachedMounts = std::vector<DetachedMount>;
 Result<DetachedMounts> clone_binds(const Sandbox& sandbox);
 /// Mounts the image on the plan's folder, and returns the mounts that are to go on top, in order. The folder `scratch`
 /// may be mounted over.
-Result<DetachedMounts> mount_image(const ContainerPlan& plan, const std::string& scratch);
+Result<DetachedMounts> mount_image(const ContainerPlan& plan, const std::string& scratch,
+                                   decltype(&mount_lasting_overlay) mount_lasting = mount_lasting_overlay);
 /// `then` is given each target, before the next mount can cover anything there.
 Result<> attach_mounts(int root, const DetachedMounts& mounts,
                        const std::function<Result<>(const std::string&)>& then = {});

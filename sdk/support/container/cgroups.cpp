@@ -15,9 +15,10 @@ namespace berth::container {
 namespace {
 
 constexpr int64_t cpu_period_us = 100'000;
+constexpr int64_t least_quota_us = 1000;
 
 constexpr const char* usual_place = "/sys/fs/cgroup";
-constexpr std::array<std::string_view, 5> used_controllers{"cpu", "cpuacct", "devices", "memory", "pids"};
+constexpr std::array<std::string_view, 6> used_controllers{"cpu", "cpuacct", "devices", "io", "memory", "pids"};
 
 /// Mounting cgroup v2 sets its options for the whole machine, so a mount must repeat those that it has.
 Result<Strings> options_of_v2() {
@@ -59,7 +60,8 @@ Result<std::set<uint16_t>> parse_cpus(std::string_view list) {
 
 CgroupLimits limits_of(const Sandbox& sandbox) {
   return {sandbox.memory_bytes, sandbox.cpu_millis, sandbox.pids_limit, std::nullopt,
-          sandbox.cpuset,       sandbox.cpu_shares, sandbox.swap_bytes};
+          sandbox.cpuset,       sandbox.cpu_shares, sandbox.swap_bytes, false,
+          sandbox.device_rules};
 }
 
 Result<Cgroups> Cgroups::find(std::string parent, std::string owner) {
@@ -170,6 +172,7 @@ Result<> Cgroups::check(const CgroupLimits& limits) const {
   if (limits.cpu_shares != 0 && (limits.cpu_shares < 2 || limits.cpu_shares > 262144))
     return invalid("cpu_shares must be from 2 to 262144");
   if (limits.swap_bytes > 0 && limits.memory_bytes <= 0) return invalid("a limit on swap needs a limit on memory");
+  BERTH_TRY(parse_device_rules(limits.device_rules));
   if (limits.cpuset.empty()) return {};
   if (!has_cpuset()) return fail(Status::unsupported, "the cgroup controller cpuset is missing");
   const auto wanted = BERTH_TRY(parse_cpus(limits.cpuset));
@@ -224,7 +227,7 @@ Result<> Cgroups::limit_v1(const std::string& id, const CgroupLimits& limits) co
   if (!limits.devices) return {};
   BERTH_TRY(write_setting(path_of("devices", id) + "/devices.deny", "a"));
   const Fd allow = BERTH_TRY(open_file(path_of("devices", id) + "/devices.allow", O_WRONLY));
-  for (const std::string& line : device_allow_lines(*limits.devices))
+  for (const std::string& line : device_allow_lines(BERTH_TRY(device_rules_for(*limits.devices, limits.device_rules))))
     BERTH_TRY(write_all(allow.get(), line).within("allowing the device ", line));
   return {};
 }
@@ -268,8 +271,74 @@ Result<CgroupEntry> Cgroups::create(const std::string& id, const CgroupLimits& l
   BERTH_TRY(unified_ ? limit_v2(id, limits) : limit_v1(id, limits));
   CgroupEntry entry{BERTH_TRY(folder_of(id))};
   entry.tasks = BERTH_TRY(tasks_of(id));
-  if (unified_ && limits.devices) BERTH_TRY(attach_device_filter(entry.folder.get(), *limits.devices));
+  if (unified_ && limits.devices)
+    BERTH_TRY(
+        attach_device_filter(entry.folder.get(), BERTH_TRY(device_rules_for(*limits.devices, limits.device_rules))));
   return entry;
+}
+
+Result<> Cgroups::update_memory_v1(const std::string& id, const CgroupLimits& limits) const {
+  const std::string path = path_of("memory", id);
+  const std::string alone = path + "/memory.limit_in_bytes";
+  const std::string with_swap = path + "/memory.memsw.limit_in_bytes";
+  const bool limited = limits.memory_bytes > 0;
+  const std::string total = limited && limits.swap_bytes >= 0 ? cat(limits.memory_bytes + limits.swap_bytes) : "-1";
+  const std::string before = BERTH_TRY(read_file(alone));
+  // The limit with swap must never be below the other.
+  const bool grows = !limited || limits.memory_bytes > figure("memory", id, "memory.limit_in_bytes");
+  auto set = grows ? set_if_present(with_swap, total) : Result<>();
+  if (set) set = write_setting(alone, limited ? cat(limits.memory_bytes) : "-1");
+  if (set && !grows) set = set_if_present(with_swap, total);
+  if (!set) {
+    (void)write_setting(alone, before);
+    if (set.error().system_code != EBUSY) return set;
+    return fail(Status::conflict, "the instance is using more memory than the limit of ", limits.memory_bytes,
+                " bytes");
+  }
+  const std::string usual = BERTH_TRY(read_file(parent_of(path) + "/memory.swappiness"));
+  return write_setting(path + "/memory.swappiness", limited && limits.swap_bytes == 0 ? "0" : usual);
+}
+
+Result<> Cgroups::update_cpuset(const std::string& id, const std::string& cpuset) const {
+  if (!has_cpuset()) return {};
+  const std::string path = under(cpuset_root_, id);
+  if (cpuset.empty())
+    return set_if_present(path + "/cpuset.cpus",
+                          unified_ ? "\n" : read_file(parent_of(path) + "/cpuset.cpus").value_or(""));
+  BERTH_TRY(confine_to_cpus(id, cpuset));
+  // A process that forks while it is being moved may leave its child behind.
+  constexpr int most_rounds = 100;
+  for (int round = 0; round < most_rounds; ++round) {
+    if (unified_ || !BERTH_TRY(gather(cpuset_root_, id))) return {};
+  }
+  return fail(Status::conflict, "the instance makes processes faster than they can be moved to the cpuset");
+}
+
+Result<> Cgroups::update(const std::string& id, const CgroupLimits& limits) const {
+  BERTH_TRY(check(limits));
+  const auto limit = [](int64_t value, const char* none) { return value > 0 ? cat(value) : none; };
+  if (limits.memory_bytes > 0 && !has("memory"))
+    return fail(Status::unsupported, "the cgroup controller memory is missing");
+  if ((limits.cpu_millis > 0 || limits.cpu_shares > 0) && !has("cpu"))
+    return fail(Status::unsupported, "the cgroup controller cpu is missing");
+  if (limits.cpu_millis > 0 && quota_of(limits) < least_quota_us) return invalid("cpu_millis must be at least 10");
+  // Memory first, as only it can be refused from here on.
+  if (has("memory") && !unified_) BERTH_TRY(update_memory_v1(id, limits));
+  const std::string path = path_of("pids", id);
+  if (has("memory") && unified_) {
+    const bool limits_swap = limits.memory_bytes > 0 && limits.swap_bytes >= 0;
+    BERTH_TRY(set_if_present(path + "/memory.swap.max", limits_swap ? cat(limits.swap_bytes) : "max"));
+    BERTH_TRY(write_setting(path + "/memory.max", limit(limits.memory_bytes, "max")));
+  }
+  if (has("cpu") && unified_) {
+    BERTH_TRY(write_setting(path + "/cpu.weight", limits.cpu_shares > 0 ? cat(weight_of(limits)) : "100"));
+    BERTH_TRY(write_setting(path + "/cpu.max", cat(limit(quota_of(limits), "max"), ' ', cpu_period_us)));
+  } else if (has("cpu")) {
+    BERTH_TRY(write_setting(path_of("cpu", id) + "/cpu.shares", limit(limits.cpu_shares, "1024")));
+    BERTH_TRY(write_setting(path_of("cpu", id) + "/cpu.cfs_quota_us", limit(quota_of(limits), "-1")));
+  }
+  BERTH_TRY(write_setting(path + "/pids.max", limit(limits.pids, "max")));
+  return update_cpuset(id, limits.cpuset);
 }
 
 Result<> Cgroups::make_everywhere(const std::string& id) const {
@@ -288,13 +357,35 @@ bool Cgroups::ran_out_of_memory(const std::string& id) const {
   return figure("memory", id, unified_ ? "memory.events" : "memory.oom_control", "oom_kill") > 0;
 }
 
+void Cgroups::add_disk_use(const std::string& id, StatsReply& usage) const {
+  const auto number = [](std::string_view text) { return parse_integer<int64_t>(trim(text)).value_or(0); };
+  if (has("io")) {
+    for (const std::string& word : words(read_file(path_of("io", id) + "/io.stat").value_or(""))) {
+      const auto [key, value] = cut(word, '=');
+      if (key == "rbytes") usage.read_bytes += number(value.value_or(""));
+      if (key == "wbytes") usage.written_bytes += number(value.value_or(""));
+    }
+    return;
+  }
+  // v1's blkio misses writes that go through the cache. A process's own count takes in the children that it has reaped.
+  for (const pid_t member : cgroup_members(members_of(id).value_or({}).get())) {
+    for (const std::string& line : split(read_file(cat("/proc/", member, "/io")).value_or(""), '\n')) {
+      const auto [key, value] = cut(line, ':');
+      if (key == "read_bytes") usage.read_bytes += number(value.value_or(""));
+      if (key == "write_bytes") usage.written_bytes += number(value.value_or(""));
+    }
+  }
+}
+
 Result<StatsReply> Cgroups::usage_of(const std::string& id) const {
   if (!exists(path_of("pids", id))) return fail(Status::not_found, "there is no instance ", printable(id));
-  return StatsReply{
+  StatsReply usage{
       figure("memory", id, unified_ ? "memory.current" : "memory.usage_in_bytes") -
           figure("memory", id, "memory.stat", "inactive_file"),
       unified_ ? 1000 * figure("pids", id, "cpu.stat", "usage_usec") : figure("cpuacct", id, "cpuacct.usage"),
       figure("pids", id, "pids.current")};
+  add_disk_use(id, usage);
+  return usage;
 }
 
 Result<FreezerSwitch> Cgroups::freezer_of(const std::string& id) const {
@@ -305,13 +396,13 @@ Result<FreezerSwitch> Cgroups::freezer_of(const std::string& id) const {
   return FreezerSwitch{std::move(file), unified_ ? "0" : "THAWED"};
 }
 
-Result<bool> Cgroups::gather_in_freezer(const std::string& id) const {
-  const Fd freezer = BERTH_TRY(open_file(under(freezer_root_, id), O_PATH | O_DIRECTORY));
+Result<bool> Cgroups::gather(const std::string& root, const std::string& id) const {
+  const Fd target = BERTH_TRY(open_file(under(root, id), O_PATH | O_DIRECTORY));
   const std::set<pid_t> members = cgroup_members(BERTH_TRY(members_of(id)).get());
-  const std::set<pid_t> inside = cgroup_members(freezer.get());
+  const std::set<pid_t> inside = cgroup_members(target.get());
   for (const pid_t member : members) {
     if (inside.contains(member)) continue;
-    auto moved = write_setting(path_through(freezer.get(), "cgroup.procs"), cat(member));
+    auto moved = write_setting(path_through(target.get(), "cgroup.procs"), cat(member));
     if (!moved && moved.error().system_code != ESRCH) return moved.error();
   }
   return !std::ranges::includes(inside, members);
@@ -328,7 +419,7 @@ Result<> Cgroups::freeze(const std::string& id, const Deadline& deadline) const 
     }
     // Each time, since on v1 a process that was busy in the kernel may have to be asked again.
     BERTH_TRY(write_all(freezer.file.get(), unified_ ? "1" : "FROZEN").within("freezing its cgroup"));
-    const bool gathering = !unified_ && BERTH_TRY(gather_in_freezer(id));
+    const bool gathering = !unified_ && BERTH_TRY(gather(freezer_root_, id));
     if (!gathering && is_frozen(id)) return {};
     BERTH_TRY(deadline.pause(std::chrono::milliseconds(1)).within("some of its processes do not freeze"));
   }

@@ -18,9 +18,10 @@ struct CgroupLimits {
   int64_t swap_bytes = 0;
   /// On v1 this costs one more cgroup. Any instance can be frozen, but without it an exec that is starting may escape.
   bool expects_freezing = false;
+  Strings device_rules;  ///< As in `start`. They add to `devices`.
 };
 
-/// All but the devices.
+/// All but `devices`.
 CgroupLimits limits_of(const Sandbox& sandbox);
 
 /// How a process gets into an instance's cgroup.
@@ -57,6 +58,8 @@ class Cgroups {
   /// Fails, naming the cause, on limits that the kernel would refuse or not hold to.
   Result<> check(const CgroupLimits& limits) const;
   Result<CgroupEntry> create(const std::string& id, const CgroupLimits& limits) const;
+  /// Gives one that exists these limits, and lifts the others. Its devices stay as they are.
+  Result<> update(const std::string& id, const CgroupLimits& limits) const;
   /// Makes it in the other hierarchies too, for a runtime that will join them all. If the runtime had to, it could fail
   /// when another node tidies the parent away.
   Result<> make_everywhere(const std::string& id) const;
@@ -100,8 +103,11 @@ class Cgroups {
   [[nodiscard]] std::string freezer_file(const std::string& id) const {
     return under(freezer_root_, id) + (unified_ ? "/cgroup.freeze" : "/freezer.state");
   }
-  /// Moves to its freezer cgroup those of its processes that are not there. Returns whether there were any.
-  Result<bool> gather_in_freezer(const std::string& id) const;
+  /// Moves to its cgroup under `root` those of its processes that are not there. Returns whether there were any.
+  Result<bool> gather(const std::string& root, const std::string& id) const;
+  Result<> update_memory_v1(const std::string& id, const CgroupLimits& limits) const;
+  Result<> update_cpuset(const std::string& id, const std::string& cpuset) const;
+  void add_disk_use(const std::string& id, StatsReply& usage) const;
   Result<> limit_v1(const std::string& id, const CgroupLimits& limits) const;
   Result<> limit_v2(const std::string& id, const CgroupLimits& limits) const;
 

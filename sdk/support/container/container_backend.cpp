@@ -4,6 +4,7 @@
 #include "internal/cgroup_members.hpp"
 #include "internal/container/mount_options.hpp"
 #include "internal/container/pause_watchdogs.hpp"
+#include "internal/container/root_files.hpp"
 #include "internal/container/shared_namespaces.hpp"
 #include "internal/failpoint.hpp"
 #include "support/binds.hpp"
@@ -19,7 +20,6 @@ namespace berth::container {
 namespace {
 
 constexpr int64_t usual_pids_limit = 4096;
-constexpr const char* thaw_command = "--thaw";
 
 struct CgroupSettings {
   std::string cgroup_parent;
@@ -40,6 +40,7 @@ struct ContainerBackend::Parts {
   Result<Cgroups> cgroups = Error{};
   std::optional<Volumes> volumes;
   std::optional<LastingRoots> roots;
+  std::optional<RootFiles> files;
   PauseWatchdogs watchdogs;
 };
 
@@ -60,6 +61,8 @@ Result<Nothing> ContainerBackend::open(const Call& /*call*/, const OpenRequest& 
   parts_->folder = request.folder;
   parts_->volumes.emplace(folder() + "/volumes");
   parts_->roots.emplace(host(), folder() + "/roots");
+  parts_->files.emplace(host(), folder() + "/view", *parts_->roots, *parts_->volumes,
+                        std::bind_front(&ContainerBackend::running_root, this));
   // Here rather than in the probe, so that old instances can be listed and destroyed whatever that finds.
   parts_->cgroups = Cgroups::find(parts_->settings.cgroup_parent, request.owner);
   return Nothing{};
@@ -99,7 +102,10 @@ Result<ContainerPlan> ContainerBackend::plan_for(const Call& call, const StartRe
   // They are set through the container's own /proc. In the node's, each namespace used slows every later lookup.
   if (!request.network_host && !plan.shared.network) plan.start.sysctls.merge(usual_network_sysctls());
   plan.layers = BERTH_TRY(host().call(services::image_layers, {request.image.digest}, call)).folders;
-  if (!request.lasting_root.empty()) plan.lasting_folder = BERTH_TRY(parts_->roots->take(call, request));
+  if (!request.lasting_root.empty()) {
+    plan.root_hold = BERTH_TRY(parts_->files->holds.take(request.lasting_root, RootUse::start, call.deadline()));
+    plan.lasting_folder = BERTH_TRY(parts_->roots->take(call, request));
+  }
   plan.devices = BERTH_TRY(resolve_devices(request.devices));
   if (request.privileged) {
     const auto all = node_devices();
@@ -204,13 +210,50 @@ Result<RootListReply> ContainerBackend::root_list(const Call& /*call*/, const No
 }
 
 Result<Nothing> ContainerBackend::root_remove(const Call& call, const RootRef& root) {
+  const auto hold = BERTH_TRY(parts_->files->holds.take(root.root, RootUse::remove, call.deadline()));
   return parts_->roots->remove(call, root);
 }
 
-std::optional<int> act_as_watchdog(const Strings& arguments) {
-  if (arguments.size() != 3 || arguments[0] != thaw_command) return std::nullopt;
-  await_end_of_pause(arguments[2]);
-  return write_all(3, arguments[1]) ? 0 : 1;
+Result<RunningRoot> ContainerBackend::running_root(const Call& /*call*/, const ProcessReply& instance) {
+  return RunningRoot{instance.process};
+}
+
+Result<FileStatus> ContainerBackend::root_stat(const Call& call, const RootPath& request) {
+  return parts_->files->stat(call, request);
+}
+
+Result<Nothing> ContainerBackend::root_read(const Call& call, const RootRead& request) {
+  BERTH_TRY(parts_->files->read(call, request));
+  return Nothing{};
+}
+
+Result<Nothing> ContainerBackend::root_write(const Call& call, const RootWrite& request) {
+  BERTH_TRY(parts_->files->write(call, request));
+  return Nothing{};
+}
+
+Result<RootChangesReply> ContainerBackend::root_changes(const Call& call, const RootAccess& request) {
+  return parts_->files->changes(call, request);
+}
+
+Result<Nothing> ContainerBackend::root_diff(const Call& call, const RootDiff& request) {
+  BERTH_TRY(parts_->files->diff(call, request));
+  return Nothing{};
+}
+
+Result<ProcessesReply> ContainerBackend::processes(const Call& call, const InstanceRef& instance) {
+  if (!cgroups()) return cgroups().error();
+  BERTH_TRY(host().call(services::keeper_process, instance, call));
+  return ProcessesReply{oldest_first(cgroup_members(BERTH_TRY(cgroups()->members_of(instance.id)).get()))};
+}
+
+Result<Nothing> ContainerBackend::update(const Call& call, const UpdateRequest& request) {
+  if (!cgroups()) return cgroups().error();
+  BERTH_TRY(host().call(services::keeper_process, {request.id}, call));
+  const int64_t pids = request.pids_limit != 0 ? request.pids_limit : parts_->settings.default_pids_limit.value_or(0);
+  BERTH_TRY(cgroups()->update(request.id, {request.memory_bytes, request.cpu_millis, pids, std::nullopt, request.cpuset,
+                                           request.cpu_shares, request.swap_bytes}));
+  return Nothing{};
 }
 
 }  // namespace berth::container

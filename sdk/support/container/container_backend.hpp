@@ -8,16 +8,23 @@
 
 namespace berth::container {
 
+/// Where the node can see a running instance's root, with its mounts.
+struct RunningRoot {
+  SharedFd mounts;  ///< A mount namespace, or a pidfd of a process in it.
+  std::string path = "/";
+  bool sees_writes = true;  ///< Whether the workload notices what the node changes there.
+};
+
 /// For a backend whose instances each have a keeper and a cgroup, with volumes and lasting roots in folders. It leaves
 /// `probe`, `start` and `exec` to you. The manifest lists the services keeper, images and archives, and its settings
-/// may have `cgroup_parent` and `default_pids_limit`.
+/// may have `cgroup_parent` and `default_pids_limit`. Link libarchive too.
 class ContainerBackend : public KeptBackend {
  public:
   /// `watchdog` names a helper program whose main() begins with act_as_watchdog().
   ContainerBackend(Host host, std::string watchdog);
   ContainerBackend(const ContainerBackend&) = delete;
   ContainerBackend& operator=(const ContainerBackend&) = delete;
-  ~ContainerBackend();
+  virtual ~ContainerBackend();
 
   Result<Nothing> open(const Call& call, const OpenRequest& request);
   Result<Nothing> preflight(const Call& call, const StartRequest& request);
@@ -33,6 +40,13 @@ class ContainerBackend : public KeptBackend {
   Result<Nothing> volume_export(const Call& call, const VolumeTransfer& request);
   Result<RootListReply> root_list(const Call& call, const Nothing& request);
   Result<Nothing> root_remove(const Call& call, const RootRef& root);
+  Result<FileStatus> root_stat(const Call& call, const RootPath& request);
+  Result<Nothing> root_read(const Call& call, const RootRead& request);
+  Result<Nothing> root_write(const Call& call, const RootWrite& request);
+  Result<RootChangesReply> root_changes(const Call& call, const RootAccess& request);
+  Result<Nothing> root_diff(const Call& call, const RootDiff& request);
+  Result<ProcessesReply> processes(const Call& call, const InstanceRef& instance);
+  Result<Nothing> update(const Call& call, const UpdateRequest& request);
 
  protected:
   /// The one that `open` was given.
@@ -43,7 +57,11 @@ class ContainerBackend : public KeptBackend {
   /// The features that this machine's cgroups can enforce.
   [[nodiscard]] Strings limit_features() const;
 
-  /// Takes the request's lasting root, makes its volumes, and opens the namespaces that it shares.
+  /// By default it is the root of the process that the keeper names. Status::conflict means that it has ended.
+  virtual Result<RunningRoot> running_root(const Call& call, const ProcessReply& instance);
+
+  /// Takes the request's lasting root, makes its volumes, and opens the namespaces that it shares. Keep the plan until
+  /// the workload has started.
   Result<ContainerPlan> plan_for(const Call& call, const StartRequest& request, const std::string& instance_folder);
   /// With the request's limits. `destroy` removes it.
   Result<CgroupEntry> create_cgroup(ContainerPlan& plan, bool limit_devices);

@@ -35,6 +35,7 @@ struct ContainerPlan {
   Strings volume_folders;      ///< One for each of the start's volumes.
   std::string lasting_folder;  ///< Holds the writable layer of a lasting root. Without one, `folder` does.
   Shared shared;
+  std::shared_ptr<const void> root_hold;  ///< Not sent. Until it goes, calls on the lasting root's files wait.
 
   void fields(auto& field) {
     field.required("start", start);

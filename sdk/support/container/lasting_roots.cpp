@@ -13,15 +13,23 @@ constexpr const char* instance_link = "/instance";
 
 }  // namespace
 
-Result<std::string> LastingRoots::folder_if_free(const Call& call, const std::string& root) const {
+Result<std::string> LastingRoots::folder_of(const std::string& root) const {
   if (!is_instance_id(root)) return invalid(quote(root), " is not the id of a root");
-  std::string folder = cat(folder_, '/', root);
-  const auto last = read_link(AT_FDCWD, folder + instance_link);
-  if (!last) return folder;
-  const ListReply listed = BERTH_TRY(host_.call(services::keeper_list, {{*last}}, call));
+  return cat(folder_, '/', root);
+}
+
+std::string LastingRoots::last_instance(const std::string& root) const {
+  return read_link(AT_FDCWD, cat(folder_, '/', root, instance_link)).value_or("");
+}
+
+Result<std::string> LastingRoots::folder_if_free(const Call& call, const std::string& root) const {
+  std::string folder = BERTH_TRY(folder_of(root));
+  const std::string last = last_instance(root);
+  if (last.empty()) return folder;
+  const ListReply listed = BERTH_TRY(host_.call(services::keeper_list, {{last}}, call));
   for (const ListedInstance& instance : listed.instances) {
-    if (instance.id == *last && instance.state != Phase::exited)
-      return fail(Status::conflict, "root ", root, " is in use by instance ", *last);
+    if (instance.id == last && instance.state != Phase::exited)
+      return fail(Status::conflict, "root ", root, " is in use by instance ", last);
   }
   return folder;
 }

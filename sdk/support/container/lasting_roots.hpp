@@ -18,6 +18,10 @@ class LastingRoots {
   Result<RootListReply> list() const;
   /// A root whose removal was cut short stays listed.
   Result<Nothing> remove(const Call& call, const RootRef& root) const;
+  /// Whether or not it exists.
+  Result<std::string> folder_of(const std::string& root) const;
+  /// The id of the instance that was last given it, if any.
+  [[nodiscard]] std::string last_instance(const std::string& root) const;
 
  private:
   /// Fails if the root's last instance has not ended.

@@ -6,6 +6,7 @@
 #include "internal/base64.hpp"
 #include "internal/container/kernel_paths.hpp"
 #include "internal/container/seccomp_rules.hpp"
+#include "internal/device_rules.hpp"
 #include "support/container/cgroups.hpp"
 #include "support/container/oci_bundle.hpp"
 #include "support/container/privileges.hpp"
@@ -100,7 +101,7 @@ Json devices_of(const ContainerPlan& plan) {
   return devices;
 }
 
-Json resources_of(const ContainerPlan& plan) {
+Result<Json> resources_of(const ContainerPlan& plan) {
   const CgroupLimits limits = limits_of(plan.start);
   Json resources = Json::object();
   Json& rules = resources.put("devices", Json::array());
@@ -109,6 +110,12 @@ Json resources_of(const ContainerPlan& plan) {
     Json& rule = rules.append(numbers_of(device));
     rule.put("allow", true);
     rule.put("access", device.access);
+  }
+  for (const DeviceRule& more : BERTH_TRY(parse_device_rules(limits.device_rules))) {
+    Json& rule =
+        rules.append(Json::object({{"allow", true}, {"type", more.block ? "b" : "c"}, {"access", more.access}}));
+    if (more.major != DeviceRule::any) rule.put("major", more.major);
+    if (more.minor != DeviceRule::any) rule.put("minor", more.minor);
   }
   if (limits.pids > 0) resources.put("pids", Json::object({{"limit", limits.pids}}));
   if (limits.memory_bytes > 0) {
@@ -154,7 +161,7 @@ Result<Json> linux_of(const ContainerPlan& plan, const MountedRoot& root, const 
   if (!sysctls.empty()) section.put("sysctl", to_json(sysctls));
   if (!cgroup.empty()) {
     section.put("cgroupsPath", cgroup);
-    section.put("resources", resources_of(plan));
+    section.put("resources", BERTH_TRY(resources_of(plan)));
   }
   Propagation widest{};
   for (const StagedMount& staged : root.mounts) widest = std::max(widest, staged.propagation);

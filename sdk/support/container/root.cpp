@@ -14,8 +14,11 @@
 namespace berth::container {
 namespace {
 
+/// Whatever the kernel's defaults, each change is then whole in the upper layer, from where root.diff reads it.
+constexpr std::string_view whole_changes = ",redirect_dir=off,metacopy=off";
+
 Result<> mount_layers(const std::string& folder, const Strings& layers, const std::string& writable_folder,
-                      std::string_view more_options) {
+                      std::string_view more_options, const char* work_name = "work") {
   // Not private: a launcher that stays in this namespace would keep busy whatever the node unmounts.
   if (::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0) return cannot("keep mounts from the node");
   // Folders are named by descriptor. That fits 500 layers in the page that mount() takes, needs no escaping, and keeps
@@ -31,8 +34,8 @@ Result<> mount_layers(const std::string& folder, const Strings& layers, const st
   Strings lower;
   for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) lower.push_back(BERTH_TRY(name_of(*layer)));
   if (lower.empty()) lower.push_back(BERTH_TRY(fresh("empty")));
-  const std::string upper = BERTH_TRY(fresh("upper"));
-  const std::string work = BERTH_TRY(fresh("work"));
+  const std::string upper = BERTH_TRY(fresh(upper_folder));
+  const std::string work = BERTH_TRY(fresh(work_name));
   const std::string options =
       cat("lowerdir=", join(lower, ":"), ",upperdir=", upper, ",workdir=", work, ",index=off", more_options);
   if (::chdir("/proc/self/fd") != 0) return cannot("enter /proc/self/fd");
@@ -53,10 +56,18 @@ Result<> mount_overlay(const std::string& folder, const Strings& layers) {
 Result<> mount_lasting_overlay(const std::string& folder, const Strings& layers, const std::string& lasting_folder) {
   const Fd lock = BERTH_TRY(open_file(lasting_folder, O_RDONLY | O_DIRECTORY));
   if (::flock(lock.get(), LOCK_EX) != 0) return cannot("lock ", lasting_folder);
-  BERTH_TRY(mount_layers(folder, layers, lasting_folder, ""));
+  BERTH_TRY(mount_layers(folder, layers, lasting_folder, whole_changes));
   const Fd mount = BERTH_TRY(open_file(folder, O_PATH | O_DIRECTORY));
   BERTH_TRY(send_with_descriptors(start_report_fd, "hold", std::array{mount.get(), lock.get()}));
   return {};
+}
+
+// A volatile mount leaves a mark in its work folder that forbids the next, so it does not use the instances' one.
+Result<> mount_lasting_overlay_unsynced(const std::string& folder, const Strings& layers,
+                                        const std::string& lasting_folder) {
+  constexpr const char* work = "work-unsynced";
+  BERTH_TRY(remove_tree(cat(lasting_folder, '/', work, "/work/incompat")));
+  return mount_layers(folder, layers, lasting_folder, cat(whole_changes, ",volatile"), work);
 }
 
 Result<Fd> enter_root(const std::string& folder) {

@@ -6,7 +6,7 @@
 
 struct archive;
 
-namespace berth::images {
+namespace berth {
 
 struct TarEntry {
   std::string path;  ///< As clean_path() gives it.
@@ -18,17 +18,18 @@ struct TarEntry {
 
 struct ArchiveFeed;
 
-/// Reads a tar through libarchive.
-class TarReader {
+/// Reads a tar through libarchive. As a Reader it gives the current entry's content.
+class TarReader : public Reader {
  public:
   explicit TarReader(Reader& source);
   /// Skips over entries' contents without reading them.
   explicit TarReader(int seekable_file);
-  ~TarReader();
+  ~TarReader() override;
   TarReader(const TarReader&) = delete;
   TarReader& operator=(const TarReader&) = delete;
 
   Result<std::optional<TarEntry>> next();
+  Result<size_t> read(std::span<char> buffer) override;
   /// Once next() has given nothing: whether that was at an end marker, and not merely at the end of the input.
   [[nodiscard]] bool saw_end_marker() const;
   /// Where the current entry's content begins in the tar.
@@ -47,4 +48,4 @@ class TarReader {
 /// Passes `source` on, undoing whichever of gzip, zstd, xz and bzip2 it is packed with.
 Result<> read_unpacked(Reader& source, const PieceSink& take);
 
-}  // namespace berth::images
+}  // namespace berth

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "core/images/tar_reader.hpp"
+#include "internal/tar/tar_reader.hpp"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -8,7 +8,7 @@
 #include "support/rooted.hpp"
 #include "support/text.hpp"
 
-namespace berth::images {
+namespace berth {
 namespace {
 
 constexpr size_t buffer_bytes = size_t{256} << 10;
@@ -88,6 +88,12 @@ Result<std::optional<TarEntry>> TarReader::next() {
   return BERTH_TRY(describe(raw));
 }
 
+Result<size_t> TarReader::read(std::span<char> buffer) {
+  const la_ssize_t count = ::archive_read_data(archive_, buffer.data(), buffer.size());
+  if (count < 0) return last_error();
+  return static_cast<size_t>(count);
+}
+
 bool TarReader::saw_end_marker() const { return offset() > ::archive_read_header_position(archive_); }
 
 int64_t TarReader::offset() const { return ::archive_filter_bytes(archive_, 0); }
@@ -132,4 +138,4 @@ Result<> read_unpacked(Reader& source, const PieceSink& take) {
   return invalid("the archive cannot be decompressed: ", printable(text_of(::archive_error_string(reader.get()))));
 }
 
-}  // namespace berth::images
+}  // namespace berth

@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "internal/container/root_files.hpp"
+
+#include <sys/file.h>
+
+#include "internal/container/root_view.hpp"
+#include "internal/tar/tar_stream.hpp"
+#include "internal/tar/tree_packer.hpp"
+#include "internal/tar/tree_unpacker.hpp"
+#include "support/container/root.hpp"
+#include "support/files.hpp"
+#include "support/rooted.hpp"
+#include "support/text.hpp"
+
+namespace berth::container {
+namespace {
+
+struct FoundFile {
+  Fd folder;
+  std::string name;
+  struct stat status {};
+};
+
+Result<> check_path(const std::string& path) {
+  return path.starts_with('/') && !contains(path, '\0') ? Result<>() : invalid(quote(path), " is not an absolute path");
+}
+
+/// A link at the end is followed only if a slash comes after it.
+Result<FoundFile> find_file(int root, const std::string& path) {
+  BERTH_TRY(check_path(path));
+  const std::string name = base_name(path);
+  const bool is_folder = name.empty() || name == "." || name == "..";
+  FoundFile found{.name = is_folder ? "." : name};
+  auto folder = open_in_root(root, is_folder ? path : parent_of(path), O_PATH | O_DIRECTORY);
+  if (folder && ::fstatat(folder->get(), found.name.c_str(), &found.status, AT_SYMLINK_NOFOLLOW) != 0)
+    folder = cannot("examine ", printable(path));
+  if (folder ? is_kernel_file(folder->get()) && !is_folder
+             : contains(std::array{ENOENT, ENOTDIR, ELOOP, ENAMETOOLONG}, folder.error().system_code))
+    return fail(Status::not_found, "the container has no file ", quote(path));
+  found.folder = BERTH_TRY(std::move(folder));
+  return found;
+}
+
+}  // namespace
+
+Result<ContainerPlan> RootFiles::plan_image(const Call& call, const StartRequest& container) const {
+  ContainerPlan plan{container, folder_};
+  BERTH_TRY(make_folders(folder_));
+  plan.layers = BERTH_TRY(host_.call(services::image_layers, {container.image.digest}, call)).folders;
+  return plan;
+}
+
+// A view of an instance keeps the overlay mounted after the keeper has let go of it and of the root's lock. So it has
+// a lock of its own, on the writable layer.
+Result<RootFiles::SharedView> RootFiles::view_instance(const Call& call, const std::string& root,
+                                                       Purpose purpose) const {
+  const std::string instance = roots_.last_instance(root);
+  View view{open_file(cat(BERTH_TRY(roots_.folder_of(root)), '/', upper_folder), O_RDONLY).value_or({})};
+  if (instance.empty() || ::flock(view.lock.get(), LOCK_SH | LOCK_NB) != 0) return nullptr;
+  const auto process = host_.call(services::keeper_process, {instance}, call);
+  const auto place = process ? find_root_(call, *process) : process.error();
+  if (place && !place->sees_writes && purpose == Purpose::write)
+    return fail(Status::unsupported, "this runtime keeps its own view of a running container's files; stop it first");
+  auto tree =
+      place ? view_running(place->mounts.get(), place->path, purpose != Purpose::read_without_mounts) : place.error();
+  if (!tree && tree.error().status == Status::conflict) return nullptr;
+  view.root = BERTH_TRY(std::move(tree));
+  return std::make_shared<View>(std::move(view));
+}
+
+Result<RootFiles::SharedView> RootFiles::view_idle(const Call& call, const StartRequest& container, bool with_mounts) {
+  const std::pair key(container.lasting_root, with_mounts);
+  const std::string folder = BERTH_TRY(roots_.folder_of(container.lasting_root));
+  const auto view = std::make_shared<View>();
+  if (exists(folder)) {
+    view->lock = BERTH_TRY(open_file(folder, O_RDONLY | O_DIRECTORY));
+    if (::flock(view->lock.get(), LOCK_EX | LOCK_NB) != 0) {
+      const std::lock_guard lock(mutex_);
+      const auto found = idle_views_.find(key);
+      return found != idle_views_.end() ? found->second.lock() : nullptr;
+    }
+    const auto layer = open_at(view->lock.get(), upper_folder, O_RDONLY);
+    if (layer && ::flock(layer->get(), LOCK_EX | LOCK_NB) != 0) return nullptr;
+  }
+  ContainerPlan plan = BERTH_TRY(plan_image(call, container));
+  if (view->lock) plan.lasting_folder = folder;
+  for (const VolumeMount& volume : with_mounts ? container.volumes : std::vector<VolumeMount>())
+    plan.volume_folders.push_back(BERTH_TRY(volumes_.ensure({volume.project, volume.name})));
+  view->root = BERTH_TRY(view_stopped(std::move(plan), with_mounts));
+  const std::lock_guard lock(mutex_);
+  std::erase_if(idle_views_, [](const auto& it) { return it.second.expired(); });
+  if (view->lock) idle_views_[key] = view;
+  return view;
+}
+
+Result<RootFiles::Visit> RootFiles::visit(const Call& call, const StartRequest& container, Purpose purpose) {
+  const std::string folder = BERTH_TRY(roots_.folder_of(container.lasting_root));
+  Visit made;
+  made.hold = BERTH_TRY(holds.take(container.lasting_root, RootUse::visit, call.deadline()));
+  if (purpose == Purpose::write) BERTH_TRY(make_folders(folder));
+  // An instance has the root mounted for a little longer than it runs.
+  for (;;) {
+    made.view = BERTH_TRY(view_idle(call, container, purpose != Purpose::read_without_mounts));
+    if (!made.view) made.view = BERTH_TRY(view_instance(call, container.lasting_root, purpose));
+    if (made.view) return made;
+    BERTH_TRY(made.hold->check());
+    BERTH_TRY(call.deadline().pause(std::chrono::milliseconds(2)).within("the root is still mounted"));
+  }
+}
+
+Result<FileStatus> RootFiles::stat(const Call& call, const RootPath& request) {
+  const Visit inside = BERTH_TRY(visit(call, request.container, Purpose::read));
+  const struct stat status = BERTH_TRY(find_file(inside.root(), request.path)).status;
+  FileStatus reply{status.st_mode, status.st_size, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
+  if (S_ISLNK(status.st_mode))
+    reply.link_target = follow_links(request.path, std::bind_front(link_in_root, inside.root()));
+  return reply;
+}
+
+Result<> RootFiles::read(const Call& call, const RootRead& request) {
+  const Visit inside =
+      BERTH_TRY(visit(call, request.container, request.without_mounts ? Purpose::read_without_mounts : Purpose::read));
+  const FoundFile found = BERTH_TRY(find_file(inside.root(), request.path));
+  TarStream stream(request.tar.get(), call.deadline(), std::bind_front(&RootHold::check, inside.hold.get()));
+  TarWriter tar(stream.sink());
+  const bool keeps_name = request.name.empty() && !S_ISDIR(found.status.st_mode);
+  BERTH_TRY(TreePacker(tar).add(found.folder.get(), found.name, keeps_name ? found.name : request.name));
+  return tar.finish();
+}
+
+Result<> RootFiles::write(const Call& call, const RootWrite& request) {
+  BERTH_TRY(check_path(request.path));
+  const Visit inside = BERTH_TRY(visit(call, request.container, Purpose::write));
+  if (request.container.read_only_root) BERTH_TRY(make_view_read_only(inside.root()));
+  UnpackOptions options{.keep_types = request.keep_types};
+  if (request.as_user) options.owner = BERTH_TRY(resolve_user_in(inside.root(), request.container.user));
+  TarStream stream(request.tar.get(), call.deadline(), std::bind_front(&RootHold::check, inside.hold.get()));
+  BERTH_TRY(unpack_over(stream, inside.root(), request.path, options));
+  return stream.drain([](std::string_view /*padding*/) { return Result<>(); });
+}
+
+Result<> RootFiles::compare(const Call& call, const StartRequest& container, const RootHold& hold,
+                            const ChangeSink& take) const {
+  const std::string layer = cat(BERTH_TRY(roots_.folder_of(container.lasting_root)), '/', upper_folder);
+  if (!exists(layer)) return {};
+  const Fd upper = BERTH_TRY(open_file(layer, O_PATH | O_DIRECTORY));
+  const Fd image = BERTH_TRY(view_stopped(BERTH_TRY(plan_image(call, container)), false));
+  const bool has_run = !roots_.last_instance(container.lasting_root).empty();
+  return find_changes(upper.get(), image.get(), backend_paths(container, has_run, upper.get(), image.get()),
+                      [&](const RootChange& change, int folder) -> Result<> {
+                        BERTH_TRY(hold.check());
+                        BERTH_TRY(call.deadline().pause({}));
+                        return take(change, folder);
+                      });
+}
+
+Result<RootChangesReply> RootFiles::changes(const Call& call, const RootAccess& request) {
+  const auto hold = BERTH_TRY(holds.take(request.container.lasting_root, RootUse::compare, call.deadline()));
+  RootChangesReply reply;
+  BERTH_TRY(compare(call, request.container, *hold, [&reply](const RootChange& change, int /*folder*/) {
+    reply.changes.push_back(change);
+    return Result<>();
+  }));
+  return reply;
+}
+
+Result<> RootFiles::diff(const Call& call, const RootDiff& request) {
+  const auto hold = BERTH_TRY(holds.take(request.container.lasting_root, RootUse::compare, call.deadline()));
+  TarStream stream(request.tar.get(), call.deadline(), std::bind_front(&RootHold::check, hold.get()));
+  TarWriter tar(stream.sink());
+  TreePacker packer(tar);
+  BERTH_TRY(compare(call, request.container, *hold, [&](const RootChange& change, int folder) -> Result<> {
+    if (change.kind == ChangeKind::deleted) return tar.add(whiteout_of(change.path), {.mode = S_IFREG | 0600});
+    BERTH_TRY(packer.add_alone(folder, base_name(change.path), change.path.substr(1)));
+    return {};
+  }));
+  return tar.finish();
+}
+
+}  // namespace berth::container
