@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/network/engine_bridges.hpp"
 
+#include <fnmatch.h>
 #include <linux/rtnetlink.h>
+
+#include <span>
 
 #include "core/network/netlink_request.hpp"
 #include "support/files.hpp"
@@ -37,23 +40,21 @@ bool has_port_to_a_lan(Netlink& node, int bridge) {
   return found;
 }
 
+bool is_named_like(const std::string& link, std::span<const char* const> patterns) {
+  return std::ranges::any_of(patterns, [&link](const char* it) { return ::fnmatch(it, link.c_str(), 0) == 0; });
+}
+
 /// Whether an engine makes such names itself, as docker0, virbr1, cni-podman0, or br- and 12 hexadecimal digits.
-bool is_generated_bridge_name(std::string_view name) {
-  constexpr std::string_view dockers = "br-";
-  constexpr size_t id_digits = 12;
-  if (name.starts_with(dockers))
-    return name.size() == dockers.size() + id_digits && consists_of(name.substr(dockers.size()), "0123456789abcdef");
-  const std::string_view stem = name.substr(0, name.find_last_not_of("0123456789") + 1);
-  return stem != name && (stem == "docker" || stem == "podman" || stem == "cni-podman" || stem == "virbr");
+bool is_generated_bridge_name(const std::string& link) {
+  if (is_named_like(link, std::array{"br-????????????"})) return consists_of(link.substr(3), "0123456789abcdef");
+  return is_named_like(link, std::array{"docker[0-9]*", "podman[0-9]*", "cni-podman[0-9]*", "virbr[0-9]*"});
 }
 
 }  // namespace
 
 std::set<int> uplinks_named_like_engine_bridges() {
   Strings names = list_folder("/proc/sys/net/ipv4/conf").value_or({});
-  std::erase_if(names, [](const std::string& name) {
-    return std::ranges::none_of(engine_bridge_prefixes, [&name](std::string_view it) { return name.starts_with(it); });
-  });
+  std::erase_if(names, [](const std::string& name) { return !is_named_like(name, engine_bridge_patterns); });
   if (names.empty()) return {};
   auto node = Netlink::open();
   if (!node) return {};

@@ -4,14 +4,13 @@
 
 #include <array>
 #include <set>
-#include <string_view>
 
 namespace berth::network {
 
-/// The firewall takes a bridge whose name begins so for an engine's, from the moment that it is made.
-inline constexpr std::array<std::string_view, 5> engine_bridge_prefixes{"docker", "br-", "podman", "cni-", "virbr"};
+/// The firewall takes a bridge with such a name for an engine's, from the moment that it is made.
+inline constexpr std::array engine_bridge_patterns{"docker*", "br-*", "podman*", "cni-*", "virbr*"};
 
-/// The indexes of the links with one of those prefixes that lead out of the machine, such as a br-lan: one that carries
+/// The indexes of the links with such names that lead out of the machine, such as a br-lan: one that carries
 /// the default route, or whose name is not a generated one and that has a port other than a container's.
 std::set<int> uplinks_named_like_engine_bridges();
 

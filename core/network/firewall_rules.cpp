@@ -214,8 +214,8 @@ void add_gateway_rules(Ruleset& rules, const FirewallState& state) {
 void add_way_out_rules(Ruleset& rules, const std::set<int>& uplinks) {
   rules.add_rule("vouch", "meta mark set meta mark | $judged jump clear");
   for (const int link : uplinks) rules.add_rule("to_other_link", "meta oif ", link, " goto vouch");
-  for (const std::string_view prefix : engine_bridge_prefixes)
-    rules.add_rule("to_other_link", R"(meta oifkind "bridge" oifname ")", prefix, R"(*" return)");
+  for (const char* pattern : engine_bridge_patterns)
+    rules.add_rule("to_other_link", R"(meta oifkind "bridge" oifname ")", pattern, R"(" return)");
   rules.add_rule("to_other_link", "goto vouch");
 }
 
