@@ -118,7 +118,9 @@ Result<> Confinement::check_image(const std::string& image) const {
   const auto found = engine_.image_store.find(image);
   const ImageName name = BERTH_TRY(ImageName::parse(found ? found->first.name : image));
   const auto runs_it = [&name](const ServiceRecord& it) { return it.current.image.name == name.full(); };
-  if (engine_.image_grants.allows(name, project_) || std::ranges::any_of(services_, runs_it)) return {};
+  const bool is_nameless = found && found->first.is_nameless();
+  if ((!is_nameless && engine_.image_grants.allows(name, project_)) || std::ranges::any_of(services_, runs_it))
+    return {};
   return fail(Status::not_found, "project ", project_, " has no image ", printable(image),
               "; pull it, or have an administrator import it with `berth -p ", project_, " image import`")
       .because(images::image_missing);

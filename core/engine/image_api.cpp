@@ -4,16 +4,25 @@
 #include "core/base/log.hpp"
 #include "core/engine/engine.hpp"
 #include "core/images/archive_source.hpp"
-#include "core/images/registry_source.hpp"
+#include "core/images/archive_writer.hpp"
 #include "core/model/protocol/error_codes.hpp"
 
 namespace berth::engine {
+namespace {
 
-Result<images::ImageRecord> ImageApi::add(const ImageName& name, images::ImageSource& source,
+images::Progress while_waiting(const Client& client) {
+  return [&client](const images::LayerProgress& /*progress*/) {
+    return client.connection.hung_up() ? Client::gone() : Result<>();
+  };
+}
+
+}  // namespace
+
+Result<images::ImageRecord> ImageApi::add(const images::Naming& naming, images::ImageSource& source,
                                           const images::Progress& progress, images::Scrutiny scrutiny,
                                           const std::string& platform, const std::string& backend) {
   const auto attempt = [&] {
-    return engine_.image_store.add(name, source, progress, scrutiny, {platform, platforms(backend)});
+    return engine_.image_store.add(naming, source, progress, scrutiny, {platform, platforms(backend)});
   };
   auto added = attempt();
   if (!added && added.error().is(images::other_platform) && platform.empty()) {
@@ -37,12 +46,16 @@ Result<images::ImageRecord> ImageApi::import_archive(const Client& client, const
       BERTH_TRY(images::open_archive(*BERTH_TRY(archive()), engine_.image_store.scratch(), name, platform));
   // First, so that it is never there for all by mistake.
   BERTH_TRY(engine_.image_grants.grant(name, project, project.empty() && ImageGrants::is_official(name)));
-  const auto while_client_waits = [&client](const images::LayerProgress& /*progress*/) {
-    return client.connection.hung_up() ? Client::gone() : Result<>();
-  };
-  const auto take = [&](const std::string& one) {
-    return add(name, *source, while_client_waits, images::Scrutiny::everything, one);
-  };
+  const images::ImageRecord record =
+      BERTH_TRY(add_upload(client, name, *source, platform, images::Scrutiny::everything));
+  announce("import", record.digest, record.label());
+  return record;
+}
+
+Result<images::ImageRecord> ImageApi::add_upload(const Client& client, const images::Naming& naming,
+                                                 images::ImageSource& source, const std::string& platform,
+                                                 images::Scrutiny scrutiny) {
+  const auto take = [&](const std::string& one) { return add(naming, source, while_waiting(client), scrutiny, one); };
   const images::ImageRecord best = BERTH_TRY(take(platform));
   if (!platform.empty() || best.offered.size() < 2) return best;
   // Unlike a registry, the archive will not be there to ask for another.
@@ -57,54 +70,92 @@ Result<images::ImageRecord> ImageApi::import_archive(const Client& client, const
   return best;
 }
 
-Result<std::variant<images::ImageRecord, ImageId>> ImageApi::pull(const Client& client, const std::string& project,
-                                                                  const PullRequest& request,
-                                                                  const images::Progress& progress) {
-  const ImageName name = BERTH_TRY(ImageName::parse(request.name));
-  BERTH_TRY(check_platform(request.platform));
-  const RegistryConfigs& registries = engine_.config.registries;
-  // Any other name would let a project make the node call a host of its choosing.
-  const bool is_open_to_tokens = name.registry == default_registry || registries.contains(name.registry);
-  if (client.caller.is_confined() && !is_open_to_tokens)
-    return forbid("a project's token cannot pull from ", name.registry, ", which is not under images.registries");
-  const auto known = engine_.image_store.find(name.full());
-  if (client.caller.is_confined() && known && !known->first.pulled) {
-    return forbid("a project's token cannot replace ", name.familiar(),
-                  ", which an administrator imported; to give it ", "to the project, import it with `berth -p ",
-                  project, " image import`");
+// An archive can give the same config and layers another manifest, and so another digest.
+Result<> ImageApi::check_not_repacked(const images::Image& image) {
+  if (engine_.trust.revoked().empty()) return {};
+  for (const std::string& digest : engine_.image_store.wanted()) {
+    const auto standing = engine_.trust.check_revocation(digest);
+    if (standing || digest == image.manifest.digest) continue;
+    if (const auto known = engine_.image_store.hold(digest);
+        known && (*known)->config_blob.digest == image.config_blob.digest)
+      return forbid("the archive holds a copy of image ", digest, ": ", standing.error().message);
   }
-  const auto grant = [&] {
-    return engine_.image_grants.grant(
-        name, project, ImageGrants::is_official(name) || (is_open_to_tokens && request.credentials.empty()));
-  };
-  if (const auto pulled = BERTH_TRY(pull_in_backend(request))) {
-    BERTH_TRY(grant());
-    return *pulled;
+  return {};
+}
+
+Result<> ImageApi::load(const Client& client, const Upload& archive,
+                        const std::function<Result<>(const images::ImageRecord&)>& loaded) {
+  const auto found = BERTH_TRY(images::open_archived_images(*BERTH_TRY(archive()), engine_.image_store.scratch()));
+  for (const auto& [names, source] : found) {
+    // As on Docker, an image that cannot be run here is loaded all the same.
+    images::PlatformChoice choice{{}, platforms({})};
+    choice.runnable.emplace_back();
+    const images::Image image = BERTH_TRY(images::resolve_image(*source, choice)).image;
+    BERTH_TRY(check_not_repacked(image));
+    choice.runnable.pop_back();
+    const std::string platform = choice.rank(image.platform) ? "" : image.platform;
+    for (const ImageName& name : names) BERTH_TRY(check_not_like_digest(name));
+    std::vector<std::optional<ImageName>> namings(names.begin(), names.end());
+    if (namings.empty()) namings.emplace_back();
+    images::Scrutiny scrutiny = images::Scrutiny::blobs;
+    for (const std::optional<ImageName>& name : namings) {
+      if (name) BERTH_TRY(engine_.image_grants.grant(*name, {}, ImageGrants::is_official(*name)));
+      images::ImageRecord record = BERTH_TRY(add_upload(client, {name, images::Displaced::kept}, *source, platform,
+                                                        std::exchange(scrutiny, images::Scrutiny::stamps)));
+      if (!name) record.name = record.digest;  // Even if it had a name already.
+      BERTH_TRY(loaded(record));
+    }
+    announce("load", image.manifest.digest, image.manifest.digest);
   }
-  // The client sends nothing more, so its socket becomes readable only when it leaves.
-  const Deadline until_client_leaves{.cancel_fd = client.connection.fd()};
-  const auto source = BERTH_TRY(images::open_registry(name, registries, request.credentials, until_client_leaves));
-  // A pull before each run must not cost a reading of the whole image.
-  const images::Scrutiny scrutiny = request.use ? images::Scrutiny::stamps : images::Scrutiny::blobs;
+  return {};
+}
+
+Result<images::ImageRecord> ImageApi::derive(const Client& client, const std::optional<ImageName>& name,
+                                             const images::ImageStep& step) {
+  images::Naming naming(name, images::Displaced::kept);
+  BERTH_TRY(check_platform(step.platform));
+  if (name) BERTH_TRY(check_new_tag(*name));
+  if (step.base != nullptr) {
+    naming.parent = step.base->manifest.digest;
+    if (const auto standing = engine_.trust.check_revocation(naming.parent); !standing)
+      return forbid("no image can be made from this one: ", standing.error().message);
+  }
+  const auto source = BERTH_TRY(images::derive_image(engine_.image_store.content(), step));
+  // What a container has written is for no project's token, whatever it is called.
+  if (name) BERTH_TRY(engine_.image_grants.grant(*name, {}, step.base == nullptr && ImageGrants::is_official(*name)));
+  const std::string platform = BERTH_TRY(images::resolve_image(*source)).image.platform;
   const images::ImageRecord record =
-      BERTH_TRY(add(name, *source, progress, scrutiny, request.platform, request.use.value_or(ImageUse{}).backend)
-                    .within("cannot pull ", name.familiar()));
-  BERTH_TRY(grant());
+      BERTH_TRY(add(naming, *source, while_waiting(client), images::Scrutiny::stamps, platform));
+  announce(step.base == nullptr ? "import" : "create", record.digest, record.digest);
+  if (name) announce("tag", record.digest, name->familiar());
   return record;
 }
 
-Result<images::Pruned> ImageApi::remove(const std::string& name) {
-  engine_.system->let_removals_finish();
-  auto pruned = engine_.image_store.remove(name);
-  if (pruned) engine_.image_grants.forget(pruned->names);
-  return pruned;
+Result<> ImageApi::save(const Strings& images, const PieceSink& send) {
+  std::vector<images::ImageRecord> records;
+  std::set<std::string> keys;
+  for (const std::string& text : images) {
+    images::Match match{tags_of(text)};
+    if (match.records.empty()) match = BERTH_TRY(engine_.image_store.match(text));
+    for (images::ImageRecord& record : match.records) {
+      if (match.by_digest) std::tie(record.name, record.extra) = std::pair(record.digest, false);
+      if (keys.insert(record.key()).second) records.push_back(std::move(record));
+    }
+  }
+  BERTH_TRY(images::write_archive(engine_.image_store, records, send));
+  for (const images::ImageRecord& record : records) announce("save", record.digest, record.digest);
+  return {};
 }
 
-Result<images::Pruned> ImageApi::prune(bool unused_too) {
-  engine_.system->let_removals_finish();
-  auto pruned = engine_.image_store.prune(unused_too);
-  if (pruned) engine_.image_grants.forget(pruned->names);
-  return pruned;
+void ImageApi::announce(const std::string& action, const std::string& digest, const std::string& name) {
+  const bool by_name = action == "pull" || action == "push";
+  ResourceEvent event{"image", action, by_name ? name : digest};
+  if (const auto image = engine_.image_store.hold(digest)) {
+    const Json config = engine_.image_store.content().config_document(**image).value_or({});
+    for (const Json& label : config["config"]["Labels"]) event.attributes[label.key()] = label.string();
+  }
+  event.attributes["name"] = name;
+  engine_.events.resources.emit(std::move(event));
 }
 
 Result<std::pair<images::ImageRecord, std::string>> ImageApi::sign(const SignRequest& request) {

@@ -41,17 +41,59 @@ Result<Json> pick(const Json& entries, const ImageName& name, const std::functio
   return invalid("the archive holds ", entries.size(), " images; import it under one of their names: ", join(seen));
 }
 
+/// What an entry of an OCI archive's index.json is called, the fullest form first.
+Strings names_in(const Json& entry) {
+  Strings found;
+  for (const std::string_view key : {annotation::full_name, annotation::reference}) {
+    if (const Json* label = entry["annotations"].find(key)) found.push_back(label->string());
+  }
+  return found;
+}
+
+Strings saved_names_in(const Json& entry) { return from_json<Strings>(entry["RepoTags"]).value_or({}); }
+
+/// One of an archive's images, before its names are parsed.
+struct ArchiveEntry {
+  Strings names;
+  std::string root;
+};
+
 class ArchiveSource : public ImageSource {
  public:
   explicit ArchiveSource(Fd file) : file_(std::move(file)) {}
 
+  static Result<std::unique_ptr<ArchiveSource>> open(Reader& upload, const std::string& scratch_folder) {
+    const auto write = [&upload](const PieceSink& take) { return read_unpacked(upload, take); };
+    auto source = std::make_unique<ArchiveSource>(BERTH_TRY(store::spool(scratch_folder, write)));
+    source->size_ = ::lseek(source->file_.get(), 0, SEEK_CUR);
+    source->top_ = BERTH_TRY(source->find_top());
+    BERTH_TRY(source->scan());
+    return source;
+  }
+
+  Result<std::vector<ArchiveEntry>> list() {
+    // Docker 25 leaves nameless images out of its index.json.
+    if (is_oci() && BERTH_TRY(document("index.json"))["manifests"].size() > 0) return list_oci();
+    if (!members_.contains("manifest.json")) {
+      return invalid("the archive has no manifest.json, and no index.json with an image in it; ",
+                     "if it is a root file system, import it");
+    }
+    const Json saved = BERTH_TRY(document("manifest.json"));
+    if (!is_saved(saved)) return invalid("the archive's manifest.json lists no image");
+    std::vector<ArchiveEntry> entries;
+    for (const Json& image : saved) {
+      std::string root = BERTH_TRY(manifest_of_saved(image));
+      entries.push_back({saved_names_in(image), std::move(root)});
+    }
+    return entries;
+  }
+
   Result<> load(const ImageName& name, const std::string& platform) {
-    size_ = ::lseek(file_.get(), 0, SEEK_CUR);
-    top_ = BERTH_TRY(find_top());
-    BERTH_TRY(scan());
-    if (members_.contains("oci-layout") || (members_.contains("index.json") && has_blobs_)) return load_oci(name);
-    const auto saved = document("manifest.json");
-    if (saved && saved->at(0).find("Layers") != nullptr) return load_saved(*saved, name);
+    if (is_oci()) return load_oci(name);
+    if (const auto saved = document("manifest.json"); saved && is_saved(*saved)) {
+      root_ = BERTH_TRY(manifest_of_saved(BERTH_TRY(pick(*saved, name, saved_names_in))));
+      return {};
+    }
     if (text_of_member("version").value_or("").starts_with("Directory Transport Version:")) return load_skopeo_folder();
     if (has_blobs_ && top_.empty()) return invalid("the archive has blobs but no index.json; export it again");
     if (std::ranges::any_of(members_, [](const auto& member) { return is_saved_layer(member.first); }))
@@ -82,6 +124,11 @@ class ArchiveSource : public ImageSource {
     int64_t size = 0;
     std::optional<std::string> link;
   };
+
+  [[nodiscard]] bool is_oci() const {
+    return members_.contains("oci-layout") || (members_.contains("index.json") && has_blobs_);
+  }
+  static bool is_saved(const Json& manifest) { return manifest.at(0).find("Layers") != nullptr; }
 
   [[nodiscard]] FileReader reader(const Extent& extent) const { return {file_.get(), extent.offset, extent.size}; }
 
@@ -156,32 +203,49 @@ class ArchiveSource : public ImageSource {
 
   Result<> load_oci(const ImageName& name) {
     Json index = BERTH_TRY(document("index.json"));
-    const auto labels = [](const Json& entry) {
-      Strings found;
-      for (const char* key : {"io.containerd.image.name", "org.opencontainers.image.ref.name"}) {
-        if (const Json* label = entry["annotations"].find(key)) found.push_back(label->string());
-      }
-      return found;
-    };
     // Entries with one name, or with none, are one image for several platforms.
     bool several = false;
-    for (const Json& entry : index["manifests"]) several = several || labels(entry) != labels(index["manifests"].at(0));
+    for (const Json& entry : index["manifests"])
+      several = several || names_in(entry) != names_in(index["manifests"].at(0));
     if (several) {
-      Json chosen = BERTH_TRY(pick(index["manifests"], name, labels));
+      Json chosen = BERTH_TRY(pick(index["manifests"], name, names_in));
       index.put("manifests", {}).append(std::move(chosen));
     }
     root_ = index.text();
     return {};
   }
 
-  Result<> load_saved(const Json& saved, const ImageName& name) {
-    const auto labels = [](const Json& entry) { return from_json<Strings>(entry["RepoTags"]).value_or({}); };
-    const Json image = BERTH_TRY(pick(saved, name, labels));
+  Result<std::vector<ArchiveEntry>> list_oci() {
+    const Json index = BERTH_TRY(document("index.json"));
+    std::map<std::string, Json> groups;  // By name, or else by digest.
+    for (const Json& entry : index["manifests"]) {
+      const bool is_attachment = entry["platform"]["os"].string() == "unknown" ||
+                                 entry["annotations"].find("io.containerd.manifest.subject") != nullptr;
+      if (is_attachment) continue;
+      // The layout's own annotation may hold just a tag, which names nothing here.
+      const Strings names = names_in(entry);
+      const bool is_named = !names.empty() && names.front().find_first_of("/:") != std::string::npos;
+      const std::string digest = BERTH_TRY(read_descriptor(entry).within("index.json")).digest;
+      groups[is_named ? names.front() : digest].append(entry);
+    }
+    std::vector<ArchiveEntry> entries;
+    for (const auto& [name, group] : groups) {
+      const Descriptor first = BERTH_TRY(read_descriptor(group.at(0)));
+      std::string root = group.size() > 1 ? write_index(group) : BERTH_TRY(read_verified(open_blob(first), first));
+      Strings names = is_digest(name) ? Strings{} : Strings{name};
+      const auto same = std::ranges::find(entries, root, &ArchiveEntry::root);
+      if (same != entries.end()) same->names.insert(same->names.end(), names.begin(), names.end());
+      if (same == entries.end()) entries.push_back({std::move(names), std::move(root)});
+    }
+    if (entries.empty()) return invalid("the archive's index.json lists no image");
+    return entries;
+  }
+
+  Result<std::string> manifest_of_saved(const Json& image) {
     std::vector<Descriptor> layers;
     for (const Json& path : image["Layers"])
       layers.push_back(BERTH_TRY(describe_layer(BERTH_TRY(find(path.string())))));
-    make_manifest(BERTH_TRY(text_of_member(image["Config"].string())), layers);
-    return {};
+    return make_manifest(BERTH_TRY(text_of_member(image["Config"].string())), layers);
   }
 
   Result<> load_root(Strings platform) {
@@ -192,11 +256,12 @@ class ArchiveSource : public ImageSource {
     const Json rootfs = Json::object({{"type", "layers"}, {"diff_ids", to_json(Strings{layer.digest})}});
     const Json config = Json::object(
         {{"architecture", platform[1]}, {"os", platform[0]}, {"config", Json::object()}, {"rootfs", rootfs}});
-    make_manifest(config.text(), {layer});
+    root_ = make_manifest(config.text(), {layer});
     return {};
   }
 
   Result<Descriptor> describe_layer(const Extent& extent) {
+    if (described_.contains(extent.offset)) return described_.at(extent.offset);
     Digester digester;
     std::optional<Compression> compression;
     BERTH_TRY(reader(extent).drain([&](std::string_view piece) -> Result<> {
@@ -207,17 +272,13 @@ class ArchiveSource : public ImageSource {
     const char* suffix = compression == Compression::gzip ? "+gzip" : compression == Compression::zstd ? "+zstd" : "";
     Descriptor layer{cat(media::oci_layer, suffix), digester.finish(), extent.size};
     by_digest_[layer.digest] = extent;
-    return layer;
+    return described_[extent.offset] = layer;
   }
 
-  void make_manifest(const std::string& config, const std::vector<Descriptor>& layers) {
+  std::string make_manifest(const std::string& config, const std::vector<Descriptor>& layers) {
     const Descriptor described{std::string(media::oci_config), digest_of(config), std::ssize(config)};
     made_up_[described.digest] = config;
-    root_ = Json::object({{"schemaVersion", 2},
-                          {"mediaType", media::oci_manifest},
-                          {"config", to_json(described)},
-                          {"layers", to_json(layers)}})
-                .text();
+    return write_manifest(described, layers);
   }
 
   Fd file_;
@@ -228,7 +289,22 @@ class ArchiveSource : public ImageSource {
   bool has_end_marker_ = false;
   std::map<std::string, Extent> members_;
   std::map<std::string, Extent> by_digest_;
+  std::map<int64_t, Descriptor> described_;  ///< Layers, by offset. Images may share them.
   StringMap made_up_;
+  std::string root_;
+};
+
+class OneOfArchive : public ImageSource {
+ public:
+  OneOfArchive(std::shared_ptr<ArchiveSource> archive, std::string root)
+      : archive_(std::move(archive)), root_(std::move(root)) {}
+
+  Result<std::string> root() override { return root_; }
+  Result<std::unique_ptr<Reader>> open_blob(const Descriptor& blob) override { return archive_->open_blob(blob); }
+  [[nodiscard]] bool can_be_fetched_again() const override { return false; }
+
+ private:
+  std::shared_ptr<ArchiveSource> archive_;
   std::string root_;
 };
 
@@ -236,11 +312,21 @@ class ArchiveSource : public ImageSource {
 
 Result<std::unique_ptr<ImageSource>> open_archive(Reader& upload, const std::string& scratch_folder,
                                                   const ImageName& name, const std::string& platform) {
-  Fd file =
-      BERTH_TRY(store::spool(scratch_folder, [&upload](const PieceSink& take) { return read_unpacked(upload, take); }));
-  auto source = std::make_unique<ArchiveSource>(std::move(file));
+  auto source = BERTH_TRY(ArchiveSource::open(upload, scratch_folder));
   BERTH_TRY(source->load(name, platform));
   return source;
+}
+
+Result<std::vector<ArchivedImage>> open_archived_images(Reader& upload, const std::string& scratch_folder) {
+  const std::shared_ptr<ArchiveSource> archive = BERTH_TRY(ArchiveSource::open(upload, scratch_folder));
+  const std::vector<ArchiveEntry> entries = BERTH_TRY(archive->list());
+  std::vector<ArchivedImage> found;
+  for (const ArchiveEntry& entry : entries) {
+    std::vector<ImageName> names;
+    for (const std::string& name : entry.names) names.push_back(BERTH_TRY(ImageName::parse(name)));
+    found.push_back({std::move(names), std::make_unique<OneOfArchive>(archive, entry.root)});
+  }
+  return found;
 }
 
 }  // namespace berth::images

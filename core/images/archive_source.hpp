@@ -12,4 +12,12 @@ namespace berth::images {
 Result<std::unique_ptr<ImageSource>> open_archive(Reader& upload, const std::string& scratch_folder,
                                                   const ImageName& name, const std::string& platform = {});
 
+struct ArchivedImage {
+  std::vector<ImageName> names;
+  std::unique_ptr<ImageSource> source;
+};
+
+/// Every image in an OCI archive or a `docker save` file, with the names that it gives them. Anything else is refused.
+Result<std::vector<ArchivedImage>> open_archived_images(Reader& upload, const std::string& scratch_folder);
+
 }  // namespace berth::images

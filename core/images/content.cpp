@@ -99,7 +99,7 @@ class Addition {
     const std::lock_guard lock(mutex_);
     BERTH_TRY(outcome_);
     const Layer& layer = image_.layers[index];
-    return progress_ ? progress_({index, layer.digest, bytes, layer.size, done}) : Result<>();
+    return progress_ ? progress_({index, layer.digest, bytes, layer.size, done, !staged_[index].has_blob}) : Result<>();
   }
 
   [[nodiscard]] bool has_sound_layer(const Layer& layer) const {
@@ -119,9 +119,9 @@ class Addition {
   Result<> take_layer(size_t index) {
     const Layer& layer = image_.layers[index];
     StagedLayer& staged = staged_[index];
-    BERTH_TRY(report(index, 0, false));
     const bool unpack = content_.unpacks() && !has_sound_layer(layer);
     staged.has_blob = !has_sound_blob(layer, unpack);
+    BERTH_TRY(report(index, 0, false));
     if (staged.has_blob) {
       const auto blob = BERTH_TRY(source_.open_blob(layer));
       const Fd copy = BERTH_TRY(open_file(temporary_path("blob", index), O_WRONLY | O_CREAT | O_EXCL));
@@ -274,6 +274,11 @@ Result<ResolvedImage> Content::resolve(const std::string& manifest_digest) const
   std::string config = BERTH_TRY(read(BERTH_TRY(config_of(manifest)).digest));
   Image image = BERTH_TRY(parse_image(manifest, config));
   return ResolvedImage{std::move(image), manifest_digest, std::move(manifest), std::move(config)};
+}
+
+Result<Json> Content::config_document(const Image& image) const {
+  const std::string text = BERTH_TRY(read_file(blob_path(image.config_blob.digest), max_document_bytes));
+  return Json::parse(text).within("the config of image ", image.manifest.digest);
 }
 
 Result<Strings> Content::set_aside_all_but(const Kept& kept) const {

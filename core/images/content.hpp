@@ -14,6 +14,7 @@ struct LayerProgress {
   int64_t bytes = 0;
   int64_t total = 0;
   bool done = false;
+  bool was_here = false;  ///< Its blob did not have to be fetched, or sent.
 
   void fields(auto& field) { BERTH_FIELDS(field.required, layer, digest, bytes, total, done); }
 };
@@ -56,6 +57,8 @@ class Content {
   Result<Image> load(const std::string& manifest_digest) const;
   /// Likewise, with its documents.
   Result<ResolvedImage> resolve(const std::string& manifest_digest) const;
+  /// The whole of its config blob.
+  Result<Json> config_document(const Image& image) const;
   /// Fetches and unpacks whatever of the image is lacking or damaged here.
   Result<> add(const ResolvedImage& resolved, ImageSource& source, const Progress& progress,
                Scrutiny scrutiny = Scrutiny::stamps) const;

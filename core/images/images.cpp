@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/images/images.hpp"
 
+#include <fts.h>
+
 #include "core/images/decompress.hpp"
 #include "core/images/empty_image.hpp"
 #include "core/images/layer.hpp"
@@ -44,7 +46,46 @@ bool is_best_offered(const ImageRecord& record, const PlatformChoice& choice) {
   return best ? record.offered[*best] == record.platform : choice.rank(record.platform) == 0;
 }
 
+ImageRecord record_of(const Image& image) {
+  const std::string& digest = image.manifest.digest;
+  ImageRecord record{digest, digest, digest, image.config_blob.size, now_ms(), false, image.platform};
+  for (const Layer& layer : image.layers) record.bytes += layer.size;
+  return record;
+}
+
+ImageRecord without_name(ImageRecord record) {
+  record.name = record.digest;
+  record.offered.clear();
+  record.extra = false;
+  return record;
+}
+
+/// Of the blocks that deleting it would free.
+int64_t room_taken_by(std::string path) {
+  const std::array<char*, 2> roots{path.data(), nullptr};
+  const std::unique_ptr<FTS, decltype(&::fts_close)> walk(::fts_open(roots.data(), FTS_PHYSICAL | FTS_NOCHDIR, nullptr),
+                                                          ::fts_close);
+  std::set<ino_t> linked;
+  int64_t bytes = 0;
+  while (const FTSENT* entry = walk ? ::fts_read(walk.get()) : nullptr) {
+    if (entry->fts_info != FTS_F && entry->fts_info != FTS_DP) continue;
+    const struct stat& status = *entry->fts_statp;
+    if (status.st_nlink == 1 || linked.insert(status.st_ino).second) bytes += status.st_blocks * S_BLKSIZE;
+  }
+  return bytes;
+}
+
 }  // namespace
+
+std::optional<ImageName> ImageRecord::parsed_name() const {
+  auto parsed = ImageName::parse(name);
+  return parsed && !is_nameless() ? std::optional(parsed.take()) : std::nullopt;
+}
+
+std::string ImageRecord::label() const {
+  const auto parsed = parsed_name();
+  return parsed ? parsed->familiar() : name;
+}
 
 Result<std::unique_ptr<Images>> Images::open(const std::string& folder, store::Store& store, Keep keep,
                                              int64_t max_layer_bytes) {
@@ -58,9 +99,9 @@ Result<std::unique_ptr<Images>> Images::open(const std::string& folder, store::S
   return images;
 }
 
-Result<ResolvedImage> Images::resolve(const ImageName& name, ImageSource& source, const PlatformChoice& choice) {
+Result<ResolvedImage> Images::resolve(const std::string& full_name, ImageSource& source, const PlatformChoice& choice) {
   std::unique_lock lock(mutex_);
-  const std::vector<ImageRecord> records = records_of(name.full());
+  const std::vector<ImageRecord> records = records_of(full_name);
   lock.unlock();
   const auto known = std::ranges::find_if(records, [&](const ImageRecord& it) { return is_best_offered(it, choice); });
   auto stored = content_.resolve(known != records.end() ? known->digest : "");
@@ -91,44 +132,64 @@ Result<ImageLease> Images::provide_empty() {
   return held;
 }
 
-Result<ImageRecord> Images::add(const ImageName& name, ImageSource& source, const Progress& progress, Scrutiny scrutiny,
+Result<ImageRecord> Images::add(const Naming& naming, ImageSource& source, const Progress& progress, Scrutiny scrutiny,
                                 const PlatformChoice& choice) {
   if (content_.unpacks() && ::geteuid() != 0)
     return fail(Status::unavailable, "berthd must run as root to unpack images");
-  const ResolvedImage resolved = BERTH_TRY(resolve(name, source, choice));
+  const std::optional<ImageName>& name = naming.name;
+  const ResolvedImage resolved = BERTH_TRY(resolve(name ? name->full() : "", source, choice));
   const Image& image = resolved.image;
   const std::string& digest = image.manifest.digest;
-  if (!name.digest.empty() && name.digest != digest && name.digest != resolved.root_digest)
+  if (name && !name->digest.empty() && name->digest != digest && name->digest != resolved.root_digest)
     return invalid("the image's digest is ", digest, ", which is not the one in its name");
   const ImageLease held = shield(image);
   BERTH_TRY(content_.add(resolved, source, progress, scrutiny));
-  if (before_naming_) BERTH_TRY(before_naming_({name.full(), digest}));
 
-  ImageRecord record{name.full(),
-                     digest,
-                     resolved.root_digest,
-                     image.config_blob.size,
-                     now_ms(),
-                     source.can_be_fetched_again(),
-                     image.platform,
-                     resolved.offered};
-  for (const Layer& layer : image.layers) record.bytes += layer.size;
-  return store_name(std::move(record));
+  ImageRecord record = record_of(image);
+  if (name) std::tie(record.name, record.offered) = std::pair(name->full(), resolved.offered);
+  record.root_digest = resolved.root_digest;
+  record.pulled = source.can_be_fetched_again();
+  record.parent = naming.parent;
+  if (before_naming_) BERTH_TRY(before_naming_({record.name, digest}));
+  return store_name(std::move(record), naming.displaced);
+}
+
+Result<ImageRecord> Images::add_name(const ImageName& name, ImageRecord image) {
+  const ImageHandle held = BERTH_TRY(hold(image.digest));
+  if (image.name == name.full()) return image;
+  image.name = name.full();
+  image.added_ms = now_ms();
+  image.pulled = image.extra = false;
+  return store_name(std::move(image), Displaced::kept);
 }
 
 // It replaces all that the name stood for, but for the other platforms of the same index.
-Result<ImageRecord> Images::store_name(ImageRecord record) {
+Result<ImageRecord> Images::store_name(ImageRecord record, Displaced displaced) {
   const std::lock_guard writing(writing_);
   std::unique_lock lock(mutex_);
   std::vector<ImageRecord> replaced = records_of(record.name);
-  lock.unlock();
   std::erase_if(replaced, [&record](const ImageRecord& old) {
     const bool stays =
         old.root_digest == record.root_digest && old.platform != record.platform && old.digest != record.digest;
     record.extra = record.extra || (stays && !old.extra);
     return stays;
   });
-  store::Changes changes{store::Change::put(record.key(), record)};
+  std::vector<ImageRecord> added;
+  for (const ImageRecord& old : replaced) {
+    const auto is_other_name = [&old](const ImageRecord& it) { return it.digest == old.digest && it.name != old.name; };
+    if (displaced == Displaced::kept && old.digest != record.digest && records_where(is_other_name).empty())
+      added.push_back(without_name(old));
+  }
+  for (const auto& [key, same] : names_) {
+    if (same.digest != record.digest) continue;
+    if (record.is_nameless()) return same;
+    if (record.parent.empty()) record.parent = same.parent;
+    if (same.is_nameless()) replaced.push_back(same);
+  }
+  added.push_back(record);
+  lock.unlock();
+  store::Changes changes;
+  for (const ImageRecord& it : added) changes.push_back(store::Change::put(it.key(), it));
   for (const ImageRecord& old : replaced)
     if (old.key() != record.key()) changes.push_back(store::Change::erase<ImageRecord>(old.key()));
   if (!record.pulled || !failpoint("unstored_pull")) BERTH_TRY(store_.commit(changes));
@@ -137,7 +198,8 @@ Result<ImageRecord> Images::store_name(ImageRecord record) {
     (void)lease(old.digest);  // Losing its name counts as a use, since a backup may be copying it.
     names_.erase(old.key());
   }
-  return names_[record.key()] = record;
+  for (const ImageRecord& it : added) names_[it.key()] = it;
+  return record;
 }
 
 std::vector<ImageRecord> Images::list() {
@@ -152,6 +214,40 @@ std::vector<ImageRecord> Images::records_of(const std::string& full_name) const 
   for (auto it = names_.lower_bound(full_name); it != names_.end() && it->second.name == full_name; ++it)
     records.push_back(it->second);
   return records;
+}
+
+std::vector<ImageRecord> Images::records_where(const std::function<bool(const ImageRecord&)>& fits) const {
+  std::vector<ImageRecord> records;
+  for (const auto& [key, record] : names_)
+    if (fits(record)) records.push_back(record);
+  return records;
+}
+
+Result<Match> Images::match(const std::string& text) {
+  const std::string prefix = text.starts_with("sha256:") ? text : "sha256:" + text;
+  const auto name = ImageName::parse(text);
+  std::unique_lock lock(mutex_);
+  if (name && !is_digest(prefix)) {
+    std::vector<ImageRecord> named = records_of(name->full());
+    if (named.empty() && !name->digest.empty()) {
+      named = records_where([&name](const ImageRecord& it) {
+        const auto own = it.digest == name->digest || it.root_digest == name->digest ? it.parsed_name() : std::nullopt;
+        return own && own->registry == name->registry && own->repository == name->repository;
+      });
+    }
+    if (!named.empty()) return Match{std::move(named)};
+  }
+  const auto found = records_where([&prefix](const ImageRecord& it) { return it.digest.starts_with(prefix); });
+  lock.unlock();
+  if (!name) return name.error();
+  if (!found.empty() && std::ranges::count(found, found.front().digest, &ImageRecord::digest) != std::ssize(found))
+    return invalid("more than one image has a digest that begins with ", quote(text));
+  if (!found.empty()) return Match{found, true};
+  if (is_digest(prefix) && leases_.held().contains(prefix)) {
+    if (const auto image = hold(prefix)) return Match{{record_of(**image)}, true};
+  }
+  return fail(Status::not_found, "there is no image ", is_digest(prefix) ? prefix : name->familiar(), " here")
+      .because(image_missing);
 }
 
 Result<std::vector<ImageRecord>> Images::lookup(const std::string& text) const {
@@ -177,10 +273,10 @@ Result<std::shared_ptr<const Image>> Images::load(const std::string& digest) {
   return loaded_[digest] = std::make_shared<Image>(image.take());
 }
 
-Result<ImageHandle> Images::leased(const std::string& digest, std::unique_lock<std::mutex>& lock, bool is_use) {
+Result<ImageHandle> Images::leased(const std::string& digest, std::unique_lock<std::mutex>& lock, Purpose purpose) {
   if (!is_digest(digest) || (survivors_ && !survivors_->contains(digest)))
     return fail(Status::not_found, "there is no image ", printable(digest), " here").because(image_missing);
-  const ImageLease held = leases_.take(digest, is_use);
+  const ImageLease held = (purpose == Purpose::reading ? retained_ : leases_).take(digest, purpose == Purpose::use);
   lock.unlock();
   const ImageHandle image = BERTH_TRY(load(digest));
   const auto both = std::make_shared<std::pair<ImageLease, ImageHandle>>(held, image);
@@ -190,6 +286,11 @@ Result<ImageHandle> Images::leased(const std::string& digest, std::unique_lock<s
 Result<ImageHandle> Images::handle_of(const std::string& digest) {
   std::unique_lock lock(mutex_);
   return leased(digest, lock);
+}
+
+Result<ImageHandle> Images::hold(const std::string& digest) {
+  std::unique_lock lock(mutex_);
+  return leased(digest, lock, Purpose::reading);
 }
 
 Result<std::pair<ImageRecord, ImageHandle>> Images::find(const std::string& name, const PlatformChoice& choice) {
@@ -226,9 +327,12 @@ Result<Pruned> Images::forget(const Choice& choose, int64_t spared_since_ms) {
   std::map<std::string, ImageRecord> dropped;
   store::Changes changes;
   for (const std::string& key : keys) {
-    const std::string& name = dropped.insert(names_.extract(key)).position->second.name;
+    const ImageRecord& record = dropped.insert(names_.extract(key)).position->second;
     changes.push_back(store::Change::erase<ImageRecord>(key));
-    if (records_of(name).empty()) pruned.names.push_back(name);
+    pruned.records.push_back(record);
+    if (records_of(record.name).empty()) pruned.names.push_back(record.name);
+    if (records_where([&record](const ImageRecord& it) { return it.digest == record.digest; }).empty())
+      pruned.digests.push_back(record.digest);
   }
   for (const auto& [name, record] : names_) kept.insert(record.digest);
   survivors_ = kept;
@@ -248,7 +352,10 @@ Result<Pruned> Images::forget(const Choice& choose, int64_t spared_since_ms) {
   writing.unlock();
 
   if (!garbage) return garbage.error();
-  for (const std::string& path : *garbage) BERTH_TRY(remove_tree(path));
+  for (const std::string& path : *garbage) {
+    pruned.bytes += room_taken_by(path);
+    BERTH_TRY(remove_tree(path));
+  }
   pruned.entries = garbage->size();
   return pruned;
 }
@@ -294,11 +401,37 @@ Result<Pruned> Images::remove(const std::string& name) {
   });
 }
 
-Result<Pruned> Images::prune(bool unused_too) {
+Result<ImageRecord> Images::keep_nameless(ImageRecord image) {
+  const ImageHandle held = BERTH_TRY(hold(image.digest));
+  const ImageRecord record = without_name(std::move(image));
+  const std::lock_guard writing(writing_);
+  BERTH_TRY(store_.commit({store::Change::put(record.key(), record)}));
+  const std::lock_guard lock(mutex_);
+  return names_[record.key()] = record;
+}
+
+Result<Pruned> Images::remove(const std::vector<ImageRecord>& records, bool even_if_leased) {
+  return forget([&](const std::set<std::string>& in_use) -> Result<Strings> {
+    Strings keys;
+    for (const ImageRecord& record : records) {
+      const auto found = names_.find(record.key());
+      if (found != names_.end() && found->second.digest == record.digest && !contains(keys, found->first))
+        keys.push_back(found->first);
+    }
+    for (const ImageRecord& record : records) {
+      const auto stays = [&](const ImageRecord& it) { return it.digest == record.digest && !contains(keys, it.key()); };
+      if (!even_if_leased && in_use.contains(record.digest) && records_where(stays).empty())
+        return fail(Status::conflict, "image ", record.label(), " is in use");
+    }
+    return keys;
+  });
+}
+
+Result<Pruned> Images::prune(const std::function<bool(const ImageRecord&)>& unwanted) {
   return forget([&](const std::set<std::string>& in_use) -> Result<Strings> {
     Strings unused;
     for (const auto& [key, record] : names_) {
-      if (unused_too && !in_use.contains(record.digest)) unused.push_back(key);
+      if (!in_use.contains(record.digest) && unwanted(record)) unused.push_back(key);
     }
     return unused;
   });
@@ -336,7 +469,7 @@ Result<LayersReply> Images::layers(const std::string& digest) {
 Result<BlobsReply> Images::blobs(const std::string& digest) {
   // Backends ask this every so often, to learn which of their own copies can go. That must not keep the image young.
   std::unique_lock lock(mutex_);
-  const ImageHandle image = BERTH_TRY(leased(digest, lock, false));
+  const ImageHandle image = BERTH_TRY(leased(digest, lock, Purpose::upkeep));
   const auto describe = [this](const Descriptor& blob) {
     return Blob{blob.digest, blob.media_type, content_.blob_path(blob.digest)};
   };

@@ -10,6 +10,7 @@
 namespace berth::images {
 
 /// A name for an image, as it is stored and shown. A name has one for each platform that was taken from its index.
+/// An image that is kept with no name has its digest in place of one.
 struct ImageRecord {
   static constexpr std::string_view kind = record_kinds::image;
 
@@ -22,25 +23,57 @@ struct ImageRecord {
   std::string platform;
   Strings offered;     ///< All the platforms under `root_digest`. Empty if that is not known.
   bool extra = false;  ///< It came beside another platform of the same name.
+  std::string parent;  ///< The digest of the image that it was made from, if that was done here.
 
   [[nodiscard]] std::string key() const { return extra ? cat(name, ' ', platform) : name; }
+  [[nodiscard]] bool is_nameless() const { return name == digest; }
+  /// Nothing if it is nameless.
+  [[nodiscard]] std::optional<ImageName> parsed_name() const;
+  /// Its familiar name, or else its digest.
+  [[nodiscard]] std::string label() const;
 
   void fields(auto& field) {
     BERTH_FIELDS(field.required, name, digest, root_digest, bytes, added_ms);
     field.always("pulled", pulled);
-    BERTH_FIELDS(field.optional, platform, offered, extra);
+    BERTH_FIELDS(field.optional, platform, offered, extra, parent);
   }
 };
 
 inline constexpr Cause image_missing{"image_missing"};
+
+/// What becomes of an image whose last name passes to another.
+enum class Displaced {
+  dropped,  ///< Its content goes at the next sweep that finds it unleased.
+  kept,     ///< It stays, nameless, until it is removed or pruned.
+};
+
+/// How an image is to be put on record.
+struct Naming {
+  Naming(std::optional<ImageName> its_name, Displaced its_displaced)
+      : name(std::move(its_name)), displaced(its_displaced) {}
+  Naming(const ImageName& its_name) : Naming(its_name, Displaced::dropped) {}
+
+  std::optional<ImageName> name;  ///< Without one it is kept nameless, unless it has a name already.
+  Displaced displaced;
+  std::string parent;
+};
+
+/// What a name or a digest stands for.
+struct Match {
+  std::vector<ImageRecord> records;  ///< A name's platforms, or all the names of the image with that digest.
+  bool by_digest = false;
+};
 
 /// It is also a lease on the image.
 using ImageHandle = std::shared_ptr<const Image>;
 
 struct Pruned {
   Strings names;
-  size_t entries = 0;  ///< Blobs and layers.
-  Strings warnings;    ///< About the damaged images that remain.
+  size_t entries = 0;                ///< Blobs and layers.
+  Strings warnings;                  ///< About the damaged images that remain.
+  std::vector<ImageRecord> records;  ///< Those that were dropped.
+  Strings digests;                   ///< Of the images that have no record left.
+  int64_t bytes = 0;                 ///< That were freed on the disk.
 
   void fields(auto& field) {
     BERTH_FIELDS(field.always, names, entries);
@@ -62,8 +95,12 @@ class Images {
   /// `check` runs between an image's content being added and its being named, and can fail that. Set it before any use.
   void before_naming(std::function<Result<>(const ImageId&)> check) { before_naming_ = std::move(check); }
   /// Also repairs whatever damage it finds in what is here of that image.
-  Result<ImageRecord> add(const ImageName& name, ImageSource& source, const Progress& progress = {},
+  Result<ImageRecord> add(const Naming& naming, ImageSource& source, const Progress& progress = {},
                           Scrutiny scrutiny = Scrutiny::stamps, const PlatformChoice& choice = {});
+  /// Gives another name to an image that is here. One that it displaces is kept.
+  Result<ImageRecord> add_name(const ImageName& name, ImageRecord image);
+  /// For an image that is about to lose its last name, and is to stay.
+  Result<ImageRecord> keep_nameless(ImageRecord image);
   /// Adds only the content, for an image that has a name or a lease without being here.
   Result<> fill(ImageSource& source);
   /// Work with no image is given one with no files. This makes sure that it is here, for as long as the lease lasts.
@@ -78,10 +115,18 @@ class Images {
   /// By digest, whatever has become of the name.
   Result<std::pair<ImageRecord, ImageHandle>> find(const ImageId& pinned);
 
+  /// By Docker's rules: a name, or else any prefix of just one image's digest. A whole digest also finds an image that
+  /// has only leases. Fails with `image_missing`.
+  Result<Match> match(const std::string& text);
+  /// Like find(), but it neither counts as a use nor keeps the image's names from being removed.
+  Result<ImageHandle> hold(const std::string& digest);
+
   /// Refuses to take the last name from an image that is leased.
   Result<Pruned> remove(const std::string& name);
-  /// Deletes content that has no name and no lease. With `unused_too`, first drops the names of images with no lease.
-  Result<Pruned> prune(bool unused_too);
+  /// Likewise with Status::conflict, unless `even_if_leased`. It passes over a record that has since been replaced.
+  Result<Pruned> remove(const std::vector<ImageRecord>& records, bool even_if_leased);
+  /// Drops the records that are `unwanted` and whose images have no lease, and deletes the content that has neither.
+  Result<Pruned> prune(const std::function<bool(const ImageRecord&)>& unwanted);
   /// Prunes. It first drops the name of the pulled image that was used longest ago, if that was before `before_ms`.
   Result<Pruned> collect(int64_t before_ms);
   /// Deletes content that has had no name and no lease since `before_ms`.
@@ -90,6 +135,7 @@ class Images {
   /// Keeps the content, as a lease does, but lets its names be removed.
   ImageLease retain(const std::string& digest) { return retained_.take(digest); }
 
+  std::set<std::string> leased_digests() { return leases_.held(); }
   /// The digests of all that has a name or a lease, or has had one since that time.
   std::set<std::string> wanted(int64_t since_ms = INT64_MAX);
 
@@ -102,16 +148,21 @@ class Images {
   /// Gives the keys of the records to drop. It runs under `mutex_`.
   using Choice = std::function<Result<Strings>(const std::set<std::string>& in_use)>;
 
+  /// Only a use keeps an image young, and reading it does not keep it from being removed.
+  enum class Purpose { use, upkeep, reading };
+
   Result<ImageHandle> handle_of(const std::string& digest);
   /// Unlocks `lock`, which is on `mutex_`.
-  Result<ImageHandle> leased(const std::string& digest, std::unique_lock<std::mutex>& lock, bool is_use = true);
+  Result<ImageHandle> leased(const std::string& digest, std::unique_lock<std::mutex>& lock,
+                             Purpose purpose = Purpose::use);
   Result<std::shared_ptr<const Image>> load(const std::string& digest);
-  /// These two need `mutex_`.
+  /// These three need `mutex_`.
   [[nodiscard]] std::vector<ImageRecord> records_of(const std::string& full_name) const;
   Result<std::vector<ImageRecord>> lookup(const std::string& text) const;
+  [[nodiscard]] std::vector<ImageRecord> records_where(const std::function<bool(const ImageRecord&)>& fits) const;
 
-  Result<ResolvedImage> resolve(const ImageName& name, ImageSource& source, const PlatformChoice& choice);
-  Result<ImageRecord> store_name(ImageRecord record);
+  Result<ResolvedImage> resolve(const std::string& full_name, ImageSource& source, const PlatformChoice& choice);
+  Result<ImageRecord> store_name(ImageRecord record, Displaced displaced);
   ImageLease shield(const Image& image);
   Result<Pruned> forget(const Choice& choose, int64_t spared_since_ms = INT64_MAX);
   Result<Strings> set_aside(const std::set<std::string>& kept, Strings& warnings);

@@ -15,13 +15,6 @@ constexpr size_t max_layers = 500;
 /// Bounds the search through nested indexes.
 constexpr int max_documents = 64;
 
-Result<Descriptor> read_descriptor(const Json& json) {
-  Descriptor descriptor = BERTH_TRY(from_json<Descriptor>(json));
-  if (!is_digest(descriptor.digest)) return invalid(quote(descriptor.digest), " is not a SHA-256 digest");
-  if (descriptor.size < 0) return invalid("a size is negative");
-  return descriptor;
-}
-
 /// Empty if it names none.
 std::string platform_of(const Json& json) {
   const std::string written = cat(json["os"].string(), '/', json["architecture"].string());
@@ -44,13 +37,6 @@ Result<Image> as_wasm_artifact(Image image, const Json& layers) {
   image.layers = {{module, module.digest, digest_of(cat(file, ' ', module.digest)), file}};
   image.config = {.entrypoint = {'/' + file}};
   return image;
-}
-
-Result<std::string> read_verified(Result<std::unique_ptr<Reader>> opened, const Descriptor& descriptor) {
-  const auto reader = BERTH_TRY(std::move(opened));
-  std::string text = BERTH_TRY(reader->rest(max_document_bytes).within(descriptor.digest));
-  BERTH_TRY(expect_digest(digest_of(text), descriptor.digest).within("a manifest or config"));
-  return text;
 }
 
 class Search {
@@ -126,6 +112,59 @@ Strings Image::blob_digests() const {
   for (const Layer& layer : layers) digests.push_back(layer.digest);
   digests.insert(digests.end(), {config_blob.digest, manifest.digest});
   return digests;
+}
+
+Result<RootDescription> describe_root(ImageSource& source) {
+  const std::string text = BERTH_TRY(source.root());
+  const Json root = BERTH_TRY(Json::parse(text).within("the manifest"));
+  const bool is_index = root.find("manifests") != nullptr;
+  RootDescription found{{root["mediaType"].string(), digest_of(text), std::ssize(text)}};
+  if (found.descriptor.media_type.empty())
+    found.descriptor.media_type = is_index ? media::oci_index : media::oci_manifest;
+  for (const Json& entry : root["manifests"])
+    if (entry["platform"].type() == BERTH_JSON_OBJECT) found.platforms.append(entry["platform"]);
+  if (is_index) return found;
+  const Descriptor blob = BERTH_TRY(config_of(text));
+  const Json config =
+      BERTH_TRY(Json::parse(BERTH_TRY(read_verified(source.open_blob(blob), blob))).within("the config"));
+  Json platform;
+  for (const char* key : {"architecture", "os", "variant"})
+    if (!config[key].string().empty()) platform.put(key, config[key]);
+  if (!platform.is_null()) found.platforms.append(std::move(platform));
+  return found;
+}
+
+std::string write_manifest(const Descriptor& config, const std::vector<Descriptor>& layers) {
+  return Json::object({{"schemaVersion", 2},
+                       {"mediaType", media::oci_manifest},
+                       {"config", to_json(config)},
+                       {"layers", to_json(layers)}})
+      .text();
+}
+
+std::string write_index(const Json& entries) {
+  return Json::object({{"schemaVersion", 2}, {"mediaType", media::oci_index}, {"manifests", entries}}).text();
+}
+
+Json index_entry(const Image& image) {
+  Json entry = to_json(image.manifest);
+  if (const Strings parts = split(image.platform, '/'); parts.size() > 1)
+    entry.put("platform", Json::object({{"architecture", parts[1]}, {"os", parts[0]}}));
+  return entry;
+}
+
+Result<Descriptor> read_descriptor(const Json& json) {
+  Descriptor descriptor = BERTH_TRY(from_json<Descriptor>(json));
+  if (!is_digest(descriptor.digest)) return invalid(quote(descriptor.digest), " is not a SHA-256 digest");
+  if (descriptor.size < 0) return invalid("a size is negative");
+  return descriptor;
+}
+
+Result<std::string> read_verified(Result<std::unique_ptr<Reader>> opened, const Descriptor& descriptor) {
+  const auto reader = BERTH_TRY(std::move(opened));
+  std::string text = BERTH_TRY(reader->rest(max_document_bytes).within(descriptor.digest));
+  BERTH_TRY(expect_digest(digest_of(text), descriptor.digest).within("a manifest or config"));
+  return text;
 }
 
 Result<Descriptor> config_of(std::string_view manifest_text) {

@@ -23,6 +23,12 @@ inline constexpr std::string_view wasm_config = "application/vnd.wasm.config.v0+
 inline constexpr std::string_view wasm_layer = "application/wasm";
 }  // namespace media
 
+/// How an OCI archive's index.json names its images.
+namespace annotation {
+inline constexpr std::string_view full_name = "io.containerd.image.name";
+inline constexpr std::string_view reference = "org.opencontainers.image.ref.name";
+}  // namespace annotation
+
 /// For manifests, indexes and configs. Registries refuse manifests above half of this.
 inline constexpr size_t max_document_bytes = size_t{8} << 20;
 
@@ -83,6 +89,24 @@ struct ResolvedImage {
 Result<ResolvedImage> resolve_image(ImageSource& source, const PlatformChoice& choice = {},
                                     const std::string& machine = machine_name());
 
+/// What is at the top of a source.
+struct RootDescription {
+  Descriptor descriptor;
+  Json platforms = Json::array();  ///< As an index writes them.
+};
+Result<RootDescription> describe_root(ImageSource& source);
+
+/// An OCI manifest.
+std::string write_manifest(const Descriptor& config, const std::vector<Descriptor>& layers);
+/// An OCI index of those entries.
+std::string write_index(const Json& entries);
+/// For an index.
+Json index_entry(const Image& image);
+
+/// Fails unless its digest and its size are well formed.
+Result<Descriptor> read_descriptor(const Json& json);
+/// The whole of a manifest or config, which must have that digest.
+Result<std::string> read_verified(Result<std::unique_ptr<Reader>> opened, const Descriptor& descriptor);
 Result<Descriptor> config_of(std::string_view manifest_text);
 /// A Wasm artifact comes out as an image whose only file is its module, which is also its entrypoint.
 Result<Image> parse_image(std::string_view manifest_text, std::string_view config_text);

@@ -101,20 +101,24 @@ Result<RegistryClient::Reply> RegistryClient::follow(RegistryRequest request, bo
   return fail(Status::failed, authority(), " redirected more than ", max_redirects, " times");
 }
 
-/// `path` is under /v2/.
-Result<RegistryClient::Reply> RegistryClient::attempt(const std::string& path, const Headers& headers, bool head_only) {
-  const auto send = [&](bool secure) {
+Result<RegistryClient::Reply> RegistryClient::send(RegistryRequest request) {
+  if (std::string own = authorization_for(request.url); !own.empty()) request.headers["Authorization"] = std::move(own);
+  const bool identified = request.url.authority == authority();
+  return follow(std::move(request), identified);
+}
+
+/// Its URL is that of `path` under /v2/.
+Result<RegistryClient::Reply> RegistryClient::attempt(const std::string& path, RegistryRequest request) {
+  const auto send_by = [&](bool secure) {
     const std::string& prefix = endpoint_.url.target;
-    const Url url{secure, authority(), cat(prefix, prefix.ends_with('/') ? "" : "/", "v2/", path)};
-    RegistryRequest request{url, headers, head_only};
-    if (std::string own = authorization_for(url); !own.empty()) request.headers["Authorization"] = std::move(own);
-    return follow(std::move(request), true);
+    request.url = {secure, authority(), cat(prefix, prefix.ends_with('/') ? "" : "/", "v2/", path)};
+    return send(request);
   };
   std::unique_lock lock(mutex_);
   const std::optional<bool> known = secure_;
   lock.unlock();
   bool secure = known.value_or(endpoint_.url.secure);
-  auto reply = send(secure);
+  auto reply = send_by(secure);
   if (!reply && !known && secure) {
     const Error why = reply.error();
     if (why.is(not_tls) && !endpoint_.allow_plain_http)
@@ -124,7 +128,7 @@ Result<RegistryClient::Reply> RegistryClient::attempt(const std::string& path, c
     const bool may_be_plain = why.is(not_tls) || why.is(registry_interrupted) || why.is(proxy_refused) || other_port;
     if (!endpoint_.allow_plain_http || !may_be_plain) return why;
     secure = false;
-    reply = send(secure);
+    reply = send_by(secure);
     // A server that does speak TLS answers plain HTTP with 400.
     if (!why.is(not_tls) && (reply ? reply->response->status == 400 : !reply.error().is(registry_interrupted)))
       return why;
@@ -142,18 +146,19 @@ Challenge RegistryClient::challenge_behind(const Reply& reply) {
   const bool hidden = response.status == 401 || response.status == 403 ||
                       (response.status == 404 && authorization_for(reply.url).empty());
   if (!hidden || !is_registry(reply.url)) return {};
-  const auto top = attempt("", {}, false);
+  const auto top = attempt("", {});
   if (!top || top->response->status != 401 || !is_registry(top->url)) return {};
   Challenge challenge = parse_challenge(top->response->header("www-authenticate"));
   challenge.parameters.erase("scope");  // It cannot be this repository's.
   return challenge;
 }
 
-Result<RegistryResponse> RegistryClient::ask(const std::string& path, const Headers& headers, bool head_only) {
+/// Succeeds only with a status that means success.
+Result<RegistryClient::Reply> RegistryClient::signing_in(const std::function<Result<Reply>()>& attempt_once) {
   // A token may expire at any point in a pull, so each request may sign in once with each server on its way.
   for (std::set<std::string> signed_in;;) {
-    Reply reply = BERTH_TRY(attempt(cat(repository_, '/', path), headers, head_only));
-    if (reply.response->status == 200 || reply.response->status == 206) return std::move(reply.response);
+    Reply reply = BERTH_TRY(attempt_once());
+    if (reply.response->status / 100 == 2) return reply;
     const bool identified = is_registry(reply.url);
     if (!signed_in.insert(reply.url.origin()).second || std::ssize(signed_in) > max_redirects)
       return refusal(reply, identified);
@@ -162,6 +167,39 @@ Result<RegistryResponse> RegistryClient::ask(const std::string& path, const Head
     const std::lock_guard lock(mutex_);
     authorizations_[reply.url.origin()] = std::move(authorization);
   }
+}
+
+Result<RegistryResponse> RegistryClient::ask(const std::string& path, const Headers& headers, bool head_only) {
+  Reply reply = BERTH_TRY(signing_in([&] { return attempt(cat(repository_, '/', path), {{}, headers, head_only}); }));
+  if (reply.response->status != 200 && reply.response->status != 206) return refusal(reply, is_registry(reply.url));
+  return std::move(reply.response);
+}
+
+Result<> RegistryClient::put_blob(const std::string& digest, RegistryUpload upload) {
+  const RegistryRequest opening{.upload = RegistryUpload{"POST"}};
+  const Reply opened = BERTH_TRY(signing_in([&] { return attempt(repository_ + "/blobs/uploads/", opening); }));
+  const std::string_view location = opened.response->header("location");
+  if (location.empty()) return fail(Status::failed, authority(), " did not say where to send a blob");
+  Url url = BERTH_TRY(opened.url.follow(location));
+  url.target += cat(contains(url.target, '?') ? '&' : '?', "digest=", percent_encode(digest));
+  upload.method = "PUT";
+  const RegistryRequest request{
+      .url = url, .headers = {{"Content-Type", "application/octet-stream"}}, .upload = upload};
+  BERTH_TRY(signing_in([&] { return send(request); }));
+  return {};
+}
+
+Result<> RegistryClient::put_manifest(const std::string& reference, const std::string& media_type,
+                                      RegistryUpload upload) {
+  upload.method = "PUT";
+  const RegistryRequest request{.headers = {{"Content-Type", media_type}}, .upload = upload};
+  BERTH_TRY(signing_in([&] { return attempt(cat(repository_, "/manifests/", reference), request); }));
+  return {};
+}
+
+Result<> RegistryClient::check_credentials() {
+  BERTH_TRY(signing_in([this] { return attempt("", {}); }));
+  return {};
 }
 
 // One that was never reached is more likely misspelt or switched off than having an outage.
@@ -179,14 +217,16 @@ Result<std::string> RegistryClient::authorise(const Challenge& challenge, bool i
 
 Result<std::string> RegistryClient::fetch_token(const Challenge& challenge, bool identified) {
   StringMap parameters = challenge.parameters;
-  parameters.emplace("scope", cat("repository:", repository_, ":pull"));
+  // The requests of a push share one token, so each asks for all that any of them needs.
+  if (access_ == Access::push) parameters["scope"] = cat("repository:", repository_, ":pull,push");
+  if (!repository_.empty()) parameters.emplace("scope", cat("repository:", repository_, ":pull"));
   RegistryRequest request{BERTH_TRY(Url::parse(parameters["realm"]).within(authority(), " names no token server"))};
   Url& url = request.url;
   const std::optional<Credentials> credentials = identified ? endpoint_.credentials : std::nullopt;
   if (credentials && !url.secure && endpoint_.url.secure && !endpoint_.allow_plain_http)
     return invalid(authority(), " asks for the password to be sent to ", url.origin(), ", without TLS");
-  const std::string query =
-      cat("service=", percent_encode(parameters["service"]), "&scope=", percent_encode(parameters["scope"]));
+  std::string query = cat("service=", percent_encode(parameters["service"]));
+  if (parameters.contains("scope")) query += cat("&scope=", percent_encode(parameters["scope"]));
   if (credentials && !credentials->identity_token.empty()) {
     request.form = cat(
         query, "&client_id=berth&grant_type=refresh_token&refresh_token=", percent_encode(credentials->identity_token));
@@ -220,8 +260,10 @@ Error RegistryClient::refusal(const Reply& reply, bool identified) {
     return invalid(authority(), " redirected to ", reply.url.authority, ", which refused access ", why,
                    "; credentials do not follow a redirect");
   }
+  const std::string advice = cat("; check the name, and sign in with `docker login ", registry_key(authority()), '`');
   return invalid(authority(), endpoint_.credentials ? " refused the credentials " : " wants credentials ", why,
-                 "; check the name, and sign in with `docker login ", registry_key(authority()), '`');
+                 repository_.empty() ? "" : advice)
+      .because(registry_denied);
 }
 
 }  // namespace berth::images

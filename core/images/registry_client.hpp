@@ -27,14 +27,22 @@ Challenge parse_challenge(std::string_view header);
 /// How long a Retry-After header asks for, in seconds or by a date.
 std::chrono::seconds parse_retry_after(std::string_view header, int64_t now_ms);
 
-/// Reads from one repository at one endpoint. It signs in when asked to, and follows redirects. Any thread.
+/// Talks to one repository at one endpoint. It signs in when asked to, and follows redirects. Any thread.
 class RegistryClient {
  public:
-  RegistryClient(RegistryEndpoint endpoint, std::string repository, const Deadline& deadline)
-      : endpoint_(std::move(endpoint)), repository_(std::move(repository)), transport_(deadline) {}
+  enum class Access { pull, push };
+
+  RegistryClient(RegistryEndpoint endpoint, std::string repository, const Deadline& deadline,
+                 Access access = Access::pull)
+      : endpoint_(std::move(endpoint)), repository_(std::move(repository)), access_(access), transport_(deadline) {}
 
   /// `path` is under the repository, such as "blobs/DIGEST". Succeeds only with a status of 200 or 206.
   Result<RegistryResponse> ask(const std::string& path, const Headers& headers, bool head_only);
+  /// These two send the upload's file, whatever its method is.
+  Result<> put_blob(const std::string& digest, RegistryUpload upload);
+  Result<> put_manifest(const std::string& reference, const std::string& media_type, RegistryUpload upload);
+  /// Whether the registry takes the endpoint's credentials. It needs no repository.
+  Result<> check_credentials();
   /// The earliest time to try again after that failure. Nothing if it would be of no use.
   std::optional<Deadline::Clock::time_point> retry_time(const Error& failure);
 
@@ -49,7 +57,9 @@ class RegistryClient {
   [[nodiscard]] RegistryTls tls_for(const Url& url, bool identified) const;
   std::string authorization_for(const Url& url);
   Result<Reply> follow(RegistryRequest request, bool identified);
-  Result<Reply> attempt(const std::string& path, const Headers& headers, bool head_only);
+  Result<Reply> send(RegistryRequest request);
+  Result<Reply> attempt(const std::string& path, RegistryRequest request);
+  Result<Reply> signing_in(const std::function<Result<Reply>()>& attempt_once);
   Challenge challenge_behind(const Reply& reply);
   Result<std::string> authorise(const Challenge& challenge, bool identified);
   Result<std::string> fetch_token(const Challenge& challenge, bool identified);
@@ -57,6 +67,7 @@ class RegistryClient {
 
   const RegistryEndpoint endpoint_;
   const std::string repository_;
+  const Access access_;
   RegistryTransport transport_;
   std::mutex mutex_;
   std::optional<bool> secure_;  ///< Whether the registry speaks TLS, once it has answered.

@@ -48,7 +48,9 @@ class Repository {
         not_before = std::max(not_before, clients_[index].retry_time(failure));
       }
       if (not_before && BERTH_TRY(wait(backoff, *not_before))) continue;
+      const bool denied = failure.is(registry_denied);
       failure = fail(failure.status, join(failures, "; then "));
+      if (denied) return failure.because(registry_denied);
       return has_verdict ? failure : failure.because(registry_unreachable);
     }
   }
@@ -162,6 +164,26 @@ Result<std::unique_ptr<ImageSource>> open_registry(const ImageName& name, const 
                                                    const CredentialMap& credentials, const Deadline& deadline) {
   const auto endpoints = BERTH_TRY(endpoints_of(name.registry, registries, credentials));
   return std::make_unique<RegistrySource>(name, endpoints, deadline);
+}
+
+Result<Strings> list_tags(const ImageName& name, const RegistryConfigs& registries, const CredentialMap& credentials,
+                          const Deadline& deadline) {
+  constexpr int max_pages = 1000;
+  // A mirror knows only the tags that it has been asked for.
+  const auto endpoints = BERTH_TRY(endpoints_of(name.registry, registries, credentials));
+  Repository repository(name.repository, {endpoints.back()}, deadline);
+  Strings tags;
+  std::string query;
+  for (int page = 0; page < max_pages; ++page) {
+    Backoff backoff(retry_time_at_first);
+    const RegistryResponse response = BERTH_TRY(repository.ask({"tags/list" + query}, backoff));
+    const Json list = BERTH_TRY(Json::parse(BERTH_TRY(response->rest(max_document_bytes))).within("the list of tags"));
+    for (const Json& tag : list["tags"]) tags.push_back(tag.string());
+    const auto next = cut(cut(response->header("link"), '>').first, '?').second;
+    if (!next) return tags;
+    query = cat('?', *next);
+  }
+  return fail(Status::failed, "the list of tags has more than ", max_pages, " pages");
 }
 
 }  // namespace berth::images

@@ -11,4 +11,8 @@ namespace berth::images {
 Result<std::unique_ptr<ImageSource>> open_registry(const ImageName& name, const RegistryConfigs& registries,
                                                    const CredentialMap& credentials, const Deadline& deadline);
 
+/// Those of the name's repository, as the registry writes them.
+Result<Strings> list_tags(const ImageName& name, const RegistryConfigs& registries, const CredentialMap& credentials,
+                          const Deadline& deadline);
+
 }  // namespace berth::images

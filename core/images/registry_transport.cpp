@@ -99,6 +99,7 @@ class RegistryTransport::Transfer final : public HttpMessage {
     set(CURLOPT_HTTPHEADER, sent_headers_);
     if (request.head_only) set(CURLOPT_NOBODY, 1L);
     if (!request.form.empty()) set(CURLOPT_COPYPOSTFIELDS, request.form.c_str());
+    if (request.upload) set_upload(*request.upload);
     set(CURLOPT_BUFFERSIZE, 256L << 10);
     set(CURLOPT_ERRORBUFFER, detail_.data());
     set(CURLOPT_HEADERFUNCTION, &take_head_line);
@@ -137,6 +138,40 @@ class RegistryTransport::Transfer final : public HttpMessage {
     set(CURLOPT_NOPROXY, "");
     if (proxy_.starts_with("http://")) set(CURLOPT_PROXYPORT, 80L);  // Unless the URL has one.
     set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+  }
+
+  void set_upload(const RegistryUpload& upload) {
+    upload_ = upload;
+    set(CURLOPT_UPLOAD, 1L);
+    set(CURLOPT_CUSTOMREQUEST, upload.method.c_str());
+    set(CURLOPT_INFILESIZE_LARGE, curl_off_t{upload.size});
+    set(CURLOPT_UPLOAD_BUFFERSIZE, 256L << 10);
+    set(CURLOPT_READFUNCTION, &give_body);
+    set(CURLOPT_READDATA, this);
+    set(CURLOPT_SEEKFUNCTION, &rewind_body);
+    set(CURLOPT_SEEKDATA, this);
+  }
+
+  Result<size_t> read_upload(std::span<char> buffer) {
+    if (sent_ == upload_.size) return size_t{0};
+    if (upload_.progress) BERTH_TRY(upload_.progress(sent_));
+    const size_t count = BERTH_TRY(FileReader(upload_.file, sent_, upload_.size - sent_).read(buffer));
+    sent_ += static_cast<int64_t>(count);
+    return count;
+  }
+
+  static size_t give_body(char* data, size_t /*one*/, size_t size, void* context) {
+    Transfer& self = *static_cast<Transfer*>(context);
+    const auto count = self.read_upload({data, size});
+    if (count) return *count;
+    self.upload_failure_ = count.error();
+    return CURL_READFUNC_ABORT;
+  }
+
+  // For when a connection that was kept open turns out to be dead.
+  static int rewind_body(void* context, curl_off_t offset, int /*from_start*/) {
+    static_cast<Transfer*>(context)->sent_ = offset;
+    return CURL_SEEKFUNC_OK;
   }
 
   Result<> set_trust() {
@@ -200,6 +235,7 @@ class RegistryTransport::Transfer final : public HttpMessage {
   }
 
   [[nodiscard]] Error failure() const {
+    if (upload_failure_) return *upload_failure_;
     const CURLcode code = *outcome_;
     const std::string why = printable(detail_[0] != '\0' ? detail_.data() : BERTH_CURL(easy_strerror)(code));
     const std::string server = cat(authority_, proxy_.empty() ? "" : " through the proxy ", proxy_name(proxy_));
@@ -253,6 +289,9 @@ class RegistryTransport::Transfer final : public HttpMessage {
   CURLcode setup_ = CURLE_OK;
   std::optional<CURLcode> outcome_;
   std::array<char, CURL_ERROR_SIZE> detail_{};
+  RegistryUpload upload_;
+  int64_t sent_ = 0;
+  std::optional<Error> upload_failure_;
   bool has_head_ = false;
   std::string body_;  ///< What has come, of which the reader has had `taken_` bytes.
   size_t taken_ = 0;

@@ -18,6 +18,8 @@ inline constexpr Cause not_tls{"not_tls"};
 inline constexpr Cause registry_unreachable{"registry_unreachable"};
 /// The server is there, but it broke the connection or said that it is busy.
 inline constexpr Cause registry_interrupted{"registry_interrupted"};
+/// The server wants credentials, or other ones.
+inline constexpr Cause registry_denied{"registry_denied"};
 /// The proxy would not open a tunnel.
 inline constexpr Cause proxy_refused{"proxy_refused"};
 
@@ -28,11 +30,20 @@ struct RegistryTls {
   bool verify = true;
 };
 
+/// A body to send, from the start of a file.
+struct RegistryUpload {
+  std::string method;
+  int file = -1;
+  int64_t size = 0;
+  std::function<Result<>(int64_t sent)> progress;  ///< An error from it ends the request.
+};
+
 struct RegistryRequest {
   Url url;
   Headers headers;
   bool head_only = false;
   std::string form;  ///< Makes it a POST.
+  std::optional<RegistryUpload> upload;
 };
 
 /// Single HTTP requests, through libcurl, on connections that stay open for the next. It follows no redirect, and uses

@@ -25,6 +25,7 @@ std::string short_digest(const Json& image) {
 }
 
 std::string familiar_name(const Json& image) {
+  if (image["name"].string() == image["digest"].string()) return "<none>";
   const auto name = ImageName::parse(image["name"].string());
   return name ? name->familiar() : image["name"].string();
 }

@@ -13,12 +13,20 @@ from pathlib import Path
 
 import yaml
 
-from .processes import BUILD, PATIENCE, Namespace, end, wait_until
+from .processes import BUILD, PATIENCE, SOURCE, Namespace, end, wait_until
 
 BERTH = BUILD / "bin/berth"
 BERTHD = BUILD / "bin/berthd"
 GUESTS = {"patience_seconds": min(int(PATIENCE), 110), "default_memory_mib": 128}
 UNENDED = ("queued", "running")
+
+
+@functools.cache
+def docker_cli():
+    """A current one, from conda-forge."""
+    # Tests run side by side, and only one of them may fetch it.
+    fetch = ["flock", BUILD / "docker-cli.lock", SOURCE / "tests/tools/conda-tool", "docker-cli", "docker"]
+    return subprocess.check_output(fetch, text=True).strip()
 
 
 class Node:
@@ -88,6 +96,22 @@ class Node:
         assert not check or done.returncode == 0, f"berth {arguments} exited {done.returncode}: {done.stderr}"
         return done
 
+    def docker(self, *arguments, check=True, text=True, **options):
+        """Runs the docker CLI against this node."""
+        options = {"env": self.docker_env, "timeout": 3 * PATIENCE, **options}
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        command = [docker_cli(), *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=text, check=False, **options)
+        assert not check or done.returncode == 0, f"docker {arguments} exited {done.returncode}: {done.stderr}"
+        return done
+
+    @property
+    def docker_env(self):
+        """For a client of Docker's API. It has none of the settings of whoever runs the tests."""
+        others = {name: value for name, value in self.env.items() if not name.startswith("DOCKER_")}
+        return {**others, "DOCKER_HOST": f"unix://{self.docker_socket}", "DOCKER_CONFIG": str(self.folder)}
+
     def spawn(self, *arguments, **options):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
         return subprocess.Popen([BERTH, *map(str, arguments)], env=self.env, **options)
@@ -121,18 +145,25 @@ class Node:
     def await_log(self, job_id, text):
         wait_until(lambda: text in self.berth("logs", job_id).stdout, f"{text!r} in the log")
 
-    def http(self, method, path, body=None):
+    def docker_http(self, method, path, body=None, headers=(), *, read_only=False, parse=True):
+        """One request to Docker's API. A stream of JSON needs parse=False."""
+        where = self.folder / "docker-read-only.sock" if read_only else self.docker_socket
+        return self.http(method, path, body, headers, where=where, parse=parse)
+
+    def http(self, method, path, body=None, headers=(), *, where=None, parse=True):
         connection = http.client.HTTPConnection("berth")
         connection.sock = socket.socket(socket.AF_UNIX)
         connection.sock.settimeout(3 * PATIENCE)
-        connection.sock.connect(str(self.socket))
+        connection.sock.connect(str(where or self.socket))
         try:
-            connection.request(method, path, body if body is None or isinstance(body, bytes) else json.dumps(body))
+            sent = body if body is None or isinstance(body, bytes) else json.dumps(body)
+            connection.request(method, path, sent, dict(headers))
             response = connection.getresponse()
             data = response.read()
         finally:
             connection.close()
-        return response.status, json.loads(data) if response.getheader("Content-Type") == "application/json" else data
+        is_json = parse and response.getheader("Content-Type") == "application/json"
+        return response.status, json.loads(data) if is_json else data
 
     def resolver(self):
         return self.helper("resolver")

@@ -11,6 +11,7 @@ import socket
 import struct
 import subprocess
 import threading
+import time
 import urllib.parse
 
 import yaml
@@ -68,6 +69,19 @@ class Registry:
 def password_auth(folder):
     subprocess.run(["htpasswd", "-Bbc", folder / "htpasswd", USER, PASSWORD], check=True, capture_output=True)
     return {"htpasswd": {"realm": "test", "path": str(folder / "htpasswd")}}
+
+
+def signed_token(certificate, key, scope):
+    def encode(data):
+        return base64.urlsafe_b64encode(data).rstrip(b"=")
+
+    kind, name, actions = scope.split(":")
+    header = {"typ": "JWT", "alg": "RS256", "x5c": ["".join(certificate.read_text().splitlines()[1:-1])]}
+    access = [{"type": kind, "name": name, "actions": actions.split(",")}]
+    claims = {"iss": "tests", "aud": "registry", "exp": int(time.time()) + 600, "access": access}
+    text = b".".join(encode(json.dumps(part).encode()) for part in (header, claims))
+    signature = subprocess.check_output(["openssl", "dgst", "-sha256", "-sign", key], input=text)
+    return (text + b"." + encode(signature)).decode()
 
 
 def proxy_into(namespace):

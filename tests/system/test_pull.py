@@ -10,7 +10,6 @@ import random
 import re
 import shutil
 import signal
-import subprocess
 import tarfile
 import threading
 import time
@@ -22,7 +21,17 @@ from harness.checks import assert_one_line, stored_content
 from harness.images import Image, digest
 from harness.processes import PATIENCE, wait_until
 from harness.projects import service
-from harness.registries import BASIC, PASSWORD, USER, Registry, make_certificate, password_auth, proxy_into, sign_in
+from harness.registries import (
+    BASIC,
+    PASSWORD,
+    USER,
+    Registry,
+    make_certificate,
+    password_auth,
+    proxy_into,
+    sign_in,
+    signed_token,
+)
 from oci_cases import entry, file
 
 NOISE = entry("noise", tarfile.REGTYPE, 0o644, random.Random(1).randbytes(600_000))
@@ -242,19 +251,6 @@ def test_a_helper_is_asked_for_docker_hub_by_the_key_that_docker_uses(filled, fo
     node.configure(images={"registries": {"docker.io": {"mirrors": [f"http://{registry.address}"]}}})
     node.start().berth("image", "pull", "team/app:1")
     assert (folder / "asked").read_text() == hub
-
-
-def signed_token(certificate, key, scope):
-    def encode(data):
-        return base64.urlsafe_b64encode(data).rstrip(b"=")
-
-    kind, name, actions = scope.split(":")
-    header = {"typ": "JWT", "alg": "RS256", "x5c": ["".join(certificate.read_text().splitlines()[1:-1])]}
-    access = [{"type": kind, "name": name, "actions": actions.split(",")}]
-    claims = {"iss": "tests", "aud": "registry", "exp": int(time.time()) + 600, "access": access}
-    text = b".".join(encode(json.dumps(part).encode()) for part in (header, claims))
-    signature = subprocess.check_output(["openssl", "dgst", "-sha256", "-sign", key], input=text)
-    return (text + b"." + encode(signature)).decode()
 
 
 def test_pull_with_a_token_from_a_credential_helper(filled, folder, serve):

@@ -11,6 +11,8 @@ const Routes& every_route() {
   static const Routes routes = [] {
     Routes all;
     for (const Routes& part : {
+             image_routes(),
+             registry_routes(),
              system_routes(),
          })
       all.insert(all.end(), part.begin(), part.end());

@@ -24,6 +24,8 @@ struct Route {
 /// The first that matches a request takes it.
 using Routes = std::vector<Route>;
 
+Routes image_routes();
+Routes registry_routes();
 Routes system_routes();
 
 /// Answers the connection's next request. Returns whether another may follow.

@@ -1,22 +1,14 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/api/docker/times.hpp"
 
-#include <ctime>
-
 #include "core/base/clock.hpp"
+#include "core/base/utc.hpp"
 #include "core/model/syntax/units.hpp"
 #include "support/text.hpp"
 
 namespace berth::api::docker {
 
-std::string format_moment(int64_t ns) {
-  if (ns <= 0) return "0001-01-01T00:00:00Z";
-  const std::time_t seconds = ns / ns_per_second;
-  std::tm parts{};
-  std::array<char, 32> date{};
-  (void)std::strftime(date.data(), date.size(), "%FT%T", ::gmtime_r(&seconds, &parts));
-  return cat(date.data(), '.', cat(ns_per_second + ns % ns_per_second).substr(1), 'Z');
-}
+std::string format_moment(int64_t ns) { return ns > 0 ? format_utc(ns) : "0001-01-01T00:00:00Z"; }
 
 Result<std::optional<int64_t>> parse_moment(std::string_view text) {
   if (text.empty() || text == "0") return std::nullopt;
