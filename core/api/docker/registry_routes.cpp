@@ -5,11 +5,11 @@
 #include "core/api/docker/routes.hpp"
 #include "core/images/instructions.hpp"
 #include "core/images/registry_transport.hpp"
-#include "core/images/tar_reader.hpp"
 #include "core/model/protocol/error_codes.hpp"
 #include "core/model/protocol/limits.hpp"
 #include "core/model/syntax/units.hpp"
 #include "internal/base64.hpp"
+#include "internal/tar/tar_reader.hpp"
 
 namespace berth::api::docker {
 namespace {
@@ -144,7 +144,7 @@ Result<> import_image(const Request& request) {
                          .comment = message.empty() ? "Imported from -" : message};
   step.settings = BERTH_TRY(images::apply_instructions({}, request.http.parameters("changes")));
   step.write_layer = [&request](const PieceSink& take) -> Result<> {
-    return images::read_unpacked(*BERTH_TRY(request.http.body()), take);
+    return read_unpacked(*BERTH_TRY(request.http.body()), take);
   };
   return send_registry_status(request, BERTH_TRY(request.engine.images->derive(request.http, name, step)).digest);
 }
