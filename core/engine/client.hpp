@@ -56,6 +56,10 @@ class Client {
   /// Says that the request is accepted, and that output follows.
   virtual Result<> begin_output() = 0;
   virtual Result<> write(Channel channel, std::string_view data) = 0;
+  /// For what comes from a log, which says when it was written.
+  virtual Result<> write_logged(Channel channel, std::string_view data, int64_t /*time_ns*/) {
+    return write(channel, data);
+  }
   /// Whether it can send input while it gets output.
   [[nodiscard]] virtual bool is_duplex() const = 0;
   /// Waits for input, or a change of window size. Nothing once it has gone.

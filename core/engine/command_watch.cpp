@@ -37,7 +37,7 @@ bool CommandWatch::is_in_line(const ServiceRecord& record) {
 
 Result<std::optional<std::string>> CommandWatch::look_at(const ServiceRecord& record, bool& done) {
   using enum ReplicaState;
-  const ServiceStatus& status = statuses_.at(record.name);
+  const ServiceStatus& status = statuses_.at(record.shown_name());
   const bool stops = what_ == policy::Command::stop;
   if (!stops && !record.restart.failure.empty())
     return fail(Status::failed, "service ", status.name, " was only partly restarted: ", record.restart.failure);
@@ -71,10 +71,10 @@ Result<bool> CommandWatch::is_done(const Strings& affected) {
   bool done = true;
   std::optional<Error> held_up;
   for (const ServiceRecord& record : records) {
-    if (!statuses_.contains(record.name)) continue;
+    if (!statuses_.contains(record.shown_name())) continue;
     if (const auto obstacle = BERTH_TRY(look_at(record, done)); obstacle && !held_up) {
       held_up =
-          fail(Status::conflict, "service ", record.name, " has not ",
+          fail(Status::conflict, "service ", record.shown_name(), " has not ",
                what_ == policy::Command::stop ? "stopped" : "started", " yet: ", *obstacle, "; berth goes on trying");
     }
   }

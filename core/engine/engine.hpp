@@ -5,6 +5,7 @@
 
 #include "core/engine/cluster_api.hpp"
 #include "core/engine/confinement.hpp"
+#include "core/engine/container_api.hpp"
 #include "core/engine/history.hpp"
 #include "core/engine/image_api.hpp"
 #include "core/engine/image_grants.hpp"
@@ -95,6 +96,10 @@ struct Engine {
   /// Reads the daemon's file and the plugin folders again. Only berthd has it.
   std::function<Result<std::vector<BackendChange>>()> reload_backends;
   std::unique_ptr<ClusterApi> cluster;  ///< Null on a node.
+  // These are null on a controller.
+  std::unique_ptr<ContainerApi> containers;
+  std::unique_ptr<ContainerFilesApi> container_files;
+  std::unique_ptr<ContainerStreamsApi> container_streams;
 };
 
 }  // namespace berth::engine

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/engine/network_api.hpp"
 
+#include "core/base/clock.hpp"
 #include "core/engine/engine.hpp"
 #include "core/policy/resources/catalog_edits.hpp"
 
@@ -23,7 +24,8 @@ Result<std::vector<KnownNetwork>> NetworkApi::list(const Caller& caller, const s
   return found;
 }
 
-Result<NetworkRecord> NetworkApi::create(const std::string& project, const NetworkSpec& spec) const {
+Result<NetworkRecord> NetworkApi::create(const std::string& project, NetworkSpec spec) const {
+  spec.created_ms = now_ms();
   NetworkRecord network;
   const auto edit = [&](policy::Catalog& catalog, const policy::ServiceRecords& /*services*/) -> Result<> {
     network = BERTH_TRY(policy::create_network(catalog, project, spec));

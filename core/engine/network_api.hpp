@@ -21,7 +21,7 @@ class NetworkApi {
 
   Result<std::vector<KnownNetwork>> list(const Caller& caller, const std::string& project) const;
   /// With no project it belongs to none, and `spec.name` is its full name.
-  Result<NetworkRecord> create(const std::string& project, const NetworkSpec& spec) const;
+  Result<NetworkRecord> create(const std::string& project, NetworkSpec spec) const;
   Result<> remove(const std::string& project, const std::string& name) const;
   /// Those that the project declared, and that no service is on.
   Result<> remove_unused(const std::string& project) const;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/engine/volume_api.hpp"
 
+#include "core/base/clock.hpp"
 #include "core/engine/engine.hpp"
 #include "core/model/syntax/names.hpp"
 #include "core/policy/resources/catalog_edits.hpp"
@@ -67,6 +68,7 @@ Result<KnownVolume> VolumeApi::find(const VolumeName& which) {
 
 Result<KnownVolume> VolumeApi::create(const std::string& project, VolumeSpec spec, bool any_full_name) {
   if (spec.name.empty()) spec.name = new_id() + new_id();
+  spec.created_ms = now_ms();
   const Strings keys = BERTH_TRY(held_keys());
   KnownVolume volume;
   const auto edit = [&](policy::Catalog& catalog, const policy::ServiceRecords& services) -> Result<> {

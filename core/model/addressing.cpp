@@ -49,6 +49,17 @@ std::vector<Pool> pools_of(const Addressing& addressing) {
   return pools;
 }
 
+Mac usual_mac_of(Address address) {
+  const auto byte = [address](int shift) { return static_cast<uint8_t>(address.value >> shift); };
+  return {0x02, 0xBE, byte(24), byte(16), byte(8), byte(0)};
+}
+
+std::string format_mac_address(const Mac& mac) {
+  Strings bytes;
+  for (const uint8_t byte : mac) bytes.push_back(hex(cat(static_cast<char>(byte))));
+  return join(bytes, ":");
+}
+
 Result<Mac> parse_mac_address(std::string_view text) {
   Mac mac{};
   const Strings parts = split(text, contains(text, '-') ? '-' : ':');

@@ -58,6 +58,9 @@ std::vector<Pool> pools_of(const Addressing& addressing);
 using Mac = std::array<uint8_t, 6>;
 /// One that a link can have.
 Result<Mac> parse_mac_address(std::string_view text);
+std::string format_mac_address(const Mac& mac);
+/// Locally administered, and derived from the IPv4 address, so that neither end of a link ever needs ARP.
+Mac usual_mac_of(Address address);
 
 /// One of a container's addresses. They are all on its one link.
 struct LinkAddress {
@@ -75,5 +78,10 @@ struct LinkAddress {
 };
 /// The first is IPv4, and is the one that ports lead to and `ps` shows.
 using LinkAddresses = std::vector<LinkAddress>;
+
+/// A record keeps no list while its only address is one of the node's subnet.
+inline LinkAddresses spelt_out(const std::string& first, const LinkAddresses& listed) {
+  return !listed.empty() || first.empty() ? listed : LinkAddresses{{.address = first, .of_node = true}};
+}
 
 }  // namespace berth

@@ -30,6 +30,8 @@ struct CatalogEntry {
   bool inherited = false;  ///< It was made without a declaration, so its `name:`, if it had one, is not known.
   bool declared = false;   ///< Its project's file has it, and not as external, so `down` may remove it.
   StringMap labels;
+  int64_t created_ms = 0;  ///< Zero if it came with an apply or a job.
+  StringMap annotations;   ///< What a client said of it, in its own terms. They are only ever shown.
 
   [[nodiscard]] std::string key() const { return cat(project, '/', name); }
   [[nodiscard]] std::string default_name() const { return project.empty() ? name : cat(project, '_', name); }
@@ -40,7 +42,8 @@ struct CatalogEntry {
   bool operator==(const CatalogEntry&) const = default;
   void fields(auto& field) {
     BERTH_FIELDS(field.required, project, name);
-    BERTH_FIELDS(field.optional, given_name, name_is_local, ownerless, by_token, inherited, declared, labels);
+    BERTH_FIELDS(field.optional, given_name, name_is_local, ownerless, by_token, inherited, declared, labels,
+                 created_ms, annotations);
   }
 };
 

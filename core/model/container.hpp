@@ -16,6 +16,9 @@ struct Mounts {
   void fields(auto& field) { BERTH_FIELDS(field.optional, volumes, binds, read_only_binds); }
 };
 
+/// A mount of the borrower's own comes before one with the same target.
+void add_mounts(Sandbox& sandbox, const Mounts& lent, std::optional<bool> read_only);
+
 /// What a replica keeps from one instance to the next. It is stored with its first instance, and erased after its root.
 struct ContainerRecord {
   static constexpr std::string_view kind = record_kinds::container;
@@ -31,13 +34,17 @@ struct ContainerRecord {
   std::optional<Defaults> defaults;
   std::optional<Mounts> mounts;
   LinkAddresses addresses;  ///< All, unless it has only `address` and that is of the node's subnet.
+  int64_t created_ms = 0;
+  std::string address_owner;  ///< In place of `service`, in an AddressRecord.
 
-  [[nodiscard]] LinkAddresses all_addresses() const {
-    return !addresses.empty() || address.empty() ? addresses : LinkAddresses{{.address = address, .of_node = true}};
+  [[nodiscard]] LinkAddresses all_addresses() const { return spelt_out(address, addresses); }
+  [[nodiscard]] const std::string& owner_of_addresses() const {
+    return address_owner.empty() ? service : address_owner;
   }
   void fields(auto& field) {
     BERTH_FIELDS(field.required, id, service, backend);
-    BERTH_FIELDS(field.optional, image_digest, address, reach, has_root, defaults, mounts, addresses);
+    BERTH_FIELDS(field.optional, image_digest, address, reach, has_root, defaults, mounts, addresses, created_ms,
+                 address_owner);
   }
 };
 

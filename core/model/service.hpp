@@ -172,6 +172,9 @@ struct Declaration {
   bool external = false;  ///< It must exist already, and it is not the project's to remove.
   StringMap labels;
   std::string place;  ///< Where it was written, for errors.
+  // For the record of one that a command makes. They are not part of a request.
+  int64_t created_ms = 0;
+  StringMap annotations;
 
   void fields(auto& field) { BERTH_FIELDS(field.optional, name, external, labels, place); }
 };

@@ -60,6 +60,29 @@ struct RollingRestart {
   void fields(auto& field) { BERTH_FIELDS(field.optional, waiting, under_way, failure); }
 };
 
+/// The project of the containers that belong to no service. No file and no token can have this name.
+inline constexpr std::string_view standalone_project = "_docker";
+
+/// A container that was made by itself, and not as a replica, is kept as a service of one. The service's name is the
+/// container's id, and its policy has the container's name. This is the rest.
+struct Standalone {
+  int64_t created_ms = 0;
+  bool named = false;   ///< Its name was chosen, so a later container of that name takes its place.
+  bool active = false;  ///< It runs or is about to, and so has its ports and its networks.
+  bool auto_remove = false;
+  bool stdin_once = false;      ///< Its input ends when that of the first attached client does.
+  Strings anonymous_volumes;    ///< Their keys.
+  bool remove_volumes = false;  ///< Those go with it.
+  StringMap legacy_links;       ///< From an alias to a container's id, on the built-in network.
+  std::string start_error;      ///< Why it last did not get as far as a start.
+  RawJson settings;             ///< What its client said, in the client's own terms. It is only ever shown.
+
+  void fields(auto& field) {
+    BERTH_FIELDS(field.optional, created_ms, named, active, auto_remove, stdin_once, anonymous_volumes, remove_volumes,
+                 legacy_links, start_error, settings);
+  }
+};
+
 struct ServiceRecord {
   static constexpr std::string_view kind = record_kinds::service;
 
@@ -79,8 +102,11 @@ struct ServiceRecord {
   RollingRestart restart;
   bool data_changed = false;  ///< A version after `previous` has run, and could write to what that one mounts.
   std::string change;         ///< The id of the apply that last changed it.
+  std::optional<Standalone> standalone;
 
   [[nodiscard]] std::string key() const { return cat(project, '/', name); }
+  [[nodiscard]] const std::string& shown_name() const { return standalone ? policy.container_name : name; }
+  [[nodiscard]] bool is_called(const std::string& text) const { return text == name || text == shown_name(); }
   [[nodiscard]] std::string volume_tag(int replica) const {
     const auto covers = [replica](const VolumeTag& it) { return it.from <= replica; };
     const auto found = std::find_if(volume_tags.rbegin(), volume_tags.rend(), covers);
@@ -90,7 +116,7 @@ struct ServiceRecord {
   void fields(auto& field) {
     BERTH_FIELDS(field.required, project, name, policy, current);
     BERTH_FIELDS(field.optional, previous, halted, published, stopped, removing, adopt_from, volume_tags,
-                 stopped_in_boot, restart_owed, restart, data_changed, change);
+                 stopped_in_boot, restart_owed, restart, data_changed, change, standalone);
   }
 };
 
@@ -155,7 +181,9 @@ struct ReplicaRecord {
   bool rejoining = false;      ///< It was restarted while others served, and has to prove itself again.
   bool shut_down = false;      ///< It was stopped because its machine was going down, so its end is no failure.
   LinkAddresses addresses;     ///< All, unless it has only `address` and that is of the node's subnet.
+  bool paused = false;         ///< By a user.
 
+  [[nodiscard]] LinkAddresses all_addresses() const { return spelt_out(address, addresses); }
   [[nodiscard]] Strings logs() const {
     Strings all = earlier;
     all.push_back(instance);
@@ -170,7 +198,7 @@ struct ReplicaRecord {
     BERTH_FIELDS(field.optional, healthcheck, has_volumes, exclusive, restarts, failures, earlier, started_ms, health,
                  proven, dismissed, unwatched, exit, decision, round, container, hostname, volume_tag, fresh_root,
                  replaces, address_reused, proven_ms, unconfirmed, hooks_due, hook_error, pre_stop, lenders, rejoining,
-                 shut_down, addresses);
+                 shut_down, addresses, paused);
   }
 };
 

@@ -158,6 +158,26 @@ Result<> set_runtime(WorkloadSpec& spec, const std::string& runtime) {
   return {};
 }
 
+Result<> set_security_option(WorkloadSpec& spec, const std::string& text) {
+  std::string option = text;
+  std::ranges::replace(option, '=', ':');
+  const auto [name, value] = cut(option, ':');
+  const bool on = contains(words("1 t T true True TRUE"), value.value_or("true"));
+  if (name == "no-new-privileges" && (on || contains(words("0 f F false False FALSE"), *value))) {
+    spec.no_new_privileges = on;
+    spec.new_privileges = !on;
+  } else if (option == "seccomp:unconfined") {
+    spec.no_seccomp = true;
+  } else if (name == "apparmor" && !value.value_or("").empty()) {
+    spec.apparmor_profile = text.substr(name.size() + 1);
+  } else if (option != "label:disable" && option != "disable") {
+    // berth applies no SELinux label, so asking for none is honoured. A client sends a whole seccomp profile.
+    constexpr size_t longest_shown = 100;
+    return invalid(quote(text.substr(0, longest_shown)), " is not supported");
+  }
+  return {};
+}
+
 Result<> validate(const WorkloadSpec& spec) {
   BERTH_TRY(check_text(spec));
   if (spec.init && spec.no_init) return invalid("init and no_init cannot both be set");

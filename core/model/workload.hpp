@@ -58,6 +58,9 @@ struct WorkloadSpec : Sandbox {
 /// name asks for a backend only where there is one. Fails if the spec already names another.
 Result<> set_runtime(WorkloadSpec& spec, const std::string& runtime);
 
+/// Takes on one such as no-new-privileges, seccomp=unconfined or apparmor=PROFILE.
+Result<> set_security_option(WorkloadSpec& spec, const std::string& text);
+
 /// The checks that need neither the image nor the machine.
 Result<> validate(const WorkloadSpec& spec);
 

@@ -24,19 +24,8 @@ Address address_of(const std::string& text) { return Address::parse(text).value_
 Address first_address(const Link& link) { return address_of(link.addresses.front().address); }
 bool has_ipv6(const Link& link) { return std::ranges::any_of(link.addresses, &LinkAddress::is_ipv6); }
 
-/// Locally administered, and derived from the address, so that neither end ever needs ARP.
-Mac mac_of(Address address) {
-  const auto byte = [address](int shift) { return static_cast<uint8_t>(address.value >> shift); };
-  return {0x02, 0xBE, byte(24), byte(16), byte(8), byte(0)};
-}
-Mac inner_mac(const Link& link) { return link.mac.value_or(mac_of(first_address(link))); }
-Mac outer_mac(const Link& link) { return mac_of(link.node_subnet.gateway()); }
-
-std::string mac_text(const Mac& mac) {
-  Strings bytes;
-  for (const uint8_t byte : mac) bytes.push_back(hex(cat(static_cast<char>(byte))));
-  return join(bytes, ":");
-}
+Mac inner_mac(const Link& link) { return link.mac.value_or(usual_mac_of(first_address(link))); }
+Mac outer_mac(const Link& link) { return usual_mac_of(link.node_subnet.gateway()); }
 
 /// An address's last link outlives its instance: for a moment, or for as long as something holds its namespace or tap.
 /// `make` is tried first, so that the usual case costs nothing. An index is never used again, so the removal can hit no
@@ -156,7 +145,24 @@ Result<TapReply> make_tap(const Link& link) {
   const Mac gateway_mac = outer_mac(link);
   BERTH_TRY(node.set_mtu(node.index_of(name), link.mtu));
   BERTH_TRY(route_to(node, link, &gateway_mac));
-  return TapReply{std::move(tap), mac_text(inner_mac(link)), mac_text(gateway_mac), link.mtu};
+  return TapReply{std::move(tap), format_mac_address(inner_mac(link)), format_mac_address(gateway_mac), link.mtu};
+}
+
+Result<> move_to_group(Address address, uint32_t group) {
+  Netlink node = BERTH_TRY(Netlink::open());
+  return node.set_up(node.index_of(link_name(address)), nullptr, group);
+}
+
+std::optional<LinkTraffic> traffic_of(Address address) {
+  const std::string table = read_file("/proc/thread-self/net/dev").value_or("");
+  const size_t start = table.find(link_name(address) + ':');
+  if (start == std::string::npos) return std::nullopt;
+  const Strings columns = words(cut(cut(std::string_view(table).substr(start), '\n').first, ':').second.value_or(""));
+  const auto column = [&columns](size_t index) {
+    return index < columns.size() ? parse_integer<int64_t>(columns[index]).value_or(0) : 0;
+  };
+  // They are the node's end's, which receives what the instance sends.
+  return LinkTraffic{column(8), column(9), column(0), column(1)};
 }
 
 int uplink_mtu() {

@@ -26,6 +26,18 @@ bool is_wired(Address address);
 Result<> wire_namespace(const Link& link, int network_namespace);
 Result<TapReply> make_tap(const Link& link);
 
+/// For the link of the instance that has this first address.
+Result<> move_to_group(Address address, uint32_t group);
+
+/// What an instance has sent and received, since its link was made.
+struct LinkTraffic {
+  int64_t received_bytes = 0;
+  int64_t received_packets = 0;
+  int64_t sent_bytes = 0;
+  int64_t sent_packets = 0;
+};
+std::optional<LinkTraffic> traffic_of(Address address);
+
 /// For a link of the node's. Succeeds on a kernel without IPv6, if it is to be off.
 Result<> set_ipv6(const std::string& link, bool on);
 

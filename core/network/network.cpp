@@ -281,6 +281,18 @@ Result<> Network::wire(const std::string& id, int network_namespace) {
   return wire_namespace(BERTH_TRY(link_of(id)), network_namespace);
 }
 
+Result<> Network::rewire(const std::string& id, const LinkAddresses& before, Link link,
+                         const std::function<Result<Fd>()>& network_namespace) {
+  const Address first = BERTH_TRY(Address::parse(before.front().address));
+  if (std::ranges::equal(before, link.addresses, {}, &LinkAddress::address, &LinkAddress::address))
+    return move_to_group(first, link.group);
+  const Fd inside = BERTH_TRY(network_namespace());
+  unwire(first);
+  release(id);
+  BERTH_TRY(lease(id, std::move(link)));
+  return wire(id, inside.get());
+}
+
 Result<TapReply> Network::tap(const TapRequest& request) {
   const Link link = BERTH_TRY(link_of(request.id));
   if (link.addresses.size() > 1 && !request.more_addresses)

@@ -70,6 +70,10 @@ class Network {
   void release(const std::string& id);
 
   Result<> wire(const std::string& id, int network_namespace);
+  /// Gives a running instance another link, whose addresses must be kept for its container. Where those are as they
+  /// were, it only moves to the other group, and needs no namespace.
+  Result<> rewire(const std::string& id, const LinkAddresses& before, Link link,
+                  const std::function<Result<Fd>()>& network_namespace);
   Result<TapReply> tap(const TapRequest& request);
 
  private:

@@ -106,6 +106,8 @@ Resident resident_on(const std::string& network, const policy::Replica& replica)
 
 void add_entries(dns::NameTable& table, const policy::Service& service) {
   const ServiceRecord& record = service.record;
+  // As on Docker, its names exist only while it runs.
+  if (record.standalone && !service.any_replica(is_resident)) return;
   auto networks = networks_of(record.project, record.current.spec);
   std::set<std::string_view> revisions;
   std::set<int> ready_slots;

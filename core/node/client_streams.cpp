@@ -25,6 +25,20 @@ Result<> forward(Fd& stream, Channel channel, engine::Client& client) {
 
 }  // namespace
 
+// A socket that is closed with something unread in it resets its peer. So one byte is left there until the true end.
+Result<SocketPair> open_resettable_input() {
+  SocketPair pair = BERTH_TRY(make_socket_pair());
+  BERTH_TRY(write_all(pair.far.get(), "."));
+  set_nonblocking(pair.near.get());
+  return pair;
+}
+
+void end_resettable_input(Fd& near) {
+  char unread = 0;
+  ::recv(near.get(), &unread, 1, MSG_DONTWAIT);
+  near.reset();
+}
+
 Result<std::pair<ClientStreams, Streams>> ClientStreams::open(bool with_input, bool with_control) {
   ClientStreams ours;
   Streams theirs;
@@ -47,23 +61,16 @@ Result<std::pair<ClientStreams, Streams>> ClientStreams::open(bool with_input, b
   return std::pair(std::move(ours), std::move(theirs));
 }
 
-// A socket that is closed with something unread in it resets its peer. So one byte is left there until the true end.
 Result<std::pair<ClientStreams, Streams>> ClientStreams::open_for(const JobSpec& spec) {
   auto both = BERTH_TRY(open(spec.open_stdin && spec.tty, spec.tty.has_value()));
   if (!spec.open_stdin || spec.tty) return both;
-  SocketPair pair = BERTH_TRY(make_socket_pair());
-  BERTH_TRY(write_all(pair.far.get(), "."));
-  set_nonblocking(pair.near.get());
+  SocketPair pair = BERTH_TRY(open_resettable_input());
   both.first.input_ = std::move(pair.near);
   both.second.input = std::move(pair.far);
   return both;
 }
 
-void ClientStreams::end_input() {
-  char unread = 0;
-  ::recv(input_.get(), &unread, 1, MSG_DONTWAIT);
-  input_.reset();
-}
+void ClientStreams::end_input() { end_resettable_input(input_); }
 
 Result<> ClientStreams::take_frame(engine::Client& client) {
   const auto frame = BERTH_TRY(client.read());

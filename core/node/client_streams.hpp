@@ -6,8 +6,14 @@
 
 #include "core/engine/client.hpp"
 #include "core/model/job.hpp"
+#include "support/sockets.hpp"
 
 namespace berth::node {
+
+/// A workload's input, of which `near` is the node's end and does not block. If that is just closed, the backend finds
+/// the input reset and not ended.
+Result<SocketPair> open_resettable_input();
+void end_resettable_input(Fd& near);
 
 /// The node's ends of a workload's streams, carried to and from a client.
 class ClientStreams {

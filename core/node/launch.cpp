@@ -6,6 +6,7 @@
 #include "core/base/late_mounts.hpp"
 #include "core/model/syntax/log_tag.hpp"
 #include "core/model/syntax/names.hpp"
+#include "core/policy/services/containers.hpp"
 #include "core/runtime/placed_files.hpp"
 #include "support/process.hpp"
 #include "support/rooted.hpp"
@@ -99,7 +100,7 @@ class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
   Result<LaunchPlan> make_plan(const ImageId& image, const ImageConfig& config) {
     const policy::Action action{is_job() ? job_kind : service_kind, launch_.project, launch_.tier,
                                 backend_->manifest.isolation};
-    BERTH_TRY(trust_.permit(action, image.digest));
+    if (!launch_.for_files) BERTH_TRY(trust_.permit(action, image.digest));
     const Strings& features = status().features;
     const StopPolicy stop = BERTH_TRY(resolve_stop(launch_.spec, config));
     LaunchPlan plan{{launch_.id, status().name, image.digest, {}, boot_id(), stop}};
@@ -230,7 +231,8 @@ class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
     auto plan = make_plan(image, config);
     launch_.streams.reset();
     if (!plan) return done_(plan.error());
-    if (!contains(status().operations, operations::preflight.name)) return await_volumes(plan.take());
+    if (launch_.for_files || !contains(status().operations, operations::preflight.name))
+      return await_volumes(plan.take());
     StartRequest tried = plan->request;
     // The instances to share with may not exist yet.
     if (launch_.trial) tried.network_of = tried.pid_of = tried.ipc_of = "";
@@ -271,11 +273,10 @@ Result<std::pair<images::ImageRecord, images::ImageHandle>> find_image(const Nod
 }
 
 LaunchRequest replica_request(const ServiceRecord& service, const ReplicaSpec& spec, int replica) {
-  const std::string& named = service.policy.container_name;
   return {.spec = spec,
           .project = service.project,
           .own_volumes = cat(service.name, '@', replica, '@'),
-          .names = {.search = cat(service.project, '.', dns::internal_domain),
+          .names = {.search = service.standalone ? "" : cat(service.project, '.', dns::internal_domain),
                     .servers = spec.dns,
                     .extra_hosts = spec.extra_hosts,
                     .search_domains = spec.dns_search,
@@ -284,7 +285,7 @@ LaunchRequest replica_request(const ServiceRecord& service, const ReplicaSpec& s
           .defaults = service.policy.defaults,
           .platform = service.policy.platform,
           .file_sources = service.policy.file_sources,
-          .container_name = named.empty() ? cat(service.project, '-', service.name, '-', replica) : named};
+          .container_name = policy::container_name(service, replica)};
 }
 
 void plan_launch(const NodeParts& parts, LaunchRequest launch, std::function<void(Result<LaunchPlan>)> done) {

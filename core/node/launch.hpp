@@ -33,6 +33,7 @@ struct LaunchRequest {
   StringMap labels;
   Tier tier = Tier::trusted;  ///< Of this node, to whoever asks.
   bool trial = false;         ///< Nothing will be started, so no address is leased.
+  bool for_files = false;     ///< Of a trial: only its files are wanted, even if it could not be started.
   Defaults defaults = Defaults::strict;
   std::string platform;  ///< The one that was asked for. It counts only while the image is missing.
   // The rest is for a replica. A job has no container on record.

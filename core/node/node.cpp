@@ -5,6 +5,7 @@
 
 #include "core/base/log.hpp"
 #include "core/model/syntax/names.hpp"
+#include "core/policy/services/containers.hpp"
 #include "core/store/catalog_store.hpp"
 #include "core/store/data_folder.hpp"
 #include "core/store/disk.hpp"
@@ -38,6 +39,18 @@ Result<std::string> make_trial_folder(const std::string& data_dir) {
   std::string path = cat(::access(near.c_str(), W_OK) == 0 ? near : "/tmp", "/.berth-check-XXXXXX");
   if (::mkdtemp(path.data()) == nullptr) return cannot("make the folder ", path);
   return path;
+}
+
+/// Of those that only the first has.
+void announce_differences(ResourceEvents& events, const policy::Catalog& first, const policy::Catalog& second,
+                          const std::string& action) {
+  for (const auto& [key, network] : first.networks) {
+    if (!second.networks.contains(key))
+      events.emit({"network", action, policy::long_id(network), {{"name", network.full_name()}, {"type", "bridge"}}});
+  }
+  for (const auto& [key, volume] : first.volumes) {
+    if (!second.volumes.contains(key)) events.emit({"volume", action, volume.full_name(), {{"driver", "local"}}});
+  }
 }
 
 }  // namespace
@@ -107,7 +120,7 @@ Result<> Node::recover(const NodeProcess& process, bool embedded) {
   if (process.shutting_down) socket_binds_->end();
   parts_.emplace(NodeParts{loop(), process.clock != nullptr ? *process.clock : clock_, store, images, trust, registry_,
                            network_, *instances_, *containers_, *strays_, *network_sync_, *socket_binds_, events_,
-                           name_, changed_, folder + "/logs", process.shutting_down});
+                           name_, catalog_, changed_, folder + "/logs", process.shutting_down});
   reaper_.emplace(*parts_, ever_ready).when_clean([] {});
   // Every address is reserved, and every image leased, before the loop runs and can hand one out or collect one.
   services_.emplace(*parts_, config_.compute.value_or(ComputeConfig{}).capacity)
@@ -137,6 +150,8 @@ Result<> Node::check_subnets(const policy::Catalog& next) const {
 Result<> Node::change_catalog(policy::Catalog next, const std::function<Result<>(store::Changes)>& store) {
   BERTH_TRY(check_subnets(next));
   BERTH_TRY(store(store::changes_between(catalog_, next)));
+  announce_differences(events_.resources, next, catalog_, "create");
+  announce_differences(events_.resources, catalog_, next, "destroy");
   catalog_ = std::move(next);
   return {};
 }

@@ -4,6 +4,7 @@
 #include "core/base/events.hpp"
 #include "core/node/docker_socket_binds.hpp"
 #include "core/node/network_sync.hpp"
+#include "core/policy/resources/catalog.hpp"
 #include "core/runtime/strays.hpp"
 #include "core/trust/trust.hpp"
 
@@ -25,6 +26,7 @@ struct NodeParts {
   DockerSocketBinds& socket_binds;
   Events& events;
   const NodeName& name;
+  const policy::Catalog& catalog;
   const std::function<void()>& changed;
   std::string log_root;
   bool shutting_down = false;  ///< The machine is, so nothing may be started.

@@ -47,7 +47,7 @@ Result<AddressBook::Taken> AddressBook::take(const ContainerRecord& container, c
                                              const std::set<Address>& reserved) {
   const Pool& pool = request.pool;
   const std::string subnet = request.with(pool.gateway).subnet;
-  const std::string owner = network::owner_key(container.service, subnet);
+  const std::string owner = network::owner_key(container.owner_of_addresses(), subnet);
   const auto is_spoken_for = [&](Address address) { return records_.contains(address) || reserved.contains(address); };
   auto address =
       request.fixed ? *request.fixed : network_.pick(pool, by_age(idle_[owner], pool, reserved), is_spoken_for);
@@ -59,7 +59,7 @@ Result<AddressBook::Taken> AddressBook::take(const ContainerRecord& container, c
   const Taken taken{*address, records_.contains(*address) && owner_of(records_.at(*address)) == owner};
   if (!taken.reused) network_.forget_connections_of(*address);
   network_.keep(*address, container.id);
-  assign(*address, {address->text(), container.service, now_ms(), subnet});
+  assign(*address, {address->text(), container.owner_of_addresses(), now_ms(), subnet});
   return taken;
 }
 
@@ -93,6 +93,16 @@ void AddressBook::forget_all_in(const Subnet& subnet) {
     next = records_.erase(next);
   }
   store_.write_lazily(std::move(changes));
+}
+
+void AddressBook::forget_all_of(const ContainerRecord& container) {
+  for (const LinkAddress& own : container.all_addresses()) {
+    const auto found = records_.find(Address::parse(own.address).value_or({}));
+    if (found == records_.end() || found->second.service != container.owner_of_addresses()) continue;
+    disown(found->first, found->second);
+    store_.write_lazily({store::Change::erase<AddressRecord>(own.address)});
+    records_.erase(found);
+  }
 }
 
 void AddressBook::learn(const dns::MeshView& view) {

@@ -12,6 +12,7 @@ using namespace std::chrono_literals;
 
 /// As much as a row of `berth ps` can bear.
 constexpr size_t shown_output_bytes = 200;
+constexpr size_t kept_output_bytes = 4096;
 
 class RunningCommand : public std::enable_shared_from_this<RunningCommand> {
  public:
@@ -61,7 +62,7 @@ class RunningCommand : public std::enable_shared_from_this<RunningCommand> {
     const ssize_t size = ::read(output_.get(), piece.data(), piece.size());
     if (size <= 0) return size < 0 && errno == EAGAIN;
     text_.append(piece.data(), size);
-    text_.erase(0, text_.size() - std::min(text_.size(), shown_output_bytes));
+    text_.erase(0, text_.size() - std::min(text_.size(), kept_output_bytes));
     return true;
   }
 
@@ -70,20 +71,27 @@ class RunningCommand : public std::enable_shared_from_this<RunningCommand> {
     const ssize_t size = ::recv(control_.get(), &message, sizeof message, MSG_DONTWAIT);
     if (size > 0 ? message.kind != BERTH_CONTROL_EXIT : size < 0 && errno == EAGAIN) return true;
     if (size > 0 && message.first != 0) {
-      fail_with(cat("exited with code ", message.first));
+      fail_with(cat("exited with code ", message.first), message.first);
     } else {
-      finish({size > 0 ? std::optional(true) : std::nullopt});
+      finish(size > 0 ? CommandOutcome{true, {}, 0, last_output()} : CommandOutcome{});
     }
     return false;
   }
 
-  void fail_with(const std::string& how) {
+  const std::string& last_output() {
     read_output();
     // It may be cut in mid-character, or be no text at all.
     const auto is_not_ascii = [](char it) { return (it & 0x80) != 0; };
     std::ranges::replace_if(text_, is_not_ascii, '?');
-    const std::string said = printable(join(words(text_), " "));
-    finish({false, cat(how, said.empty() ? "" : ": ", said)});
+    return text_;
+  }
+
+  void fail_with(const std::string& how, int exit_code = -1) {
+    const std::string& output = last_output();
+    const std::string_view end =
+        std::string_view(output).substr(output.size() - std::min(output.size(), shown_output_bytes));
+    const std::string said = printable(join(words(end), " "));
+    finish({false, cat(how, said.empty() ? "" : ": ", said), exit_code, output});
   }
 
   void finish(const CommandOutcome& outcome) {
@@ -136,6 +144,18 @@ void override_env(ExecRequest& request, const StringMap& variables) {
   std::erase_if(request.env,
                 [&variables](const std::string& it) { return variables.contains(std::string(cut(it, '=').first)); });
   for (const auto& [name, value] : variables) request.env.push_back(cat(name, '=', value));
+}
+
+ExecRequest exec_request(const ReplicaRecord& replica, const ServiceExec& asked) {
+  ExecRequest request = replica.exec;
+  request.argv = asked.argv;
+  request.tty = asked.tty;
+  if (!asked.user.empty()) request.user = asked.user;
+  if (!asked.working_dir.empty()) request.working_dir = asked.working_dir;
+  const auto names_terminal = [](const std::string& entry) { return entry.starts_with("TERM="); };
+  if (asked.tty && std::ranges::none_of(request.env, names_terminal)) request.env.emplace_back("TERM=xterm");
+  override_env(request, asked.env);
+  return request;
 }
 
 EventLoop::Ticket run_command(EventLoop& loop, backends::Dispatcher& backend, ExecRequest request,

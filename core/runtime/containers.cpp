@@ -9,10 +9,7 @@ using namespace std::chrono_literals;
 
 void Containers::recover(const std::vector<ContainerRecord>& containers, const std::vector<AddressRecord>& addresses) {
   addresses_.recover(addresses);
-  for (const ContainerRecord& record : containers) {
-    for (const LinkAddress& own : add(record).all_addresses())
-      if (const auto address = Address::parse(own.address)) network_.keep(*address, record.id);
-  }
+  for (const ContainerRecord& record : containers) keep_addresses_of(add(record));
 }
 
 ContainerRecord* Containers::find(const std::string& id) {
@@ -35,7 +32,8 @@ Result<bool> Containers::give_addresses(const std::string& id, const std::vector
   bool reused = false;
   for (const policy::AddressRequest& request : requests) {
     const auto own = std::ranges::find_if(old, [&request](const LinkAddress& it) {
-      return request.pool.subnet.contains(Address::parse(it.address).value_or({}));
+      const Address address = Address::parse(it.address).value_or({});
+      return request.pool.subnet.contains(address) && request.fixed.value_or(address) == address;
     });
     if (own != old.end()) {
       given.push_back(request.with(*Address::parse(own->address)));
@@ -47,10 +45,22 @@ Result<bool> Containers::give_addresses(const std::string& id, const std::vector
     reused = BERTH_TRY(taken).reused || reused;
     given.push_back(fresh.emplace_back(request.with(taken->address)));
   }
-  let_go(id, old);  // The node has moved to another subnet.
+  let_go(id, old);  // It has left a network, or the node has moved to another subnet.
   container.address = given.front().address;
   container.addresses = given.size() == 1 && given.front().of_node ? LinkAddresses() : given;
   return reused;
+}
+
+void Containers::restore_addresses(const std::string& id, const std::string& address, const LinkAddresses& addresses) {
+  ContainerRecord& container = records_.at(id);
+  let_go(id, container.all_addresses());
+  std::tie(container.address, container.addresses) = std::tie(address, addresses);
+  keep_addresses_of(container);
+}
+
+void Containers::keep_addresses_of(const ContainerRecord& container) {
+  for (const LinkAddress& own : container.all_addresses())
+    if (const auto address = Address::parse(own.address)) network_.keep(*address, container.id);
 }
 
 void Containers::let_go(const std::string& id, const LinkAddresses& addresses) {
@@ -62,7 +72,7 @@ store::Changes Containers::changes_for(const std::string& id) {
   const ContainerRecord& container = records_.at(id);
   store::Changes changes{store::Change::put(id, container)};
   for (const LinkAddress& own : container.all_addresses())
-    changes.push_back(addresses_.record_of(container.service, own));
+    changes.push_back(addresses_.record_of(container.owner_of_addresses(), own));
   return changes;
 }
 
@@ -75,8 +85,20 @@ void Containers::remove(const std::string& id) {
 
 void Containers::instance_removed(const std::string& id) {
   const auto found = removing_.find(id);
-  if (found == removing_.end() || instances_.any_of_container(id) || std::exchange(found->second.begun, true)) return;
+  if (found == removing_.end() || holds_.contains(id) || instances_.any_of_container(id) ||
+      std::exchange(found->second.begun, true))
+    return;
   found->second.record.has_root ? remove_root(id) : finish_removal(id);
+}
+
+EventLoop::Ticket Containers::hold(const std::string& id) {
+  holds_.insert(id);
+  const auto release = [this, id] {
+    holds_.erase(holds_.find(id));
+    if (const ContainerRecord* record = find(id)) freed_(*record);
+    instance_removed(id);
+  };
+  return {this, [release](Containers* self) { self->loop_.post(release); }};
 }
 
 void Containers::remove_root(const std::string& id) {
@@ -84,7 +106,7 @@ void Containers::remove_root(const std::string& id) {
   backends::LoadedBackend* backend = registry_.find(name);
   if (backend == nullptr) {
     log::warning("the files of container ", id, " stay until its backend, ", name, ", is loaded again");
-    return (void)removing_.erase(id);
+    return freed_(removing_.extract(id).mapped().record);
   }
   backend->dispatcher->call(operations::root_remove, id, {id}, destroy_time, [this, id](const Result<Nothing>& reply) {
     if (reply) return finish_removal(id);
@@ -95,9 +117,12 @@ void Containers::remove_root(const std::string& id) {
 
 void Containers::finish_removal(const std::string& id) {
   store_.write_lazily({store::Change::erase<ContainerRecord>(id)});
-  let_go(id, removing_.at(id).record.all_addresses());
+  const ContainerRecord record = std::move(removing_.extract(id).mapped().record);
+  let_go(id, record.all_addresses());
+  // No later container can be this one's successor.
+  if (record.owner_of_addresses() == cat(standalone_project, '/', id)) addresses_.forget_all_of(record);
   leases_.erase(id);
-  removing_.erase(id);
+  freed_(record);
 }
 
 void Containers::list_unknown_roots(backends::LoadedBackend& backend,

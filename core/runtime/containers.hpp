@@ -32,6 +32,8 @@ class Containers {
   /// Gives it each of those addresses that it lacks. Returns whether one of those was its service's already.
   Result<bool> give_addresses(const std::string& id, const std::vector<policy::AddressRequest>& requests,
                               const std::set<Address>& reserved);
+  /// Takes back the last give_addresses(), given what the record had before it.
+  void restore_addresses(const std::string& id, const std::string& address, const LinkAddresses& addresses);
   /// They must be stored before each start, since that may make a root.
   [[nodiscard]] store::Changes changes_for(const std::string& id);
 
@@ -40,6 +42,12 @@ class Containers {
   void remove(const std::string& id);
   /// One of its instances has been destroyed.
   void instance_removed(const std::string& id);
+  /// While the ticket is held, it is not removed, and is_busy().
+  [[nodiscard]] EventLoop::Ticket hold(const std::string& id);
+  /// Whether it is held or is being removed, so that it must not be started.
+  [[nodiscard]] bool is_busy(const std::string& id) const { return holds_.contains(id) || removing_.contains(id); }
+  /// `handler` hears of each that is no longer busy.
+  void on_free(std::function<void(const ContainerRecord&)> handler) { freed_ = std::move(handler); }
   /// How many are being removed.
   [[nodiscard]] size_t removals() const { return removing_.size(); }
   /// The backend's roots that no container has.
@@ -54,6 +62,7 @@ class Containers {
     EventLoop::Ticket retry;
   };
 
+  void keep_addresses_of(const ContainerRecord& container);
   void let_go(const std::string& id, const LinkAddresses& addresses);
   void remove_root(const std::string& id);
   void finish_removal(const std::string& id);
@@ -67,6 +76,8 @@ class Containers {
   AddressBook addresses_;
   std::map<std::string, ContainerRecord> records_;
   std::map<std::string, Removal> removing_;
+  std::multiset<std::string> holds_;
+  std::function<void(const ContainerRecord&)> freed_ = [](const ContainerRecord& /*record*/) {};
   std::map<std::string, images::ImageLease> leases_;  ///< A root stands on its image's layers until it is removed.
 };
 

@@ -51,14 +51,15 @@ int64_t HealthSchedule::note(const CommandOutcome& outcome, int64_t began_ms, in
 }
 
 HealthMonitor::HealthMonitor(EventLoop& loop, backends::Dispatcher& backend, const ReplicaRecord& replica,
-                             std::function<void(const HealthReading&)> changed)
+                             std::function<void(const HealthReading&)> changed, Checked checked)
     : loop_(loop),
       backend_(backend),
       request_(replica.exec),
       timeout_(replica.healthcheck.value().timeout_ms),
       schedule_(*replica.healthcheck, {replica.health, replica.unconfirmed},
                 steady_now_ms() - std::max<int64_t>(now_ms() - replica.started_ms, 0)),
-      changed_(std::move(changed)) {
+      changed_(std::move(changed)),
+      checked_(std::move(checked)) {
   const Strings& test = replica.healthcheck->test;
   if (test[0] == "CMD-SHELL") request_.argv = {"/bin/sh", "-c"};
   request_.argv.insert(request_.argv.end(), test.begin() + 1, test.end());
@@ -71,6 +72,10 @@ void HealthMonitor::check() {
         const HealthReading before = schedule_.reading();
         // One more millisecond, so that the check does not begin just before it is due.
         next_ = loop_.after(1ms * (schedule_.note(outcome, began, steady_now_ms()) + 1), [this] { check(); });
+        if (const int64_t ended = now_ms(); outcome.passed) {
+          const std::string& said = outcome.exit_code < 0 ? outcome.detail : outcome.output;
+          checked_({ended - (steady_now_ms() - began), ended, outcome.exit_code, said}, schedule_.failures());
+        }
         if (schedule_.reading() != before) changed_(schedule_.reading());
       });
 }

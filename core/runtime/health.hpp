@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/model/service_state.hpp"
+#include "core/policy/services/service.hpp"
 #include "core/runtime/commands.hpp"
 
 namespace berth::runtime {
@@ -26,6 +27,7 @@ class HealthSchedule {
   /// Takes the outcome of the check that began at `began_ms`, and returns how long to wait for the next.
   int64_t note(const CommandOutcome& outcome, int64_t began_ms, int64_t now_ms);
   [[nodiscard]] const HealthReading& reading() const { return reading_; }
+  [[nodiscard]] int failures() const { return failures_; }
 
  private:
   [[nodiscard]] bool in_start_period(int64_t now_ms) const;
@@ -42,8 +44,10 @@ class HealthSchedule {
 /// Runs one instance's health check, again and again, for as long as it is held. Use it on the loop's thread.
 class HealthMonitor {
  public:
+  using Checked = std::function<void(policy::CheckRun run, int failures_in_a_row)>;
+
   HealthMonitor(EventLoop& loop, backends::Dispatcher& backend, const ReplicaRecord& replica,
-                std::function<void(const HealthReading&)> changed);
+                std::function<void(const HealthReading&)> changed, Checked checked);
   HealthMonitor(const HealthMonitor&) = delete;
   HealthMonitor& operator=(const HealthMonitor&) = delete;
 
@@ -56,6 +60,7 @@ class HealthMonitor {
   std::chrono::milliseconds timeout_;
   HealthSchedule schedule_;
   std::function<void(const HealthReading&)> changed_;
+  Checked checked_;
   EventLoop::Ticket next_;
 };
 

@@ -133,13 +133,19 @@ void Instances::start(const InstanceRecord& record, const StartRequest& request,
   });
 }
 
-void Instances::adopt(const InstanceRecord& record, Observer observer) {
+void Instances::adopt(const InstanceRecord& record, Observer observer, bool stays_paused) {
   if (const auto address = Address::parse(record.address)) network_.reserve(record.id, *address);
   Tracked& instance = track(record, std::move(observer));
-  instance.may_be_paused = !record.volumes.empty();
+  instance.may_be_paused = !record.volumes.empty() && !stays_paused;
   if (instance.backend == nullptr)
     log::warning("instance ", record.id, " is left alone: its backend, ", record.backend, ", is not loaded");
   refresh(record.id);
+}
+
+store::Change Instances::amend(const std::string& id, const std::function<void(InstanceRecord&)>& edit) {
+  InstanceRecord& record = tracked_.at(id).record;
+  edit(record);
+  return store::Change::put(id, record);
 }
 
 void Instances::mark_alive(Tracked& instance, const NetworkStatus& where) {
@@ -275,7 +281,7 @@ void Instances::send_signal(const std::string& id, int signal) {
   });
 }
 
-Result<> Instances::stop(const std::string& id, std::optional<int> signal) {
+Result<> Instances::stop(const std::string& id, std::optional<int> signal, std::optional<int64_t> grace_ms) {
   Tracked* instance = find(id);
   if (instance == nullptr || instance->stage >= Stage::ended) return {};
   if (instance->backend == nullptr) {
@@ -283,8 +289,11 @@ Result<> Instances::stop(const std::string& id, std::optional<int> signal) {
                 ", is not loaded on this node");
   }
   send_signal(id, signal.value_or(instance->record.stop.signal));
-  if (instance->kill) return {};
-  const std::chrono::milliseconds grace = signal == SIGKILL ? call_time : 1ms * instance->record.stop.grace_ms;
+  const std::chrono::milliseconds grace =
+      signal == SIGKILL ? call_time : 1ms * grace_ms.value_or(instance->record.stop.grace_ms);
+  const Time kill_time = Deadline::Clock::now() + grace;
+  if (instance->kill && instance->kill_time <= kill_time) return {};
+  instance->kill_time = kill_time;
   instance->kill = loop_.after(grace, [this, id] {
     tracked_.at(id).kill.reset();
     (void)stop(id, SIGKILL);

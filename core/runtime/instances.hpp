@@ -29,11 +29,15 @@ class Instances {
 
   /// The record must already be stored.
   void start(const InstanceRecord& record, const StartRequest& request, Observer observer);
-  /// Takes over an instance of an earlier daemon, and reserves its address.
-  void adopt(const InstanceRecord& record, Observer observer);
+  /// Takes over an instance of an earlier daemon, and reserves its address. A pause ends, unless it is to stay.
+  void adopt(const InstanceRecord& record, Observer observer, bool stays_paused = false);
+  /// Changes the record of one that it knows, and returns what to store.
+  store::Change amend(const std::string& id, const std::function<void(InstanceRecord&)>& edit);
 
   /// Sends the signal, by default the instance's own, and SIGKILL when its grace has run out.
-  Result<> stop(const std::string& id, std::optional<int> signal = {});
+  Result<> stop(const std::string& id, std::optional<int> signal = {}, std::optional<int64_t> grace_ms = {});
+  /// It must know the instance.
+  [[nodiscard]] int stop_signal_of(const std::string& id) const { return tracked_.at(id).record.stop.signal; }
   /// Destroys it, trying until that succeeds, and only then frees its address and record.
   void remove(const std::string& id);
   /// Null unless its backend keeps its log, and more of that may come.
@@ -94,6 +98,7 @@ class Instances {
     bool stale = false;  ///< It may have changed since the call in progress began.
     EventLoop::Ticket retry;
     EventLoop::Ticket kill;
+    Time kill_time;
     EventLoop::Ticket slow_listing;
     std::shared_ptr<LogMirror> log;
     images::ImageLease image;

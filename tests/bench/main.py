@@ -8,6 +8,7 @@ import sys
 
 import clusters
 import commands
+import docker_api
 import names
 import networks
 import pulls
@@ -20,6 +21,8 @@ BENCHMARKS = {
     "oci": commands.one_job_on_crun,
     "row": commands.jobs_in_a_row,
     "exec": commands.one_exec,
+    "api": docker_api.one_container,
+    "compose": docker_api.twenty_services,
     "replicas": replicas.a_hundred,
     "idle": replicas.idle_memory,
     "pull": pulls.one_image,

@@ -4,7 +4,7 @@ list(FILTER sources EXCLUDE REGEX "/(main|seeded_test).cpp$")
 add_library(fuzz_targets STATIC ${sources})
 target_compile_definitions(fuzz_targets PRIVATE BERTH_SOURCE="${PROJECT_SOURCE_DIR}")
 target_compile_options(fuzz_targets PRIVATE -O0 -U_FORTIFY_SOURCE)
-target_link_libraries(fuzz_targets PUBLIC berth_backends berth_config berth_docker berth_vmm_channel berth_vmm_devices
+target_link_libraries(fuzz_targets PUBLIC berth_api berth_backends berth_config berth_docker berth_vmm_channel berth_vmm_devices
                       LibArchive::LibArchive OpenSSL::SSL)
 berth_compile_in_batches(fuzz_targets)
 

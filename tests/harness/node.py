@@ -13,20 +13,13 @@ from pathlib import Path
 
 import yaml
 
-from .processes import BUILD, PATIENCE, SOURCE, Namespace, end, wait_until
+from .clients import docker_cli
+from .processes import BUILD, PATIENCE, Namespace, end, wait_until
 
 BERTH = BUILD / "bin/berth"
 BERTHD = BUILD / "bin/berthd"
 GUESTS = {"patience_seconds": min(int(PATIENCE), 110), "default_memory_mib": 128}
 UNENDED = ("queued", "running")
-
-
-@functools.cache
-def docker_cli():
-    """A current one, from conda-forge."""
-    # Tests run side by side, and only one of them may fetch it.
-    fetch = ["flock", BUILD / "docker-cli.lock", SOURCE / "tests/tools/conda-tool", "docker-cli", "docker"]
-    return subprocess.check_output(fetch, text=True).strip()
 
 
 class Node:

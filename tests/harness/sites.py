@@ -3,7 +3,6 @@
 
 import contextlib
 import io
-import os
 import shutil
 import signal
 import struct
@@ -12,15 +11,16 @@ import tarfile
 from oci_cases import entry, file, folder
 
 from .builds import run
+from .clients import compose_program, docker_cli
 from .engine import Engine
 from .images import Image
 from .machine import Machine
 from .node import Node
-from .processes import SOURCE, Namespace
+from .processes import Namespace
 from .registries import ScriptedServer, make_certificate
 from .roots import debian_root
 from .runtimes import RUNTIMES, with_runtimes
-from .stacks import BerthStack, DockerStack
+from .stacks import BerthStack, ComposeOnBerthStack, DockerStack
 from .upstream import Upstream
 
 BOXES = {
@@ -103,9 +103,9 @@ class DockerSite(Site):
     stack_type = DockerStack
 
     def start_daemon(self):
-        given = os.environ.get("BERTH_TEST_COMPOSE")
-        self.compose = given or run(SOURCE / "tests/tools/conda-tool", "docker-compose=5").strip()
+        self.compose = compose_program()
         self.engine = self.own(Engine(self.folder / "engine", self.machine)).start()
+        self.client = self.engine.client
         self.env = {"DOCKER_HOST": self.engine.host, "DOCKER_CONFIG": str(self.folder), "HOME": str(self.folder)}
 
     def load_oci(self, tar, name):
@@ -166,3 +166,17 @@ class BerthSite(Site):
         if self.engine:
             self.engine.start()
         self.node.start()
+
+
+class ComposeOnBerthSite(BerthSite):
+    stack_type = ComposeOnBerthStack
+
+    def start_daemon(self):
+        super().start_daemon()
+        self.compose, self.client = compose_program(), [docker_cli()]
+        self.env = {name: self.node.docker_env[name] for name in ("DOCKER_HOST", "DOCKER_CONFIG")}
+        self.env["HOME"] = str(self.folder)
+
+    def prune(self):
+        self.node.docker("network", "prune", "--force")
+        self.node.docker("volume", "prune", "--force", "--all")

@@ -157,7 +157,7 @@ class DockerStack(Stack):
 
     def admin(self, *arguments, **options):
         """A command of `docker` itself."""
-        return self.call(*self.site.engine.client, *arguments, **options)
+        return self.call(*self.site.client, *arguments, **options)
 
     def logs(self, service, **options):
         """Not Compose's own command, which mixes its warnings in."""
@@ -191,6 +191,27 @@ class DockerStack(Stack):
     def remove(self):
         if ids := [container["Id"] for container in self.containers()]:
             self.admin("rm", "--force", "--volumes", *ids)
+
+
+class ComposeOnBerthStack(DockerStack):
+    """Docker's own tools, with berth as their engine."""
+
+    # These are the node's doing. The other differences come with berth's own commands.
+    of_the_node = (
+        "A container has one link",
+        "A restart of the daemon restarts nothing",
+        "An IPv6 client never looks like the gateway",
+        "Link-local addresses are refused",
+        "Logs are rotated by default",
+        "Published ports obey the machine's firewall",
+        "Services that share a namespace restart together",
+        "The node is closed unless a service asks",
+        "There is no broadcast or multicast",
+        "`resolv.conf` names the gateway",
+    )
+
+    def differs(self, entry, *, docker, berth):
+        return berth if entry in self.of_the_node else docker
 
 
 class BerthStack(Stack):

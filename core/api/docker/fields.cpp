@@ -92,10 +92,13 @@ StringMap Fields::map(std::string_view name) const {
 
 Fields Fields::object(std::string_view name) const { return {raw(name), path_of(name), outcome_}; }
 
-std::vector<Fields> Fields::objects(std::string_view name) const {
+std::vector<Fields> Fields::objects(std::string_view name) const { return objects_in(raw(name)); }
+
+std::vector<Fields> Fields::objects_in(const Json& member) const {
+  const std::string path = path_of(member.key());
   std::vector<Fields> items;
-  for (const Json& item : expect(raw(name), BERTH_JSON_ARRAY, path_of(name)))
-    items.push_back({item, cat(path_of(name), '[', items.size(), ']'), outcome_});
+  for (const Json& item : expect(member, BERTH_JSON_ARRAY, path))
+    items.push_back({item, cat(path, '[', items.size(), ']'), outcome_});
   return items;
 }
 

@@ -25,6 +25,8 @@ class Fields {
   [[nodiscard]] StringMap map(std::string_view name) const;
   [[nodiscard]] Fields object(std::string_view name) const;
   [[nodiscard]] std::vector<Fields> objects(std::string_view name) const;
+  /// Likewise for one of its members, whose name is data.
+  [[nodiscard]] std::vector<Fields> objects_in(const Json& member) const;
   /// The members of an object whose values are objects.
   [[nodiscard]] std::map<std::string, Fields> members(std::string_view name) const;
   [[nodiscard]] const Json& json() const { return *json_; }

@@ -26,6 +26,9 @@ struct Request {
   [[nodiscard]] Result<std::optional<int64_t>> moment_ns(const std::string& name) const;
   [[nodiscard]] Result<Filters> filters(const Strings& known) const;
 
+  /// The one that `subject` names.
+  [[nodiscard]] Result<engine::Container> container() const { return engine.containers->find(subject); }
+
   Result<> reply(const Json& body, int status = 200) const { return http.reply(status, body); }
   /// With no body, unless the outcome is an error.
   Result<> acknowledge(const Result<>& outcome, int status = 204) const;

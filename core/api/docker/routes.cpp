@@ -10,11 +10,9 @@ namespace {
 const Routes& every_route() {
   static const Routes routes = [] {
     Routes all;
-    for (const Routes& part : {
-             image_routes(),
-             registry_routes(),
-             system_routes(),
-         })
+    for (const Routes& part :
+         {container_list_routes(), container_routes(), event_routes(), file_routes(), image_routes(), network_routes(),
+          registry_routes(), stream_routes(), system_routes(), usage_routes(), volume_routes()})
       all.insert(all.end(), part.begin(), part.end());
     return all;
   }();

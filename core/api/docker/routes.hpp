@@ -28,6 +28,15 @@ Routes image_routes();
 Routes registry_routes();
 Routes system_routes();
 
+Routes container_list_routes();
+Routes container_routes();
+Routes stream_routes();
+Routes file_routes();
+Routes usage_routes();
+Routes event_routes();
+Routes network_routes();
+Routes volume_routes();
+
 /// Answers the connection's next request. Returns whether another may follow.
 bool serve_request(Connection& connection, engine::Engine& engine, Reach socket);
 

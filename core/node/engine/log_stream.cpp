@@ -40,6 +40,7 @@ class OpenLogs {
         if (record->missing_bytes > 0) BERTH_TRY(announce_gap(client, log, record->missing_bytes));
         const Channel channel = record->stream == keeper::LogStream::errors ? Channel::errors : Channel::output;
         log.unsent[channel] += record->data;
+        log.time_ns = record->time_ns;
         BERTH_TRY(pass_on(client, log, channel, log.by_lines));
         if (log.hold) log.hold->reached(log.reader.position().file);
       }
@@ -73,6 +74,7 @@ class OpenLogs {
     keeper::LogReader reader;
     std::optional<keeper::LogHold> hold;
     std::map<Channel, std::string> unsent;
+    int64_t time_ns = 0;  ///< Of the last record.
     bool by_lines = false;
     bool last_round = false;
   };
@@ -91,7 +93,7 @@ class OpenLogs {
     constexpr size_t longest_held_line = size_t{64} << 10;
     std::string& text = log.unsent[channel];
     const size_t size = by_lines && text.size() < longest_held_line ? text.rfind('\n') + 1 : text.size();
-    BERTH_TRY(client.write(channel, std::string_view(text).substr(0, size)));
+    BERTH_TRY(client.write_logged(channel, std::string_view(text).substr(0, size), log.time_ns));
     text.erase(0, size);
     return {};
   }

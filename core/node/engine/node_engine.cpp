@@ -122,6 +122,9 @@ std::unique_ptr<engine::Engine> make_node_engine(Node& node, ClusterMember& memb
   engine->replicas = make_replica_api(*engine, access);
   engine->jobs = make_job_api(*engine, access);
   engine->volumes = make_volume_api(*engine, access);
+  engine->containers = make_container_api(*engine, node);
+  engine->container_files = make_container_files_api(node);
+  engine->container_streams = make_container_streams_api(node);
   return engine;
 }
 

@@ -11,18 +11,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-ExecRequest exec_request(const policy::Replica& replica, const ServiceExec& asked) {
-  ExecRequest request = replica.exec;
-  request.argv = asked.argv;
-  request.tty = asked.tty;
-  if (!asked.user.empty()) request.user = asked.user;
-  if (!asked.working_dir.empty()) request.working_dir = asked.working_dir;
-  const auto names_terminal = [](const std::string& entry) { return entry.starts_with("TERM="); };
-  if (asked.tty && std::ranges::none_of(request.env, names_terminal)) request.env.emplace_back("TERM=xterm");
-  runtime::override_env(request, asked.env);
-  return request;
-}
-
 /// Each replica's instances, oldest first.
 std::vector<Strings> log_histories(const policy::Service& service, const engine::ReplicaRef& which) {
   std::vector<std::reference_wrapper<const policy::Replica>> replicas(service.replicas.begin(), service.replicas.end());
@@ -68,7 +56,7 @@ class NodeReplicas : public engine::ReplicaApi, NodeAccess {
     if (asked.argv.empty() || contains(join(asked.argv), '\0'))
       return invalid("exec needs a command, with no zero byte");
     const std::string input = BERTH_TRY(base64_decode(asked.stdin_b64).within("stdin_b64"));
-    ExecRequest request = exec_request(replica, asked);
+    ExecRequest request = runtime::exec_request(replica, asked);
     ClientStreams streams;
     std::tie(streams, request.streams) = BERTH_TRY(ClientStreams::open(asked.open_stdin || !input.empty(), true));
     BERTH_TRY(node.call_backend(replica.backend, operations::exec, replica.instance, std::move(request), 30s));

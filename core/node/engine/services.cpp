@@ -38,7 +38,7 @@ class NodeServices : public engine::ServiceApi, NodeAccess {
       Strings keys;
       std::vector<ServiceRecord> records;
       for (const auto& [key, service] : policy::in_project(node.services().all(), project)) {
-        if (!name.empty() && service.record.name != name) continue;
+        if (!name.empty() && !service.record.is_called(name)) continue;
         keys.push_back(key);
         if (!service.placed() || !has_left) records.emplace_back(service.record).removing = true;
       }

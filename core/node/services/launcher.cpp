@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/sysinfo.h>
 
+#include "core/keeper/log_hold.hpp"
 #include "core/model/syntax/names.hpp"
 #include "core/network/topology.hpp"
 #include "core/node/services/sharing.hpp"
@@ -90,7 +91,9 @@ policy::Replica Launcher::next_replica(const policy::Service& service, const pol
   }
   replica.earlier =
       runtime::trim_history(parts_.log_root, replica.earlier, version.spec.log_limit.value_or(LogLimit{}));
-  replica.container = ended != nullptr ? ended->container : replica.instance;
+  replica.container = ended != nullptr            ? ended->container
+                      : service.record.standalone ? service.record.name
+                                                  : replica.instance;
   if (ended == nullptr) return replica;
 
   // As on Docker, only its policy's restarts count, and only since somebody last started it.
@@ -106,14 +109,50 @@ policy::Replica Launcher::next_replica(const policy::Service& service, const pol
   return replica;
 }
 
-ContainerRecord& Launcher::container_for(const policy::Service& service, const policy::Replica& replica) {
-  if (ContainerRecord* known = parts_.containers.find(replica.container)) return *known;
-  const Version& version = service.version(replica.revision);
-  return parts_.containers.add({.id = replica.container,
-                                .service = replica.service,
+ContainerRecord& Launcher::container_for(const ServiceRecord& record, const Version& version, const std::string& id) {
+  if (ContainerRecord* known = parts_.containers.find(id)) return *known;
+  return parts_.containers.add({.id = id,
+                                .service = record.key(),
                                 .backend = version.backend,
                                 .image_digest = version.image.digest,
-                                .reach = reach_beyond_project(version.spec).value_or("")});
+                                .reach = reach_beyond_project(version.spec).value_or(""),
+                                .created_ms = parts_.clock.wall_ms()});
+}
+
+void Launcher::offer_streams(const std::string& container, std::weak_ptr<std::optional<Streams>> streams) {
+  std::erase_if(offered_, [](const auto& entry) { return entry.second.expired(); });
+  offered_[container] = std::move(streams);
+}
+
+LaunchRequest Launcher::request_for(const policy::Service& service, const ReplicaRecord& replica) const {
+  const Version& version = service.version(replica.revision);
+  LaunchRequest order = replica_request(service.record, version.spec, replica.replica);
+  order.spec.backend = version.backend;
+  order.platform.clear();  // The policy's may be for a later version.
+  // The files are the current version's, and may be why it failed.
+  if (version.revision != service.record.current.revision) order.file_sources.clear();
+  order.id = replica.instance;
+  order.container = replica.container;
+  order.volume_tag = replica.volume_tag;
+  order.image = parts_.images.find(version.image);
+  order.pinned_digest = version.image.digest;
+  order.own_networking = version.own_networking.value_or(OwnNetworking{});
+  if (service.assignments.contains(replica.decision)) order.tier = service.assignments.at(replica.decision)->tier;
+  return order;
+}
+
+LaunchRequest Launcher::trial_for(const policy::Service& service, const ReplicaRecord& replica) const {
+  LaunchRequest order = request_for(service, replica);
+  order.id = new_id();
+  order.trial = true;
+  const ContainerRecord* container = parts_.containers.find(replica.container);
+  if (container != nullptr && container->defaults) order.defaults = *container->defaults;
+  if (container != nullptr && container->mounts && !service.version(replica.revision).spec.volumes_from.empty()) {
+    const Mounts& mounts = *container->mounts;
+    std::tie(order.spec.volumes, order.spec.binds, order.spec.read_only_binds) =
+        std::tie(mounts.volumes, mounts.binds, mounts.read_only_binds);
+  }
+  return order;
 }
 
 std::vector<policy::AddressRequest> Launcher::address_requests(const std::string& project,
@@ -162,36 +201,67 @@ Result<> Launcher::add_network(LaunchRequest& order, const policy::Service& serv
   return {};
 }
 
+Result<store::Changes> Launcher::rewire(policy::Service& service, policy::Replica& replica,
+                                        const std::function<Result<Fd>()>& network_namespace) {
+  const ReplicaSpec& spec = service.version(replica.revision).spec;
+  const LinkAddresses before = replica.all_addresses();
+  const LinkGroup group = group_for(service.record.project, spec);
+  // Out of the way meanwhile, so that it is not taken for another holder of its own fixed addresses.
+  const policy::Replica old = std::exchange(replica, {{.exit = ExitRecord{}}});
+  policy::Replica next = old;
+  next.group = group;
+  LaunchRequest order{.project = service.record.project};
+  const auto planned = add_network(order, service, next);
+  replica = old;
+  BERTH_TRY(planned);
+  BERTH_TRY(parts_.containers.give_addresses(replica.container, order.addresses, order.reserved));
+  const ContainerRecord& container = *parts_.containers.find(replica.container);
+  order.link.addresses = container.all_addresses();
+  std::tie(next.address, next.addresses) = std::tie(container.address, container.addresses);
+  replica = next;
+  auto wired = parts_.network_sync.publish(parts_.network_sync.invalidate());
+  if (wired) wired = parts_.network.rewire(replica.instance, before, order.link, network_namespace);
+  if (!wired) {
+    replica = old;
+    parts_.containers.restore_addresses(replica.container, replica.address, replica.addresses);
+    services_.wake(service.record.project);
+    return wired.error();
+  }
+  store::Changes changes = parts_.containers.changes_for(container.id);
+  changes.push_back(store::Change::put<ReplicaRecord>(replica.instance, replica));
+  changes.push_back(
+      parts_.instances.amend(replica.instance, [&](InstanceRecord& it) { it.address = replica.address; }));
+  return changes;
+}
+
 void Launcher::launch(policy::Service& service, const policy::Step& step) {
   const std::string key = service.record.key();
   if (services_.is_held_off(key)) return;
   if (parts_.instances.knows(step.instance)) return;  // It still has the root and the address.
   const Version& version = service.version(step.text);
   policy::Replica replica = next_replica(service, step);
-  LaunchRequest order = replica_request(service.record, version.spec, step.replica);
-  order.spec.backend = version.backend;
-  order.platform.clear();  // The policy's may be for a later version.
-  // The files are the current version's, and may be why it failed.
-  if (version.revision != service.record.current.revision) order.file_sources.clear();
+  if (parts_.containers.is_busy(replica.container)) return;
+  LaunchRequest order = request_for(service, replica);
   const Resources resources = resources_of(version.spec);
   auto ready = check_capacity(resources);
   if (ready && replica.group.id != 0) ready = parts_.network_sync.names_available();
   if (ready) ready = parts_.network_sync.hold_ports_of(service);
   if (ready) ready = add_network(order, service, replica);
+  if (ready) ready = add_legacy_links(order, service.record, services_.all());
   const auto lenders_reach = ready ? borrow_for(order, version.spec, services_.all(), parts_) : ready.error();
   if (!lenders_reach) return services_.hold_off(key, lenders_reach.error());
 
-  ContainerRecord& container = container_for(service, replica);
+  const bool is_new = parts_.containers.find(replica.container) == nullptr;
+  ContainerRecord& container = container_for(service.record, version, replica.container);
+  if (is_new) services_.announce(service.record, replica, "create");
   if (container.reach.empty()) container.reach = *lenders_reach;
   if (!container.defaults) container.defaults = order.defaults;
-  order.id = replica.instance;
-  order.container = container.id;
   order.defaults = *container.defaults;
-  order.volume_tag = replica.volume_tag;
-  order.image = parts_.images.find(version.image);
-  order.pinned_digest = version.image.digest;
-  order.own_networking = version.own_networking.value_or(OwnNetworking{});
-  if (!step.decision.empty()) order.tier = service.assignments.at(step.decision)->tier;
+  if (auto offer = offered_.extract(container.id); const auto streams = offer ? offer.mapped().lock() : nullptr) {
+    order.streams = std::exchange(*streams, std::nullopt);
+    // Unlike a job's, a client that has left does not come back for the rest.
+    keeper::LogHold(cat(parts_.log_root, '/', replica.instance)).release();
+  }
   replica.lenders = {order.borrowed.network_of, order.borrowed.pid_of, order.borrowed.ipc_of};
   std::erase(replica.lenders, "");
   launching_[order.id] = resources;

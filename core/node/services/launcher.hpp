@@ -14,6 +14,15 @@ class Launcher {
   Launcher(const NodeParts& parts, ServiceTable& services, Supervisor& supervisor, const Resources& capacity);
 
   void launch(policy::Service& service, const policy::Step& step);
+  /// What its container's next start would be made from, as a trial that has no network.
+  [[nodiscard]] LaunchRequest trial_for(const policy::Service& service, const ReplicaRecord& replica) const;
+  /// Brings a running replica's link in line with its version's networks, and returns what to store.
+  Result<store::Changes> rewire(policy::Service& service, policy::Replica& replica,
+                                const std::function<Result<Fd>()>& network_namespace);
+  /// Made if there is none.
+  ContainerRecord& container_for(const ServiceRecord& record, const Version& version, const std::string& id);
+  /// The next instance of this container gets them, if they are still there by then.
+  void offer_streams(const std::string& container, std::weak_ptr<std::optional<Streams>> streams);
   [[nodiscard]] const Resources& capacity() const { return capacity_; }
   /// Fails unless that much is free.
   [[nodiscard]] Result<> check_capacity(const Resources& resources) const;
@@ -23,7 +32,7 @@ class Launcher {
  private:
   [[nodiscard]] policy::Replica next_replica(const policy::Service& service, const policy::Step& step) const;
   [[nodiscard]] LinkGroup group_for(const std::string& project, const ReplicaSpec& spec) const;
-  ContainerRecord& container_for(const policy::Service& service, const policy::Replica& replica);
+  [[nodiscard]] LaunchRequest request_for(const policy::Service& service, const ReplicaRecord& replica) const;
   void record_and_start(const std::string& key, const std::string& id, const std::string& replaced,
                         const Result<LaunchPlan>& plan);
   [[nodiscard]] std::vector<policy::AddressRequest> address_requests(const std::string& project,
@@ -37,7 +46,8 @@ class Launcher {
   ServiceTable& services_;
   Supervisor& supervisor_;
   Resources capacity_;
-  std::map<std::string, Resources> launching_;  ///< By instance, until Instances has it.
+  std::map<std::string, Resources> launching_;                            ///< By instance, until Instances has it.
+  std::map<std::string, std::weak_ptr<std::optional<Streams>>> offered_;  ///< By container.
 };
 
 }  // namespace berth::node

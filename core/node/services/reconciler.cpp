@@ -59,6 +59,7 @@ policy::PlanContext Reconciler::context_of(const policy::Service& service) const
 }
 
 void Reconciler::reconcile(policy::Service& service) {
+  if (service.record.standalone) standalones_.look_at(service);
   const int64_t now_ms = parts_.clock.wall_ms();
   for (size_t index = service.replicas.size(); index-- > 0;) {
     policy::Replica& replica = service.replicas[index];
@@ -82,7 +83,11 @@ void Reconciler::take(policy::Service& service, const policy::Step& step) {
   using enum policy::Step::Kind;
   ServiceRecord& record = service.record;
   const std::string key = record.key();
-  if (step.kind == launch) return launcher_.launch(service, step);
+  if (step.kind == launch) {
+    const auto ready = record.standalone && !services_.is_held_off(key) ? standalones_.activate(service) : Result<>();
+    return ready ? launcher_.launch(service, step) : services_.hold_off(key, ready.error());
+  }
+  if (step.kind == erase && record.standalone && !standalones_.clear_away(service)) return;
   // A launch may yet fail, and the ended instance's record is then all that holds the container and the logs.
   const auto is_launching = [&step](const policy::Replica& it) { return it.replica == step.replica && it.launching; };
   if (step.kind == forget && service.any_replica(is_launching)) return;

@@ -2,6 +2,7 @@
 #include "core/node/services/service_table.hpp"
 
 #include "core/base/log.hpp"
+#include "core/policy/services/containers.hpp"
 
 namespace berth::node {
 
@@ -31,9 +32,21 @@ void ServiceTable::lease_images(const policy::Service& service) {
 
 void ServiceTable::erase(const std::string& key) {
   const ServiceRecord& record = services_.at(key).record;
-  parts_.events.emit("service.removed", record.project, Json::object({{"name", record.name}}));
+  parts_.events.emit("service.removed", record.project, Json::object({{"name", record.shown_name()}}));
   held_.erase(key);
   services_.erase(key);
+}
+
+void ServiceTable::announce(const ServiceRecord& record, const ReplicaRecord& replica, std::string action,
+                            StringMap more) {
+  more.insert({{"name", policy::container_name(record, replica.replica)}, {"image", record.current.spec.image}});
+  more.merge(policy::container_labels(record, replica));
+  parts_.events.resources.emit({"container", std::move(action), policy::long_id(replica.container), std::move(more)});
+}
+
+void ServiceTable::noticed(policy::Service& service) {
+  if (service.record.standalone) standalone_news_(service);
+  wake(service.record.project);
 }
 
 void ServiceTable::wake(const std::string& project) {
@@ -50,13 +63,14 @@ void ServiceTable::hold_off(const std::string& key, const Error& why) {
   constexpr int64_t retry_ms = 1000;
   policy::Service& service = services_.at(key);
   if (!service.obstacle || service.obstacle->message != why.message)
-    log::warning("service ", key, " cannot start: ", why.message);
+    log::warning("service ", service.record.project, '/', service.record.shown_name(), " cannot start: ", why.message);
   service.obstacle = why;
   parts_.changed();
   held_[key].retry = parts_.clock.after(retry_ms, [this, key, project = service.record.project] {
     held_[key].retry.reset();
     wake(project);
   });
+  if (service.record.standalone) standalone_news_(service);
 }
 
 }  // namespace berth::node

@@ -25,6 +25,17 @@ class ServiceTable {
   void lease_images(const policy::Service& service);
   void erase(const std::string& key);
 
+  /// `handler` hears at once when a standalone container has started or ended, or cannot be launched.
+  void on_standalone_news(std::function<void(policy::Service&)> handler) { standalone_news_ = std::move(handler); }
+  /// Tells listeners what has happened to the replica's container, in Docker's word for it.
+  void announce(const ServiceRecord& record, const ReplicaRecord& replica, std::string action, StringMap more = {});
+  /// Likewise for a standalone container, which may have no replica.
+  void announce(const ServiceRecord& record, std::string action, StringMap more = {}) {
+    announce(record, {.container = record.name}, std::move(action), std::move(more));
+  }
+  /// Something has happened to one of its replicas.
+  void noticed(policy::Service& service);
+
   void wake(const std::string& project);
   void wake_after(const policy::Service& service, int64_t ms);
   /// Notes why it cannot launch, and keeps it from trying for a moment.
@@ -40,6 +51,7 @@ class ServiceTable {
 
   const NodeParts& parts_;
   std::function<void(const std::string&)> woken_;
+  std::function<void(policy::Service&)> standalone_news_;
   policy::ServiceMap services_;
   std::map<std::string, Held> held_;
 };

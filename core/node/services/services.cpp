@@ -12,7 +12,11 @@ Services::Services(const NodeParts& parts, const Resources& capacity)
       table_(parts, [this](const std::string& project) { reconciler_.wake(project); }),
       supervisor_(parts, table_),
       launcher_(parts, table_, supervisor_, capacity),
-      reconciler_(parts, table_, supervisor_, launcher_) {}
+      standalones_(parts, table_, supervisor_, launcher_),
+      reconciler_(parts, table_, supervisor_, launcher_, standalones_) {
+  parts.containers.on_free(
+      [this](const ContainerRecord& container) { table_.wake(std::string(cut(container.service, '/').first)); });
+}
 
 void Services::recover(const std::vector<ServiceRecord>& services, const std::vector<Assignment>& assignments,
                        std::vector<ReplicaRecord> replicas, std::vector<InstanceRecord>& instances) {
@@ -38,7 +42,8 @@ void Services::recover(const std::vector<ServiceRecord>& services, const std::ve
   std::erase_if(instances, [&](const InstanceRecord& instance) {
     if (!owners.contains(instance.id)) return false;
     const std::string& key = owners.at(instance.id);
-    parts_.instances.adopt(instance, supervisor_.observer_of(key, instance.id));
+    parts_.instances.adopt(instance, supervisor_.observer_of(key, instance.id),
+                           table_.replica(key, instance.id)->paused);
     if (table_.replica(key, instance.id)->dismissed || failpoint("stopped_on_adoption"))
       (void)parts_.instances.stop(instance.id);
     return true;
@@ -52,6 +57,7 @@ void Services::remove_unused_containers() {
   for (const auto& [id, container] : parts_.containers.all()) unused.insert(id);
   for (const auto& [key, service] : table_.all()) {
     for (const policy::Replica& replica : service.replicas) unused.erase(replica.container);
+    if (service.record.standalone) unused.erase(service.record.name);
   }
   for (const std::string& id : unused) parts_.containers.remove(id);
 }
@@ -87,7 +93,7 @@ Result<> Services::put(const std::vector<ServiceRecord>& records, store::Changes
     service.record = record;
     table_.changed(service);
     parts_.events.emit(record.removing ? "service.removing" : "service.changed", record.project,
-                       Json::object({{"name", record.name}}));
+                       Json::object({{"name", record.shown_name()}}));
   }
   return {};
 }
@@ -110,7 +116,7 @@ std::vector<ServiceStatus> Services::statuses(const std::string& project, const 
   const policy::NodeView node = view();
   std::vector<ServiceStatus> statuses;
   for (const auto& [key, service] : policy::in_project(all(), project))
-    if (name.empty() || service.record.name == name) statuses.push_back(policy::status_of(service, node));
+    if (name.empty() || service.record.is_called(name)) statuses.push_back(policy::status_of(service, node));
   policy::await_completions(statuses, records());
   return statuses;
 }

@@ -21,6 +21,9 @@ class Services {
   void instance_removed(const InstanceRecord& instance);
 
   ServiceTable& table() { return table_; }
+  Supervisor& supervisor() { return supervisor_; }
+  Launcher& launcher() { return launcher_; }
+  Standalones& standalones() { return standalones_; }
   [[nodiscard]] const policy::ServiceMap& all() const { return table_.all(); }
   [[nodiscard]] policy::ServiceRecords records() const;
   /// An empty project means any, so long as only one has the name.
@@ -44,6 +47,7 @@ class Services {
   ServiceTable table_;
   Supervisor supervisor_;
   Launcher launcher_;
+  Standalones standalones_;
   Reconciler reconciler_;
 };
 

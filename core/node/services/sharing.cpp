@@ -1,26 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/node/services/sharing.hpp"
 
+#include "core/policy/services/containers.hpp"
+
 namespace berth::node {
 namespace {
-
-/// A mount of the borrower's own comes before one with the same target.
-void add_mounts(Sandbox& sandbox, const Mounts& lent, std::optional<bool> read_only) {
-  const auto is_new = [&sandbox](const std::string& target) {
-    return !uncovered_volumes(sandbox, {.volumes = {target}}).empty();
-  };
-  for (VolumeMount volume : lent.volumes) {
-    volume.read_only = volume.read_only || read_only == true;
-    volume.no_copy = true;
-    if (is_new(volume.target)) sandbox.volumes.push_back(volume);
-  }
-  for (const Bind& bind : lent.binds) {
-    if (is_new(bind.target)) (read_only == true ? sandbox.read_only_binds : sandbox.binds).push_back(bind);
-  }
-  for (const Bind& bind : lent.read_only_binds) {
-    if (is_new(bind.target)) sandbox.read_only_binds.push_back(bind);
-  }
-}
 
 /// Of the lowest replica, the newest that has been started. It need not be running.
 const policy::Replica* replica_with_mounts(const policy::Service& service) {
@@ -84,9 +68,7 @@ class Borrower {
     borrowed.network_of = lender->instance;
     borrowed.network = request_from(spec);
     borrowed.network.hostname = borrowed.hostname = lender->hostname;
-    if (!lender->address.empty())
-      borrowed.network.network = parts_.network.attachment_of(
-          lender->addresses.empty() ? LinkAddresses{{lender->address}} : lender->addresses);
+    if (!lender->address.empty()) borrowed.network.network = parts_.network.attachment_of(lender->all_addresses());
     launch_.names = replica_request(service.record, spec, lender->replica).names;
     return {};
   }
@@ -113,6 +95,19 @@ const policy::Replica* lending_replica(const policy::ServiceMap& services, const
 Result<std::string> borrow_for(LaunchRequest& launch, const ReplicaSpec& spec, const policy::ServiceMap& services,
                                const NodeParts& parts) {
   return Borrower(launch, services, parts).borrow(spec);
+}
+
+Result<> add_legacy_links(LaunchRequest& launch, const ServiceRecord& record, const policy::ServiceMap& services) {
+  for (const auto& [alias, id] : record.standalone ? record.standalone->legacy_links : StringMap()) {
+    const policy::Replica* target = lending_replica(services, record.project, id);
+    if (target == nullptr) return fail(Status::conflict, "the container that is linked as ", alias, " is not running");
+    const ServiceRecord& other = services.at(target->service).record;
+    launch.spec.env.merge(policy::link_variables(record.shown_name(), alias, other, *target));
+    for (const std::string& name : {alias, other.shown_name(), target->hostname}) {
+      if (!name.empty() && !target->address.empty()) launch.names.extra_hosts.emplace(name, target->address);
+    }
+  }
+  return {};
 }
 
 bool is_borrowed(const policy::ServiceMap& services, const std::string& project, const std::string& instance) {

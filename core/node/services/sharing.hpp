@@ -15,6 +15,9 @@ const policy::Replica* lending_replica(const policy::ServiceMap& services, const
 Result<std::string> borrow_for(LaunchRequest& launch, const ReplicaSpec& spec, const policy::ServiceMap& services,
                                const NodeParts& parts);
 
+/// Gives a standalone container the names and the variables of those that it is linked to, which must be running.
+Result<> add_legacy_links(LaunchRequest& launch, const ServiceRecord& record, const policy::ServiceMap& services);
+
 /// Whether a live replica of the project shares a namespace of this instance.
 bool is_borrowed(const policy::ServiceMap& services, const std::string& project, const std::string& instance);
 

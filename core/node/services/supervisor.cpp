@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/node/services/supervisor.hpp"
 
+#include <csignal>
+
 #include "core/base/log.hpp"
 #include "core/node/services/sharing.hpp"
+#include "core/policy/services/containers.hpp"
 #include "core/policy/services/planner.hpp"
 #include "core/runtime/log_history.hpp"
 
@@ -18,16 +21,17 @@ constexpr auto shortest_drain_in_a_mesh = 1s;
 constexpr auto post_start_time = 24h;
 /// Or the grace period, if that is longer.
 constexpr std::chrono::milliseconds pre_stop_time = 1min;
+constexpr size_t kept_checks = 5;
 
 }  // namespace
 
-void Supervisor::note(const policy::Service& service, const policy::Replica& replica, std::string_view event) {
-  Json details =
-      Json::object({{"name", service.record.name}, {"replica", replica.replica}, {"instance", replica.instance}});
+void Supervisor::note(policy::Service& service, const policy::Replica& replica, std::string_view event) {
+  Json details = Json::object(
+      {{"name", service.record.shown_name()}, {"replica", replica.replica}, {"instance", replica.instance}});
   if (replica.exit && replica.exit->code) details.put("exit_code", *replica.exit->code);
   if (replica.exit && replica.exit->out_of_memory) details.put("out_of_memory", true);
   parts_.events.emit(cat("replica.", event), service.record.project, details);
-  services_.wake(service.record.project);
+  services_.noticed(service);
 }
 
 backends::Dispatcher& Supervisor::backend_of(const policy::Replica& replica) const {
@@ -63,9 +67,10 @@ void Supervisor::on_running(policy::Service& service, policy::Replica& replica) 
   if (replica.started_ms == 0) {
     replica.started_ms = parts_.clock.wall_ms();
     parts_.store.write_lazily({store::Change::put<ReplicaRecord>(replica.instance, replica)});
+    services_.announce(service.record, replica, "start");
   }
   note(service, replica, "running");
-  if (replica.dismissed || parts_.shutting_down) return;
+  if (replica.dismissed || replica.paused || parts_.shutting_down) return;
   if (replica.hooks_due && !tasks_.contains(replica.instance)) run_post_start(service, replica);
   if (replica.healthcheck && !monitors_.contains(replica.instance)) watch_health(replica);
 }
@@ -79,10 +84,25 @@ void Supervisor::watch_health(const policy::Replica& replica) {
       log::warning("service ", key, ", replica ", checked.replica, ": the health check is failing: ", reading.failure);
     if (std::exchange(checked.unconfirmed, reading.unconfirmed) != reading.unconfirmed || news)
       parts_.store.write_lazily({store::Change::put<ReplicaRecord>(id, checked)});
+    if (news) services_.announce(services_.at(key).record, checked, cat("health_status: ", name_of(reading.health)));
     news ? note(services_.at(key), checked, name_of(reading.health)) : services_.wake(services_.at(key).record.project);
   };
+  const auto checked = [this, key = replica.service, id = replica.instance](policy::CheckRun run, int failures) {
+    policy::Replica& own = *services_.replica(key, id);
+    if (own.checks.size() == kept_checks) own.checks.erase(own.checks.begin());
+    own.checks.push_back(std::move(run));
+    own.failed_checks = failures;
+  };
   monitors_[replica.instance] =
-      std::make_unique<runtime::HealthMonitor>(parts_.loop, backend_of(replica), replica, changed);
+      std::make_unique<runtime::HealthMonitor>(parts_.loop, backend_of(replica), replica, changed, checked);
+}
+
+void Supervisor::set_paused(policy::Service& service, policy::Replica& replica, bool paused) {
+  replica.paused = paused;
+  monitors_.erase(replica.instance);
+  if (!paused && replica.healthcheck && replica.running()) watch_health(replica);
+  services_.announce(service.record, replica, paused ? "pause" : "unpause");
+  note(service, replica, paused ? "paused" : "unpaused");
 }
 
 void Supervisor::run_post_start(const policy::Service& service, const policy::Replica& replica) {
@@ -109,6 +129,7 @@ void Supervisor::on_ended(policy::Service& service, policy::Replica& replica, co
   monitors_.erase(id);
   tasks_.erase(id);
   replica.exit = exit;
+  replica.paused = false;
   replica.unwatched = replica.life == policy::Replica::Life::unknown || replica.shut_down;
   // A start that a daemon or a backend dropped says nothing of the service. It is owed, whatever the restart policy.
   const std::optional<Error> outage = parts_.instances.outage(id);
@@ -122,8 +143,14 @@ void Supervisor::on_ended(policy::Service& service, policy::Replica& replica, co
   if (const auto address = Address::parse(replica.address);
       address && is_borrowed(services_.all(), service.record.project, id))
     parts_.network.unwire(*address);
-  if (exit.out_of_memory || (!replica.succeeded() && !replica.dismissed && !replica.shut_down))
+  if (exit.out_of_memory ||
+      (!replica.succeeded() && !replica.dismissed && !replica.shut_down && !service.record.standalone))
     log::warning("service ", replica.service, ", replica ", replica.replica, ": ", policy::describe_exit(exit));
+  if (exit.out_of_memory) services_.announce(service.record, replica, "oom");
+  // One that is quick may end before anyone has heard that it runs.
+  if (exit.started && replica.started_ms == 0) services_.announce(service.record, replica, "start");
+  if (exit.started) services_.announce(service.record, replica, "die", {{"exitCode", cat(policy::exit_code_of(exit))}});
+  if (exit.started && replica.dismissed) services_.announce(service.record, replica, "stop");
   note(service, replica, "exited");
   save_exit(replica.service, id);
 }
@@ -180,14 +207,23 @@ void Supervisor::drain(const std::string& key, const std::string& id) {
 
 void Supervisor::stop(const std::string& key, const std::string& id) {
   const policy::Replica& replica = *services_.replica(key, id);
-  if (replica.pre_stop.empty() || replica.life != policy::Replica::Life::running)
-    return (void)parts_.instances.stop(id);
+  const auto send = [this, key, id] {
+    const policy::Replica& told = *services_.replica(key, id);
+    if (!parts_.instances.knows(id)) return;
+    const auto& [signal, grace_ms] = told.stop_options;
+    services_.announce(services_.at(key).record, told, "kill",
+                       {{"signal", cat(signal.value_or(parts_.instances.stop_signal_of(id)))}});
+    (void)parts_.instances.stop(id, signal, grace_ms);
+  };
+  if (replica.pre_stop.empty() || replica.life != policy::Replica::Life::running ||
+      replica.stop_options.signal == SIGKILL)
+    return send();
   const auto time = std::max(pre_stop_time, 1ms * parts_.instances.grace_ms(id));
   tasks_[id] = runtime::run_hooks(parts_.loop, backend_of(replica), replica.exec, replica.pre_stop, time,
-                                  [this, key, id](const runtime::CommandOutcome& outcome) {
+                                  [key, send](const runtime::CommandOutcome& outcome) {
                                     if (outcome.passed == false)
                                       log::warning("the pre_stop hook of service ", key, " failed: ", outcome.detail);
-                                    (void)parts_.instances.stop(id);
+                                    send();
                                   });
 }
 
@@ -205,7 +241,9 @@ void Supervisor::forget(policy::Service& service, const std::string& id) {
     for (const std::string& log : other.logs()) std::erase(logs, log);
   }
   for (const std::string& log : logs) runtime::remove_log(cat(parts_.log_root, '/', log));
-  if (!container_is_used) parts_.containers.remove(gone.container);
+  if (container_is_used || service.record.standalone) return;
+  services_.announce(service.record, gone, "destroy");
+  parts_.containers.remove(gone.container);
 }
 
 }  // namespace berth::node

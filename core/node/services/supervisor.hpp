@@ -19,7 +19,10 @@ class Supervisor {
   void dismiss(policy::Service& service, policy::Replica& replica);
   /// Stops it since the machine is going down. Its restart policy says whether it comes back.
   void shut_down(policy::Replica& replica);
-  /// Its container and its logs go too, unless another of the service's replicas has them.
+  /// Its backend has just paused it, or let it run again. No health check runs in a pause.
+  void set_paused(policy::Service& service, policy::Replica& replica, bool paused);
+  /// Its container and its logs go too, unless another of the service's replicas has them. A standalone container
+  /// stays.
   void forget(policy::Service& service, const std::string& id);
 
  private:
@@ -30,7 +33,7 @@ class Supervisor {
   void drain(const std::string& key, const std::string& id);
   void stop(const std::string& key, const std::string& id);
   void save_exit(const std::string& key, const std::string& id);
-  void note(const policy::Service& service, const policy::Replica& replica, std::string_view event);
+  void note(policy::Service& service, const policy::Replica& replica, std::string_view event);
   [[nodiscard]] backends::Dispatcher& backend_of(const policy::Replica& replica) const;
 
   const NodeParts& parts_;

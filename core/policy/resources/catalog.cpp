@@ -42,7 +42,8 @@ Records<VolumeRecord> Catalog::all_volumes(const Strings& held) const {
 
 Strings users_of(const NetworkRecord& network, const ServiceRecords& services) {
   return services_where(services, [key = network.key()](const ServiceRecord& service, const ReplicaSpec& spec) {
-    return networks_of(service.project, spec).contains(key);
+    // As on Docker, a container that is not running does not keep its networks from being removed.
+    return (!service.standalone || service.standalone->active) && networks_of(service.project, spec).contains(key);
   });
 }
 

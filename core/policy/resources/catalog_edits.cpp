@@ -48,7 +48,9 @@ CatalogEntry new_resource(const std::string& project, const Declaration& declara
           .name = declaration.name,
           .given_name = project.empty() ? declaration.name : "",
           .ownerless = project.empty(),
-          .labels = declaration.labels};
+          .labels = declaration.labels,
+          .created_ms = declaration.created_ms,
+          .annotations = declaration.annotations};
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 #include "core/policy/resources/volume_resolution.hpp"
 
 namespace berth::policy {
-namespace {
 
 Result<Bind> bind_for(const VolumeRecord& volume, const VolumeMount& mount) {
   // A bind follows links, and a workload could have left one there that leads anywhere on the node.
@@ -12,8 +11,6 @@ Result<Bind> bind_for(const VolumeRecord& volume, const VolumeMount& mount) {
   }
   return Bind{.source = volume.device, .target = mount.target, .seed = !mount.no_copy && !volume.read_only};
 }
-
-}  // namespace
 
 Result<> check_unresolved(const WorkloadSpec& spec) {
   if (std::ranges::all_of(spec.volumes, [](const VolumeMount& it) { return it.project.empty(); })) return {};

@@ -6,6 +6,9 @@
 
 namespace berth::policy {
 
+/// For a volume that is a folder of the node's.
+Result<Bind> bind_for(const VolumeRecord& volume, const VolumeMount& mount);
+
 /// The volumes' half of resolve_resources(). After a failure, the request and the catalog are half changed.
 class VolumeResolver {
  public:

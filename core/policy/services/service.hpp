@@ -13,6 +13,20 @@
 
 namespace berth::policy {
 
+/// One run of a health check.
+struct CheckRun {
+  int64_t began_ms = 0;
+  int64_t ended_ms = 0;
+  int exit_code = 0;  ///< -1 if it did not end by itself.
+  std::string output;
+};
+
+/// In place of a replica's own signal and grace period.
+struct StopOptions {
+  std::optional<int> signal;
+  std::optional<int64_t> grace_ms;
+};
+
 struct Replica : ReplicaRecord {
   enum class Life { starting, unknown, running };
   Life life = Life::starting;  ///< Until it has an exit.
@@ -23,11 +37,15 @@ struct Replica : ReplicaRecord {
   bool unreachable = false;   ///< Its node does not answer.
   // At a controller, of an instance that its node is trying again.
   bool failing = false;
-  bool unstarted = false;     ///< The last attempt ran nothing.
-  std::string check_failure;  ///< Of its last health check, while it is unhealthy.
-  std::string doubt;          ///< Why its backend cannot say what state it is in.
-  bool unanswered = false;    ///< That has gone on for long.
-  std::string message;        ///< What its backend last said of it.
+  bool unstarted = false;        ///< The last attempt ran nothing.
+  std::string check_failure;     ///< Of its last health check, while it is unhealthy.
+  std::string doubt;             ///< Why its backend cannot say what state it is in.
+  bool unanswered = false;       ///< That has gone on for long.
+  std::string message;           ///< What its backend last said of it.
+  std::vector<CheckRun> checks;  ///< The last few, oldest first.
+  int failed_checks = 0;         ///< In a row, of those that count.
+  StopOptions stop_options;
+  bool told_to_end = false;  ///< A user has sent it its stop signal.
 
   [[nodiscard]] bool live() const { return !exit; }
   [[nodiscard]] bool running() const { return live() && life == Life::running && !dismissed; }
@@ -92,9 +110,13 @@ Result<> check_own(const Service& service);
 Result<std::string> find_service(const auto& services, const auto& record_in, const std::string& project,
                                  const std::string& name) {
   Strings projects;
+  std::string found;
   for (const auto& [key, service] : services) {
     const ServiceRecord& record = std::invoke(record_in, service);
-    if (record.name == name && (project.empty() || record.project == project)) projects.push_back(record.project);
+    if (record.is_called(name) && (project.empty() || record.project == project)) {
+      projects.push_back(record.project);
+      found = record.key();
+    }
   }
   if (projects.empty()) {
     return fail(Status::not_found, "there is no service ", quote(name), project.empty() ? "" : " in project ", project,
@@ -102,7 +124,7 @@ Result<std::string> find_service(const auto& services, const auto& record_in, co
   }
   if (projects.size() > 1)
     return invalid("service ", name, " is in the projects ", join(projects), "; pick one with -p");
-  return cat(projects.front(), '/', name);
+  return found;
 }
 
 }  // namespace berth::policy

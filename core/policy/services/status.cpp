@@ -30,7 +30,7 @@ class StatusBuilder {
       : service_(service),
         record_(service.record),
         waiting_for_(service.obstacle ? service.obstacle->message : service.blocked_by),
-        status_{record_.project, record_.name, record_.current.spec.image, record_.current.image.digest,
+        status_{record_.project, record_.shown_name(), record_.current.spec.image, record_.current.image.digest,
                 record_.current.backend} {
     status_.change = record_.change;
     if (!record_.halted.empty())
@@ -72,7 +72,7 @@ class StatusBuilder {
 
   [[nodiscard]] ReplicaStatus blank_row(int number, const Version& version) const {
     return {.project = record_.project,
-            .name = record_.name,
+            .name = record_.shown_name(),
             .replica = number,
             .backend = version.backend,
             .image = version.spec.image,

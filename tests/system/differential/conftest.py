@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: Apache-2.0
-"""Each case runs on Docker Compose and on berth, and both must show what it states."""
+"""Each case runs on Docker, on berth, and on Compose with berth as its engine. All must show what it states."""
 
 import contextlib
 import functools
@@ -8,11 +8,12 @@ import os
 import pytest
 
 from harness.processes import scratch_folder
-from harness.sites import BerthSite, DockerSite
+from harness.sites import BerthSite, ComposeOnBerthSite, DockerSite
 
 BACKENDS = os.environ.get("BERTH_TEST_DIFFERENTIAL_BACKENDS", "native").split()
 SIDES = [
     pytest.param("reference", marks=pytest.mark.reference),
+    pytest.param("compose-on-berth", marks=pytest.mark.slow),
     *(pytest.param(name, marks=[] if name == "native" else pytest.mark.other_backend) for name in BACKENDS),
 ]
 # These depend most on how a container is made, so they always run on the oci backend too.
@@ -41,7 +42,8 @@ def sites():
         @functools.cache
         def site_of(side):
             folder = stack.enter_context(scratch_folder())
-            site = DockerSite(folder) if side == "reference" else BerthSite(folder, side)
+            makers = {"reference": DockerSite, "compose-on-berth": lambda it: ComposeOnBerthSite(it, "native")}
+            site = makers[side](folder) if side in makers else BerthSite(folder, side)
             return stack.enter_context(contextlib.closing(site)).start()
 
         yield site_of

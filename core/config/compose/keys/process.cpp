@@ -90,22 +90,8 @@ Result<> read_ulimit(ServiceReader& reader, const Yaml& node) {
 }
 
 Result<> read_security_option(ServiceReader& reader, const Yaml& node) {
-  std::string option = node.text;
-  std::ranges::replace(option, '=', ':');
-  const auto [name, value] = cut(option, ':');
-  const bool on = contains(words("1 t T true True TRUE"), value.value_or("true"));
-  if (name == "no-new-privileges" && (on || contains(words("0 f F false False FALSE"), *value))) {
-    reader.spec.no_new_privileges = on;
-    reader.spec.new_privileges = !on;
-  } else if (option == "seccomp:unconfined") {
-    reader.spec.no_seccomp = true;
-  } else if (name == "apparmor" && !value.value_or("").empty()) {
-    reader.spec.apparmor_profile = node.text.substr(name.size() + 1);
-  } else if (option != "label:disable" && option != "disable") {
-    // berth applies no SELinux label, so asking for none is honoured.
-    return reader.refuse(node, "security_opt ", quote(node.text), " is not supported");
-  }
-  return {};
+  const auto set = set_security_option(reader.spec, node.text);
+  return set ? set : reader.refuse(node, "security_opt ", set.error().message);
 }
 
 /// For pid and ipc. Every container's namespaces can be shared within its project, so `own` changes nothing.

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: Apache-2.0
+#include "core/images/decompress.hpp"
+#include "core/node/engine/containers/lookup.hpp"
+#include "core/node/engine/node_engine.hpp"
+#include "core/store/disk.hpp"
+
+namespace berth::node {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// It goes at its client's pace.
+constexpr auto file_transfer_time = 24h;
+constexpr auto file_call_time = 10min;
+
+class NodeContainerFiles : public engine::ContainerFilesApi {
+ public:
+  explicit NodeContainerFiles(Node& node) : node_(node) {}
+
+  Result<FileStatus> stat(const std::string& id, const std::string& path) override {
+    RootPath request{.path = path};
+    return call(id, operations::root_stat, request);
+  }
+
+  Result<> read(const std::string& id, RootRead what, const PieceSink& tar) override {
+    return receive(id, operations::root_read, std::move(what), tar);
+  }
+
+  // The upload is spooled first. Through a pipe, a client that broke off could look like the end of the tar.
+  Result<> write(const std::string& id, RootWrite where, const engine::Upload& tar) override {
+    const auto plain = BERTH_TRY(images::decompress(*BERTH_TRY(tar())));
+    where.tar = BERTH_TRY(store::spool(node_.images().scratch(), std::bind_front(&Reader::drain, plain.get())));
+    ::lseek(where.tar.get(), 0, SEEK_SET);
+    const EventLoop::Ticket hold = BERTH_TRY(node_.ask([&]() -> Result<EventLoop::Ticket> {
+      if (node_.containers().find(id) == nullptr) return fail(Status::conflict, "the container is being removed");
+      return node_.containers().hold(id);
+    }));
+    BERTH_TRY(call(id, operations::root_write, where));
+    return node_.ask([&]() -> Result<> {
+      BERTH_TRY(locate(node_, id)).announce(node_, "extract-to-dir");
+      return {};
+    });
+  }
+
+  Result<std::vector<RootChange>> changes(const std::string& id) override {
+    RootAccess request;
+    return BERTH_TRY(call(id, operations::root_changes, request)).changes;
+  }
+
+  Result<> diff(const std::string& id, const PieceSink& tar) override {
+    return receive(id, operations::root_diff, RootDiff{}, tar);
+  }
+
+ private:
+  /// Fills in the request, once no start of the container is under way, and returns its backend.
+  Result<std::string> prepare(const std::string& id, std::string_view operation, RootAccess& request) {
+    const auto trial = [&]() -> Result<std::optional<LaunchRequest>> {
+      const ContainerPlace place = BERTH_TRY(locate(node_, id));
+      BERTH_TRY(check_operation(node_, place.version().backend, operation));
+      if (place.replica != nullptr && place.replica->live() && !place.is_running()) return std::nullopt;
+      const ReplicaRecord first{.revision = place.version().revision, .container = id};
+      const ReplicaRecord& last = place.replica != nullptr ? *place.replica : first;
+      if (node_.instances().knows(last.instance)) request.instance = last.instance;
+      return node_.services().launcher().trial_for(place.service, last);
+    };
+    std::optional<LaunchRequest> launch;
+    for (const Deadline deadline = Deadline::in(30s); !(launch = BERTH_TRY(node_.ask(trial)));) {
+      if (!deadline.pause(2ms)) return fail(Status::conflict, "the container is starting; try again when it has");
+    }
+    launch->for_files = true;
+    LaunchPlan plan = BERTH_TRY(
+        node_.await<Result<LaunchPlan>>([&](const auto& done) { plan_launch(node_.parts(), *launch, done); }));
+    request.container = std::move(plan.request);
+    request.container.network.reset();
+    return plan.record.backend;
+  }
+
+  template <class Request, class Reply>
+  Result<Reply> call(const std::string& id, const Operation<Request, Reply>& operation, Request& request) {
+    const std::string backend = BERTH_TRY(prepare(id, operation.name, request));
+    return node_.call_backend(backend, operation, " root " + id, std::move(request), file_call_time);
+  }
+
+  template <class Request>
+  Result<> receive(const std::string& id, const Operation<Request, Nothing>& operation, Request request,
+                   const PieceSink& sink) {
+    const std::string backend = BERTH_TRY(prepare(id, operation.name, request));
+    Pipe pipe = BERTH_TRY(make_pipe());
+    set_nonblocking(pipe.read.get());
+    request.tar = std::move(pipe.write);
+    const Flag ended = BERTH_TRY(Flag::create());
+    const auto outcome = std::make_shared<std::promise<Result<Nothing>>>();
+    node_.loop().post([=, &node = node_, request = std::move(request)] {
+      // Under a key of its own, so that a slow client holds up no other.
+      node.registry().find(backend)->dispatcher->call(operation, cat(" root ", id, ' ', request.container.id), request,
+                                                      file_transfer_time, [outcome, ended](Result<Nothing> reply) {
+                                                        outcome->set_value(std::move(reply));
+                                                        ended.raise();
+                                                      });
+    });
+    std::string buffer(size_t{64} << 10, '\0');
+    for (bool over = false;;) {
+      const ssize_t count = ::read(pipe.read.get(), buffer.data(), buffer.size());
+      if (count > 0) BERTH_TRY(sink(std::string_view(buffer).substr(0, count)));
+      if (count > 0) continue;
+      if (count == 0 || over) break;
+      over = !Deadline{.cancel_fd = ended.fd()}.wait(pipe.read.get());
+    }
+    BERTH_TRY(outcome->get_future().get().within("backend ", backend));
+    return {};
+  }
+
+  Node& node_;
+};
+
+}  // namespace
+
+std::unique_ptr<engine::ContainerFilesApi> make_container_files_api(Node& node) {
+  return std::make_unique<NodeContainerFiles>(node);
+}
+
+}  // namespace berth::node
