@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: Apache-2.0
 # A library, so that the unit tests can link it.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp containers/*.cpp engine/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp containers/*.cpp engine/*.cpp files/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/backend.cpp$")
 add_library(berth_docker STATIC ${sources})
 target_link_libraries(berth_docker PUBLIC berth_plugins_common PRIVATE berth_dial berth_tar_writer OpenSSL::SSL LibArchive::LibArchive)

@@ -8,6 +8,7 @@
 #include "support/binds.hpp"
 #include "support/container/privileges.hpp"
 #include "support/helper_programs.hpp"
+#include "support/text.hpp"
 
 namespace berth::docker {
 namespace {
@@ -37,8 +38,9 @@ struct Parts {
         networks(engine, owner),
         sessions(host, engine, background),
         roots(host, engine, owner, files, local),
+        root_files({engine, owner, files, images, volumes, roots, request.folder, local}),
         pauses(engine, settings),
-        containers({host, engine, owner, files, images, volumes, networks, sessions, roots, pauses, local}),
+        containers({host, engine, owner, files, images, volumes, networks, sessions, roots, root_files, pauses, local}),
         background(std::move(closing)) {}
 
   bool local;
@@ -50,6 +52,7 @@ struct Parts {
   Networks networks;
   Sessions sessions;
   Roots roots;
+  RootFiles root_files;
   Pauses pauses;
   Containers containers;
   std::once_flag listening;
@@ -176,8 +179,21 @@ class Docker : public Backend {
     const Ask ask{"GET", cat("/containers/", target.container, "/stats"), {{"stream", "0"}, {"one-shot", "1"}}};
     const Json used = BERTH_TRY(parts_->engine.call(ask, call.deadline()));
     const Json& memory = used["memory_stats"];
-    return StatsReply{memory["usage"].integer() - memory["stats"]["inactive_file"].integer(),
-                      used["cpu_stats"]["cpu_usage"]["total_usage"].integer(), used["pids_stats"]["current"].integer()};
+    StatsReply reply{memory["usage"].integer() - memory["stats"]["inactive_file"].integer(),
+                     used["cpu_stats"]["cpu_usage"]["total_usage"].integer(), used["pids_stats"]["current"].integer()};
+    for (const Json& disk : used["blkio_stats"]["io_service_bytes_recursive"]) {
+      if (lower(disk["op"].string()) == "read") reply.read_bytes += disk["value"].integer();
+      if (lower(disk["op"].string()) == "write") reply.written_bytes += disk["value"].integer();
+    }
+    return reply;
+  }
+
+  Result<ProcessesReply> processes(const Call& call, const InstanceRef& instance) {
+    return parts_->containers.processes(instance.id, call.deadline());
+  }
+
+  Result<Nothing> update(const Call& call, const UpdateRequest& request) {
+    return done(parts_->containers.update(request, call.deadline()));
   }
 
   Result<PauseReply> pause(const Call& call, const PauseRequest& request) {
@@ -210,6 +226,26 @@ class Docker : public Backend {
 
   Result<Nothing> root_remove(const Call& call, const RootRef& root) {
     return done(parts_->roots.remove(root.root, call.deadline()));
+  }
+
+  Result<FileStatus> root_stat(const Call& call, const RootPath& request) {
+    return parts_->root_files.stat(call, request);
+  }
+
+  Result<Nothing> root_read(const Call& call, const RootRead& request) {
+    return done(parts_->root_files.read(call, request));
+  }
+
+  Result<Nothing> root_write(const Call& call, const RootWrite& request) {
+    return done(parts_->root_files.write(call, request));
+  }
+
+  Result<RootChangesReply> root_changes(const Call& call, const RootAccess& request) {
+    return parts_->root_files.changes(call, request);
+  }
+
+  Result<Nothing> root_diff(const Call& call, const RootDiff& request) {
+    return done(parts_->root_files.diff(call, request));
   }
 
  private:

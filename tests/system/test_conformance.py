@@ -36,6 +36,10 @@ TRUE_OF_ANY_PROCESS = {
 }
 # These are skipped on a machine that lacks AppArmor or a journal. test_server.py runs them.
 NEED_A_SERVER = {"apparmor_profile", "journal"}
+CONTAINER_CASES = (
+    *(f"operation.root.{name}" for name in ("stat", "read", "write", "changes", "diff")),
+    *("operation.processes", "operation.update", "feature.device_rules", "roots.links", "roots.slow-reader"),
+)
 
 FLAWS = [
     ("no-reason", "probe", "gives no reason"),
@@ -146,6 +150,7 @@ def test_the_native_backend_conforms(peer):
     done = check(peer, BACKENDS / "libbackend_native.so", "--json")
     assert_conforms(done, "feature.memory_bytes", "feature.lasting_root", "feature.pid_of", "operation.exec")
     assert_conforms(done, "init", "process-state", "leaks.cgroups", "roots.interrupted", "pauses.recovery")
+    assert_conforms(done, *CONTAINER_CASES)
     assert not flagged(done)
 
 
@@ -155,6 +160,7 @@ def test_the_docker_backend_conforms_and_leaves_the_engine_without_containers(en
     # The engine must see the mounts that the checker makes.
     done = check(engine.namespace, BACKENDS / "libbackend_docker.so", *flags, within=engine.enter)
     assert_conforms(done, "feature.network", "feature.lasting_root", "feature.volume_subpath", "operation.logs")
+    assert_conforms(done, *CONTAINER_CASES)
     assert flagged(done) <= {"leaks.cgroups"}  # Other tests' engines have theirs in the same folder.
     assert set(engine.containers()) <= set(before)
 

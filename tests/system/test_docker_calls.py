@@ -2,9 +2,13 @@
 """The Docker backend, call by call: lasting roots through crashes, and what it does where the engine cannot."""
 
 import base64
+import io
 import itertools
+import json
 import shutil
 import signal
+import tarfile
+import tempfile
 import threading
 from pathlib import Path
 
@@ -18,6 +22,7 @@ from harness.processes import wait_until
 # Says which run of its root this is, and exits with that number.
 COUNT = "echo >>/count; n=$(wc -l </count); printf 'run %s\\nend' $n; exit $n"
 SLEEP = "exec sleep 600"
+SLEEP_LATER = f"test -e /ran && {SLEEP}; touch /ran"
 EITHER = pytest.mark.parametrize("local", [True, False], ids=["local", "remote"])
 
 
@@ -148,6 +153,99 @@ def test_a_crash_during_destroy_or_a_create_that_comes_late_loses_nothing(driver
         assert name in driver.listed()
         driver.call("destroy", id=name)
     wait_until(lambda: driver.listed() == {} and driver.containers() == kept, "the late container to go")
+
+
+@pytest.mark.parametrize("stale", [["listing"], ["listing", "inspection"]], ids=["listing", "inspection"])
+def test_a_stale_answer_about_a_leftover_never_ends_the_roots_next_run(driver, stale):
+    driver.run("a", SLEEP_LATER, lasting_root="r")
+    driver.start("b", SLEEP_LATER, lasting_root="r")
+    now = json.loads(driver.engine.docker("inspect", *driver.containers()).stdout)[0]
+    name, shown = f"/berth-{driver.owner}-a", []
+
+    def answer_as_before_its_first_start(call):
+        if call.matches("^GET .*/containers/json.*created"):
+            shown.append(len(driver.proxy.lines))
+            listed = {"Id": now["Id"], "Names": [name], "Labels": now["Config"]["Labels"], "State": "created"}
+            call.answer(200, json.dumps([listed]).encode())
+        elif "inspection" in stale and call.matches(f"^GET .*{name}/json"):
+            call.answer(200, json.dumps(now | {"Name": name, "State": {"Status": "created"}}).encode())
+
+    def has_tidied():
+        driver.call("probe")
+        return shown and any("/images/json" in line for line in driver.proxy.lines[shown[0] :])
+
+    driver.proxy.script = answer_as_before_its_first_start
+    wait_until(has_tidied, "the backend to act on the listing")
+    assert (driver.listed()["b"]["state"], driver.containers()) == ("running", [now["Id"]])
+
+
+def test_a_kill_that_reaches_the_engine_late_misses_the_roots_next_run(make_driver):
+    driver = make_driver(local=False)
+    driver.start("a", SLEEP, lasting_root="r")
+    kills = []
+
+    def start_it_just_before_the_rename(call):
+        if call.matches("^POST .*/rename") and not kills:
+            driver.engine.docker("start", *driver.containers())
+            kills.append(None)
+        elif call.matches("^POST .*/kill") and kills:
+            kills.append(call)
+
+    driver.proxy.script = start_it_just_before_the_rename
+    driver.call("destroy", id="a")
+    driver.start("b", SLEEP, lasting_root="r")
+    assert (kills[1].rehearse(), driver.listed()["b"]["state"]) == (404, "running")
+
+
+def put(driver, root, path, *entries, **fields):
+    with tempfile.TemporaryFile() as tar:
+        tar.write(oci_cases.tar(entries))
+        tar.seek(0)
+        container = driver.request("files", "true", lasting_root=root, **fields)
+        driver.call("root.write", tar.fileno(), container=container, path=path, tar={"$fd": 0})
+
+
+def layer_of(driver, root):
+    with tempfile.TemporaryFile() as tar:
+        container = driver.request("files", "true", lasting_root=root)
+        driver.call("root.diff", tar.fileno(), container=container, tar={"$fd": 0})
+        tar.seek(0)
+        with tarfile.open(fileobj=io.BytesIO(tar.read())) as layer:
+            return {it.name: layer.extractfile(it).read().decode() for it in layer if it.isfile()}
+
+
+@EITHER
+def test_what_is_written_before_the_first_start_outlasts_a_crash_during_it(make_driver, local):
+    driver, script = make_driver(local=local), "cat /seeded/given; echo later >/seeded/given"
+    put(driver, "r", "/seeded", oci_cases.file("given", "early\n"))
+    crash_at(driver, "^POST .*/start", False, "start", **driver.request("a", script, lasting_root="r"))
+    driver.call("destroy", id="a")
+    assert [driver.run(name, script, lasting_root="r")[1] for name in "bc"] == ["early\n", "later\n"]
+    assert len(driver.containers()) == 1
+
+
+def test_a_layer_of_many_changes_is_whole_and_a_tmpfs_is_refused(driver):
+    driver.run("a", "for n in $(seq 50); do printf $n >/seeded/$n; done; rm /seeded/file", lasting_root="r")
+    assert layer_of(driver, "r") == {f"seeded/{n}": str(n) for n in range(1, 51)} | {"seeded/.wh.file": ""}
+    with pytest.raises(RefusalError, match=r'cannot reach "/+t/x", which is in a tmpfs'):
+        put(driver, "other", "/", oci_cases.file("t/x", ""), tmpfs=[{"target": "/t"}])
+
+
+def test_a_later_run_of_a_root_has_its_own_limits_and_environment(driver):
+    script = "cd /sys/fs/cgroup; echo $OLD-$NEW $HOME $(cat pids/pids.max pids.max 2>/dev/null)"
+    first = driver.run("a", script, lasting_root="r", pids_limit=40, env=["PATH=/bin", "OLD=1"])
+    second = driver.run("b", script, lasting_root="r", env=["PATH=/bin", "NEW=2"])
+    home = first[1].split()[1]
+    assert (first[1], second[1]) == (f"1- {home} 40\n", f"-2 {home} max\n")
+
+
+def test_berths_own_socket_is_not_taken_for_an_engine(make_node, folder):
+    first = make_node().start()
+    (link := folder / "docker.sock").symlink_to(first.docker_socket)
+    second = make_node(docker_host=f"unix://{link}").start()
+    found = second.await_backend("docker", "unavailable")
+    assert "berth's own Docker API" in found["reason"]
+    assert "compute.backends.docker.host" in found["remedy"]
 
 
 def test_a_start_that_the_engine_refuses_does_not_take_the_earlier_code(make_driver):

@@ -59,6 +59,7 @@ TEST_F(Compose, EachKeySetsItsFieldsAndNoOthers) {
            {"pid: host, ipc: host, uts: host", "ipc_host=true pid_host=true uts_host=true"},
            {"network_mode: bridge", "networks={bridge:{external:true}}"},
            {"cpuset: '0-1,3', cpu_shares: 512, oom_score_adj: -5", "cpu_shares=512 cpuset=0-1,3 oom_score_adj=-5"},
+           {"device_cgroup_rules: ['c 189:* rmw']", "device_rules=[c 189:* rmw]"},
            {"cpu_shares: 1", "cpu_shares=2"},
            {"cpu_quota: 50000", "cpu_millis=500"},
            {"cpu_quota: 50000, cpu_period: 25000", "cpu_millis=2000"},

@@ -73,8 +73,8 @@ Result<> pause_conflicts(Rig& rig) {
   BERTH_TRY(expect(BERTH_TRY(instance.look()).value_or(ListedInstance{}).state == Phase::running,
                    "a paused instance is not listed as running"));
   if (rig.offers("exec")) BERTH_TRY(expect_conflict(exec_in(rig, id, {"exit 0"}, id), "an exec in a paused instance"));
-  BERTH_TRY(instance.stop(SIGKILL));
-  BERTH_TRY(instance.await_exit());
+  BERTH_TRY(instance.stop(SIGTERM));
+  BERTH_TRY(instance.await_exit().within("after SIGTERM while it was paused"));
   BERTH_TRY(expect_conflict(rig.call(operations::pause, {id}), "a pause of an instance that has exited"));
   BERTH_TRY(instance.destroy());
   return expect_was_paused(rig.call(operations::unpause, {id}), false, "for an instance that was destroyed");

@@ -70,16 +70,19 @@ Result<> write_before_start(Rig& rig) {
                                               "read /seeded/given", "stat /seeded/given", "read /tmp/twin"},
                                              [&](auto& it) { it.user = rig.declares("user") ? "tester" : ""; }));
   ContainerFiles files(rig, instance);
-  Attributes odd{S_IFREG | 04755, 7, 8, 0, {1234567890, 0}};
+  const Attributes odd{S_IFREG | 04755, 7, 8, 0, {1234567890, 0}};
   const Attributes device{.mode = S_IFCHR | 0600, .device = makedev(1, 3)};
-  BERTH_TRY(files.write("/tmp",
-                        {{"new/deep/file", "early", odd}, {"twin", "new/deep/file", odd, true}, {"null", "", device}}));
+  BERTH_TRY(files.write("/tmp", {{"new/deep/file", "early", odd},
+                                 {"first", "same"},
+                                 {"twin", "first", {.mode = S_IFREG | 0644}, true},
+                                 {"null", "", device}}));
   BERTH_TRY(files.write("/linked", {{"given", "too"}}, [](RootWrite& it) { it.as_user = true; }));
-  BERTH_TRY(expect(BERTH_TRY(files.stat("/tmp/twin")).modified_ns == 1234567890'000'000'000, "a file lost its time"));
+  BERTH_TRY(expect(BERTH_TRY(files.stat("/tmp/new/deep/file")).modified_ns == 1234567890'000'000'000,
+                   "a file lost its time"));
   BERTH_TRY(expect(BERTH_TRY(files.read("/tmp/null", "it")).at(0).attributes.device == device.device,
                    "a device lost its number"));
   return BERTH_TRY(instance.run())
-      .are({"early", "4755 7 8", "from the image", "too", rig.declares("user") ? "644 1234 4321" : "644 0 0", "early"});
+      .are({"early", "4755 7 8", "from the image", "too", rig.declares("user") ? "644 1234 4321" : "644 0 0", "same"});
 }
 
 Result<> write_after_start(Rig& rig) {

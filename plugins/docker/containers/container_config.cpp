@@ -4,6 +4,7 @@
 #include <set>
 
 #include "internal/container/mount_options.hpp"
+#include "internal/device_rules.hpp"
 #include "plugins/docker/init/protocol.hpp"
 #include "support/container/privileges.hpp"
 #include "support/launch.hpp"
@@ -88,6 +89,7 @@ void add_confinement(Json& host, const StartRequest& request) {
   if (!request.apparmor_profile.empty()) security.append("apparmor=" + request.apparmor_profile);
   if (!request.privileged) security.append(request.new_privileges ? "no-new-privileges=false" : "no-new-privileges");
   host.put("Devices", devices_of(request.devices));
+  host.put("DeviceCgroupRules", to_json(request.device_rules));
 }
 
 /// The engine asks for every capability that there is, and fails where the machine lacks one.
@@ -179,6 +181,7 @@ void add_network(Json& config, Json& host, const Owner& owner, const StartReques
 
 Result<> check_request(const StartRequest& request) {
   for (const Tmpfs& tmpfs : request.tmpfs) BERTH_TRY(container::flags_of(tmpfs));
+  BERTH_TRY(container::parse_device_rules(request.device_rules));
   if (request.uts_host && !request.domain_name.empty())
     return invalid("a workload that shares the node's host name cannot have a domain name of its own");
   return {};
@@ -236,6 +239,46 @@ Json seeding_config(const Owner& owner, const std::string& id, const std::string
                        {"NetworkDisabled", true},
                        {"Labels", owner.labels({{instance_label, id}})},
                        {"HostConfig", Json::object({{"Mounts", mounts}})}});
+}
+
+Json draft_config(const Owner& owner, const StartRequest& request, const std::string& image) {
+  return Json::object({{"Image", image},
+                       {"Entrypoint", to_json(Strings{"/never"})},
+                       {"WorkingDir", request.working_dir.empty() ? "/" : request.working_dir},
+                       {"NetworkDisabled", true},
+                       {"Labels", owner.labels({{root_label, request.lasting_root}})},
+                       {"HostConfig", Json::object({{"Mounts", mounts_of(owner, request, {})}})}});
+}
+
+// To the engine zero means "as it is", so a limit is lifted by one that cannot be reached.
+Json limit_changes(const Json& inspected, const Sandbox& limits) {
+  Json wanted = Json::object();
+  add_limits(wanted, limits);
+  const Json& has = inspected["HostConfig"];
+  Json changes;
+  // The engine does not pass -1 on for swap, and takes each of a pair only with the other.
+  using Limits = std::map<std::string, int64_t>;
+  for (const Limits& lifted : {Limits{{"Memory", int64_t{1} << 60}, {"MemorySwap", int64_t{1} << 61}},
+                               Limits{{"CpuQuota", -1}, {"CpuPeriod", cpu_period_us}}, Limits{{"CpuShares", 1024}},
+                               Limits{{"PidsLimit", -1}}}) {
+    const auto values_in = [&lifted](const Json& host) {
+      Limits values = lifted;
+      for (auto& [key, value] : values) value = host[key].integer() > 0 ? host[key].integer() : value;
+      return values;
+    };
+    if (values_in(has) == values_in(wanted)) continue;
+    for (const auto& [key, value] : values_in(wanted)) changes.put(key, value);
+  }
+  if (!limits.cpuset.empty() && limits.cpuset != has["CpusetCpus"].string()) changes.put("CpusetCpus", limits.cpuset);
+  return changes;
+}
+
+bool has_environment(const Json& inspected, const Strings& env) {
+  std::set<std::string> has;
+  for (const Json& entry : inspected["Config"]["Env"]) {
+    if (contains(entry.string(), '=')) has.insert(entry.string());
+  }
+  return has == std::set(env.begin(), env.end());
 }
 
 Strings mount_targets(const Json& config) {

@@ -31,6 +31,14 @@ Json container_config(const Owner& owner, const StartRequest& request, const Pro
 Json seeding_config(const Owner& owner, const std::string& id, const std::string& image,
                     const std::vector<Bind>& binds);
 
+/// The same for a root's draft, which has only the files and the mounts of the request.
+Json draft_config(const Owner& owner, const StartRequest& request, const std::string& image);
+
+/// The body of POST /containers/NAME/update that gives a container these limits, or null if it has them. It does not
+/// lift a cpuset.
+Json limit_changes(const Json& inspected, const Sandbox& limits);
+bool has_environment(const Json& inspected, const Strings& env);
+
 Strings mount_targets(const Json& config);
 /// Whether a root's container has the namespaces and mounts of `config`. The engine cannot change them.
 bool can_run_as(const Json& inspected, const Json& config);

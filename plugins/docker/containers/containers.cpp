@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "plugins/docker/containers/containers.hpp"
 
+#include "internal/cgroup_members.hpp"
 #include "internal/container/mount_options.hpp"
+#include "internal/image_config.hpp"
 #include "plugins/docker/containers/held_container.hpp"
 #include "plugins/docker/containers/init_socket.hpp"
 #include "support/binds.hpp"
@@ -20,6 +22,7 @@ struct Containers::Attempt {
   std::string container;  ///< As handle_of() gives it.
   bool reused = false;    ///< The container has run before, for another instance.
   bool may_have_run = false;
+  bool has_other_env = false;  ///< Than the one that the container was made with.
 
   [[nodiscard]] std::string path() const { return "/containers/" + container; }
 };
@@ -107,7 +110,11 @@ Result<> Containers::launch(Attempt& attempt) {
   const Deadline deadline = attempt.call.deadline();
   const std::string& root = request.lasting_root;
   BERTH_TRY(files.report(request.id, "boot " + boot_id()));
-  if (!root.empty()) BERTH_TRY(roots.claim(root, request.id));
+  std::shared_ptr<const container::RootHold> root_hold;
+  if (!root.empty()) {
+    root_hold = BERTH_TRY(roots.holds.take(root, container::RootUse::start, deadline));
+    BERTH_TRY(roots.claim(root, request.id));
+  }
   const Provisions provisions = BERTH_TRY(provide(attempt.call, request));
   const auto hold = BERTH_TRY(networks.ensure(request.networks, deadline));
   attempt.config = container_config(owner, request, provisions);
@@ -115,17 +122,76 @@ Result<> Containers::launch(Attempt& attempt) {
   if (!root.empty()) {
     // First, since a half-imported volume is removed, and the root's container with it.
     BERTH_TRY(volumes.ensure(request.volumes, deadline));
-    attempt.reused = BERTH_TRY(roots.hand_over(root, request.id, attempt.config, deadline));
+    const Json kept = BERTH_TRY(roots.hand_over(root, request.id, attempt.config, deadline));
+    attempt.reused = !kept.is_null();
+    if (attempt.reused) BERTH_TRY(renew(attempt, kept));
   }
   if (!attempt.reused) {
     BERTH_TRY(seed_binds(request, provisions.image.id, deadline));
     BERTH_TRY(create(attempt));
   }
   if (attempt.may_have_run) return files.report(request.id, "executing");
+  const bool had_draft =
+      !root.empty() && !attempt.reused && BERTH_TRY(root_files.carry_draft_over(request, attempt.container, deadline));
   BERTH_TRY(networks.join(attempt.container, request.networks, attempt.reused, deadline));
   if (request.streams)
     BERTH_TRY(sessions.attach({attempt.container, request.tty.has_value()}, *request.streams, deadline));
-  return local ? start_through_init(attempt) : start_directly(attempt);
+  BERTH_TRY(local ? start_through_init(attempt) : start_directly(attempt));
+  // If this fails, the root's next start or its removal does it.
+  if (had_draft) (void)remove_container(engine, owner.draft_of(root), deadline);
+  return {};
+}
+
+Result<> Containers::renew(Attempt& attempt, const Json& inspected) {
+  attempt.has_other_env = !has_environment(inspected, attempt.request.env);
+  // The engine puts this character in place of bytes that are not UTF-8.
+  const bool was_mended = join(strings_of(inspected["Config"]["Env"])).find("\uFFFD") != std::string::npos;
+  if (attempt.has_other_env && !local && !was_mended)
+    return fail(Status::unsupported, "a remote engine cannot change the environment of a container that has run");
+  return set_limits(inspected, attempt.container, attempt.request, attempt.call.deadline());
+}
+
+Result<> Containers::set_limits(const Json& inspected, const std::string& container, const Sandbox& limits,
+                                const Deadline& deadline) {
+  Json changes = limit_changes(inspected, limits);
+  if (limits.cpuset.empty() && !inspected["HostConfig"]["CpusetCpus"].string().empty()) {
+    const int64_t processors = BERTH_TRY(engine.call({"GET", "/info"}, deadline))["NCPU"].integer();
+    changes.put("CpusetCpus", cat("0-", processors - 1));
+  }
+  if (!changes.is_null())
+    BERTH_TRY(engine.call({"POST", cat("/containers/", container, "/update"), {}, changes}, deadline));
+  return {};
+}
+
+Result<> Containers::update(const UpdateRequest& request, const Deadline& deadline) {
+  const Json found = BERTH_TRY(inspect_running(request.id, deadline));
+  return set_limits(found, handle_of(found),
+                    {.memory_bytes = request.memory_bytes,
+                     .cpu_millis = request.cpu_millis,
+                     .pids_limit = request.pids_limit,
+                     .cpuset = request.cpuset,
+                     .cpu_shares = request.cpu_shares,
+                     .swap_bytes = request.swap_bytes},
+                    deadline);
+}
+
+// The engine's own answer needs its `ps`, and is in the numbers of its own PID namespace.
+Result<ProcessesReply> Containers::processes(const std::string& id, const Deadline& deadline) {
+  const std::string container = BERTH_TRY(inspect_running(id, deadline))["Id"].string();
+  std::set<pid_t> members;
+  for (const std::string& name : BERTH_TRY(list_folder("/proc"))) {
+    const auto pid = parse_integer<pid_t>(name);
+    if (pid && read_file(cat("/proc/", name, "/cgroup")).value_or("").find(container) != std::string::npos)
+      members.insert(*pid);
+  }
+  if (members.empty()) return fail(Status::conflict, "the node sees no process of instance ", id);
+  return ProcessesReply{oldest_first(members)};
+}
+
+Result<Json> Containers::inspect_running(const std::string& id, const Deadline& deadline) {
+  Json found = BERTH_TRY(inspect(id, deadline));
+  if (!found["State"]["Running"].boolean()) return fail(Status::conflict, "instance ", id, " is not running");
+  return found;
 }
 
 Result<> Containers::start_directly(Attempt& attempt) {
@@ -161,8 +227,9 @@ Result<> Containers::start_through_init(Attempt& attempt) {
   BERTH_TRY(complete({request, hello, mount_targets(attempt.config), !attempt.reused}));
   // What the workload syncs is of no use unless the engine still has the container after a power cut.
   if (!request.lasting_root.empty() && !attempt.reused) BERTH_TRY(engine.flush(".", deadline));
-  const Go go{BERTH_TRY(files.open_reports(request.id)), request.tty, request.no_init,
-              has_subpaths(request) ? request.working_dir : ""};
+  Go go{BERTH_TRY(files.open_reports(request.id)), request.tty, request.no_init,
+        has_subpaths(request) ? request.working_dir : ""};
+  if (attempt.has_other_env) go.env = request.env;
   attempt.may_have_run = true;
   BERTH_TRY(init->release(go, deadline));
   return init->await_execution(deadline);
@@ -217,7 +284,7 @@ Result<bool> Containers::withdraw(const std::string& id, const Json& inspected, 
   const std::string failure = cat("failed ", exit_launch_failed, " the instance was stopped before it started");
   if (inspected["State"]["Status"].string() == "created") {
     // Without force, the engine removes it only if the request has not come.
-    const auto removed = engine.call({"DELETE", "/containers/" + inspected["Id"].string(), {{"v", "1"}}}, deadline);
+    const auto removed = engine.call({"DELETE", "/containers/" + handle_of(inspected), {{"v", "1"}}}, deadline);
     BERTH_TRY(forgiving(Status::conflict, removed));
     if (removed) BERTH_TRY(files.report(id, failure));
     return static_cast<bool>(removed);
@@ -225,7 +292,7 @@ Result<bool> Containers::withdraw(const std::string& id, const Json& inspected, 
   const StartReports reports = files.reports_of(id);
   if (inspected["State"]["Running"].boolean() || describe(id, inspected, reports).state != Phase::starting)
     return false;
-  BERTH_TRY(roots.take_back(id, inspected["Id"].string(), deadline));
+  BERTH_TRY(roots.take_back(id, deadline));
   BERTH_TRY(files.report(id, reports.executing ? "withdrawn" : failure));
   return true;
 }
@@ -249,9 +316,8 @@ Result<> Containers::destroy(const std::string& id, const Deadline& deadline) {
   BERTH_TRY(forgiving(Status::not_found, found));
   BERTH_TRY(pauses.end(id, found ? *found : Json(), deadline));
   if (found) {
-    const std::string& container = (*found)["Id"].string();
     const bool kept = is_root(*found) && holds_files((*found)["State"]["Status"].string());
-    BERTH_TRY(kept ? roots.take_back(id, container, deadline) : remove_container(engine, container, deadline));
+    BERTH_TRY(kept ? roots.take_back(id, deadline) : remove_container(engine, handle_of(*found), deadline));
   }
   if (!local) (void)networks.tidy(deadline);
   return files.remove_all(id);
@@ -268,9 +334,7 @@ Result<PauseReply> Containers::unpause(const std::string& id, const Deadline& de
 }
 
 Result<StreamTarget> Containers::target_of(const std::string& id, bool running, const Deadline& deadline) {
-  const Json found = BERTH_TRY(inspect(id, deadline));
-  if (running && !found["State"]["Running"].boolean())
-    return fail(Status::conflict, "instance ", id, " is not running");
+  const Json found = BERTH_TRY(running ? inspect_running(id, deadline) : inspect(id, deadline));
   return StreamTarget{handle_of(found), found["Config"]["Tty"].boolean(),
                       runs_our_init(found) ? files.sockets_of(id) : "", keeps_log(found),
                       files.reports_of(id).earlier.value_or(EarlierRun{}).log_end_ns};
@@ -285,7 +349,7 @@ Result<> Containers::tidy(const Deadline& deadline) {
     const auto found = inspect(id, deadline);
     BERTH_TRY(forgiving(Status::not_found, found));
     if (found && (*found)["State"]["Status"].string() == "created")
-      BERTH_TRY(remove_container(engine, (*found)["Id"].string(), deadline));
+      BERTH_TRY(remove_container(engine, handle_of(*found), deadline));
   }
   return {};
 }

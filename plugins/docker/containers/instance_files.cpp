@@ -120,6 +120,21 @@ Result<> InstanceFiles::link_root(const std::string& root, const std::string& id
   return make_link(cat(roots_, '/', root), folder_of(id));
 }
 
+Result<> InstanceFiles::stand_in_for_instance(const std::string& root, const Json& mounts) const {
+  const std::string folder = cat(roots_, '/', root);
+  if (const auto instance = read_link(AT_FDCWD, folder)) {
+    if (exists(*instance)) return {};
+    ::unlink(folder.c_str());
+  }
+  for (const Json& mount : mounts) {
+    const std::string& source = mount["Source"].string();
+    if (parent_of(source) != folder || exists(source)) continue;
+    BERTH_TRY(make_folders(folder));
+    BERTH_TRY(mount["Destination"].string() == sockets_path ? make_folders(source) : write_file(source, {}));
+  }
+  return {};
+}
+
 Result<> InstanceFiles::unlink_root(const std::string& root) const { return remove_tree(cat(roots_, '/', root)); }
 
 std::string InstanceFiles::user_of_root(const std::string& root) const {

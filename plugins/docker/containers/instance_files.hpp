@@ -30,6 +30,9 @@ class InstanceFiles : public InstanceFolders {
   Result<> remove_all(const std::string& id);
 
   Result<> link_root(const std::string& root, const std::string& id) const;
+  /// The engine reads a container's files only while all that it mounts exists. So once the root's instance has been
+  /// destroyed, this puts empty stand-ins where the link was. `mounts` are as the engine lists them.
+  Result<> stand_in_for_instance(const std::string& root, const Json& mounts) const;
   Result<> unlink_root(const std::string& root) const;
   /// Its latest instance, or nothing.
   [[nodiscard]] std::string user_of_root(const std::string& root) const;

@@ -16,6 +16,8 @@ using namespace std::chrono_literals;
 /// The two streams' entries may be stored a little out of their order in time.
 constexpr int last_entries = 64;
 
+std::string name_in_listing(const Json& container) { return base_name(container["Names"].at(0).string()); }
+
 }  // namespace
 
 Result<> Roots::check_free(const std::string& root) const {
@@ -75,15 +77,20 @@ Result<int64_t> Roots::end_of_log(const Json& inspected, const Deadline& deadlin
   return local_ && (unread || clock_went_back) && discard_log(container, deadline) ? 0 : end;
 }
 
-Result<bool> Roots::hand_over(const std::string& root, const std::string& id, const Json& config,
+Result<Json> Roots::hand_over(const std::string& root, const std::string& id, const Json& config,
                               const Deadline& deadline) {
   Json kept;
+  bool has_draft = false;
   for (const Json& container : BERTH_TRY(containers_of(root, deadline))) {
     // It is this instance's already if a crash lost this node's memory of that.
-    if (owner_.instance_in(container) == id) return false;
-    const std::string& engine_id = container["Id"].string();
+    if (owner_.instance_in(container) == id) return Json();
+    const std::string name = name_in_listing(container);
+    if (name == owner_.draft_of(root)) {
+      has_draft = true;
+      continue;
+    }
     if (holds_files(container["State"].string()) && kept.is_null()) {
-      Json found = BERTH_TRY(halt(engine_id, deadline));
+      Json found = BERTH_TRY(halt(name, deadline));
       if (can_run_as(found, config)) {
         kept = std::move(found);
         continue;
@@ -91,23 +98,34 @@ Result<bool> Roots::hand_over(const std::string& root, const std::string& id, co
       host_.log(LogLevel::warning, cat("instance ", id, " starts from its image again, since the engine cannot change ",
                                        "the namespaces or mounts of the container of root ", root));
     }
-    BERTH_TRY(remove_container(engine_, engine_id, deadline));
+    BERTH_TRY(remove_container(engine_, name, deadline));
   }
-  if (kept.is_null()) return false;
+  if (kept.is_null()) return kept;
+  if (has_draft) BERTH_TRY(remove_container(engine_, owner_.draft_of(root), deadline));
   const int64_t log_end = BERTH_TRY(end_of_log(kept, deadline));
   BERTH_TRY(files_.note_earlier_run(id, {kept["State"]["StartedAt"].string(), log_end}));
   BERTH_TRY(engine_.call({"POST", cat("/containers/", handle_of(kept), "/rename"), {{"name", owner_.container(id)}}},
                          deadline));
-  return true;
+  return kept;
 }
 
-Result<> Roots::take_back(const std::string& id, const std::string& container, const Deadline& deadline) {
+Result<> Roots::take_back(const std::string& id, const Deadline& deadline) {
   const std::string name = owner_.container(id);
   BERTH_TRY(forgiving(Status::not_found, halt(name, deadline)));
   const Ask rename{"POST", cat("/containers/", name, "/rename"), {{"name", name + ".ended"}}};
   BERTH_TRY(forgiving(Status::not_found, engine_.call(rename, deadline)));
   // A request to start it may have come just before.
-  return forgiving(Status::not_found, halt(container, deadline));
+  return forgiving(Status::not_found, halt(name + ".ended", deadline));
+}
+
+Result<Json> Roots::container_of(const std::string& root, const Deadline& deadline) {
+  if (!is_instance_id(root)) return invalid(quote(root), " is not the id of a root");
+  Json draft;
+  for (const Json& container : BERTH_TRY(containers_of(root, deadline))) {
+    if (holds_files(container["State"].string())) return container;
+    if (name_in_listing(container) == owner_.draft_of(root)) draft = container;
+  }
+  return draft;
 }
 
 Result<RootListReply> Roots::list(const Deadline& deadline) {
@@ -121,6 +139,7 @@ Result<RootListReply> Roots::list(const Deadline& deadline) {
 
 Result<> Roots::remove(const std::string& root, const Deadline& deadline) {
   BERTH_TRY(check_free(root));
+  const auto hold = BERTH_TRY(holds.take(root, container::RootUse::remove, deadline));
   const Json containers = BERTH_TRY(containers_of(root, deadline));
   for (const Json& container : containers) BERTH_TRY(remove_container(engine_, container["Id"].string(), deadline));
   return files_.unlink_root(root);

@@ -6,6 +6,7 @@
 // any crash. Requests name the container, and one that reaches the engine late therefore misses a later run.
 #pragma once
 
+#include "internal/container/root_holds.hpp"
 #include "plugins/docker/containers/instance_files.hpp"
 
 namespace berth::docker {
@@ -18,14 +19,18 @@ class Roots {
 
   /// Makes the root this instance's. It is a conflict while another has it.
   Result<> claim(const std::string& root, const std::string& id);
-  /// Gives the instance the root's container, stopped. False if it must make one from `config`: there is none, or the
-  /// engine has tied it to other namespaces or mounts.
-  Result<bool> hand_over(const std::string& root, const std::string& id, const Json& config, const Deadline& deadline);
+  /// Gives the instance the root's container, stopped, and says how it is. Null if it must make one from `config`:
+  /// there is none, or the engine has tied it to other namespaces or mounts.
+  Result<Json> hand_over(const std::string& root, const std::string& id, const Json& config, const Deadline& deadline);
   /// Stops the instance's container, and takes it from the instance.
-  Result<> take_back(const std::string& id, const std::string& container, const Deadline& deadline);
+  Result<> take_back(const std::string& id, const Deadline& deadline);
 
   Result<RootListReply> list(const Deadline& deadline);
   Result<> remove(const std::string& root, const Deadline& deadline);
+  /// The engine's item for the container that has the root's files: one that has run, or else its draft, or null.
+  Result<Json> container_of(const std::string& root, const Deadline& deadline);
+
+  container::RootHolds holds;
 
  private:
   [[nodiscard]] Result<> check_free(const std::string& root) const;

@@ -94,6 +94,13 @@ Result<Answer> Engine::exchange(const Ask& ask, std::string_view prefix, const D
 Result<std::string> Engine::negotiate(const Deadline& deadline) {
   const Answer answer = BERTH_TRY(
       exchange({"GET", "/_ping"}, {}, {std::min(deadline.at, Deadline::in(ping_time).at), deadline.cancel_fd}));
+  if (answer.body->header("server").starts_with("berth/")) {
+    const std::lock_guard lock(mutex_);
+    version_.clear();
+    return fail(Status::unavailable, "what answers at ", address_.text,
+                " is berth's own Docker API, not a Docker engine")
+        .because(engine_is_berth);
+  }
   if (answer.body->status != 200) return lose_contact(refusal_in(*answer.body));
   const std::string offered(answer.body->header("api-version"));
   const auto minor = offered.starts_with("1.") ? parse_integer<int>(offered.substr(2)) : std::nullopt;
@@ -116,6 +123,8 @@ Result<Answer> Engine::open(const Ask& ask, const Deadline& deadline) {
     lock.unlock();
     if (version.empty()) version = BERTH_TRY(negotiate(deadline));
     Answer answer = BERTH_TRY(exchange(ask, "/v" + version, deadline));
+    // The socket's path may have passed to berth since the last ping.
+    if (answer.body->header("server").starts_with("berth/")) BERTH_TRY(negotiate(deadline));
     if (answer.body->status < 400) return answer;
     const Error refusal = refusal_in(*answer.body);
     if (!refusal.is(api_version_refused)) return refusal;

@@ -21,6 +21,9 @@ struct EngineAddress {
   static Result<EngineAddress> parse(const std::string& text, const std::optional<TlsFiles>& tls);
 };
 
+/// What answers is berth's own socket for Docker's API.
+inline constexpr Cause engine_is_berth{"engine_is_berth"};
+
 struct Ask {
   std::string_view method;
   std::string path;  ///< Without the version.

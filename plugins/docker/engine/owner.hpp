@@ -19,6 +19,8 @@ struct Owner {
 
   [[nodiscard]] std::string prefix() const { return "berth-" + id; }
   [[nodiscard]] std::string container(const std::string& instance) const { return cat(prefix(), '-', instance); }
+  /// The container that holds what is written to a root before its first start. No instance has such a name.
+  [[nodiscard]] std::string draft_of(const std::string& root) const { return container(root) + ".draft"; }
   /// For a volume or a network. No project's name has a dot, and no other name begins with one.
   [[nodiscard]] std::string name_in(const std::string& project, std::string name) const {
     const bool made_up = name.find('@') != std::string::npos;

@@ -28,7 +28,7 @@ ProbeReply judge_engine(const Json& info, bool local) {
   Strings features = words(
       "working_dir user group_add hostname domain_name streams stdin tty log_limit no_log labels lasting_root "
       "network_none network_of pid_of ipc_of read_only_root tmpfs tmpfs_options shm_bytes volumes cap_add cap_drop "
-      "ulimits oom_score_adj no_default_limits sysctls privileged no_init no_seccomp new_privileges");
+      "ulimits oom_score_adj no_default_limits sysctls privileged no_init no_seccomp new_privileges device_rules");
   const Strings by_place = words(local ? "network network_host pid_host ipc_host uts_host hosts_file resolv_conf binds "
                                          "read_only_binds bind_propagation bind_seed volume_subpath devices files"
                                        : "ports networks");
@@ -44,11 +44,16 @@ ProbeReply judge_engine(const Json& info, bool local) {
                                                {"pids_limit", "PidsLimit"}}) {
     if (info[fact].boolean()) features.push_back(feature);
   }
-  return {
+  ProbeReply reply{
       .ready = true, .features = features, .platforms = {"linux/" + architecture_of(info["Architecture"].string())}};
+  if (!local) reply.unsupported = {operations::processes.name};
+  return reply;
 }
 
 ProbeReply explain_absence(const EngineAddress& address, const Error& why) {
+  if (why.is(engine_is_berth))
+    return {.reason = why.message,
+            .remedy = "use another backend, or set compute.backends.docker.host to dockerd's socket"};
   const char* remedy = why.system_code == EACCES ? "run berthd as root"
                        : address.socket.empty()
                            ? "check compute.backends.docker's host and tls, and that dockerd listens there"

@@ -31,6 +31,13 @@ Result<> run(const std::string& socket_name, Launch launch) {
   BERTH_TRY(send_as(plugin.get(), hello));
   const Go go = BERTH_TRY(receive_as<Go>(plugin.get()));
 
+  if (go.env) {
+    const Strings made_with = std::exchange(launch.env, *go.env);
+    for (const char* name : {"HOME", "HOSTNAME", "PATH", "TERM"}) {
+      if (const auto value = env_value(made_with, name); value && !env_value(launch.env, name))
+        launch.env.push_back(cat(name, '=', *value));
+    }
+  }
   if (go.reports) ::dup2(go.reports.get(), start_report_fd);
   if (is_exec) ::dup2(plugin.get(), exit_report_fd);
   launch.witness = is_exec ? STDERR_FILENO : plugin.get();

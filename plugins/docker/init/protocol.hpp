@@ -35,9 +35,10 @@ struct Go {
   SharedFd reports;  ///< A file for the start reports of support/launch.hpp.
   std::optional<TerminalSize> tty;
   bool no_init = false;
-  std::string working_dir;  ///< To enter again, since a mount may have covered it.
+  std::string working_dir;     ///< To enter again, since a mount may have covered it.
+  std::optional<Strings> env;  ///< In place of the container's, but for what the engine itself adds.
 
-  void fields(auto& field) { BERTH_FIELDS(field.optional, reports, tty, no_init, working_dir); }
+  void fields(auto& field) { BERTH_FIELDS(field.optional, reports, tty, no_init, working_dir, env); }
 };
 
 }  // namespace berth::docker

@@ -119,19 +119,25 @@ std::string follow_links(const std::string& path,
   return '/' + here;
 }
 
+Strings mount_points(const Sandbox& sandbox) {
+  Strings paths;
+  const auto add_targets = [&paths](const auto& mounts) {
+    for (const auto& mount : mounts) paths.push_back(mount.target);
+  };
+  add_targets(all_binds(sandbox));
+  add_targets(sandbox.volumes);
+  add_targets(sandbox.tmpfs);
+  add_targets(sandbox.files);
+  add_targets(sandbox.devices);
+  return paths;
+}
+
 Strings backend_paths(const StartRequest& container, bool has_run, int upper, int image) {
   const auto link_at = [upper, image](const std::string& path) {
     return link_in_root(open_in_root(upper, path, O_PATH | O_NOFOLLOW) ? upper : image, path);
   };
-  Strings paths;
-  const auto add_targets = [&](const auto& mounts) {
-    for (const auto& mount : mounts) paths.push_back(follow_links(mount.target, link_at));
-  };
-  add_targets(all_binds(container));
-  add_targets(container.volumes);
-  add_targets(container.tmpfs);
-  add_targets(container.files);
-  add_targets(container.devices);
+  Strings paths = mount_points(container);
+  for (std::string& path : paths) path = follow_links(path, link_at);
   if (!has_run) return paths;
   paths.insert(paths.end(), {"/dev", "/proc", "/sys", "/.dockerenv", oci_init_path});
   const std::string etc = follow_links("/etc", link_at);

@@ -10,6 +10,9 @@ namespace berth::container {
 /// Is given the open folder of the writable layer that holds the path. It hears of a folder before what that holds.
 using ChangeSink = std::function<Result<>(const RootChange& change, int folder)>;
 
+/// The targets of its mounts of all kinds, as they were written.
+Strings mount_points(const Sandbox& sandbox);
+
 /// The paths that a backend makes for this container, with the image's and the layer's links resolved: the mount
 /// points, and if it `has_run` the files that each start writes.
 Strings backend_paths(const StartRequest& container, bool has_run, int upper, int image);

@@ -160,6 +160,7 @@ Readers mount_readers(ServiceReader& reader) {
           {"secrets", grants("secrets", "/run/secrets/")},
           {"configs", grants("configs", "/")},
           {"devices", reader.each(reader.by(read_device))},
+          {"device_cgroup_rules", into(reader.spec.device_rules, &Yaml::as_strings)},
           {"shm_size", into(reader.spec.shm_bytes, number)},
           {"read_only", into(reader.spec.read_only_root, is_true)}};
 }
