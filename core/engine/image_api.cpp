@@ -70,15 +70,20 @@ Result<images::ImageRecord> ImageApi::add_upload(const Client& client, const ima
   return best;
 }
 
+Result<> ImageApi::check_standing(const std::string& digest) {
+  const auto standing = engine_.trust.check_revocation(digest);
+  return standing ? standing : forbid(standing.error().message);
+}
+
 // An archive can give the same config and layers another manifest, and so another digest.
 Result<> ImageApi::check_not_repacked(const images::Image& image) {
   if (engine_.trust.revoked().empty()) return {};
   for (const std::string& digest : engine_.image_store.wanted()) {
-    const auto standing = engine_.trust.check_revocation(digest);
+    const auto standing = check_standing(digest);
     if (standing || digest == image.manifest.digest) continue;
     if (const auto known = engine_.image_store.hold(digest);
         known && (*known)->config_blob.digest == image.config_blob.digest)
-      return forbid("the archive holds a copy of image ", digest, ": ", standing.error().message);
+      return standing.error().within("the archive holds a copy of an image that is here");
   }
   return {};
 }
@@ -117,8 +122,7 @@ Result<images::ImageRecord> ImageApi::derive(const Client& client, const std::op
   if (name) BERTH_TRY(check_new_tag(*name));
   if (step.base != nullptr) {
     naming.parent = step.base->manifest.digest;
-    if (const auto standing = engine_.trust.check_revocation(naming.parent); !standing)
-      return forbid("no image can be made from this one: ", standing.error().message);
+    BERTH_TRY(check_standing(naming.parent).within("cannot make an image from this one"));
   }
   const auto source = BERTH_TRY(images::derive_image(engine_.image_store.content(), step));
   // What a container has written is for no project's token, whatever it is called.
@@ -138,6 +142,7 @@ Result<> ImageApi::save(const Strings& images, const PieceSink& send) {
     images::Match match{tags_of(text)};
     if (match.records.empty()) match = BERTH_TRY(engine_.image_store.match(text));
     for (images::ImageRecord& record : match.records) {
+      BERTH_TRY(check_standing(record.digest).within("cannot save ", printable(text)));
       if (match.by_digest) std::tie(record.name, record.extra) = std::pair(record.digest, false);
       if (keys.insert(record.key()).second) records.push_back(std::move(record));
     }

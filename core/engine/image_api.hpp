@@ -53,7 +53,7 @@ class ImageApi {
   std::vector<images::ImageRecord> tags_of(const std::string& text);
   /// Here and in the next two, an image is given as Images::match() takes it.
   Result<> tag(const std::string& image, const ImageName& name);
-  /// A repository with no tag stands for all its tags.
+  /// A repository with no tag stands for all its tags. A revoked image is refused.
   Result<> save(const Strings& images, const PieceSink& send);
   /// Removes a name, or by a digest the image with all its names, as `docker rmi` does. Only `force` takes several
   /// tags at once, or the last name of an image that is in use.
@@ -89,6 +89,8 @@ class ImageApi {
   Result<images::ImageRecord> add_upload(const Client& client, const images::Naming& naming,
                                          images::ImageSource& source, const std::string& platform,
                                          images::Scrutiny scrutiny);
+  /// A copy of a revoked image could come back under another digest, so none is made.
+  Result<> check_standing(const std::string& digest);
   Result<> check_not_repacked(const images::Image& image);
   static Result<> check_not_like_digest(const ImageName& name);
   static Result<> check_new_tag(const ImageName& name);

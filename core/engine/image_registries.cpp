@@ -59,8 +59,7 @@ Result<images::Descriptor> ImageApi::push(const Client& client, const ImageName&
   std::vector<images::ImageHandle> held;
   std::vector<const images::Image*> platforms;
   for (const images::ImageRecord& record : match.records) {
-    if (const auto standing = engine_.trust.check_revocation(record.digest); !standing)
-      return forbid("cannot push ", name.familiar(), ": ", standing.error().message);
+    BERTH_TRY(check_standing(record.digest).within("cannot push ", name.familiar()));
     held.push_back(BERTH_TRY(engine_.image_store.hold(record.digest)));
     platforms.push_back(held.back().get());
   }

@@ -25,8 +25,8 @@ class DerivedSource : public ImageSource {
     std::vector<Descriptor> layers;
     Json base;
     if (step.base != nullptr) {
-      if (step.base->config_blob.media_type == media::wasm_config)
-        return fail(Status::unsupported, "an image cannot be made from a Wasm artifact");
+      if (step.base->config_blob.media_type == media::wasm_config || step.base->platform == no_platform)
+        return fail(Status::unsupported, "an image cannot be made from a Wasm artifact, or from work with no image");
       base = BERTH_TRY(content.config_document(*step.base));
       for (const Layer& layer : step.base->layers) layers.push_back(with_oci_type(layer));
     }

@@ -237,7 +237,10 @@ Result<Match> Images::match(const std::string& text) {
     }
     if (!named.empty()) return Match{std::move(named)};
   }
-  const auto found = records_where([&prefix](const ImageRecord& it) { return it.digest.starts_with(prefix); });
+  // With fewer, a name such as `db` would now and then find some other image.
+  constexpr size_t fewest_digits = 4;
+  const auto found = records_where(
+      [&](const ImageRecord& it) { return text.size() >= fewest_digits && it.digest.starts_with(prefix); });
   lock.unlock();
   if (!name) return name.error();
   if (!found.empty() && std::ranges::count(found, found.front().digest, &ImageRecord::digest) != std::ssize(found))

@@ -115,7 +115,7 @@ class Images {
   /// By digest, whatever has become of the name.
   Result<std::pair<ImageRecord, ImageHandle>> find(const ImageId& pinned);
 
-  /// By Docker's rules: a name, or else any prefix of just one image's digest. A whole digest also finds an image that
+  /// By Docker's rules: a name, or else a prefix of just one image's digest. A whole digest also finds an image that
   /// has only leases. Fails with `image_missing`.
   Result<Match> match(const std::string& text);
   /// Like find(), but it neither counts as a use nor keeps the image's names from being removed.

@@ -144,8 +144,9 @@ def test_the_list_is_newest_first_and_takes_filters(fresh):
         "since=mid:1": ["<none>:<none>"],
         "until=2020-06-01": ["old:1", "team/old:2"],
     }.items():
-        assert names(fresh, "-f", given) == expected, given
+        assert sorted(names(fresh, "-f", given)) == expected, given
     rows = fresh.docker_http("GET", "/images/json?shared-size=1")[1]
+    assert [row["RepoTags"] for row in rows] == [[], ["mid:1"], ["old:1", "team/old:2"]]
     assert [row["SharedSize"] for row in rows] == [len(ROOT)] * 3
     assert fresh.docker_http("GET", "/v1.24/images/json")[1][0]["RepoTags"] == ["<none>:<none>"]
     assert [row["RepoTags"] for row in fresh.docker_http("GET", "/v1.24/images/json?filter=mid")[1]] == [["mid:1"]]
@@ -367,17 +368,22 @@ def test_login_push_and_pull_with_a_password(fresh, folder, serve, scheme):
 
 def test_no_route_frees_a_revoked_image(fresh):
     load_app(fresh, "app")
+    written = fresh.docker("save", "app", text=False).stdout
     fresh.berth("revoke", "app")
     fresh.docker("tag", "app", "127.0.0.1:5000/renamed")
-    written = fresh.docker("save", "app", text=False).stdout
     load(fresh, written)
     for name in ("app", "127.0.0.1:5000/renamed", APP.digest):
         assert "is revoked" in fresh.berth("run", "--pull", "never", name, check=False).stderr
     assert "is revoked" in refusal(fresh, "push", "127.0.0.1:5000/renamed")
+    assert "is revoked" in refusal(fresh, "save", "app")
 
     # Without its index, and so with a manifest that is made anew.
     files = {name: data for name, data in unpacked(written).items() if name not in ("index.json", "oci-layout")}
     assert "is revoked" in refusal(fresh, "load", input=packed(files), text=False)
+
+    fresh.docker("image", "prune", "-af")
+    load(fresh, written)
+    assert "is revoked" in fresh.berth("run", "--pull", "never", "app", check=False).stderr
 
 
 def test_a_signature_stays_with_the_image_and_passes_to_no_other(make_node):
@@ -402,6 +408,7 @@ def with_app():
     ("request_line", "body", "status", "message"),
     [
         ("GET /images/nope/json", None, 404, "No such image: nope:latest"),
+        (f"GET /images/{APP.digest[7:10]}/json", None, 404, "No such image"),
         ("GET /images/UPPER/json", None, 400, "not an image name"),
         (f"GET /images/other@{APP.digest}/json", None, 404, "No such image: other@"),
         ("GET /images/sha256:/json", None, 400, "not an image name"),

@@ -320,6 +320,20 @@ def test_a_token_runs_only_the_images_that_its_project_has(remote, folder):
         assert remote.berth("project", "run", "--pull", "never", name, "cat", "/secret").stdout == "theirs"
 
 
+def test_a_private_image_stays_private_under_a_new_tag_and_with_none(remote, folder):
+    node = remote.shop.node
+    private = Image([file("secret", "theirs")])
+    node.berth("image", "import", private.save(folder / "private.tar"), "blog/private:1")
+    node.docker("tag", "blog/private:1", "short")
+    node.docker("tag", "busybox", "alias")
+    assert remote.status("project", "POST", "/api/jobs", {"image": "short"}) == 404
+    assert remote.status("project", "POST", "/api/jobs", {"image": "alias"}) == 201
+    for name in ("short", "blog/private:1"):
+        node.docker("tag", "busybox", name)
+    assert node.docker("images", "-qf", "dangling=true").stdout.strip() == private.digest[7:19]
+    assert remote.status("project", "POST", "/api/jobs", {"image": private.digest}) == 404
+
+
 def test_a_private_image_is_a_projects_once_it_has_pulled_it_itself(make_remote, folder):
     remote = make_remote(images={"registries": {"127.0.0.1:5000": {}, "127.0.0.1:5001": {}}})
     node = remote.shop.node

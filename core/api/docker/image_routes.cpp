@@ -121,7 +121,7 @@ Result<> save_images(const Request& request) {
   const auto saved = request.engine.images->save(names, send);
   if (saved) return send({});
   for (const std::string& name : saved.error().is(images::image_missing) ? names : Strings{})
-    BERTH_TRY(choose_image(request.engine, name));
+    if (request.engine.images->tags_of(name).empty()) BERTH_TRY(choose_image(request.engine, name));
   return saved;
 }
 

@@ -130,8 +130,9 @@ Result<> pull_image(const Request& request) {
   }
   bool newer = false;
   for (const ImageName& one : names) newer |= BERTH_TRY(pull_one_image(request, one, credentials));
+  const std::string shown = name.familiar();
   return send_registry_status(request, cat("Status: ", newer ? "Downloaded newer image" : "Image is up to date",
-                                           " for ", every_tag ? written : name.familiar()));
+                                           " for ", every_tag ? shown.substr(0, shown.rfind(':')) : shown));
 }
 
 Result<> import_image(const Request& request) {
