@@ -13,6 +13,9 @@ namespace berth::engine {
 
 struct Engine;
 
+/// It cannot be removed by its digest, even by force, while a container runs it.
+inline constexpr Cause image_running{"image_running"};
+
 struct Revoked {
   std::string subject;
   bool known = true;  ///< It is a key, or an image here.

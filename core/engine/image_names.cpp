@@ -4,6 +4,19 @@
 #include "core/images/removal.hpp"
 
 namespace berth::engine {
+namespace {
+
+/// A container of one of those images. One that runs comes first.
+std::optional<Container> user_of(Engine& engine, const std::vector<images::ImageRecord>& records) {
+  std::optional<Container> user;
+  for (Container& container : engine.containers ? engine.containers->list() : std::vector<Container>()) {
+    const bool uses = std::ranges::count(records, container.version.image.digest, &images::ImageRecord::digest) > 0;
+    if (uses && (!user || container.is_running())) user = std::move(container);
+  }
+  return user;
+}
+
+}  // namespace
 
 Result<> ImageApi::check_not_like_digest(const ImageName& name) {
   const std::string written(cut(name.familiar(), ':').first);
@@ -49,13 +62,22 @@ Result<images::Pruned> ImageApi::untag(const std::string& image, bool force) {
   const images::Match match = BERTH_TRY(store.match(image));
   const std::vector<images::ImageRecord> doomed = BERTH_TRY(images::records_to_remove(match, store.list(), force));
   engine_.system->let_removals_finish();
+  const std::optional<Container> user = user_of(engine_, doomed);
+  const auto in_use = [&user] {
+    return fail(Status::conflict, "image is being used by ", user->is_running() ? "running" : "stopped", " container ",
+                user->name);
+  };
+  if (match.by_digest && user && user->is_running()) return in_use().because(image_running);
   auto pruned = store.remove(doomed, force && match.by_digest);
-  if (!pruned && pruned.error().status == Status::conflict && force) {
+  if (!pruned && pruned.error().status == Status::conflict) {
+    if (!force) return user ? in_use() : pruned.error();
     const std::set<std::string> leased = store.leased_digests();
     for (const images::ImageRecord& record : doomed)
       if (leased.contains(record.digest)) BERTH_TRY(store.keep_nameless(record));
     pruned = store.remove(doomed, true);
   }
+  if (pruned && pruned->records.empty())
+    return fail(Status::not_found, "image ", printable(image), " is removed already").because(images::image_missing);
   return after_removal(std::move(pruned));
 }
 

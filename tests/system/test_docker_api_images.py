@@ -10,6 +10,7 @@ import socket
 import subprocess
 import tarfile
 import threading
+import time
 import urllib.parse
 
 import pytest
@@ -196,6 +197,59 @@ def test_rmi_takes_one_name_at_a_time_and_spares_what_is_in_use(fresh):
     assert stored_content(fresh) == []
 
 
+def test_a_container_keeps_its_image_whatever_becomes_of_the_name(fresh):
+    load_app(fresh, "app")
+    fresh.docker("run", "-d", "--pull=never", "--name", "user", APP.digest[7:19], "sleep", "600")
+    assert "(must be forced) - image is being used by running container user" in refusal(fresh, "rmi", "app")
+    assert "(cannot be forced)" in refusal(fresh, "rmi", "-f", APP.digest)
+    assert [row["Containers"] for row in fresh.docker_http("GET", "/system/df")[1]["Images"]] == [1]
+    fresh.docker("kill", "user")
+    assert "stopped container user" in refusal(fresh, "rmi", APP.digest)
+    assert f"Deleted: {APP.digest}" in fresh.docker("rmi", "-f", APP.digest).stdout
+    fresh.stop()
+    fresh.start().docker("image", "prune", "-af")
+    fresh.docker("start", "user")
+    assert (names(fresh), fresh.docker("exec", "user", "cat", "/hello").stdout) == ([], "hello\n")
+    assert inspect(fresh, APP.digest)["Id"] == APP.digest
+    fresh.docker("rm", "-f", "user")
+
+
+def test_commit_keeps_a_containers_files_and_settings(fresh, registry):
+    load_app(fresh, "app")
+    script = "echo new >/made; rm /hello"
+    fresh.docker("run", "--pull=never", "--name", "work", "-e", "A=1", "-l", "own=x", "app", "sh", "-c", script)
+    name = f"{registry.address}/made:1"
+    changes = ["-c", "ENV B=${A}2", "-c", "CMD cat /made; echo $B; test ! -e /hello"]
+    made = fresh.docker("commit", "-a", "me", "-m", "why", *changes, "work", name).stdout.strip()
+    image = inspect(fresh, name)
+    assert (image["Id"], image["Parent"], image["Author"], image["Comment"]) == (made, APP.digest, "me", "why")
+    assert image["Config"]["Labels"] == {"team": "shop", "own": "x"}
+    assert fresh.docker_http("GET", f"/images/{name}/history")[1][0]["CreatedBy"] == f"sh -c {script}"
+    given = fresh.docker_http("POST", "/commit?container=work", {"Env": ["A=9"], "Entrypoint": ["env"]})[1]["Id"]
+    assert "A=9" in output(fresh, given).split()
+
+    fresh.docker("push", name)
+    fresh.docker("rm", "work")
+    fresh.docker("image", "prune", "-af")
+    assert fresh.docker("run", "--rm", name).stdout == "new\n12\n"
+
+
+def test_events_tell_of_each_change_whichever_api_made_it(fresh, registry, folder):
+    name = f"{registry.address}/app:1"
+    load_app(fresh, name)
+    fresh.docker("push", name)
+    fresh.docker("save", "-o", folder / "app.tar", name)
+    fresh.berth("image", "rm", name)
+    fresh.berth("image", "pull", name)
+    fresh.berth("image", "import", APP.save(folder / "app.tar"), "other")
+    fresh.docker("rmi", "other")
+    events = lines(fresh.docker_http("GET", f"/events?since=1&until={time.time():.6f}", parse=False)[1])
+    seen = [(it["Action"], it["Actor"]["ID"]) for it in events if it["Type"] == "image"]
+    actions = ["load", "tag", "push", "save", "untag", "delete", "pull", "import", "untag"]
+    assert seen == [(action, name if action in ("push", "pull") else APP.digest) for action in actions]
+    assert next(it for it in events if it["Action"] == "tag")["Actor"]["Attributes"] == {"name": name, "team": "shop"}
+
+
 def test_import_makes_an_image_of_a_root_and_its_changes(fresh):
     changes = ["-c", "ENV PATH=/bin WHO='a b'", "-c", "WORKDIR /tmp", "-c", 'CMD echo "$WHO" in $PWD']
     made = fresh.docker("import", *changes, "-m", "by hand", "-", "team/root:1", input=gz(ROOT), text=False)
@@ -369,7 +423,10 @@ def test_login_push_and_pull_with_a_password(fresh, folder, serve, scheme):
 def test_no_route_frees_a_revoked_image(fresh):
     load_app(fresh, "app")
     written = fresh.docker("save", "app", text=False).stdout
+    fresh.docker("create", "--pull=never", "--name", "early", "app")
     fresh.berth("revoke", "app")
+    assert "is revoked" in refusal(fresh, "commit", "early")
+    fresh.docker("rm", "early")
     fresh.docker("tag", "app", "127.0.0.1:5000/renamed")
     load(fresh, written)
     for name in ("app", "127.0.0.1:5000/renamed", APP.digest):
@@ -435,7 +492,7 @@ def with_app():
         ("POST /images/create?fromSrc=http://127.0.0.1:1/x.tar", None, 501, "URL"),
         ("POST /images/create?fromSrc=-&repo=app", b"no tar" * 200, 400, "layer 1"),
         ("POST /images/create?fromSrc=-&repo=app", ROOT[:100_000], 400, "layer 1"),
-        ("POST /images/create?fromSrc=-&repo=app&changes=RUN+true", b"", 400, "not a valid change command"),
+        ("POST /images/create?fromSrc=-&repo=app&changes=RUN+true", ROOT, 400, "not a valid change command"),
         ("POST /images/127.0.0.1:1/nope/push", None, 404, "does not exist locally"),
         ("POST /auth", b"{", 400, "the request"),
         ("POST /auth", {"username": 1, "serveraddress": "127.0.0.1:1"}, 400, "username"),

@@ -90,8 +90,8 @@ Result<> remove_image(const Request& request) {
   const auto pruned = request.engine.images->untag(request.subject, request.flag("force"));
   if (pruned) return request.reply(image_removals(*pruned));
   if (pruned.error().status != Status::conflict) return image_error(pruned.error(), request.subject);
-  return fail(Status::conflict, "conflict: unable to delete ", printable(request.subject), " (must be forced) - ",
-              pruned.error().message);
+  return fail(Status::conflict, "conflict: unable to delete ", printable(request.subject), " (",
+              pruned.error().is(engine::image_running) ? "cannot" : "must", " be forced) - ", pruned.error().message);
 }
 
 Result<> prune_images(const Request& request) {

@@ -177,9 +177,14 @@ Json ImageView::history(const Request& request) const {
 
 Result<Json> image_summaries(const Request& request) {
   const std::vector<ImageView> views = ImageView::all(request.engine);
+  std::map<std::string, int> users;
+  for (const engine::Container& container : request.engine.containers->list()) ++users[container.version.image.digest];
   Json rows = Json::array();
-  for (const ImageView& view : views)
-    rows.append(view.summary(request)).put("SharedSize", view.bytes_shared_among(views));
+  for (const ImageView& view : views) {
+    Json& row = rows.append(view.summary(request));
+    row.put("SharedSize", view.bytes_shared_among(views));
+    row.put("Containers", users[view.id()]);
+  }
   return rows;
 }
 

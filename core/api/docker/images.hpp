@@ -16,7 +16,7 @@ Result<std::pair<images::ImageRecord, images::ImageHandle>> find_image(engine::E
 /// The `config` object of its config blob.
 Result<Json> image_config(engine::Engine& engine, const images::Image& image);
 
-/// The rows of GET /images/json with no filter.
+/// The rows of GET /images/json with no filter, and with their shared sizes and their containers counted.
 Result<Json> image_summaries(const Request& request);
 
 /// Answers POST /commit, for a container that has that Config. `write_layer` makes a tar of its changes.

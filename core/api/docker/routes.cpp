@@ -68,7 +68,11 @@ bool serve_request(Connection& connection, engine::Engine& engine, Reach socket)
   if (exchange.answered()) return false;
   const auto sent = exchange.method() == "HEAD" ? exchange.send_head(http_status(why), {})
                                                 : exchange.reply(http_status(why), error_message(why));
-  return sent && exchange.reusable();
+  if (!sent || exchange.reusable()) return static_cast<bool>(sent);
+  // A client that is still sending would report the broken connection, and not the refusal.
+  connection.set_deadline(Deadline::in(std::chrono::seconds(10)));
+  (void)message->drain([](std::string_view /*piece*/) { return Result<>(); });
+  return false;
 }
 
 }  // namespace berth::api::docker
