@@ -61,11 +61,14 @@ def test_composes_everyday_commands(node, folder):
     compose("cp", "web:/www/index.html", "page")
     assert (folder / "page").read_text().split()[0] == "two"
     compose("down", "-v")
+    # As on Docker, Compose has mounted the anonymous volume by name since it made the container anew.
+    assert len(node.docker("volume", "prune", "--force").stdout.split("Deleted Volumes:")[1].split()[0]) == 64
     assert_nothing_is_left(node)
 
 
-def test_testcontainers_for_node(node):
-    env = {**node.docker_env, "TESTCONTAINERS_RYUK_DISABLED": "true", "TESTCONTAINERS_HOST_OVERRIDE": "127.0.0.1"}
+def test_testcontainers_for_node(node, folder):
+    (folder / "link").symlink_to(node.docker_socket)  # It cannot take a path with a space.
+    env = {**node.docker_env, "DOCKER_HOST": f"unix://{folder}/link", "TESTCONTAINERS_RYUK_DISABLED": "true", "TESTCONTAINERS_HOST_OVERRIDE": "127.0.0.1"}
     command = node.namespace.argv(*testcontainers_command())
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=False, timeout=6 * PATIENCE)
     assert done.returncode == 0, done.stderr
@@ -97,7 +100,7 @@ def test_traefik_routes_by_labels_through_a_mounted_socket(node, socket):
         wait_until(lambda: through_traefik(node, f"{host}.test") == text, f"{host} to say {text}")
 
     flags = "global.checknewversion=false global.sendanonymoususage=false entrypoints.web.address=:80 providers.docker.exposedbydefault=false providers.providersthrottleduration=50ms"
-    proxy = service(ports=["8080:80"], volumes=[f"{traefik_program()}:/traefik:ro", f"{node.folder / socket}:/var/run/docker.sock:ro"])
+    proxy = service(ports=["8080:80"], volumes=[f"{traefik_program()}:/traefik:ro", "/lib:/lib:ro", "/lib64:/lib64:ro", f"{node.folder / socket}:/var/run/docker.sock:ro"])
     proxy["command"] = ["/traefik", *(f"--{flag}" for flag in flags.split())]
     shop = Project(node, "shop")
     shop.apply({"proxy": proxy, "web": web_server(environment={"VERSION": "one"}, expose=[80], labels=routed("web"))})

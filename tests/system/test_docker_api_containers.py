@@ -2,6 +2,7 @@
 """A container's life through Docker's API, with the real CLI."""
 
 import json
+import os
 import signal
 import subprocess
 import time
@@ -168,7 +169,8 @@ def test_a_terminal_is_resized_detached_and_attached_again(docker, closing):
     client = docker.on_terminal(terminal, "run", "-it", "--name=shell", "busybox", "sh")
     terminal.expect(b"# ")
     terminal.expect(b"30 100", b"stty size\n")
-    terminal.expect(b"", b"kept=yes\n\x10\x11")
+    terminal.expect(b"yes!", b"kept=yes; echo $kept!\n")
+    os.write(terminal.master, b"\x10\x11")
     client.wait(PATIENCE)
     assert docker.inspect("shell")["State"]["Running"]
 
@@ -193,7 +195,8 @@ def test_several_clients_attach_at_once_and_none_ends_the_input_by_leaving(docke
     second.stdin.write(b"two\n")
     assert (first.stdout.readline(), second.stdout.readline()) == (b"two\n", b"two\n")
     for client in (first, second):
-        client.communicate(timeout=PATIENCE)
+        client.kill()
+        client.communicate()
     assert docker.sh("cat", "pidof cat") == "1"
 
 
@@ -353,7 +356,7 @@ def test_revocations_capacity_and_the_exec_rule_hold(make_shop):
     assert "memory" in docker.refused("run", "-d", "--memory-reservation=60m", "busybox", "true")
     assert "allow_compute_exec" in docker.refused("exec", "first", "true")
     assert docker("run", "-i", "--rm", "busybox", "cat", input="its own input") == "its own input"
-    docker.node.berth("image", "revoke", "busybox")
+    docker.node.berth("revoke", "busybox")
     docker.await_state("first", Running=False)
     assert "revoked" in docker.refused("run", "busybox", "true")
     assert "revoked" in docker.refused("start", "first")

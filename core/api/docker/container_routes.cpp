@@ -5,6 +5,7 @@
 #include "core/api/docker/container_facts.hpp"
 #include "core/api/docker/routes.hpp"
 #include "core/model/syntax/units.hpp"
+#include "core/policy/services/containers.hpp"
 
 namespace berth::api::docker {
 namespace {
@@ -18,8 +19,13 @@ Result<> inspect_container(const Request& request) {
 }
 
 Result<> start_container(const Request& request) {
-  const bool started = BERTH_TRY(request.engine.containers->start(request.http, BERTH_TRY(request.container()).id));
-  return request.acknowledge({}, started ? 204 : 304);
+  const std::string id = BERTH_TRY(request.container()).id;
+  const auto started = request.engine.containers->start(request.http, id);
+  if (started) return request.acknowledge({}, *started ? 204 : 304);
+  // The CLI takes its own exit code from these words.
+  const Error& why = started.error();
+  if (why.is(policy::no_such_command)) return why.within("executable file not found");
+  return why.is(policy::not_executable) ? why.within("permission denied") : why;
 }
 
 Result<policy::StopOptions> stop_options_of(const Request& request) {

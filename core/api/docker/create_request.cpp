@@ -237,6 +237,7 @@ Result<> read_host_config(const Fields& body, CreateRequest& request) {
   ServiceSpec& spec = request.spec;
   if (body.flag("Tty")) spec.tty = terminal_size_in(host).value_or(TerminalSize{});
   BERTH_TRY(set_runtime(spec, host.text("Runtime")));
+  if (host.has("Runtime")) keep_settings(host, "Runtime", request.host_config);
   BERTH_TRY(read_confinement(host, spec));
   BERTH_TRY(read_log_config(host, request));
   BERTH_TRY(read_networks(body, host, request));

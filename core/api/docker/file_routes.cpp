@@ -110,13 +110,18 @@ Result<> commit_container(const Request& request) {
   const engine::Container container = BERTH_TRY(engine.containers->find(request.parameter("container")));
   const auto base = BERTH_TRY(engine.image_store.find(container.version.image)).second;
   Inventory inventory(request);
-  const bool pauses = container.state == engine::ContainerState::running &&
-                      (request.parameter("pause").empty() || request.flag("pause"));
+  const bool wants_pause = request.parameter("pause").empty() || request.flag("pause");
+  const auto runs = [&] {
+    return engine.containers->find(container.id).value_or({}).state == engine::ContainerState::running;
+  };
   return commit_image(request, *base, config_of(container, inventory), [&](const PieceSink& layer) -> Result<> {
-    if (pauses) BERTH_TRY(engine.containers->pause(container.id, true));
+    const bool pauses = wants_pause && runs();
+    const auto paused = pauses ? engine.containers->pause(container.id, true) : Result<>();
+    // One that has just ended is as still as a paused one.
+    if (!paused && paused.error().status != Status::conflict) return paused;
     const auto written = engine.container_files->diff(container.id, layer);
-    const auto resumed = pauses ? engine.containers->pause(container.id, false) : Result<>();
-    return written ? resumed : written;
+    const auto resumed = pauses && paused ? engine.containers->pause(container.id, false) : Result<>();
+    return written && !resumed && resumed.error().status != Status::conflict ? resumed : written;
   });
 }
 

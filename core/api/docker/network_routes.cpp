@@ -88,7 +88,6 @@ Json member_shown(const engine::Container& container, const Json& endpoint) {
 }
 
 Result<> inspect_network(const Request& request) {
-  if (request.subject.empty()) return list_networks(request);
   const engine::KnownNetwork known = BERTH_TRY(network_named_by(request));
   Inventory inventory(request);
   Json shown = network_shown(known.record, inventory);
@@ -167,6 +166,7 @@ Result<> connect_container(const Request& request) {
 
 Routes network_routes() {
   return {{"GET", "/networks", list_networks, Reach::viewer},
+          {"GET", "/networks/", list_networks, Reach::viewer},
           {"GET", "/networks/*", inspect_network, Reach::viewer},
           {"POST", "/networks/create", create_network},
           {"POST", "/networks/prune", prune_networks},

@@ -199,8 +199,10 @@ Routes system_routes() {
                 {"POST", "/build/prune", prune_build_cache}};
   for (const char* method : {"GET", "POST", "DELETE"}) {
     routes.push_back({method, "/plugins/*", refuse_plugin, Reach::viewer});
-    for (const std::string& resource : words("swarm nodes services tasks secrets configs"))
-      routes.push_back({method, cat('/', resource, '*'), refuse_swarm, Reach::viewer});
+    for (const std::string& resource : words("swarm nodes services tasks secrets configs")) {
+      for (const char* rest : {"", "/*"})
+        routes.push_back({method, cat('/', resource, rest), refuse_swarm, Reach::viewer});
+    }
   }
   return routes;
 }

@@ -3,7 +3,6 @@
 
 #include "core/policy/resources/standalone_resolution.hpp"
 #include "core/policy/services/containers.hpp"
-#include "support/launch.hpp"
 #include "support/process.hpp"
 
 namespace berth::node {
@@ -77,7 +76,7 @@ void Standalones::conclude_start(policy::Service& service) {
   Result<> outcome;
   if (is_new && last->live() && last->started_ms == 0) return;
   if (is_new && last->exit && !last->exit->started) {
-    outcome = fail(last->exit->code == exit_launch_failed ? Status::failed : Status::invalid, last->exit->message);
+    outcome = policy::failure_to_start(*last->exit);
   } else if (!is_new && service.obstacle) {
     outcome = *service.obstacle;
   } else if (!is_new && (record.removing || !record.stopped.empty())) {

@@ -3,6 +3,7 @@
 
 #include "core/base/digest.hpp"
 #include "core/policy/services/planner.hpp"
+#include "support/launch.hpp"
 
 namespace berth::policy {
 namespace {
@@ -36,6 +37,12 @@ bool has_the_name(const Service& service, const Replica& replica) {
   return !service.any_replica([&](const Replica& other) {
     return other.replica == replica.replica && other.container != replica.container && rank(other) > rank(replica);
   });
+}
+
+Error failure_to_start(const ExitRecord& exit) {
+  if (exit.code == exit_no_such_command) return invalid(exit.message).because(no_such_command);
+  if (exit.code == exit_not_executable) return invalid(exit.message).because(not_executable);
+  return fail(Status::failed, exit.message);
 }
 
 bool has_come_to_rest(const Service& service) {

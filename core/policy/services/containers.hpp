@@ -22,6 +22,11 @@ bool has_the_name(const Service& service, const Replica& replica);
 /// The code that a user is shown, even for an end that nobody saw.
 inline int exit_code_of(const ExitRecord& exit) { return exit.code.value_or(255); }
 
+inline constexpr Cause no_such_command{"no_such_command"};
+inline constexpr Cause not_executable{"not_executable"};
+/// Of an instance that never started. It has one of those causes if the fault is its command's.
+Error failure_to_start(const ExitRecord& exit);
+
 /// Whether a standalone container has ended, and will not run again unless somebody asks.
 bool has_come_to_rest(const Service& service);
 

@@ -32,7 +32,6 @@ class Creation {
     if (!asked_.volumes.empty() && !node_.ask([&] { return std::ranges::all_of(asked_.volumes, is_on_record); }))
       held_ = keys_of(BERTH_TRY(list_volumes_to_apply(node_, project_)));
     const ServiceSpec spec = BERTH_TRY(node_.ask([this]() -> Result<ServiceSpec> {
-      BERTH_TRY(check_name_is_free(node_, asked_.spec.container_name));
       policy::Catalog catalog = node_.catalog();
       return resolve(catalog);
     }));
@@ -50,6 +49,7 @@ class Creation {
     own.created_ms = now_ms();
     own.named = !spec.container_name.empty();
     if (!own.named) spec.container_name = "berth_" + id_.substr(0, 12);
+    BERTH_TRY(node_.ask([&] { return check_name_is_free(node_, spec.container_name); }));
     spec.defaults = Defaults::trusted;
     spec.guarded_ports = true;
     for (const auto& [network, membership] : asked_.networks)

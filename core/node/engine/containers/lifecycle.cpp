@@ -100,11 +100,14 @@ class NodeContainers : public engine::ContainerApi {
       return *place.replica;
     }));
     const std::string& instance = running.instance;
-    BERTH_TRY(paused ? node_.call_backend(running.backend, operations::pause, instance, {instance}, 30s)
-                     : node_.call_backend(running.backend, operations::unpause, instance, {instance}, 30s));
+    const auto done = paused ? node_.call_backend(running.backend, operations::pause, instance, {instance}, 30s)
+                             : node_.call_backend(running.backend, operations::unpause, instance, {instance}, 30s);
+    if (!done && !contains(std::array{Status::cancelled, Status::not_found, Status::conflict}, done.error().status))
+      return done.error();
     return node_.ask([&]() -> Result<> {
       policy::Replica* replica = node_.services().table().replica(running.service, instance);
-      if (replica == nullptr || !replica->live()) return fail(Status::conflict, "the container has just ended");
+      if (!done || replica == nullptr || !replica->live())
+        return fail(Status::conflict, "the container has just ended");
       node_.services().supervisor().set_paused(node_.services().table().at(running.service), *replica, paused);
       return node_.parts().store.commit({store::Change::put<ReplicaRecord>(instance, *replica)});
     });
@@ -265,7 +268,7 @@ class NodeContainers : public engine::ContainerApi {
     if (record.standalone->active && !force) {
       return fail(Status::conflict, "cannot remove container \"/", place.name(), "\": container is ",
                   place.is_running() ? name_of(describe(node_, place).state) : "restarting",
-                  ": stop it first, or force its removal");
+                  ": stop the container before removing it, or use force");
     }
     record.removing = true;
     record.standalone->remove_volumes = with_volumes;
