@@ -25,7 +25,9 @@ class Client:
         self.connection.close()
 
     def call(self, method, path, body=None):
-        self.connection.request(method, f"/v1.41{path}", body and json.dumps(body), {"Content-Type": "application/json"})
+        self.connection.request(
+            method, f"/v1.41{path}", body and json.dumps(body), {"Content-Type": "application/json"}
+        )
         response = self.connection.getresponse()
         data = response.read()
         assert response.status < 300, data
@@ -55,7 +57,9 @@ def one_container(bench):
 
 def twenty_services(bench):
     file = bench.folder / "compose.yaml"
-    file.write_text(yaml.safe_dump({"services": {f"s{number}": sleepers(1, pull_policy="never") for number in range(20)}}))
+    file.write_text(
+        yaml.safe_dump({"services": {f"s{number}": sleepers(1, pull_policy="never") for number in range(20)}})
+    )
     paths = sockets_of(bench)
 
     def compose(path, *arguments):
@@ -69,4 +73,6 @@ def twenty_services(bench):
             taken.append(seconds(lambda path=path: compose(path, "up", "-d")) * 1000)
             assert len(compose(path, "ps", "-q").split()) == 20
             compose(path, "down")
-    yield Figure("docker compose up -d of 20 services, over Docker", "ms", *(statistics.mean(it[1:]) for it in times), most=1 / 5)
+    yield Figure(
+        "docker compose up -d of 20 services, over Docker", "ms", *(statistics.mean(it[1:]) for it in times), most=1 / 5
+    )

@@ -139,10 +139,13 @@ class Stack:
         assert self.states()[service] == f"exited {code}", text
         return text
 
-    def differs(self, entry, *, docker, berth):
-        """The value that is right here, for a difference with this heading in docs/reference/docker-differences.md."""
+    def differs(self, entry, *, docker, berth, of_the_node=False):
+        """The value that is right here, for a difference with this heading in docs/reference/docker-differences.md.
+
+        One that is `of_the_node` shows with Compose as berth's client too."""
         assert docker != berth, entry
-        return docker if isinstance(self, DockerStack) else berth
+        is_berths = isinstance(self, BerthStack) or (isinstance(self, ComposeOnBerthStack) and of_the_node)
+        return berth if is_berths else docker
 
 
 class DockerStack(Stack):
@@ -195,23 +198,6 @@ class DockerStack(Stack):
 
 class ComposeOnBerthStack(DockerStack):
     """Docker's own tools, with berth as their engine."""
-
-    # These are the node's doing. The other differences come with berth's own commands.
-    of_the_node = (
-        "A container has one link",
-        "A restart of the daemon restarts nothing",
-        "An IPv6 client never looks like the gateway",
-        "Link-local addresses are refused",
-        "Logs are rotated by default",
-        "Published ports obey the machine's firewall",
-        "Services that share a namespace restart together",
-        "The node is closed unless a service asks",
-        "There is no broadcast or multicast",
-        "`resolv.conf` names the gateway",
-    )
-
-    def differs(self, entry, *, docker, berth):
-        return berth if entry in self.of_the_node else docker
 
 
 class BerthStack(Stack):

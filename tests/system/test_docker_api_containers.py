@@ -64,7 +64,21 @@ def test_run_carries_input_both_outputs_and_the_exit_code_and_leaves_nothing(doc
     data = bytes(range(256)) * 20_000
     script = "cat; echo aside >&2; exit 7"
     for flags in ([], ["--log-driver=none"]):
-        done = node.docker("run", "--rm", "-i", "-v", "/anonymous", *flags, "busybox", "sh", "-c", script, input=data, text=False, check=False)
+        done = node.docker(
+            "run",
+            "--rm",
+            "-i",
+            "-v",
+            "/anonymous",
+            *flags,
+            "busybox",
+            "sh",
+            "-c",
+            script,
+            input=data,
+            text=False,
+            check=False,
+        )
         assert (done.returncode, done.stderr, done.stdout == data) == (7, b"aside\n", True)
     assert (docker("ps", "-aq"), docker("volume", "ls", "-q")) == ("", "")
     assert node.kept_instances() == []
@@ -76,7 +90,10 @@ def test_many_containers_come_and_go_without_a_trace(docker):
     docker("run", "--rm", "busybox", "true")
     clean = resting_footprint(docker.node)
     command = [docker_cli(), "run", "--rm", "busybox", "sh", "-c"]
-    clients = [subprocess.Popen([*command, f"echo {it}; exit {it}"], env=docker.node.docker_env, stdout=subprocess.PIPE) for it in range(20)]
+    clients = [
+        subprocess.Popen([*command, f"echo {it}; exit {it}"], env=docker.node.docker_env, stdout=subprocess.PIPE)
+        for it in range(20)
+    ]
     assert [(int(client.communicate()[0]), client.returncode) for client in clients] == [(it, it) for it in range(20)]
     docker.run("app")
     docker("exec", "-d", "app", "sleep", "600")
@@ -111,7 +128,11 @@ def test_files_and_names_last_through_stops_and_renames(docker):
 
 @native_only
 def test_stop_and_kill_send_the_signals_that_are_asked_for(docker):
-    docker.run("app", "--restart=always", script="trap 'echo hup' HUP; trap 'exit 5' USR1; echo up; while :; do sleep 0.02; done")
+    docker.run(
+        "app",
+        "--restart=always",
+        script="trap 'echo hup' HUP; trap 'exit 5' USR1; echo up; while :; do sleep 0.02; done",
+    )
     wait_until(lambda: docker("logs", "app") == "up", "its traps")
     docker("kill", "-s", "HUP", "app")
     wait_until(lambda: "hup" in docker("logs", "app"), "the signal")
@@ -154,7 +175,9 @@ def test_containers_outlive_the_daemon_in_every_state(docker):
     node.stop(signal.SIGKILL)
     node.start()
     states = ["created created", "paused paused", "runs running"]
-    wait_until(lambda: sorted(docker("ps", "-a", "--format={{.Names}} {{.State}}").splitlines()) == states, "the adoption")
+    wait_until(
+        lambda: sorted(docker("ps", "-a", "--format={{.Names}} {{.State}}").splitlines()) == states, "the adoption"
+    )
     assert docker.inspect("runs")["State"]["StartedAt"] == started
     assert node.namespace.answers("127.0.0.1", 8080)
     assert docker("volume", "ls", "-q") == "data"
@@ -180,7 +203,9 @@ def test_a_terminal_is_resized_detached_and_attached_again(docker, closing):
     terminal.expect(b"4", b"4\n")
     assert client.wait(PATIENCE) == 4
     client = docker.on_terminal(terminal, "attach", "shell")
-    terminal.expect(b"yes40 120", b"until [ \"$(stty size)\" = '40 120' ]; do :; done; echo $kept$(stty size); exit 9\n")
+    terminal.expect(
+        b"yes40 120", b"until [ \"$(stty size)\" = '40 120' ]; do :; done; echo $kept$(stty size); exit 9\n"
+    )
     assert client.wait(PATIENCE) == 9
 
 
@@ -202,7 +227,14 @@ def test_several_clients_attach_at_once_and_none_ends_the_input_by_leaving(docke
 
 @native_only
 def test_logs_by_stream_tail_and_time(docker):
-    docker("run", "--name=app", "busybox", "sh", "-c", "echo one; sleep 0.05; echo two >&2; sleep 0.05; printf 'three\\nfour'")
+    docker(
+        "run",
+        "--name=app",
+        "busybox",
+        "sh",
+        "-c",
+        "echo one; sleep 0.05; echo two >&2; sleep 0.05; printf 'three\\nfour'",
+    )
     both = docker.node.docker("logs", "app")
     assert (both.stdout, both.stderr) == ("one\nthree\nfour", "two\n")
     assert docker("logs", "--tail=2", "app") == "three\nfour"
@@ -223,7 +255,10 @@ def test_files_go_in_and_out_and_into_an_image(docker, folder):
     wait_until(lambda: "D /bin/yes" in docker("diff", "app").splitlines(), "its changes")
     assert docker.sh("app", "cat /tree/inner/file /data/inner/file") == "texttext"
     docker("commit", "-c", "ENV ADDED=yes", "app", "copy")
-    assert docker("run", "--rm", "copy", "sh", "-c", "cat /link/inner/file; echo $ADDED; ls /data; test ! -e /bin/yes") == "textyes"
+    assert (
+        docker("run", "--rm", "copy", "sh", "-c", "cat /link/inner/file; echo $ADDED; ls /data; test ! -e /bin/yes")
+        == "textyes"
+    )
     docker("stop", "-t", "0", "app")
     docker("cp", "app:/link/", folder / "out")
     assert (folder / "out/inner/file").read_text() == "text"
@@ -252,9 +287,22 @@ def test_events_are_replayed_and_filtered(docker):
     docker("rm", "app")
     docker("run", "--rm", "busybox", "true")
     events = docker.events("container=app")
-    actions = ["create", "start", "exec_create: sh -c true", "exec_start: sh -c true", "exec_die", "kill", "die", "stop", "destroy"]
+    actions = [
+        "create",
+        "start",
+        "exec_create: sh -c true",
+        "exec_start: sh -c true",
+        "exec_die",
+        "kill",
+        "die",
+        "stop",
+        "destroy",
+    ]
     assert [event["Action"] for event in events] == actions
-    assert events[-3]["Actor"] == {"ID": own, "Attributes": {"exitCode": "137", "image": "busybox", "name": "app", "team": "a"}}
+    assert events[-3]["Actor"] == {
+        "ID": own,
+        "Attributes": {"exitCode": "137", "image": "busybox", "name": "app", "team": "a"},
+    }
     assert docker.events("label=team=a") == events
     assert [event["Action"] for event in docker.events("type=network")] == ["create", "connect"]
     assert len(docker.events("event=die", "image=busybox")) == 2
@@ -301,7 +349,9 @@ def test_a_running_container_joins_and_leaves_a_network(docker, subnet):
 
 @native_only
 def test_volumes_go_only_when_that_is_asked_for(docker):
-    docker("run", "--name=first", "-v", "named:/named", "-v", "/anonymous", "busybox", "sh", "-c", "echo a >/anonymous/f")
+    docker(
+        "run", "--name=first", "-v", "named:/named", "-v", "/anonymous", "busybox", "sh", "-c", "echo a >/anonymous/f"
+    )
     assert docker("run", "--rm", "--volumes-from=first", "busybox", "cat", "/anonymous/f") == "a"
     assert "in use" in docker.refused("volume", "rm", "-f", "named")
     docker("rm", "first")
@@ -317,7 +367,10 @@ def test_services_and_containers_are_one_world(docker):
     node, shop = docker.node, Project(docker.node, "shop")
     shop.apply({"web": web_server(ports=["8080:80"], labels={"team": "a"}), "app": service("echo hello; sleep 600")})
     shown = '--format={{.Names}} {{.Label "com.docker.compose.service"}} {{.Networks}}'
-    assert docker("ps", "--filter=label=com.docker.compose.project=shop", "--filter=label=team", shown) == "shop-web-1 web shop_default"
+    assert (
+        docker("ps", "--filter=label=com.docker.compose.project=shop", "--filter=label=team", shown)
+        == "shop-web-1 web shop_default"
+    )
     assert docker("port", "shop-web-1", "80").split()[0] == "0.0.0.0:8080"
     assert (docker("logs", "shop-app-1"), docker.sh("shop-app-1", "echo in")) == ("hello", "in")
     assert "belongs to service app" in docker.refused("rm", "-f", "shop-app-1")

@@ -52,7 +52,11 @@ EFFECTS = [
     ("--network=none", "ls /sys/class/net", "lo\n"),
     ("--mac-address=02:00:00:00:00:2a", "cat /sys/class/net/eth0/address", "02:00:00:00:00:2a"),
     ("--hostname=box --workdir=/work --env=A=b", "hostname; pwd; echo $A", "box\n/work\nb"),
-    ("--add-host=db:192.0.2.9 --dns-search=a.test", "grep -h -e db$ -e search /etc/hosts /etc/resolv.conf", "192.0.2.9\tdb\nsearch a.test"),
+    (
+        "--add-host=db:192.0.2.9 --dns-search=a.test",
+        "grep -h -e db$ -e search /etc/hosts /etc/resolv.conf",
+        "192.0.2.9\tdb\nsearch a.test",
+    ),
     ("--pid=host", "test $$ -gt 1 && test -e /proc/2; echo $?", "0"),
 ]
 
@@ -95,7 +99,9 @@ def test_a_setting_is_seen_from_inside(node, flags, script, expected):
 
 def test_an_update_is_seen_from_inside_at_once_and_after_a_restart(node):
     def limits():
-        return node.docker("exec", "updated", "sh", "-c", f"{MEMORY}; {CPU}; {PIDS}").stdout.replace(" 100000", "").split()
+        return (
+            node.docker("exec", "updated", "sh", "-c", f"{MEMORY}; {CPU}; {PIDS}").stdout.replace(" 100000", "").split()
+        )
 
     node.docker("run", "-d", "--name=updated", "--memory=32m", "--pids-limit=50", "busybox", "sleep", "600")
     node.docker("update", "--memory=64m", "--cpus=0.25", "updated")
@@ -124,7 +130,11 @@ def test_unknown_fields_zero_values_and_any_case_are_taken_and_only_what_counts_
     assert (shown["HostConfig"]["Memory"], shown["Config"]["Cmd"]) == (32 << 20, ["true"])
     assert "Novel" not in json.dumps(shown)
     # As tools do that make a container anew from what they were shown.
-    again = {**shown["Config"], "HostConfig": shown["HostConfig"], "NetworkingConfig": {"EndpointsConfig": shown["NetworkSettings"]["Networks"]}}
+    again = {
+        **shown["Config"],
+        "HostConfig": shown["HostConfig"],
+        "NetworkingConfig": {"EndpointsConfig": shown["NetworkSettings"]["Networks"]},
+    }
     code, copy = node.docker_http("POST", "/containers/create", again)
     assert code == 201, copy
     assert node.docker_http("GET", f"/containers/{copy['Id']}/json")[1]["HostConfig"] == shown["HostConfig"]
@@ -149,7 +159,13 @@ def test_unknown_fields_zero_values_and_any_case_are_taken_and_only_what_counts_
         ("POST", "/exec/absent/start", {}, 404, "No such exec"),
         ("GET", "/events?since=whenever", None, 400, "since"),
         ("POST", "/networks/create", {"Name": "n", "Driver": "macvlan"}, 404, "macvlan"),
-        ("POST", "/networks/create", {"Name": "n", "Options": {"com.docker.network.bridge.enable_icc": "false"}}, 400, "icc"),
+        (
+            "POST",
+            "/networks/create",
+            {"Name": "n", "Options": {"com.docker.network.bridge.enable_icc": "false"}},
+            400,
+            "icc",
+        ),
         ("DELETE", "/networks/bridge", None, 403, "pre-defined"),
         ("POST", "/volumes/create", {"Name": "v", "DriverOpts": {"type": "nfs", "device": ":/x"}}, 400, "bind"),
         ("GET", "/services", None, 503, "not a swarm manager"),
@@ -173,7 +189,14 @@ def test_a_request_is_no_larger_than_berths_own_api_takes(node):
 def test_the_read_only_socket_changes_nothing_and_shows_no_environment_value(node):
     assert {stat.S_IMODE(path.stat().st_mode) for path in node.folder.glob("*.sock")} == {0o600}
     node.docker("run", "-d", "--name=secretive", "--env=PASSWORD=hunter2", "busybox", "sleep", "600")
-    for path in ("/containers/json", "/containers/secretive/json", "/containers/secretive/logs?stdout=1", "/info", "/system/df", "/networks"):
+    for path in (
+        "/containers/json",
+        "/containers/secretive/json",
+        "/containers/secretive/logs?stdout=1",
+        "/info",
+        "/system/df",
+        "/networks",
+    ):
         code, reply = node.docker_http("GET", path, read_only=True, parse=False)
         assert (code, b"hunter2" in reply) == (200, False), path
     assert "PASSWORD=" in node.docker_http("GET", "/containers/secretive/json", read_only=True)[1]["Config"]["Env"]

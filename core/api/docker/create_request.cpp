@@ -138,6 +138,7 @@ Result<> read_networks(const Fields& body, const Fields& host, CreateRequest& re
   }
   if (has_own && (request.endpoints.empty() || (!mode.empty() && mode != "default")))
     request.endpoints.try_emplace(request.host_config["NetworkMode"].string());
+  spec.host_access = has_own;  // As on Docker. These clients have no way to ask for it.
   request.links = read_links(host.list("Links"));
   spec.dns = host.list("Dns");
   spec.dns_options = host.list("DnsOptions");

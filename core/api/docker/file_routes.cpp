@@ -86,7 +86,8 @@ Result<> get_archive(const Request& request) {
 Result<> put_archive(const Request& request) {
   const ArchivePath found = BERTH_TRY(find_archive_path(request));
   RootWrite where{{.path = S_ISLNK(found.status.mode) ? found.status.link_target : found.path}};
-  where.as_user = request.flag("copyUIDGID");
+  if (Inventory inventory(request); request.flag("copyUIDGID"))
+    where.as_user = !config_of(BERTH_TRY(request.container()), inventory)["User"].string().empty();
   where.keep_types = request.flag("noOverwriteDirNonDir");
   return request.acknowledge(
       request.engine.container_files->write(found.container, std::move(where), request.http.upload()), 200);

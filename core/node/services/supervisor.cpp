@@ -78,13 +78,16 @@ void Supervisor::on_running(policy::Service& service, policy::Replica& replica) 
 void Supervisor::watch_health(const policy::Replica& replica) {
   const auto changed = [this, key = replica.service, id = replica.instance](const runtime::HealthReading& reading) {
     policy::Replica& checked = *services_.replica(key, id);
+    const ServiceRecord& record = services_.at(key).record;
+    const Health shown = policy::health_of(record, checked);
     const bool news = std::exchange(checked.health, reading.health) != reading.health;
     checked.check_failure = reading.failure;
     if (news && reading.health == Health::unhealthy)
       log::warning("service ", key, ", replica ", checked.replica, ": the health check is failing: ", reading.failure);
     if (std::exchange(checked.unconfirmed, reading.unconfirmed) != reading.unconfirmed || news)
       parts_.store.write_lazily({store::Change::put<ReplicaRecord>(id, checked)});
-    if (news) services_.announce(services_.at(key).record, checked, cat("health_status: ", name_of(reading.health)));
+    if (const Health now = policy::health_of(record, checked); now != shown)
+      services_.announce(record, checked, cat("health_status: ", name_of(now)));
     news ? note(services_.at(key), checked, name_of(reading.health)) : services_.wake(services_.at(key).record.project);
   };
   const auto checked = [this, key = replica.service, id = replica.instance](policy::CheckRun run, int failures) {

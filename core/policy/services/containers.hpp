@@ -19,6 +19,13 @@ StringMap container_labels(const ServiceRecord& record, const ReplicaRecord& rep
 /// Of the containers that one replica has during an update, whether this is the one that has the replica's name.
 bool has_the_name(const Service& service, const Replica& replica);
 
+/// A standalone container is healthy only once a check on Docker's schedule has passed. Its client starts others on
+/// that word, and an earlier check may have met the temporary server of a database's first start.
+inline Health health_of(const ServiceRecord& record, const ReplicaRecord& replica) {
+  return record.standalone && replica.unconfirmed && replica.health == Health::healthy ? Health::starting
+                                                                                       : replica.health;
+}
+
 /// The code that a user is shown, even for an end that nobody saw.
 inline int exit_code_of(const ExitRecord& exit) { return exit.code.value_or(255); }
 

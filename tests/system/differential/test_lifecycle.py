@@ -167,7 +167,7 @@ def test_a_restart_of_the_daemon(stack):
     start_all_and_stop_two(stack)
     stack.site.restart_daemon()
     state, runs = stack.differs(
-        "A restart of the daemon restarts nothing", docker=("running", 2), berth=("exited 0", 1)
+        "A restart of the daemon restarts nothing", of_the_node=True, docker=("running", 2), berth=("exited 0", 1)
     )
     time.sleep(0.5)
     stack.await_states(always="running", **{"stopped-always": state, "stopped-unless": "exited 0"})
@@ -181,7 +181,10 @@ def test_a_service_in_anothers_network_when_that_one_restarts(stack):
     stack.crash("vpn")
     stack.await_logs("vpn", 2)
     runs, answer = stack.differs(
-        "Services that share a namespace restart together", docker=(1, "no answer"), berth=(2, "from the LAN")
+        "Services that share a namespace restart together",
+        of_the_node=True,
+        docker=(1, "no answer"),
+        berth=(2, "from the LAN"),
     )
     assert len(stack.await_logs("app", runs)) == runs
     stack.await_states(app="running", vpn="running")
@@ -194,4 +197,6 @@ def test_logs_are_rotated_by_default(stack):
     stack.await_states(app="exited 0")
     lines = stack.logs("app")
     assert lines[-1] == "last"
-    assert (lines[0] == "first") == stack.differs("Logs are rotated by default", docker=True, berth=False)
+    assert (lines[0] == "first") == stack.differs(
+        "Logs are rotated by default", of_the_node=True, docker=True, berth=False
+    )

@@ -82,7 +82,7 @@ def test_the_resolver_answers_at_127_0_0_11(stack):
     stack.up({"db": box(), "app": box()})
     assert f"Address: {stack.sh('db', ADDRESS)}" in stack.sh("app", "nslookup -type=a db. 127.0.0.11").splitlines()
     gateway = stack.sh("app", "ip route | awk '/^default/ {print $3}'")
-    server = stack.differs("`resolv.conf` names the gateway", docker="127.0.0.11", berth=gateway)
+    server = stack.differs("`resolv.conf` names the gateway", of_the_node=True, docker="127.0.0.11", berth=gateway)
     assert stack.sh("app", "awk '/^nameserver/ {print $2}' /etc/resolv.conf") == server
 
 

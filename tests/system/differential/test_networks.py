@@ -150,7 +150,7 @@ def test_a_published_port_under_an_input_rule_that_drops_it(site, stack):
     try:
         stack.up({"web": box(serve(), ports=["8080:80", "8081:80"])})
         eventually(lambda: http_get(site.peer, site.address, 8081), (200, "hello"))
-        status = stack.differs("Published ports obey the machine's firewall", docker=200, berth=None)
+        status = stack.differs("Published ports obey the machine's firewall", of_the_node=True, docker=200, berth=None)
         eventually(lambda: http_get(site.peer, site.address, 8080)[0], status)
     finally:
         site.machine.run("nft", "delete table inet wall")
@@ -163,7 +163,9 @@ def test_an_ipv6_client_of_a_container_with_only_ipv4(site, stack):
     eventually(lambda: stack.get(8080) != "no answer", True)
     client = wait_until(lambda: seen_as(site.peer, NODE6, 8080), "an answer")
     is_gateway = client == stack.sh("web", "ip route show default").split()[2]
-    assert is_gateway == stack.differs("An IPv6 client never looks like the gateway", docker=True, berth=False)
+    assert is_gateway == stack.differs(
+        "An IPv6 client never looks like the gateway", of_the_node=True, docker=True, berth=False
+    )
 
 
 def test_each_side_of_a_container_on_two_subnets_sees_its_address_there(stack):
@@ -180,7 +182,9 @@ def test_each_side_of_a_container_on_two_subnets_sees_its_address_there(stack):
         lambda: [stack.fetch("app", f"{name}/cgi-bin/who?") for name in networks], ["172.28.0.10", "172.29.0.10"]
     )
     assert "172.29.0.10" in stack.sh("back", "nslookup -type=a app.")
-    links = stack.differs("A container has one link", docker=["eth0", "eth1", "lo"], berth=["eth0", "lo"])
+    links = stack.differs(
+        "A container has one link", of_the_node=True, docker=["eth0", "eth1", "lo"], berth=["eth0", "lo"]
+    )
     assert stack.sh("app", "ls /sys/class/net").split() == links
 
 
@@ -191,7 +195,7 @@ def test_a_link_local_neighbour(site, stack):
     assert http_get(site.machine, "169.254.77.2", 80) == (200, "from the LAN")
     stack.up({"app": box()})
     assert stack.fetch("app", "169.254.77.2") == stack.differs(
-        "Link-local addresses are refused", docker="from the LAN", berth="no answer"
+        "Link-local addresses are refused", of_the_node=True, docker="from the LAN", berth="no answer"
     )
 
 
@@ -213,5 +217,7 @@ def test_multicast_and_broadcast(stack, deb):
     stack.up({"listener": once("", **deb, init=True, command=["python3", "-uc", HEAR]), "sender": box(**deb)})
     stack.await_logs("listener", 1)
     stack.sh("sender", f"python3 -c '{SHOUT}'")
-    heard = stack.differs("There is no broadcast or multicast", docker=["239.1.2.3", "255.255.255.255"], berth=[])
+    heard = stack.differs(
+        "There is no broadcast or multicast", of_the_node=True, docker=["239.1.2.3", "255.255.255.255"], berth=[]
+    )
     eventually(lambda: stack.logs("listener"), ["listening", *heard, "listener"])

@@ -48,7 +48,8 @@ def test_an_address_that_it_holds_when_another_service_comes(stack, proxy):
     stack.up({"private": api("private")})
     stack.up({"api": api("two"), "proxy": proxy, "private": api("private")})
     eventually(
-        lambda: stack.get(8080), stack.differs("An address keeps leading to its service", docker="private", berth="two")
+        lambda: stack.get(8080),
+        stack.differs("An address keeps leading to its service", of_the_node=True, docker="private", berth="two"),
     )
 
 

@@ -155,7 +155,7 @@ def test_a_subpath_of_a_volume(stack):
     stack.up({"owner": box(volumes=["data:/d"])}, **DATA)
     stack.sh("owner", "mkdir /d/part; touch /d/part/inner /d/outer")
     stack.up({"app": box(volumes=[volume("/d", subpath="part")])}, **DATA)
-    seen = stack.differs("Keys that Docker ignores are honoured", docker="outer\npart", berth="inner")
+    seen = stack.differs("Keys that Docker ignores are honoured", of_the_node=True, docker="outer\npart", berth="inner")
     assert stack.sh("app", "ls /d") == seen
 
 

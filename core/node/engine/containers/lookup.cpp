@@ -121,6 +121,7 @@ engine::Container describe(Node& node, const ContainerPlace& place) {
   engine::Container container{place.id(),  place.name(),      state_of(place), record.project,
                               record.name, record.standalone, place.version(), record.policy};
   if (place.replica != nullptr) container.run = *place.replica;
+  container.run.health = policy::health_of(record, container.run);
   const policy::Replica& run = container.run;
   container.policy.labels = policy::container_labels(record, run);
   const ReplicaSpec& spec = container.version.spec;
