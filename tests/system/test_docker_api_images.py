@@ -19,7 +19,7 @@ from harness.checks import stored_content
 from harness.images import Image, digest
 from harness.node import Node
 from harness.processes import PATIENCE, scratch_folder, wait_until
-from harness.registries import BASIC, PASSWORD, USER, Registry, make_certificate, password_auth, signed_token
+from harness.registries import BASIC, PASSWORD, USER, Registry, make_certificate, password_auth, sign_in, signed_token
 from oci_cases import Case, archive, base_layer, entry, file, gz, tar, zstd
 
 NOISE = entry("noise", tarfile.REGTYPE, 0o644, random.Random(1).randbytes(2_000_000))
@@ -381,6 +381,49 @@ def test_push_sends_only_what_the_registry_lacks_and_keeps_the_digest(fresh, reg
     fresh.docker("image", "prune", "-af")
     fresh.docker("load", "-i", folder / "copy.tar")
     assert output(fresh, "copy:1") == "imported\n"
+
+
+def test_push_outlasts_a_busy_registry_and_keeps_the_password_from_its_storage(fresh, serve):
+    stored = {}
+
+    def storage(request):
+        wanted = urllib.parse.unquote(request.path.split("&digest=")[1])
+        if wanted not in stored:
+            stored[wanted] = None
+            return 503, {}, b""
+        stored[wanted] = request.body
+        return 201, {}, b""
+
+    def front(request):
+        if request.headers["Authorization"] != BASIC:
+            return 401, {"WWW-Authenticate": 'Basic realm="test"'}, b""
+        uploads = {"Location": f"http://{store.address}/upload?state=1"}
+        return {"HEAD": (404, {}, b""), "POST": (202, uploads, b""), "PUT": (201, {}, b"")}[request.command]
+
+    store, server = serve(fresh.namespace, 5001, storage), serve(fresh.namespace, 5000, front)
+    for handler in (store.server.RequestHandlerClass, server.server.RequestHandlerClass):
+        handler.do_HEAD = handler.do_PUT = handler.do_GET
+    sign_in(fresh, server.address)
+    load_app(fresh, f"{server.address}/app:1")
+    fresh.docker("push", f"{server.address}/app:1")
+    assert stored == {name: APP.blob(name) for name in (APP.manifest["config"]["digest"], *APP.layers)}
+    assert {request.headers["Authorization"] for request in store.requests} == {None}
+    assert (server.requests[-1].path, server.requests[-1].body) == ("/v2/app/manifests/1", APP.blob(APP.digest))
+
+
+def test_every_page_of_a_repositorys_tags_is_pulled(fresh, serve):
+    pages = {
+        "list": (200, {"Link": '</v2/app/tags/list?last=1>; rel="next"'}, b'{"tags": ["1"]}'),
+        "list?last=1": (200, {}, b'{"tags": ["2"]}'),
+    }
+
+    def script(request):
+        wanted = request.path.split("/")[-1]
+        return pages.get(wanted) or (200, {}, APP.blob(wanted if wanted.startswith("sha256:") else APP.digest))
+
+    repository = f"{serve(fresh.namespace, 5000, script).address}/app"
+    fresh.docker("pull", "--all-tags", repository)
+    assert sorted(names(fresh)) == [f"{repository}:1", f"{repository}:2"]
 
 
 @pytest.mark.parametrize("scheme", ["basic", "token"])

@@ -118,7 +118,7 @@ Result<> save_images(const Request& request) {
   const Strings names = request.subject.empty() ? request.http.parameters("names") : Strings{request.subject};
   if (names.empty()) return invalid("the parameter names must give at least one image");
   const auto send = [&request](std::string_view piece) { return request.http.stream("application/x-tar", piece); };
-  const auto saved = request.engine.images->save(names, send);
+  auto saved = request.engine.images->save(names, send);
   if (saved) return send({});
   for (const std::string& name : saved.error().is(images::image_missing) ? names : Strings{})
     if (request.engine.images->tags_of(name).empty()) BERTH_TRY(choose_image(request.engine, name));
