@@ -31,6 +31,7 @@ void send_input(Connection& connection, const SharedFd& input, bool terminal, co
   for (ssize_t count = 1; count > 0;) {
     if (!until.wait(input.get())) return;
     count = ::read(input.get(), buffer.data(), buffer.size());
+    if (count < 0 && errno == ECONNRESET) return;  // Its client has left, which is no end of the input.
     if (count > 0 && !connection.write({buffer.data(), static_cast<size_t>(count)})) return;
   }
   // The engine would answer the end of a terminal's input by ending its output. This is the key that means an end.
