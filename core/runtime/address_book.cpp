@@ -95,13 +95,13 @@ void AddressBook::forget_all_in(const Subnet& subnet) {
   store_.write_lazily(std::move(changes));
 }
 
-void AddressBook::forget_all_of(const ContainerRecord& container) {
-  for (const LinkAddress& own : container.all_addresses()) {
-    const auto found = records_.find(Address::parse(own.address).value_or({}));
-    if (found == records_.end() || found->second.service != container.owner_of_addresses()) continue;
-    disown(found->first, found->second);
-    store_.write_lazily({store::Change::erase<AddressRecord>(own.address)});
-    records_.erase(found);
+void AddressBook::forget_all_of(const std::string& service) {
+  std::vector<Address> addresses;
+  for (auto next = owned_.lower_bound(service); next != owned_.end() && cut(next->first, ' ').first == service; ++next)
+    addresses.insert(addresses.end(), next->second.begin(), next->second.end());
+  for (const Address address : addresses) {
+    disown(address, records_.extract(address).mapped());
+    store_.write_lazily({store::Change::erase<AddressRecord>(address.text())});
   }
 }
 

@@ -27,8 +27,8 @@ class AddressBook {
   /// The record to store before anyone is told of it. Only from then on is it among the owned().
   [[nodiscard]] store::Change record_of(const std::string& service, const LinkAddress& address);
   void let_go(Address address, const std::string& container);
-  /// Its addresses, which it has let go, stand for nothing any longer.
-  void forget_all_of(const ContainerRecord& container);
+  /// The service's addresses, which no container has, stand for nothing any longer.
+  void forget_all_of(const std::string& service);
   /// Notes the addresses on other nodes that this one's resolver is about to give out.
   void learn(const dns::MeshView& view);
 

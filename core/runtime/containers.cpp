@@ -51,7 +51,7 @@ Result<bool> Containers::give_addresses(const std::string& id, const std::vector
   return reused;
 }
 
-void Containers::restore_addresses(const std::string& id, const std::string& address, const LinkAddresses& addresses) {
+void Containers::replace_addresses(const std::string& id, const std::string& address, const LinkAddresses& addresses) {
   ContainerRecord& container = records_.at(id);
   let_go(id, container.all_addresses());
   std::tie(container.address, container.addresses) = std::tie(address, addresses);
@@ -119,8 +119,8 @@ void Containers::finish_removal(const std::string& id) {
   store_.write_lazily({store::Change::erase<ContainerRecord>(id)});
   const ContainerRecord record = std::move(removing_.extract(id).mapped().record);
   let_go(id, record.all_addresses());
-  // No later container can be this one's successor.
-  if (record.owner_of_addresses() == cat(standalone_project, '/', id)) addresses_.forget_all_of(record);
+  // No later container can be a standalone one's successor, but by its name.
+  addresses_.forget_all_of(cat(standalone_project, '/', id));
   leases_.erase(id);
   freed_(record);
 }

@@ -32,8 +32,8 @@ class Containers {
   /// Gives it each of those addresses that it lacks. Returns whether one of those was its service's already.
   Result<bool> give_addresses(const std::string& id, const std::vector<policy::AddressRequest>& requests,
                               const std::set<Address>& reserved);
-  /// Takes back the last give_addresses(), given what the record had before it.
-  void restore_addresses(const std::string& id, const std::string& address, const LinkAddresses& addresses);
+  /// Gives it these in place of those that it has: the ones from before a give_addresses(), or none.
+  void replace_addresses(const std::string& id, const std::string& address, const LinkAddresses& addresses);
   /// They must be stored before each start, since that may make a root.
   [[nodiscard]] store::Changes changes_for(const std::string& id);
 

@@ -348,6 +348,28 @@ def test_a_running_container_joins_and_leaves_a_network(docker, subnet):
 
 
 @native_only
+def test_a_stopped_container_holds_no_address_and_gets_its_own_back(docker):
+    def address_of(name):
+        return docker.inspect(name)["NetworkSettings"]["Networks"]["small"]["IPAddress"]
+
+    docker("network", "create", "--subnet=172.30.0.0/29", "small")
+    for name in ("stays", "stops"):
+        docker.run(name, "--network=small")
+    before = address_of("stops")
+    docker("kill", "stops")
+    docker("run", "--network=small", "busybox", "true")
+    docker("start", "stops")
+    assert address_of("stops") == before
+    for _ in range(8):
+        docker("run", "--network=small", "busybox", "true")
+    docker("kill", "stays", "stops")
+    docker("network", "rm", "small")
+    docker("network", "create", "--subnet=172.30.0.0/24", "--gateway=172.30.0.254", "small")
+    docker("start", "stops")
+    assert address_of("stops").startswith("172.30.0.")
+
+
+@native_only
 def test_volumes_go_only_when_that_is_asked_for(docker):
     docker(
         "run", "--name=first", "-v", "named:/named", "-v", "/anonymous", "busybox", "sh", "-c", "echo a >/anonymous/f"

@@ -71,7 +71,7 @@ NodeInfo NodeRunner::info() {
     if (service.placed()) {
       for (const policy::Replica& replica : service.replicas) placed.insert(replica.instance);
     } else {
-      info.services.push_back(describe_own(service));
+      if (!service.record.standalone) info.services.push_back(describe_own(service));
       info.ports.insert(info.ports.end(), service.record.published.begin(), service.record.published.end());
     }
   }

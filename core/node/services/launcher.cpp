@@ -223,7 +223,7 @@ Result<store::Changes> Launcher::rewire(policy::Service& service, policy::Replic
   if (wired) wired = parts_.network.rewire(replica.instance, before, order.link, network_namespace);
   if (!wired) {
     replica = old;
-    parts_.containers.restore_addresses(replica.container, replica.address, replica.addresses);
+    parts_.containers.replace_addresses(replica.container, replica.address, replica.addresses);
     services_.wake(service.record.project);
     return wired.error();
   }

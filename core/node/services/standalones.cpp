@@ -95,6 +95,20 @@ void Standalones::conclude_start(policy::Service& service) {
   starts_.erase(start);
 }
 
+// Stopped containers pile up, and would use every address. It gets its own back, unless there was no other for someone.
+void Standalones::let_addresses_go(policy::Service& service) const {
+  const std::string& id = service.record.name;
+  if (parts_.containers.find(id) == nullptr) return;
+  parts_.containers.replace_addresses(id, {}, {});
+  store::Changes changes = parts_.containers.changes_for(id);
+  for (policy::Replica& replica : service.replicas) {
+    replica.address.clear();
+    replica.addresses.clear();
+    changes.push_back(store::Change::put<ReplicaRecord>(replica.instance, replica));
+  }
+  parts_.store.write_lazily(std::move(changes));
+}
+
 void Standalones::look_at(policy::Service& service) {
   conclude_start(service);
   ServiceRecord& record = service.record;
@@ -102,6 +116,7 @@ void Standalones::look_at(policy::Service& service) {
   if (!own.active || !policy::has_come_to_rest(service)) return;
   own.active = false;
   record.published.clear();
+  let_addresses_go(service);
   if (service.any_replica(&policy::Replica::told_to_end))
     std::tie(record.stopped, record.stopped_in_boot) = std::tuple(std::vector{1}, boot_id());
   if (own.auto_remove) record.removing = own.remove_volumes = true;
@@ -121,7 +136,7 @@ Result<> Standalones::activate(policy::Service& service) {
   }
   ContainerRecord* container = parts_.containers.find(record.name);
   // Compose makes a container anew under the old name, and its peers may have looked that up only once.
-  if (container != nullptr && container->address.empty() && record.standalone->named)
+  if (container != nullptr && record.standalone->named)
     container->address_owner = cat(record.project, "//", record.shown_name());
   record.standalone->active = true;
   service.record = std::move(record);

@@ -5,8 +5,9 @@
 
 namespace berth::node {
 
-/// What a standalone container has that a service has not: it is made without being started, it has its ports and its
-/// networks only while it runs, a start that fails is not tried again, and it may be removed when it ends.
+/// What a standalone container has that a service has not: it is made without being started, it has its ports,
+/// addresses and networks only while it runs, a start that fails is not tried again, and it may be removed when it
+/// ends.
 class Standalones {
  public:
   using Done = std::function<void(Result<>)>;
@@ -40,6 +41,7 @@ class Standalones {
   };
 
   void conclude_start(policy::Service& service);
+  void let_addresses_go(policy::Service& service) const;
   void store_lazily(const policy::Service& service) const;
 
   const NodeParts& parts_;
