@@ -75,6 +75,7 @@ find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 function(berth_link_statically name why)
   if(BERTH_STATIC_PROGRAMS AND (why STREQUAL "STATIC" OR BERTH_STATIC_FOR_SPEED))
     target_link_options(${name} PRIVATE -static-pie)
+    set_property(TARGET ${name} PROPERTY BERTH_IS_STATIC ON)
   endif()
 endfunction()
 

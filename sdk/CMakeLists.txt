@@ -45,6 +45,9 @@ berth_export(support)
 add_library(berth_dial STATIC support/net/dial.cpp)
 file(GLOB tar_sources CONFIGURE_DEPENDS internal/tar/*.cpp)
 add_library(berth_tar_writer STATIC support/tar_writer.cpp ${tar_sources})
+# So that it comes after this on every link line. A static program names the static library itself.
+target_link_libraries(berth_tar_writer INTERFACE
+                      $<BUILD_INTERFACE:$<$<NOT:$<BOOL:$<TARGET_PROPERTY:BERTH_IS_STATIC>>>:LibArchive::LibArchive>>)
 
 # Linux containers, on the node or inside a guest.
 file(GLOB container_sources CONFIGURE_DEPENDS support/container/*.cpp internal/container/*.cpp)

@@ -23,7 +23,7 @@ else()
   install(DIRECTORY ./ DESTINATION ${CMAKE_INSTALL_DATADIR}/berth/examples/oci COMPONENT libberth-backend-dev)
 endif()
 
-target_link_libraries(backend_oci PRIVATE berth::container PkgConfig::SECCOMP LibArchive::LibArchive)
+target_link_libraries(backend_oci PRIVATE berth::container berth::tar_writer PkgConfig::SECCOMP LibArchive::LibArchive)
 target_link_libraries(berth-oci-shim PRIVATE berth::container)
 target_link_libraries(berth-oci-init PRIVATE berth::support)
 target_include_directories(berth-oci-shim PRIVATE .)
