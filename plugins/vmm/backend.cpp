@@ -9,6 +9,7 @@
 #include "support/files.hpp"
 #include "support/helper_programs.hpp"
 #include "support/journal.hpp"
+#include "support/json.hpp"
 #include "support/process.hpp"
 
 namespace berth::vmm {
@@ -151,7 +152,37 @@ class Vmm : public KeptBackend {
   }
 
   Result<RootListReply> root_list(const Call& /*call*/, const Nothing& /*request*/) { return guests_->roots().list(); }
-  Result<Nothing> root_remove(const Call& call, const RootRef& root) { return guests_->roots().remove(call, root); }
+  Result<Nothing> root_remove(const Call& call, const RootRef& root) { return guests_->remove_root(call, root); }
+
+  Result<FileStatus> root_stat(const Call& call, const RootPath& request) {
+    const FileTask task{FileOperation::stat, request.container, request.path};
+    return parse_as<FileStatus>(BERTH_TRY(guests_->work_on_files(call, task, {}, {})));
+  }
+
+  Result<Nothing> root_read(const Call& call, const RootRead& request) {
+    const FileTask task{FileOperation::read, request.container, request.path, request.name, request.without_mounts};
+    BERTH_TRY(guests_->work_on_files(call, task, {}, request.tar));
+    return Nothing{};
+  }
+
+  Result<Nothing> root_write(const Call& call, const RootWrite& request) {
+    FileTask task{FileOperation::write, request.container, request.path};
+    std::tie(task.as_user, task.keep_types) = std::tie(request.as_user, request.keep_types);
+    BERTH_TRY(guests_->work_on_files(call, task, request.tar, {}));
+    return Nothing{};
+  }
+
+  Result<RootChangesReply> root_changes(const Call& call, const RootAccess& request) {
+    const FileTask task{.operation = FileOperation::changes, .container = request.container, .without_mounts = true};
+    const std::string reply = BERTH_TRY(guests_->work_on_files(call, task, {}, {}));
+    return parse_as<RootChangesReply>(reply);
+  }
+
+  Result<Nothing> root_diff(const Call& call, const RootDiff& request) {
+    const FileTask task{.operation = FileOperation::diff, .container = request.container, .without_mounts = true};
+    BERTH_TRY(guests_->work_on_files(call, task, {}, request.tar));
+    return Nothing{};
+  }
 
  private:
   /// An unavailable backend is probed every few seconds, and each test makes a VM.

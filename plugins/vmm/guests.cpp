@@ -4,11 +4,14 @@
 #include <sys/file.h>
 
 #include "internal/base64.hpp"
+#include "internal/tar/tar_stream.hpp"
 #include "plugins/vmm/ext4.hpp"
+#include "plugins/vmm/guest_program.hpp"
 #include "support/binds.hpp"
 #include "support/container/privileges.hpp"
 #include "support/files.hpp"
 #include "support/helper_programs.hpp"
+#include "support/instance_folders.hpp"
 #include "support/launch.hpp"
 #include "support/reader.hpp"
 #include "support/sockets.hpp"
@@ -21,6 +24,8 @@ constexpr int64_t mebibyte = 1 << 20;
 constexpr int64_t guest_overhead_bytes = 112 * mebibyte;
 /// The monitor, KVM's own tables, and some cache for the disks.
 constexpr int64_t monitor_overhead_bytes = 64 * mebibyte;
+/// The changes of some 400,000 files.
+constexpr size_t longest_reply = 64 * mebibyte;
 constexpr int max_cpus = 64;
 constexpr const char* monitor_socket = "/monitor";
 
@@ -50,7 +55,10 @@ Guests::Guests(Host host, Settings settings, const OpenRequest& open)
       images_(open.folder + "/images"),
       volumes_(open.folder + "/volumes", settings_.volume_gib << 30),
       roots_(host, open.folder + "/roots"),
-      cgroups_(container::Cgroups::find(settings_.cgroup_parent, open.owner)) {}
+      scratch_(open.folder + "/scratch"),
+      cgroups_(container::Cgroups::find(settings_.cgroup_parent, open.owner)) {
+  (void)remove_tree(scratch_);
+}
 
 Result<SharedFd> Guests::warm_up() {
   return filters_.for_capabilities(BERTH_TRY(container::resolve_capabilities({}, {})), true);
@@ -84,8 +92,16 @@ Result<MonitorOrder> Guests::order_for(const Call& call, const Shape& shape) {
                       .timeout_ms = settings_.timeout_seconds * 1000};
 }
 
-Result<Fd> Guests::lasting_disk(const Call& call, const StartRequest& start, int64_t free_bytes) const {
-  const std::string folder = BERTH_TRY(roots_.take(call, start));
+Result<Fd> Guests::lasting_disk(const Call& call, const std::string& root, int64_t free_bytes) const {
+  const auto lock = [&](int file) -> Result<> {
+    while (::flock(file, LOCK_EX | LOCK_NB) != 0)
+      BERTH_TRY(call.deadline().pause(std::chrono::milliseconds(5)).within("the disk of root ", root, " is in use"));
+    return {};
+  };
+  const std::string folder = BERTH_TRY(roots_.folder_of(root));
+  BERTH_TRY(make_folders(folder));
+  const Fd making = BERTH_TRY(open_file(folder, O_RDONLY | O_DIRECTORY));
+  BERTH_TRY(lock(making.get()));
   const std::string path = folder + "/disk";
   if (!exists(path)) {
     const std::string unfinished = path + ".new";
@@ -94,7 +110,7 @@ Result<Fd> Guests::lasting_disk(const Call& call, const StartRequest& start, int
     BERTH_TRY(Cache::publish(unfinished, path));
   }
   Fd disk = BERTH_TRY(open_file(path, O_RDWR));
-  if (::flock(disk.get(), LOCK_EX | LOCK_NB) != 0) return cannot("lock the disk of root ", start.lasting_root);
+  BERTH_TRY(lock(disk.get()));
   return disk;
 }
 
@@ -116,7 +132,8 @@ Result<> Guests::add_disks(const Call& call, MonitorOrder& order, const std::str
   if (start.lasting_root.empty()) {
     BERTH_TRY(add_scratch());
   } else {
-    order.disks.push_back({BERTH_TRY(lasting_disk(call, start, std::exchange(scratch.free_bytes, 0))), true});
+    order.disks.push_back(
+        {BERTH_TRY(lasting_disk(call, start.lasting_root, std::exchange(scratch.free_bytes, 0))), true});
   }
 
   std::map<std::string, bool> writable;
@@ -163,6 +180,11 @@ Result<> Guests::start(const Call& call, const StartRequest& request, const std:
     guest.seccomp_b64 =
         base64_encode(BERTH_TRY(FileReader(filter.get(), 0, ::lseek(filter.get(), 0, SEEK_END)).rest(mebibyte)));
   }
+  std::shared_ptr<const container::RootHold> hold;
+  if (!request.lasting_root.empty()) {
+    hold = BERTH_TRY(holds_.take(request.lasting_root, container::RootUse::start, call.deadline()));
+    BERTH_TRY(roots_.take(call, request));
+  }
   BERTH_TRY(add_disks(call, order, folder));
   if (request.network) {
     const TapReply tap = BERTH_TRY(host_.call(services::network_tap, {request.id, true}, call));
@@ -193,23 +215,75 @@ Result<> Guests::export_volume(const Call& call, const VolumeTransfer& transfer)
   ::fstat(order.disks[0].file.get(), &disk);
   const std::string name = cat("export-", disk.st_dev, '-', disk.st_ino);
 
-  Pipe errors = BERTH_TRY(make_pipe());
-  Pipe output = BERTH_TRY(make_pipe());
-  SocketPair control = BERTH_TRY(make_socket_pair(SOCK_SEQPACKET));
-  auto exported = [&]() -> Result<> {
-    SpawnRequest spawn{
-        .id = name, .streams = Streams{{}, std::move(output.write), std::move(errors.write), std::move(control.far)}};
-    BERTH_TRY(boot(call, services::keeper_exec, std::move(spawn), std::move(order), {}));
-    BERTH_TRY(FileReader(output.read.get()).drain([&](std::string_view piece) {
-      return write_all(transfer.tar.get(), piece, call.deadline());
-    }));
-    berth_control exit{};
-    if (::recv(control.near.get(), &exit, sizeof exit, 0) > 0 && exit.first == 0) return {};
-    return fail(Status::failed,
-                "the guest could not read the volume: ", printable(read_all(errors.read.get(), 4096).value_or("")));
-  }();
+  const auto begin = [&](Streams streams) {
+    return boot(call, services::keeper_exec, {.id = name, .streams = std::move(streams)}, std::move(order), {});
+  };
+  TarStream tar(transfer.tar.get(), call.deadline());
+  const auto ending = follow_program({}, begin, tar.sink(), call.deadline());
   if (cgroups_) (void)cgroups_->remove(name, Deadline::in(std::chrono::seconds(10)));
-  return exported;
+  if (!ending) return ending.error();
+  return ending->code == 0 ? Result<>() : fail(Status::failed, "the guest could not read the volume: ", ending->errors);
+}
+
+Result<> Guests::boot_for_files(const Call& call, const FileTask& task, SpawnRequest spawn, const std::string& folder) {
+  MonitorOrder order = BERTH_TRY(order_for(call, BERTH_TRY(shape_for({{.memory_bytes = 256 * mebibyte}}, settings_))));
+  order.guest = {.start = task.container, .files = task};
+  StartRequest& start = order.guest.start;
+  start.tty.reset();
+  for (PlacedFile& file : start.files) file.source.clear();
+  if (task.without_mounts)
+    std::tie(start.volumes, start.read_only_binds) = std::tuple<std::vector<VolumeMount>, std::vector<Bind>>();
+  if (task.operation != FileOperation::write && !exists(BERTH_TRY(roots_.folder_of(start.lasting_root))))
+    start.lasting_root.clear();
+  BERTH_TRY(make_folders(folder));
+  BERTH_TRY(add_disks(call, order, folder));
+  return boot(call, services::keeper_exec, std::move(spawn), std::move(order), {});
+}
+
+Result<std::string> Guests::work_on_files(const Call& call, FileTask task, const SharedFd& input,
+                                          const SharedFd& output) {
+  const std::string root = task.container.lasting_root;
+  if (!is_instance_id(root) || !is_instance_id(task.container.id))
+    return invalid("the container or its root has no id");
+  const auto hold = BERTH_TRY(holds_.take(root, container::RootUse::visit, call.deadline()));
+  const std::string instance = roots_.last_instance(root);
+  task.has_run = !instance.empty();
+  const bool is_running = task.has_run && host_.call(services::keeper_process, {instance}, call);
+  const std::string folder = cat(scratch_, '/', task.container.id);
+  const auto begin = [&](Streams streams) -> Result<> {
+    if (!is_running) {
+      return boot_for_files(
+          call, task, {.id = task.container.id, .streams = std::move(streams), .open_stdin = static_cast<bool>(input)},
+          folder);
+    }
+    BERTH_TRY(ask(call, instance,
+                  {.exec = ExecRequest{.argv = {"/.berth-files"}, .streams = std::move(streams)}, .files = task}));
+    return {};
+  };
+  const auto check = [&hold] { return hold->check(); };
+  std::optional<TarStream> tar;
+  if (output) tar.emplace(output.get(), call.deadline(), check);
+  std::string reply;
+  const auto take = [&](std::string_view piece) -> Result<> {
+    if (tar) return tar->write(piece);
+    reply += piece;
+    return reply.size() <= longest_reply ? Result<>() : fail(Status::failed, "the guest's reply is too long");
+  };
+  const auto ending = follow_program(input, begin, take, call.deadline(), check);
+  if (!is_running && cgroups_) (void)cgroups_->remove(task.container.id, Deadline::in(std::chrono::seconds(10)));
+  (void)remove_tree(folder);
+  if (!ending) return ending.error();
+  if (ending->code == exit_no_such_command)
+    return fail(Status::unsupported,
+                "an earlier berth started this VM, and its files are out of reach until it restarts");
+  if (ending->code == 0) return reply;
+  return fail(status_from(ending->code),
+              ending->errors.empty() ? "the VM ended during the work on its files" : ending->errors);
+}
+
+Result<Nothing> Guests::remove_root(const Call& call, const RootRef& root) {
+  const auto hold = BERTH_TRY(holds_.take(root.root, container::RootUse::remove, call.deadline()));
+  return roots_.remove(call, root);
 }
 
 }  // namespace berth::vmm

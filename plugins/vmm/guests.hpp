@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #pragma once
 
+#include "internal/container/root_holds.hpp"
 #include "plugins/vmm/channel/protocol.hpp"
 #include "plugins/vmm/kernel.hpp"
 #include "plugins/vmm/volumes.hpp"
@@ -40,10 +41,16 @@ class Guests {
   Result<Message> ask(const Call& call, const std::string& id, const Message& request) const;
   /// In a guest of its own: a file system that a workload has written is not to be parsed on the node.
   Result<> export_volume(const Call& call, const VolumeTransfer& transfer);
+  /// Likewise in the guest that runs the container, or else in one of its own. What the task prints goes to `output`,
+  /// or without one is returned.
+  Result<std::string> work_on_files(const Call& call, FileTask task, const SharedFd& input, const SharedFd& output);
+  Result<Nothing> remove_root(const Call& call, const RootRef& root);
 
  private:
   Result<MonitorOrder> order_for(const Call& call, const Shape& shape);
-  Result<Fd> lasting_disk(const Call& call, const StartRequest& start, int64_t free_bytes) const;
+  /// Waits while another guest has it.
+  Result<Fd> lasting_disk(const Call& call, const std::string& root, int64_t free_bytes) const;
+  Result<> boot_for_files(const Call& call, const FileTask& task, SpawnRequest spawn, const std::string& folder);
   Result<> add_disks(const Call& call, MonitorOrder& order, const std::string& folder);
   /// `limits` need give only the share of the processors.
   Result<> boot(const Call& call, const Operation<SpawnRequest, SpawnReply>& how, SpawnRequest spawn,
@@ -55,6 +62,8 @@ class Guests {
   Cache images_;
   Volumes volumes_;
   container::LastingRoots roots_;
+  container::RootHolds holds_;
+  std::string scratch_;  ///< For the disks of guests that only work on files.
   Result<container::Cgroups> cgroups_;
   container::SeccompFilters filters_;
 };

@@ -2,6 +2,7 @@
 // Reading, writing and comparing a container's files.
 #include <sys/sysmacros.h>
 
+#include <csignal>
 #include <future>
 
 #include "hosts/checker/cases/cases.hpp"
@@ -20,6 +21,13 @@ Result<Instance> container_of(Rig& rig, const Strings& steps, const Change& chan
       request.volumes = {{rig.backend.owner, root_named(rig, cat("files-", ++made)), "/seeded"}};
     if (change) change(request);
   });
+}
+
+/// A destroy alone may lose what the workload has not synced.
+Result<> stop_and_destroy(Instance& instance) {
+  BERTH_TRY(instance.stop(SIGKILL));
+  BERTH_TRY(instance.await_exit());
+  return instance.destroy();
 }
 
 Result<> is(std::string_view what, const std::string& found, const std::string& wanted) {
@@ -54,7 +62,7 @@ Result<> try_root_read(Rig& rig) {
   };
   BERTH_TRY(instance.start_until_running());
   BERTH_TRY(reads().within("while it runs"));
-  BERTH_TRY(instance.destroy());
+  BERTH_TRY(stop_and_destroy(instance));
   BERTH_TRY(reads().within("after its instance was destroyed"));
   BERTH_TRY(is("a link", outline(BERTH_TRY(files.read("/linked", "it"))), "it=/seeded"));
   const TarItems whole = BERTH_TRY(files.read("/", "", true));
@@ -182,13 +190,13 @@ Result<> try_root_changes(Rig& rig) {
   ContainerFiles files(rig, instance);
   const std::string wanted = "C/etc C/etc/group D/linked C/seeded D/seeded/file A/seeded/other C/tmp A/tmp/new";
   BERTH_TRY(is("while it runs, the list of changes", BERTH_TRY(files.changes()), wanted));
-  BERTH_TRY(instance.destroy());
+  BERTH_TRY(stop_and_destroy(instance));
   return is("the list of changes", BERTH_TRY(files.changes()), wanted);
 }
 
 Result<> try_root_diff(Rig& rig) {
   Instance instance = BERTH_TRY(changed_container(rig));
-  BERTH_TRY(instance.destroy());
+  BERTH_TRY(stop_and_destroy(instance));
   TarItems layer = BERTH_TRY(ContainerFiles(rig, instance).diff());
   for (TarItem& item : layer) {
     if (item.path == "seeded/.wh..wh..opq") item.path = "seeded/.wh.file";

@@ -54,7 +54,8 @@ void Agent::obey(const Message& message) {
     begin(id, container_->start());
   } else if (message.exec && container_) {
     open(id, message.exec->tty.has_value());
-    begin(id, container_->exec(*message.exec, message.open_stdin));
+    begin(id, message.files ? container_->work_on_files(*message.files)
+                            : container_->exec(*message.exec, message.open_stdin));
   } else if (message.ask_usage && container_) {
     channel_.send({.session = id, .usage = container_->usage()});
   } else if (const auto session = sessions_.find(id); session != sessions_.end()) {

@@ -2,6 +2,7 @@
 #include "plugins/vmm/agent/guest_container.hpp"
 
 #include "internal/base64.hpp"
+#include "plugins/vmm/agent/file_tasks.hpp"
 #include "plugins/vmm/agent/guest_network.hpp"
 #include "plugins/vmm/agent/system.hpp"
 #include "support/container/privileges.hpp"
@@ -55,6 +56,8 @@ Result<GuestContainer> GuestContainer::prepare(const GuestOrder& order) {
   }
   container::Plan& plan = made.plan_ = {{.start = order.start, .confinement = order.confinement}};
   BERTH_TRY(made.mount_disks());
+  made.only_task_ = order.files;
+  if (order.files) return made;
   BERTH_TRY(configure_network(order));
   plan.devices = BERTH_TRY(container::resolve_devices({}));
   if (order.confinement.filtered) {
@@ -84,6 +87,7 @@ Result<Workload> GuestContainer::launch(const container::Plan& plan, SpawnReques
 }
 
 Result<Workload> GuestContainer::start() {
+  if (only_task_) return work_on_files(*only_task_);
   if (exporting_)
     return start_workload({.argv = {exporter_name, cat(writable_disks_[0], '/', disk_content)}, .program = program_},
                           false);
@@ -100,6 +104,17 @@ Result<Workload> GuestContainer::exec(const ExecRequest& request, bool open_stdi
   plan.confinement = plan_.confinement;
   plan.seccomp = plan_.seccomp;
   return launch(plan, {.argv = {launcher_name, container::exec_command}});
+}
+
+Result<Workload> GuestContainer::work_on_files(const FileTask& task) const {
+  SocketPair sockets = BERTH_TRY(make_socket_pair());
+  SpawnRequest spawn{
+      .argv = {file_task_name}, .program = program_, .open_stdin = task.operation == FileOperation::write};
+  spawn.descriptors.emplace_back(std::move(sockets.far));
+  Workload workload = BERTH_TRY(start_workload(std::exchange(spawn, {}), false));
+  // If it has died, its end says why.
+  (void)send_as(sockets.near.get(), FileOrder{task, plan_, process_}, Deadline::in(60s));
+  return workload;
 }
 
 std::optional<StatsReply> GuestContainer::usage() const {

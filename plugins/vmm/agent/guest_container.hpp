@@ -7,9 +7,11 @@
 
 namespace berth::vmm {
 
-/// The agent is its own launcher, and the program that exports a volume, when it is run under these names.
+/// The agent is its own launcher, and the programs that export a volume and perform a FileTask, when it is run under
+/// these names.
 inline constexpr const char* launcher_name = "berth-init";
 inline constexpr const char* exporter_name = "berth-export";
+inline constexpr const char* file_task_name = "berth-files";
 
 /// The workload runs in a container inside the guest, so that it sees what it would on the native backend.
 class GuestContainer {
@@ -19,6 +21,7 @@ class GuestContainer {
 
   Result<Workload> start();
   Result<Workload> exec(const ExecRequest& request, bool open_stdin) const;
+  Result<Workload> work_on_files(const FileTask& task) const;
   [[nodiscard]] std::optional<StatsReply> usage() const;
   /// Once the workload has ended: saves its volumes and any lasting root, and says what that and its cgroup add to how
   /// it ended.
@@ -35,6 +38,7 @@ class GuestContainer {
   SharedFd process_;
   Strings writable_disks_;
   bool exporting_ = false;
+  std::optional<FileTask> only_task_;
 };
 
 }  // namespace berth::vmm

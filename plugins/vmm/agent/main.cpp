@@ -2,6 +2,7 @@
 // berth-guest: the first process of a microVM.
 #include "plugins/common/launcher.hpp"
 #include "plugins/vmm/agent/agent.hpp"
+#include "plugins/vmm/agent/file_tasks.hpp"
 #include "plugins/vmm/agent/system.hpp"
 #include "support/files.hpp"
 #include "support/tar_writer.hpp"
@@ -24,6 +25,7 @@ int export_folder(const std::string& folder) {
 
 int run(const std::string& name, const Strings& arguments) {
   if (name == launcher_name) return container::run_launcher(arguments);
+  if (name == file_task_name) return perform_file_task();
   if (name == exporter_name && arguments.size() == 1) return export_folder(arguments[0]);
   if (arguments == Strings{"--version"}) return write_all(STDOUT_FILENO, "berth-guest " BERTH_VERSION "\n") ? 0 : 1;
   if (name != "/init" || ::getpid() != 1)

@@ -28,17 +28,41 @@ inline bool has_bind_disk(const StartRequest& start) {
 /// SIGKILL would take the guest's unwritten data with it. This has a monitor kill the workload instead.
 inline constexpr int kill_workload_signal = SIGPWR;
 
+enum class FileOperation { stat, read, write, changes, diff };
+constexpr std::array<std::string_view, 5> names(FileOperation /*tag*/) {
+  return {"stat", "read", "write", "changes", "diff"};
+}
+
+/// One of the operations on a container's files, with the fields of its request. The guest runs it as a program, whose
+/// standard streams carry the tar, or the reply as JSON, and the message of a failure. Its exit code is the status.
+struct FileTask {
+  FileOperation operation = FileOperation::stat;
+  StartRequest container;
+  std::string path;
+  std::string name;
+  bool without_mounts = false;
+  bool as_user = false;
+  bool keep_types = false;
+  bool has_run = false;
+
+  void fields(auto& field) {
+    BERTH_FIELDS(field.required, operation, container);
+    BERTH_FIELDS(field.optional, path, name, without_mounts, as_user, keep_types, has_run);
+  }
+};
+
 struct GuestOrder {
   StartRequest start;  ///< Its binds' sources are on the scratch disk, or on their own.
   container::Confinement confinement;
   std::string seccomp_b64;
   std::string gateway_mac;
   int mtu = 0;
-  bool export_volume = false;  ///< Instead of a workload: write the only disk as a tar.
+  bool export_volume = false;     ///< Instead of a workload: write the only disk as a tar.
+  std::optional<FileTask> files;  ///< Instead of a workload.
 
   void fields(auto& field) {
     BERTH_FIELDS(field.required, start, confinement);
-    BERTH_FIELDS(field.optional, seccomp_b64, gateway_mac, mtu, export_volume);
+    BERTH_FIELDS(field.optional, seccomp_b64, gateway_mac, mtu, export_volume, files);
   }
 };
 
@@ -91,6 +115,8 @@ struct Message {
   std::optional<GuestOrder> order;
   bool release = false;  ///< The answer to `ready`: run the workload.
   std::optional<ExecRequest> exec;
+  /// In place of the exec's command. That is one which no image has, so an earlier guest answers with the code 127.
+  std::optional<FileTask> files;
   bool open_stdin = false;
   int signal = 0;
   std::optional<TerminalSize> resize;
@@ -104,7 +130,7 @@ struct Message {
 
   void fields(auto& field) {
     BERTH_FIELDS(field.required, version, session);
-    BERTH_FIELDS(field.optional, order, release, exec);
+    BERTH_FIELDS(field.optional, order, release, exec, files);
     field.optional("stdin", open_stdin);
     BERTH_FIELDS(field.optional, signal, resize, hang_up, ask_usage, ready, started, exit, usage);
   }

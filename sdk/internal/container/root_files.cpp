@@ -4,44 +4,12 @@
 #include <sys/file.h>
 
 #include "internal/container/root_view.hpp"
+#include "internal/container/view_files.hpp"
 #include "internal/tar/tar_stream.hpp"
-#include "internal/tar/tree_packer.hpp"
-#include "internal/tar/tree_unpacker.hpp"
 #include "support/container/root.hpp"
 #include "support/files.hpp"
-#include "support/rooted.hpp"
-#include "support/text.hpp"
 
 namespace berth::container {
-namespace {
-
-struct FoundFile {
-  Fd folder;
-  std::string name;
-  struct stat status {};
-};
-
-Result<> check_path(const std::string& path) {
-  return path.starts_with('/') && !contains(path, '\0') ? Result<>() : invalid(quote(path), " is not an absolute path");
-}
-
-/// A link at the end is followed only if a slash comes after it.
-Result<FoundFile> find_file(int root, const std::string& path) {
-  BERTH_TRY(check_path(path));
-  const std::string name = base_name(path);
-  const bool is_folder = name.empty() || name == "." || name == "..";
-  FoundFile found{.name = is_folder ? "." : name};
-  auto folder = open_in_root(root, is_folder ? path : parent_of(path), O_PATH | O_DIRECTORY);
-  if (folder && ::fstatat(folder->get(), found.name.c_str(), &found.status, AT_SYMLINK_NOFOLLOW) != 0)
-    folder = cannot("examine ", printable(path));
-  if (folder ? is_kernel_file(folder->get()) && !is_folder
-             : contains(std::array{ENOENT, ENOTDIR, ELOOP, ENAMETOOLONG}, folder.error().system_code))
-    return fail(Status::not_found, "the container has no file ", quote(path));
-  found.folder = BERTH_TRY(std::move(folder));
-  return found;
-}
-
-}  // namespace
 
 Result<ContainerPlan> RootFiles::plan_image(const Call& call, const StartRequest& container) const {
   ContainerPlan plan{container, folder_};
@@ -110,33 +78,20 @@ Result<RootFiles::Visit> RootFiles::visit(const Call& call, const StartRequest& 
 
 Result<FileStatus> RootFiles::stat(const Call& call, const RootPath& request) {
   const Visit inside = BERTH_TRY(visit(call, request.container, Purpose::read));
-  const struct stat status = BERTH_TRY(find_file(inside.root(), request.path)).status;
-  FileStatus reply{status.st_mode, status.st_size, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
-  if (S_ISLNK(status.st_mode))
-    reply.link_target = follow_links(request.path, std::bind_front(link_in_root, inside.root()));
-  return reply;
+  return stat_in_view(inside.root(), request.path);
 }
 
 Result<> RootFiles::read(const Call& call, const RootRead& request) {
   const Visit inside =
       BERTH_TRY(visit(call, request.container, request.without_mounts ? Purpose::read_without_mounts : Purpose::read));
-  const FoundFile found = BERTH_TRY(find_file(inside.root(), request.path));
   TarStream stream(request.tar.get(), call.deadline(), std::bind_front(&RootHold::check, inside.hold.get()));
-  TarWriter tar(stream.sink());
-  const bool keeps_name = request.name.empty() && !S_ISDIR(found.status.st_mode);
-  BERTH_TRY(TreePacker(tar).add(found.folder.get(), found.name, keeps_name ? found.name : request.name));
-  return tar.finish();
+  return read_from_view(inside.root(), request, stream.sink());
 }
 
 Result<> RootFiles::write(const Call& call, const RootWrite& request) {
-  BERTH_TRY(check_path(request.path));
   const Visit inside = BERTH_TRY(visit(call, request.container, Purpose::write));
-  if (request.container.read_only_root) BERTH_TRY(make_view_read_only(inside.root()));
-  UnpackOptions options{.keep_types = request.keep_types};
-  if (request.as_user) options.owner = BERTH_TRY(resolve_user_in(inside.root(), request.container.user));
   TarStream stream(request.tar.get(), call.deadline(), std::bind_front(&RootHold::check, inside.hold.get()));
-  BERTH_TRY(unpack_over(stream, inside.root(), request.path, options));
-  return stream.drain([](std::string_view /*padding*/) { return Result<>(); });
+  return write_to_view(inside.root(), request, stream);
 }
 
 Result<> RootFiles::compare(const Call& call, const StartRequest& container, const RootHold& hold,
@@ -167,14 +122,8 @@ Result<RootChangesReply> RootFiles::changes(const Call& call, const RootAccess& 
 Result<> RootFiles::diff(const Call& call, const RootDiff& request) {
   const auto hold = BERTH_TRY(holds.take(request.container.lasting_root, RootUse::compare, call.deadline()));
   TarStream stream(request.tar.get(), call.deadline(), std::bind_front(&RootHold::check, hold.get()));
-  TarWriter tar(stream.sink());
-  TreePacker packer(tar);
-  BERTH_TRY(compare(call, request.container, *hold, [&](const RootChange& change, int folder) -> Result<> {
-    if (change.kind == ChangeKind::deleted) return tar.add(whiteout_of(change.path), {.mode = S_IFREG | 0600});
-    BERTH_TRY(packer.add_alone(folder, base_name(change.path), change.path.substr(1)));
-    return {};
-  }));
-  return tar.finish();
+  return write_layer([&](const ChangeSink& take) { return compare(call, request.container, *hold, take); },
+                     stream.sink());
 }
 
 }  // namespace berth::container

@@ -302,9 +302,13 @@ Result<> Cgroups::update_memory_v1(const std::string& id, const CgroupLimits& li
 Result<> Cgroups::update_cpuset(const std::string& id, const std::string& cpuset) const {
   if (!has_cpuset()) return {};
   const std::string path = under(cpuset_root_, id);
-  if (cpuset.empty())
-    return set_if_present(path + "/cpuset.cpus",
-                          unified_ ? "\n" : read_file(parent_of(path) + "/cpuset.cpus").value_or(""));
+  if (cpuset.empty()) {
+    if (trim(read_file(path + "/cpuset.cpus").value_or("")).empty()) return {};
+    // The kernel does not let the list become empty again while there are processes.
+    const std::string all =
+        BERTH_TRY(read_file(parent_of(path) + (unified_ ? "/cpuset.cpus.effective" : "/cpuset.cpus")));
+    return write_setting(path + "/cpuset.cpus", all);
+  }
   BERTH_TRY(confine_to_cpus(id, cpuset));
   // A process that forks while it is being moved may leave its child behind.
   constexpr int most_rounds = 100;
