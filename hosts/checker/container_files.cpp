@@ -48,7 +48,8 @@ std::string outline(const TarItems& items) {
 
 Result<RootAccess> ContainerFiles::access() {
   static std::atomic<int> made = 0;
-  RootAccess access{instance_.request, BERTH_TRY(instance_.look()) ? instance_.request.id : ""};
+  const bool is_listed = BERTH_TRY(instance_.look()).has_value();
+  RootAccess access{instance_.request, is_listed ? instance_.request.id : ""};
   access.container.id += cat("-files-", ++made);
   access.container.streams.reset();
   access.container.network.reset();

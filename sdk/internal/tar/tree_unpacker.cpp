@@ -162,7 +162,7 @@ Result<> unpack_over(Reader& tar, int root, const std::string& folder, const Unp
     return code == ENOTDIR || code == ELOOP ? invalid(quote(folder), " is not a folder") : destination.error();
   }
   BERTH_TRY(check_writable(destination->get()).within("cannot write to ", quote(folder)));
-  const auto unpacked = TreeUnpacker(tar, root, folder, options).run();
+  auto unpacked = TreeUnpacker(tar, root, folder, options).run();
   constexpr std::array misfits{EROFS, ENOTDIR, ENOENT, ELOOP, EXDEV, ENAMETOOLONG};
   if (!unpacked && contains(misfits, unpacked.error().system_code)) return invalid(unpacked.error().message);
   return unpacked;
