@@ -237,8 +237,9 @@ Cases root_file_cases() {
       operation("root.write", "The workload finds the files, and what is read-only is refused.", try_root_write),
       operation("root.changes", "It has the workload's changes, and none of the backend's.", try_root_changes),
       operation("root.diff", "The layer has the workload's changes, and none of the backend's.", try_root_diff),
-      {"roots.links", "a-containers-files", "No link or .. in a path or a tar leads to the node's files.", stay_inside},
-      {"roots.slow-reader", "a-containers-files", "A root can be removed during a read, which is whole or fails.",
+      {"roots.links", "files-of-a-container", "No link or .. in a path or a tar leads to the node's files.",
+       stay_inside},
+      {"roots.slow-reader", "files-of-a-container", "A root can be removed during a read, which is whole or fails.",
        outlast_a_slow_reader},
   };
 }
