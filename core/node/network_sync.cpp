@@ -2,6 +2,7 @@
 #include "core/node/network_sync.hpp"
 
 #include "core/base/log.hpp"
+#include "core/model/catalog_records.hpp"
 #include "core/network/engine_bridges.hpp"
 #include "core/network/gateways.hpp"
 #include "core/network/name_files.hpp"
@@ -19,6 +20,16 @@ constexpr auto check_period = 1s;
 
 Strings upstreams_of(const ComputeConfig& config) {
   return config.dns_upstream ? Strings{config.dns_upstream->text()} : network::node_name_servers();
+}
+
+/// Containers come and go on the built-in network one at a time, and to add and remove their rules would take longer
+/// than their lives. A group that no link is in lets nothing through.
+void keep_bridge_group(std::map<uint32_t, LinkGroup>& next, const std::map<uint32_t, LinkGroup>& before) {
+  const auto is_it = [bridge = Strings{cat('/', bridge_network)}](const auto& it) {
+    return it.second.networks == bridge;
+  };
+  const auto old = std::ranges::find_if(before, is_it);
+  if (old != before.end() && std::ranges::none_of(next, is_it)) next.insert(*old);
 }
 
 }  // namespace
@@ -182,6 +193,7 @@ Result<> NetworkSync::publish(uint64_t through, bool at_once) {
   if (published_ == 0) warn_of_unguarded_ports();
   hold_ports();
   network::FirewallState next = network::firewall_for(*services_, mesh_.view(), addresses_->owned());
+  keep_bridge_group(next.groups, firewall_.groups);
   // Another program has the port, and the service is not running.
   std::erase_if(next.forwards, [this](const network::Forward& it) {
     return it.addresses.empty() && relay_.failures().contains(it.name.substr(0, it.name.find(' ')));
