@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 // What a client of Docker's API sends: the bodies that make containers and networks, filters, moments and detach keys.
+#include "core/api/docker/containers/stream_client.hpp"
 #include "core/api/docker/network_request.hpp"
-#include "core/api/docker/stream_client.hpp"
 #include "core/api/docker/times.hpp"
 #include "core/model/syntax/names.hpp"
 #include "tests/fuzz/targets.hpp"

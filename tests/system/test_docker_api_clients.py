@@ -128,7 +128,8 @@ def test_traefik_routes_by_labels_through_a_mounted_socket(node, socket):
     def await_answer(host, text):
         wait_until(lambda: through_traefik(node, f"{host}.test") == text, f"{host} to say {text}")
 
-    flags = "global.checknewversion=false global.sendanonymoususage=false entrypoints.web.address=:80 providers.docker.exposedbydefault=false providers.providersthrottleduration=50ms"
+    flags = ["global.checknewversion=false", "global.sendanonymoususage=false", "entrypoints.web.address=:80"]
+    flags += ["providers.docker.exposedbydefault=false", "providers.providersthrottleduration=50ms"]
     proxy = service(
         ports=["8080:80"],
         volumes=[
@@ -138,7 +139,7 @@ def test_traefik_routes_by_labels_through_a_mounted_socket(node, socket):
             f"{node.folder / socket}:/var/run/docker.sock:ro",
         ],
     )
-    proxy["command"] = ["/traefik", *(f"--{flag}" for flag in flags.split())]
+    proxy["command"] = ["/traefik", *(f"--{flag}" for flag in flags)]
     shop = Project(node, "shop")
     shop.apply({"proxy": proxy, "web": web_server(environment={"VERSION": "one"}, expose=[80], labels=routed("web"))})
     await_answer("web", "one")

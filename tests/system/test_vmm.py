@@ -274,3 +274,19 @@ def test_the_vmm_backend_conforms(make_node, peer):
     flags = ["--json", "--patience", GUESTS["patience_seconds"], "--settings", json.dumps(GUESTS)]
     done = checker.check(peer, checker.BACKENDS / "libbackend_vmm.so", *flags)
     checker.assert_conforms(done, "feature.disk_bytes", "isolation.view")
+
+
+def test_dockers_runtime_flag_gives_a_vm(make_host):
+    node = make_host()
+    node.await_backend("vmm", "ready")
+    script = "cat; cat /proc/sys/kernel/random/boot_id; exit 3"
+    done = node.docker("run", "--rm", "-i", "--runtime=vmm", "busybox", "sh", "-c", script, input="in ", check=False)
+    word, boot = done.stdout.split()
+    assert (done.returncode, word) == (3, "in"), done.stderr
+    assert boot != Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    node.docker("run", "-d", "--name=app", "--runtime=vmm", "busybox", "sleep", "600")
+    (node.folder / "note").write_text("copied")
+    node.docker("cp", node.folder / "note", "app:/")
+    assert node.docker("exec", "app", "cat", "/note").stdout == "copied"
+    node.docker("rm", "-f", "app")
+    assert node.kept_instances() == []

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include <random>
 
-#include "core/api/docker/create_request.hpp"
-#include "core/api/docker/stream_client.hpp"
+#include "core/api/docker/containers/create_request.hpp"
+#include "core/api/docker/containers/stream_client.hpp"
 #include "core/api/docker/times.hpp"
 #include "core/policy/resources/standalone_resolution.hpp"
 #include "core/policy/services/containers.hpp"

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #pragma once
 
-#include "core/api/docker/create_request.hpp"
+#include "core/api/docker/containers/create_request.hpp"
 
 namespace berth::api::docker {
 

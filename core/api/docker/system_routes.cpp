@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include <sys/utsname.h>
 
-#include "core/api/docker/container_facts.hpp"
-#include "core/api/docker/images.hpp"
+#include "core/api/docker/containers/facts.hpp"
+#include "core/api/docker/images/images.hpp"
 #include "core/api/docker/routes.hpp"
 #include "core/api/docker/times.hpp"
 #include "core/base/clock.hpp"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "core/api/docker/create_request.hpp"
+#include "core/api/docker/containers/create_request.hpp"
 #include "core/api/docker/resource_names.hpp"
 #include "core/api/docker/routes.hpp"
 #include "core/api/docker/times.hpp"

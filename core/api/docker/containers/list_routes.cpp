@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "core/api/docker/container_facts.hpp"
-#include "core/api/docker/images.hpp"
+#include "core/api/docker/containers/facts.hpp"
+#include "core/api/docker/images/images.hpp"
 #include "core/api/docker/routes.hpp"
 #include "core/api/docker/times.hpp"
 #include "core/model/syntax/units.hpp"

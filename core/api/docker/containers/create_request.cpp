@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "core/api/docker/create_request.hpp"
+#include "core/api/docker/containers/create_request.hpp"
 
 #include "core/api/docker/times.hpp"
 #include "core/model/protocol/limits.hpp"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "core/api/docker/image_views.hpp"
+#include "core/api/docker/images/image_views.hpp"
 
 #include "core/api/docker/times.hpp"
 #include "core/model/syntax/units.hpp"

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 // Images from elsewhere and to elsewhere: pull, import and push, and what else a registry is asked.
 #include "core/api/docker/fields.hpp"
-#include "core/api/docker/images.hpp"
+#include "core/api/docker/images/images.hpp"
 #include "core/api/docker/routes.hpp"
 #include "core/images/instructions.hpp"
 #include "core/images/registry_transport.hpp"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "core/api/docker/stream_client.hpp"
+#include "core/api/docker/containers/stream_client.hpp"
 
 #include <linux/sockios.h>
 #include <sys/ioctl.h>

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 // A container's settings, as Docker shows them. They follow from its spec. Only where that has lost the client's own
 // words are those shown instead.
-#include "core/api/docker/container_facts.hpp"
+#include "core/api/docker/containers/facts.hpp"
 #include "core/api/docker/times.hpp"
 #include "core/policy/services/containers.hpp"
 

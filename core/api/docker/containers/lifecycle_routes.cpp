@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 #include <csignal>
 
-#include "core/api/docker/container_creation.hpp"
-#include "core/api/docker/container_facts.hpp"
+#include "core/api/docker/containers/creation.hpp"
+#include "core/api/docker/containers/facts.hpp"
 #include "core/api/docker/routes.hpp"
 #include "core/model/syntax/units.hpp"
 #include "core/policy/services/containers.hpp"

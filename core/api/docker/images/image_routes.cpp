@@ -2,7 +2,7 @@
 // The images that are here: showing, naming and removing them, and moving them as archives.
 #include <fnmatch.h>
 
-#include "core/api/docker/image_views.hpp"
+#include "core/api/docker/images/image_views.hpp"
 #include "core/api/docker/routes.hpp"
 
 namespace berth::api::docker {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #pragma once
 
-#include "core/api/docker/images.hpp"
+#include "core/api/docker/images/images.hpp"
 
 namespace berth::api::docker {
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "core/api/docker/container_facts.hpp"
+#include "core/api/docker/containers/facts.hpp"
 
-#include "core/api/docker/images.hpp"
+#include "core/api/docker/images/images.hpp"
 #include "core/model/syntax/units.hpp"
 
 namespace berth::api::docker {

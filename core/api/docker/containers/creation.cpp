@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "core/api/docker/container_creation.hpp"
+#include "core/api/docker/containers/creation.hpp"
 
-#include "core/api/docker/images.hpp"
+#include "core/api/docker/images/images.hpp"
 #include "core/api/docker/resource_names.hpp"
 #include "core/model/syntax/units.hpp"
 #include "core/policy/resources/standalone_resolution.hpp"

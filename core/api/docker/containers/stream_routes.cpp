@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "core/api/docker/create_request.hpp"
+#include "core/api/docker/containers/create_request.hpp"
+#include "core/api/docker/containers/stream_client.hpp"
 #include "core/api/docker/routes.hpp"
-#include "core/api/docker/stream_client.hpp"
 #include "core/api/docker/times.hpp"
 #include "core/model/protocol/limits.hpp"
 #include "core/policy/services/containers.hpp"

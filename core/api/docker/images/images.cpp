@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-#include "core/api/docker/images.hpp"
+#include "core/api/docker/images/images.hpp"
 
 #include "core/api/docker/fields.hpp"
 #include "core/images/instructions.hpp"

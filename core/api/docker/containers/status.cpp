@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 // A container's state and its place on the network, as Docker shows them.
-#include "core/api/docker/container_facts.hpp"
+#include "core/api/docker/containers/facts.hpp"
 #include "core/api/docker/times.hpp"
 #include "core/base/clock.hpp"
 #include "core/policy/services/containers.hpp"
