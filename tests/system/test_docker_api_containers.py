@@ -434,4 +434,6 @@ def test_revocations_capacity_and_the_exec_rule_hold(make_shop):
     docker.node.berth("revoke", "busybox")
     docker.await_state("first", Running=False)
     assert "revoked" in docker.refused("run", "busybox", "true")
+    docker("stop", "first")
     assert "revoked" in docker.refused("start", "first")
+    docker("rm", "first")

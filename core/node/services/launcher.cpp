@@ -327,7 +327,8 @@ void Launcher::record_and_start(const std::string& key, const std::string& id, c
     launching_.erase(id);
     services_.replica(key, id)->launching = false;
     parts_.instances.start(record, plan->request, supervisor_.observer_of(key, id));
-    if (services_.replica(key, id)->dismissed) (void)parts_.instances.stop(id);
+    if (const policy::Replica& started = *services_.replica(key, id); started.dismissed)
+      (void)parts_.instances.stop(id, started.stop_options.signal, started.stop_options.grace_ms);
   });
 }
 }  // namespace berth::node

@@ -119,7 +119,7 @@ Result<> commit_container(const Request& request) {
     const bool pauses = wants_pause && runs();
     const auto paused = pauses ? engine.containers->pause(container.id, true) : Result<>();
     // One that has just ended is as still as a paused one.
-    if (!paused && paused.error().status != Status::conflict) return paused;
+    if (!paused && paused.error().status != Status::conflict) return paused.error();
     const auto written = engine.container_files->diff(container.id, layer);
     const auto resumed = pauses && paused ? engine.containers->pause(container.id, false) : Result<>();
     return written && !resumed && resumed.error().status != Status::conflict ? resumed : written;

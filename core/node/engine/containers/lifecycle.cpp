@@ -233,7 +233,9 @@ class NodeContainers : public engine::ContainerApi {
   Result<std::optional<std::string>> begin_stop(const std::string& id, const policy::StopOptions& options) {
     const ContainerPlace place = BERTH_TRY(locate(node_, id));
     const bool live = place.replica != nullptr && place.replica->live();
-    const bool comes_back = describe(node_, place).state == engine::ContainerState::restarting;
+    const auto& standalone = place.service.record.standalone;
+    const bool comes_back =
+        standalone ? standalone->active : describe(node_, place).state == engine::ContainerState::restarting;
     if (!live && !comes_back) return std::nullopt;
     hasten_stop(place, options);
     if (place.service.record.standalone) {
@@ -242,7 +244,7 @@ class NodeContainers : public engine::ContainerApi {
       BERTH_TRY(node_.services().command(policy::Command::stop, place.service, place.replica->replica));
     }
     if (!live) place.announce(node_, "stop");
-    return place.replica->instance;
+    return live ? place.replica->instance : "";
   }
 
   /// A stop that is under way takes on the options too.
