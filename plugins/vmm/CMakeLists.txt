@@ -33,7 +33,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 
   file(GLOB agent_sources CONFIGURE_DEPENDS agent/*.cpp)
   berth_add_helper(berth-guest berth-backend-vmm STATIC ${agent_sources})
-  target_link_libraries(berth-guest PRIVATE berth_vmm_channel berth_tar_writer ${STATIC_archive})
+  target_link_libraries(berth-guest PRIVATE berth_vmm_channel berth_container berth_tar_writer ${STATIC_archive})
   berth_compile_in_batches(berth-guest)
   add_dependencies(backend_vmm berth-vmm berth-guest)
 endif()

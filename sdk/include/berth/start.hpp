@@ -349,7 +349,8 @@ struct StartRequest : Sandbox {
     field.optional("lasting_root", lasting_root,
                    "The id of a root that outlasts the instance, until root.remove. Its first start makes it from the "
                    "image. A later one comes only once the instance before has been destroyed, and differs from the "
-                   "first only in id, streams, network, hosts_file, resolv_conf, the content and source of files, and "
+                   "first only in id, env, the limits of update, streams, network, hosts_file, resolv_conf, the "
+                   "content and source of files, and "
                    "the instances whose namespaces it shares. What a workload syncs there survives a power cut.");
     field.optional("domain_name", domain_name, "Its NIS domain name.");
     field.optional("network_of", network_of, "Share the network of this running instance, which has this backend too.");
