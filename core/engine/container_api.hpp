@@ -56,7 +56,7 @@ struct ContainerDefaults {
   Subnet subnet6;
 };
 
-/// What only a standalone container allows fails with Status::conflict on a service's.
+/// What only a standalone container allows is forbidden on a service's.
 class ContainerApi {
  public:
   virtual ~ContainerApi() = default;

@@ -166,6 +166,7 @@ dns::NameEntry name_entry(const ServiceRecord& record, const std::string& networ
     if (resident.ready || !ready_slots.contains(resident.replica))
       names = {given.empty() ? cat(record.project, '-', record.name, '-', resident.replica) : given, resident.hostname};
     if (!contains(names, resident.container)) names.push_back(resident.container);
+    if (record.standalone && !contains(names, record.name.substr(0, 12))) names.push_back(record.name.substr(0, 12));
     std::erase(names, "");
     if (names.empty()) continue;
     for (const std::string& address : addresses) entry.containers.push_back({address, names});

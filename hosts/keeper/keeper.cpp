@@ -88,7 +88,12 @@ void Keeper::poll_once() {
                               {is_exec() && is_launcher_ ? workload_.exit_reports.get() : -1, POLLIN, 0}};
   for (const Fd& connection : connections_) watched.push_back(readable(connection));
   const bool retry_saving = exit_ && !saved_;
-  if (::poll(watched.data(), watched.size(), retry_saving ? 1000 : waiting ? look_again_ms : -1) < 0) return;
+  if (::poll(watched.data(), watched.size(),
+             retry_saving  ? 1000
+             : waiting     ? look_again_ms
+             : output_due_ ? 100
+                           : -1) < 0)
+    return;
 
   auto next = watched.begin();
   const auto ready = [&next] { return next++->revents != 0; };
@@ -111,6 +116,10 @@ void Keeper::poll_once() {
   if (reported) finish(*reported);
   if (ended) finish(workload_.reap());
   if (retry_saving) save_exit();
+  for (Relay* stream : {&output_, &errors_}) {
+    if (output_due_ && output_due_->passed()) stream->drain();
+    if (output_due_) stream->close_if_idle();
+  }
 }
 
 // All that are waiting, so that a caller who knows that the workload runs is told its process, and not the launcher's.
@@ -182,8 +191,9 @@ void Keeper::finish(ExitRecord exit) {
   if (exit_) return;
   if (exit.started) announce();
   take_terminal();
-  output_.drain();
-  errors_.drain();
+  // As on Docker. A script may have sent its output through a child, as with `exec > >(tee log)`.
+  if (is_exec() && !terminal_ && exit.started) output_due_ = Deadline::in(2s);
+  for (Relay* stream : {&output_, &errors_}) output_due_ ? stream->catch_up() : stream->drain();
   conclude(std::move(exit));
 }
 
@@ -194,7 +204,8 @@ void Keeper::conclude(ExitRecord exit) {
   input_ = Relay();
   if (!is_exec()) return save_exit();
   if (!exit_->started) errors_.add(cat("berth: ", exit_->message, '\n'));
-  const berth_control message{BERTH_CONTROL_EXIT, exit_->code.value_or(exit_launch_failed), exit_->signal};
+  const berth_control message{BERTH_CONTROL_EXIT, exit_->code.value_or(exit_launch_failed),
+                              exit_->started ? exit_->signal : -1};
   ::send(control_.get(), &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);
   announce();
   saved_ = true;

@@ -58,6 +58,7 @@ class Keeper {
   int64_t delivered_ = 0;
   int64_t delivered_file_ = 1;  ///< The log's, when that client last took any.
   std::optional<Deadline> reader_due_;
+  std::optional<Deadline> output_due_;  ///< Until then, what an exec has left running may still write.
   bool announced_ = false;
   bool saved_ = false;
 };

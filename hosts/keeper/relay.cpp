@@ -52,12 +52,16 @@ bool Relay::step() {
   return !ended;
 }
 
-void Relay::drain() {
+void Relay::catch_up() {
   // A pipe holds a megabyte at most; more means that a stray process is still writing.
   constexpr int max_reads = 256;
   for (int reads = 0; source_ && reads < max_reads && read() == Read::some;) ++reads;
-  source_ = {};
   write();
+}
+
+void Relay::drain() {
+  catch_up();
+  source_ = {};
 }
 
 }  // namespace berth

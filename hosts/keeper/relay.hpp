@@ -22,11 +22,13 @@ class Relay {
   [[nodiscard]] pollfd interest() const;
   /// Returns false when this step found the source's end. A source that was reset has no end, and only goes silent.
   bool step();
-  /// Takes all that the source holds now, however full the sink is, and closes it.
+  /// Takes all that the source holds now, however full the sink is.
+  void catch_up();
+  /// Likewise, and closes the source.
   void drain();
-  /// Closes the sink, unless it has yet to take something.
+  /// Closes the sink, unless it has yet to take something, or more may come.
   void close_if_idle() {
-    if (pending_.empty()) sink_ = {};
+    if (pending_.empty() && !source_) sink_ = {};
   }
   /// Text of the keeper's own, for the sink alone.
   void add(std::string_view text) { pending_ += sink_ ? text : ""; }

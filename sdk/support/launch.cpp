@@ -201,6 +201,8 @@ void run_as_visitor(const Launch& launch, int terminal) {
   }
   ::close(start_report_fd);
   if (launch.witness >= 0) ::close(launch.witness);
+  // So that the output ends with the command, and need not wait for this process.
+  if (terminal < 0) ::close_range(STDOUT_FILENO, STDERR_FILENO, 0);
   supervise(command, signals);
 }
 

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -99,6 +100,37 @@ def test_many_containers_come_and_go_without_a_trace(docker):
     docker("exec", "-d", "app", "sleep", "600")
     docker("rm", "-f", "app")
     await_footprint(docker.node, clean)
+
+
+def test_input_that_is_left_unread_changes_no_exit_code(docker):
+    docker.run("app")
+    for command in (["run", "--rm", "-i", "busybox"], ["exec", "-i", "app"]) * 3:
+        done = docker.node.docker(*command, "sh", "-c", "head -c1; exit 7", input="y" * 3_000_000, check=False)
+        assert (done.returncode, done.stdout, done.stderr) == (7, "y", "")
+
+
+@native_only
+def test_an_exec_gives_its_childrens_last_output_and_says_when_it_cannot_run(docker):
+    docker.run("app")
+    assert docker.sh("app", "(sleep 0.2; echo late) & echo early").split() == ["early", "late"]
+    assert docker.sh("app", "sleep 600 & echo left") == "left"
+    wait_until(
+        lambda: "no such command" in docker.node.docker("exec", "-d", "app", "absent", check=False).stderr, "a refusal"
+    )
+    assert docker.node.docker("exec", "--user=absent", "app", "true", check=False).returncode == 126
+    docker("exec", "-d", "app", "sh", "-c", "absent")
+
+
+@native_only
+def test_a_copy_that_races_with_a_removal_leaves_no_volume(docker):
+    node = docker.node
+    with ThreadPoolExecutor(1) as other:
+        for _ in range(20):
+            made = node.docker_http("POST", "/containers/create", {"Image": "busybox", "Volumes": {"/v": {}}})[1]["Id"]
+            copy = other.submit(node.docker_http, "GET", f"/containers/{made}/archive?path=/etc")
+            assert node.docker_http("DELETE", f"/containers/{made}?v=1")[0] == 204
+            assert copy.result()[0] in (200, 404, 409)
+    assert (docker("volume", "ls", "-q"), list(node.data.glob("backends/native/roots/*"))) == ("", [])
 
 
 def test_a_start_that_fails_says_why_and_is_not_tried_again(docker):
@@ -241,6 +273,20 @@ def test_logs_by_stream_tail_and_time(docker):
     stamps = dict(reversed(line.split()) for line in docker("logs", "-t", "app").splitlines())
     assert docker("logs", f"--since={stamps['three']}", "app") == "three\nfour"
     assert docker("logs", f"--until={stamps['one']}", "app") == "one"
+    docker(
+        "run",
+        "--name=detailed",
+        "-l",
+        "k=v",
+        "-e",
+        "E=1",
+        "--log-opt=labels=k",
+        "--log-opt=env=E",
+        "busybox",
+        "echo",
+        "hi",
+    )
+    assert docker("logs", "--details", "detailed") == "E=1,k=v hi"
     docker.run("slow", script="echo first; sleep 0.3; echo last")
     assert docker("logs", "-f", "slow").split() == ["first", "last"]
 
@@ -295,11 +341,10 @@ def test_events_are_replayed_and_filtered(docker):
         "exec_die",
         "kill",
         "die",
-        "stop",
         "destroy",
     ]
     assert [event["Action"] for event in events] == actions
-    assert events[-3]["Actor"] == {
+    assert events[-2]["Actor"] == {
         "ID": own,
         "Attributes": {"exitCode": "137", "image": "busybox", "name": "app", "team": "a"},
     }
@@ -316,6 +361,7 @@ def test_a_port_is_held_only_while_its_container_runs(docker):
     assert docker("port", "first", "80").split() == ["0.0.0.0:8080", "[::]:8080"]
     assert docker("port", "first", "81") != ""
     assert "8080" in docker.refused("start", "second")
+    assert docker("wait", "second") == "128"
     docker("kill", "first")
     docker("start", "second")
     wait_until(lambda: docker.node.namespace.answers("127.0.0.1", 8080), "the port")
@@ -328,12 +374,15 @@ def test_a_running_container_joins_and_leaves_a_network(docker, subnet):
         return docker.sh("client", f"timeout 1 wget -qO- {address} 2>/dev/null || echo no answer")
 
     docker("network", "create", *subnet, "net")
-    docker.run("web", "--network=net", "--network-alias=www", script="echo page >/index.html; httpd -f")
+    docker.run(
+        "web", "--network=net", "--network-alias=www", "--hostname=other", script="echo page >/index.html; httpd -f"
+    )
     docker.run("client")
+    short_id = docker("ps", "-q", "--filter=name=web")
     address = docker.inspect("web")["NetworkSettings"]["Networks"]["net"]["IPAddress"]
     assert fetch(address) == "no answer"
     docker("network", "connect", *(["--ip=172.30.0.9"] if subnet else []), "--alias=asker", "net", "client")
-    wait_until(lambda: [fetch(it) for it in (address, "web", "www")] == ["page"] * 3, "the connection")
+    wait_until(lambda: [fetch(it) for it in (address, "web", "www", short_id)] == ["page"] * 4, "the connection")
     own = docker.inspect("client")["NetworkSettings"]["Networks"]["net"]["IPAddress"]
     assert own in docker.sh("web", "nslookup asker")
     assert "active endpoints" in docker.refused("network", "rm", "net")

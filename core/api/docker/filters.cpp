@@ -22,16 +22,6 @@ bool is_cheap(const std::string& pattern) {
   return pattern.size() <= longest && repeats < 8;
 }
 
-bool matches_pattern(std::string pattern, const std::string& text) {
-  if (text.find(pattern) != std::string::npos) return true;
-  for (size_t at = 0; (at = pattern.find("\\d", at)) != std::string::npos;) pattern.replace(at, 2, "[0-9]");
-  regex_t compiled{};
-  if (!is_cheap(pattern) || ::regcomp(&compiled, pattern.c_str(), REG_EXTENDED | REG_NOSUB) != 0) return false;
-  const bool found = ::regexec(&compiled, text.c_str(), 0, nullptr, 0) == 0;
-  ::regfree(&compiled);
-  return found;
-}
-
 bool has_labels(const Strings& wanted, const StringMap& labels) {
   return std::ranges::all_of(wanted, [&labels](const std::string& item) {
     const auto [key, value] = cut(item, '=');
@@ -41,6 +31,16 @@ bool has_labels(const Strings& wanted, const StringMap& labels) {
 }
 
 }  // namespace
+
+bool matches_pattern(std::string pattern, const std::string& text) {
+  if (text.find(pattern) != std::string::npos) return true;
+  for (size_t at = 0; (at = pattern.find("\\d", at)) != std::string::npos;) pattern.replace(at, 2, "[0-9]");
+  regex_t compiled{};
+  if (!is_cheap(pattern) || ::regcomp(&compiled, pattern.c_str(), REG_EXTENDED | REG_NOSUB) != 0) return false;
+  const bool found = ::regexec(&compiled, text.c_str(), 0, nullptr, 0) == 0;
+  ::regfree(&compiled);
+  return found;
+}
 
 Result<Filters> Filters::parse(std::string_view text, const Strings& known) {
   Filters filters;

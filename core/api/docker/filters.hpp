@@ -6,6 +6,9 @@
 
 namespace berth::api::docker {
 
+/// Whether the regular expression matches anywhere in the text. One that is malformed, or would be slow, does not.
+bool matches_pattern(std::string pattern, const std::string& text);
+
 /// The `filters` of a request. A thing passes if, for each name, it fits one of the values.
 class Filters {
  public:

@@ -52,6 +52,13 @@ Result<> remove_volume(const Request& request) {
   const auto volume = volume_named_by(request);
   if (!volume && volume.error().status == Status::not_found && request.flag("force")) return request.acknowledge({});
   const VolumeRecord record = BERTH_TRY(volume).record;
+  Strings users;
+  for (const std::string& key : volume->users) {
+    const auto [project, name] = cut(key, '/');
+    users.emplace_back(project == standalone_project ? std::string(name->substr(0, 12)) : "service " + key);
+  }
+  if (!users.empty())
+    return fail(Status::conflict, "remove ", record.full_name(), ": volume is in use - [", join(users), ']');
   return request.acknowledge(request.engine.volumes->remove({record.project, record.name}, false));
 }
 

@@ -178,9 +178,11 @@ bool Launcher::has_addresses_for(const ServiceRecord& service) const {
 Result<> Launcher::add_network(LaunchRequest& order, const policy::Service& service,
                                const policy::Replica& replica) const {
   const ReplicaSpec& spec = service.version(replica.revision).spec;
-  if (const auto holder = policy::find_holder(services_.all(), fixed_addresses(spec)))
-    return fail(Status::unavailable, "waiting for service ", holder->first, " to give up the address ",
-                holder->second.text());
+  if (const auto holder = policy::find_holder(services_.all(), fixed_addresses(spec))) {
+    const std::string address = holder->second.text();
+    if (service.record.standalone) return fail(Status::conflict, "the address ", address, " is already in use");
+    return fail(Status::unavailable, "waiting for service ", holder->first, " to give up the address ", address);
+  }
   order.link = {.group = replica.group.id, .mtu = policy::mtu_of(spec)};
   if (!spec.mac_address.empty()) order.link.mac = BERTH_TRY(parse_mac_address(spec.mac_address));
   order.addresses = address_requests(order.project, spec);

@@ -153,7 +153,8 @@ void Supervisor::on_ended(policy::Service& service, policy::Replica& replica, co
   // One that is quick may end before anyone has heard that it runs.
   if (exit.started && replica.started_ms == 0) services_.announce(service.record, replica, "start");
   if (exit.started) services_.announce(service.record, replica, "die", {{"exitCode", cat(policy::exit_code_of(exit))}});
-  if (exit.started && replica.dismissed) services_.announce(service.record, replica, "stop");
+  if (exit.started && replica.dismissed && replica.stop_options.signal != SIGKILL)
+    services_.announce(service.record, replica, "stop");
   note(service, replica, "exited");
   save_exit(replica.service, id);
 }

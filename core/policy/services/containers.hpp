@@ -29,6 +29,12 @@ inline Health health_of(const ServiceRecord& record, const ReplicaRecord& replic
 /// The code that a user is shown, even for an end that nobody saw.
 inline int exit_code_of(const ExitRecord& exit) { return exit.code.value_or(255); }
 
+/// That of a container's last run, or of a start that did not get as far as one.
+inline int exit_code_of(const std::optional<Standalone>& standalone, const std::optional<ExitRecord>& exit) {
+  const bool failed_early = standalone && !standalone->start_error.empty() && (!exit || exit->started);
+  return failed_early ? 128 : exit ? exit_code_of(*exit) : 0;
+}
+
 inline constexpr Cause no_such_command{"no_such_command"};
 inline constexpr Cause not_executable{"not_executable"};
 /// Of an instance that never started. It has one of those causes if the fault is its command's.

@@ -185,6 +185,7 @@ class LocalStatus : StatusBuilder {
     if (replica.dismissed) return {stopping, replica.doubt, hope};
     if (replica.life == Replica::Life::starting) return {starting, replica.doubt, hope};
     if (!replica.doubt.empty()) return {running, replica.doubt, hope};
+    if (replica.paused) return {running, "the container is paused", Rollout::settled};
     if (replica.lender_ended) return {running, "a service whose namespace it shares is not running", Rollout::settled};
     if (!replica.hook_error.empty()) return {running, replica.hook_error, Rollout::failed};
     if (replica.health == Health::unhealthy) {

@@ -180,7 +180,7 @@ typedef struct berth_control {
 enum {
   BERTH_CONTROL_RESIZE = 1, /* To the backend: rows, columns. */
   BERTH_CONTROL_SIGNAL = 2, /* To the backend: the signal's number. */
-  BERTH_CONTROL_EXIT = 3    /* To the host, after exec: the exit code, and the signal that ended it or 0. */
+  BERTH_CONTROL_EXIT = 3    /* To the host, after exec: the exit code, and its signal, 0, or -1 if it never ran. */
 };
 
 /* The logs operation writes records: this head, in the machine's byte order, and then `length` bytes of output. */

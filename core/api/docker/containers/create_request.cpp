@@ -175,7 +175,7 @@ Result<> read_log_option(ServiceSpec& spec, const std::string& name, const std::
   } else if (name == "max-file" && spec.log_limit) {
     spec.log_limit->files = parse_integer<int>(value).value_or(0);
   } else if (!contains(words("mode max-buffer-size"), name) &&
-             // These shape Docker's own files, and not what is read from them.
+             // All but the last shape only the details of a log, which follow from the settings as they were said.
              (spec.journal_tag || !contains(words("tag labels labels-regex env env-regex compress"), name))) {
     return invalid("it is not an option of this log driver");
   }

@@ -13,7 +13,7 @@ using engine::ContainerState;
 std::string format_ms(int64_t ms) { return format_moment(ms * ns_per_ms); }
 
 int exit_code_shown(const engine::Container& container) {
-  return container.run.exit ? policy::exit_code_of(*container.run.exit) : 0;
+  return policy::exit_code_of(container.standalone, container.run.exit);
 }
 
 /// One that ends at once may never be seen to run.
@@ -146,7 +146,7 @@ Json endpoint_of(const engine::Container& container, const NetworkRecord& networ
   Strings names{container.name};
   for (const std::string& name : aliases)
     if (!contains(names, name)) names.push_back(name);
-  names.push_back(container.id.substr(0, 12));
+  names.push_back(container.standalone ? container.id.substr(0, 12) : container.id);
   Json fixed;
   if (!membership.ipv4_address.empty()) fixed.put("IPv4Address", membership.ipv4_address);
   if (!membership.ipv6_address.empty()) fixed.put("IPv6Address", membership.ipv6_address);

@@ -82,7 +82,7 @@ Result<> StreamClient::write(Channel channel, std::string_view data) { return se
 
 Result<> StreamClient::write_logged(Channel channel, std::string_view data, int64_t time_ns) {
   if (time_ns < format_.since_ns || time_ns > format_.until_ns.value_or(INT64_MAX)) return {};
-  const std::string stamp = format_.timestamps && !data.empty() ? format_moment(time_ns) + ' ' : "";
+  const std::string stamp = (format_.timestamps && !data.empty() ? format_moment(time_ns) + ' ' : "") + format_.details;
   std::string bytes;
   while (!data.empty()) {
     const std::string_view line = data.substr(0, std::min(data.find('\n'), data.size() - 1) + 1);
@@ -108,7 +108,14 @@ Result<std::optional<Frame>> StreamClient::read() {
 
 Result<> StreamClient::finish(const Result<>& outcome) {
   BERTH_TRY(outcome);
-  return format_.takes_over ? Result<>() : request_.http.send_piece({});
+  if (!format_.takes_over) return request_.http.send_piece({});
+  // To close with input unread would reset the connection, which the client takes for a failure.
+  connection.finish_writing();
+  connection.set_deadline(Deadline::in(5s));
+  (void)connection.drain([deadline = Deadline::in(5s)](std::string_view /*unwanted*/) {
+    return deadline.passed() ? Result<>(gone()) : Result<>();
+  });
+  return {};
 }
 
 }  // namespace berth::api::docker

@@ -29,6 +29,7 @@ struct StreamFormat {
   std::optional<DetachKeys> detach;
   // For logs.
   bool timestamps = false;
+  std::string details;  ///< They come before each line, after its time.
   int64_t since_ns = 0;
   std::optional<int64_t> until_ns;
 };

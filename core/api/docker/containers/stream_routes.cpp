@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/api/docker/containers/create_request.hpp"
+#include "core/api/docker/containers/facts.hpp"
 #include "core/api/docker/containers/stream_client.hpp"
 #include "core/api/docker/routes.hpp"
 #include "core/api/docker/times.hpp"
 #include "core/model/protocol/limits.hpp"
+#include "core/model/syntax/log_tag.hpp"
 #include "core/policy/services/containers.hpp"
+#include "support/url.hpp"
 
 namespace berth::api::docker {
 namespace {
@@ -13,12 +16,36 @@ StreamFormat format_for(const Request& request, const engine::Container& contain
   return {container.version.spec.tty.has_value(), request.flag("stdout"), request.flag("stderr")};
 }
 
+/// The labels, variables and tag that the options of its log ask for, and a space.
+std::string log_details_of(const Request& request, const engine::Container& container) {
+  Inventory inventory(request);
+  const Json options = settings_of(container.standalone)["HostConfig"]["LogConfig"]["Config"];
+  const Json config = config_of(container, inventory);
+  StringMap details;
+  const auto offer = [&](const std::string& kind, const std::string& name, std::string_view value) {
+    const std::string& pattern = options[kind + "-regex"].string();
+    if (contains(split(options[kind].string(), ','), name) || (!pattern.empty() && matches_pattern(pattern, name)))
+      details[name] = value;
+  };
+  for (const Json& label : config["Labels"]) offer("labels", label.key(), label.string());
+  for (const Json& entry : config["Env"]) {
+    if (const auto [name, value] = cut(entry.string(), '='); value) offer("env", std::string(name), *value);
+  }
+  if (const std::string& tag = options["tag"].string(); !tag.empty())
+    details["tag"] =
+        expand_log_tag(tag, {container.id.substr(0, 12), container.name, container.version.spec.image}).value_or(tag);
+  Strings pairs;
+  for (const auto& [name, value] : details) pairs.push_back(cat(percent_encode(name), '=', percent_encode(value)));
+  return join(pairs, ",") + ' ';
+}
+
 Result<> send_container_logs(const Request& request) {
   const engine::Container container = BERTH_TRY(request.container());
   StreamFormat format = format_for(request, container);
   if (!format.output && !format.errors)
     return invalid("Bad parameters: you must choose at least one stream, stdout or stderr");
   format.timestamps = request.flag("timestamps");
+  if (request.flag("details")) format.details = log_details_of(request, container);
   format.since_ns = BERTH_TRY(request.moment_ns("since")).value_or(0);
   format.until_ns = BERTH_TRY(request.moment_ns("until"));
   if (format.until_ns == 0) format.until_ns.reset();
@@ -38,8 +65,9 @@ Result<> attach_to_container(const Request& request) {
   if (format.raw) format.detach = keys;
   StreamClient client(request, std::move(format));
   engine::ContainerStreamsApi& streams = *request.engine.container_streams;
-  if (request.flag("stream")) return streams.attach(client, container.id, request.flag("stdin"), request.flag("logs"));
-  return request.flag("logs") ? streams.logs(client, container.id, {}, {}) : client.begin_output();
+  if (request.flag("stream"))
+    return client.finish(streams.attach(client, container.id, request.flag("stdin"), request.flag("logs")));
+  return client.finish(request.flag("logs") ? streams.logs(client, container.id, {}, {}) : client.begin_output());
 }
 
 Result<TerminalSize> size_asked_for(const Request& request) {
@@ -99,7 +127,7 @@ Result<> start_exec(const Request& request) {
   if (detached) return request.acknowledge(streams.start_exec(nullptr, session.id, terminal_size_in(fields)), 200);
   if (session.command.tty) format.detach = BERTH_TRY(DetachKeys::parse(said["DetachKeys"].string()));
   StreamClient client(request, std::move(format));
-  return streams.start_exec(&client, session.id, terminal_size_in(fields));
+  return client.finish(streams.start_exec(&client, session.id, terminal_size_in(fields)));
 }
 
 Result<> resize_exec(const Request& request) {

@@ -37,7 +37,13 @@ Console::~Console() {
   pump_.join();
 }
 
-bool Console::has_ended() const { return static_cast<bool>(Deadline::in({}).wait(ended_.fd())); }
+bool Console::has_ended(std::chrono::milliseconds within) const {
+  return static_cast<bool>(Deadline::in(within).wait(ended_.fd()));
+}
+
+std::optional<int> Console::failure_to_start() const {
+  return exit_.kind == BERTH_CONTROL_EXIT && exit_.second < 0 ? std::optional<int>(exit_.first) : std::nullopt;
+}
 
 void Console::resize(TerminalSize size) const {
   const berth_control message{BERTH_CONTROL_RESIZE, size.rows, size.columns};
@@ -46,8 +52,7 @@ void Console::resize(TerminalSize size) const {
 
 void Console::pump(bool awaits_exit, const std::function<void(std::optional<int>)>& ended) {
   // After the exit, a stream that is silent for this long is held open only by something that the command left behind.
-  constexpr int silence_ms = 1000;
-  std::optional<int> exit_code;
+  constexpr int silence_ms = 2500;
   std::string buffer(size_t{64} << 10, '\0');
   for (bool running = awaits_exit; running || output_ || errors_;) {
     std::array<pollfd, 4> watched{{{output_.get(), POLLIN, 0},
@@ -65,12 +70,12 @@ void Console::pump(bool awaits_exit, const std::function<void(std::optional<int>
     if (berth_control message{}; watched[2].revents != 0) {
       running =
           ::recv(control_.get(), &message, sizeof message, MSG_DONTWAIT) > 0 && message.kind != BERTH_CONTROL_EXIT;
-      if (message.kind == BERTH_CONTROL_EXIT) exit_code = message.first;
+      if (message.kind == BERTH_CONTROL_EXIT) exit_ = message;
     }
   }
   output_.reset();
   errors_.reset();
-  if (ended) ended(exit_code);
+  if (ended) ended(exit_.kind == BERTH_CONTROL_EXIT ? std::optional<int>(exit_.first) : std::nullopt);
   ended_.raise();
 }
 

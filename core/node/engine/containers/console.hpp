@@ -51,7 +51,9 @@ class Console {
   };
 
   void resize(TerminalSize size) const;
-  [[nodiscard]] bool has_ended() const;
+  [[nodiscard]] bool has_ended(std::chrono::milliseconds within = {}) const;
+  /// Once it has ended: the exit code, if the backend has said that the command never ran.
+  [[nodiscard]] std::optional<int> failure_to_start() const;
 
  private:
   void pump(bool awaits_exit, const std::function<void(std::optional<int>)>& ended);
@@ -65,6 +67,7 @@ class Console {
   Fd control_;
   Flag closing_;
   Flag ended_;
+  berth_control exit_{};
   std::mutex input_mutex_;
   std::mutex seats_mutex_;
   std::list<Seat*> seats_;

@@ -13,7 +13,8 @@ namespace {
 
 /// One that is on no network with a way out keeps its ports, for when it joins one.
 ServiceSpec checked_form_of(ServiceSpec spec) {
-  if (std::ranges::all_of(spec.networks, [](const auto& it) { return it.second.internal; })) spec.ports.clear();
+  if (!spec.networks.empty() && std::ranges::all_of(spec.networks, [](const auto& it) { return it.second.internal; }))
+    spec.ports.clear();
   return spec;
 }
 

@@ -6,12 +6,15 @@
 #include "core/model/syntax/names.hpp"
 #include "core/policy/services/containers.hpp"
 #include "core/runtime/commands.hpp"
+#include "support/launch.hpp"
 
 namespace berth::node {
 namespace {
 
 using namespace std::chrono_literals;
 
+/// A backend does not say when a command has started, but one that cannot be run ends at once.
+constexpr auto time_to_fail = 100ms;
 constexpr auto time_to_start_exec = 1h;
 constexpr auto time_to_ask_about_exec = 5min;
 
@@ -53,6 +56,7 @@ void Execs::conclude(const std::string& id, std::optional<int> exit_code) {
   entry.session.running = false;
   // With no word from the backend, it was killed with its container.
   entry.session.exit_code = exit_code.value_or(128 + SIGKILL);
+  if (entry.console->failure_to_start() == exit_launch_failed) entry.session.exit_code = exit_not_executable;
   entry.forgotten = Deadline::in(time_to_ask_about_exec);
   node_.loop().post([this, session = entry.session] {
     if (const auto place = locate(node_, session.container))
@@ -88,6 +92,13 @@ Result<> Execs::start(engine::Client* client, const std::string& id, std::option
   std::optional<Console::Seat> seat;
   if (client != nullptr) seat.emplace(console, *client);
   BERTH_TRY(node_.call_backend(replica.backend, operations::exec, replica.instance, std::move(request), 30s));
+  // A client that is attached reads the cause in the command's errors.
+  if (const auto code =
+          client == nullptr && console->has_ended(time_to_fail) ? console->failure_to_start() : std::nullopt) {
+    return invalid("cannot run ", quote(session.command.argv.front()), ": ",
+                   code == exit_no_such_command ? "no such command in the container"
+                                                : "check that it is executable, and its user and working folder");
+  }
   if (client == nullptr) return {};
   BERTH_TRY(client->begin_output());
   return seat->carry(with_input ? Console::Seat::Input::ends_the_workloads : Console::Seat::Input::unused);

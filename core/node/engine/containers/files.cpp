@@ -31,10 +31,6 @@ class NodeContainerFiles : public engine::ContainerFilesApi {
     const auto plain = BERTH_TRY(images::decompress(*BERTH_TRY(tar())));
     where.tar = BERTH_TRY(store::spool(node_.images().scratch(), std::bind_front(&Reader::drain, plain.get())));
     ::lseek(where.tar.get(), 0, SEEK_SET);
-    const EventLoop::Ticket hold = BERTH_TRY(node_.ask([&]() -> Result<EventLoop::Ticket> {
-      if (node_.containers().find(id) == nullptr) return fail(Status::conflict, "the container is being removed");
-      return node_.containers().hold(id);
-    }));
     BERTH_TRY(call(id, operations::root_write, where));
     return node_.ask([&]() -> Result<> {
       BERTH_TRY(locate(node_, id)).announce(node_, "extract-to-dir");
@@ -52,6 +48,15 @@ class NodeContainerFiles : public engine::ContainerFilesApi {
   }
 
  private:
+  /// A backend may make the container's root and volumes as it begins, which must not come after their removal.
+  Result<EventLoop::Ticket> hold(const std::string& id) {
+    return node_.ask([&]() -> Result<EventLoop::Ticket> {
+      BERTH_TRY(locate(node_, id));
+      if (node_.containers().find(id) == nullptr) return fail(Status::conflict, "the container is being removed");
+      return node_.containers().hold(id);
+    });
+  }
+
   /// Fills in the request, once no start of the container is under way, and returns its backend.
   Result<std::string> prepare(const std::string& id, std::string_view operation, RootAccess& request) {
     const auto trial = [&]() -> Result<std::optional<LaunchRequest>> {
@@ -77,6 +82,7 @@ class NodeContainerFiles : public engine::ContainerFilesApi {
 
   template <class Request, class Reply>
   Result<Reply> call(const std::string& id, const Operation<Request, Reply>& operation, Request& request) {
+    const EventLoop::Ticket held = BERTH_TRY(hold(id));
     const std::string backend = BERTH_TRY(prepare(id, operation.name, request));
     return node_.call_backend(backend, operation, " root " + id, std::move(request), file_call_time);
   }
@@ -84,6 +90,7 @@ class NodeContainerFiles : public engine::ContainerFilesApi {
   template <class Request>
   Result<> receive(const std::string& id, const Operation<Request, Nothing>& operation, Request request,
                    const PieceSink& sink) {
+    EventLoop::Ticket held = BERTH_TRY(hold(id));
     const std::string backend = BERTH_TRY(prepare(id, operation.name, request));
     Pipe pipe = BERTH_TRY(make_pipe());
     set_nonblocking(pipe.read.get());
@@ -101,6 +108,7 @@ class NodeContainerFiles : public engine::ContainerFilesApi {
     std::string buffer(size_t{64} << 10, '\0');
     for (bool over = false;;) {
       const ssize_t count = ::read(pipe.read.get(), buffer.data(), buffer.size());
+      if (count > 0) held.reset();  // The rest goes at the client's pace, which no restart should wait for.
       if (count > 0) BERTH_TRY(sink(std::string_view(buffer).substr(0, count)));
       if (count > 0) continue;
       if (count == 0 || over) break;

@@ -149,8 +149,10 @@ class NodeContainers : public engine::ContainerApi {
     const auto look = [&]() -> Result<> {
       const ContainerPlace place = BERTH_TRY(locate(node_, id));
       const policy::Replica* last = place.replica;
-      if (last != nullptr && last->exit) code = policy::exit_code_of(*last->exit);
       const auto& standalone = place.service.record.standalone;
+      // One that is being removed may have lost its last run by now.
+      if (last != nullptr || !place.service.record.removing || code == 0)
+        code = policy::exit_code_of(standalone, last != nullptr ? last->exit : std::nullopt);
       at_rest = (last == nullptr || !last->live()) && (!standalone || !standalone->active);
       return {};
     };

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/node/engine/containers/lookup.hpp"
 
+#include "core/model/protocol/error_codes.hpp"
 #include "core/policy/services/containers.hpp"
 
 namespace berth::node {
@@ -93,9 +94,8 @@ Result<ContainerPlace> locate_standalone(Node& node, const std::string& id, std:
   ContainerPlace place = BERTH_TRY(locate(node, id));
   const ServiceRecord& record = place.service.record;
   if (!record.standalone) {
-    return fail(Status::conflict, "container ", place.name(), " belongs to service ", record.name, " of project ",
-                record.project, ", so it cannot be ", refused,
-                " by itself; use `berth apply`, `berth rm` or `berth down`");
+    return forbid("container ", place.name(), " belongs to service ", record.name, " of project ", record.project,
+                  ", so it cannot be ", refused, " by itself; use `berth apply`, `berth rm` or `berth down`");
   }
   if (record.removing)
     return fail(Status::conflict, "removal of container ", policy::long_id(id), " is already in progress");
