@@ -121,6 +121,9 @@ class Oci : public ContainerBackend {
     spawn.argv = {BERTH_TRY(find_helper(shim_program)), exec_command};
     const Fd shim = BERTH_TRY(spawn_shim(call, services::keeper_exec, std::move(spawn))).first;
     BERTH_TRY(send_as(shim.get(), order, call.deadline()));
+    // Until it hangs up, the shim and the runtime make folders in the instance's, and would make that again after a
+    // destroy. So this wait cannot be cancelled.
+    (void)Deadline::in(std::chrono::seconds(5)).wait(shim.get(), POLLRDHUP);
     return Nothing{};
   }
 

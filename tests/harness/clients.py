@@ -31,8 +31,8 @@ def traefik_program():
     return conda_tool("traefik=3")
 
 
-def testcontainers_command():
-    """Runs the scenario in tests/system/testcontainers."""
+def scenario_command():
+    """Runs the Testcontainers scenario in tests/system/testcontainers."""
     node, folder = conda_tool("nodejs=22", "node"), BUILD / "tools/testcontainers"
     shutil.copytree(SOURCE / "tests/system/testcontainers", folder, dirs_exist_ok=True)
     env = {**os.environ, "PATH": f"{os.path.dirname(node)}:{os.environ['PATH']}"}

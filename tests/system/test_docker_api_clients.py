@@ -9,7 +9,7 @@ import subprocess
 import pytest
 import yaml
 
-from harness.clients import compose_program, testcontainers_command, traefik_program
+from harness.clients import compose_program, scenario_command, traefik_program
 from harness.processes import PATIENCE, wait_until
 from harness.projects import Project, service, web_server
 
@@ -98,7 +98,7 @@ def test_testcontainers_for_node(node, folder):
         "TESTCONTAINERS_RYUK_DISABLED": "true",
         "TESTCONTAINERS_HOST_OVERRIDE": "127.0.0.1",
     }
-    command = node.namespace.argv(*testcontainers_command())
+    command = node.namespace.argv(*scenario_command())
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=False, timeout=6 * PATIENCE)
     assert done.returncode == 0, done.stderr
     seen = {"page": "copied in", "exec": ["copied in", "aside\n", 3], "restarted": "copied in", "copiedOut": True}

@@ -90,6 +90,7 @@ Result<> show_info(const Request& request) {
   Strings labels;
   for (const auto& [name, value] : node.labels) labels.push_back(cat(name, '=', value));
   const utsname machine = this_machine();
+  const Json images = BERTH_TRY(image_summaries(request));
   const std::map<std::string, Strings> plugins{
       {"Volume", {"local"}}, {"Network", {"bridge", "host", "null"}}, {"Log", {"journald", "json-file", "local"}}};
   Json info = Json::object({{"ID", node.id},
@@ -99,7 +100,7 @@ Result<> show_info(const Request& request) {
                             {"ContainersRunning", running},
                             {"ContainersPaused", paused},
                             {"ContainersStopped", std::ssize(containers) - running - paused},
-                            {"Images", BERTH_TRY(image_summaries(request)).size()},
+                            {"Images", images.size()},
                             {"DriverStatus", Json::array()},
                             {"Plugins", to_json(plugins)},
                             {"IPv4Forwarding", true},
