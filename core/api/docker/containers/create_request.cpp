@@ -84,7 +84,8 @@ Result<ServicePort> read_binding(const std::string& key, const std::string& host
   if (!target || !published) return invalid("invalid port specification: ", quote(target ? host_port : key));
   ServicePort port{*target, static_cast<uint16_t>(published->first)};
   if (published->second != published->first) port.published_last = static_cast<uint16_t>(published->second);
-  port.protocol = BERTH_TRY(enum_from<Protocol>(lower(protocol.value_or("tcp"))).within("port ", printable(key)));
+  port.protocol =
+      BERTH_TRY(enum_from<Protocol>(printable(lower(protocol.value_or("tcp")))).within("port ", printable(key)));
   if (!host_ip.empty()) port.host_ip = BERTH_TRY(Address::parse(host_ip).within("port ", printable(key))).text();
   return port;
 }

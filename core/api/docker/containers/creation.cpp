@@ -46,7 +46,8 @@ class ContainerMaker {
       const auto [numbers, protocol] = cut(text, '/');
       const auto range = parse_number_range(numbers);
       if (!range) return invalid("invalid port specification: ", quote(text));
-      ServicePort port{.protocol = BERTH_TRY(enum_from<Protocol>(*protocol).within("port ", printable(text)))};
+      ServicePort port{.protocol =
+                           BERTH_TRY(enum_from<Protocol>(printable(*protocol)).within("port ", printable(text)))};
       const auto is_bound = [&port](const ServicePort& it) {
         return it.target == port.target && it.protocol == port.protocol;
       };
