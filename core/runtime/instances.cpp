@@ -128,8 +128,10 @@ void Instances::start(const InstanceRecord& record, const StartRequest& request,
     if (!reply) instance->start_error = cat("backend ", instance->record.backend, ": ", reply.error().message);
     if (!reply && is_outage(reply.error())) instance->outage = reply.error();
     if (!reply && is_backend_fault(reply.error())) raise_doubt(*instance, reply.error(), asked);
-    if (!reply || instance->stale) refresh(id);
+    const bool must_list = !reply || instance->stale;
+    // First, since only the listing of a live instance is doubted for being slow.
     if (reply) mark_alive(*instance, {reply->address, reply->ports});
+    if (must_list) refresh(id);
   });
 }
 
@@ -151,6 +153,7 @@ store::Change Instances::amend(const std::string& id, const std::function<void(I
 void Instances::mark_alive(Tracked& instance, const NetworkStatus& where) {
   if (!instance.unstoppable) clear_doubt(instance);
   if (std::exchange(instance.stage, Stage::alive) == Stage::alive) return;
+  instance.alive_since = Deadline::Clock::now();
   // The backend ends such a pause itself, unless all of berth's processes were killed together.
   if (std::exchange(instance.may_be_paused, false) &&
       contains(registry_.status_of(*instance.backend).operations, operations::unpause.name)) {
@@ -172,7 +175,10 @@ void Instances::refresh(const std::string& id) {
   tracked->listing = true;
   const Time asked = Deadline::Clock::now();
   if (tracked->stage == Stage::alive) {
-    tracked->slow_listing = loop_.after(slow_listing_time, [this, tracked, asked] {
+    const auto age = std::chrono::ceil<std::chrono::milliseconds>(asked - tracked->alive_since);
+    const auto patience =
+        age < tracked->observer.probation ? std::max(slow_listing_time - age, 0ms) : slow_listing_time;
+    tracked->slow_listing = loop_.after(patience, [this, tracked, asked] {
       raise_doubt(*tracked, fail(Status::unavailable, "the backend has yet to answer list").because(slow_answer),
                   asked);
     });

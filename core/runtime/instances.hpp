@@ -22,6 +22,8 @@ class Instances {
     std::function<void(const std::string& reason, bool lasting)> doubt;
     /// What its backend now says of it, with the backend's name. It is empty once that is withdrawn.
     std::function<void(const std::string&)> message;
+    /// How long it must run to count as up. A listing that is begun in that time is doubted before the time is over.
+    std::chrono::milliseconds probation{};
   };
 
   Instances(EventLoop& loop, backends::Registry& registry, store::Store& store, network::Network& network,
@@ -99,6 +101,7 @@ class Instances {
     EventLoop::Ticket retry;
     EventLoop::Ticket kill;
     Time kill_time;
+    Time alive_since;
     EventLoop::Ticket slow_listing;
     std::shared_ptr<LogMirror> log;
     images::ImageLease image;

@@ -59,7 +59,7 @@ runtime::Instances::Observer Supervisor::observer_of(const std::string& key, con
     if (policy::Replica* replica = services_.replica(key, id)) replica->message = text;
     parts_.changed();
   };
-  return {running, ended, unknown, doubt, message};
+  return {running, ended, unknown, doubt, message, std::chrono::milliseconds(policy::shortest_life_ms)};
 }
 
 void Supervisor::on_running(policy::Service& service, policy::Replica& replica) {
