@@ -314,6 +314,24 @@ def test_files_go_in_and_out_and_into_an_image(docker, folder):
     assert ("tree/inner/file" in names, "data/inner/file" in names) == (True, False)
 
 
+@pytest.mark.parametrize("backend", ["docker"])
+def test_files_can_be_read_while_the_last_run_is_cleared_away(docker):
+    docker.run("app")
+
+    def statuses(stop):
+        seen, until = set(), None
+        while until is None or time.monotonic() < until:
+            seen.add(docker.node.docker_http("HEAD", "/containers/app/archive?path=/bin/sh", parse=False)[0])
+            until = until or (time.monotonic() + 0.4 if stop.done() else None)
+        return seen
+
+    with ThreadPoolExecutor() as pool:
+        for _ in range(4):
+            stop = pool.submit(docker, "stop", "-t", "0", "app")
+            assert list(pool.map(statuses, [stop] * 3)) == [{200}] * 3
+            docker("start", "app")
+
+
 def test_top_and_stats(docker):
     docker.run("app", "--memory=64m", script="while :; do :; done")
     assert [line.split()[-1] for line in docker("top", "app").splitlines()] == ["CMD", "done"]

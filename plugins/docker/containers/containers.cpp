@@ -318,6 +318,7 @@ Result<> Containers::destroy(const std::string& id, const Deadline& deadline) {
   if (found) {
     const bool kept = is_root(*found) && holds_files((*found)["State"]["Status"].string());
     BERTH_TRY(kept ? roots.take_back(id, deadline) : remove_container(engine, handle_of(*found), deadline));
+    if (kept) roots.let_go(id, *found);
   }
   if (!local) (void)networks.tidy(deadline);
   return files.remove_all(id);

@@ -120,19 +120,32 @@ Result<> InstanceFiles::link_root(const std::string& root, const std::string& id
   return make_link(cat(roots_, '/', root), folder_of(id));
 }
 
+Result<> InstanceFiles::make_stand_ins(const std::string& root, const Json& mounts, const std::string& folder) const {
+  for (const Json& mount : mounts) {
+    const std::string path = cat(folder, '/', base_name(mount["Source"].string()));
+    if (parent_of(mount["Source"].string()) != cat(roots_, '/', root) || exists(path)) continue;
+    BERTH_TRY(make_folders(folder));
+    BERTH_TRY(mount["Destination"].string() == sockets_path ? make_folders(path) : write_file(path, {}));
+  }
+  return {};
+}
+
+Result<> InstanceFiles::swap_in_stand_ins(const std::string& root, const std::string& id, const Json& mounts) const {
+  const std::string stand_ins = folder_of(id) + "/stand-ins";
+  BERTH_TRY(make_folders(stand_ins));
+  BERTH_TRY(make_stand_ins(root, mounts, stand_ins));
+  if (::renameat2(AT_FDCWD, stand_ins.c_str(), AT_FDCWD, cat(roots_, '/', root).c_str(), RENAME_EXCHANGE) != 0)
+    return cannot("replace the link of root ", root);
+  return {};
+}
+
 Result<> InstanceFiles::stand_in_for_instance(const std::string& root, const Json& mounts) const {
   const std::string folder = cat(roots_, '/', root);
   if (const auto instance = read_link(AT_FDCWD, folder)) {
     if (exists(*instance)) return {};
     ::unlink(folder.c_str());
   }
-  for (const Json& mount : mounts) {
-    const std::string& source = mount["Source"].string();
-    if (parent_of(source) != folder || exists(source)) continue;
-    BERTH_TRY(make_folders(folder));
-    BERTH_TRY(mount["Destination"].string() == sockets_path ? make_folders(source) : write_file(source, {}));
-  }
-  return {};
+  return make_stand_ins(root, mounts, folder);
 }
 
 Result<> InstanceFiles::unlink_root(const std::string& root) const { return remove_tree(cat(roots_, '/', root)); }

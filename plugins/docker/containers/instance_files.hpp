@@ -33,12 +33,16 @@ class InstanceFiles : public InstanceFolders {
   /// The engine reads a container's files only while all that it mounts exists. So once the root's instance has been
   /// destroyed, this puts empty stand-ins where the link was. `mounts` are as the engine lists them.
   Result<> stand_in_for_instance(const std::string& root, const Json& mounts) const;
+  /// Likewise just before the instance's files go, in one step, since the engine may be reading the container now.
+  Result<> swap_in_stand_ins(const std::string& root, const std::string& id, const Json& mounts) const;
   Result<> unlink_root(const std::string& root) const;
   /// Its latest instance, or nothing.
   [[nodiscard]] std::string user_of_root(const std::string& root) const;
   [[nodiscard]] Result<Strings> roots() const;
 
  private:
+  Result<> make_stand_ins(const std::string& root, const Json& mounts, const std::string& folder) const;
+
   std::string roots_;
   std::string secrets_prefix_;
 };

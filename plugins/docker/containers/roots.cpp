@@ -118,6 +118,14 @@ Result<> Roots::take_back(const std::string& id, const Deadline& deadline) {
   return forgiving(Status::not_found, halt(name + ".ended", deadline));
 }
 
+void Roots::let_go(const std::string& id, const Json& inspected) {
+  const std::string& root = inspected["Config"]["Labels"][root_label].string();
+  const std::lock_guard lock(claiming_);
+  // A full disk must not stop a destroy, and the next visit makes what is lacking.
+  if (is_instance_id(root) && files_.user_of_root(root) == id)
+    (void)files_.swap_in_stand_ins(root, id, inspected["Mounts"]);
+}
+
 Result<Json> Roots::container_of(const std::string& root, const Deadline& deadline) {
   if (!is_instance_id(root)) return invalid(quote(root), " is not the id of a root");
   Json draft;

@@ -24,6 +24,8 @@ class Roots {
   Result<Json> hand_over(const std::string& root, const std::string& id, const Json& config, const Deadline& deadline);
   /// Stops the instance's container, and takes it from the instance.
   Result<> take_back(const std::string& id, const Deadline& deadline);
+  /// After that, so that the container's files can be read while the instance's own are removed.
+  void let_go(const std::string& id, const Json& inspected);
 
   Result<RootListReply> list(const Deadline& deadline);
   Result<> remove(const std::string& root, const Deadline& deadline);
