@@ -11,7 +11,7 @@ pkg_check_modules(NETLINK REQUIRED IMPORTED_TARGET libmnl)
 # A folder is a library. tests/lint holds each to using only those above it here.
 function(berth_add_core name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/base/(digest|log).cpp$")
+  list(FILTER sources EXCLUDE REGEX "/core/(base/(digest|log).cpp$|build/(context|dockerfile)/)")
   add_library(berth_${name} STATIC ${sources})
   target_include_directories(berth_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(berth_${name} ${ARGN})
@@ -41,11 +41,16 @@ berth_add_core(keeper PUBLIC berth_model)
 berth_add_core(backends PUBLIC berth_images berth_keeper berth_network PRIVATE Boost::headers ${CMAKE_DL_LIBS})
 set_property(SOURCE backends/opening.cpp PROPERTY COMPILE_DEFINITIONS BERTH_HELPERS_TO_BACKENDS="${BERTH_HELPERS_TO_BACKENDS}")
 berth_add_core(runtime PUBLIC berth_backends)
+berth_add_core(build PUBLIC berth_images berth_dockerfile berth_log PRIVATE berth_tar_writer)
+# Apart, since the CLI needs these and none of the libraries for images.
+file(GLOB_RECURSE dockerfile_sources CONFIGURE_DEPENDS build/context/*.cpp build/dockerfile/*.cpp)
+add_library(berth_dockerfile STATIC ${dockerfile_sources})
+target_link_libraries(berth_dockerfile PUBLIC berth_model PRIVATE Boost::headers)
 berth_add_core(rpc PUBLIC berth_images berth_dns berth_log PRIVATE berth_dial OpenSSL::SSL)
-berth_add_core(engine PUBLIC berth_rpc PRIVATE berth_tar_writer)
+berth_add_core(engine PUBLIC berth_rpc berth_build PRIVATE berth_tar_writer)
 berth_add_core(node PUBLIC berth_runtime berth_engine)
 berth_add_core(controller PUBLIC berth_engine berth_network PRIVATE berth_dial OpenSSL::SSL)
 berth_add_core(api PUBLIC berth_engine PRIVATE berth_dial OpenSSL::SSL)
 
-berth_compile_in_batches(berth_config berth_policy berth_images berth_network berth_runtime berth_rpc berth_engine
-                         berth_node berth_controller berth_api)
+berth_compile_in_batches(berth_config berth_policy berth_images berth_network berth_runtime berth_build berth_dockerfile
+                         berth_rpc berth_engine                         berth_node berth_controller berth_api)

@@ -52,9 +52,9 @@ berth_link_statically(berth LEAN)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS berth/*.cpp)
 berth_add_helper(berth-cli berth ${cli_sources})
-set_source_files_properties(berth/main.cpp berth/front/grammar.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(berth/command.cpp berth/main.cpp berth/front/grammar.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_property(SOURCE berth/local_commands.cpp PROPERTY COMPILE_DEFINITIONS BERTH_HELPERS_TO_BACKENDS="${BERTH_HELPERS_TO_BACKENDS}")
-target_link_libraries(berth-cli PRIVATE berth_front berth_config berth_trust berth_dial berth_tar_writer CLI11::CLI11
+target_link_libraries(berth-cli PRIVATE berth_front berth_config berth_dockerfile berth_trust berth_dial berth_tar_writer CLI11::CLI11
                       LibArchive::LibArchive OpenSSL::SSL)
 add_dependencies(berth berth-cli)
 

@@ -146,12 +146,20 @@ policy::Holding Confinement::holding(const std::function<bool(const ServiceRecor
 Result<> Confinement::admit(JobSpec& spec) {
   if (const auto reach = reach_beyond_project(spec)) return forbid("a project's token cannot ask for ", *reach);
   BERTH_TRY(check_image(spec.image));
-  const Quota limits = quota();
-  spec.scope = BERTH_TRY(policy::scope_for(project_, limits, spec.scope));
+  spec.scope = BERTH_TRY(policy::scope_for(project_, quota(), spec.scope));
+  return check_room_for_job(BERTH_TRY(with_distrust(spec, engine_.config.jobs.untrusted)).memory_bytes);
+}
+
+Result<> Confinement::admit_step(const WorkloadSpec& spec) const {
+  if (const auto reach = reach_beyond_project(spec)) return forbid("a project's token cannot ask for ", *reach);
+  return check_room_for_job(spec.memory_bytes);
+}
+
+Result<> Confinement::check_room_for_job(int64_t memory_bytes) const {
   const policy::Holding before = holding([](const ServiceRecord& /*record*/) { return true; });
   policy::Holding after = before;
-  after.add({BERTH_TRY(with_distrust(spec, engine_.config.jobs.untrusted)).memory_bytes}, 1);
-  return policy::check_quota(project_, limits, before, after);
+  after.add({memory_bytes}, 1);
+  return policy::check_quota(project_, quota(), before, after);
 }
 
 Result<> Confinement::admit(policy::Deployment& deployment) {

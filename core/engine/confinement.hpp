@@ -34,6 +34,10 @@ class Confinement {
 
   /// Gives it its scope too.
   Result<> admit(JobSpec& spec);
+  /// What each RUN of a build will have, before berth gives it its mounts.
+  [[nodiscard]] Result<> admit_step(const WorkloadSpec& spec) const;
+  /// Fails with `image_missing` unless the project may use it.
+  [[nodiscard]] Result<> check_image(const std::string& image) const;
   /// It takes out of the deployment the services that only an administrator may change, if it would not change them.
   Result<> admit(policy::Deployment& deployment);
   /// Adds to the deployment's report what has been taken out, or for a dry run let through.
@@ -46,8 +50,8 @@ class Confinement {
       const std::map<std::string, ServiceSpec>& asked) const;
   Result<> leave_out_privileged(policy::Deployment& deployment);
   [[nodiscard]] Result<> check_reach(const policy::Deployment& deployment) const;
-  [[nodiscard]] Result<> check_image(const std::string& image) const;
   [[nodiscard]] Quota quota() const;
+  [[nodiscard]] Result<> check_room_for_job(int64_t memory_bytes) const;
   /// With only the services that `counts`.
   [[nodiscard]] policy::Holding holding(const std::function<bool(const ServiceRecord&)>& counts) const;
 

@@ -3,6 +3,7 @@
 // that may block, and never on the event loop's. An empty project means all, or any.
 #pragma once
 
+#include "core/engine/build_api.hpp"
 #include "core/engine/cluster_api.hpp"
 #include "core/engine/confinement.hpp"
 #include "core/engine/container_api.hpp"
@@ -88,6 +89,7 @@ struct Engine {
 
   std::unique_ptr<SystemApi> system;
   std::unique_ptr<ImageApi> images;
+  std::unique_ptr<BuildApi> builds;
   std::unique_ptr<ServiceApi> services;
   std::unique_ptr<ReplicaApi> replicas;
   std::unique_ptr<JobApi> jobs;

@@ -34,7 +34,7 @@ Result<images::ImageRecord> ImageApi::add(const images::Naming& naming, images::
   // An index that was revoked before it was here takes its image with it.
   if (record.root_digest != record.digest && contains(engine_.trust.revoked(), record.root_digest))
     BERTH_TRY(store_revocation(record.digest));
-  log::info(record.pulled ? "pulled " : "imported ", record.name, " as ", record.digest);
+  log::info(record.pulled ? "pulled " : naming.source.empty() ? "imported " : "built ", record.name, " as ", record.digest);
   return record;
 }
 
@@ -132,6 +132,16 @@ Result<images::ImageRecord> ImageApi::derive(const Client& client, const std::op
       BERTH_TRY(add(naming, *source, while_waiting(client), images::Scrutiny::stamps, platform));
   announce(step.base == nullptr ? "import" : "create", record.digest, record.digest);
   if (name) announce("tag", record.digest, name->familiar());
+  return record;
+}
+
+Result<images::ImageRecord> ImageApi::add_built(const Client& client, const std::string& project,
+                                                const images::Naming& naming, images::ImageSource& source) {
+  if (naming.name) BERTH_TRY(engine_.image_grants.grant(*naming.name, project, false));
+  const std::string platform = BERTH_TRY(images::resolve_image(source)).image.platform;
+  const images::ImageRecord record =
+      BERTH_TRY(add(naming, source, while_waiting(client), images::Scrutiny::presence, platform));
+  announce(naming.name ? "tag" : "create", record.digest, naming.name ? naming.name->familiar() : record.digest);
   return record;
 }
 

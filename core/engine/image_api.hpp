@@ -52,6 +52,12 @@ class ImageApi {
   /// Adds the image that a step makes. It has no signature, and its base must not be revoked.
   Result<images::ImageRecord> derive(const Client& client, const std::optional<ImageName>& name,
                                      const images::ImageStep& step);
+  /// Adds what a build has made. Only the tokens of `project` may then use it.
+  Result<images::ImageRecord> add_built(const Client& client, const std::string& project, const images::Naming& naming,
+                                        images::ImageSource& source);
+  /// A copy of a revoked image could come back under another digest, so none is made.
+  Result<> check_standing(const std::string& digest);
+  static Result<> check_new_tag(const ImageName& name);
   /// The records of a repository's tags. None if `text` has a tag or a digest.
   std::vector<images::ImageRecord> tags_of(const std::string& text);
   /// Here and in the next two, an image is given as Images::match() takes it.
@@ -92,11 +98,8 @@ class ImageApi {
   Result<images::ImageRecord> add_upload(const Client& client, const images::Naming& naming,
                                          images::ImageSource& source, const std::string& platform,
                                          images::Scrutiny scrutiny);
-  /// A copy of a revoked image could come back under another digest, so none is made.
-  Result<> check_standing(const std::string& digest);
   Result<> check_not_repacked(const images::Image& image);
   static Result<> check_not_like_digest(const ImageName& name);
-  static Result<> check_new_tag(const ImageName& name);
   Result<images::Pruned> after_removal(Result<images::Pruned> pruned);
   /// The event is about `name` if it was pulled or pushed, and otherwise about the digest.
   void announce(const std::string& action, const std::string& digest, const std::string& name);

@@ -13,6 +13,16 @@ namespace {
 /// The client sends nothing more, so its socket becomes readable only when it leaves.
 Deadline until_it_leaves(const Client& client) { return {.cancel_fd = client.connection.fd()}; }
 
+// Any other would let a project make the node call a host of its choosing.
+bool is_open_to_tokens(const std::string& registry, const RegistryConfigs& registries) {
+  return registry == default_registry || registries.contains(registry);
+}
+
+Result<> check_registry(const Client& client, const std::string& registry, const RegistryConfigs& registries) {
+  if (!client.caller.is_confined() || is_open_to_tokens(registry, registries)) return {};
+  return forbid("a project's token cannot pull from ", printable(registry), ", which is not under images.registries");
+}
+
 }  // namespace
 
 Result<std::variant<images::ImageRecord, ImageId>> ImageApi::pull(const Client& client, const std::string& project,
@@ -22,10 +32,7 @@ Result<std::variant<images::ImageRecord, ImageId>> ImageApi::pull(const Client& 
   const ImageName name = BERTH_TRY(ImageName::parse(request.name));
   BERTH_TRY(check_platform(request.platform));
   const RegistryConfigs& registries = engine_.config.registries;
-  // Any other name would let a project make the node call a host of its choosing.
-  const bool is_open_to_tokens = name.registry == default_registry || registries.contains(name.registry);
-  if (client.caller.is_confined() && !is_open_to_tokens)
-    return forbid("a project's token cannot pull from ", name.registry, ", which is not under images.registries");
+  BERTH_TRY(check_registry(client, name.registry, registries));
   const auto known = engine_.image_store.find(name.full());
   if (client.caller.is_confined() && known && !known->first.pulled) {
     return forbid("a project's token cannot replace ", name.familiar(),
@@ -34,7 +41,7 @@ Result<std::variant<images::ImageRecord, ImageId>> ImageApi::pull(const Client& 
   }
   const auto grant = [&] {
     return engine_.image_grants.grant(
-        name, project, ImageGrants::is_official(name) || (is_open_to_tokens && request.credentials.empty()));
+        name, project, ImageGrants::is_official(name) || (is_open_to_tokens(name.registry, registries) && request.credentials.empty()));
   };
   if (const auto pulled = BERTH_TRY(pull_in_backend(request))) {
     BERTH_TRY(grant());
@@ -85,6 +92,7 @@ Result<images::RootDescription> ImageApi::describe_in_registry(const Client& cli
 
 Result<> ImageApi::check_credentials(const Client& client, const std::string& registry,
                                      const Credentials& credentials) const {
+  BERTH_TRY(check_registry(client, registry, engine_.config.registries));
   const auto endpoints =
       BERTH_TRY(images::endpoints_of(registry, engine_.config.registries, {{registry, credentials}}));
   return images::RegistryClient(endpoints.back(), {}, until_it_leaves(client)).check_credentials();

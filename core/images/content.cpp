@@ -105,6 +105,7 @@ class Addition {
   [[nodiscard]] bool has_sound_layer(const Layer& layer) const {
     if (scrutiny_ == Scrutiny::everything) return false;
     const auto stamp = read_file(content_.stamp_path(layer));
+    if (scrutiny_ == Scrutiny::presence) return stamp && exists(content_.layer_path(layer));
     return stamp && *stamp == stamp_of(content_.layer_path(layer)).value_or("none");
   }
 
@@ -112,7 +113,7 @@ class Addition {
     const std::string path = content_.blob_path(layer.digest);
     struct stat status {};
     if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
-    if (status.st_size == layer.size && scrutiny_ == Scrutiny::stamps && !to_be_read) return true;
+    if (status.st_size == layer.size && scrutiny_ <= Scrutiny::stamps && !to_be_read) return true;
     return digest_of_file(path).value_or("") == layer.digest;
   }
 

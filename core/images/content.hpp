@@ -27,7 +27,8 @@ enum class Keep { unpacked, blobs_only };
 
 /// How closely an image's parts that are already here are looked at. Each level includes the one before.
 enum class Scrutiny {
-  stamps,      ///< Blobs by their sizes, and layers by stamp_of().
+  presence,    ///< Blobs by their sizes, and layers by being there. It is for what is built on an image in use.
+  stamps,      ///< Layers by stamp_of().
   blobs,       ///< Blobs are read.
   everything,  ///< Layers are unpacked again, and compared.
 };

@@ -21,21 +21,16 @@ Descriptor with_oci_type(Descriptor layer) {
 
 class DerivedSource : public ImageSource {
  public:
-  Result<> make(const Content& content, const ImageStep& step) {
+  Result<> make(const Content& content, const std::vector<Layer>& lower, const StreamWriter& write_layer,
+                const ConfigMaker& config_for) {
     std::vector<Descriptor> layers;
-    Json base;
-    if (step.base != nullptr) {
-      if (step.base->config_blob.media_type == media::wasm_config || step.base->platform == no_platform)
-        return fail(Status::unsupported, "an image cannot be made from a Wasm artifact, or from work with no image");
-      base = BERTH_TRY(content.config_document(*step.base));
-      for (const Layer& layer : step.base->layers) layers.push_back(with_oci_type(layer));
-    }
+    for (const Layer& layer : lower) layers.push_back(with_oci_type(layer));
     std::string diff_id;
-    if (step.write_layer) {
-      diff_id = BERTH_TRY(take_layer(content, step.write_layer));
+    if (write_layer) {
+      diff_id = BERTH_TRY(take_layer(content, write_layer));
       layers.push_back(layer_);
     }
-    config_ = config_after(std::move(base), step, diff_id, format_utc(now_ns())).text();
+    config_ = config_for(diff_id).text();
     manifest_ = write_manifest({std::string(media::oci_config), digest_of(config_), std::ssize(config_)}, layers);
     return {};
   }
@@ -82,6 +77,14 @@ class DerivedSource : public ImageSource {
 
 }  // namespace
 
+Json history_of(const Json& config) {
+  Json history = Json::array();
+  size_t described = 0;
+  for (const Json& entry : config["history"]) described += history.append(entry)["empty_layer"].boolean() ? 0U : 1U;
+  for (; described < config["rootfs"]["diff_ids"].size(); ++described) history.append(Json::object());
+  return history;
+}
+
 Json config_after(Json base, const ImageStep& step, const std::string& diff_id, const std::string& created) {
   Json next = Json::object({{"created", created}});
   if (!step.author.empty()) next.put("author", step.author);
@@ -97,11 +100,7 @@ Json config_after(Json base, const ImageStep& step, const std::string& diff_id, 
 
   Json diff_ids = Json::array();
   for (const Json& lower : base["rootfs"]["diff_ids"]) diff_ids.append(lower);
-  Json history = Json::array();
-  size_t described = 0;
-  for (const Json& entry : base["history"]) described += history.append(entry)["empty_layer"].boolean() ? 0U : 1U;
-  // Readers pair the entries with the layers, in order.
-  for (; described < diff_ids.size(); ++described) history.append(Json::object());
+  Json history = history_of(base);
   Json& entry = history.append(Json::object({{"created", created}}));
   for (const auto& [key, text] :
        {std::pair("created_by", step.created_by), std::pair("author", step.author), std::pair("comment", step.comment)})
@@ -113,10 +112,26 @@ Json config_after(Json base, const ImageStep& step, const std::string& diff_id, 
   return next;
 }
 
-Result<std::unique_ptr<ImageSource>> derive_image(const Content& content, const ImageStep& step) {
+Result<std::unique_ptr<ImageSource>> assemble_image(const Content& content, const std::vector<Layer>& lower,
+                                                    const StreamWriter& write_layer, const ConfigMaker& config_for) {
   auto source = std::make_unique<DerivedSource>();
-  BERTH_TRY(source->make(content, step));
+  BERTH_TRY(source->make(content, lower, write_layer, config_for));
   return source;
+}
+
+Result<> check_can_derive(const Image& base) {
+  if (base.config_blob.media_type != media::wasm_config && base.platform != no_platform) return {};
+  return fail(Status::unsupported, "an image cannot be made from a Wasm artifact, or from work with no image");
+}
+
+Result<std::unique_ptr<ImageSource>> derive_image(const Content& content, const ImageStep& step) {
+  Json base;
+  if (step.base != nullptr) {
+    BERTH_TRY(check_can_derive(*step.base));
+    base = BERTH_TRY(content.config_document(*step.base));
+  }
+  return assemble_image(content, step.base != nullptr ? step.base->layers : std::vector<Layer>(), step.write_layer,
+                        [&](const std::string& diff_id) { return config_after(base, step, diff_id, format_utc(now_ns())); });
 }
 
 }  // namespace berth::images

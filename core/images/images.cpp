@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/images/images.hpp"
 
-#include <fts.h>
-
 #include "core/images/decompress.hpp"
 #include "core/images/empty_image.hpp"
 #include "core/images/layer.hpp"
 #include "core/model/assignment.hpp"
+#include "core/store/disk.hpp"
 #include "internal/failpoint.hpp"
 #include "internal/tree_copy.hpp"
 #include "support/files.hpp"
@@ -60,21 +59,6 @@ ImageRecord without_name(ImageRecord record) {
   return record;
 }
 
-/// Of the blocks that deleting it would free.
-int64_t room_taken_by(std::string path) {
-  const std::array<char*, 2> roots{path.data(), nullptr};
-  const std::unique_ptr<FTS, decltype(&::fts_close)> walk(::fts_open(roots.data(), FTS_PHYSICAL | FTS_NOCHDIR, nullptr),
-                                                          ::fts_close);
-  std::set<ino_t> linked;
-  int64_t bytes = 0;
-  while (const FTSENT* entry = walk ? ::fts_read(walk.get()) : nullptr) {
-    if (entry->fts_info != FTS_F && entry->fts_info != FTS_DP) continue;
-    const struct stat& status = *entry->fts_statp;
-    if (status.st_nlink == 1 || linked.insert(status.st_ino).second) bytes += status.st_blocks * S_BLKSIZE;
-  }
-  return bytes;
-}
-
 }  // namespace
 
 std::optional<ImageName> ImageRecord::parsed_name() const {
@@ -119,10 +103,10 @@ ImageLease Images::shield(const Image& image) {
   return lease(image.manifest.digest);
 }
 
-Result<> Images::fill(ImageSource& source) {
+Result<> Images::fill(ImageSource& source, Scrutiny scrutiny) {
   const ResolvedImage resolved = BERTH_TRY(resolve_image(source));
   const ImageLease held = shield(resolved.image);
-  return content_.add(resolved, source, {});
+  return content_.add(resolved, source, {}, scrutiny);
 }
 
 Result<ImageLease> Images::provide_empty() {
@@ -149,7 +133,7 @@ Result<ImageRecord> Images::add(const Naming& naming, ImageSource& source, const
   if (name) std::tie(record.name, record.offered) = std::pair(name->full(), resolved.offered);
   record.root_digest = resolved.root_digest;
   record.pulled = source.can_be_fetched_again();
-  record.parent = naming.parent;
+  std::tie(record.parent, record.source, record.builder) = std::tie(naming.parent, naming.source, naming.builder);
   if (before_naming_) BERTH_TRY(before_naming_({record.name, digest}));
   return store_name(std::move(record), naming.displaced);
 }
@@ -160,6 +144,7 @@ Result<ImageRecord> Images::add_name(const ImageName& name, ImageRecord image) {
   image.name = name.full();
   image.added_ms = now_ms();
   image.pulled = image.extra = false;
+  image.source = image.builder = "";
   return store_name(std::move(image), Displaced::kept);
 }
 
@@ -356,7 +341,7 @@ Result<Pruned> Images::forget(const Choice& choose, int64_t spared_since_ms) {
 
   if (!garbage) return garbage.error();
   for (const std::string& path : *garbage) {
-    pruned.bytes += room_taken_by(path);
+    pruned.bytes += store::room_taken_by(path);
     BERTH_TRY(remove_tree(path));
   }
   pruned.entries = garbage->size();

@@ -24,6 +24,8 @@ struct ImageRecord {
   Strings offered;     ///< All the platforms under `root_digest`. Empty if that is not known.
   bool extra = false;  ///< It came beside another platform of the same name.
   std::string parent;  ///< The digest of the image that it was made from, if that was done here.
+  std::string source;  ///< If it was built under this name: as in BuildResult.
+  std::string builder;  ///< The project whose token built it.
 
   [[nodiscard]] std::string key() const { return extra ? cat(name, ' ', platform) : name; }
   [[nodiscard]] bool is_nameless() const { return name == digest; }
@@ -35,7 +37,7 @@ struct ImageRecord {
   void fields(auto& field) {
     BERTH_FIELDS(field.required, name, digest, root_digest, bytes, added_ms);
     field.always("pulled", pulled);
-    BERTH_FIELDS(field.optional, platform, offered, extra, parent);
+    BERTH_FIELDS(field.optional, platform, offered, extra, parent, source, builder);
   }
 };
 
@@ -56,6 +58,8 @@ struct Naming {
   std::optional<ImageName> name;  ///< Without one it is kept nameless, unless it has a name already.
   Displaced displaced;
   std::string parent;
+  std::string source;
+  std::string builder;
 };
 
 /// What a name or a digest stands for.
@@ -102,7 +106,7 @@ class Images {
   /// For an image that is about to lose its last name, and is to stay.
   Result<ImageRecord> keep_nameless(ImageRecord image);
   /// Adds only the content, for an image that has a name or a lease without being here.
-  Result<> fill(ImageSource& source);
+  Result<> fill(ImageSource& source, Scrutiny scrutiny = Scrutiny::stamps);
   /// Work with no image is given one with no files. This makes sure that it is here, for as long as the lease lasts.
   Result<ImageLease> provide_empty();
 

@@ -29,6 +29,7 @@ inline constexpr std::string_view container = "container";          ///< Contain
 inline constexpr std::string_view instance = "instance";            ///< InstanceRecord, by id.
 inline constexpr std::string_view replica = "replica";              ///< ReplicaRecord, by instance.
 inline constexpr std::string_view address = "address";              ///< AddressRecord, by address.
+inline constexpr std::string_view build_step = "build_step";  ///< An entry of the build cache, by its key.
 inline constexpr std::string_view ready_backend = "ready_backend";  ///< By name.
 inline constexpr std::string_view known_volumes = "known_volumes";  ///< By backend.
 inline constexpr std::string_view assignment = "assignment";        ///< Assignment, by decision.

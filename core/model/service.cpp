@@ -48,13 +48,7 @@ Result<> check_names(const ServiceSpec& spec) {
   }
   if (!spec.mac_address.empty()) BERTH_TRY(parse_mac_address(spec.mac_address).within("mac_address"));
   for (const std::string& server : spec.dns) BERTH_TRY(Address::parse(server).within("dns"));
-  for (const auto& [host, addresses] : spec.extra_hosts) {
-    BERTH_TRY(check_name("a host", host));
-    for (const std::string& address : addresses.empty() ? Strings{""} : split(addresses, ' ')) {
-      if (address == "host-gateway" || consists_of(lower(address), "0123456789abcdef.:")) continue;
-      return invalid("extra_hosts: ", quote(address), " is not an address");
-    }
-  }
+  BERTH_TRY(check_extra_hosts(spec.extra_hosts));
   for (const std::string& domain : spec.dns_search)
     if (domain != ".") BERTH_TRY(check_name("a search domain", domain));
   for (const std::string& option : spec.dns_options) {
@@ -162,6 +156,17 @@ Result<> validate(const std::string& name, const ServiceSpec& spec) {
   BERTH_TRY(check_names(spec));
   BERTH_TRY(check_sharing(name, spec));
   return check_ports(spec);
+}
+
+Result<> check_extra_hosts(const StringMap& hosts) {
+  for (const auto& [host, addresses] : hosts) {
+    BERTH_TRY(check_name("a host", host));
+    for (const std::string& address : addresses.empty() ? Strings{""} : split(addresses, ' ')) {
+      if (address == "host-gateway" || consists_of(lower(address), "0123456789abcdef.:")) continue;
+      return invalid("extra_hosts: ", quote(address), " is not an address");
+    }
+  }
+  return {};
 }
 
 bool has_host_access(const ReplicaSpec& spec) {

@@ -269,4 +269,6 @@ std::optional<HealthCheck> resolve_health(const std::optional<HealthCheck>& aske
 /// The networks of a version of a service, by their node-wide keys.
 std::map<std::string, Membership> networks_of(const std::string& project, const ReplicaSpec& spec);
 
+Result<> check_extra_hosts(const StringMap& hosts);
+
 }  // namespace berth

@@ -134,7 +134,7 @@ Strings resolve_argv(const WorkloadSpec& spec, const ImageConfig& image) {
 }
 
 Strings resolve_env(const WorkloadSpec& spec, const ImageConfig& image, const std::string& hostname) {
-  StringMap merged{{"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}};
+  StringMap merged{{"PATH", usual_path}};
   if (!hostname.empty()) merged["HOSTNAME"] = hostname;
   if (spec.tty) merged["TERM"] = "xterm";
   for (const std::string& entry : image.env)

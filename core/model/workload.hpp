@@ -9,6 +9,9 @@
 
 namespace berth {
 
+/// For an image that sets no PATH.
+inline constexpr const char* usual_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
 /// What a workload gets where its spec does not say. The daemon chooses, by who asks.
 enum class Defaults {
   strict,   ///< An init, and no new privileges.
@@ -126,6 +129,7 @@ struct InstanceRecord {
   std::optional<Strings> egress;
   std::string container;      ///< A job has none on record.
   Strings read_only_volumes;  ///< Those of `volumes` that it cannot write to.
+  bool is_build_step = false;  ///< Nobody reads its log later, so that goes with it.
 
   void fields(auto& field) {
     BERTH_FIELDS(field.required, id, backend, image_digest);
@@ -133,7 +137,7 @@ struct InstanceRecord {
     BERTH_FIELDS(field.required, boot_id, stop);
     field.optional("started", started);
     field.always("demand", resources);
-    BERTH_FIELDS(field.optional, volumes, log_limit, egress, container, read_only_volumes);
+    BERTH_FIELDS(field.optional, volumes, log_limit, egress, container, read_only_volumes, is_build_step);
   }
 };
 

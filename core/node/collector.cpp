@@ -9,8 +9,8 @@ namespace berth::node {
 
 using namespace std::chrono_literals;
 
-Collector::Collector(LoopCalls& node, const NodeParts& parts, JobTable& jobs, const NodeConfig& config)
-    : node_(node), parts_(parts), jobs_(jobs), config_(config) {
+Collector::Collector(LoopCalls& node, const NodeParts& parts, JobTable& jobs, build::Cache& build_cache, const NodeConfig& config)
+    : node_(node), parts_(parts), jobs_(jobs), build_cache_(build_cache), config_(config) {
   timer_ = parts_.loop.after(0s, [this] { look(); });
 }
 
@@ -30,6 +30,8 @@ void Collector::look() {
 }
 
 Result<> Collector::collect_images(int64_t before_ms) {
+  if (BERTH_TRY(build_cache_.prune(before_ms, INT64_MAX)).entries > 0)
+    log::info("the disk is short of room, so the unused part of the build cache was removed");
   while (is_short()) {
     const images::Pruned pruned = BERTH_TRY(parts_.images.collect(before_ms));
     if (pruned.names.empty()) break;

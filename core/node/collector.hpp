@@ -2,15 +2,16 @@
 #pragma once
 
 #include "core/base/loop_calls.hpp"
+#include "core/build/cache.hpp"
 #include "core/node/jobs/job_table.hpp"
 
 namespace berth::node {
 
-/// Makes room while the disk is under its threshold: first with images that can be pulled again, then with the oldest
+/// Makes room while the disk is under its threshold: first with the build cache, then with images that can be pulled again, then with the oldest
 /// jobs and their logs. It must outlive the loop's run.
 class Collector {
  public:
-  Collector(LoopCalls& node, const NodeParts& parts, JobTable& jobs, const NodeConfig& config);
+  Collector(LoopCalls& node, const NodeParts& parts, JobTable& jobs, build::Cache& build_cache, const NodeConfig& config);
 
  private:
   void look();
@@ -22,6 +23,7 @@ class Collector {
   LoopCalls& node_;
   const NodeParts& parts_;
   JobTable& jobs_;
+  build::Cache& build_cache_;
   const NodeConfig& config_;
   EventLoop::Ticket timer_;
   std::string complaint_;

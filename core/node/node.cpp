@@ -6,6 +6,7 @@
 #include "core/base/log.hpp"
 #include "core/model/syntax/names.hpp"
 #include "core/policy/services/containers.hpp"
+#include "core/runtime/log_history.hpp"
 #include "core/store/catalog_store.hpp"
 #include "core/store/data_folder.hpp"
 #include "core/store/disk.hpp"
@@ -110,6 +111,7 @@ Result<> Node::recover(const NodeProcess& process, bool embedded) {
   instances_.emplace(loop(), registry_, store, network_, images, folder + "/logs");
   containers_.emplace(loop(), registry_, store, network_, images, *instances_).recover(containers, addresses);
   instances_->on_removed([this](const InstanceRecord& instance) {
+    if (instance.is_build_step) runtime::remove_log(cat(config_.data_dir, "/logs/", instance.id));
     containers_->instance_removed(instance.container);
     services_->instance_removed(instance);
     changed_();
@@ -133,8 +135,9 @@ Result<> Node::recover(const NodeProcess& process, bool embedded) {
     if (!failpoint("unadopted")) instances_->remove(instance.id);
   }
   services_->remove_unused_containers();
+  BERTH_TRY(build_cache_.emplace(images, store, folder + "/build-cache", config_.build_cache_bytes).load().within(where));
   take_down_revoked();
-  if (!embedded && !process.shutting_down) collector_.emplace(*this, *parts_, jobs_->table, config_);
+  if (!embedded && !process.shutting_down) collector_.emplace(*this, *parts_, jobs_->table, *build_cache_, config_);
   return {};
 }
 

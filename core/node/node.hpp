@@ -2,6 +2,7 @@
 // core/node: keeps one machine as it was declared, for its own clients and for controllers.
 #pragma once
 
+#include "core/build/cache.hpp"
 #include "core/node/collector.hpp"
 #include "core/node/jobs/jobs.hpp"
 #include "core/node/services/services.hpp"
@@ -42,6 +43,7 @@ class Node : public LoopCalls {
   backends::Registry& registry() { return registry_; }
   runtime::Instances& instances() { return *instances_; }
   runtime::Containers& containers() { return *containers_; }
+  build::Cache& build_cache() { return *build_cache_; }
   Jobs& jobs() { return *jobs_; }
   Services& services() { return *services_; }
   const NodeParts& parts() { return *parts_; }
@@ -109,6 +111,7 @@ class Node : public LoopCalls {
   std::optional<Reaper> reaper_;
   std::optional<Jobs> jobs_;
   std::optional<Services> services_;
+  std::optional<build::Cache> build_cache_;
   std::optional<Collector> collector_;
   Deadline exit_;
   EventLoop::Ticket exit_timer_;

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/store/disk.hpp"
 
+#include <fts.h>
+
+#include <set>
+
 #include <sys/statvfs.h>
 
 #include "core/model/settings/node_config.hpp"
@@ -53,6 +57,20 @@ Result<> DiskWatch::before_writing(size_t bytes) {
   }
   allowed_ = bytes_between_checks;
   return check_disk(folder_);
+}
+
+int64_t room_taken_by(std::string path) {
+  const std::array<char*, 2> roots{path.data(), nullptr};
+  const std::unique_ptr<FTS, decltype(&::fts_close)> walk(::fts_open(roots.data(), FTS_PHYSICAL | FTS_NOCHDIR, nullptr),
+                                                          ::fts_close);
+  std::set<ino_t> linked;
+  int64_t bytes = 0;
+  while (const FTSENT* entry = walk ? ::fts_read(walk.get()) : nullptr) {
+    if (entry->fts_info != FTS_F && entry->fts_info != FTS_DP) continue;
+    const struct stat& status = *entry->fts_statp;
+    if (status.st_nlink == 1 || linked.insert(status.st_ino).second) bytes += status.st_blocks * S_BLKSIZE;
+  }
+  return bytes;
 }
 
 Result<Fd> spool(const std::string& folder, const std::function<Result<>(const PieceSink&)>& write) {

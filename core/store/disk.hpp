@@ -38,6 +38,9 @@ Result<> check_disk(const std::string& path);
 /// Whether it is time to collect what is not in use.
 bool is_short_of_room(const std::string& path, const DiskConfig& config);
 
+/// Of the blocks that deleting a file or a tree would free.
+int64_t room_taken_by(std::string path);
+
 /// Stops a long write before it has filled the disk.
 class DiskWatch {
  public:

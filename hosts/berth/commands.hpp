@@ -4,7 +4,7 @@
 
 #include "core/base/table.hpp"
 #include "core/config/compose/compose.hpp"
-#include "hosts/berth/front/commands.hpp"
+#include "hosts/berth/command.hpp"
 
 namespace berth {
 
@@ -18,16 +18,19 @@ Exit list_replicas(const Client& client, bool json);
 Exit list_stats(const Client& client, const Strings& names, bool json);
 Exit list_tokens(const Client& client, bool json);
 
-Exit import_image(const Client& client, const std::string& path, const std::string& name, const std::string& platform);
-Exit pull_image(const Client& client, const std::string& name, const std::string& platform, bool quiet);
-Exit remove_images(const Client& client, const Strings& names);
-Exit prune_images(const Client& client, bool all);
+// Each declares a family of commands.
+void add_build_commands(const Command& berth);
+void add_image_commands(const Command& berth);
+void add_login_commands(const Command& berth);
 
 struct ApplyFlags {
   bool wait = false;
   bool dry_run = false;
   bool remove_orphans = false;
   bool json = false;
+  bool build = false;
+  bool no_build = false;
+  bool detach = false;
   std::string wait_timeout = "0";
   std::string pull;  ///< In place of each service's own policy.
 };
@@ -75,10 +78,6 @@ Exit remove_networks(const Client& client, const ResourceFlags& flags);
 Exit create_token(const Client& client, const std::string& name, const std::string& scope, const std::string& project,
                   const std::string& lifetime, bool json);
 Exit remove_tokens(const Client& client, const Strings& names);
-
-Exit sign_image(const Client& client, const std::string& name, const std::string& key_file);
-/// With no subject, lists what has been revoked.
-Exit revoke(const Client& client, const Strings& subjects);
 
 Exit list_nodes(const Client& client, bool json, bool refresh);
 Exit add_node(const Client& client, const std::string& address, const std::string& key, const std::string& tier);

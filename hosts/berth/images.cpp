@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
+#include "core/base/output_file.hpp"
 #include "core/trust/keys.hpp"
 #include "hosts/berth/commands.hpp"
 #include "support/files.hpp"
@@ -41,8 +42,6 @@ Result<> tar_image_folder(const std::string& folder, const PieceSink& send) {
   return tar.finish();
 }
 
-}  // namespace
-
 Exit import_image(const Client& client, const std::string& path, const std::string& name, const std::string& platform) {
   BERTH_TRY(ImageName::parse(name));
   const Fd file = BERTH_TRY(path == "-" ? Fd::duplicate(STDIN_FILENO) : open_file(path, O_RDONLY));
@@ -55,10 +54,6 @@ Exit import_image(const Client& client, const std::string& path, const std::stri
   if (!platform.empty()) query.emplace_back("platform", platform);
   return print_image(
       BERTH_TRY(client.upload("POST", "/api/images/import", query, upload).within("cannot import ", path)));
-}
-
-Exit pull_image(const Client& client, const std::string& name, const std::string& platform, bool quiet) {
-  return print_image(BERTH_TRY(pull(client, name, platform, quiet)));
 }
 
 Exit remove_images(const Client& client, const Strings& names) {
@@ -94,6 +89,93 @@ Exit prune_images(const Client& client, bool all) {
   const Json pruned = BERTH_TRY(client.call("POST", "/api/images/prune", {{"all", all ? "true" : "false"}}));
   BERTH_TRY(print_pruned(pruned));
   return print(cat("deleted ", pruned["entries"].integer(), " blobs and layers\n"));
+}
+
+Exit save_images(const Client& client, const Strings& names, const std::string& path) {
+  if (path == "-" && ::isatty(STDOUT_FILENO) == 1) return invalid("name a file for the tar with -o, or redirect it");
+  Query query;
+  for (const std::string& name : names) query.emplace_back("name", name);
+  const auto file = BERTH_TRY(OutputFile::open(path));
+  const Response response = BERTH_TRY(client.request("POST", "/api/images/save", query));
+  auto saved = response.message->drain([&file](std::string_view piece) { return write_all(file->fd(), piece); });
+  if (saved) saved = file->finish();
+  return saved ? Exit(0) : saved.error().within("the archive is incomplete");
+}
+
+struct ImageFlags {
+  std::string name, other, platform, key, output = "-";
+  Strings names;
+  bool quiet = false;
+  bool all = false;
+  bool json = false;
+};
+
+/// These are commands of `berth` too. `path` leads to them.
+void add_transfer_commands(const Command& parent, const std::string& path, ImageFlags& flags) {
+  const Command pull_one = parent.add(
+      "pull", "Fetch an image from its registry, signed in as `berth login` left you",
+      {path + "pull redis:7", path + "pull registry.example:5000/team/app@sha256:DIGEST"},
+      [&flags](const Client& client) -> Exit { return print_image(BERTH_TRY(pull(client, flags.name, flags.platform, flags.quiet))); });
+  pull_one.option("--platform", flags.platform, "PLATFORM", "Fetch it for this platform, such as wasip1/wasm");
+  const Command push_one = parent.add(
+      "push", "Send an image to the registry in its name", {path + "push registry.example:5000/team/app:1"},
+      [&flags](const Client& client) -> Exit { return print_image(BERTH_TRY(push(client, flags.name, flags.quiet))); });
+  for (const Command& command : {pull_one, push_one}) {
+    command.argument("NAME", flags.name, "The image").required();
+    command.flag("-q,--quiet", flags.quiet, "Show no progress");
+  }
+}
+
+void add_archive_commands(const Command& image, ImageFlags& flags) {
+  const Command import = image.add("import", "Add an OCI archive or folder, a `docker save` file, or a root tar",
+                                   {"image import app.tar app:1", "image import - base < root.tar.gz"},
+                                   [&flags](const Client& client) { return import_image(client, flags.other, flags.name, flags.platform); });
+  import.argument("FILE", flags.other, "The file or folder, or - for standard input").required();
+  import.argument("NAME", flags.name, "What to call it").required();
+  import.option("--platform", flags.platform, "PLATFORM", "Take only this platform; for a root tar, say that it is for this one");
+  const Command save = image.add("save", "Write images as a tar that `docker load` and `berth image import` read", {"image save app:1 -o app.tar"},
+                                 [&flags](const Client& client) { return save_images(client, flags.names, flags.output); });
+  save.argument("NAME", flags.names, "The images").required();
+  save.option("-o,--output", flags.output, "FILE", "Where to write it (default: standard output)");
+}
+
+}  // namespace
+
+void add_image_commands(const Command& berth) {
+  auto& flags = berth.keep<ImageFlags>();
+  const Command image = berth.add_group("image", "Import, pull, push, list and remove images",
+                                        {"image pull redis:7", "image import app.tar app:1", "image ls"});
+  add_archive_commands(image, flags);
+  add_transfer_commands(image, "image ", flags);
+  add_transfer_commands(berth, "", flags);
+
+  const Command tag = image.add("tag", "Give an image another name", {"image tag app:1 registry.example:5000/team/app:1"},
+                                [&flags](const Client& client) -> Exit {
+                                  BERTH_TRY(client.call("POST", "/api/images/tag", {}, to_json(TagRequest{flags.other, flags.name})));
+                                  return 0;
+                                });
+  tag.argument("IMAGE", flags.other, "Its name or digest").required();
+  tag.argument("NAME", flags.name, "The further name").required();
+
+  const Command list = image.add("ls", "List images", {"image ls", "image ls --json"},
+                                 [&flags](const Client& client) { return list_images(client, flags.json); });
+  list.flag("--json", flags.json, "Print an array of objects");
+  list.alias("list");
+  image.add("rm", "Remove names, and the content that no other needs", {"image rm app:1"},
+            [&flags](const Client& client) { return remove_images(client, flags.names); })
+      .argument("NAME", flags.names, "Their names or digests").required();
+  image.add("prune", "Delete content that has no name and is not in use", {"image prune", "image prune --all"},
+            [&flags](const Client& client) { return prune_images(client, flags.all); })
+      .flag("-a,--all", flags.all, "Also remove every image that is not in use");
+
+  const Command sign = image.add("sign", "Sign an image, for nodes that list the signer under trust.signers",
+                                 {"image sign app:1", "image sign --key release.pem app:1"},
+                                 [&flags](const Client& client) { return sign_image(client, flags.name, flags.key); });
+  sign.argument("NAME", flags.name, "The image").required();
+  sign.option("--key", flags.key, "FILE", "An Ed25519 private key in PEM (default: the daemon's own)");
+  berth.add("revoke", "Stop all that runs from an image or a signer's images, for good", {"revoke sha256:DIGEST", "revoke KEY", "revoke"},
+            [&flags](const Client& client) { return revoke(client, flags.names); })
+      .argument("SUBJECT", flags.names, "Digests, images, or signers' keys; with none, list those that are revoked");
 }
 
 }  // namespace berth

@@ -16,11 +16,9 @@ namespace {
 
 constexpr int exit_usage = 2;
 
-std::string examples(const Strings& lines) { return cat("Examples:\n  berth ", join(lines, "\n  berth ")); }
-
 /// A command that only holds others.
 CLI::App& add_group(CLI::App& parent, const std::string& name, const std::string& purpose, const Strings& uses) {
-  return *parent.add_subcommand(name, purpose)->require_subcommand(1)->footer(examples(uses));
+  return *parent.add_subcommand(name, purpose)->require_subcommand(1)->footer(format_examples(uses));
 }
 
 CLI::Option* add_argument(CLI::App& command, const char* name, auto& value, const char* meaning = "") {
@@ -68,7 +66,7 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", "berth " BERTH_VERSION);
     add_global_flags(app_, host_, project_);
-    app_.footer(examples({"apply -f compose.yaml --wait", "ps", "image import redis.tar redis",
+    app_.footer(format_examples({"apply -f compose.yaml --wait", "ps", "image import redis.tar redis",
                           "run redis redis-server --version", "run --help"}));
     add_run();
     add_exec();
@@ -77,7 +75,9 @@ class CommandLine {
     add_network_commands();
     add_token_commands();
     add_job_commands();
-    add_image_commands();
+    add_build_commands(berth_);
+    add_image_commands(berth_);
+    add_login_commands(berth_);
     add_node_commands();
     add_instance_commands();
     add_audit_commands();
@@ -131,7 +131,7 @@ class CommandLine {
     } else if (!commands.empty() && error.get_name() == "RequiredError") {
       problem = extra.empty() ? cat("name a command: ", join(commands))
                               : cat("unknown command ", quote(extra[0]),
-                                    suggestion(extra[0] == "up" ? "apply" : extra[0], commands));
+                                    suggestion(extra[0], commands));
     }
     complain(cat(problem, "; see `", path, " --help`"));
     return run_->parsed() ? exit_launch_failed : exit_usage;
@@ -140,7 +140,7 @@ class CommandLine {
   /// A command that needs no daemon.
   CLI::App& add_local(CLI::App& parent, const std::string& name, const std::string& purpose, const Strings& uses,
                       const std::function<Exit()>& action) {
-    CLI::App* command = parent.add_subcommand(name, purpose)->footer(examples(uses));
+    CLI::App* command = parent.add_subcommand(name, purpose)->footer(format_examples(uses));
     return *command->callback([this, command, action] {
       if (command->get_subcommands().empty()) action_ = action;
     });
@@ -212,6 +212,8 @@ class CommandLine {
     CLI::App& apply =
         with_files(add(app_, "apply", "Keep a Compose file's services running",
                        {"apply --wait", "-p shop apply -f a.yaml -f b.yaml --pull"}, apply_project, compose_, apply_));
+    CLI::App& up = with_files(add(app_, "up", "The same as apply, under Compose's name", {"up -d --build"}, apply_project, compose_, apply_));
+    up.add_flag("-d,--detach", apply_.detach, "Return once it is applied");
     with_files(add(app_, "history", "List the versions of a project that were applied, oldest first",
                    {"history", "-p shop history --json"}, show_history, compose_, json_))
         .add_flag("--json", json_, "Print an array of objects");
@@ -220,19 +222,23 @@ class CommandLine {
                        {"rollback --wait", "-p shop rollback 3"}, roll_back, compose_, count_, apply_));
     rollback.add_option("REVISION", count_, "As in `berth history` (default: the one before the last)")
         ->check(CLI::PositiveNumber);
-    for (CLI::App* command : {&apply, &rollback}) {
+    for (CLI::App* command : {&apply, &up, &rollback}) {
       command->add_flag("--wait", apply_.wait,
                         "Exit 0 once all is running and healthy, or 1 once something has failed");
       add_option(*command, "--wait-timeout", apply_.wait_timeout, "TIME", "Wait, for at most this long");
       command->add_flag("--dry-run", apply_.dry_run, "Check it, and say what would change and where it could run");
     }
-    apply.add_flag("--json", apply_.json, "Print a dry run as an object")->needs("--dry-run");
-    apply.add_flag("--remove-orphans", apply_.remove_orphans, "Remove the project's services that are not in the file");
-    apply.add_option("--pull", apply_.pull, "Pull every image first, or as WHEN says")
-        ->expected(0, 1)
-        ->default_str("always")
-        ->type_name("[WHEN]")
-        ->check(CLI::IsMember({"missing", "always", "never"}));
+    for (CLI::App* command : {&apply, &up}) {
+      command->add_flag("--json", apply_.json, "Print a dry run as an object")->needs("--dry-run");
+      command->add_flag("--remove-orphans", apply_.remove_orphans, "Remove the project's services that are not in the file");
+      command->add_flag("--build", apply_.build, "Build every image that has a `build` first");
+      command->add_flag("--no-build", apply_.no_build, "Build no image, even one that is missing")->excludes("--build");
+      command->add_option("--pull", apply_.pull, "Pull every image first, or as WHEN says")
+          ->expected(0, 1)
+          ->default_str("always")
+          ->type_name("[WHEN]")
+          ->check(CLI::IsMember({"missing", "always", "never"}));
+    }
 
     with_files(add(app_, "down", "Remove a project's services and networks",
                    {"down -f compose.yaml", "-p shop down -v"}, take_down, compose_, switched_on_))
@@ -368,42 +374,6 @@ class CommandLine {
     add_option(abort, "-s,--signal", signal_, "SIGNAL", "Send this instead of the job's stop signal");
   }
 
-  void add_image_commands() {
-    CLI::App& image = add_group(app_, "image", "Import, pull, list and remove images",
-                                {"image pull redis:7", "image import app.tar app:1", "image ls"});
-
-    CLI::App& import =
-        add(image, "import", "Add an OCI archive or folder, a `docker save` file, or a root tar",
-            {"image import app.tar app:1", "image import - base < root.tar.gz"}, import_image, file_, name_, choice_);
-    add_argument(import, "FILE", file_, "The file or folder, or - for standard input");
-    add_argument(import, "NAME", name_, "What to call it");
-    add_option(import, "--platform", choice_, "PLATFORM",
-               "Take only this platform; for a root tar, say that it is for this one");
-
-    CLI::App& pull = add(image, "pull", "Fetch an image from its registry, signed in as `docker login` left you",
-                         {"image pull redis:7", "image pull registry.example:5000/team/app@sha256:DIGEST"}, pull_image,
-                         name_, choice_, switched_on_);
-    add_argument(pull, "NAME", name_, "The image");
-    add_option(pull, "--platform", choice_, "PLATFORM", "Fetch it for this platform, such as wasip1/wasm");
-    pull.add_flag("-q,--quiet", switched_on_, "Show no progress");
-
-    add_listing(image, "ls", "List images", "image ls", list_images).alias("list");
-    CLI::App& rm = add(image, "rm", "Remove names, and the content that no other needs", {"image rm app:1"},
-                       remove_images, names_);
-    add_argument(rm, "NAME", names_, "Their names or digests");
-    add(image, "prune", "Delete content that has no name and is not in use", {"image prune", "image prune --all"},
-        prune_images, switched_on_)
-        .add_flag("-a,--all", switched_on_, "Also remove every image that is not in use");
-
-    CLI::App& sign = add(image, "sign", "Sign an image, for nodes that list the signer under trust.signers",
-                         {"image sign app:1", "image sign --key release.pem app:1"}, sign_image, name_, key_);
-    add_argument(sign, "NAME", name_, "The image");
-    add_option(sign, "--key", key_, "FILE", "An Ed25519 private key in PEM (default: the daemon's own)");
-    add(app_, "revoke", "Stop all that runs from an image or a signer's images, for good",
-        {"revoke sha256:DIGEST", "revoke KEY", "revoke"}, revoke, names_)
-        .add_option("SUBJECT", names_, "Digests, images, or signers' keys; with none, list those that are revoked");
-  }
-
   void add_node_commands() {
     const auto tiers = CLI::IsMember({"discovered", "paired", "trusted"});
     CLI::App& nodes = add(app_, "nodes", "List nodes, or at a controller change them",
@@ -525,9 +495,13 @@ class CommandLine {
   CLI::App app_{"Runs services and jobs on a berth node, or through a controller.", "berth"};
   CLI::App* run_ = nullptr;
   CLI::App* exec_ = nullptr;
-  std::function<Exit()> action_;
+  Invocation invocation_;
+  Command berth_{app_, invocation_};
+  std::function<Exit()>& action_ = invocation_.action;
+  std::string& host_ = invocation_.host;
+  std::string& project_ = invocation_.project;
   // Only one command runs, so they share these.
-  std::string host_, project_, name_, file_, signal_, replica_, scope_, key_, choice_, lifetime_;
+  std::string name_, file_, signal_, replica_, scope_, key_, choice_, lifetime_;
   std::string language_ = "c";
   Strings names_;
   int64_t count_ = 0;

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
-#include <set>
-
 #include "core/model/service_status.hpp"
 #include "core/model/syntax/units.hpp"
 #include "hosts/berth/commands.hpp"
 #include "hosts/berth/current_project.hpp"
+#include "hosts/berth/project_images.hpp"
 #include "support/text.hpp"
 
 namespace berth {
@@ -32,23 +31,9 @@ Result<config::RunnableProject> make_runnable(const config::ComposeProject& file
   return project;
 }
 
-Result<> pull_images(const Client& client, const config::RunnableProject& project, const Json& trial,
-                     const std::string& when) {
-  const auto missing = from_json<Strings>(trial["missing_images"]).value_or({});
-  std::set<std::string> pulled;
-  for (const auto& [name, spec] : project.spec.services) {
-    const std::string& own = project.pull_policies.at(name);
-    const std::string& policy = when.empty() || own == "never" ? own : when;
-    const bool wanted = policy == "always" || (policy == "missing" && contains(missing, name));
-    const ImageUse use{trial["backends"][name].string()};
-    if (!wanted || spec.image.empty() || !pulled.insert(cat(spec.image, ' ', use.backend, ' ', spec.platform)).second)
-      continue;
-    BERTH_TRY(pull(client, spec.image, spec.platform, false, use).within(spec.place, ": service ", quote(name)));
-  }
-  return {};
-}
+using Builds = std::map<std::string, config::BuildSpec>;
 
-Exit print_actions(const Json& report) {
+Exit print_actions(const Json& report, const Builds& builds = {}) {
   for (const Json& warning : report["warnings"]) complain("warning: " + warning.string());
   std::string text;
   for (const Json& action : report["actions"]) {
@@ -56,13 +41,13 @@ Exit print_actions(const Json& report) {
       complain(cat("warning: service ", action.key(), " is not in the file; remove it with --remove-orphans"));
     if (action.string() != "orphan") text += cat(action.key(), ": ", action.string(), '\n');
   }
-  for (const Json& name : report["missing_images"]) text += cat(name.string(), ": its image would be pulled\n");
+  for (const Json& name : report["missing_images"]) text += cat(name.string(), ": its image would be ", builds.contains(name.string()) ? "built" : "pulled", '\n');
   return print(text);
 }
 
 /// With each node's score or every reason against it, where a controller answered.
-Exit print_trial(const Json& report, bool json) {
-  BERTH_TRY(json ? print(report.indented()) : print_actions(report));
+Exit print_trial(const Json& report, bool json, const Builds& builds = {}) {
+  BERTH_TRY(json ? print(report.indented()) : print_actions(report, builds));
   Json rows = Json::array();
   for (const Json& service : report["placements"]) {
     for (const Json& node : service) rows.append(node).put("service", service.key());
@@ -141,14 +126,14 @@ Exit apply_project(const Client& client, const config::ComposeOptions& options, 
   Query query{{"remove_orphans", flags.remove_orphans ? "true" : "false"}, {"dry_run", "true"}};
   const Json trial = BERTH_TRY(client.call("PUT", path, query, body));
   for (const Json& name : trial["missing_images"]) {
-    if (!flags.dry_run || (flags.pull != "never" && project.pull_policies.at(name.string()) != "never")) continue;
+    if (!flags.dry_run || project.builds.contains(name.string()) || (flags.pull != "never" && project.pull_policies.at(name.string()) != "never")) continue;
     const ServiceSpec& spec = project.spec.services.at(name.string());
     return fail(Status::not_found, spec.place, ": service ", quote(name.string()), ": there is no image ",
                 printable(spec.image),
                 " here, and it may not be pulled; get it with `berth image pull` or `berth image import`");
   }
-  if (flags.dry_run) return print_trial(trial, flags.json);
-  BERTH_TRY(pull_images(client, project, trial, flags.pull));
+  if (flags.dry_run) return print_trial(trial, flags.json, project.builds);
+  BERTH_TRY(provide_images(client.in_project(file.name), project, trial, flags));
   query.pop_back();
   const Json report = BERTH_TRY(client.call("PUT", path, query, body));
   BERTH_TRY(print_actions(report));

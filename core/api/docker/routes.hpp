@@ -26,6 +26,7 @@ using Routes = std::vector<Route>;
 
 Routes image_routes();
 Routes registry_routes();
+Routes build_routes();
 Routes system_routes();
 
 Routes container_list_routes();

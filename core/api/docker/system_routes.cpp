@@ -161,11 +161,12 @@ Result<> show_disk_use(const Request& request) {
         .put("UsageData", Json::object({{"Size", volume.data().bytes.value_or(volume.copies.empty() ? 0 : -1)},
                                         {"RefCount", users}}));
   }
+  Json cache = wants("build-cache") ? BERTH_TRY(build_cache_rows(request)) : Json::array();
   return request.reply(Json::object({{"LayersSize", layer_bytes},
                                      {"Images", images},
                                      {"Containers", containers},
                                      {"Volumes", volumes},
-                                     {"BuildCache", Json::array()}}));
+                                     {"BuildCache", std::move(cache)}}));
 }
 
 Result<> refuse_swarm(const Request& /*request*/) {
@@ -180,13 +181,6 @@ Result<> refuse_plugin(const Request& request) {
               " not found: berth has no Docker plugins");
 }
 
-Result<> refuse_build(const Request& /*request*/) { return fail(Status::unsupported, "berth does not build images"); }
-
-/// There is none. `docker system prune` stops if this fails.
-Result<> prune_build_cache(const Request& request) {
-  return request.reply(Json::object({{"CachesDeleted", Json()}, {"SpaceReclaimed", 0}}));
-}
-
 }  // namespace
 
 Routes system_routes() {
@@ -195,9 +189,7 @@ Routes system_routes() {
                 {"GET", "/version", show_version, Reach::viewer},
                 {"GET", "/info", show_info, Reach::viewer},
                 {"GET", "/system/df", show_disk_use, Reach::viewer},
-                {"GET", "/plugins", list_plugins, Reach::viewer},
-                {"POST", "/build", refuse_build},
-                {"POST", "/build/prune", prune_build_cache}};
+                {"GET", "/plugins", list_plugins, Reach::viewer}};
   for (const char* method : {"GET", "POST", "DELETE"}) {
     routes.push_back({method, "/plugins/*", refuse_plugin, Reach::viewer});
     for (const std::string& resource : words("swarm nodes services tasks secrets configs")) {

@@ -47,19 +47,50 @@ Result<> import_archive(engine::Engine& engine, Exchange& exchange) {
 
 /// Answers with lines of JSON: progress, and last the image or an error. A failure before any progress is a plain
 /// error.
-Result<> pull(engine::Engine& engine, Exchange& exchange) {
+Result<> report_transfer(Exchange& exchange, const std::function<Result<Json>(const images::Progress&)>& transfer) {
   const auto send = [&exchange](const Json& line) {
     return exchange.stream("application/x-ndjson", line.text() + '\n');
   };
-  const auto progress = [&send](const images::LayerProgress& it) {
-    return send(Json::object({{"progress", to_json(it)}}));
-  };
-  const auto request = BERTH_TRY(exchange.body_as<PullRequest>());
-  const auto image = engine.images->pull(exchange, exchange.project(), request, progress);
+  const auto image = transfer([&send](const images::LayerProgress& it) { return send(Json::object({{"progress", to_json(it)}})); });
   if (!image && !exchange.answered()) return image.error();
-  const auto last_line = [](const auto& pulled) { return Json::object({{"image", to_json(pulled)}}); };
-  BERTH_TRY(send(image ? std::visit(last_line, *image) : error_body(image.error())));
+  BERTH_TRY(send(image ? Json::object({{"image", *image}}) : error_body(image.error())));
   return exchange.send_piece({});
+}
+
+Result<> pull(engine::Engine& engine, Exchange& exchange) {
+  const auto request = BERTH_TRY(exchange.body_as<PullRequest>());
+  return report_transfer(exchange, [&](const images::Progress& progress) -> Result<Json> {
+    return std::visit([](const auto& image) { return to_json(image); },
+                      BERTH_TRY(engine.images->pull(exchange, exchange.project(), request, progress)));
+  });
+}
+
+Result<> push(engine::Engine& engine, Exchange& exchange) {
+  const auto request = BERTH_TRY(exchange.body_as<PushRequest>());
+  const ImageName name = BERTH_TRY(ImageName::parse(request.name));
+  return report_transfer(exchange, [&](const images::Progress& progress) -> Result<Json> {
+    const images::Descriptor pushed = BERTH_TRY(engine.images->push(exchange, name, request.credentials, progress));
+    return to_json(ImageId{name.full(), pushed.digest});
+  });
+}
+
+Result<> tag(engine::Engine& engine, Exchange& exchange) {
+  const auto request = BERTH_TRY(exchange.body_as<TagRequest>());
+  return exchange.acknowledge(engine.images->tag(request.image, BERTH_TRY(ImageName::parse(request.name))));
+}
+
+Result<> save(engine::Engine& engine, Exchange& exchange) {
+  const Strings names = exchange.parameters("name");
+  if (names.empty()) return invalid("name an image");
+  BERTH_TRY(engine.images->save(names, [&exchange](std::string_view piece) {
+    return piece.empty() ? Result<>() : exchange.stream("application/x-tar", piece);
+  }));
+  return exchange.send_piece({});
+}
+
+Result<> log_in(engine::Engine& engine, Exchange& exchange) {
+  const auto request = BERTH_TRY(exchange.body_as<LoginRequest>());
+  return exchange.acknowledge(engine.images->check_credentials(exchange, registry_key(request.registry), request.credentials));
 }
 
 Result<> remove_image(engine::Engine& engine, Exchange& exchange) {
@@ -76,6 +107,10 @@ HttpRoutes image_routes() {
   return {{"GET", "/api/images", Access::read_node, list_images},
           {"POST", "/api/images/import", Access::admin, import_archive, {"name", "platform"}},
           {"POST", "/api/images/pull", Access::write, pull},
+          {"POST", "/api/images/push", Access::admin, push},
+          {"POST", "/api/images/tag", Access::admin, tag},
+          {"POST", "/api/images/save", Access::admin, save, {"name"}},
+          {"POST", "/api/images/login", Access::write, log_in},
           {"POST", "/api/images/prune", Access::admin, prune, {"all"}},
           {"POST", "/api/images/sign", Access::admin, sign},
           {"GET", "/api/revocations", Access::read_node, list_revocations},

@@ -7,11 +7,13 @@
 namespace berth::api {
 
 const HttpRoutes& all_routes();
-/// Those that a node serves through a controller's tunnel. None starts or stops work, which takes a decision.
+/// Those that a node serves through a controller's tunnel. Only a build runs anything: other work is placed.
 const HttpRoutes& tunnel_routes();
 
 // The parts of those. The volumes' and the replicas' must come before the services', whose names would match theirs.
 HttpRoutes image_routes();
+HttpRoutes build_routes();
+HttpRoutes tunnel_build_routes();
 HttpRoutes job_routes();
 HttpRoutes job_log_routes();
 HttpRoutes job_stream_routes();

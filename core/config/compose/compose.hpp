@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/config/yaml.hpp"
+#include "core/model/protocol/build.hpp"
 #include "core/model/service.hpp"
 #include "support/json.hpp"
 
@@ -41,9 +42,22 @@ Json compose_json(const ComposeProject& project);
 /// Block YAML, with every string quoted.
 std::string as_yaml(const Json& json);
 
+/// A build, as a command line or a service's `build` describes it on the client's machine.
+struct BuildSpec {
+  BuildRequest request;  ///< Its Dockerfile, contexts, secrets and agents are still to be filled in from the rest.
+  std::string context;   ///< A folder, or a git repository's address.
+  /// Relative to the context, or absolute. Empty for the usual one, or if the request has the text.
+  std::string dockerfile;
+  StringMap contexts;  ///< Each is like `context`, or is docker-image://NAME or service:NAME.
+  std::map<std::string, Result<std::string>> secrets;  ///< One that cannot be read matters only if there is a build.
+  StringMap agents;                                    ///< By id, their sockets. An empty one is $SSH_AUTH_SOCK.
+  bool may_be_pulled = false;                          ///< Its service names its image.
+};
+
 struct RunnableProject {
   ProjectSpec spec;
-  StringMap pull_policies;  ///< By service: missing, always or never.
+  StringMap pull_policies;  ///< By service: missing, always, never or build.
+  std::map<std::string, BuildSpec> builds;  ///< By service.
   Strings warnings;
 };
 

@@ -242,21 +242,6 @@ Shape file_grants(bool secret) {
   }));
 }
 
-Shape build() {
-  const Shape shape =
-      object(each("context dockerfile dockerfile_inline target network isolation", text) + each("args", key_values) +
-             each("labels", labels) + each("shm_size", bytes) +
-             each("additional_contexts cache_from cache_to entitlements extra_hosts no_cache no_cache_filter platforms "
-                  "privileged provenance pull sbom secrets ssh tags ulimits",
-                  anything));
-  return then(short_for("context", shape), [](Yaml& node, const Context& context) {
-    Yaml* folder = member(node, "context");
-    const bool remote =
-        folder == nullptr || folder->text.find("://") != std::string::npos || folder->text.starts_with("git@");
-    return remote ? Result<>() : path(*folder, context);
-  });
-}
-
 Shape deploy() {
   const Shape amounts = object(each("cpus", cores) + each("memory", bytes) + each("pids", integer) +
                                each("devices generic_resources", anything));
@@ -278,6 +263,26 @@ Shape or_null(Shape shape) {
 Result<> ulimit(Yaml& node, const Context& context) {
   if (node.kind == Kind::scalar) return integer(node, context);
   return needing("soft", needing("hard", object(each("soft hard", integer))))(node, context);
+}
+
+/// A folder, unless it is a repository, an image or a service.
+Result<> build_context(Yaml& node, const Context& context) {
+  BERTH_TRY(text(node, context));
+  const bool is_elsewhere =
+      node.text.find("://") != std::string::npos || node.text.starts_with("git@") || node.text.starts_with("service:");
+  return is_elsewhere ? Result<>() : path(node, context);
+}
+
+Shape build() {
+  const Shape secrets = list_of(short_for("source", needing("source", object(each("source target uid gid", text) + each("mode", file_mode)))));
+  return short_for("context",
+                   object(each("context", build_context) + each("dockerfile dockerfile_inline target network isolation", text) +
+                          each("args", key_values) + each("labels", labels) + each("shm_size", bytes) +
+                          each("additional_contexts", then(key_values, map_of(build_context))) +
+                          each("extra_hosts", extra_hosts) + each("no_cache pull privileged", flag) +
+                          each("secrets", secrets) + each("ulimits", map_of(ulimit)) +
+                          each("cache_from cache_to entitlements platforms tags", list_of(text)) +
+                          each("no_cache_filter", one_or_list_of(text)) + each("provenance sbom ssh", anything)));
 }
 
 Shape service() {

@@ -60,14 +60,9 @@ Result<> read_dependency(ServiceReader& reader, const Yaml& node) {
 Readers service_readers(ServiceReader& reader) {
   ServiceSpec& spec = reader.spec;
   std::string& pull_policy = reader.out.pull_policies[reader.service.key] = "missing";
-  const auto build = [&reader](const Yaml& node) -> Result<> {
-    // Beside an image, as Compose does when it is not asked to build.
-    if (!reader.service.text_of("image").empty()) return {};
-    return reader.refuse(node, "berth does not build images; build it, and name it as image");
-  };
   Readers readers{{"image", into(spec.image, &Yaml::as_string)},
-                  {"build", build},
-                  {"pull_policy", reader.one_of("missing always never", &pull_policy)},
+                  {"build", ignore},  // Read last, since it takes the image, the platform and the backend.
+                  {"pull_policy", reader.one_of("missing always never build", &pull_policy)},
                   {"platform", into(spec.platform, &Yaml::as_string)},
                   {"runtime", ignore},  // Read last, beside x-berth.backend.
                   {"container_name", into(spec.container_name, &Yaml::as_string)},
@@ -91,6 +86,7 @@ void read_service(const ComposeProject& project, const Yaml& service, RunnablePr
     const auto taken = set_runtime(reader.spec, runtime->text);
     if (!taken) reader.note(reader.refuse(*runtime, taken.error().message));
   }
+  read_build(reader);
   complete_network(reader);
   complete_limits(reader);
   // A spec that lacks the refused keys could fail for that reason alone.

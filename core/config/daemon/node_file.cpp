@@ -61,6 +61,7 @@ Result<NodeConfig> read_node_config(const Yaml& document, const std::string& fol
   BERTH_TRY(read_daemon_file(
       document, folder, config,
       {{"labels", [&](const Yaml& node) { return read_labels(node, config.labels); }},
+       {"build", section({{"cache_size", size_into(config.build_cache_bytes, 0)}})},
        {"compute", [&](const Yaml& node) { return read_compute(node, folder, config.compute.emplace()); }}},
       {{"advertise", into(config.cluster.advertise, &Yaml::as_strings)}},
       {{"docker_socket",

@@ -145,6 +145,7 @@ std::unique_ptr<engine::Engine> make_controller_engine(Controller& controller) {
   const ControllerAccess access{controller, std::make_shared<NodeClient>(controller)};
   engine->system = std::make_unique<ControllerSystem>(access);
   engine->images = std::make_unique<ControllerImages>(*engine, access);
+  engine->builds = make_build_api(*engine, access);
   engine->services = make_service_api(*engine, access);
   engine->replicas = make_replica_api(*engine, access);
   engine->jobs = make_job_api(*engine, access);

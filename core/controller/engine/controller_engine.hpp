@@ -41,6 +41,7 @@ std::unique_ptr<engine::ServiceApi> make_service_api(engine::Engine& engine, con
 std::unique_ptr<engine::ReplicaApi> make_replica_api(engine::Engine& engine, const ControllerAccess& access);
 std::unique_ptr<engine::JobApi> make_job_api(engine::Engine& engine, const ControllerAccess& access);
 std::unique_ptr<engine::VolumeApi> make_volume_api(engine::Engine& engine, const ControllerAccess& access);
+std::unique_ptr<engine::BuildApi> make_build_api(engine::Engine& engine, const ControllerAccess& access);
 std::unique_ptr<engine::ClusterApi> make_cluster_api(const ControllerAccess& access);
 
 }  // namespace berth::controller

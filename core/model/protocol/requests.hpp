@@ -29,6 +29,30 @@ struct PullRequest {
   }
 };
 
+struct PushRequest {
+  std::string name;
+  CredentialMap credentials;
+
+  void fields(auto& field) {
+    field.required("name", name);
+    field.optional("credentials", credentials);
+  }
+};
+
+struct TagRequest {
+  std::string image;
+  std::string name;
+
+  void fields(auto& field) { BERTH_FIELDS(field.required, image, name); }
+};
+
+struct LoginRequest {
+  std::string registry;
+  Credentials credentials;
+
+  void fields(auto& field) { BERTH_FIELDS(field.required, registry, credentials); }
+};
+
 struct SignRequest {
   std::string name;
   std::optional<ImageSignature> signature;

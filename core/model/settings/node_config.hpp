@@ -101,6 +101,7 @@ struct DaemonConfig {
 struct NodeConfig : DaemonConfig {
   StringMap labels;
   std::optional<ComputeConfig> compute;
+  int64_t build_cache_bytes = int64_t{10} << 30;
   std::optional<std::string> docker_socket;  ///< Empty is off. Unset is beside `socket`, if that place is free.
 };
 

@@ -70,4 +70,10 @@ Result<Ulimit> parse_ulimit(std::string_view text) {
   return Ulimit{*soft, *hard};
 }
 
+void add_extra_host(StringMap& hosts, std::string_view text) {
+  const auto [host, address] = cut(text, contains(text, '=') ? '=' : ':');
+  std::string& addresses = hosts[std::string(host)];
+  addresses.append(addresses.empty() ? "" : " ").append(address.value_or(""));
+}
+
 }  // namespace berth

@@ -12,5 +12,7 @@ Result<Tmpfs> parse_tmpfs(std::string_view text);
 Result<Device> parse_device(std::string_view text);
 /// SOFT[:HARD]
 Result<Ulimit> parse_ulimit(std::string_view text);
+/// HOST:ADDRESS or HOST=ADDRESS. A host's several addresses have spaces between them.
+void add_extra_host(StringMap& hosts, std::string_view text);
 
 }  // namespace berth

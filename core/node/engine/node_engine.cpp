@@ -118,6 +118,7 @@ std::unique_ptr<engine::Engine> make_node_engine(Node& node, ClusterMember& memb
   const NodeAccess access{node, member};
   engine->system = std::make_unique<NodeSystem>(access);
   engine->images = std::make_unique<NodeImages>(*engine, access);
+  engine->builds = make_build_api(*engine, node);
   engine->services = make_service_api(*engine, access);
   engine->replicas = make_replica_api(*engine, access);
   engine->jobs = make_job_api(*engine, access);

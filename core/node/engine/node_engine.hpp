@@ -22,6 +22,7 @@ std::unique_ptr<engine::ServiceApi> make_service_api(engine::Engine& engine, Nod
 std::unique_ptr<engine::ReplicaApi> make_replica_api(engine::Engine& engine, NodeAccess access);
 std::unique_ptr<engine::JobApi> make_job_api(engine::Engine& engine, NodeAccess access);
 std::unique_ptr<engine::VolumeApi> make_volume_api(engine::Engine& engine, NodeAccess access);
+std::unique_ptr<engine::BuildApi> make_build_api(engine::Engine& engine, Node& node);
 std::unique_ptr<engine::ContainerApi> make_container_api(engine::Engine& engine, Node& node);
 std::unique_ptr<engine::ContainerFilesApi> make_container_files_api(Node& node);
 std::unique_ptr<engine::ContainerStreamsApi> make_container_streams_api(Node& node);

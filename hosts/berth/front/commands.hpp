@@ -13,6 +13,7 @@ using Exit = Result<int>;
 /// Progress goes to standard error.
 Result<Json> pull(const Client& client, const std::string& name, const std::string& platform, bool quiet,
                   const std::optional<ImageUse>& use = {});
+Result<Json> push(const Client& client, const std::string& name, bool quiet);
 
 struct LogFlags {
   std::string id;

@@ -25,8 +25,7 @@ std::string first_given(const std::string& preferred, const std::string& otherwi
 
 /// The first to have credentials for a registry wins.
 Strings credential_files() {
-  const std::string docker =
-      first_given(from_variable("DOCKER_CONFIG", "/config.json"), from_variable("HOME", "/.docker/config.json"));
+  const std::string docker = docker_config_file();
   if (const std::string named = from_variable("REGISTRY_AUTH_FILE"); !named.empty()) return {named, docker};
   Strings files{docker};
   for (const std::string& podman : {first_given(from_variable("XDG_RUNTIME_DIR", "/containers/auth.json"),
@@ -36,11 +35,6 @@ Strings credential_files() {
     if (::access(podman.c_str(), R_OK) == 0) files.push_back(podman);
   }
   return files;
-}
-
-/// What `docker login` files a registry's credentials under.
-std::string login_key(const std::string& registry) {
-  return registry == default_registry ? "https://index.docker.io/v1/" : registry;
 }
 
 /// Of several keys for one registry, the highest is used. Zero is for one that holds no password.
@@ -79,16 +73,9 @@ Result<Credentials> read_entry(const Json& entry) {
 }
 
 Result<std::optional<Credentials>> ask_helper(const std::string& helper, const std::string& server) {
-  if (contains(helper, '/')) return invalid(quote(helper), " is not the name of a credential helper");
-  Pipe question = BERTH_TRY(make_pipe());
-  Pipe answer = BERTH_TRY(make_pipe());
-  BERTH_TRY(write_all(question.write.get(), server));
-  question.write.reset();
-  Child child = BERTH_TRY(
-      Child::spawn({"docker-credential-" + helper, "get"}, {question.read.get(), answer.write.get(), STDERR_FILENO}));
-  answer.write.reset();
-  const Json reply = Json::parse(BERTH_TRY(read_all(answer.read.get(), size_t{1} << 20))).value_or({});
-  if (BERTH_TRY(child.wait()) != 0) return std::nullopt;  // It has none for this server.
+  const auto answer = BERTH_TRY(run_credential_helper(helper, "get", server));
+  if (!answer) return std::nullopt;  // It has none for this server.
+  const Json reply = Json::parse(*answer).value_or({});
   if (reply["Username"].string() == "<token>") return Credentials{.identity_token = reply["Secret"].string()};
   return Credentials{reply["Username"].string(), reply["Secret"].string(), {}};
 }
@@ -116,6 +103,28 @@ Result<> add_credentials(const std::string& place, const std::string& text, cons
 }
 
 }  // namespace
+
+std::string docker_config_file() {
+  return first_given(from_variable("DOCKER_CONFIG", "/config.json"), from_variable("HOME", "/.docker/config.json"));
+}
+
+std::string login_key(const std::string& registry) {
+  return registry == default_registry ? "https://index.docker.io/v1/" : registry;
+}
+
+Result<std::optional<std::string>> run_credential_helper(const std::string& helper, const char* action,
+                                                         const std::string& input) {
+  if (contains(helper, '/')) return invalid(quote(helper), " is not the name of a credential helper");
+  Pipe question = BERTH_TRY(make_pipe());
+  Pipe answer = BERTH_TRY(make_pipe());
+  BERTH_TRY(write_all(question.write.get(), input));
+  question.write.reset();
+  Child child = BERTH_TRY(
+      Child::spawn({"docker-credential-" + helper, action}, {question.read.get(), answer.write.get(), STDERR_FILENO}));
+  answer.write.reset();
+  const std::string output = BERTH_TRY(read_all(answer.read.get(), size_t{1} << 20));
+  return BERTH_TRY(child.wait()) == 0 ? std::optional(output) : std::nullopt;
+}
 
 Result<CredentialMap> stored_credentials(const ImageName& image) {
   CredentialMap found;

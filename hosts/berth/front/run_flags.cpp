@@ -14,16 +14,6 @@
 namespace berth {
 namespace {
 
-void add_variable(StringMap& env, std::string_view entry) {
-  const auto [key, value] = cut(entry, '=');
-  const std::string name(key);
-  if (value) {
-    env[name] = *value;
-  } else if (const char* ours = std::getenv(name.c_str())) {
-    env[name] = ours;
-  }
-}
-
 Result<> read_environment(const RunFlags& flags, StringMap& env) {
   for (const std::string& path : flags.env_files) {
     const std::string text = BERTH_TRY(read_text_file(path).within("--env-file"));
@@ -85,10 +75,7 @@ Result<> read_limits(const RunFlags& flags, JobSpec& spec) {
   spec.timeout_ms = BERTH_TRY(amount("--timeout", flags.timeout, parse_duration_ms));
   if (!flags.stop_timeout.empty())
     spec.stop_grace_ms = BERTH_TRY(amount("--stop-timeout", flags.stop_timeout, parse_duration_ms));
-  for (const std::string& text : flags.ulimits) {
-    const auto [name, limits] = cut(text, '=');
-    spec.ulimits[std::string(name)] = BERTH_TRY(parse_ulimit(limits.value_or("")).within("--ulimit ", name));
-  }
+  for (const std::string& text : flags.ulimits) BERTH_TRY(add_ulimit(spec.ulimits, text));
   spec.cap_add = flags.cap_add;
   spec.cap_drop = flags.cap_drop;
   return {};
@@ -120,6 +107,22 @@ Result<> read_placement(const RunFlags& flags, JobSpec& spec) {
 }
 
 }  // namespace
+
+void add_variable(StringMap& env, std::string_view entry) {
+  const auto [key, value] = cut(entry, '=');
+  const std::string name(key);
+  if (value) {
+    env[name] = *value;
+  } else if (const char* ours = std::getenv(name.c_str())) {
+    env[name] = ours;
+  }
+}
+
+Result<> add_ulimit(std::map<std::string, Ulimit>& ulimits, std::string_view text) {
+  const auto [name, limits] = cut(text, '=');
+  ulimits[std::string(name)] = BERTH_TRY(parse_ulimit(limits.value_or("")).within("--ulimit ", name));
+  return {};
+}
 
 Result<JobSpec> job_spec_from(const RunFlags& flags) {
   const Strings& words = flags.image_and_command;

@@ -26,6 +26,11 @@ struct RunFlags {
   Strings env, env_files, volumes, tmpfs, devices, cap_add, cap_drop, ulimits, egress;
 };
 
+/// NAME=VALUE, or NAME for the value that this process has, if it has one.
+void add_variable(StringMap& env, std::string_view entry);
+/// NAME=SOFT[:HARD]
+Result<> add_ulimit(std::map<std::string, Ulimit>& ulimits, std::string_view text);
+
 /// Reads them as Docker does. Variables without a value, and relative paths, come from this process.
 Result<JobSpec> job_spec_from(const RunFlags& flags);
 

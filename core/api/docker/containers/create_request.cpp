@@ -5,6 +5,7 @@
 #include "core/model/protocol/limits.hpp"
 #include "core/model/syntax/units.hpp"
 #include "support/text.hpp"
+#include "core/model/syntax/short_syntax.hpp"
 
 namespace berth::api::docker {
 namespace {
@@ -144,11 +145,7 @@ Result<> read_networks(const Fields& body, const Fields& host, CreateRequest& re
   spec.dns = host.list("Dns");
   spec.dns_options = host.list("DnsOptions");
   spec.dns_search = host.list("DnsSearch");
-  for (const std::string& entry : host.list("ExtraHosts")) {
-    const auto [name, address] = cut(entry, ':');
-    std::string& addresses = spec.extra_hosts[std::string(name)];
-    addresses.append(addresses.empty() ? "" : " ").append(address.value_or(""));
-  }
+  for (const std::string& entry : host.list("ExtraHosts")) add_extra_host(spec.extra_hosts, entry);
   BERTH_TRY(read_ports(host, request));
   if (!spec.network_host && !spec.network_none) return {};
   if (!spec.ports.empty() || request.publish_all)

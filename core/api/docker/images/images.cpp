@@ -2,7 +2,7 @@
 #include "core/api/docker/images/images.hpp"
 
 #include "core/api/docker/fields.hpp"
-#include "core/images/instructions.hpp"
+#include "core/build/dockerfile/settings.hpp"
 #include "internal/image_config.hpp"
 
 namespace berth::api::docker {
@@ -103,7 +103,7 @@ Result<> commit_image(const Request& request, const images::Image& base, const J
                          .created_by = join(strings_of(container_config["Cmd"]), " "),
                          .author = request.parameter("author"),
                          .comment = request.parameter("comment")};
-  step.settings = BERTH_TRY(images::apply_instructions(std::move(settings), request.http.parameters("changes")));
+  step.settings = BERTH_TRY(build::apply_changes(std::move(settings), request.http.parameters("changes")));
   const images::ImageRecord record = BERTH_TRY(request.engine.images->derive(request.http, name, step));
   return request.reply(Json::object({{"Id", record.digest}}), 201);
 }

@@ -19,6 +19,14 @@ Result<Json> image_config(engine::Engine& engine, const images::Image& image);
 /// The rows of GET /images/json with no filter, and with their shared sizes and their containers counted.
 Result<Json> image_summaries(const Request& request);
 
+/// For GET /system/df. The whole cache is one row.
+Result<Json> build_cache_rows(const Request& request);
+
+/// The JSON in a header such as X-Registry-Auth. Null if it holds anything else.
+Json json_in_header(const Request& request, std::string_view name);
+/// From an object like that header's. Nothing if they are empty.
+Result<std::optional<Credentials>> registry_credentials(const Json& object);
+
 /// Answers POST /commit, for a container that has that Config. `write_layer` makes a tar of its changes.
 Result<> commit_image(const Request& request, const images::Image& base, const Json& container_config,
                       const std::function<Result<>(const PieceSink&)>& write_layer);

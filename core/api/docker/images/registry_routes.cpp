@@ -3,7 +3,7 @@
 #include "core/api/docker/fields.hpp"
 #include "core/api/docker/images/images.hpp"
 #include "core/api/docker/routes.hpp"
-#include "core/images/instructions.hpp"
+#include "core/build/dockerfile/settings.hpp"
 #include "core/images/registry_transport.hpp"
 #include "core/model/protocol/error_codes.hpp"
 #include "core/model/protocol/limits.hpp"
@@ -14,30 +14,13 @@
 namespace berth::api::docker {
 namespace {
 
-/// Nothing if they are empty.
-Result<std::optional<Credentials>> registry_credentials(const Fields& given) {
-  Credentials credentials{given.text("username"), given.text("password"), given.text("identitytoken")};
-  if (const auto both = base64_decode(given.text("auth")); both && !both->empty() && credentials.username.empty()) {
-    const auto [username, password] = cut(*both, ':');
-    std::tie(credentials.username, credentials.password) = std::pair(username, password.value_or(""));
-  }
-  if (given.has("registrytoken"))
-    return fail(Status::unsupported, "berth takes a password or an identitytoken, but no registrytoken");
-  BERTH_TRY(given.check());
-  if (credentials.username.empty() && credentials.identity_token.empty()) return std::nullopt;
-  return credentials;
-}
-
 /// From X-Registry-Auth. Clients that have none to give fill it with anything, and Docker then goes on without.
 Result<CredentialMap> registry_auth(const Request& request, const ImageName& name) {
   // What is left of the body would be taken for the client's leaving.
   BERTH_TRY(BERTH_TRY(request.http.body())->rest(max_json_bytes).within("the request"));
-  std::string encoded(request.http.header("x-registry-auth"));
-  std::ranges::replace(encoded, '-', '+');
-  std::ranges::replace(encoded, '_', '/');
-  const Json given = Json::parse(base64_decode(encoded).value_or("")).value_or({});
+  const Json given = json_in_header(request, "x-registry-auth");
   if (given.type() != BERTH_JSON_OBJECT) return CredentialMap{};
-  const auto credentials = BERTH_TRY(registry_credentials(Fields(given)).within("X-Registry-Auth"));
+  const auto credentials = BERTH_TRY(registry_credentials(given).within("X-Registry-Auth"));
   return credentials ? CredentialMap{{name.registry, *credentials}} : CredentialMap{};
 }
 
@@ -143,7 +126,7 @@ Result<> import_image(const Request& request) {
   const std::string message = request.parameter("message");
   images::ImageStep step{.platform = request.parameter("platform"),
                          .comment = message.empty() ? "Imported from -" : message};
-  step.settings = BERTH_TRY(images::apply_instructions({}, request.http.parameters("changes")));
+  step.settings = BERTH_TRY(build::apply_changes({}, request.http.parameters("changes")));
   step.write_layer = [&request](const PieceSink& take) -> Result<> {
     return read_unpacked(*BERTH_TRY(request.http.body()), take);
   };
@@ -197,9 +180,8 @@ Result<> push_image(const Request& request) {
 
 Result<> log_in_to_registry(const Request& request) {
   const Json body = BERTH_TRY(request.http.json_body());
-  const Fields given(body);
-  const std::string server = given.text("serveraddress");
-  const auto credentials = BERTH_TRY(registry_credentials(given));
+  const std::string server = Fields(body).text("serveraddress");
+  const auto credentials = BERTH_TRY(registry_credentials(body));
   if (!credentials) return invalid("signing in needs a username and a password, or an identitytoken");
   const std::string registry = server.empty() ? std::string(default_registry) : registry_key(server);
   const auto accepted = request.engine.images->check_credentials(request.http, registry, *credentials);
@@ -216,6 +198,27 @@ Result<> inspect_in_registry(const Request& request) {
 }
 
 }  // namespace
+
+Result<std::optional<Credentials>> registry_credentials(const Json& object) {
+  const Fields given(object);
+  Credentials credentials{given.text("username"), given.text("password"), given.text("identitytoken")};
+  if (const auto both = base64_decode(given.text("auth")); both && !both->empty() && credentials.username.empty()) {
+    const auto [username, password] = cut(*both, ':');
+    std::tie(credentials.username, credentials.password) = std::pair(username, password.value_or(""));
+  }
+  if (given.has("registrytoken"))
+    return fail(Status::unsupported, "berth takes a password or an identitytoken, but no registrytoken");
+  BERTH_TRY(given.check());
+  if (credentials.username.empty() && credentials.identity_token.empty()) return std::nullopt;
+  return credentials;
+}
+
+Json json_in_header(const Request& request, std::string_view name) {
+  std::string encoded(request.http.header(name));
+  std::ranges::replace(encoded, '-', '+');
+  std::ranges::replace(encoded, '_', '/');
+  return Json::parse(base64_decode(encoded).value_or("")).value_or({});
+}
 
 Routes registry_routes() {
   return {{"POST", "/images/create", create_image},

@@ -86,6 +86,13 @@ Result<int64_t> milliseconds(const Yaml& node) { return node.here(parse_duration
 Result<int64_t> millicores(const Yaml& node) { return node.here(parse_cpu_millis(node.text)); }
 Result<bool> is_true(const Yaml& node) { return node.text == "true"; }
 
+Result<Ulimit> ulimit_of(const Yaml& node) {
+  const bool single = node.kind == Yaml::Kind::scalar;
+  const int64_t soft = BERTH_TRY(number(single ? node : node["soft"]));
+  const int64_t hard = BERTH_TRY(number(single ? node : node["hard"]));
+  return Ulimit{soft, hard};
+}
+
 Result<StringMap> string_map(const Yaml& node) {
   StringMap map;
   for (const Yaml& entry : node.children)

@@ -70,11 +70,16 @@ Result<bool> is_true(const Yaml& node);
 /// Without the members that have no value.
 Result<StringMap> string_map(const Yaml& node);
 
+/// Of one of the project's secrets or configs.
+Result<std::string> content_of(const ComposeProject& project, const Yaml& source);
+Result<Ulimit> ulimit_of(const Yaml& node);
+
 // The groups of a service's keys. Each `complete` does what depends on several keys, once all are read.
 Readers process_readers(ServiceReader& reader);
 Readers mount_readers(ServiceReader& reader);
 Readers network_readers(ServiceReader& reader);
 Readers deploy_readers(ServiceReader& reader);
+void read_build(ServiceReader& reader);
 void complete_network(ServiceReader& reader);
 void complete_limits(ServiceReader& reader);
 

@@ -90,16 +90,6 @@ Result<> read_volumes_from(ServiceReader& reader, const Yaml& node) {
   return {};
 }
 
-Result<std::string> content_of(const ServiceReader& reader, const Yaml& source) {
-  if (const Yaml* file = source.find("file")) return file->here(read_file(file->text, max_file_bytes));
-  const std::string& variable = source.text_of("environment");
-  if (variable.empty()) return source.text_of("content");
-  const std::string place = source["environment"].place.text();
-  if (reader.project.included_values.contains(place)) return reader.project.included_values.at(place);
-  if (reader.project.variables.contains(variable)) return reader.project.variables.at(variable);
-  return source["environment"].error("the variable ", variable, " is not set");
-}
-
 Result<> read_grant(ServiceReader& reader, const Yaml& grant, const char* section, const char* folder) {
   const Yaml& source = reader.project.document[section][grant.text_of("source")];
   const std::string& target = grant.text_of(grant.text_of("target").empty() ? "source" : "target");
@@ -112,7 +102,7 @@ Result<> read_grant(ServiceReader& reader, const Yaml& grant, const char* sectio
   reader.read(grant, ignoring("source target mode", {{"uid", into(file.uid, count)}, {"gid", into(file.gid, count)}}));
   file.mode = parse_integer<uint32_t>(grant.text_of("mode"), 8).value_or(file.mode);
   if (reader.file_bytes > max_json_bytes) return {};
-  file.content_b64 = base64_encode(BERTH_TRY(content_of(reader, source)));
+  file.content_b64 = base64_encode(BERTH_TRY(content_of(reader.project, source)));
   reader.file_bytes += file.content_b64.size();
   if (const Yaml* from = source.find("file")) reader.spec.file_sources[file.target] = from->text;
   reader.spec.files.push_back(std::move(file));
@@ -174,6 +164,16 @@ void declare_volumes(const ComposeProject& project, ProjectSpec& spec, Strings& 
     readers["driver_opts"] = [&](const Yaml& options) { return read_driver_options(reader, options, volume); };
     reader.read(node, readers);
   }
+}
+
+Result<std::string> content_of(const ComposeProject& project, const Yaml& source) {
+  if (const Yaml* file = source.find("file")) return file->here(read_file(file->text, max_file_bytes));
+  const std::string& variable = source.text_of("environment");
+  if (variable.empty()) return source.text_of("content");
+  const std::string place = source["environment"].place.text();
+  if (project.included_values.contains(place)) return project.included_values.at(place);
+  if (project.variables.contains(variable)) return project.variables.at(variable);
+  return source["environment"].error("the variable ", variable, " is not set");
 }
 
 void check_file_sources(const ComposeProject& project, Strings& refusals) {

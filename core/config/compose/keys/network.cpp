@@ -2,6 +2,7 @@
 // A service's networks, ports and names.
 #include "core/config/compose/keys/keys.hpp"
 #include "support/text.hpp"
+#include "core/model/syntax/short_syntax.hpp"
 
 namespace berth::config::compose {
 namespace {
@@ -74,9 +75,7 @@ Result<> read_link(ServiceReader& reader, const Yaml& node) {
 }
 
 Result<> read_host(ServiceReader& reader, const Yaml& node) {
-  const auto [host, address] = cut(node.text, '=');
-  std::string& addresses = reader.spec.extra_hosts[std::string(host)];
-  addresses.append(addresses.empty() ? "" : " ").append(address.value_or(""));
+  add_extra_host(reader.spec.extra_hosts, node.text);
   return {};
 }
 

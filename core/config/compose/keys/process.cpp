@@ -82,10 +82,7 @@ Yaml::Visit hooks_into(ServiceReader& reader, std::vector<Hook>& hooks) {
 }
 
 Result<> read_ulimit(ServiceReader& reader, const Yaml& node) {
-  const bool single = node.kind == Yaml::Kind::scalar;
-  const int64_t soft = BERTH_TRY(number(single ? node : node["soft"]));
-  const int64_t hard = BERTH_TRY(number(single ? node : node["hard"]));
-  reader.spec.ulimits[node.key] = {soft, hard};
+  reader.spec.ulimits[node.key] = BERTH_TRY(ulimit_of(node));
   return {};
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/images/decompress.hpp"
+#include "core/node/backend_stream.hpp"
 #include "core/node/engine/containers/lookup.hpp"
 #include "core/node/engine/node_engine.hpp"
 #include "core/store/disk.hpp"
@@ -9,8 +10,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// It goes at its client's pace.
-constexpr auto file_transfer_time = 24h;
 constexpr auto file_call_time = 10min;
 
 class NodeContainerFiles : public engine::ContainerFilesApi {
@@ -92,30 +91,12 @@ class NodeContainerFiles : public engine::ContainerFilesApi {
                    const PieceSink& sink) {
     EventLoop::Ticket held = BERTH_TRY(hold(id));
     const std::string backend = BERTH_TRY(prepare(id, operation.name, request));
-    Pipe pipe = BERTH_TRY(make_pipe());
-    set_nonblocking(pipe.read.get());
-    request.tar = std::move(pipe.write);
-    const Flag ended = BERTH_TRY(Flag::create());
-    const auto outcome = std::make_shared<std::promise<Result<Nothing>>>();
-    node_.loop().post([=, &node = node_, request = std::move(request)] {
-      // Under a key of its own, so that a slow client holds up no other.
-      node.registry().find(backend)->dispatcher->call(operation, cat(" root ", id, ' ', request.container.id), request,
-                                                      file_transfer_time, [outcome, ended](Result<Nothing> reply) {
-                                                        outcome->set_value(std::move(reply));
-                                                        ended.raise();
-                                                      });
+    // Under a key of its own, so that a slow client holds up no other.
+    const std::string key = cat(" root ", id, ' ', request.container.id);
+    return receive_from_backend(node_, backend, operation, key, std::move(request), [&](std::string_view piece) {
+      held.reset();  // The rest goes at the client's pace, which no restart should wait for.
+      return sink(piece);
     });
-    std::string buffer(size_t{64} << 10, '\0');
-    for (bool over = false;;) {
-      const ssize_t count = ::read(pipe.read.get(), buffer.data(), buffer.size());
-      if (count > 0) held.reset();  // The rest goes at the client's pace, which no restart should wait for.
-      if (count > 0) BERTH_TRY(sink(std::string_view(buffer).substr(0, count)));
-      if (count > 0) continue;
-      if (count == 0 || over) break;
-      over = !Deadline{.cancel_fd = ended.fd()}.wait(pipe.read.get());
-    }
-    BERTH_TRY(outcome->get_future().get().within("backend ", backend));
-    return {};
   }
 
   Node& node_;

@@ -43,13 +43,8 @@ class ProgressLine {
   std::map<int64_t, Json> layers_;
 };
 
-}  // namespace
-
-Result<Json> pull(const Client& client, const std::string& name, const std::string& platform, bool quiet,
-                  const std::optional<ImageUse>& use) {
-  const CredentialMap credentials = BERTH_TRY(stored_credentials(BERTH_TRY(ImageName::parse(name))));
-  const PullRequest request{name, credentials, use, platform};
-  const Response response = BERTH_TRY(client.request("POST", "/api/images/pull", {}, to_json(request)));
+Result<Json> transfer(const Client& client, const std::string& verb, const Json& request, bool quiet) {
+  const Response response = BERTH_TRY(client.request("POST", "/api/images/" + verb, {}, request));
   ProgressLine progress(!quiet);
   Json image;
   BERTH_TRY(read_json_lines(*response.message, [&](const Json& line) -> Result<> {
@@ -58,8 +53,21 @@ Result<Json> pull(const Client& client, const std::string& name, const std::stri
     if (line.find("image") != nullptr) image = line["image"];
     return {};
   }));
-  if (image.is_null()) return fail(Status::failed, "the node ended the pull of ", name, " without a result");
+  if (image.is_null()) return fail(Status::failed, "the node ended the ", verb, " of ", request["name"].string(), " without a result");
   return image;
+}
+
+}  // namespace
+
+Result<Json> pull(const Client& client, const std::string& name, const std::string& platform, bool quiet,
+                  const std::optional<ImageUse>& use) {
+  const CredentialMap credentials = BERTH_TRY(stored_credentials(BERTH_TRY(ImageName::parse(name))));
+  return transfer(client, "pull", to_json(PullRequest{name, credentials, use, platform}), quiet);
+}
+
+Result<Json> push(const Client& client, const std::string& name, bool quiet) {
+  const CredentialMap credentials = BERTH_TRY(stored_credentials(BERTH_TRY(ImageName::parse(name))));
+  return transfer(client, "push", to_json(PushRequest{name, credentials}), quiet);
 }
 
 }  // namespace berth
