@@ -43,6 +43,10 @@ add_executable(write-routes tools/write_routes.cpp)
 target_link_libraries(write-routes PRIVATE berth_api)
 set_target_properties(write-routes PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+add_executable(read-dockerfile EXCLUDE_FROM_ALL tools/read_dockerfile.cpp)
+target_link_libraries(read-dockerfile PRIVATE berth_dockerfile)
+set_target_properties(read-dockerfile PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 add_subdirectory(bench)
 add_subdirectory(simulation)
 

@@ -6,6 +6,7 @@ import contextlib
 import os
 import sys
 
+import builds
 import clusters
 import commands
 import docker_api
@@ -26,6 +27,9 @@ BENCHMARKS = {
     "replicas": replicas.a_hundred,
     "idle": replicas.idle_memory,
     "pull": pulls.one_image,
+    "build": builds.twenty_steps,
+    "context": builds.large_context,
+    "bigfile": builds.large_files,
     "dns": names.answers,
     "restart": networks.restarts,
     "stream": networks.throughput,

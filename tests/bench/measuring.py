@@ -53,7 +53,7 @@ class Bench:
         self.root = folder / "rootfs"
         (self.root / "bin").mkdir(parents=True)
         shutil.copy("/bin/busybox", self.root / "bin")
-        for applet in ("true", "sleep"):
+        for applet in ("true", "sleep", "sh"):
             (self.root / "bin" / applet).symlink_to("busybox")
         self.tar = folder / "rootfs.tar"
         with tarfile.open(self.tar, "w") as archive:
@@ -113,7 +113,7 @@ def seconds(work):
 
 def kibibytes(file, *keys):
     text = Path(file).read_text()
-    return sum(int(re.search(rf"^{key}: +(\d+)", text, re.MULTILINE)[1]) for key in keys)
+    return sum(int(re.search(rf"^{key}:\s+(\d+)", text, re.MULTILINE)[1]) for key in keys)
 
 
 def pss(processes):

@@ -14,9 +14,9 @@ struct Target {
   Strings (*seeds)();
 };
 
-extern const Target compose, dns, docker_api, docker_engine, envelopes, guest, layers, references, runner;
-inline const std::array<const Target*, 9> targets{&compose, &dns,    &docker_api, &docker_engine, &envelopes,
-                                                  &guest,   &layers, &references, &runner};
+extern const Target compose, dns, docker_api, docker_engine, dockerfiles, envelopes, guest, layers, references, runner;
+inline const std::array<const Target*, 10> targets{&compose,   &dns,   &docker_api, &docker_engine, &dockerfiles,
+                                                   &envelopes, &guest, &layers,     &references,    &runner};
 
 void require(bool holds, std::string_view rule);
 /// Takes the first byte off, as a choice among `count` things.

@@ -16,6 +16,7 @@ SLOW = {
 }
 KIND_BY_FIXTURE = {
     "root_tar": "real_software",
+    "compiler_root": "real_software",
     "deb": "real_software",
     "engine": "other_backend",
     "own_engine": "other_backend",

@@ -19,14 +19,16 @@ from harness.node import GUESTS, Node  # noqa: E402
 from harness.packages import build_packages  # noqa: E402
 from harness.processes import BUILD, SOURCE, Namespace, scratch_folder  # noqa: E402
 from harness.projects import Project  # noqa: E402
-from harness.registries import ScriptedServer  # noqa: E402
+from harness.registries import ScriptedServer, make_certificate  # noqa: E402
 from harness.roots import ROOTS, debian_root  # noqa: E402
+from harness.tokens import Remote  # noqa: E402
 
 # tests/run-vms names vmm, where there is a KVM that works.
 BACKENDS = os.environ.get("BERTH_TEST_BACKENDS", "native docker").split()
 collect_ignore = [] if "vmm" in BACKENDS else ["test_vmm.py"]
 collect_ignore += [] if "BERTH_RELEASE_BUILD" in os.environ else ["test_upgrade.py"]
 collect_ignore += [] if "BERTH_TEST_SERVER_NETWORK" in os.environ else ["test_server_network.py"]
+collect_ignore += [] if "BERTH_TEST_BUILDAH" in os.environ else ["test_public_builds.py"]
 collect_ignore += [] if "BERTH_TEST_ARM64_ROOT" in os.environ else ["test_arm64.py"]
 
 
@@ -102,6 +104,12 @@ def root_tar():
     return os.environ.get("BERTH_TEST_ROOT_TAR") or debian_root(*packages)
 
 
+@pytest.fixture(scope="session")
+def compiler_root():
+    """Debian with a C compiler and an SSH client, for builds."""
+    return debian_root("coreutils", "dash", "gcc", "libc6-dev", "make", "openssh-client")
+
+
 @pytest.fixture
 def make_node(folder, closing):
     """Makes a node that is not yet started."""
@@ -159,6 +167,22 @@ def make_shop(request, backend, folder, make_node, closing, busybox):
 @pytest.fixture
 def shop(make_shop):
     return make_shop()
+
+
+@pytest.fixture
+def tls(folder):
+    certificate, key = make_certificate(folder, "node")
+    return {"listen": "127.0.0.1:7410", "tls": {"cert": str(certificate), "key": str(key)}}
+
+
+@pytest.fixture
+def make_remote(make_shop, tls):
+    return lambda **config: Remote(make_shop(api=tls, **config), tls["tls"]["cert"])
+
+
+@pytest.fixture
+def remote(make_remote):
+    return make_remote()
 
 
 @pytest.fixture

@@ -1,10 +1,8 @@
 # SPDX-License-Identifier: Apache-2.0
 """The API over TCP, its tokens, events and metrics."""
 
-import http.client
 import json
 import re
-import ssl
 import subprocess
 
 import pytest
@@ -13,10 +11,10 @@ import yaml
 from harness.builds import run
 from harness.checks import assert_one_line
 from harness.images import Image
-from harness.node import BERTH
 from harness.processes import BUILD, PATIENCE, SOURCE, wait_until
 from harness.projects import Project, check, service
-from harness.registries import Registry, make_certificate, password_auth, sign_in
+from harness.registries import Registry, password_auth, sign_in
+from harness.tokens import Remote
 from oci_cases import file
 
 PATHS = yaml.safe_load((SOURCE / "docs/reference/openapi.yaml").read_text())["paths"]
@@ -34,66 +32,9 @@ ALLOWED = {
 }
 
 
-class Remote:
-    def __init__(self, shop, authority):
-        self.shop, self.authority = shop, authority
-        flags = {"admin": ["--admin"], "read-only": ["--read-only"], "project": ["--project", "shop"]}
-        self.tokens = {
-            scope: shop.node.berth("token", "create", *flags[scope], scope).stdout.strip() for scope in flags
-        }
-
-    def open(self, scope, method, path, body=None):
-        plain = self.shop.node.namespace.socket()
-        plain.settimeout(PATIENCE)
-        plain.connect(("127.0.0.1", 7410))
-        connection = http.client.HTTPConnection("berth")
-        connection.sock = ssl.create_default_context(cafile=self.authority).wrap_socket(
-            plain, server_hostname="127.0.0.1"
-        )
-        headers = {"Authorization": f"Bearer {self.tokens.get(scope, scope)}"} if scope else {}
-        connection.request(method, path, body and json.dumps(body), {"Connection": "close", **headers})
-        return connection.getresponse()
-
-    def status(self, *request):
-        with self.open(*request) as response:
-            return response.status
-
-    def apply(self, services, *flags, **sections):
-        """With the project's token."""
-        self.shop.file.write_text(yaml.safe_dump({"services": services, **sections}))
-        return self.berth("project", "apply", "-f", self.shop.file, *flags)
-
-    def berth(self, scope, *arguments, run=subprocess.run, **options):
-        env = {
-            "BERTH_HOST": "https://127.0.0.1:7410",
-            "BERTH_TOKEN": self.tokens[scope],
-            "BERTH_CA": str(self.authority),
-        }
-        command = self.shop.node.namespace.argv(BERTH, *arguments)
-        options |= {"timeout": PATIENCE} if run is subprocess.run else {}
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return run(command, env={**self.shop.node.env, **env}, text=True, **pipes, **options)
-
-
 @pytest.fixture
 def backend():
     return "native"
-
-
-@pytest.fixture
-def tls(folder):
-    certificate, key = make_certificate(folder, "node")
-    return {"listen": "127.0.0.1:7410", "tls": {"cert": str(certificate), "key": str(key)}}
-
-
-@pytest.fixture
-def make_remote(make_shop, tls):
-    return lambda **config: Remote(make_shop(api=tls, **config), tls["tls"]["cert"])
-
-
-@pytest.fixture
-def remote(make_remote):
-    return make_remote()
 
 
 def test_the_openapi_file_lists_exactly_the_routes():

@@ -10,12 +10,14 @@
 namespace berth::build {
 namespace {
 
+constexpr const char* capability_xattr = "security.capability";
 /// A file could change again within one tick of its file system's clock, and keep its times.
 constexpr int64_t coarsest_tick_seconds = 2;
 
 std::string without_escapes(std::string_view pattern) {
   std::string name;
-  for (size_t at = 0; at < pattern.size(); ++at) name += pattern[at] == '\\' && at + 1 < pattern.size() ? pattern[++at] : pattern[at];
+  for (size_t at = 0; at < pattern.size(); ++at)
+    name += pattern[at] == '\\' && at + 1 < pattern.size() ? pattern[++at] : pattern[at];
   return name;
 }
 
@@ -52,7 +54,8 @@ class Walk {
       const bool is_folder = entry->is_folder();
       waiting_.emplace_back(path, *std::move(entry));
       if (!is_excluded) {
-        for (auto& [its_path, its_entry] : std::exchange(waiting_, {})) BERTH_TRY(take_(its_path, std::move(its_entry)));
+        for (auto& [its_path, its_entry] : std::exchange(waiting_, {}))
+          BERTH_TRY(take_(its_path, std::move(its_entry)));
       }
       if (is_folder) BERTH_TRY(visit(path));
       if (!waiting_.empty()) waiting_.pop_back();
@@ -78,16 +81,15 @@ Result<std::optional<FileEntry>> read_entry(const std::string& file) {
     return cannot("examine ", printable(file));
   }
   FileEntry entry{{status.st_mode, status.st_uid, status.st_gid, status.st_rdev, status.st_mtim}};
-  if (::llistxattr(file.c_str(), nullptr, 0) > 0) {
-    const Fd folder = BERTH_TRY(open_file(parent_of(file), O_PATH | O_DIRECTORY));
-    entry.attributes.xattrs = BERTH_TRY(read_attributes(folder.get(), base_name(file))).xattrs;
-    std::erase_if(entry.attributes.xattrs,
-                  [](const auto& it) { return it.first.starts_with("trusted.overlay.") || it.first == "security.selinux"; });
-  }
   if (entry.is_link()) entry.link = BERTH_TRY(read_link(AT_FDCWD, file));
   if (!entry.is_file()) return entry;
   entry.size = status.st_size;
   entry.file = file;
+  // As on Docker, no other attribute is copied. Those say such things as where a file was downloaded from.
+  std::array<char, 64> capabilities{};
+  if (const ssize_t size = ::lgetxattr(file.c_str(), capability_xattr, capabilities.data(), capabilities.size());
+      size > 0)
+    entry.attributes.xattrs[capability_xattr].assign(capabilities.data(), size);
   if (status.st_nlink > 1) entry.identity = cat(status.st_dev, ':', status.st_ino);
   if (status.st_ctim.tv_sec + coarsest_tick_seconds < std::time(nullptr))
     entry.stamp = cat(status.st_ino, ' ', status.st_ctim.tv_sec, '.', status.st_ctim.tv_nsec);
@@ -113,7 +115,9 @@ Result<FoundPath> follow(const FileTree& tree, std::string_view path) {
     left.erase(0, name.size() + 1);
     if (name.empty() || name == ".") continue;
     const bool goes_up = name == "..";
-    missing = goes_up ? missing - std::min<size_t>(missing, 1) : here.entry && here.entry->is_folder() ? 0 : missing + 1;
+    missing = goes_up                                 ? missing - std::min<size_t>(missing, 1)
+              : here.entry && here.entry->is_folder() ? 0
+                                                      : missing + 1;
     FoundPath next{goes_up ? folder_above(here.path) : path_in(here.path, name)};
     if (missing == 0) next.entry = BERTH_TRY(tree.find(next.path));
     if (!next.entry || !next.entry->is_link()) {
@@ -141,7 +145,8 @@ Result<Strings> expand_pattern(const FileTree& tree, const std::string& pattern,
         BERTH_TRY(add_folders_below(tree, folder.path, path, next));
         continue;
       }
-      for (const std::string& name : BERTH_TRY(names_matching(tree, folder.path, part))) next.push_back(path_in(path, name));
+      for (const std::string& name : BERTH_TRY(names_matching(tree, folder.path, part)))
+        next.push_back(path_in(path, name));
     }
     std::ranges::sort(next);
     next.erase(std::unique(next.begin(), next.end()), next.end());

@@ -11,7 +11,7 @@ Result<std::optional<FileEntry>> FolderTree::find(const std::string& path) const
   auto entry = BERTH_TRY(read_entry(cat(folder_, '/', path.empty() ? "." : path)));
   if (!entry || S_ISSOCK(entry->attributes.mode) || (is_excluded && !entry->is_folder())) return std::nullopt;
   if (owners_ == Owners::root) entry->attributes.uid = entry->attributes.gid = 0;
-  if (!is_excluded) return entry;
+  if (!is_excluded || filter_.names_below(path)) return entry;
   // A folder that is left out is still there if something in it is let in again.
   for (const std::string& name : BERTH_TRY(list(path)))
     if (BERTH_TRY(find(path_in(path, name)))) return entry;

@@ -78,23 +78,36 @@ Result<PathFilter> PathFilter::of(const Strings& patterns) {
 
 Result<PathFilter> PathFilter::from_ignore_file(std::string_view text, const std::string& name) {
   PathFilter filter;
+  filter.is_ignore_file_ = true;
   const Strings lines = split(BERTH_TRY(normalise_text(text).within(name)), '\n');
   for (size_t index = 0; index < lines.size(); ++index)
     if (!lines[index].starts_with('#')) BERTH_TRY(filter.add(lines[index]).within(name, ':', index + 1));
   return filter;
 }
 
-bool PathFilter::excludes(const std::string& path) const {
-  if (rules_.empty()) return false;
-  const Strings names = split(path, '/');
+const PathFilter::Rule* PathFilter::rule_for(const Strings& names) const {
   for (auto rule = rules_.rbegin(); rule != rules_.rend(); ++rule)
-    if (fit_of(rule->parts, names) == Fit::whole) return !rule->admits;
-  return false;
+    if (fit_of(rule->parts, names) == Fit::whole) return &*rule;
+  return nullptr;
+}
+
+bool PathFilter::excludes(const std::string& path) const {
+  const Rule* rule = rules_.empty() ? nullptr : rule_for(split(path, '/'));
+  return rule != nullptr && !rule->admits;
+}
+
+bool PathFilter::names_below(const std::string& folder) const {
+  return std::ranges::any_of(
+      rules_, [&folder](const Rule& it) { return it.admits && join(it.parts, "/").starts_with(folder + '/'); });
 }
 
 bool PathFilter::may_admit_below(const std::string& folder) const {
   const Strings names = split(folder, '/');
-  return std::ranges::any_of(rules_, [&names](const Rule& it) { return it.admits && fit_of(it.parts, names) != Fit::none; });
+  if (const Rule* rule = rule_for(names);
+      is_ignore_file_ && rule != nullptr && !consists_of(join(rule->parts, ""), "*"))
+    return names_below(folder);
+  return std::ranges::any_of(rules_,
+                             [&names](const Rule& it) { return it.admits && fit_of(it.parts, names) != Fit::none; });
 }
 
 }  // namespace berth::build

@@ -165,12 +165,13 @@ class Planner {
     }
     if (context != nullptr) name = context->second.empty() ? "scratch" : context->second;
     stage.platform = platform.empty() ? own_platform_ : normalise_platform(platform);
-    if (name == "scratch") return StageEnd{Settings({}, file_.escape)};
+    if (name == "scratch") return StageEnd{Settings(Json::object({{"WorkingDir", "/"}}), file_.escape)};
     BERTH_TRY(ImageName::parse(name));
     const BaseImage base = BERTH_TRY(find_image_(name, platform));
     stage.image = base.digest;
     const std::string& variant = base.config["variant"].string();
-    stage.platform = variant.empty() || split(base.platform, '/').size() != 2 ? base.platform : cat(base.platform, '/', variant);
+    stage.platform =
+        variant.empty() || split(base.platform, '/').size() != 2 ? base.platform : cat(base.platform, '/', variant);
     stage.author = base.config["author"].string();
     return StageEnd{Settings(base.config["config"], file_.escape)};
   }
@@ -266,8 +267,8 @@ class Planner {
     }
     Strings shown;
     for (const std::string& name : end.arguments) shown.push_back(cat(name, '=', value_in(run.env, name).value_or("")));
-    step.history = cat("RUN ", shown.empty() ? "" : cat('|', shown.size(), ' ', join(shown, " "), ' '),
-                       join(run.argv, " "));
+    step.history =
+        cat("RUN ", shown.empty() ? "" : cat('|', shown.size(), ' ', join(shown, " "), ' '), join(run.argv, " "));
     step.work = std::move(run);
     return {};
   }
@@ -303,8 +304,8 @@ class Planner {
   std::vector<Section> sections_;
   Strings globals_;
   Plan plan_;
-  std::vector<StageEnd> ends_;             ///< For each stage of the plan.
-  std::map<size_t, size_t> planned_;       ///< The stage of each section.
+  std::vector<StageEnd> ends_;            ///< For each stage of the plan.
+  std::map<size_t, size_t> planned_;      ///< The stage of each section.
   std::map<std::string, size_t> images_;  ///< The stage of each image that files are taken from.
 };
 

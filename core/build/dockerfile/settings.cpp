@@ -136,7 +136,7 @@ Result<std::string> Settings::set_text(const Instruction& instruction) {
   const std::string& keyword = instruction.keyword;
   std::string text = BERTH_TRY(expand(instruction.arguments.front()));
   if (keyword == "STOPSIGNAL") BERTH_TRY(parse_signal(text));
-  if (keyword == "WORKDIR") text = from_working_dir(text);
+  if (keyword == "WORKDIR" && !text.starts_with('/')) text = from_working_dir(text);
   return json_.put(keyword == "USER" ? "User" : keyword == "WORKDIR" ? "WorkingDir" : "StopSignal", text).string();
 }
 

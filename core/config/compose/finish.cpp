@@ -119,13 +119,15 @@ Result<> resolve_section(ComposeProject& project, const std::string& section) {
   if (section == "networks") submap(declared, "default");
   std::set<std::string> used;
   for (const Yaml& service : project.document["services"].children) {
-    for (const Yaml& item : service[section].children) {
-      const std::string& name = section == "networks" ? item.key : item.text_of("source");
-      if (name.empty() || (section == "volumes" && item.text_of("type") != "volume")) continue;
-      used.insert(name);
-      if (declared.find(name) != nullptr) continue;
-      return invalid(item.place.text(), ": service ", quote(service.key), ": ", quote(name),
-                     " is not under the top-level ", section);
+    for (const Yaml* uses : {&service[section], &service["build"][section]}) {
+      for (const Yaml& item : uses->children) {
+        const std::string& name = section == "networks" ? item.key : item.text_of("source");
+        if (name.empty() || (section == "volumes" && item.text_of("type") != "volume")) continue;
+        used.insert(name);
+        if (declared.find(name) != nullptr) continue;
+        return invalid(item.place.text(), ": service ", quote(service.key), ": ", quote(name),
+                       " is not under the top-level ", section);
+      }
     }
   }
   std::erase_if(declared.children, [&used](const Yaml& entry) { return !used.contains(entry.key); });
