@@ -22,7 +22,8 @@ AgentSocket::AgentSocket(Requester& requester, std::string id, Fd listener, Flag
     // Waiting on the flag alone comes first, since a busy listener would hide it.
     for (const Deadline open{.cancel_fd = closing_.fd()}; open.pause({}) && open.wait(listener_.get());) {
       const auto socket = std::make_shared<Fd>(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-      if (*socket && threads_.load() < most_connections) threads_.submit([this, socket] { (void)serve(std::move(*socket)); });
+      if (*socket && threads_.load() < most_connections)
+        threads_.submit([this, socket] { (void)serve(std::move(*socket)); });
     }
   });
 }
@@ -32,7 +33,8 @@ Result<> AgentSocket::serve(Fd socket) {
   connection.set_deadline({.cancel_fd = closing_.fd()});
   for (;;) {
     const std::string message = base64_encode(BERTH_TRY(read_agent_message(connection)));
-    BERTH_TRY(connection.write(BERTH_TRY(requester_.ask_for_text({.wants = Asked::agent, .name = id_, .message_b64 = message}))));
+    BERTH_TRY(connection.write(
+        BERTH_TRY(requester_.ask_for_text({.wants = Asked::agent, .name = id_, .message_b64 = message}))));
   }
 }
 

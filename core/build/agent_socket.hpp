@@ -10,7 +10,8 @@ namespace berth::build {
 /// A socket that stands for one of the requester's SSH agents, for as long as this lives.
 class AgentSocket {
  public:
-  static Result<std::unique_ptr<AgentSocket>> open(Requester& requester, const std::string& id, const std::string& path);
+  static Result<std::unique_ptr<AgentSocket>> open(Requester& requester, const std::string& id,
+                                                   const std::string& path);
   AgentSocket(Requester& requester, std::string id, Fd listener, Flag closing);
   AgentSocket(const AgentSocket&) = delete;
   AgentSocket& operator=(const AgentSocket&) = delete;

@@ -46,7 +46,8 @@ class Builder {
     if (!image) image = BERTH_TRY(find_base_(name, platform));
     BERTH_TRY(images::check_can_derive(*image));
     bases_[image->manifest.digest] = image;
-    return BaseImage{image->manifest.digest, image->platform, BERTH_TRY(session_.images.content().config_document(*image))};
+    return BaseImage{image->manifest.digest, image->platform,
+                     BERTH_TRY(session_.images.content().config_document(*image))};
   }
 
   Result<> open_context(const std::string& name, const Strings& paths) {
@@ -59,7 +60,9 @@ class Builder {
     const Cache::Claim& folder = claims_.emplace_back(BERTH_TRY(session_.cache.claim(key, Sharing::own, {})));
     const StepReport report(session_.requester, {.text = name.empty() ? "context" : "context " + name});
     auto copy = copy_context(session_.requester, name, paths, *folder, session_.images.content().max_layer_bytes());
-    if (copy) report.print(cat("sent ", copy->sent_files, copy->sent_files == 1 ? " file, " : " files, ", format_bytes(copy->sent_bytes), '\n'));
+    if (copy)
+      report.print(cat("sent ", copy->sent_files, copy->sent_files == 1 ? " file, " : " files, ",
+                       format_bytes(copy->sent_bytes), '\n'));
     contexts_[name] = std::make_shared<ListedTree>(BERTH_TRY(report.end_with(std::move(copy))).tree);
     return {};
   }
@@ -80,7 +83,8 @@ class Builder {
       return Source{contexts_.at(origin.context), {}, title + ", or .dockerignore leaves it out"};
     }
     const Snapshot files = BERTH_TRY(await_stage(*origin.stage)).files;
-    return Source{BERTH_TRY(tree_of(session_.images, files)), files->manifest.digest, quote(plan_.stages[*origin.stage].name)};
+    return Source{BERTH_TRY(tree_of(session_.images, files)), files->manifest.digest,
+                  quote(plan_.stages[*origin.stage].name)};
   }
 
   Result<BuiltStage> await_stage(size_t index) const {
@@ -107,11 +111,14 @@ class Builder {
   }
 
   Result<> do_step(const Stage& stage, const Step& step, const StepReport& report, BuiltStage& built) {
-    StepWork work{session_, report, built.files, built.base, stage.no_cache, std::bind_front(&Builder::source_of, this)};
+    StepWork work{session_,   report,         built.files,
+                  built.base, stage.no_cache, std::bind_front(&Builder::source_of, this)};
     const auto outcome = std::visit(
         [&work]<class Kind>(const Kind& kind) -> Result<StepOutcome> {
-          if constexpr (std::is_same_v<Kind, std::monostate>) return StepOutcome{work.lower};
-          else return carry_out(work, kind);
+          if constexpr (std::is_same_v<Kind, std::monostate>)
+            return StepOutcome{work.lower};
+          else
+            return carry_out(work, kind);
         },
         step.work);
     if (!outcome && outcome.error().status == Status::cancelled) return outcome.error();
@@ -130,7 +137,8 @@ class Builder {
 
   Result<BuiltStage> build_stage(const Stage& stage) {
     const auto has_work = [](const Step& step) { return !std::holds_alternative<std::monostate>(step.work); };
-    BuildProgress heading{.stage = stage.name, .total = static_cast<int>(std::ranges::count_if(stage.steps, has_work)) + 1};
+    BuildProgress heading{.stage = stage.name,
+                          .total = static_cast<int>(std::ranges::count_if(stage.steps, has_work)) + 1};
     const auto announce = [&](const std::string& text) {
       ++heading.number;
       heading.text = without_passwords(text);

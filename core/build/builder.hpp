@@ -9,9 +9,9 @@ namespace berth::build {
 using FindBase = std::function<Result<images::ImageHandle>(const std::string& name, const std::string& platform)>;
 
 struct Built {
-  std::string source;                         ///< As in BuildResult.
+  std::string source;                          ///< As in BuildResult.
   std::unique_ptr<images::ImageSource> image;  ///< To be added to the store. Null for `only_check`.
-  Snapshot files;                             ///< It keeps that image's layers here.
+  Snapshot files;                              ///< It keeps that image's layers here.
 };
 
 /// Plans the session's request, and carries that out.

@@ -142,7 +142,8 @@ Result<BuildCacheUse> Cache::prune(int64_t before_ms, int64_t kept_bytes) {
   BuildCacheUse removed;
   for (const Item& item : items) {
     const bool is_over = bytes - removed.bytes > kept_bytes && !item.paths.empty();
-    if ((item.used_ms >= before_ms && !is_over && items.size() - removed.entries <= most_steps) || !drop(item)) continue;
+    if ((item.used_ms >= before_ms && !is_over && items.size() - removed.entries <= most_steps) || !drop(item))
+      continue;
     ++removed.entries;
     for (const std::string& path : item.paths)
       if (--users.at(path) == 0) removed.bytes += sizes_.at(path).second;

@@ -95,7 +95,8 @@ Result<ContextCopy> copy_context(Requester& requester, const std::string& name, 
   const Strings names = BERTH_TRY(list_folder(held.get()));
   std::unordered_set<std::string> sound;
   for (const auto& [path, entry] : before.entries)
-    if (is_digest(entry.digest) && std::ranges::binary_search(names, entry.digest.substr(7))) sound.insert(entry.digest.substr(7));
+    if (is_digest(entry.digest) && std::ranges::binary_search(names, entry.digest.substr(7)))
+      sound.insert(entry.digest.substr(7));
 
   std::vector<int64_t> places;
   std::vector<FileEntry*> wanted;
@@ -105,7 +106,8 @@ Result<ContextCopy> copy_context(Requester& requester, const std::string& name, 
     entry.digest.clear();
     if (!entry.is_file()) continue;
     const auto known = before.entries.find(path);
-    if (known != before.entries.end() && is_unchanged(entry, known->second) && sound.contains(known->second.digest.substr(7))) {
+    if (known != before.entries.end() && is_unchanged(entry, known->second) &&
+        sound.contains(known->second.digest.substr(7))) {
       entry.digest = known->second.digest;
       continue;
     }

@@ -23,7 +23,8 @@ Result<StepOutcome> make_layer(const StepWork& work, const std::string& owner, c
   Strings unknown;
   const auto found = owner.empty() ? std::nullopt : std::optional(BERTH_TRY(find_owner(*lower, owner, unknown)));
   for (const std::string& name : unknown)
-    work.report.print(cat("warning: the image has no user or group ", quote(name), ", so root is used\n"), StepState::errors);
+    work.report.print(cat("warning: the image has no user or group ", quote(name), ", so root is used\n"),
+                      StepState::errors);
   NewLayer layer(independent ? nothing : *lower, found, mode);
   BERTH_TRY(fill(layer));
   if (layer.is_empty()) return StepOutcome{work.lower};
@@ -100,8 +101,9 @@ class Copier {
 
   Result<> fetch(const CopySource& source) {
     const auto fetched = on_network([&]() -> Result<> {
-      selections_.push_back(BERTH_TRY(source.git ? select_repository(*source.git)
-                                                 : download(source.url, copy_.checksum, scratch_, most_bytes_, session_.deadline())));
+      selections_.push_back(
+          BERTH_TRY(source.git ? select_repository(*source.git)
+                               : download(source.url, copy_.checksum, scratch_, most_bytes_, session_.deadline())));
       selections_.back().may_unpack = !source.git && copy_.unpacks_downloads;
       return {};
     });
@@ -139,10 +141,9 @@ class Copier {
 
   Result<> place(NewLayer& layer) {
     for (const Selection& selection : selections_) {
-      const auto unpacked =
-          selection.may_unpack
-              ? BERTH_TRY(unpack_archive(selection.top, scratch_, most_bytes_).within("cannot unpack ", quote(selection.name)))
-              : std::nullopt;
+      const auto unpacked = selection.may_unpack ? BERTH_TRY(unpack_archive(selection.top, scratch_, most_bytes_)
+                                                                 .within("cannot unpack ", quote(selection.name)))
+                                                 : std::nullopt;
       BERTH_TRY(layer.place(unpacked ? *unpacked : selection, copy_.destination));
     }
     return {};
@@ -161,7 +162,8 @@ class Copier {
 
 Result<std::shared_ptr<const FileTree>> tree_of(images::Images& images, const Snapshot& snapshot) {
   const auto both = std::make_shared<std::pair<Snapshot, std::optional<LayerStack>>>(snapshot, std::nullopt);
-  return std::shared_ptr<const FileTree>(both, &both->second.emplace(BERTH_TRY(images.layers(snapshot->manifest.digest)).folders));
+  return std::shared_ptr<const FileTree>(
+      both, &both->second.emplace(BERTH_TRY(images.layers(snapshot->manifest.digest)).folders));
 }
 
 Result<StepOutcome> carry_out(StepWork& work, const CopyStep& copy) { return Copier(work, copy).run(); }

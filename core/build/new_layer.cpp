@@ -77,7 +77,8 @@ Result<> NewLayer::put(const std::string& path, FileEntry entry, bool is_unpacke
   const auto old = BERTH_TRY(find(path));
   if (old && old->is_folder() != entry.is_folder()) {
     if (!is_unpacked)
-      return invalid(quote('/' + path), old->is_folder() ? " is a folder, which a file" : " is not a folder, so a folder",
+      return invalid(quote('/' + path),
+                     old->is_folder() ? " is a folder, which a file" : " is not a folder, so a folder",
                      " cannot replace", old->is_folder() ? "" : " it");
     entries_.erase(entries_.lower_bound(path + '/'), entries_.lower_bound(path + static_cast<char>('/' + 1)));
   }

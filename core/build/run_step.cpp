@@ -53,7 +53,8 @@ class Runner {
   }
 
   [[nodiscard]] std::string key_of_cache(const Mount& mount) const {
-    return session_.key_of({"mount", clean_path(mount.id), cat(mount.uid, ':', mount.gid, ' ', mount.mode), mount.from, mount.source});
+    return session_.key_of(
+        {"mount", clean_path(mount.id), cat(mount.uid, ':', mount.gid, ' ', mount.mode), mount.from, mount.source});
   }
 
   /// In one order, so that two steps cannot each wait for the other.
@@ -76,7 +77,8 @@ class Runner {
     const std::string made = BERTH_TRY(scratch_.new_path());
     BERTH_TRY(copy_out(first, made));
     BERTH_TRY(make_folders(holder));
-    if (::renameat2(AT_FDCWD, made.c_str(), AT_FDCWD, path.c_str(), RENAME_NOREPLACE) == 0 || errno == EEXIST) return {};
+    if (::renameat2(AT_FDCWD, made.c_str(), AT_FDCWD, path.c_str(), RENAME_NOREPLACE) == 0 || errno == EEXIST)
+      return {};
     return cannot("make the cache ", quote(mount.id));
   }
 
@@ -91,7 +93,8 @@ class Runner {
     const auto secret = request_.secrets_b64.find(mount.id);
     if (secret == request_.secrets_b64.end()) return check_optional(mount);
     if (!mount.variable.empty()) job_.spec.env[mount.variable] = BERTH_TRY(base64_decode(secret->second));
-    if (!mount.target.empty()) job_.spec.files.push_back({mount.target, secret->second, mount.mode, mount.uid, mount.gid});
+    if (!mount.target.empty())
+      job_.spec.files.push_back({mount.target, secret->second, mount.mode, mount.uid, mount.gid});
     return {};
   }
 
@@ -148,8 +151,8 @@ class Runner {
     StepOutcome outcome;
     session_.free_jobs.acquire();
     const auto ran = session_.runner.run(job_, session_.deadline(), [&](const images::StreamWriter& write) -> Result<> {
-      outcome.snapshot = BERTH_TRY(add_layer(session_.images, work_.lower,
-                                             [&](const PieceSink& send) { return write_changes(write, send); }));
+      outcome.snapshot = BERTH_TRY(
+          add_layer(session_.images, work_.lower, [&](const PieceSink& send) { return write_changes(write, send); }));
       return {};
     });
     session_.free_jobs.release();

@@ -130,8 +130,8 @@ Result<> add_to_digest(Digester& digester, const Selection& selection) {
     const Attributes& its = entry.attributes;
     const std::string content = BERTH_TRY(digest_of_content(entry));
     constexpr char end = '\0';
-    digester.add(cat(path, end, its.mode, end, its.uid, end, its.gid, end, its.device, end, entry.link, end, content, end,
-                     entry.identity.empty() ? "" : first_links.emplace(entry.identity, path).first->second, end,
+    digester.add(cat(path, end, its.mode, end, its.uid, end, its.gid, end, its.device, end, entry.link, end, content,
+                     end, entry.identity.empty() ? "" : first_links.emplace(entry.identity, path).first->second, end,
                      its.xattrs.size(), end));
     for (const auto& [name, value] : its.xattrs) digester.add(cat(name, end, value.size(), end, value));
     return {};

@@ -11,7 +11,8 @@ namespace berth::build {
 using Snapshot = images::ImageHandle;
 
 /// The config blob of an image with those layers, and perhaps one more, before it has any settings or history.
-Json bare_config(const std::string& platform, const std::vector<images::Layer>& layers, const std::string& diff_id = {});
+Json bare_config(const std::string& platform, const std::vector<images::Layer>& layers,
+                 const std::string& diff_id = {});
 
 /// The layers must be here, and be held.
 Result<Snapshot> snapshot_of(images::Images& images, const std::string& platform,

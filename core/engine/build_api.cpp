@@ -25,7 +25,8 @@ Result<> BuildApi::admit(const Caller& caller, const std::string& project, const
   BERTH_TRY(check_platform(request.platform).within("invalid platform"));
   if (!contains(Strings{"", "none", "host"}, request.network))
     return fail(Status::unsupported, "a build's network is default, none or host, and not ", quote(request.network));
-  for (const auto& [id, secret] : request.secrets_b64) BERTH_TRY(base64_decode(secret).within("the secret ", quote(id)));
+  for (const auto& [id, secret] : request.secrets_b64)
+    BERTH_TRY(base64_decode(secret).within("the secret ", quote(id)));
   BERTH_TRY(check_extra_hosts(request.extra_hosts));
   WorkloadSpec spec = job_spec_of(request);
   spec.image = "of a step";
@@ -35,7 +36,8 @@ Result<> BuildApi::admit(const Caller& caller, const std::string& project, const
   return Confinement(engine_, project).admit_step(spec);
 }
 
-Result<images::ImageHandle> BuildApi::find_base(BuildOrder& order, const std::string& name, const std::string& platform) {
+Result<images::ImageHandle> BuildApi::find_base(BuildOrder& order, const std::string& name,
+                                                const std::string& platform) {
   const auto look = [&]() -> Result<images::ImageHandle> {
     if (order.client.caller.is_confined()) BERTH_TRY(Confinement(engine_, order.project).check_image(name));
     const images::ImageRecord record = BERTH_TRY(engine_.image_store.find(name, {platform})).first;
@@ -45,13 +47,16 @@ Result<images::ImageHandle> BuildApi::find_base(BuildOrder& order, const std::st
   auto found = look();
   if (order.request.only_check || (!found && !found.error().is(images::image_missing))) return found;
   // One that was built or imported here has no registry to be fresher in.
-  if (found && (!order.request.pull || !engine_.image_store.find(name, {platform}).value_or({}).first.pulled)) return found;
+  if (found && (!order.request.pull || !engine_.image_store.find(name, {platform}).value_or({}).first.pulled))
+    return found;
   const build::StepReport report(order.requester, {.text = "pull " + name});
   const auto pull = [&]() -> Result<images::ImageHandle> {
-    const std::string credentials = BERTH_TRY(order.requester.ask_for_text({.wants = Asked::credentials, .name = name}));
+    const std::string credentials =
+        BERTH_TRY(order.requester.ask_for_text({.wants = Asked::credentials, .name = name}));
     const PullRequest request{name, BERTH_TRY(parse_as<CredentialMap>(credentials)), {}, platform};
     const auto show = [&report](const images::LayerProgress& layer) {
-      if (layer.done && !layer.was_here) report.print(cat("layer ", layer.layer + 1, ": ", format_bytes(layer.total), '\n'));
+      if (layer.done && !layer.was_here)
+        report.print(cat("layer ", layer.layer + 1, ": ", format_bytes(layer.total), '\n'));
       return Result<>();
     };
     BERTH_TRY(engine_.images->pull(order.client, order.project, request, show, images::Displaced::kept));
@@ -69,7 +74,8 @@ Result<BuildResult> BuildApi::check(BuildOrder& order) {
     return BuildResult{BuildState::missing};
   const images::ImageRecord& record = known->first;
   if (record.source.empty()) return BuildResult{BuildState::current, record.digest};
-  const std::string source = BERTH_TRY(make(order, std::bind_front(&BuildApi::find_base, this, std::ref(order)))).source;
+  const std::string source =
+      BERTH_TRY(make(order, std::bind_front(&BuildApi::find_base, this, std::ref(order)))).source;
   return BuildResult{source == record.source ? BuildState::current : BuildState::outdated, record.digest, source};
 }
 

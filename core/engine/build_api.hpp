@@ -27,7 +27,8 @@ class BuildApi {
   Result<BuildResult> build(BuildOrder& order);
 
   /// A node builds for a controller, which gives it the base images and then fetches the result. Nothing is named.
-  virtual Result<> build_for_controller(Client& /*controller*/, const std::string& /*project*/, const BuildRequest& /*request*/) {
+  virtual Result<> build_for_controller(Client& /*controller*/, const std::string& /*project*/,
+                                        const BuildRequest& /*request*/) {
     return fail(Status::unsupported, "a controller builds for no other");
   }
   virtual Result<BuildCacheUse> cache_use() = 0;

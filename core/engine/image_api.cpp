@@ -34,7 +34,10 @@ Result<images::ImageRecord> ImageApi::add(const images::Naming& naming, images::
   // An index that was revoked before it was here takes its image with it.
   if (record.root_digest != record.digest && contains(engine_.trust.revoked(), record.root_digest))
     BERTH_TRY(store_revocation(record.digest));
-  log::info(record.pulled ? "pulled " : naming.source.empty() ? "imported " : "built ", record.name, " as ", record.digest);
+  log::info(record.pulled           ? "pulled "
+            : naming.source.empty() ? "imported "
+                                    : "built ",
+            record.name, " as ", record.digest);
   return record;
 }
 

@@ -40,8 +40,9 @@ Result<std::variant<images::ImageRecord, ImageId>> ImageApi::pull(const Client& 
                   project, " image import`");
   }
   const auto grant = [&] {
-    return engine_.image_grants.grant(
-        name, project, ImageGrants::is_official(name) || (is_open_to_tokens(name.registry, registries) && request.credentials.empty()));
+    return engine_.image_grants.grant(name, project,
+                                      ImageGrants::is_official(name) || (is_open_to_tokens(name.registry, registries) &&
+                                                                         request.credentials.empty()));
   };
   if (const auto pulled = BERTH_TRY(pull_in_backend(request))) {
     BERTH_TRY(grant());

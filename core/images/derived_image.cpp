@@ -130,8 +130,9 @@ Result<std::unique_ptr<ImageSource>> derive_image(const Content& content, const 
     BERTH_TRY(check_can_derive(*step.base));
     base = BERTH_TRY(content.config_document(*step.base));
   }
-  return assemble_image(content, step.base != nullptr ? step.base->layers : std::vector<Layer>(), step.write_layer,
-                        [&](const std::string& diff_id) { return config_after(base, step, diff_id, format_utc(now_ns())); });
+  return assemble_image(
+      content, step.base != nullptr ? step.base->layers : std::vector<Layer>(), step.write_layer,
+      [&](const std::string& diff_id) { return config_after(base, step, diff_id, format_utc(now_ns())); });
 }
 
 }  // namespace berth::images

@@ -21,10 +21,10 @@ struct ImageRecord {
   int64_t added_ms = 0;
   bool pulled = false;  ///< From a registry or a controller, so it can be had again.
   std::string platform;
-  Strings offered;     ///< All the platforms under `root_digest`. Empty if that is not known.
-  bool extra = false;  ///< It came beside another platform of the same name.
-  std::string parent;  ///< The digest of the image that it was made from, if that was done here.
-  std::string source;  ///< If it was built under this name: as in BuildResult.
+  Strings offered;      ///< All the platforms under `root_digest`. Empty if that is not known.
+  bool extra = false;   ///< It came beside another platform of the same name.
+  std::string parent;   ///< The digest of the image that it was made from, if that was done here.
+  std::string source;   ///< If it was built under this name: as in BuildResult.
   std::string builder;  ///< The project whose token built it.
 
   [[nodiscard]] std::string key() const { return extra ? cat(name, ' ', platform) : name; }

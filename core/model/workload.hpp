@@ -127,8 +127,8 @@ struct InstanceRecord {
   Strings volumes;  ///< PROJECT/NAME.
   std::optional<LogLimit> log_limit;
   std::optional<Strings> egress;
-  std::string container;      ///< A job has none on record.
-  Strings read_only_volumes;  ///< Those of `volumes` that it cannot write to.
+  std::string container;       ///< A job has none on record.
+  Strings read_only_volumes;   ///< Those of `volumes` that it cannot write to.
   bool is_build_step = false;  ///< Nobody reads its log later, so that goes with it.
 
   void fields(auto& field) {

@@ -9,7 +9,8 @@ namespace berth::node {
 
 using namespace std::chrono_literals;
 
-Collector::Collector(LoopCalls& node, const NodeParts& parts, JobTable& jobs, build::Cache& build_cache, const NodeConfig& config)
+Collector::Collector(LoopCalls& node, const NodeParts& parts, JobTable& jobs, build::Cache& build_cache,
+                     const NodeConfig& config)
     : node_(node), parts_(parts), jobs_(jobs), build_cache_(build_cache), config_(config) {
   timer_ = parts_.loop.after(0s, [this] { look(); });
 }

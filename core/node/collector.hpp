@@ -7,11 +7,12 @@
 
 namespace berth::node {
 
-/// Makes room while the disk is under its threshold: first with the build cache, then with images that can be pulled again, then with the oldest
-/// jobs and their logs. It must outlive the loop's run.
+/// Makes room while the disk is under its threshold: first with the build cache, then with images that can be pulled
+/// again, then with the oldest jobs and their logs. It must outlive the loop's run.
 class Collector {
  public:
-  Collector(LoopCalls& node, const NodeParts& parts, JobTable& jobs, build::Cache& build_cache, const NodeConfig& config);
+  Collector(LoopCalls& node, const NodeParts& parts, JobTable& jobs, build::Cache& build_cache,
+            const NodeConfig& config);
 
  private:
   void look();

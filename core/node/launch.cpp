@@ -100,7 +100,8 @@ class LaunchChecks : public std::enable_shared_from_this<LaunchChecks> {
   Result<LaunchPlan> make_plan(const ImageId& image, const ImageConfig& config) {
     const policy::Action action{is_job() ? job_kind : service_kind, launch_.project, launch_.tier,
                                 backend_->manifest.isolation};
-    if (!launch_.for_files) BERTH_TRY(trust_.permit(action, launch_.trusted_as.empty() ? image.digest : launch_.trusted_as));
+    if (!launch_.for_files)
+      BERTH_TRY(trust_.permit(action, launch_.trusted_as.empty() ? image.digest : launch_.trusted_as));
     const Strings& features = status().features;
     const StopPolicy stop = BERTH_TRY(resolve_stop(launch_.spec, config));
     LaunchPlan plan{{launch_.id, status().name, image.digest, {}, boot_id(), stop}};

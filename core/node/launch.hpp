@@ -29,7 +29,7 @@ struct LaunchRequest {
   network::NameSettings names;
   network::Link link;            ///< But for its addresses.
   std::string pinned_digest;     ///< What the image's name meant when the service was applied.
-  std::string trusted_as;  ///< The image whose signatures count, where a build has added to it.
+  std::string trusted_as;        ///< The image whose signatures count, where a build has added to it.
   OwnNetworking own_networking;  ///< Used if the backend is not on berth's network.
   StringMap labels;
   Tier tier = Tier::trusted;  ///< Of this node, to whoever asks.

@@ -135,7 +135,8 @@ Result<> Node::recover(const NodeProcess& process, bool embedded) {
     if (!failpoint("unadopted")) instances_->remove(instance.id);
   }
   services_->remove_unused_containers();
-  BERTH_TRY(build_cache_.emplace(images, store, folder + "/build-cache", config_.build_cache_bytes).load().within(where));
+  BERTH_TRY(
+      build_cache_.emplace(images, store, folder + "/build-cache", config_.build_cache_bytes).load().within(where));
   take_down_revoked();
   if (!embedded && !process.shutting_down) collector_.emplace(*this, *parts_, jobs_->table, *build_cache_, config_);
   return {};

@@ -53,6 +53,8 @@ compute:
 #    registry.example: {mirrors: ["https://mirror.example"]}
 #  max_layer_size: 64g
 
+#build: {cache_size: 10g}
+
 # With less than this free, a size or a percentage, pulled images and old jobs are removed once unused for this long.
 #disk: {collect_below: 5%, keep_for: 1h}
 

@@ -226,6 +226,14 @@ paths:
         that keeps its own images does the pull, unless the node's store has that name.
       x-access: write
       responses: *stream
+  /api/images/push:
+    post: {summary: "Takes {name, credentials}, and answers as a pull does", x-access: admin, responses: *stream}
+  /api/images/tag:
+    post: {summary: "Takes {image, name}", x-access: admin, responses: *done}
+  /api/images/save:
+    post: {summary: A tar of those images, x-access: admin, parameters: [{name: name, in: query, required: true, schema: {type: array, items: {type: string}}}], responses: *stream}
+  /api/images/login:
+    post: {summary: "Takes {registry, credentials: {username, password}}, and checks those with the registry", x-access: write, responses: *done}
   /api/images/prune:
     post: {summary: "Deletes unused content. Answers with names, entries, and warnings if an image is damaged", x-access: admin, parameters: [{name: all, in: query, schema: {type: boolean}}], responses: *object}
   /api/images/sign:
@@ -237,6 +245,12 @@ paths:
     parameters: *name
     get: {summary: "One image, with its signers", x-access: read_node, responses: *object}
     delete: {summary: "Removes a name, and answers as prune does", x-access: admin, responses: *object}
+
+  /api/builds:
+    post: {summary: "Builds an image, as api.md describes", x-access: write, responses: {"101": {description: "Frames, with Upgrade: berth-stream"}, default: *error}}
+  /api/builds/cache:
+    get: {summary: "The build cache's entries and bytes", x-access: read_node, responses: *object}
+    delete: {summary: "Prunes it, and answers with the entries and bytes that went", x-access: admin, parameters: [{name: unused_for_ms, in: query, schema: {type: integer}}, {name: keep_bytes, in: query, schema: {type: integer}}], responses: *object}
 
   /api/tokens:
     get: {summary: "Tokens, without their secrets", x-access: admin, responses: *array}

@@ -34,7 +34,8 @@ Result<> add_secret(config::BuildSpec& spec, const std::string& text) {
   const std::string& id = options["id"];
   if (id.empty()) return invalid(quote(text), " has no id");
   const std::string& source = options["src"].empty() ? id : options["src"];
-  const bool is_variable = options["type"] == "env" || (options["type"].empty() && options["src"].empty() && std::getenv(id.c_str()) != nullptr);
+  const bool is_variable = options["type"] == "env" ||
+                           (options["type"].empty() && options["src"].empty() && std::getenv(id.c_str()) != nullptr);
   if (options["env"].empty() && !is_variable) {
     spec.secrets.insert_or_assign(id, read_file(source, size_t{1} << 20));
     return {};
@@ -48,7 +49,8 @@ Result<> add_secret(config::BuildSpec& spec, const std::string& text) {
 
 Result<> read_step_flags(const BuildFlags& flags, BuildRequest& request) {
   if (request.network == "default") request.network.clear();
-  if (!flags.isolation.empty()) request.isolation = BERTH_TRY(enum_from<Isolation>(flags.isolation).within("--isolation"));
+  if (!flags.isolation.empty())
+    request.isolation = BERTH_TRY(enum_from<Isolation>(flags.isolation).within("--isolation"));
   if (!flags.egress.empty()) request.egress = BERTH_TRY(parse_egress(flags.egress).within("--egress"));
   if (!flags.memory.empty()) request.memory_bytes = BERTH_TRY(parse_bytes(flags.memory).within("--memory"));
   if (!flags.cpus.empty()) request.cpu_millis = BERTH_TRY(parse_cpu_millis(flags.cpus).within("--cpus"));
@@ -61,7 +63,8 @@ Result<> read_step_flags(const BuildFlags& flags, BuildRequest& request) {
 Result<> find_dockerfile(const BuildFlags& flags, config::BuildSpec& spec) {
   if (flags.context == "-") spec.context.clear();
   if (flags.file == "-" || (flags.context == "-" && flags.file.empty())) {
-    std::string& text = spec.request.dockerfile = BERTH_TRY(read_all(STDIN_FILENO, size_t{2} << 20).within("standard input"));
+    std::string& text = spec.request.dockerfile =
+        BERTH_TRY(read_all(STDIN_FILENO, size_t{2} << 20).within("standard input"));
     text = BERTH_TRY(normalise_text(text).within("standard input must be a Dockerfile, and not an archive"));
     return text.empty() ? invalid("standard input has no Dockerfile") : Result<>();
   }
@@ -80,7 +83,8 @@ Result<config::BuildSpec> spec_from(const BuildFlags& flags) {
   for (const std::string& text : flags.secrets) BERTH_TRY(add_secret(spec, text).within("--secret"));
   for (const auto& [texts, pairs] : {std::pair(&flags.labels, &request.labels), std::pair(&flags.agents, &spec.agents),
                                      std::pair(&flags.contexts, &spec.contexts)}) {
-    for (const std::string& text : *texts) (*pairs)[std::string(cut(text, '=').first)] = cut(text, '=').second.value_or("");
+    for (const std::string& text : *texts)
+      (*pairs)[std::string(cut(text, '=').first)] = cut(text, '=').second.value_or("");
   }
   for (const auto& [name, place] : spec.contexts)
     if (name.empty() || place.empty()) return invalid("--build-context takes NAME=FOLDER or NAME=docker-image://IMAGE");
@@ -90,7 +94,8 @@ Result<config::BuildSpec> spec_from(const BuildFlags& flags) {
 Exit build_image(const Client& client, const BuildFlags& flags) {
   const Strings& tags = flags.request.tags;
   if (flags.push && tags.empty()) return invalid("--push needs a name; give one with -t");
-  if (!flags.cache_from.empty()) complain("warning: berth has only the node's own build cache, so --cache-from has no effect");
+  if (!flags.cache_from.empty())
+    complain("warning: berth has only the node's own build cache, so --cache-from has no effect");
   using Style = BuildDisplay::Style;
   const Style style = flags.quiet || flags.progress == "quiet" ? Style::quiet
                       : flags.progress == "plain"              ? Style::plain
@@ -110,7 +115,9 @@ void add_build(const Command& parent) {
   const Command build = parent.add("build", "Build an image from a Dockerfile",
                                    {"build -t app:1 .", "build -t app --target test --secret id=token,src=token.txt ."},
                                    [&flags](const Client& client) { return build_image(client, flags); });
-  build.argument("CONTEXT", flags.context, "A folder or a git repository, or - for a Dockerfile alone on standard input").required();
+  build
+      .argument("CONTEXT", flags.context, "A folder or a git repository, or - for a Dockerfile alone on standard input")
+      .required();
   build.option("-t,--tag", request.tags, "NAME", "What to call the image");
   build.option("-f,--file", flags.file, "FILE", "The Dockerfile, or - for standard input (default: the context's)");
   build.option("--target", request.target, "STAGE", "Build this stage, and not the last");
@@ -133,7 +140,8 @@ void add_build(const Command& parent) {
   build.option("--cpus", flags.cpus, "N", "The most processor time for each RUN, in cores");
   build.option("--shm-size", flags.shm_size, "SIZE", "The size of /dev/shm");
   build.option("--ulimit", flags.ulimits, "NAME=SOFT[:HARD]", "A limit for each RUN, such as nofile=4096");
-  build.option("--progress", flags.progress, "STYLE", "How to show the steps").one_of({"auto", "tty", "plain", "quiet"});
+  build.option("--progress", flags.progress, "STYLE", "How to show the steps")
+      .one_of({"auto", "tty", "plain", "quiet"});
   build.flag("-q,--quiet", flags.quiet, "Print only the digest, or the step that failed");
   build.option("--iidfile", flags.id_file, "FILE", "Write the digest to this file");
   build.flag("--load", flags.load, "Has no effect, since the image is always kept");
@@ -152,7 +160,8 @@ Exit print_cache_use(const std::string& verb, const Json& use) {
 
 Exit prune_build_cache(const Client& client, const BuildCacheFlags& flags) {
   Query query;
-  if (!flags.keep.empty()) query.emplace_back("keep_bytes", cat(BERTH_TRY(parse_bytes(flags.keep).within("--keep-storage"))));
+  if (!flags.keep.empty())
+    query.emplace_back("keep_bytes", cat(BERTH_TRY(parse_bytes(flags.keep).within("--keep-storage"))));
   if (!flags.unused_for.empty())
     query.emplace_back("unused_for_ms", cat(BERTH_TRY(parse_duration_ms(flags.unused_for).within("--unused-for"))));
   return print_cache_use("removed ", BERTH_TRY(client.call("DELETE", "/api/builds/cache", query)));
@@ -171,7 +180,8 @@ void add_build_commands(const Command& berth) {
              return flags.json ? print(use.indented()) : print_cache_use("", use);
            })
       .flag("--json", flags.json, "Print an object");
-  const Command prune = builder.add("prune", "Remove cached steps, contexts and cache mounts", {"builder prune", "builder prune --keep-storage 2g"},
+  const Command prune = builder.add("prune", "Remove cached steps, contexts and cache mounts",
+                                    {"builder prune", "builder prune --keep-storage 2g"},
                                     [&flags](const Client& client) { return prune_build_cache(client, flags); });
   prune.option("--keep-storage", flags.keep, "SIZE", "Keep as much of what was used last");
   prune.option("--unused-for", flags.unused_for, "TIME", "Only what has not been used for so long");

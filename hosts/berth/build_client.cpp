@@ -9,8 +9,8 @@
 #include "core/build/context/folder_tree.hpp"
 #include "core/build/context/git.hpp"
 #include "core/build/context/listing.hpp"
-#include "core/build/dockerfile/copy_instruction.hpp"
 #include "core/build/context/scratch_folder.hpp"
+#include "core/build/dockerfile/copy_instruction.hpp"
 #include "hosts/berth/front/credentials.hpp"
 #include "internal/base64.hpp"
 #include "support/sockets.hpp"
@@ -35,7 +35,8 @@ class BuildClient {
 
   Result<BuildResult> run(const Client& client, BuildDisplay::Style style) {
     BERTH_TRY(open_main_context());
-    for (const auto& [name, place] : spec_.contexts) BERTH_TRY(open_named_context(name, place).within("context ", name));
+    for (const auto& [name, place] : spec_.contexts)
+      BERTH_TRY(open_named_context(name, place).within("context ", name));
     if (!request_.only_check) BERTH_TRY(add_secrets_and_agents());
     if (const std::string epoch = variable_or("SOURCE_DATE_EPOCH", ""); !epoch.empty())
       request_.arguments.emplace("SOURCE_DATE_EPOCH", epoch);
@@ -53,9 +54,11 @@ class BuildClient {
   Result<std::string> folder_of(const std::string& place) {
     if (place.empty()) return scratch_.new_folder();
     if (const auto git = build::git_source_in(place))
-      return build::check_out(*git, {}, BERTH_TRY(scratch_.new_folder()), {}, {}).within(build::without_passwords(place));
+      return build::check_out(*git, {}, BERTH_TRY(scratch_.new_folder()), {}, {})
+          .within(build::without_passwords(place));
     if (place.find("://") != std::string::npos)
-      return fail(Status::unsupported, "the context ", quote(build::without_passwords(place)), " is neither a folder nor a git repository");
+      return fail(Status::unsupported, "the context ", quote(build::without_passwords(place)),
+                  " is neither a folder nor a git repository");
     if (!is_of_type(place, S_IFDIR)) return invalid("the context ", quote(place), " is not a folder");
     return real_path(place);
   }
@@ -90,16 +93,19 @@ class BuildClient {
       request_.secrets_b64[id] = base64_encode(BERTH_TRY(Result<std::string>(secret).within("the secret ", quote(id))));
     for (auto& [id, socket] : spec_.agents) {
       if (socket.empty()) socket = variable_or("SSH_AUTH_SOCK", "");
-      if (socket.empty()) return invalid("ssh ", id, ": SSH_AUTH_SOCK is not set; start an agent with `eval $(ssh-agent)`");
+      if (socket.empty())
+        return invalid("ssh ", id, ": SSH_AUTH_SOCK is not set; start an agent with `eval $(ssh-agent)`");
       if (!is_of_type(socket, S_IFSOCK))
-        return invalid("ssh ", id, ": ", quote(socket), " is not an agent's socket; give a key to an agent with ssh-add");
+        return invalid("ssh ", id, ": ", quote(socket),
+                       " is not an agent's socket; give a key to an agent with ssh-add");
       request_.agents.push_back(id);
     }
     return {};
   }
 
   Result<std::string> ask_agent(const BuildQuestion& question) {
-    if (!spec_.agents.contains(question.name)) return invalid("the daemon asked for an SSH agent that it was not offered");
+    if (!spec_.agents.contains(question.name))
+      return invalid("the daemon asked for an SSH agent that it was not offered");
     Connection agent(BERTH_TRY(connect_unix(spec_.agents.at(question.name))));
     BERTH_TRY(agent.write(BERTH_TRY(base64_decode(question.message_b64))));
     return build::read_agent_message(agent).within("the SSH agent");

@@ -15,7 +15,8 @@ constexpr size_t longest_line = size_t{64} << 10;
 std::string title_of(const BuildProgress& progress) {
   const std::string text = printable(join(words(progress.text), " "));
   if (progress.number == 0) return text;
-  return cat('[', printable(progress.stage), progress.stage.empty() ? "" : " ", progress.number, '/', progress.total, "] ", text);
+  return cat('[', printable(progress.stage), progress.stage.empty() ? "" : " ", progress.number, '/', progress.total,
+             "] ", text);
 }
 
 std::string row_of(std::string_view title, const std::string& state, size_t width) {
@@ -87,9 +88,11 @@ void BuildDisplay::end_step(const BuildProgress& progress) {
 Strings BuildDisplay::running_lines(size_t width) const {
   Strings lines;
   for (const auto& [number, step] : steps_) {
-    const auto time = std::chrono::duration_cast<std::chrono::milliseconds>(std::chrono::steady_clock::now() - step.begun);
+    const auto time =
+        std::chrono::duration_cast<std::chrono::milliseconds>(std::chrono::steady_clock::now() - step.begun);
     lines.push_back(row_of(step.title, format_seconds(time.count()), width));
-    for (size_t index = step.lines.size() - std::min(step.lines.size(), lines_while_running); index < step.lines.size(); ++index)
+    for (size_t index = step.lines.size() - std::min(step.lines.size(), lines_while_running); index < step.lines.size();
+         ++index)
       lines.push_back(cat("\x1b[2m  ", fit_to(last_drawn(step.lines[index]), width - 2), "\x1b[0m"));
   }
   return lines;

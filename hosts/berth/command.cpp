@@ -32,7 +32,8 @@ Command Command::add_local(const std::string& name, const std::string& purpose, 
   return {*command, *invocation_};
 }
 
-Command Command::add(const std::string& name, const std::string& purpose, const Strings& examples, Action action) const {
+Command Command::add(const std::string& name, const std::string& purpose, const Strings& examples,
+                     Action action) const {
   return add_local(name, purpose, examples, [invocation = invocation_, action = std::move(action)]() -> Exit {
     return action(BERTH_TRY(Client::at(invocation->host, invocation->project, dial)));
   });

@@ -112,10 +112,12 @@ struct ImageFlags {
 
 /// These are commands of `berth` too. `path` leads to them.
 void add_transfer_commands(const Command& parent, const std::string& path, ImageFlags& flags) {
-  const Command pull_one = parent.add(
-      "pull", "Fetch an image from its registry, signed in as `berth login` left you",
-      {path + "pull redis:7", path + "pull registry.example:5000/team/app@sha256:DIGEST"},
-      [&flags](const Client& client) -> Exit { return print_image(BERTH_TRY(pull(client, flags.name, flags.platform, flags.quiet))); });
+  const Command pull_one =
+      parent.add("pull", "Fetch an image from its registry, signed in as `berth login` left you",
+                 {path + "pull redis:7", path + "pull registry.example:5000/team/app@sha256:DIGEST"},
+                 [&flags](const Client& client) -> Exit {
+                   return print_image(BERTH_TRY(pull(client, flags.name, flags.platform, flags.quiet)));
+                 });
   pull_one.option("--platform", flags.platform, "PLATFORM", "Fetch it for this platform, such as wasip1/wasm");
   const Command push_one = parent.add(
       "push", "Send an image to the registry in its name", {path + "push registry.example:5000/team/app:1"},
@@ -127,14 +129,17 @@ void add_transfer_commands(const Command& parent, const std::string& path, Image
 }
 
 void add_archive_commands(const Command& image, ImageFlags& flags) {
-  const Command import = image.add("import", "Add an OCI archive or folder, a `docker save` file, or a root tar",
-                                   {"image import app.tar app:1", "image import - base < root.tar.gz"},
-                                   [&flags](const Client& client) { return import_image(client, flags.other, flags.name, flags.platform); });
+  const Command import = image.add(
+      "import", "Add an OCI archive or folder, a `docker save` file, or a root tar",
+      {"image import app.tar app:1", "image import - base < root.tar.gz"},
+      [&flags](const Client& client) { return import_image(client, flags.other, flags.name, flags.platform); });
   import.argument("FILE", flags.other, "The file or folder, or - for standard input").required();
   import.argument("NAME", flags.name, "What to call it").required();
-  import.option("--platform", flags.platform, "PLATFORM", "Take only this platform; for a root tar, say that it is for this one");
-  const Command save = image.add("save", "Write images as a tar that `docker load` and `berth image import` read", {"image save app:1 -o app.tar"},
-                                 [&flags](const Client& client) { return save_images(client, flags.names, flags.output); });
+  import.option("--platform", flags.platform, "PLATFORM",
+                "Take only this platform; for a root tar, say that it is for this one");
+  const Command save = image.add(
+      "save", "Write images as a tar that `docker load` and `berth image import` read", {"image save app:1 -o app.tar"},
+      [&flags](const Client& client) { return save_images(client, flags.names, flags.output); });
   save.argument("NAME", flags.names, "The images").required();
   save.option("-o,--output", flags.output, "FILE", "Where to write it (default: standard output)");
 }
@@ -149,11 +154,12 @@ void add_image_commands(const Command& berth) {
   add_transfer_commands(image, "image ", flags);
   add_transfer_commands(berth, "", flags);
 
-  const Command tag = image.add("tag", "Give an image another name", {"image tag app:1 registry.example:5000/team/app:1"},
-                                [&flags](const Client& client) -> Exit {
-                                  BERTH_TRY(client.call("POST", "/api/images/tag", {}, to_json(TagRequest{flags.other, flags.name})));
-                                  return 0;
-                                });
+  const Command tag =
+      image.add("tag", "Give an image another name", {"image tag app:1 registry.example:5000/team/app:1"},
+                [&flags](const Client& client) -> Exit {
+                  BERTH_TRY(client.call("POST", "/api/images/tag", {}, to_json(TagRequest{flags.other, flags.name})));
+                  return 0;
+                });
   tag.argument("IMAGE", flags.other, "Its name or digest").required();
   tag.argument("NAME", flags.name, "The further name").required();
 
@@ -161,11 +167,14 @@ void add_image_commands(const Command& berth) {
                                  [&flags](const Client& client) { return list_images(client, flags.json); });
   list.flag("--json", flags.json, "Print an array of objects");
   list.alias("list");
-  image.add("rm", "Remove names, and the content that no other needs", {"image rm app:1"},
-            [&flags](const Client& client) { return remove_images(client, flags.names); })
-      .argument("NAME", flags.names, "Their names or digests").required();
-  image.add("prune", "Delete content that has no name and is not in use", {"image prune", "image prune --all"},
-            [&flags](const Client& client) { return prune_images(client, flags.all); })
+  image
+      .add("rm", "Remove names, and the content that no other needs", {"image rm app:1"},
+           [&flags](const Client& client) { return remove_images(client, flags.names); })
+      .argument("NAME", flags.names, "Their names or digests")
+      .required();
+  image
+      .add("prune", "Delete content that has no name and is not in use", {"image prune", "image prune --all"},
+           [&flags](const Client& client) { return prune_images(client, flags.all); })
       .flag("-a,--all", flags.all, "Also remove every image that is not in use");
 
   const Command sign = image.add("sign", "Sign an image, for nodes that list the signer under trust.signers",
@@ -173,8 +182,10 @@ void add_image_commands(const Command& berth) {
                                  [&flags](const Client& client) { return sign_image(client, flags.name, flags.key); });
   sign.argument("NAME", flags.name, "The image").required();
   sign.option("--key", flags.key, "FILE", "An Ed25519 private key in PEM (default: the daemon's own)");
-  berth.add("revoke", "Stop all that runs from an image or a signer's images, for good", {"revoke sha256:DIGEST", "revoke KEY", "revoke"},
-            [&flags](const Client& client) { return revoke(client, flags.names); })
+  berth
+      .add("revoke", "Stop all that runs from an image or a signer's images, for good",
+           {"revoke sha256:DIGEST", "revoke KEY", "revoke"},
+           [&flags](const Client& client) { return revoke(client, flags.names); })
       .argument("SUBJECT", flags.names, "Digests, images, or signers' keys; with none, list those that are revoked");
 }
 

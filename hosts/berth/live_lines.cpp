@@ -11,7 +11,8 @@ namespace {
 
 winsize terminal_size() {
   winsize size{};
-  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col >= 20 && size.ws_row > 1 ? size : winsize{24, 80};
+  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col >= 20 && size.ws_row > 1 ? size
+                                                                                                : winsize{24, 80};
 }
 
 }  // namespace

@@ -34,7 +34,8 @@ class DockerConfig {
   }
 
   Result<> sign_in(const Credentials& credentials) {
-    const Json secret = Json::object({{"ServerURL", login_key(registry_)}, {"Username", credentials.username}, {"Secret", credentials.password}});
+    const Json secret = Json::object(
+        {{"ServerURL", login_key(registry_)}, {"Username", credentials.username}, {"Secret", credentials.password}});
     if (!helper().empty() && !BERTH_TRY(run_credential_helper(helper(), "store", secret.text())))
       return fail(Status::failed, "docker-credential-", helper(), " did not store the credentials");
     Json entry = Json::object();
@@ -101,8 +102,10 @@ Exit log_in(const Client& client, const LoginFlags& flags) {
     credentials.password.erase(credentials.password.find_last_not_of("\r\n") + 1);
   }
   if (credentials.username.empty()) credentials.username = BERTH_TRY(prompt_for("Username", false));
-  if (credentials.password.empty() && !flags.password_on_stdin) credentials.password = BERTH_TRY(prompt_for("Password", true));
-  if (credentials.username.empty() || credentials.password.empty()) return invalid("signing in needs a username and a password");
+  if (credentials.password.empty() && !flags.password_on_stdin)
+    credentials.password = BERTH_TRY(prompt_for("Password", true));
+  if (credentials.username.empty() || credentials.password.empty())
+    return invalid("signing in needs a username and a password");
   BERTH_TRY(client.call("POST", "/api/images/login", {}, to_json(LoginRequest{flags.server, credentials})));
   BERTH_TRY(config.sign_in(credentials));
   return print(cat("signed in to ", registry_key(flags.server), '\n'));
@@ -117,15 +120,19 @@ Exit log_out(const std::string& server) {
 
 void add_login_commands(const Command& berth) {
   auto& flags = berth.keep<LoginFlags>();
-  const Command login = berth.add("login", "Sign in to a registry, and keep the credentials where Docker does",
-                                  {"login registry.example:5000", "login -u ci --password-stdin registry.example < token.txt"},
-                                  [&flags](const Client& client) { return log_in(client, flags); });
+  const Command login =
+      berth.add("login", "Sign in to a registry, and keep the credentials where Docker does",
+                {"login registry.example:5000", "login -u ci --password-stdin registry.example < token.txt"},
+                [&flags](const Client& client) { return log_in(client, flags); });
   login.option("-u,--username", flags.username, "NAME", "Who to sign in as");
   login.option("-p,--password", flags.password, "TEXT", "The password, which other users of this machine can then see");
-  login.flag("--password-stdin", flags.password_on_stdin, "Read the password from standard input").needs("--username").excludes("--password");
+  login.flag("--password-stdin", flags.password_on_stdin, "Read the password from standard input")
+      .needs("--username")
+      .excludes("--password");
   const Command logout = berth.add_local("logout", "Forget a registry's credentials", {"logout registry.example:5000"},
                                          [&flags] { return log_out(flags.server); });
-  for (const Command& command : {login, logout}) command.argument("REGISTRY", flags.server, "Its host (default: Docker Hub)");
+  for (const Command& command : {login, logout})
+    command.argument("REGISTRY", flags.server, "Its host (default: Docker Hub)");
 }
 
 }  // namespace berth

@@ -67,7 +67,7 @@ class CommandLine {
     app_.set_version_flag("--version", "berth " BERTH_VERSION);
     add_global_flags(app_, host_, project_);
     app_.footer(format_examples({"apply -f compose.yaml --wait", "ps", "image import redis.tar redis",
-                          "run redis redis-server --version", "run --help"}));
+                                 "run redis redis-server --version", "run --help"}));
     add_run();
     add_exec();
     add_service_commands();
@@ -130,8 +130,7 @@ class CommandLine {
                     app_.get_option_no_throw(extra[0]) != nullptr ? " here, so put it before the command" : "");
     } else if (!commands.empty() && error.get_name() == "RequiredError") {
       problem = extra.empty() ? cat("name a command: ", join(commands))
-                              : cat("unknown command ", quote(extra[0]),
-                                    suggestion(extra[0], commands));
+                              : cat("unknown command ", quote(extra[0]), suggestion(extra[0], commands));
     }
     complain(cat(problem, "; see `", path, " --help`"));
     return run_->parsed() ? exit_launch_failed : exit_usage;
@@ -212,7 +211,8 @@ class CommandLine {
     CLI::App& apply =
         with_files(add(app_, "apply", "Keep a Compose file's services running",
                        {"apply --wait", "-p shop apply -f a.yaml -f b.yaml --pull"}, apply_project, compose_, apply_));
-    CLI::App& up = with_files(add(app_, "up", "The same as apply, under Compose's name", {"up -d --build"}, apply_project, compose_, apply_));
+    CLI::App& up = with_files(
+        add(app_, "up", "The same as apply, under Compose's name", {"up -d --build"}, apply_project, compose_, apply_));
     up.add_flag("-d,--detach", apply_.detach, "Return once it is applied");
     with_files(add(app_, "history", "List the versions of a project that were applied, oldest first",
                    {"history", "-p shop history --json"}, show_history, compose_, json_))
@@ -230,7 +230,8 @@ class CommandLine {
     }
     for (CLI::App* command : {&apply, &up}) {
       command->add_flag("--json", apply_.json, "Print a dry run as an object")->needs("--dry-run");
-      command->add_flag("--remove-orphans", apply_.remove_orphans, "Remove the project's services that are not in the file");
+      command->add_flag("--remove-orphans", apply_.remove_orphans,
+                        "Remove the project's services that are not in the file");
       command->add_flag("--build", apply_.build, "Build every image that has a `build` first");
       command->add_flag("--no-build", apply_.no_build, "Build no image, even one that is missing")->excludes("--build");
       command->add_option("--pull", apply_.pull, "Pull every image first, or as WHEN says")

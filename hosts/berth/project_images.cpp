@@ -12,14 +12,19 @@ namespace {
 
 class ImageProvider {
  public:
-  ImageProvider(const Client& client, const config::RunnableProject& project, const Json& trial, const ApplyFlags& flags)
+  ImageProvider(const Client& client, const config::RunnableProject& project, const Json& trial,
+                const ApplyFlags& flags)
       : client_(client), project_(project), trial_(trial), flags_(flags) {}
 
   Result<> provide(const std::string& name) {
     if (provided_.contains(name)) return {};
     if (!begun_.insert(name).second) return invalid("the build of service ", quote(name), " needs its own image");
     const ServiceSpec& spec = project_.spec.services.at(name);
-    BERTH_TRY((project_.builds.contains(name) ? build_if_needed(name) : pull_if_needed(name)).within(spec.place, ": service ", quote(name)));
+    // A Dockerfile may start from the image of a service that this one depends on.
+    for (const auto& [needed, how] : spec.depends_on)
+      if (project_.builds.contains(needed) && !begun_.contains(needed)) BERTH_TRY(provide(needed));
+    BERTH_TRY((project_.builds.contains(name) ? build_if_needed(name) : pull_if_needed(name))
+                  .within(spec.place, ": service ", quote(name)));
     provided_.insert(name);
     return {};
   }
@@ -37,7 +42,9 @@ class ImageProvider {
   Result<> pull_if_needed(const std::string& name) {
     const ServiceSpec& spec = project_.spec.services.at(name);
     // Several services may share the image that one of them builds.
-    const auto builds_it = [&](const auto& it) { return it.first != name && contains(it.second.request.tags, spec.image); };
+    const auto builds_it = [&](const auto& it) {
+      return it.first != name && contains(it.second.request.tags, spec.image);
+    };
     if (!project_.builds.contains(name) && std::ranges::any_of(project_.builds, builds_it)) return {};
     const bool wanted = policy_of(name) == "always" || (policy_of(name) == "missing" && is_missing(name));
     const ImageUse use{trial_["backends"][name].string()};
@@ -53,7 +60,8 @@ class ImageProvider {
     for (auto& [context, place] : build.contexts) {
       if (!place.starts_with("service:")) continue;
       const std::string other(*cut(place, ':').second);
-      if (!project_.spec.services.contains(other)) return invalid("additional_contexts: there is no service ", quote(other));
+      if (!project_.spec.services.contains(other))
+        return invalid("additional_contexts: there is no service ", quote(other));
       BERTH_TRY(provide(other));
       place = "docker-image://" + project_.spec.services.at(other).image;
     }
@@ -63,11 +71,17 @@ class ImageProvider {
   /// A server that has only the Compose file and the image has no source to compare that with.
   Result<BuildState> check(const std::string& name) {
     config::BuildSpec build = BERTH_TRY(spec_of(name));
-    const bool has_source = exists(build.context) && (!build.request.dockerfile.empty() || exists(build.dockerfile.starts_with('/') ? build.dockerfile : cat(build.context, '/', build.dockerfile)));
-    if (!has_source) std::tie(build.context, build.request.dockerfile, build.contexts) = std::tuple("", "FROM scratch", StringMap());
+    const bool has_source =
+        exists(build.context) &&
+        (!build.request.dockerfile.empty() ||
+         exists(build.dockerfile.starts_with('/') ? build.dockerfile : cat(build.context, '/', build.dockerfile)));
+    if (!has_source)
+      std::tie(build.context, build.request.dockerfile, build.contexts) = std::tuple("", "FROM scratch", StringMap());
     build.request.only_check = true;
     const auto checked = run_build(client_, std::move(build), BuildDisplay::Style::quiet);
-    if (!checked) complain(cat("warning: service ", quote(name), ": cannot tell whether its source has changed: ", checked.error().message));
+    if (!checked)
+      complain(cat("warning: service ", quote(name),
+                   ": cannot tell whether its source has changed: ", checked.error().message));
     return !checked || (!has_source && checked->state == BuildState::outdated) ? BuildState::current : checked->state;
   }
 
@@ -77,13 +91,15 @@ class ImageProvider {
     if (built_.contains(image)) return {};
     if (flags_.no_build || (!flags_.build && policy_of(name) != "build")) {
       // As with Compose, an image that has a name of its own is looked for in its registry first.
-      const bool tries_pull = build.may_be_pulled && (policy_of(name) == "always" || (policy_of(name) == "missing" && is_missing(name)));
+      const bool tries_pull =
+          build.may_be_pulled && (policy_of(name) == "always" || (policy_of(name) == "missing" && is_missing(name)));
       const auto pulled = tries_pull ? pull_if_needed(name) : Result<>();
       if (tries_pull && (pulled || flags_.no_build)) return pulled;
       const BuildState state = is_missing(name) ? BuildState::missing : BERTH_TRY(check(name));
       if (!pulled) complain(cat("warning: ", pulled.error().message));
       if (state == BuildState::outdated)
-        complain(cat("warning: service ", quote(name), ": its source has changed since its image was built; add --build to use that"));
+        complain(cat("warning: service ", quote(name),
+                     ": its source has changed since its image was built; add --build to use that"));
       if (state != BuildState::missing) return {};
       if (flags_.no_build) return invalid("there is no image ", image, " here, and --no-build forbids building it");
     }

@@ -41,7 +41,8 @@ Exit print_actions(const Json& report, const Builds& builds = {}) {
       complain(cat("warning: service ", action.key(), " is not in the file; remove it with --remove-orphans"));
     if (action.string() != "orphan") text += cat(action.key(), ": ", action.string(), '\n');
   }
-  for (const Json& name : report["missing_images"]) text += cat(name.string(), ": its image would be ", builds.contains(name.string()) ? "built" : "pulled", '\n');
+  for (const Json& name : report["missing_images"])
+    text += cat(name.string(), ": its image would be ", builds.contains(name.string()) ? "built" : "pulled", '\n');
   return print(text);
 }
 
@@ -126,7 +127,9 @@ Exit apply_project(const Client& client, const config::ComposeOptions& options, 
   Query query{{"remove_orphans", flags.remove_orphans ? "true" : "false"}, {"dry_run", "true"}};
   const Json trial = BERTH_TRY(client.call("PUT", path, query, body));
   for (const Json& name : trial["missing_images"]) {
-    if (!flags.dry_run || project.builds.contains(name.string()) || (flags.pull != "never" && project.pull_policies.at(name.string()) != "never")) continue;
+    if (!flags.dry_run || project.builds.contains(name.string()) ||
+        (flags.pull != "never" && project.pull_policies.at(name.string()) != "never"))
+      continue;
     const ServiceSpec& spec = project.spec.services.at(name.string());
     return fail(Status::not_found, spec.place, ": service ", quote(name.string()), ": there is no image ",
                 printable(spec.image),

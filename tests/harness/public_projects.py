@@ -8,11 +8,8 @@ PROJECTS = SHARED / "compose-projects"
 NAMES = sorted(path.name for path in PROJECTS.glob("*") if path.is_dir())
 
 
-def needs_a_build(config):
-    return any(
-        "build" in service and ("image" not in service or service.get("pull_policy") == "never")
-        for service in config["services"].values()
-    )
+def needs_images_at_hand(config):
+    return any(it.get("pull_policy") == "never" and "build" not in it for it in config["services"].values())
 
 
 def external_volumes(config):

@@ -53,6 +53,15 @@ def test_apply_builds_what_is_missing_and_says_when_the_source_has_changed(shop)
     assert shop.apply(services).stderr == ""
 
 
+def test_a_service_is_built_after_one_that_it_depends_on(shop):
+    services = {
+        "app": built({"dockerfile_inline": "FROM shop-base\nRUN echo app >>/made"}, depends_on=["base"]),
+        "base": built({"dockerfile_inline": "FROM busybox\nRUN echo base >/made"}),
+    }
+    assert shop.apply(services).returncode == 0
+    assert shop.sh("app", "cat /made").stdout == "base\napp\n"
+
+
 KEYS = {
     "base": built({"dockerfile_inline": "FROM busybox\nRUN echo base >/base"}),
     "app": built(

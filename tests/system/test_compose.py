@@ -111,7 +111,7 @@ def test_a_surprising_rule_of_docker_compose_is_kept_and_warned_of(folder, case,
 
 def test_one_refusal_lists_every_unsupported_key(folder):
     (folder / "compose.yaml").write_text(
-        "services:\n  a:\n    image: i\n    cgroup_parent: x\n    deploy: {mode: global}\n  b:\n    build: .\n"
+        "services:\n  a:\n    image: i\n    cgroup_parent: x\n    deploy: {mode: global}\n  b:\n    build: {privileged: true}\n"
         "networks:\n  default:\n    enable_ipv4: false\n"
     )
     command = [BERTH, "-H", f"unix://{folder}/absent.sock", "apply", "-f", "compose.yaml"]
@@ -121,7 +121,7 @@ def test_one_refusal_lists_every_unsupported_key(folder):
         'berth: compose.yaml:10:5: network "default": enable_ipv4: "false" is not supported; use true',
         'berth: compose.yaml:4:5: service "a": cgroup_parent: berth does not support this',
         'berth: compose.yaml:5:14: service "a": mode: "global" is not supported; use replicated',
-        'berth: compose.yaml:7:5: service "b": build: berth does not build images; build it, and name it as image',
+        'berth: compose.yaml:7:13: service "b": privileged: berth does not support this',
     ]
 
 
@@ -190,7 +190,7 @@ def test_an_invalid_file_is_one_line(folder, text, message):
 @pytest.mark.parametrize("backend", ["native"])
 def test_what_cannot_be_honoured_is_refused_by_name_and_line_before_anything_changes(shop):
     for keys, message in [
-        ({"image": None, "build": "."}, "build: berth does not build images"),
+        ({"build": {"privileged": True}}, "privileged: berth does not support this"),
         ({"logging": {"driver": "journald", "options": {"max-size": "1m"}}}, "journald takes only the option tag"),
         ({"logging": {"driver": "journald", "options": {"tag": "{{.Nmae}}"}}}, 'cannot have "{{.Nmae}}"'),
         ({"cgroup_parent": "x"}, "cgroup_parent: berth does not support this"),

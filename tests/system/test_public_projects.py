@@ -8,7 +8,7 @@ import pytest
 
 from harness.node import Node
 from harness.processes import scratch_folder
-from harness.public_projects import NAMES, PROJECTS, external_volumes, needs_a_build, with_stand_ins
+from harness.public_projects import NAMES, PROJECTS, external_volumes, needs_images_at_hand, with_stand_ins
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def test_a_dry_run_takes_the_file(bare_node, name):
     for volume in external_volumes(config):
         bare_node.berth("volume", "create", volume)
     flags = []
-    if needs_a_build(config):
+    if needs_images_at_hand(config):
         (changed := bare_node.folder / "changed.json").write_text(json.dumps(with_stand_ins(config)))
         flags = ["-f", changed]
     done = bare_node.berth("apply", "--dry-run", *flags, cwd=PROJECTS / name)

@@ -19,7 +19,11 @@ struct Request {
   bool read_only = false;  ///< It came by the read-only socket, and must be shown no environment values.
   std::string subject;     ///< What the route's wildcard matched.
 
-  [[nodiscard]] std::string parameter(const std::string& name) const { return http.parameter(name); }
+  /// Of one that is repeated, the first.
+  [[nodiscard]] std::string parameter(const std::string& name) const {
+    const auto values = http.parameters(name);
+    return values.empty() ? "" : values.front();
+  }
   /// Anything is true but nothing, 0, no, false and none.
   [[nodiscard]] bool flag(const std::string& name) const;
   [[nodiscard]] Result<std::optional<int64_t>> number(const std::string& name) const;

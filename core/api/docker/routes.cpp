@@ -11,8 +11,8 @@ const Routes& every_route() {
   static const Routes routes = [] {
     Routes all;
     for (const Routes& part :
-         {build_routes(), container_list_routes(), container_routes(), event_routes(), file_routes(), image_routes(), network_routes(),
-          registry_routes(), stream_routes(), system_routes(), usage_routes(), volume_routes()})
+         {build_routes(), container_list_routes(), container_routes(), event_routes(), file_routes(), image_routes(),
+          network_routes(), registry_routes(), stream_routes(), system_routes(), usage_routes(), volume_routes()})
       all.insert(all.end(), part.begin(), part.end());
     return all;
   }();

@@ -37,7 +37,9 @@ Result<> show_build_cache(engine::Engine& engine, Exchange& exchange) {
 Result<> prune_build_cache(engine::Engine& engine, Exchange& exchange) {
   const auto unused_ms = BERTH_TRY(exchange.count("unused_for_ms"));
   const auto kept_bytes = BERTH_TRY(exchange.count("keep_bytes"));
-  const int64_t before_ms = unused_ms.value_or(0) > 0 ? now_ms() - *unused_ms : kept_bytes && !unused_ms ? 0 : INT64_MAX;
+  const int64_t before_ms = unused_ms.value_or(0) > 0  ? now_ms() - *unused_ms
+                            : kept_bytes && !unused_ms ? 0
+                                                       : INT64_MAX;
   return exchange.reply(200, to_json(BERTH_TRY(engine.builds->prune_cache(before_ms, kept_bytes.value_or(INT64_MAX)))));
 }
 

@@ -51,7 +51,9 @@ Result<> report_transfer(Exchange& exchange, const std::function<Result<Json>(co
   const auto send = [&exchange](const Json& line) {
     return exchange.stream("application/x-ndjson", line.text() + '\n');
   };
-  const auto image = transfer([&send](const images::LayerProgress& it) { return send(Json::object({{"progress", to_json(it)}})); });
+  const auto image = transfer([&send](const images::LayerProgress& it) {
+    return send(Json::object({{"progress", to_json(it)}}));
+  });
   if (!image && !exchange.answered()) return image.error();
   BERTH_TRY(send(image ? Json::object({{"image", *image}}) : error_body(image.error())));
   return exchange.send_piece({});
@@ -90,7 +92,8 @@ Result<> save(engine::Engine& engine, Exchange& exchange) {
 
 Result<> log_in(engine::Engine& engine, Exchange& exchange) {
   const auto request = BERTH_TRY(exchange.body_as<LoginRequest>());
-  return exchange.acknowledge(engine.images->check_credentials(exchange, registry_key(request.registry), request.credentials));
+  return exchange.acknowledge(
+      engine.images->check_credentials(exchange, registry_key(request.registry), request.credentials));
 }
 
 Result<> remove_image(engine::Engine& engine, Exchange& exchange) {

@@ -94,13 +94,14 @@ HttpRoutes joined(std::initializer_list<HttpRoutes> parts) {
 
 const HttpRoutes& all_routes() {
   static const HttpRoutes routes =
-      joined({system_routes(), job_log_routes(), job_routes(), image_routes(), build_routes(), volume_routes(), network_routes(),
-              replica_routes(), service_routes(), cluster_routes()});
+      joined({system_routes(), job_log_routes(), job_routes(), image_routes(), build_routes(), volume_routes(),
+              network_routes(), replica_routes(), service_routes(), cluster_routes()});
   return routes;
 }
 
 const HttpRoutes& tunnel_routes() {
-  static const HttpRoutes routes = joined({volume_routes(), replica_routes(), job_log_routes(), job_stream_routes(), tunnel_build_routes()});
+  static const HttpRoutes routes =
+      joined({volume_routes(), replica_routes(), job_log_routes(), job_stream_routes(), tunnel_build_routes()});
   return routes;
 }
 

@@ -60,7 +60,8 @@ Result<BuildResult> follow_build(Connection& connection, const BuildListener& li
     if (frame->channel != Channel::event) continue;
     const Json event = BERTH_TRY(event_in(*frame));
     if (const Json* result = event.find("result")) return from_json<BuildResult>(*result);
-    if (const Json* progress = event.find("progress")) BERTH_TRY(listener.hear(BERTH_TRY(from_json<BuildProgress>(*progress))));
+    if (const Json* progress = event.find("progress"))
+      BERTH_TRY(listener.hear(BERTH_TRY(from_json<BuildProgress>(*progress))));
     if (const Json* question = event.find("question")) {
       BERTH_TRY(listener.answer(BERTH_TRY(from_json<BuildQuestion>(*question)), send));
       BERTH_TRY(connection.write(encode_frame(Channel::input, {})));

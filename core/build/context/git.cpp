@@ -24,7 +24,8 @@ class Git {
       command_.insert(command_.end(), environment->begin(), environment->end());
     }
     // So that no submodule can name a folder of this machine.
-    command_.insert(command_.end(), {"GIT_ALLOW_PROTOCOL=http:https:git:ssh", "GIT_TERMINAL_PROMPT=0", "git", "-C", folder});
+    command_.insert(command_.end(),
+                    {"GIT_ALLOW_PROTOCOL=http:https:git:ssh", "GIT_TERMINAL_PROMPT=0", "git", "-C", folder});
   }
 
   Result<std::string> run(const Strings& arguments) const {
@@ -66,7 +67,8 @@ Result<std::string> check_out(const GitSource& source, const std::string& checks
   BERTH_TRY(git.run({"checkout", "-q", "--detach", wanted}));
   const std::string commit = BERTH_TRY(git.run({"rev-parse", "HEAD"}));
   if (!commit.starts_with(checksum)) return invalid("its commit is ", commit, ", not ", checksum);
-  if (exists(folder + "/.gitmodules")) BERTH_TRY(git.run({"submodule", "update", "-q", "--init", "--recursive", "--depth=1"}));
+  if (exists(folder + "/.gitmodules"))
+    BERTH_TRY(git.run({"submodule", "update", "-q", "--init", "--recursive", "--depth=1"}));
   BERTH_TRY(git.run({"remote", "set-url", "--", "origin", without_passwords(source.repository)}));
   BERTH_TRY(remove_tree(folder + (source.keeps_git_dir ? "/.git/FETCH_HEAD" : "/.git")));
   const FoundPath part = BERTH_TRY(follow(FolderTree(folder, FolderTree::Owners::root), source.folder));

@@ -125,8 +125,8 @@ Result<> write_listing(const ListedTree& tree, const PieceSink& send) {
     const Attributes& its = entry.attributes;
     constexpr char end = '\0';
     BERTH_TRY(batches.add(cat(path, end, its.mode, end, its.device, end, its.modified.tv_sec, end, its.modified.tv_nsec,
-                              end, entry.size, end, entry.link, end, entry.identity, end, entry.stamp, end, entry.digest,
-                              end, its.xattrs.size(), end)));
+                              end, entry.size, end, entry.link, end, entry.identity, end, entry.stamp, end,
+                              entry.digest, end, its.xattrs.size(), end)));
     for (const auto& [name, value] : its.xattrs) BERTH_TRY(batches.add(cat(name, end, base64_encode(value), end)));
   }
   return batches.finish();

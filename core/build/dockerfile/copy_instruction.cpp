@@ -75,7 +75,9 @@ std::string history_of(const std::string& keyword, const CopyStep& copy) {
   if (!copy.owner.empty()) parts.push_back("--chown=" + copy.owner);
   if (!copy.mode.empty()) parts.push_back("--chmod=" + copy.mode);
   for (const CopySource& source : copy.sources)
-    parts.push_back(source.text ? "<<" + source.text->name : source.git ? source.git->repository : source.path + source.url);
+    parts.push_back(source.text  ? "<<" + source.text->name
+                    : source.git ? source.git->repository
+                                 : source.path + source.url);
   parts.push_back(copy.destination);
   return without_passwords(join(parts, " "));
 }

@@ -24,7 +24,8 @@ std::optional<mode_t> apply_clause(mode_t mode, std::string_view clause) {
   constexpr std::string_view operators = "+-=";
   const std::map<char, mode_t> classes{{'u', 04700}, {'g', 02070}, {'o', 01007}, {'a', 07777}};
   mode_t who = 0;
-  for (; !clause.empty() && classes.contains(clause.front()); clause.remove_prefix(1)) who |= classes.at(clause.front());
+  for (; !clause.empty() && classes.contains(clause.front()); clause.remove_prefix(1))
+    who |= classes.at(clause.front());
   if (who == 0) who = 07777;
   if (clause.empty() || !contains(operators, clause.front())) return std::nullopt;
   while (!clause.empty()) {

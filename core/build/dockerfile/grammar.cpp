@@ -99,7 +99,8 @@ Result<> check_instruction(const Instruction& instruction) {
   }
   BERTH_TRY(check_flags(instruction, form->second).within(keyword));
   if (instruction.arguments.size() < form->second.fewest_arguments)
-    return invalid(keyword, form->second.fewest_arguments == 1 ? " needs an argument" : " needs a source and a destination");
+    return invalid(keyword,
+                   form->second.fewest_arguments == 1 ? " needs an argument" : " needs a source and a destination");
   return check_arguments(instruction).within(keyword);
 }
 

@@ -56,7 +56,7 @@ struct BuildSpec {
 
 struct RunnableProject {
   ProjectSpec spec;
-  StringMap pull_policies;  ///< By service: missing, always, never or build.
+  StringMap pull_policies;                  ///< By service: missing, always, never or build.
   std::map<std::string, BuildSpec> builds;  ///< By service.
   Strings warnings;
 };

@@ -274,15 +274,16 @@ Result<> build_context(Yaml& node, const Context& context) {
 }
 
 Shape build() {
-  const Shape secrets = list_of(short_for("source", needing("source", object(each("source target uid gid", text) + each("mode", file_mode)))));
-  return short_for("context",
-                   object(each("context", build_context) + each("dockerfile dockerfile_inline target network isolation", text) +
-                          each("args", key_values) + each("labels", labels) + each("shm_size", bytes) +
-                          each("additional_contexts", then(key_values, map_of(build_context))) +
-                          each("extra_hosts", extra_hosts) + each("no_cache pull privileged", flag) +
-                          each("secrets", secrets) + each("ulimits", map_of(ulimit)) +
-                          each("cache_from cache_to entitlements platforms tags", list_of(text)) +
-                          each("no_cache_filter", one_or_list_of(text)) + each("provenance sbom ssh", anything)));
+  const Shape secrets = list_of(
+      short_for("source", needing("source", object(each("source target uid gid", text) + each("mode", file_mode)))));
+  return short_for(
+      "context",
+      object(each("context", build_context) + each("dockerfile dockerfile_inline target network isolation", text) +
+             each("args", key_values) + each("labels", labels) + each("shm_size", bytes) +
+             each("additional_contexts", then(key_values, map_of(build_context))) + each("extra_hosts", extra_hosts) +
+             each("no_cache pull privileged", flag) + each("secrets", secrets) + each("ulimits", map_of(ulimit)) +
+             each("cache_from cache_to entitlements platforms tags", list_of(text)) +
+             each("no_cache_filter", one_or_list_of(text)) + each("provenance sbom ssh", anything)));
 }
 
 Shape service() {

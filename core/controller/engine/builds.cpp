@@ -18,7 +18,9 @@ class BuiltOnNode : public images::ImageSource {
       : response_(std::move(response)), source_(std::move(source)) {}
 
   Result<std::string> root() override { return source_->root(); }
-  Result<std::unique_ptr<Reader>> open_blob(const images::Descriptor& blob) override { return source_->open_blob(blob); }
+  Result<std::unique_ptr<Reader>> open_blob(const images::Descriptor& blob) override {
+    return source_->open_blob(blob);
+  }
   [[nodiscard]] bool can_be_fetched_again() const override { return false; }
 
  private:
@@ -44,7 +46,8 @@ class ControllerBuilds : public engine::BuildApi, ControllerAccess {
   [[nodiscard]] std::vector<NodeRecord> reachable_nodes() const {
     std::vector<NodeRecord> nodes;
     for (const auto& [id, node] : plane().state.nodes.all())
-      if (node.info && plane().nodes.silence_of(id).empty() && controller.embedded_node(id) == nullptr) nodes.push_back(node);
+      if (node.info && plane().nodes.silence_of(id).empty() && controller.embedded_node(id) == nullptr)
+        nodes.push_back(node);
     return nodes;
   }
 
@@ -52,7 +55,8 @@ class ControllerBuilds : public engine::BuildApi, ControllerAccess {
     await_node_info();
     BuildCacheUse sum;
     for (const NodeRecord& node : controller.ask([this] { return reachable_nodes(); })) {
-      const auto response = node_client->open(engine::Caller{}, {node.id, method, "/api/builds/cache", query, false, {}, nullptr, decision});
+      const auto response = node_client->open(
+          engine::Caller{}, {node.id, method, "/api/builds/cache", query, false, {}, nullptr, decision});
       const auto reply = response ? response->json() : response.error();
       if (!reply && reply.error().status == Status::not_found) continue;  // It is too old to build.
       const auto use = BERTH_TRY(from_json<BuildCacheUse>(BERTH_TRY(Result<Json>(reply).within("node ", node.id))));
@@ -69,14 +73,17 @@ class ControllerBuilds : public engine::BuildApi, ControllerAccess {
     request.backend = builder.backend;
     NodeRequest asked{builder.node, "POST", "/api/builds", {{"project", order.project}}, true, to_json(request).text()};
     if (!request.only_check)
-      asked.decision = BERTH_TRY(audit({.event = "build", .project = order.project, .subject = join(request.tags), .node = builder.node}));
+      asked.decision = BERTH_TRY(
+          audit({.event = "build", .project = order.project, .subject = join(request.tags), .node = builder.node}));
     NodeResponse response = BERTH_TRY(node_client->open(order.client.caller, asked));
     BERTH_TRY(response.check_stream().within("node ", builder.node));
     return response;
   }
 
   [[nodiscard]] Json describe_base(const Result<images::ImageHandle>& base) const {
-    if (!base) return Json::object({{"error", Json::object({{"code", code_of(base.error().status)}, {"message", base.error().message}})}});
+    if (!base)
+      return Json::object(
+          {{"error", Json::object({{"code", code_of(base.error().status)}, {"message", base.error().message}})}});
     const std::string& digest = (*base)->manifest.digest;
     return Json::object({{"digest", digest}, {"signatures", to_json(engine_.trust.signatures(digest))}});
   }
@@ -96,7 +103,8 @@ class ControllerBuilds : public engine::BuildApi, ControllerAccess {
     };
     const auto answer = [&](const BuildQuestion& question, const PieceSink& send) -> Result<> {
       if (question.wants == Asked::credentials) return invalid("a node has no need of a registry's credentials");
-      if (question.wants == Asked::image) return send(describe_base(base = find_base(question.name, question.platform)).text());
+      if (question.wants == Asked::image)
+        return send(describe_base(base = find_base(question.name, question.platform)).text());
       return order.requester.ask(question, [&send](Reader& reply) { return reply.drain(send); });
     };
     const auto send_blob = [&](const std::string& digest) {

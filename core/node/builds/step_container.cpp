@@ -68,10 +68,11 @@ class StepContainer {
   Result<> write_changes(const Deadline& deadline, const PieceSink& send) {
     RootDiff request{{start_, id_}};
     request.container.id = new_id();
-    return receive_from_backend(node_, backend_, operations::root_diff, " root " + id_, std::move(request), [&](std::string_view piece) -> Result<> {
-      BERTH_TRY(deadline.pause({}));
-      return send(piece);
-    });
+    return receive_from_backend(node_, backend_, operations::root_diff, " root " + id_, std::move(request),
+                                [&](std::string_view piece) -> Result<> {
+                                  BERTH_TRY(deadline.pause({}));
+                                  return send(piece);
+                                });
   }
 
  private:
@@ -83,7 +84,8 @@ class StepContainer {
 
   static Result<> outcome_of(const ExitRecord& exit) {
     if (exit.started && exit.code == 0) return {};
-    if (!exit.started || !exit.code) return fail(Status::failed, exit.started ? "" : "it did not start: ", exit.message);
+    if (!exit.started || !exit.code)
+      return fail(Status::failed, exit.started ? "" : "it did not start: ", exit.message);
     const std::string why = exit.out_of_memory ? "it ran out of memory" : cat("it exited with code ", *exit.code);
     return Error{Status::failed, why, *exit.code, &build::step_failed};
   }
@@ -96,7 +98,8 @@ class StepContainer {
     requirements.features.insert(requirements.features.end(), {"lasting_root", "streams"});
     const BackendStatus backend = BERTH_TRY(node_.choose_backend(requirements));
     if (!contains(backend.operations, operations::root_diff.name))
-      return fail(Status::unsupported, "backend ", backend.name, " cannot build, since it lacks ", operations::root_diff.name);
+      return fail(Status::unsupported, "backend ", backend.name, " cannot build, since it lacks ",
+                  operations::root_diff.name);
     spec.backend = backend_ = backend.name;
     spec.no_log = contains(backend.features, "no_log");  // It may print a secret.
     if (!spec.network_host && contains(backend.features, "hostname")) spec.hostname = step_hostname;
@@ -119,7 +122,11 @@ class StepContainer {
     start_ = plan.request;
     start_.streams.reset();
     start_.network.reset();
-    parts.containers.add({.id = id_, .service = "_build/" + id_, .backend = backend_, .image_digest = plan.record.image_digest, .has_root = true});
+    parts.containers.add({.id = id_,
+                          .service = "_build/" + id_,
+                          .backend = backend_,
+                          .image_digest = plan.record.image_digest,
+                          .has_root = true});
     store::Changes changes = parts.containers.changes_for(id_);
     changes.push_back(store::Change::put(id_, plan.record));
     const auto end = [news = news_](Result<> outcome) {
@@ -129,7 +136,8 @@ class StepContainer {
     const auto doubt = [end](const std::string& reason, bool lasting) {
       if (lasting) end(fail(Status::failed, reason));
     };
-    const runtime::Instances::Observer observer{.ended = [end](const ExitRecord& exit) { end(outcome_of(exit)); }, .doubt = doubt};
+    const runtime::Instances::Observer observer{.ended = [end](const ExitRecord& exit) { end(outcome_of(exit)); },
+                                                .doubt = doubt};
     parts.write(std::move(changes), [&parts, plan = std::move(plan), observer, done](const Result<>& written) mutable {
       written ? parts.instances.start(plan.record, plan.request, observer) : parts.network.release(plan.record.id);
       plan.request.streams.reset();

@@ -6,7 +6,8 @@
 
 namespace berth::node {
 
-/// As StepRunner::run(). The job is a container on record that nothing owns, so after a crash the next daemon removes it.
+/// As StepRunner::run(). The job is a container on record that nothing owns, so after a crash the next daemon removes
+/// it.
 Result<> run_step(Node& node, const build::StepJob& job, const Deadline& deadline,
                   const build::StepRunner::TakeChanges& take);
 

@@ -42,8 +42,8 @@ class NodeBuilds : public engine::BuildApi, build::StepRunner {
     if (!node_.images().content().unpacks()) return fail(Status::unsupported, "an agentless target cannot build");
     const Flag cancelled = BERTH_TRY(Flag::create());
     const engine::DepartureWatch watch(order.client, cancelled);
-    build::Session session{order.request,   order.project, order.client.caller.is_confined(),
-                           order.requester, *this,         node_.images(),
+    build::Session session{order.request,       order.project, order.client.caller.is_confined(),
+                           order.requester,     *this,         node_.images(),
                            node_.build_cache(), cancelled};
     auto built = build::build_image(session, find_base);
     if (!built) engine_.system->let_removals_finish();
@@ -59,12 +59,15 @@ class NodeBuilds : public engine::BuildApi, build::StepRunner {
     return node_.images().hold(digest);
   }
 
-  Result<images::ImageHandle> fetch_base(engine::BuildOrder& order, const std::string& name, const std::string& platform) {
-    const BuildQuestion question{.wants = Asked::image, .name = name, .platform = platform.empty() ? node_platform() : platform};
+  Result<images::ImageHandle> fetch_base(engine::BuildOrder& order, const std::string& name,
+                                         const std::string& platform) {
+    const BuildQuestion question{
+        .wants = Asked::image, .name = name, .platform = platform.empty() ? node_platform() : platform};
     const Json answer = BERTH_TRY(Json::parse(BERTH_TRY(order.requester.ask_for_text(question))));
     if (answer.find("error") != nullptr) return error_in(answer);
     const std::string& digest = answer["digest"].string();
-    BERTH_TRY(engine_.trust.add_signatures(digest, BERTH_TRY(from_json<std::vector<ImageSignature>>(answer["signatures"]))));
+    BERTH_TRY(
+        engine_.trust.add_signatures(digest, BERTH_TRY(from_json<std::vector<ImageSignature>>(answer["signatures"]))));
     if (build::Snapshot known = build::find_snapshot(node_.images(), digest)) return known;
     return keep(*BERTH_TRY(rpc::source_over(order.client.connection, digest)));
   }

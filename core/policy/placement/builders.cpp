@@ -14,8 +14,9 @@ Result<std::string> backend_to_build_on(const NodeRecord& node, const BuildReque
   std::vector<BackendStatus> backends = node.info->backends;
   std::erase_if(backends, [](const BackendStatus& it) { return !contains(it.operations, operations::root_diff.name); });
   if (backends.empty()) return invalid("it has no backend that can build");
-  const auto chosen = BERTH_TRY(choose_backend(backends, node.info->default_backend,
-                                               requirements_of(job_spec_of(request), any_platform ? "" : request.platform)));
+  const auto chosen =
+      BERTH_TRY(choose_backend(backends, node.info->default_backend,
+                               requirements_of(job_spec_of(request), any_platform ? "" : request.platform)));
   return chosen ? Result<std::string>(*chosen) : invalid("its backends are still being probed");
 }
 
@@ -33,7 +34,8 @@ Result<BuilderChoice> choose_builder(const std::vector<NodeRecord>& nodes, const
     }
     if (!ranked.empty()) return ranked.begin()->second;
   }
-  return fail(Status::conflict, "no node can build: ", reasons.empty() ? "no berthd is answering" : join(reasons, "; "));
+  return fail(Status::conflict,
+              "no node can build: ", reasons.empty() ? "no berthd is answering" : join(reasons, "; "));
 }
 
 }  // namespace berth::policy

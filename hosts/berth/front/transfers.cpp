@@ -53,7 +53,8 @@ Result<Json> transfer(const Client& client, const std::string& verb, const Json&
     if (line.find("image") != nullptr) image = line["image"];
     return {};
   }));
-  if (image.is_null()) return fail(Status::failed, "the node ended the ", verb, " of ", request["name"].string(), " without a result");
+  if (image.is_null())
+    return fail(Status::failed, "the node ended the ", verb, " of ", request["name"].string(), " without a result");
   return image;
 }
 

@@ -3,9 +3,9 @@
 
 #include "core/api/docker/times.hpp"
 #include "core/model/protocol/limits.hpp"
+#include "core/model/syntax/short_syntax.hpp"
 #include "core/model/syntax/units.hpp"
 #include "support/text.hpp"
-#include "core/model/syntax/short_syntax.hpp"
 
 namespace berth::api::docker {
 namespace {

@@ -25,15 +25,12 @@ class ClassicRequester : public build::Requester {
     switch (progress.state) {
       case StepState::started:
         if (progress.number == 0) return say(progress.text + '\n');
-        return say(cat("Step ", progress.number, '/', progress.total, " : ", progress.stage.empty() ? "" : cat('[', progress.stage, "] "), progress.text, '\n'));
-      case StepState::output:
-        return say(data);
-      case StepState::errors:
-        return say(cat("\x1b[91m", data, "\x1b[0m"));
-      case StepState::cached:
-        return say(" ---> Using cache\n");
-      default:
-        return {};
+        return say(cat("Step ", progress.number, '/', progress.total, " : ",
+                       progress.stage.empty() ? "" : cat('[', progress.stage, "] "), progress.text, '\n'));
+      case StepState::output: return say(data);
+      case StepState::errors: return say(cat("\x1b[91m", data, "\x1b[0m"));
+      case StepState::cached: return say(" ---> Using cache\n");
+      default: return {};
     }
   }
 
@@ -69,8 +66,10 @@ Result<Json> json_parameter(const Request& request, const std::string& name) {
 
 Result<> refuse_unsupported(const Request& request) {
   if (request.parameter("version") == "2")
-    return fail(Status::unsupported, "berth does not serve BuildKit's protocol; set DOCKER_BUILDKIT=0, or use `berth build`");
-  for (const std::string& name : words("remote squash outputs cgroupparent cpusetcpus cpusetmems cpushares securityopt")) {
+    return fail(Status::unsupported,
+                "berth does not serve BuildKit's protocol; set DOCKER_BUILDKIT=0, or use `berth build`");
+  for (const std::string& name :
+       words("remote squash outputs cgroupparent cpusetcpus cpusetmems cpushares securityopt")) {
     if (request.flag(name) && request.parameter(name) != "null" && request.parameter(name) != "[]")
       return fail(Status::unsupported, "berth does not support a build's ", name);
   }
@@ -81,7 +80,9 @@ Result<> refuse_unsupported(const Request& request) {
 
 Result<BuildRequest> read_build_options(const Request& request) {
   BERTH_TRY(refuse_unsupported(request));
-  BuildRequest options{.tags = request.http.parameters("t"), .target = request.parameter("target"), .platform = request.parameter("platform")};
+  BuildRequest options{.tags = request.http.parameters("t"),
+                       .target = request.parameter("target"),
+                       .platform = request.parameter("platform")};
   std::erase(options.tags, "");
   for (const Json& argument : BERTH_TRY(json_parameter(request, "buildargs")))
     if (!argument.is_null()) options.arguments[argument.key()] = argument.string();
@@ -115,10 +116,12 @@ Result<> run_classic_build(const Request& request) {
   const std::string named = request.parameter("dockerfile");
   options.dockerfile_name = named.empty() || named == "Dockerfile" ? build::usual_dockerfile_in(folder) : named;
   const auto dockerfile = BERTH_TRY(build::follow(all, options.dockerfile_name)).entry;
-  if (!dockerfile || !dockerfile->is_file()) return invalid("Cannot locate specified Dockerfile: ", printable(options.dockerfile_name));
+  if (!dockerfile || !dockerfile->is_file())
+    return invalid("Cannot locate specified Dockerfile: ", printable(options.dockerfile_name));
   options.dockerfile = BERTH_TRY(read_text_file(dockerfile->file));
   const auto ignored = BERTH_TRY(build::follow(all, options.dockerfile_name + ".dockerignore")).entry;
-  ClassicRequester requester(request, BERTH_TRY(build::context_in(folder, ignored && ignored->is_file() ? ignored->file : "")));
+  ClassicRequester requester(request,
+                             BERTH_TRY(build::context_in(folder, ignored && ignored->is_file() ? ignored->file : "")));
   engine::BuildOrder order{request.http, {}, std::move(options), requester};
   const std::string digest = BERTH_TRY(engine.builds->build(order)).digest;
   if (request.flag("q")) return requester.say(digest + '\n');
@@ -145,7 +148,8 @@ Result<> prune_builds(const Request& request) {
   for (const char* name : {"until", "unused-for"}) {
     for (const std::string& time : filters.values(name)) before_ms = BERTH_TRY(parse_time_ms(time, now_ms()));
   }
-  const BuildCacheUse removed = BERTH_TRY(request.engine.builds->prune_cache(before_ms, kept_bytes > 0 ? kept_bytes : INT64_MAX));
+  const BuildCacheUse removed =
+      BERTH_TRY(request.engine.builds->prune_cache(before_ms, kept_bytes > 0 ? kept_bytes : INT64_MAX));
   return request.reply(Json::object({{"CachesDeleted", Json()}, {"SpaceReclaimed", removed.bytes}}));
 }
 
@@ -155,8 +159,13 @@ Result<Json> build_cache_rows(const Request& request) {
   const BuildCacheUse use = BERTH_TRY(request.engine.builds->cache_use());
   Json rows = Json::array();
   if (use.entries == 0) return rows;
-  rows.append(Json::object({{"ID", "build-cache"}, {"Type", "regular"}, {"Description", cat(use.entries, " steps, contexts and cache mounts")},
-                            {"InUse", false}, {"Shared", false}, {"Size", use.bytes}, {"CreatedAt", format_moment(now_ns())}}));
+  rows.append(Json::object({{"ID", "build-cache"},
+                            {"Type", "regular"},
+                            {"Description", cat(use.entries, " steps, contexts and cache mounts")},
+                            {"InUse", false},
+                            {"Shared", false},
+                            {"Size", use.bytes},
+                            {"CreatedAt", format_moment(now_ns())}}));
   return rows;
 }
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 // A service's networks, ports and names.
 #include "core/config/compose/keys/keys.hpp"
-#include "support/text.hpp"
 #include "core/model/syntax/short_syntax.hpp"
+#include "support/text.hpp"
 
 namespace berth::config::compose {
 namespace {
