@@ -10,6 +10,7 @@ import pytest
 
 from harness.checker import assert_conforms, check
 from harness.checks import assert_manual_lists_features, assert_one_line, cgroups_of
+from harness.dockerfiles import Builder
 from harness.processes import command_line, wait_until
 from harness.projects import Project, service
 from harness.runtimes import OCI, RUNTIMES, WITHOUT_HYBRID_CGROUPS, with_runtimes
@@ -106,6 +107,13 @@ def test_a_service_outlives_a_killed_daemon_and_keeps_its_root_and_volume(shop_o
     assert used["memory_bytes"] > 0
     shop.berth("restart", "app")
     wait_until(lambda: shop.sh("app", count, check=False).stdout == "6\n", "its second start")
+
+
+@ON_EACH
+def test_a_build_runs_its_steps_there(shop_on, runtime, folder):
+    build = Builder(shop_on(runtime).node, folder / "context")
+    build("FROM busybox\nRUN --mount=type=cache,target=/c echo made >/c/a && cp /c/a / && rm /bin/yes")
+    assert (build.contents().text("a"), "bin/yes" in build.contents().files) == ("made\n", False)
 
 
 @ON_EACH

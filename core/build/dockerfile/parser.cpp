@@ -124,7 +124,10 @@ class Parser {
   int line = 1;  ///< Of what is being read.
 
  private:
-  static bool is_passed_over(std::string_view text) { return trim(text).empty() || trim(text).starts_with('#'); }
+  static bool is_passed_over(std::string_view text) {
+    text = without_leading(text, blanks);
+    return text.empty() || text.starts_with('#');
+  }
 
   Result<> read_directives() {
     std::set<std::string> seen;
@@ -177,7 +180,7 @@ class Parser {
       if (!heredoc) continue;
       if (!read_text_of(*heredoc)) {
         if (is_spaced) continue;  // As in $((1 << 2)).
-        return invalid("the here-document has no line ", quote(heredoc->name), " to end it");
+        return invalid("the here-document has no line ", quote(heredoc->name), " to end it, with no space before or after");
       }
       if (is_trigger) instruction.arguments.front() += cat('\n', heredoc->written, heredoc->name);
       instruction.heredocs.push_back(*std::move(heredoc));
