@@ -43,6 +43,9 @@ class Cache {
   /// not made, and is not removed while it is held.
   Result<Claim> claim(const std::string& name, Sharing sharing, const Deadline& deadline);
 
+  /// Unless it is held.
+  void empty(const std::string& name) { drop({.name = name, .is_folder = true}); }
+
   /// Layers that a named image has too take no room of their own.
   BuildCacheUse use();
   /// Removes what was last used before that time, and then as much as brings it down to `kept_bytes`. Returns that.

@@ -62,6 +62,10 @@ class Runner {
     std::map<std::string, Sharing> wanted;
     for (const Mount& mount : run_.mounts)
       if (mount.type == MountType::cache) wanted.emplace(key_of_cache(mount), mount.sharing);
+    for (const auto& [key, sharing] : work_.no_cache ? wanted : decltype(wanted)()) {
+      const std::lock_guard lock(session_.emptying);
+      if (session_.emptied_mounts.insert(key).second) session_.cache.empty(key);
+    }
     for (const auto& [key, sharing] : wanted)
       caches_[key] = BERTH_TRY(session_.cache.claim(key, sharing, session_.deadline()));
     return {};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <semaphore>
+#include <set>
 
 #include "core/base/digest.hpp"
 #include "core/build/cache.hpp"
@@ -23,6 +24,8 @@ struct Session {
   Flag cancelled;  ///< Raised when the requester leaves, or a step fails.
   Plan plan;
   std::counting_semaphore<> free_jobs{8};
+  std::mutex emptying;
+  std::set<std::string> emptied_mounts;
 
   [[nodiscard]] Deadline deadline() const { return {.cancel_fd = cancelled.fd()}; }
   /// For the cache, from whatever makes a thing what it is.

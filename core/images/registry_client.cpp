@@ -260,7 +260,7 @@ Error RegistryClient::refusal(const Reply& reply, bool identified) {
     return invalid(authority(), " redirected to ", reply.url.authority, ", which refused access ", why,
                    "; credentials do not follow a redirect");
   }
-  const std::string advice = cat("; check the name, and sign in with `docker login ", registry_key(authority()), '`');
+  const std::string advice = cat("; check the name, and sign in with `berth login ", registry_key(authority()), '`');
   return invalid(authority(), endpoint_.credentials ? " refused the credentials " : " wants credentials ", why,
                  repository_.empty() ? "" : advice)
       .because(registry_denied);

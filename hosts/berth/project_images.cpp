@@ -42,10 +42,7 @@ class ImageProvider {
   Result<> pull_if_needed(const std::string& name) {
     const ServiceSpec& spec = project_.spec.services.at(name);
     // Several services may share the image that one of them builds.
-    const auto builds_it = [&](const auto& it) {
-      return it.first != name && contains(it.second.request.tags, spec.image);
-    };
-    if (!project_.builds.contains(name) && std::ranges::any_of(project_.builds, builds_it)) return {};
+    if (!project_.builds.contains(name) && is_built(project_, name)) return {};
     const bool wanted = policy_of(name) == "always" || (policy_of(name) == "missing" && is_missing(name));
     const ImageUse use{trial_["backends"][name].string()};
     if (!wanted || spec.image.empty() || !pulled_.insert(cat(spec.image, ' ', use.backend, ' ', spec.platform)).second)
@@ -118,6 +115,12 @@ class ImageProvider {
 };
 
 }  // namespace
+
+bool is_built(const config::RunnableProject& project, const std::string& service) {
+  const std::string& image = project.spec.services.at(service).image;
+  return std::ranges::any_of(project.builds,
+                             [&image](const auto& it) { return contains(it.second.request.tags, image); });
+}
 
 Result<> provide_images(const Client& client, const config::RunnableProject& project, const Json& trial,
                         const ApplyFlags& flags) {

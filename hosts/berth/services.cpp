@@ -31,9 +31,7 @@ Result<config::RunnableProject> make_runnable(const config::ComposeProject& file
   return project;
 }
 
-using Builds = std::map<std::string, config::BuildSpec>;
-
-Exit print_actions(const Json& report, const Builds& builds = {}) {
+Exit print_actions(const Json& report, const config::RunnableProject* project = nullptr) {
   for (const Json& warning : report["warnings"]) complain("warning: " + warning.string());
   std::string text;
   for (const Json& action : report["actions"]) {
@@ -42,13 +40,14 @@ Exit print_actions(const Json& report, const Builds& builds = {}) {
     if (action.string() != "orphan") text += cat(action.key(), ": ", action.string(), '\n');
   }
   for (const Json& name : report["missing_images"])
-    text += cat(name.string(), ": its image would be ", builds.contains(name.string()) ? "built" : "pulled", '\n');
+    text += cat(name.string(), ": its image would be ",
+                project != nullptr && is_built(*project, name.string()) ? "built" : "pulled", '\n');
   return print(text);
 }
 
 /// With each node's score or every reason against it, where a controller answered.
-Exit print_trial(const Json& report, bool json, const Builds& builds = {}) {
-  BERTH_TRY(json ? print(report.indented()) : print_actions(report, builds));
+Exit print_trial(const Json& report, bool json, const config::RunnableProject* project = nullptr) {
+  BERTH_TRY(json ? print(report.indented()) : print_actions(report, project));
   Json rows = Json::array();
   for (const Json& service : report["placements"]) {
     for (const Json& node : service) rows.append(node).put("service", service.key());
@@ -127,7 +126,7 @@ Exit apply_project(const Client& client, const config::ComposeOptions& options, 
   Query query{{"remove_orphans", flags.remove_orphans ? "true" : "false"}, {"dry_run", "true"}};
   const Json trial = BERTH_TRY(client.call("PUT", path, query, body));
   for (const Json& name : trial["missing_images"]) {
-    if (!flags.dry_run || project.builds.contains(name.string()) ||
+    if (!flags.dry_run || is_built(project, name.string()) ||
         (flags.pull != "never" && project.pull_policies.at(name.string()) != "never"))
       continue;
     const ServiceSpec& spec = project.spec.services.at(name.string());
@@ -135,7 +134,7 @@ Exit apply_project(const Client& client, const config::ComposeOptions& options, 
                 printable(spec.image),
                 " here, and it may not be pulled; get it with `berth image pull` or `berth image import`");
   }
-  if (flags.dry_run) return print_trial(trial, flags.json, project.builds);
+  if (flags.dry_run) return print_trial(trial, flags.json, &project);
   BERTH_TRY(provide_images(client.in_project(file.name), project, trial, flags));
   query.pop_back();
   const Json report = BERTH_TRY(client.call("PUT", path, query, body));

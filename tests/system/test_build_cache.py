@@ -77,14 +77,15 @@ def test_with_source_date_epoch_two_builds_give_one_digest(build, make_node, bus
 
 
 def test_a_cache_mount_lasts_and_is_in_no_layer(build):
-    count = "FROM busybox\nUSER 7\nRUN --mount=type=cache,uid=7,target=/c{} "
+    count = "FROM busybox\nARG N\nUSER 7\nRUN --mount=type=cache,uid=7,target=/c{} "
     count += "mkdir /c/in && echo >>/c/n && sleep 0.05 && rmdir /c/in && wc -l </c/n"
     build.write(count.format(",sharing=locked"))
     with ThreadPoolExecutor() as pool:
-        runs = pool.map(lambda number: build(None, f"--build-arg=N={number}", "--no-cache").stderr, range(4))
+        runs = pool.map(lambda number: build(None, f"--build-arg=N={number}").stderr, range(4))
         assert sorted(text.splitlines()[-2].split()[1] for text in runs) == ["1", "2", "3", "4"]
     assert "c" not in build.contents().files
     assert " 1\n" in build(count.format(",id=other")).stderr
+    assert " 1\n" in build(None, "--no-cache").stderr
     build.daemon.berth("builder", "prune")
     assert " 1\n" in build(count.format("")).stderr
 

@@ -31,7 +31,7 @@ def built(build, **keys):
 def test_apply_builds_what_is_missing_and_says_when_the_source_has_changed(shop):
     write_context(shop.folder / "web", APP, {"page": "one", "unused": ""})
     services = {"web": built("web"), "worker": service(image="shop-web", pull_policy=None)}
-    assert "web: its image would be built" in shop.apply(services, "--dry-run", wait=False).stdout
+    assert shop.apply(services, "--dry-run", wait=False).stdout.count(": its image would be built") == 2
     assert "--no-build" in shop.apply(services, "--no-build", check=False).stderr
     shop.apply(services)
     write_context(shop.folder / "web", files={"page": "one", "unused": "edited"})
@@ -60,6 +60,15 @@ def test_a_service_is_built_after_one_that_it_depends_on(shop):
     }
     assert shop.apply(services).returncode == 0
     assert shop.sh("app", "cat /made").stdout == "base\napp\n"
+
+
+def test_pull_takes_the_registrys_base_over_one_that_was_built_here(shop, folder):
+    build, base = Builder(shop.node, folder / "context"), f"{Registry(shop.node.namespace, folder, 5009).address}/base"
+    build("FROM busybox\nRUN echo pushed >/a", "-t", base)
+    shop.node.berth("push", base)
+    build("FROM busybox\nRUN echo local >/a", "-t", base)
+    build(f"FROM {base}", "--pull")
+    assert build.contents().text("a") == "pushed\n"
 
 
 KEYS = {

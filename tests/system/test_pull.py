@@ -73,7 +73,7 @@ def test_pull_over_tls_with_a_password_and_a_private_authority(filled, folder):
 
     node.stop()
     node.configure(images={"registries": {secure.address: {"ca": str(tls[0])}}})
-    assert_one_line(pull(node.start(), name), "wants credentials", f"docker login {secure.address}")
+    assert_one_line(pull(node.start(), name), "wants credentials", f"berth login {secure.address}")
     sign_in(node, secure.address, "wrong")
     assert_one_line(pull(node, name), "refused the credentials")
     sign_in(node, secure.address)
