@@ -111,7 +111,8 @@ def test_a_surprising_rule_of_docker_compose_is_kept_and_warned_of(folder, case,
 
 def test_one_refusal_lists_every_unsupported_key(folder):
     (folder / "compose.yaml").write_text(
-        "services:\n  a:\n    image: i\n    cgroup_parent: x\n    deploy: {mode: global}\n  b:\n    build: {privileged: true}\n"
+        "services:\n  a:\n    image: i\n    cgroup_parent: x\n    deploy: {mode: global}\n"
+        "  b:\n    build: {privileged: true}\n"
         "networks:\n  default:\n    enable_ipv4: false\n"
     )
     command = [BERTH, "-H", f"unix://{folder}/absent.sock", "apply", "-f", "compose.yaml"]

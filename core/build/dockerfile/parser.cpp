@@ -180,7 +180,8 @@ class Parser {
       if (!heredoc) continue;
       if (!read_text_of(*heredoc)) {
         if (is_spaced) continue;  // As in $((1 << 2)).
-        return invalid("the here-document has no line ", quote(heredoc->name), " to end it, with no space before or after");
+        return invalid("the here-document has no line ", quote(heredoc->name),
+                       " to end it, with no space before or after");
       }
       if (is_trigger) instruction.arguments.front() += cat('\n', heredoc->written, heredoc->name);
       instruction.heredocs.push_back(*std::move(heredoc));
