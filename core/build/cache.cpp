@@ -28,6 +28,8 @@ Strings paths_of_layers(const images::Content& content, const Result<images::Ima
   return paths;
 }
 
+std::string folder_name_of(const std::string& digest) { return digest.substr(digest.find(':') + 1); }
+
 }  // namespace
 
 Result<> Cache::load() {
@@ -73,9 +75,14 @@ Cache::Claim Cache::try_claim(const std::string& name, bool is_shared) {
 Result<Cache::Claim> Cache::claim(const std::string& name, Sharing sharing, const Deadline& deadline) {
   for (int attempt = 0;; ++attempt) {
     const std::string suffix = sharing == Sharing::own && attempt > 0 ? cat('-', attempt) : "";
-    if (Claim claim = try_claim(name.substr(7) + suffix, sharing == Sharing::shared)) return claim;
+    if (Claim claim = try_claim(folder_name_of(name) + suffix, sharing == Sharing::shared)) return claim;
     if (sharing != Sharing::own) BERTH_TRY(deadline.pause(std::chrono::milliseconds(2)));
   }
+}
+
+void Cache::empty(const std::string& name) {
+  for (const std::string& folder : list_folder(folder_).value_or({}))
+    if (folder.starts_with(folder_name_of(name))) drop({.name = folder, .is_folder = true});
 }
 
 int64_t Cache::bytes_at(const std::string& path, int64_t version) {

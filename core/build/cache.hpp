@@ -43,8 +43,8 @@ class Cache {
   /// not made, and is not removed while it is held.
   Result<Claim> claim(const std::string& name, Sharing sharing, const Deadline& deadline);
 
-  /// Unless it is held.
-  void empty(const std::string& name) { drop({.name = name, .is_folder = true}); }
+  /// Removes that folder and its private copies, but for those that are held.
+  void empty(const std::string& name);
 
   /// Layers that a named image has too take no room of their own.
   BuildCacheUse use();
