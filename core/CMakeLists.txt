@@ -53,4 +53,4 @@ berth_add_core(controller PUBLIC berth_engine berth_network PRIVATE berth_dial O
 berth_add_core(api PUBLIC berth_engine PRIVATE berth_dial OpenSSL::SSL)
 
 berth_compile_in_batches(berth_config berth_policy berth_images berth_network berth_runtime berth_build berth_dockerfile
-                         berth_rpc berth_engine                         berth_node berth_controller berth_api)
+                         berth_rpc berth_engine berth_node berth_controller berth_api)

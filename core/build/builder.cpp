@@ -160,7 +160,7 @@ class Builder {
   /// Each on a thread of its own. The first to fail stops the others.
   Result<BuiltStage> build_stages() {
     std::vector<std::promise<Result<BuiltStage>>> outcomes(plan_.stages.size());
-    for (auto& outcome : outcomes) stages_.push_back(outcome.get_future());
+    for (auto& outcome : outcomes) stages_.emplace_back(outcome.get_future());
     {
       WorkerPool threads(outcomes.size());
       for (size_t index = 0; index < outcomes.size(); ++index) {

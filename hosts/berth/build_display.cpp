@@ -13,7 +13,7 @@ constexpr size_t lines_while_running = 6;
 constexpr size_t longest_line = size_t{64} << 10;
 
 std::string title_of(const BuildProgress& progress) {
-  const std::string text = printable(join(words(progress.text), " "));
+  std::string text = printable(join(words(progress.text), " "));
   if (progress.number == 0) return text;
   return cat('[', printable(progress.stage), progress.stage.empty() ? "" : " ", progress.number, '/', progress.total,
              "] ", text);

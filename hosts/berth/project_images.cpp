@@ -90,7 +90,7 @@ class ImageProvider {
       // As with Compose, an image that has a name of its own is looked for in its registry first.
       const bool tries_pull =
           build.may_be_pulled && (policy_of(name) == "always" || (policy_of(name) == "missing" && is_missing(name)));
-      const auto pulled = tries_pull ? pull_if_needed(name) : Result<>();
+      auto pulled = tries_pull ? pull_if_needed(name) : Result<>();
       if (tries_pull && (pulled || flags_.no_build)) return pulled;
       const BuildState state = is_missing(name) ? BuildState::missing : BERTH_TRY(check(name));
       if (!pulled) complain(cat("warning: ", pulled.error().message));

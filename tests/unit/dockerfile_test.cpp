@@ -201,7 +201,7 @@ TEST(BuildPlan, AMistakeIsNamedWithItsLine) {
       {"RUN true", "Dockerfile:1: only ARG may come before"},
       {"# syntax=example.test/other\nFROM a", "Dockerfile:1: the syntax \"example.test/other\" is not supported"},
       {"FROM a AS unused\n\nCOPPY a b\nFROM b",
-       "Dockerfile:3: there is no instruction \"COPPY\" (did you mean \"COPY\"?)"},
+       R"-(Dockerfile:3: there is no instruction "COPPY" (did you mean "COPY"?))-"},
       {"FROM a\nRUN --security=insecure a", "Dockerfile:2: RUN: --security=insecure is not supported"},
       {"FROM a\nRUN --device=a b", "Dockerfile:2: RUN: --device is not supported"},
       {"FROM a\nRUN --network=host a", "Dockerfile:2: RUN: --network=host needs"},

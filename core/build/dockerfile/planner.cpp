@@ -285,7 +285,7 @@ class Planner {
 
   Result<> plan_step(Step& step, const Instruction& instruction, StageEnd& end, size_t section) {
     const std::string& keyword = instruction.keyword;
-    const auto named = [&keyword](Result<> outcome) {
+    const auto named = [&keyword](const Result<>& outcome) {
       return outcome || outcome.error().is(placed) ? outcome : outcome.error().within(keyword);
     };
     if (keyword == "ARG") return named(declare_arguments(step, instruction, end));
