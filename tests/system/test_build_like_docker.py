@@ -108,3 +108,16 @@ def test_it_is_refused_alike(both, folder, name):
     ours, theirs = build_on_both(both, folder, REFUSED[name])
     assert (ours.returncode, theirs.returncode) == (1, 1), ours.stderr + theirs.stderr
     assert f"Dockerfile:{2 + REFUSED[name].count(chr(10))}: " in ours.stderr.splitlines()[-1]
+
+
+def test_no_cache_empties_a_cache_mount_alike(both, folder):
+    node, engine = both
+    text = "FROM base-of-builds\nARG N\nRUN --mount=type=cache,target=/c echo $N >>/c/seen && cp /c/seen /\n"
+    context = write_context(folder, text)
+    for number, flags, seen in ((1, [], "1"), (2, [], "1 2"), (3, ["--no-cache"], "3"), (4, [], "3 4")):
+        arguments = ("-t", "case", f"--build-arg=N={number}", *flags)
+        node.berth("build", *arguments, context)
+        assert build_on_buildkit(engine, context, *arguments).returncode == 0
+        ours = node.sh("cat /seen", image="case").stdout
+        theirs = engine.docker("run", "--rm", "--network=none", "case", "cat", "/seen").stdout
+        assert (ours.split(), theirs.split()) == (seen.split(), seen.split())

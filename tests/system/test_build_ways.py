@@ -243,8 +243,9 @@ def test_an_app_is_compiled_on_debian_and_pushed_and_docker_pulls_and_runs_it(ow
         """
     files = {"hello.c": '#include <stdio.h>\nint main(void) { return puts("hello") < 0; }\n'}
     build = Builder(node, folder / "context")
-    build(dockerfile, files={**files, "Makefile": "/objects/hello: hello.c\n\techo compiling; gcc -static -o $@ $<\n"})
-    assert "compiling" not in build(None, "--no-cache").stderr
+    files["Makefile"] = "/objects/hello: hello.c\n\techo compiling; gcc -static -o $@ $<\n"
+    assert "compiling" in build(dockerfile, files=files).stderr
+    assert "compiling" not in build(dockerfile.replace("make -s", "make --silent")).stderr
     node.berth("image", "tag", "app", name)
     assert node.berth("push", name, check=False).returncode == 1
     assert (
