@@ -46,8 +46,8 @@ class Builder {
     if (!image) image = BERTH_TRY(find_base_(name, platform));
     BERTH_TRY(images::check_can_derive(*image));
     bases_[image->manifest.digest] = image;
-    return BaseImage{image->manifest.digest, image->platform,
-                     BERTH_TRY(session_.images.content().config_document(*image))};
+    auto config = BERTH_TRY(session_.images.content().config_document(*image));
+    return BaseImage{image->manifest.digest, image->platform, std::move(config)};
   }
 
   Result<> open_context(const std::string& name, const Strings& paths) {

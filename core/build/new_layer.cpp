@@ -97,7 +97,8 @@ Result<> NewLayer::place(const Selection& selection, const std::string& destinat
     BERTH_TRY(make_folder(folder_above(found.path), time));
     return put(found.path, selection.top, false);
   }
-  StringMap folders{{"", BERTH_TRY(make_folder(destination, time))}};
+  StringMap folders;
+  folders[""] = BERTH_TRY(make_folder(destination, time));
   for (const auto& [below, entry, is_implied] : selection.below) {
     std::string path = path_in(folders.at(folder_above(below)), base_name(below));
     if (is_implied && (selection.is_unpacked || BERTH_TRY(find(path)))) {

@@ -79,7 +79,10 @@ Result<Selection> select_with_parents(const FileTree& tree, const std::string& p
     size_t depth = 0;
     std::vector<SelectedEntry> parents;
     for (const std::string& name : split(match, '/')) {
-      if (!kept.empty()) parents.push_back({kept, BERTH_TRY(follow(tree, whole)).entry.value_or(FileEntry{}), true});
+      if (!kept.empty()) {
+        const FoundPath parent = BERTH_TRY(follow(tree, whole));
+        parents.push_back({kept, parent.entry.value_or(FileEntry{}), true});
+      }
       whole = path_in(whole, name);
       if (++depth > dropped) kept = path_in(kept, name);
     }

@@ -54,9 +54,9 @@ Result<images::ImageHandle> BuildApi::find_base(BuildOrder& order, const std::st
   if (found && (!order.request.pull || !has_registry)) return found;
   const build::StepReport report(order.requester, {.text = "pull " + name});
   const auto pull = [&]() -> Result<images::ImageHandle> {
-    const std::string credentials =
-        BERTH_TRY(order.requester.ask_for_text({.wants = Asked::credentials, .name = name}));
-    const PullRequest request{name, BERTH_TRY(parse_as<CredentialMap>(credentials)), {}, platform};
+    const std::string answer = BERTH_TRY(order.requester.ask_for_text({.wants = Asked::credentials, .name = name}));
+    const CredentialMap credentials = BERTH_TRY(parse_as<CredentialMap>(answer));
+    const PullRequest request{name, credentials, {}, platform};
     const auto show = [&report](const images::LayerProgress& layer) {
       if (layer.done && !layer.was_here)
         report.print(cat("layer ", layer.layer + 1, ": ", format_bytes(layer.total), '\n'));

@@ -17,7 +17,8 @@ Result<> end_build(Exchange& exchange, const Result<>& outcome) {
 
 Result<> build_image(engine::Engine& engine, Exchange& exchange) {
   build::RemoteRequester requester(exchange.connection);
-  engine::BuildOrder order{exchange, exchange.project(), BERTH_TRY(read_build_request(exchange)), requester};
+  BuildRequest request = BERTH_TRY(read_build_request(exchange));
+  engine::BuildOrder order{exchange, exchange.project(), std::move(request), requester};
   BERTH_TRY(engine.builds->admit(exchange.caller, order.project, order.request));
   BERTH_TRY(exchange.upgrade());
   const auto result = engine.builds->build(order);

@@ -107,7 +107,8 @@ std::string folder_above(std::string_view path) {
 
 Result<FoundPath> follow(const FileTree& tree, std::string_view path) {
   constexpr int most_links = 40;  // As the kernel's own path walk.
-  FoundPath here{{}, BERTH_TRY(tree.find({}))};
+  const auto root = BERTH_TRY(tree.find({}));
+  FoundPath here{{}, root};
   std::string left(path);
   size_t missing = 0;  // How many of the last names lead to nothing.
   for (int links = 0; !left.empty();) {
@@ -126,7 +127,7 @@ Result<FoundPath> follow(const FileTree& tree, std::string_view path) {
     }
     if (++links > most_links) return invalid(quote(path), " leads through too many links");
     left = cat(next.entry->link, '/', left);
-    if (left.starts_with('/')) here = {{}, BERTH_TRY(tree.find({}))};
+    if (left.starts_with('/')) here = {{}, root};
   }
   return here;
 }
