@@ -46,12 +46,13 @@ Result<images::ImageHandle> BuildApi::find_base(BuildOrder& order, const std::st
   };
   auto found = look();
   if (order.request.only_check || (!found && !found.error().is(images::image_missing))) return found;
+  if (found && !order.request.pull) return found;
   // One that was made here under a bare name, or is another service's, has no registry to be fresher in.
   const bool is_context =
       std::ranges::any_of(order.request.contexts, [&name](const auto& it) { return it.second == name; });
   const bool has_registry =
       (contains(name, '/') && !is_context) || engine_.image_store.find(name, {platform}).value_or({}).first.pulled;
-  if (found && (!order.request.pull || !has_registry)) return found;
+  if (found && !has_registry) return found;
   const build::StepReport report(order.requester, {.text = "pull " + name});
   const auto pull = [&]() -> Result<images::ImageHandle> {
     const std::string answer = BERTH_TRY(order.requester.ask_for_text({.wants = Asked::credentials, .name = name}));
