@@ -22,6 +22,9 @@ class Digester {
 
 std::string digest_of(std::string_view data);
 
+/// A digest without its "sha256:", as files are named.
+inline std::string hex_of(const std::string& digest) { return digest.substr(7); }
+
 /// Fails unless the two are equal.
 Result<> expect_digest(const std::string& actual, const std::string& expected);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/build/cache.hpp"
 
+#include "core/base/digest.hpp"
 #include "core/base/log.hpp"
 #include "core/model/syntax/names.hpp"
 #include "core/store/disk.hpp"
@@ -27,8 +28,6 @@ Strings paths_of_layers(const images::Content& content, const Result<images::Ima
     paths.insert(paths.end(), {content.blob_path(layer.digest), content.layer_path(layer)});
   return paths;
 }
-
-std::string folder_name_of(const std::string& digest) { return digest.substr(digest.find(':') + 1); }
 
 }  // namespace
 
@@ -75,14 +74,14 @@ Cache::Claim Cache::try_claim(const std::string& name, bool is_shared) {
 Result<Cache::Claim> Cache::claim(const std::string& name, Sharing sharing, const Deadline& deadline) {
   for (int attempt = 0;; ++attempt) {
     const std::string suffix = sharing == Sharing::own && attempt > 0 ? cat('-', attempt) : "";
-    if (Claim claim = try_claim(folder_name_of(name) + suffix, sharing == Sharing::shared)) return claim;
+    if (Claim claim = try_claim(hex_of(name) + suffix, sharing == Sharing::shared)) return claim;
     if (sharing != Sharing::own) BERTH_TRY(deadline.pause(std::chrono::milliseconds(2)));
   }
 }
 
 void Cache::empty(const std::string& name) {
   for (const std::string& folder : list_folder(folder_).value_or({}))
-    if (folder.starts_with(folder_name_of(name))) drop({.name = folder, .is_folder = true});
+    if (folder.starts_with(hex_of(name))) drop({.name = folder, .is_folder = true});
 }
 
 int64_t Cache::bytes_at(const std::string& path, int64_t version) {

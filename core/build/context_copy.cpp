@@ -44,13 +44,13 @@ class Receiver {
       digester.add({piece.data(), piece.size()});
       left -= std::ssize(piece);
       if (left == 0) entry.digest = digester.finish();
-      if (left == 0 && sound_.contains(entry.digest.substr(7))) return {};
+      if (left == 0 && sound_.contains(hex_of(entry.digest))) return {};
       BERTH_TRY(disk_.before_writing(piece.size() + block_bytes));
       if (!file) file = BERTH_TRY(open_at(folder_, incoming_name, O_WRONLY | O_CREAT | O_TRUNC));
       BERTH_TRY(write_all(file.get(), {piece.data(), piece.size()}));
     }
     has_written = true;
-    if (::renameat(folder_, incoming_name, folder_, entry.digest.c_str() + 7) != 0) return cannot("keep a file");
+    if (::renameat(folder_, incoming_name, folder_, hex_of(entry.digest).c_str()) != 0) return cannot("keep a file");
     return {};
   }
 
@@ -72,9 +72,9 @@ Result<> keep_listing(int folder, const ListedTree& tree, bool has_new_files) {
   const Fd file = BERTH_TRY(open_at(folder, next_name, O_WRONLY | O_CREAT | O_TRUNC));
   BERTH_TRY(write_listing(tree, [&file](std::string_view piece) { return write_all(file.get(), piece); }));
   if (::renameat(folder, next_name, folder, listing_name) != 0) return cannot("keep the list of the context's files");
-  std::unordered_set<std::string_view> needed{listing_name};
+  std::unordered_set<std::string> needed{listing_name};
   for (const auto& [path, entry] : tree.entries)
-    if (entry.is_file()) needed.insert(std::string_view(entry.digest).substr(7));
+    if (entry.is_file()) needed.insert(hex_of(entry.digest));
   for (const std::string& name : BERTH_TRY(list_folder(folder)))
     if (!needed.contains(name)) BERTH_TRY(remove_tree(folder, name));
   return {};
@@ -95,8 +95,8 @@ Result<ContextCopy> copy_context(Requester& requester, const std::string& name, 
   const Strings names = BERTH_TRY(list_folder(held.get()));
   std::unordered_set<std::string> sound;
   for (const auto& [path, entry] : before.entries)
-    if (is_digest(entry.digest) && std::ranges::binary_search(names, entry.digest.substr(7)))
-      sound.insert(entry.digest.substr(7));
+    if (is_digest(entry.digest) && std::ranges::binary_search(names, hex_of(entry.digest)))
+      sound.insert(hex_of(entry.digest));
 
   std::vector<int64_t> places;
   std::vector<FileEntry*> wanted;
@@ -107,7 +107,7 @@ Result<ContextCopy> copy_context(Requester& requester, const std::string& name, 
     if (!entry.is_file()) continue;
     const auto known = before.entries.find(path);
     if (known != before.entries.end() && is_unchanged(entry, known->second) &&
-        sound.contains(known->second.digest.substr(7))) {
+        sound.contains(hex_of(known->second.digest))) {
       entry.digest = known->second.digest;
       continue;
     }
@@ -132,7 +132,7 @@ Result<ContextCopy> copy_context(Requester& requester, const std::string& name, 
   if (!wanted.empty() || before.entries.size() != copy.tree.entries.size())
     BERTH_TRY(keep_listing(held.get(), copy.tree, receiver.has_written));
   for (auto& [path, entry] : copy.tree.entries)
-    if (entry.is_file()) entry.file = cat(folder, '/', std::string_view(entry.digest).substr(7));
+    if (entry.is_file()) entry.file = cat(folder, '/', hex_of(entry.digest));
   return copy;
 }
 

@@ -90,7 +90,7 @@ Result<> add_data_files(TarWriter& tar, DaemonKind daemon, const store::Changes&
       BERTH_TRY(check_blob(file.get(), blob)
                     .within("image ", image.manifest.digest, " is damaged, so pull or import it again"));
       ::lseek(file.get(), 0, SEEK_SET);
-      BERTH_TRY(tar.add("blobs/" + blob.substr(7), {.mode = S_IFREG | 0600}, file.get()));
+      BERTH_TRY(tar.add("blobs/" + hex_of(blob), {.mode = S_IFREG | 0600}, file.get()));
     }
   }
   const trust::AuditArchive archive(trust::AuditArchive::folder_in(data_dir));

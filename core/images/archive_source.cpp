@@ -109,11 +109,11 @@ class ArchiveSource : public ImageSource {
       return std::make_unique<StringReader>(made->second);
     const auto known = by_digest_.find(blob.digest);
     if (known != by_digest_.end()) return std::make_unique<FileReader>(reader(known->second));
-    return std::make_unique<FileReader>(reader(BERTH_TRY(find(blob_folder_ + blob.digest.substr(7)))));
+    return std::make_unique<FileReader>(reader(BERTH_TRY(find(blob_folder_ + hex_of(blob.digest)))));
   }
 
   Result<std::unique_ptr<Reader>> open_manifest(const Descriptor& manifest) override {
-    const auto in_skopeo_folder = find(manifest.digest.substr(7) + ".manifest.json");
+    const auto in_skopeo_folder = find(hex_of(manifest.digest) + ".manifest.json");
     if (in_skopeo_folder) return std::make_unique<FileReader>(reader(*in_skopeo_folder));
     return open_blob(manifest);
   }

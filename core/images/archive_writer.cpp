@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 #include "core/images/archive_writer.hpp"
 
+#include "core/base/digest.hpp"
 #include "support/files.hpp"
 #include "support/tar_writer.hpp"
 #include "support/text.hpp"
@@ -8,7 +9,7 @@
 namespace berth::images {
 namespace {
 
-std::string path_in_archive(const std::string& digest) { return "blobs/sha256/" + digest.substr(7); }
+std::string path_in_archive(const std::string& digest) { return "blobs/sha256/" + hex_of(digest); }
 
 Json named_entry(const Image& image, const std::optional<ImageName>& name) {
   Json entry = index_entry(image);

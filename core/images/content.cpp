@@ -248,11 +248,11 @@ Result<Content> Content::open(const std::string& folder, Keep keep, int64_t max_
   return content;
 }
 
-std::string Content::blob_path(const std::string& digest) const { return cat(folder_, "/blobs/", digest.substr(7)); }
+std::string Content::blob_path(const std::string& digest) const { return cat(folder_, "/blobs/", hex_of(digest)); }
 
-std::string Content::layer_path(const Layer& layer) const { return cat(folder_, "/layers/", layer.chain_id.substr(7)); }
+std::string Content::layer_path(const Layer& layer) const { return cat(folder_, "/layers/", hex_of(layer.chain_id)); }
 
-std::string Content::stamp_path(const Layer& layer) const { return cat(folder_, "/stamps/", layer.chain_id.substr(7)); }
+std::string Content::stamp_path(const Layer& layer) const { return cat(folder_, "/stamps/", hex_of(layer.chain_id)); }
 
 Result<Image> Content::load(const std::string& manifest_digest) const {
   return BERTH_TRY(resolve(manifest_digest)).image;
